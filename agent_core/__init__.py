@@ -1,0 +1,1 @@
+"""Runs, the agent, its tools and sandboxes, and the store. Knows no chat platform."""

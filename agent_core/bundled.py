@@ -1,0 +1,9 @@
+"""Folders that sit at the top of a checkout and travel inside this package in a wheel."""
+
+from pathlib import Path
+
+_PACKAGE = Path(__file__).resolve().parent
+_ROOT = _PACKAGE / "_bundled" if (_PACKAGE / "_bundled").is_dir() else _PACKAGE.parent
+
+MIGRATIONS = _ROOT / "migrations"
+SKILLS = _ROOT / "skills"

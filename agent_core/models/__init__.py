@@ -1,0 +1,1 @@
+"""Language models: what is configured, and how one is called."""

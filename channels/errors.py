@@ -1,0 +1,40 @@
+"""The kinds of failure that an adapter tells apart. What to do about each is the caller's decision.
+
+The text of an error may be logged and shown in chat, so it names the cause and holds no credential.
+"""
+
+
+class ChannelError(Exception):
+    """Any failure of a call to a platform."""
+
+
+class Throttled(ChannelError):
+    """The platform asks for a wait."""
+
+    def __init__(self, seconds: float) -> None:
+        super().__init__(f"the platform asked for a wait of {seconds:g} s")
+        self.seconds = seconds
+
+
+class Passing(ChannelError):
+    """The same call may work later. If `uncertain`, it left here and may have taken effect."""
+
+    def __init__(self, reason: str, *, uncertain: bool = False) -> None:
+        super().__init__(reason)
+        self.uncertain = uncertain
+
+
+class Permanent(ChannelError):
+    """The same call will never work."""
+
+
+class BadMarkup(Permanent):
+    """The platform refused the formatting, and may take the text without it."""
+
+
+class Moved(ChannelError):
+    """The chat goes by a new id."""
+
+    def __init__(self, chat: str) -> None:
+        super().__init__(f"the chat has moved to {chat}")
+        self.chat = chat

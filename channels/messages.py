@@ -1,0 +1,99 @@
+"""What passes between a platform and the bot, in both directions."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Place:
+    """A chat on a platform, and the thread or topic within it if there is one."""
+
+    chat: str
+    thread: str = ""
+    private: bool = False
+
+
+@dataclass(frozen=True)
+class User:
+    id: str
+    name: str
+    language: str = ""  # a tag such as "zh-hans", where the platform gives one
+
+
+@dataclass(frozen=True)
+class Attachment:
+    """A file that the platform holds. `handle` means something only to the adapter that made it."""
+
+    handle: str
+    name: str = ""  # empty when only the download will tell
+    size: int | None = None
+    media_type: str = ""
+
+
+@dataclass(frozen=True)
+class Quote:
+    """An earlier message that the speaker points at. Its files are among the speaker's attachments."""
+
+    author: str
+    text: str
+    file_names: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Message:
+    key: str  # the same on every delivery of this message, and on no other
+    id: str  # what a reply refers to
+    place: Place
+    author: User
+    text: str = ""  # without the bot's own mention; a command reads "/name arguments"
+    addressed: bool = True  # private, or it mentions or answers the bot
+    attachments: tuple[Attachment, ...] = ()
+    quotes: tuple[Quote, ...] = ()
+    unreadable: bool = False  # it holds something that cannot be passed on, such as a sticker
+    in_album: bool = False  # more files may follow
+    cut: bool = False  # the client cut a long paste here, and the next message continues `text`
+
+
+@dataclass(frozen=True)
+class Click:
+    key: str
+    id: str  # of the message that holds the button
+    place: Place
+    author: User
+    action: str
+
+
+@dataclass(frozen=True)
+class Move:
+    """The platform gave a chat a new id."""
+
+    old_chat: str
+    new_chat: str
+
+
+Inbound = Message | Click | Move
+
+
+@dataclass(frozen=True)
+class Button:
+    label: str
+    action: str  # the random id of a stored action
+
+
+@dataclass(frozen=True)
+class Post:
+    """One outgoing message, already within the platform's limit."""
+
+    text: str  # Markdown
+    key: str = ""  # the same on every try, for platforms that can refuse a repeat
+    reply_to: str = ""
+    buttons: tuple[Button, ...] = ()
+    plain: bool = False  # the platform refused the formatting: send the same content without it
+    live: bool = False  # progress or a draft, which will be edited
+
+
+@dataclass(frozen=True)
+class Command:
+    """An entry of the platform's command menu, described in each language of the catalogue."""
+
+    name: str
+    descriptions: dict[str, str]
