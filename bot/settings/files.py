@@ -1,0 +1,97 @@
+"""Reading .env and config.yaml, within limits."""
+
+import io
+from collections.abc import Mapping
+from pathlib import Path
+
+import yaml
+from dotenv.parser import Binding, parse_stream
+from dotenv.variables import parse_variables
+
+from bot.settings.values import SettingsError, normal_key
+
+MAX_BYTES = 512 * 1024
+MAX_NODES = 50_000  # with aliases expanded
+MAX_DEPTH = 32
+
+
+def read_text(file: Path) -> str:
+    try:
+        if file.stat().st_size > MAX_BYTES:
+            raise SettingsError(f"{file} is larger than {MAX_BYTES // 1024} KiB. Keep only settings in it.")
+        return file.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise SettingsError(f"{file} is not UTF-8 text. Save it again as UTF-8.") from None
+    except OSError as error:
+        raise SettingsError(f"{file} cannot be read: {error.strerror}. Check its permissions.") from None
+
+
+def dotenv_lines(file: Path) -> list[Binding]:
+    lines = list(parse_stream(io.StringIO(read_text(file))))
+    for line in lines:
+        if line.error or (line.key and line.value is None):
+            text = line.original.string
+            number = line.original.line + text.removesuffix(text.lstrip()).count("\n")
+            raise SettingsError(f"Line {number} of {file} cannot be read. Write it as NAME=value.")
+    return lines
+
+
+def read_dotenv(file: Path, outer: Mapping[str, str]) -> dict[str, str]:
+    """Names are upper-cased. ${NAME} is an earlier line's value, else the one in `outer`."""
+    found: dict[str, str] = {}
+    known = dict(outer)
+    room = MAX_BYTES
+    for line in dotenv_lines(file):
+        if line.key and line.value is not None:
+            pieces = [atom.resolve(known) for atom in parse_variables(line.value)]
+            if (room := room - sum(map(len, pieces))) < 0:
+                raise SettingsError(
+                    f"{file} grows too large as ${{NAME}} is filled in. Write the values out."
+                )
+            known[line.key] = found[line.key.upper()] = "".join(pieces)
+    return found
+
+
+def read_yaml(file: Path) -> object:
+    text = read_text(file)
+    try:
+        loader = yaml.SafeLoader(text)
+        if (root := loader.get_single_node()) is None:
+            return None
+        _check_shape(root, file)
+        return loader.construct_document(root)
+    except RecursionError:
+        raise _too_intricate(file) from None
+    except (yaml.YAMLError, ValueError) as error:  # its own text would quote the line, secret and all
+        mark = getattr(error, "problem_mark", None)
+        where = f"Line {mark.line + 1} of {file}" if mark else file
+        raise SettingsError(
+            f"{where} is not valid YAML. Indent with spaces, put a space after each key's colon, "
+            "and quote a value that has any of : * @ in it."
+        ) from None
+
+
+def _check_shape(root: yaml.Node, file: Path) -> None:
+    """Refuse alias bombs before they are expanded, and repeated keys, of which YAML would drop the first."""
+    waiting, count = [(root, 0)], 0
+    while waiting:
+        node, depth = waiting.pop()
+        children = node.value if isinstance(node, yaml.SequenceNode) else []
+        if isinstance(node, yaml.MappingNode):
+            children = [child for pair in node.value for child in pair]
+            seen = set()
+            for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
+                if normal_key(key.value) in seen:
+                    line = key.start_mark.line + 1
+                    raise SettingsError(f"Line {line} of {file} repeats an earlier key. Merge the two.")
+                seen.add(normal_key(key.value))
+        count += len(children)
+        if count > MAX_NODES or depth > MAX_DEPTH:
+            raise _too_intricate(file)
+        waiting += [(child, depth + 1) for child in children]
+
+
+def _too_intricate(file: Path) -> SettingsError:
+    return SettingsError(
+        f"{file} has over {MAX_NODES} values or {MAX_DEPTH} levels, aliases included. Simplify it."
+    )

@@ -1,0 +1,119 @@
+"""The settings as the rest of the program sees them."""
+
+import os
+import re
+import zoneinfo
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from datetime import tzinfo
+from pathlib import Path
+from typing import Literal
+from urllib.parse import unquote
+
+import tzlocal
+
+from agent_core.models.spec import ModelSpec
+from agent_core.sandbox.base import Limits
+from bot.settings.models import read_models
+from bot.settings.platforms import read_admins, read_allowed, read_channels
+from bot.settings.sources import Sources
+from bot.settings.values import SettingsError, Value
+
+SANDBOXES = ("auto", "bubblewrap", "host", "none")
+# Each is a key of config.yaml, and the variable CHITAL_KEY.
+GENERAL = (
+    *("database_url", "admins", "timezone", "language"),
+    *("instructions", "max_runs", "max_commands", "keep_days"),
+)
+
+
+@dataclass(frozen=True)
+class Settings:
+    home: Path
+    database_url: str
+    models: tuple[ModelSpec, ...]  # the default first
+    sandbox: str
+    sandbox_limits: Limits
+    admins: frozenset[tuple[str, str]]  # (platform, user id)
+    allowed: Mapping[str, frozenset[str]]  # user ids or "*", by platform
+    channels: Mapping[str, Mapping[str, str]] = field(repr=False)  # the options of those that are to start
+    channel_extras: Mapping[str, Mapping[str, str]] = field(repr=False)  # optional options, of every platform
+    timezone: tzinfo
+    language: Literal["en", "zh"]
+    instructions: str
+    max_runs: int
+    max_commands: int
+    keep_days: int  # 0 keeps for ever
+    secrets: frozenset[str] = field(repr=False)
+    files: tuple[Path, ...]  # those that were read
+    overrides: Mapping[str, Value] = field(repr=False)  # the variables that outrank the data folder's .env
+    warnings: tuple[str, ...]
+
+
+def load_settings(environ: Mapping[str, str] | None = None, cwd: Path | None = None) -> Settings:
+    """Raises `SettingsError`, and changes nothing on disk or in the environment."""
+    cwd = (cwd or Path.cwd()).resolve()
+    sources = Sources(os.environ if environ is None else environ, cwd)
+    config = sources.config
+    sources.warn_of_other_keys(config, [*GENERAL, "models", "channels", "sandbox"])
+    general = {key: sources.variable(f"CHITAL_{key.upper()}") or config[key] for key in GENERAL}
+    sandbox = sources.variable("CHITAL_SANDBOX").choice(SANDBOXES, "auto")
+    limits = asdict(Limits())
+    sources.warn_of_other_keys(config["sandbox"], limits)
+    models = read_models(sources)
+    channels, extras = read_channels(sources)
+    admins, allowed = read_admins(general["admins"], sources), read_allowed(sources)
+    sources.warn_of_other_variables()
+    return Settings(
+        home=sources.home,
+        database_url=_database_url(general["database_url"], sources.home, cwd),
+        models=models,
+        sandbox=sandbox,
+        sandbox_limits=Limits(**{key: config["sandbox"][key].number(limits[key]) for key in limits}),
+        admins=admins,
+        allowed=allowed,
+        channels=channels,
+        channel_extras=extras,
+        timezone=_timezone(general["timezone"]),
+        language=_language(general["language"]),
+        instructions=general["instructions"].prose(),
+        max_runs=general["max_runs"].number(256),
+        max_commands=general["max_commands"].number(16),
+        keep_days=general["keep_days"].number(30, least=0),
+        secrets=frozenset(sources.secrets() | {model.api_key for model in models if model.api_key}),
+        files=tuple(sources.files),
+        overrides=sources.overrides,
+        warnings=tuple(dict.fromkeys(sources.warnings)),
+    )
+
+
+def _database_url(value: Value, home: Path, cwd: Path) -> str:
+    file = home / "chital.db"
+    if value:
+        if not (match := re.fullmatch(r"(?i)sqlite:///(?!:memory:)([^?]+)", value.text())):
+            raise value.error("must be sqlite:///PATH, as this version keeps its data only in a SQLite file")
+        file = Value(value.name, value.origin, unquote(match[1]).replace("$", "$$")).path(cwd, {})
+    return "sqlite:///" + str(file).replace("%", "%25").replace("?", "%3F")
+
+
+def _timezone(value: Value) -> tzinfo:
+    if not value:
+        try:
+            return tzlocal.get_localzone()
+        except (LookupError, ValueError, OSError):
+            raise SettingsError(
+                "This machine's time zone cannot be read. Set CHITAL_TIMEZONE, as in Asia/Shanghai."
+            ) from None
+    zones = {name.lower(): name for name in zoneinfo.available_timezones()}
+    if name := zones.get(value.text().lower().replace(" ", "_")):
+        return zoneinfo.ZoneInfo(name)
+    raise value.error("is not a time zone. Use a name such as Asia/Shanghai, Europe/Berlin or UTC")
+
+
+def _language(value: Value) -> Literal["en", "zh"]:
+    code = re.split(r"[-_.]", value.text().lower())[0]
+    if code in ("zh", "chinese", "中文", "简体中文"):
+        return "zh"
+    if code in ("", "en", "english"):
+        return "en"
+    raise value.error("must be en or zh")

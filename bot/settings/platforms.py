@@ -1,0 +1,70 @@
+"""Each platform's credentials, and who may talk to the bot there."""
+
+import re
+
+from bot.settings.sources import Sources
+from bot.settings.values import Value
+from channels.platforms import PLATFORMS
+
+
+def read_channels(sources: Sources) -> tuple[dict[str, dict[str, str]], dict[str, dict[str, str]]]:
+    """The options of the platforms that are to start, and the optional ones of every platform."""
+    sources.warn_of_other_keys(sources.config["channels"], PLATFORMS)
+    channels, extras = {}, {}
+    for name, platform in PLATFORMS.items():
+        section = sources.config["channels"][name]
+        keys = (*platform.required, *platform.optional)
+        sources.warn_of_other_keys(section, [*keys, "enabled", "allowed_users"])
+        values = {key: _setting(sources, name, key) for key in keys}
+        extras[name] = {key: _option(key, values[key]) for key in platform.optional if values[key]}
+        given = [values[key] for key in platform.required if values[key]]
+        if section["enabled"] and not section["enabled"].parse(bool, "true or false"):
+            if any(value.origin != section.origin for value in given):
+                sources.warn(section["enabled"], f"keeps {name} off, though its credentials are set")
+        elif len(given) == len(platform.required):
+            channels[name] = {key: _option(key, values[key]) for key in platform.required} | extras[name]
+        elif given or section["enabled"]:
+            missing = " and ".join(f"{name}_{key}".upper() for key in platform.required if not values[key])
+            raise (given[0] if given else section["enabled"]).error(f"is not enough. Set {missing} too")
+    return channels, extras
+
+
+def read_allowed(sources: Sources) -> dict[str, frozenset[str]]:
+    allowed = {}
+    for name in PLATFORMS:
+        value = _setting(sources, name, "allowed_users")
+        if value.written == []:
+            sources.warn(value, 'is empty, which admits nobody (in DeerFlow, everyone). List ids, or "*"')
+        words = [re.sub(rf"(?i)^{name}:", "", word) for word in value.words()]
+        allowed[name] = frozenset(word if word == "*" else _user_id(word, value) for word in words)
+    return allowed
+
+
+def read_admins(value: Value, sources: Sources) -> frozenset[tuple[str, str]]:
+    admins = set()
+    for word in value.words():
+        platform, _, user = word.partition(":")
+        if not (platform.isalpha() and user):
+            raise value.error(f"must list platform:user-id pairs, such as {next(iter(PLATFORMS))}:12345")
+        if platform.lower() in PLATFORMS:
+            admins.add((platform.lower(), _user_id(user, value)))
+        else:
+            sources.warn(value, f"has an entry that is skipped. The platforms are: {', '.join(PLATFORMS)}")
+    return frozenset(admins)
+
+
+def _setting(sources: Sources, platform: str, key: str) -> Value:
+    return sources.variable(f"{platform}_{key}".upper()) or sources.config["channels"][platform][key]
+
+
+def _option(key: str, value: Value) -> str:
+    return value.url("/bot") if key.endswith("_url") else value.credential()
+
+
+def _user_id(word: str, value: Value) -> str:
+    if not re.fullmatch(r"\w[\w.@-]*", word):
+        found = "a @username" if word.startswith("@") else "something"
+        raise value.error(
+            f"has {found} in place of a user id. The bot tells people their id: send it /whoami"
+        )
+    return word

@@ -1,0 +1,156 @@
+"""One setting as it was written, and the ways to read it.
+
+Any value may be a secret pasted in the wrong place, so no message here repeats one.
+"""
+
+import ipaddress
+import re
+import unicodedata
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from string import Template
+from typing import Any, Self, TypeVar
+from urllib.parse import urlsplit
+
+from pydantic import TypeAdapter, ValidationError
+
+T = TypeVar("T")
+
+REFERENCE = re.compile(r"\$\{?([A-Za-z_]\w*)\}?")
+QUOTES = "\"'“”‘’"
+LARGEST_NUMBER = 10**9
+
+
+class SettingsError(Exception):
+    """Its text is one line that names the setting, where it was read, and the remedy."""
+
+
+@dataclass(frozen=True)
+class Value:
+    name: str
+    origin: str
+    written: Any = field(default=None, repr=False)
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False)  # what $NAME may refer to
+
+    def __str__(self) -> str:
+        return f"{self.name} in {self.origin}" if self.name else self.origin
+
+    def __bool__(self) -> bool:
+        """An empty value counts as not set."""
+        return self.written is not None and bool(str(self.written).strip())
+
+    def error(self, problem: str) -> SettingsError:
+        return SettingsError(f"{self} {problem}.")
+
+    @property
+    def raw(self) -> Any:
+        # Resolved only when read, so that a section that is switched off may name variables that are unset.
+        if isinstance(self.written, str) and (reference := REFERENCE.fullmatch(self.written.strip())):
+            name = reference[1]
+            if value := self.variables.get(name.upper()):
+                return value
+            shown = name if name.isupper() else "a variable"
+            raise self.error(f"refers to {shown}, which is not set. Set it in the environment or in .env")
+        return self.written
+
+    def section(self) -> dict[str, Self]:
+        if self and not isinstance(self.written, dict):
+            raise self.error("must be a section. Write indented `key: value` lines")
+        keys = {normal_key(key): value for key, value in (self.written if self else {}).items()}
+        return {key: self._child(f".{key}", value) for key, value in keys.items()}
+
+    def __getitem__(self, key: str) -> Self:
+        return self.section().get(key, self._child(f".{key}", None))
+
+    def entries(self) -> list[Self]:
+        """A lone item stands for a list of one."""
+        if isinstance(self.written, list):
+            return [self._child(f"[{index}]", item) for index, item in enumerate(self.written)]
+        return [self] if self else []
+
+    def _child(self, step: str, written: object) -> Self:
+        return replace(self, name=(self.name + step).lstrip("."), written=written)
+
+    def tree(self) -> Any:
+        """The value with its keys as written and every $NAME filled in."""
+        if isinstance(self.written, dict):
+            return {key: self._child("", item).tree() for key, item in self.written.items()}
+        return [entry.tree() for entry in self.entries()] if isinstance(self.written, list) else self.raw
+
+    def parse(self, kind: type[T], expected: str) -> T:
+        try:
+            return TypeAdapter(kind).validate_python(self.tree())
+        except ValidationError:
+            raise self.error(f"must be {expected}") from None
+
+    def prose(self) -> str:
+        if self and type(self.raw) not in (str, int):
+            raise self.error("must be text. Put it in quotes")
+        return str(self.raw).strip() if self else ""
+
+    def text(self) -> str:
+        text = self.prose().strip(QUOTES).strip()  # `docker run --env-file` keeps the quotes
+        if not text.isprintable():
+            raise self.error("holds a line break or an invisible character. Type it again")
+        return text
+
+    def credential(self) -> str:
+        if not re.fullmatch(r"[!-~]*", text := self.text()):
+            raise self.error("holds a space or a character that no key has. Copy it again")
+        return text
+
+    def number(self, default: int, least: int = 1) -> int:
+        if not self:
+            return default
+        if not re.fullmatch(r"\d{1,10}", text := self.text()) or not least <= int(text) <= LARGEST_NUMBER:
+            raise self.error(f"must be a whole number from {least} to {LARGEST_NUMBER}, such as {default}")
+        return int(text)
+
+    def choice(self, choices: Collection[str], default: str) -> str:
+        if (text := self.text().lower() or default) not in choices:
+            raise self.error(f"must be one of: {', '.join(choices)}")
+        return text
+
+    def words(self) -> list[str]:
+        text = unicodedata.normalize("NFKC", ",".join(entry.text() for entry in self.entries()))
+        return re.findall(rf"[^\s,;、\[\]{QUOTES}]+", ":".join(part.strip() for part in text.split(":")))
+
+    def path(self, cwd: Path, variables: Mapping[str, str]) -> Path:
+        try:
+            return (cwd / Path(Template(self.text()).substitute(variables)).expanduser()).resolve()
+        except (KeyError, ValueError, RuntimeError, OSError):
+            raise self.error("has a $ or a ~ that stands for nothing. Write the full path") from None
+
+    def url(self, *surplus: str) -> str:
+        """Without a final slash, and without any of the `surplus` endings."""
+        text = self.text()
+        try:
+            parts = urlsplit(text if "://" in text else f"//{text}")
+            host, _ = parts.hostname or "", parts.port  # reading the port checks it
+        except ValueError:
+            host = ""
+        if not re.fullmatch(r"[\w.:-]+", host) or re.search(r"[\s?#]|^https?:?/(?!/)", text):
+            raise self.error("is not a plain URL. Write it like https://example.com/path")
+        if not parts.scheme:
+            # Guessing wrong would either fail obscurely or send a key unencrypted.
+            if not _is_loopback(host):
+                raise self.error("has no scheme. Start it with https:// or http://")
+            parts = parts._replace(scheme="http")
+        if parts.scheme not in ("http", "https"):
+            raise self.error("must start with https:// or http://")
+        path = parts.path.rstrip("/")
+        for ending in surplus:
+            path = path.removesuffix(ending)
+        return parts._replace(path=path).geturl()
+
+
+def normal_key(key: object) -> str:
+    return re.sub(r"[ -]", "_", str(key).strip().lower())
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
