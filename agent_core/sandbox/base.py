@@ -1,0 +1,63 @@
+"""What every sandbox offers."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from agent_core.workspace import Workspace
+
+MB = 1024 * 1024
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What one command may use."""
+
+    memory_mb: int = 2048  # each process
+    processes: int = 256  # threads count too
+    file_mb: int = 1024  # each file
+    output_mb: int = 10
+
+
+@dataclass(frozen=True)
+class Result:
+    exit_code: int | None  # None when the deadline ended the command
+    output: str  # stdout and stderr, interleaved
+    truncated: bool  # the middle of the output was dropped
+
+
+class SandboxUnavailable(Exception):
+    """No command can run. The text gives the cause and the remedy."""
+
+
+class Sandbox(Protocol):
+    name: str
+    toolbox: tuple[str, ...]  # the toolbox libraries that its Python really has
+
+    async def run(self, workspace: Workspace, command: str, timeout: float) -> Result:
+        """Run a bash command in the working folder. None of its processes outlives this call.
+
+        Raises SandboxUnavailable or WorkspaceError if the command could not be started.
+        """
+
+
+class Output:
+    """The head and the tail of a stream, in bounded memory."""
+
+    def __init__(self, limit: int) -> None:
+        self._half = limit // 2
+        self._head = bytearray()
+        self._tail = bytearray()
+        self.dropped = 0
+
+    def add(self, chunk: bytes) -> None:
+        room = self._half - len(self._head)
+        self._head += chunk[:room]
+        self._tail += chunk[room:]
+        excess = max(0, len(self._tail) - self._half)
+        del self._tail[:excess]
+        self.dropped += excess
+
+    def result(self, exit_code: int | None) -> Result:
+        gap = f"\n[... {self.dropped:,} bytes of output left out ...]\n" if self.dropped else ""
+        text = (self._head + gap.encode() + self._tail).decode(errors="replace")
+        return Result(exit_code, text, truncated=self.dropped > 0)

@@ -1,0 +1,202 @@
+"""The default sandbox: fresh namespaces for each command, and no daemon."""
+
+import asyncio
+import os
+import platform
+import re
+import resource
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Self
+
+from agent_core.sandbox.base import MB, Limits, Output, Result, SandboxUnavailable
+from agent_core.sandbox.diagnosis import OLDEST_VERSION, Host, diagnose, inspect_host
+from agent_core.sandbox.filesystem import VENV, mount_arguments, venv_files
+from agent_core.sandbox.process import STARTED, Launch
+from agent_core.sandbox.seccomp import syscall_filter
+from agent_core.workspace import SKILLS, USER_DATA, WORKING, Workspace, WorkspaceError, remove_tree
+
+# Each library's name, and the module that shows it is installed.
+TOOLBOX = {
+    "pandas": "pandas",
+    "matplotlib": "matplotlib",
+    "openpyxl": "openpyxl",
+    "xlrd": "xlrd",
+    "python-docx": "docx",
+    "python-pptx": "pptx",
+    "pypdf": "pypdf",
+    "pillow": "PIL",
+}
+
+_SIZED_TMPFS_VERSION = (0, 7)
+_PROBE_SECONDS = 60
+_SCRIPT = "/run/command"
+_ENVIRONMENT = {
+    "PATH": f"{VENV}/bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin",
+    "HOME": "/tmp",
+    "USER": "sandbox",
+    "LANG": "C.UTF-8",
+    "PYTHONUNBUFFERED": "1",  # keeps stdout in order with stderr, and what was printed before a deadline
+    "MPLBACKEND": "Agg",
+    "XDG_CACHE_HOME": f"{USER_DATA}/.cache",  # matplotlib lists the fonts once per conversation
+    # By default each of these starts a thread per core, with buffers that count against the limits.
+    **{f"{pool}_NUM_THREADS": "1" for pool in ("OMP", "OPENBLAS", "MKL", "NUMEXPR")},
+}
+
+
+class Bubblewrap:
+    name = "bubblewrap"
+
+    def __init__(self, host: Host, limits: Limits, hidden: Sequence[Path]) -> None:
+        self.toolbox: tuple[str, ...] = ()
+        self._host = host
+        self._limits = limits
+        self._hidden = tuple(hidden)
+
+    @classmethod
+    async def open(cls, limits: Limits, hidden: Sequence[Path]) -> Self:
+        host = await asyncio.to_thread(_find_bwrap)
+        if host.system != "linux" or host.bwrap is None or host.version < OLDEST_VERSION:
+            raise SandboxUnavailable(diagnose(host, f"{host.bwrap} --version gave no version"))
+        sandbox = cls(host, limits, hidden)
+        modules = await sandbox._probe()
+        sandbox.toolbox = tuple(name for name, module in TOOLBOX.items() if module in modules)
+        return sandbox
+
+    async def run(self, workspace: Workspace, command: str, timeout: float) -> Result:
+        try:
+            launch, argv = await asyncio.to_thread(self._prepare, workspace, command)
+            return await launch.run(argv, timeout, Output(self._limits.output_mb * MB))
+        except SandboxUnavailable as error:
+            raise SandboxUnavailable(diagnose(self._host, str(error))) from None
+        except OSError as error:
+            raise SandboxUnavailable(
+                f"The sandbox could not start: {error.strerror}. Check that bubblewrap is still installed, "
+                "and that the bot has disk space, memory and open files to spare."
+            ) from error
+
+    async def _probe(self) -> list[str]:
+        """Run Python in the sandbox, and return the toolbox modules that it finds."""
+        code = "import importlib.util, sys; print(*filter(importlib.util.find_spec, sys.argv[1:]))"
+        command = shlex.join([f"{VENV}/bin/python", "-c", code, *TOOLBOX.values()])
+        try:
+            workspace = Workspace(Path(await asyncio.to_thread(tempfile.mkdtemp, prefix="chital-")), {})
+            try:
+                result = await self.run(workspace, command, _PROBE_SECONDS)
+            finally:
+                await asyncio.to_thread(workspace.remove)
+        except (OSError, WorkspaceError) as error:
+            raise SandboxUnavailable(
+                f"The sandbox's trial folder could not be made ({error.__cause__ or error}). Set TMPDIR to "
+                "a writable folder. If root may not change a file's owner here, run as an ordinary user."
+            ) from error
+        if result.exit_code != 0:
+            raise SandboxUnavailable(
+                f"Python does not start in the sandbox ({result.output.strip()[-400:] or 'no output'}). "
+                f"Let every user read it (chmod -R a+rX {shlex.quote(sys.base_prefix)}), and check that "
+                "sandbox.memory_mb and sandbox.processes are not too low."
+            )
+        return result.output.split()
+
+    def _prepare(self, workspace: Workspace, command: str) -> tuple[Launch, list[str]]:
+        workspace.prepare()
+        launch = Launch(workspace.owner)
+        with ExitStack() as on_failure:
+            on_failure.push(launch.resources)
+            skills = {Path(SKILLS, name): folder for name, folder in workspace.skills.items()}
+            argv = [
+                str(self._host.bwrap),
+                *self._isolation(launch),
+                *("--proc", "/proc", "--dev", "/dev"),
+                *self._scratch(launch, "/tmp"),
+                *self._scratch(launch, "/dev/shm"),
+                *(word for inner in (Path(SKILLS), *skills) for word in ("--dir", str(inner))),
+                *_files(launch, workspace.owner, command),
+                *mount_arguments(skills, self._hidden),
+                *("--bind", str(workspace.root.absolute()), USER_DATA),
+                *("--remount-ro", "/dev", "--remount-ro", "/"),
+                *self._entry(workspace.owner),
+            ]
+            on_failure.pop_all()
+        return launch, argv
+
+    def _isolation(self, launch: Launch) -> list[str]:
+        arguments = [f"--unshare-{space}" for space in ("ipc", "pid", "net", "uts", "cgroup-try")]
+        arguments += ["--hostname", "sandbox", "--die-with-parent", "--cap-drop", "ALL"]
+        if self._host.root:
+            # In root's user namespace any id is still real root. These let setpriv become a real other user.
+            arguments += ["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID", "--cap-add", "CAP_SETPCAP"]
+        else:
+            arguments += ["--unshare-user"]
+        if program := syscall_filter(platform.machine()):
+            arguments += ["--seccomp", launch.descriptor(program)]
+        for name, value in _ENVIRONMENT.items():
+            arguments += ["--setenv", name, value]
+        return arguments
+
+    def _scratch(self, launch: Launch, inner: str) -> list[str]:
+        if self._host.version >= _SIZED_TMPFS_VERSION:
+            return ["--perms", "1777", "--size", str(self._limits.memory_mb * MB // 4), "--tmpfs", inner]
+        # Without --size a tmpfs may take half the machine's memory, so this goes to disk.
+        private = Path(tempfile.mkdtemp(prefix="chital-", dir="/var/tmp"))
+        launch.resources.callback(remove_tree, private)
+        folder = private / "scratch"
+        folder.mkdir()
+        folder.chmod(0o1777)
+        return ["--bind", str(folder), inner]
+
+    def _entry(self, owner: tuple[int, int]) -> list[str]:
+        """The programs that lead to the command: shed root, leave bwrap's process group, set the limits."""
+        limits = self._limits
+        steps = [
+            f"ulimit -c 0 -d {_capped(resource.RLIMIT_DATA, limits.memory_mb * MB) // 1024}"
+            f" -f {_capped(resource.RLIMIT_FSIZE, limits.file_mb * MB) // 1024}"
+            f" -u {_capped(resource.RLIMIT_NPROC, limits.processes)}",
+            "umask 022",
+            # When the machine runs out of memory, the kernel ends a command rather than the bot.
+            "{ echo 1000 >/proc/self/oom_score_adj || true; }",
+            f"cd {WORKING}",
+            f"printf '{STARTED}'",
+            f"exec bash {_SCRIPT}",
+        ]
+        shed_root = ["setpriv", f"--reuid={owner[0]}", f"--regid={owner[1]}", "--clear-groups"]
+        shed_root += ["--inh-caps=-all", "--bounding-set=-all", "--no-new-privs"]
+        return [*(shed_root if self._host.root else []), "setsid", "bash", "-c", " && ".join(steps)]
+
+
+def _files(launch: Launch, owner: tuple[int, int], command: str) -> list[str]:
+    """The files made for this command. It is one of them, since an argument holds only 128 kB."""
+    files = venv_files() | {
+        "/etc/passwd": f"sandbox:x:{owner[0]}:{owner[1]}::/tmp:/bin/bash\n",
+        "/etc/group": f"sandbox:x:{owner[1]}:\n",
+        "/etc/hosts": "127.0.0.1 localhost sandbox\n",
+        _SCRIPT: command,
+    }
+    arguments = []
+    for path, text in files.items():
+        descriptor = launch.descriptor(text.encode(errors="replace"))
+        arguments += ["--dir", str(Path(path).parent), "--perms", "0444", "--file", descriptor, path]
+    return arguments
+
+
+def _capped(kind: int, wanted: int) -> int:
+    """A limit cannot be raised above the bot's own."""
+    hard = resource.getrlimit(kind)[1]
+    return wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+
+
+def _find_bwrap() -> Host:
+    path, version = shutil.which("bwrap"), ""
+    if path is not None:
+        path = os.path.realpath(path)
+        with suppress(OSError, subprocess.TimeoutExpired):
+            version = subprocess.run(
+                [path, "--version"], capture_output=True, text=True, env={}, timeout=_PROBE_SECONDS
+            ).stdout
+    return inspect_host(path, tuple(map(int, re.findall(r"\d+", version)[:3])))

@@ -1,0 +1,113 @@
+"""One bwrap process, from its start until everything in it is dead."""
+
+import asyncio
+import os
+import re
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from agent_core.sandbox.base import Output, Result, SandboxUnavailable
+
+# The sandbox prints this just before the command. It tells a failed start from a failed command. And if
+# the bot died before bwrap asked to die with it, the broken pipe keeps the command from starting.
+STARTED = "<started>"
+
+_DEATH_SECONDS = 10  # a process stuck in the kernel must not hold its conversation for ever
+_FLOOD_PAUSE_SECONDS = 0.002
+
+
+class Launch:
+    """What one start of bwrap needs, and releases afterwards. Making one touches the disk."""
+
+    def __init__(self, owner: tuple[int, int]) -> None:
+        self.resources = ExitStack()
+        self._owner = owner
+        self._passed: list[int] = []
+        self._info = self.descriptor(b"")
+
+    def descriptor(self, content: bytes) -> str:
+        """The number of an open file with this content, which bwrap will inherit."""
+        file = self.resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        file.write(content)
+        file.seek(0)
+        self._passed.append(file.fileno())
+        return str(file.fileno())
+
+    async def run(self, argv: Sequence[str], timeout: float, output: Output) -> Result:
+        process = pipe = None
+        try:
+            process, pipe = self._start(argv)
+            finished = await _collect(pipe, timeout, output)
+        finally:
+            if process is not None:
+                # The group holds bwrap and the sandbox's first process, whose death ends all the others.
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+            await asyncio.shield(asyncio.to_thread(self._finish, process))
+        code = process.returncode
+        return output.result((code if code >= 0 else 128 - code) if finished else None)
+
+    def _start(self, argv: Sequence[str]) -> tuple["subprocess.Popen[bytes]", int]:
+        """Runs on the event loop's thread: --die-with-parent follows the thread that started bwrap."""
+        reading, writing = os.pipe()
+        self.resources.callback(os.close, reading)
+        try:
+            os.fchown(writing, *self._owner)  # or the command could not open /dev/stderr
+            process = subprocess.Popen(
+                [argv[0], "--info-fd", self._info, *argv[1:]],
+                stdin=subprocess.DEVNULL,
+                stdout=writing,
+                stderr=writing,
+                pass_fds=self._passed,
+                env={},  # --clearenv would leave ours readable in /proc/1/environ
+                cwd="/",
+                start_new_session=True,
+            )
+        finally:
+            os.close(writing)
+        return process, reading
+
+    def _finish(self, process: "subprocess.Popen[bytes] | None") -> None:
+        with self.resources:
+            if process is None:
+                return
+            process.wait()
+            first = re.search(rb'"child-pid": *(\d+)', os.pread(int(self._info), 4096, 0))
+            deadline = time.monotonic() + _DEATH_SECONDS
+            # The first process of a PID namespace finishes dying only after all the others.
+            while first and _alive(int(first[1])) and time.monotonic() < deadline:
+                time.sleep(0.001)
+
+
+async def _collect(pipe: int, timeout: float, output: Output) -> bool:
+    """Read until bwrap has ended (True) or the time is up (False)."""
+    loop = asyncio.get_running_loop()
+    reader = asyncio.StreamReader()
+    file = os.fdopen(pipe, "rb", buffering=0, closefd=False)
+    transport, _ = await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), file)
+    try:
+        async with asyncio.timeout(timeout):
+            await reader.readuntil(STARTED.encode())
+            while chunk := await reader.read(1 << 18):
+                output.add(chunk)
+                if output.dropped:
+                    await asyncio.sleep(_FLOOD_PAUSE_SECONDS)  # endless output must not take the bot's core
+    except asyncio.IncompleteReadError as error:
+        raise SandboxUnavailable(error.partial.decode(errors="replace")) from None
+    except TimeoutError:
+        return False
+    finally:
+        transport.close()
+    return True
+
+
+def _alive(pid: int) -> bool:
+    try:
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2][:1] not in b"ZX"
+    except OSError:
+        return False

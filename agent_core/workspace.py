@@ -1,0 +1,279 @@
+"""A conversation's folder, as the file tools and delivery reach it from outside the sandbox.
+
+A running command can change anything in the folder at any moment. So nothing in it is reached by a host
+path: each step opens one name relative to an open folder, and follows no link.
+"""
+
+import errno
+import itertools
+import os
+import posixpath
+import re
+import secrets
+import stat
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO, Literal
+
+USER_DATA = "/mnt/user-data"
+UPLOADS = f"{USER_DATA}/uploads"
+WORKING = f"{USER_DATA}/workspace"
+OUTPUTS = f"{USER_DATA}/outputs"
+SKILLS = "/mnt/skills"
+
+MAX_PATH_BYTES = 4095
+MAX_UPLOAD_NAME_BYTES = 240  # leaves room for a copy's number within a file system's 255
+
+# Neither Debian nor systemd gives these ids to an account, and a container's 65,536 include them.
+_SANDBOX_UIDS = range(60706, 61184)
+_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_FLAGS = {"rb": os.O_RDONLY, "wb": os.O_WRONLY | os.O_CREAT, "ab": os.O_WRONLY | os.O_CREAT | os.O_APPEND}
+# Controls, lone surrogates, and the marks that reverse text to disguise an extension.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\u2028-\u202e\u2066-\u2069]")
+_CAUSES = {
+    errno.ENOENT: "there is no such file. Check the name, or list its folder",
+    errno.EISDIR: "it is a directory, not a file. Name a file inside it",
+    errno.ENOTDIR: "part of the path is a file, not a directory. Check the path",
+    errno.ELOOP: "it is, or lies behind, a symbolic link. Use the real path, or make a copy with cp -L",
+    errno.EMLINK: "it is a hard link. Make a copy with cp and use that",
+    errno.ENXIO: "it is a pipe or a socket, not a regular file. Save the content to a file",
+    errno.EACCES: "permission is denied. Give it and its folders permission with chmod u+rwX",
+    errno.ENAMETOOLONG: "the name is too long. Keep each name within 255 bytes and the path within 4,095",
+    errno.EILSEQ: "the name holds a NUL or is not valid Unicode. Use another name",
+    errno.EROFS: f"it is read-only. Write under {WORKING} or {OUTPUTS}",
+    errno.ENOSPC: "the disk is full. Delete files that are no longer needed",
+}
+
+
+class WorkspaceError(Exception):
+    """A file cannot be used. The text suits the model and the user, and holds no host path."""
+
+
+class Workspace:
+    """One conversation's files: `root` is /mnt/user-data, and `skills[NAME]` is /mnt/skills/NAME."""
+
+    def __init__(self, root: Path, skills: Mapping[str, Path]) -> None:
+        self.root = root
+        self.skills = skills
+
+    @property
+    def owner(self) -> tuple[int, int]:
+        """The user and group that own the files and run the commands: the bot's, unless it is root.
+
+        Root spreads conversations over many ids, because the kernel counts processes per user.
+        """
+        if os.geteuid() != 0:
+            return os.geteuid(), os.getegid()
+        uid = _SANDBOX_UIDS[zlib.crc32(os.fsencode(self.root.name)) % len(_SANDBOX_UIDS)]
+        return uid, uid
+
+    def prepare(self) -> None:
+        """Make the three folders, or mend them after a command removed, replaced or locked one."""
+        with _explained("prepare", USER_DATA):
+            self._prepare()
+
+    def open(self, path: str, mode: Literal["rb", "wb", "ab"]) -> BinaryIO:
+        """Open a regular file by its path in the sandbox. Writing makes the folders above it."""
+        writing = mode != "rb"
+        with _explained("write" if writing else "read", path):
+            top, names = self._locate(path)
+            ours = top == self.root
+            if writing:
+                if not ours:
+                    raise _failure(errno.EROFS)
+                self._prepare()
+            with self._enter(top, names[:-1], create=writing) as folder:
+                fd = os.open(names[-1], _FLAGS[mode] | os.O_NOFOLLOW | os.O_NONBLOCK, 0o644, dir_fd=folder)
+            try:
+                # Installers hard-link a package's files, the built-in skills among them.
+                _require_regular(fd, allow_hard_links=not ours)
+                if writing:
+                    self._hand_over(fd)
+                if mode == "wb":
+                    os.ftruncate(fd, 0)
+            except OSError:
+                os.close(fd)
+                raise
+            return os.fdopen(fd, mode)
+
+    def add_upload(self, name: str, source: Path) -> str:
+        """Move `source` durably into uploads, under a free name like `name`, and return its path there."""
+        stem, extension = _upload_name(name)
+        with _explained("save", f"{UPLOADS}/{stem}{extension}"):
+            self._prepare()
+            with source.open("rb") as file, self._enter(self.root, ["uploads"]) as folder:
+                self._hand_over(file.fileno())
+                os.fchmod(file.fileno(), 0o644)
+                os.fsync(file.fileno())
+                name = _reserve(folder, stem, extension)
+                try:
+                    os.rename(source, name, dst_dir_fd=folder)
+                except OSError:
+                    os.unlink(name, dir_fd=folder)
+                    raise
+                os.fsync(folder)
+            for above in (self.root, self.root.parent):  # either may have just gained its entry
+                with self._enter(above, []) as folder:
+                    os.fsync(folder)
+        return f"{UPLOADS}/{name}"
+
+    def remove(self) -> None:
+        """Delete the folder, whatever commands left in it."""
+        with _explained("delete", USER_DATA):
+            remove_tree(self.root)
+
+    def _locate(self, path: str) -> tuple[Path, list[str]]:
+        """The host folder that holds `path`, and the names that lead from it to the file."""
+        if re.search("[\x00\ud800-\udfff]", path):
+            raise _failure(errno.EILSEQ)
+        if len(path.encode()) > MAX_PATH_BYTES:
+            raise _failure(errno.ENAMETOOLONG)
+        full = "/" + posixpath.normpath(posixpath.join(WORKING, path)).lstrip("/")
+        tops = {USER_DATA: self.root} | {f"{SKILLS}/{name}": top for name, top in self.skills.items()}
+        if full in (*tops, SKILLS, UPLOADS, WORKING, OUTPUTS) or path.endswith("/"):
+            raise _failure(errno.EISDIR)
+        for mount, top in tops.items():
+            if full.startswith(f"{mount}/"):
+                return top, full.removeprefix(f"{mount}/").split("/")
+        raise WorkspaceError(
+            f"{_shown(path)} is outside this conversation's folders. "
+            f"Use a path under {UPLOADS}, {WORKING} or {OUTPUTS}."
+        )
+
+    def _prepare(self) -> None:
+        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.root.chmod(0o700)
+        with self._enter(self.root, []) as root:
+            self._hand_over(root)
+            for name in map(posixpath.basename, (UPLOADS, WORKING, OUTPUTS)):
+                with suppress(FileNotFoundError):
+                    if not _unlock_folder(name, root):
+                        os.rename(name, f"{name}.{secrets.token_hex(4)}", src_dir_fd=root, dst_dir_fd=root)
+                os.close(self._step(root, name, create=True))
+
+    @contextmanager
+    def _enter(self, top: Path, names: Sequence[str], *, create: bool = False) -> Iterator[int]:
+        folder = os.open(top, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            for name in names:
+                above, folder = folder, self._step(folder, name, create=create)
+                os.close(above)
+            yield folder
+        finally:
+            os.close(folder)
+
+    def _step(self, above: int, name: str, *, create: bool) -> int:
+        if create:
+            with suppress(FileExistsError):
+                os.mkdir(name, 0o755, dir_fd=above)
+        try:
+            folder = os.open(name, _FOLDER, dir_fd=above)
+        except NotADirectoryError:
+            if stat.S_ISLNK(os.lstat(name, dir_fd=above).st_mode):
+                raise _failure(errno.ELOOP) from None
+            raise
+        try:
+            if create:
+                self._hand_over(folder)
+        except OSError:
+            os.close(folder)
+            raise
+        return folder
+
+    def _hand_over(self, fd: int) -> None:
+        if os.geteuid() == 0 and os.fstat(fd).st_uid != self.owner[0]:
+            os.fchown(fd, *self.owner)
+
+
+def remove_tree(path: Path) -> None:
+    """Delete a folder that commands wrote to. It need not exist."""
+    try:
+        path.chmod(0o700)
+    except FileNotFoundError:
+        return
+    top = os.open(path, _FOLDER)
+    try:
+        # Inner folders move up to the top, so depth costs neither stack nor descriptors.
+        pending = _clear(".", top)
+        while pending:
+            name = pending.pop()
+            pending += _clear(name, top)
+            os.rmdir(name, dir_fd=top)
+    finally:
+        os.close(top)
+    path.rmdir()
+
+
+def _clear(name: str, top: int) -> list[str]:
+    """Delete the files of a folder in `top`, move its folders to `top`, and return their new names."""
+    moved = []
+    folder = os.open(name, _FOLDER, dir_fd=top)
+    try:
+        for entry in os.listdir(folder):  # noqa: PTH208 (a descriptor, not a path)
+            if _unlock_folder(entry, folder):
+                moved.append(secrets.token_hex(16))
+                os.rename(entry, moved[-1], src_dir_fd=folder, dst_dir_fd=top)
+            else:
+                os.unlink(entry, dir_fd=folder)
+    finally:
+        os.close(folder)
+    return moved
+
+
+def _unlock_folder(name: str, above: int) -> bool:
+    """Say whether `name` is a folder, and if so give its owner full access."""
+    mode = os.lstat(name, dir_fd=above).st_mode
+    if stat.S_ISDIR(mode) and mode & 0o700 != 0o700:
+        with suppress(ValueError):  # how Python refuses a link that was swapped in just now
+            os.chmod(name, 0o700, dir_fd=above, follow_symlinks=False)
+    return stat.S_ISDIR(mode)
+
+
+def _require_regular(fd: int, *, allow_hard_links: bool) -> None:
+    status = os.fstat(fd)
+    if not stat.S_ISREG(status.st_mode):
+        raise _failure(errno.EISDIR if stat.S_ISDIR(status.st_mode) else errno.ENXIO)
+    if status.st_nlink > 1 and not allow_hard_links:
+        raise _failure(errno.EMLINK)
+
+
+def _upload_name(name: str) -> tuple[str, str]:
+    """The stem and extension to store a file under, given the name that its sender chose."""
+    name = _UNPRINTABLE.sub("_", re.split(r"[/\\]", name)[-1]).strip()
+    if not name.strip("."):
+        return "file", ""
+    ending = re.search(r"(?<=.)(\.tar)?\.\w{1,16}$", name, re.IGNORECASE)
+    extension = ending[0] if ending else ""
+    room = MAX_UPLOAD_NAME_BYTES - len(extension.encode())
+    return name.removesuffix(extension).encode()[:room].decode(errors="ignore"), extension
+
+
+def _reserve(folder: int, stem: str, extension: str) -> str:
+    """Claim a free name with an empty file, since a rename would replace whatever is there."""
+    name, numbers = stem + extension, itertools.count(2)
+    while True:
+        try:
+            os.close(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=folder))
+        except FileExistsError:
+            name = f"{stem}-{next(numbers)}{extension}"
+        else:
+            return name
+
+
+def _failure(code: int) -> OSError:
+    return OSError(code, os.strerror(code))
+
+
+def _shown(path: str) -> str:
+    return _UNPRINTABLE.sub("\ufffd", path if len(path) <= 300 else f"{path[:300]}…") or WORKING
+
+
+@contextmanager
+def _explained(action: str, path: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = _CAUSES.get(error.errno or 0, f"{error.strerror}. If this persists, tell the bot's admin")
+        raise WorkspaceError(f"Cannot {action} {_shown(path)}: {cause}.") from error
