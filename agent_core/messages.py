@@ -1,0 +1,44 @@
+"""What a conversation is made of. These are stored, so a field may be added but never renamed."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+
+@dataclass(frozen=True)
+class Piece:
+    """One incoming message. A request may arrive in several: an album, a long paste, a file then words."""
+
+    text: str
+    cut: bool = False  # the next piece goes on where this one stops
+    notes: list[str] = field(default_factory=list)  # for the model: quotes, and what became of each file
+    images: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Call:
+    id: str
+    name: str
+    arguments: str  # always a JSON object, so that a provider will accept it again
+    problem: str = ""  # why what the model sent could not be read
+    extra: dict[str, Any] = field(default_factory=dict)  # opaque fields that the provider wants back
+
+
+@dataclass(frozen=True)
+class Message:
+    role: Literal["user", "assistant", "tool", "note"]  # a note is from us to the model
+    text: str
+
+    # From a user
+    speaker_id: int | None = None
+    preface: str = ""  # who spoke, when, and what came with it
+    facts: list[int] = field(default_factory=list)  # by id, so that a forgotten fact leaves the history
+    images: list[str] = field(default_factory=list)  # workspace paths; a tool's result may have them too
+
+    # From the model
+    calls: list[Call] = field(default_factory=list)
+    reasoning: str = ""
+
+    # From a tool
+    call_id: str = ""
+    files: dict[str, str] = field(default_factory=dict)  # path: why it never reached the outbox, or ""
+    ends_run: bool = False
