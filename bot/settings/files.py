@@ -19,8 +19,10 @@ def read_text(file: Path) -> str:
     try:
         if file.stat().st_size > MAX_BYTES:
             raise SettingsError(f"{file} is larger than {MAX_BYTES // 1024} KiB. Keep only settings in it.")
-        return file.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
+        if "\0" in (text := file.read_text(encoding="utf-8-sig")):
+            raise UnicodeError
+        return text
+    except UnicodeError:
         raise SettingsError(f"{file} is not UTF-8 text. Save it again as UTF-8.") from None
     except OSError as error:
         raise SettingsError(f"{file} cannot be read: {error.strerror}. Check its permissions.") from None
@@ -62,7 +64,8 @@ def read_yaml(file: Path) -> object:
         return loader.construct_document(root)
     except RecursionError:
         raise _too_intricate(file) from None
-    except (yaml.YAMLError, ValueError) as error:  # its own text would quote the line, secret and all
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:  # the last three: bad !!tags
+        # Its own text would quote the line, secret and all.
         mark = getattr(error, "problem_mark", None)
         where = f"Line {mark.line + 1} of {file}" if mark else file
         raise SettingsError(
@@ -85,7 +88,7 @@ def _check_shape(root: yaml.Node, file: Path) -> None:
                     line = key.start_mark.line + 1
                     raise SettingsError(f"Line {line} of {file} repeats an earlier key. Merge the two.")
                 seen.add(normal_key(key.value))
-        count += len(children)
+        count += len(children) or len(node.value) // 100  # long text counts as many values
         if count > MAX_NODES or depth > MAX_DEPTH:
             raise _too_intricate(file)
         waiting += [(child, depth + 1) for child in children]

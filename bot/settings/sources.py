@@ -105,7 +105,7 @@ def _guess(name: str, known: Collection[str]) -> list[str]:
 
 
 def _with_guess(name: str, known: Collection[str]) -> str:
-    if not re.fullmatch(r"\w{1,32}", name):  # perhaps a secret that lost its colon
+    if not re.fullmatch(r"[A-Za-z_]{1,40}", name):  # perhaps a secret that lost its colon
         return "(one that is not a name)"
     return f"{name} (did you mean {guess[0]}?)" if (guess := _guess(name, known)) else name
 

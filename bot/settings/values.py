@@ -38,7 +38,7 @@ class Value:
 
     def __bool__(self) -> bool:
         """An empty value counts as not set."""
-        return self.written is not None and bool(str(self.written).strip())
+        return bool(self.written.strip()) if isinstance(self.written, str) else self.written is not None
 
     def error(self, problem: str) -> SettingsError:
         return SettingsError(f"{self} {problem}.")

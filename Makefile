@@ -1,0 +1,32 @@
+# Each target first brings .venv up to date. PYTHON=/path/to/python chooses the interpreter.
+
+candidates := $(or $(PYTHON),python3 python3.11 python3.12 python3.13 python3.14)
+python := $(shell for p in $(candidates); do \
+	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$p && break; done)
+set_up = $(or $(python),$(error Chital needs Python 3.11 or newer. Install it, or name it: make PYTHON=/path/to/python3.11)) scripts/set_up.py
+bin := .venv/bin
+
+.PHONY: run demo test lint pins
+
+run:
+	@$(set_up) run
+	@$(bin)/chital run
+
+demo:
+	@$(set_up) run
+	@$(bin)/python -m tests.demo
+
+test:
+	@$(set_up) dev
+	$(bin)/pytest -n 3 $(ARGS)
+
+lint:
+	@$(set_up) dev
+	$(bin)/ruff check .
+	$(bin)/ruff format --check .
+	$(bin)/mypy
+	$(bin)/lint-imports --no-cache
+
+# After a change of dependencies in pyproject.toml. ARGS=--upgrade also moves to the newest versions.
+pins:
+	@$(set_up) pins $(ARGS)
