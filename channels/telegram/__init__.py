@@ -1,0 +1,5 @@
+"""Telegram, by long polling."""
+
+from channels.telegram.channel import TelegramChannel
+
+__all__ = ["TelegramChannel"]

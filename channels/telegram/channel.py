@@ -1,0 +1,210 @@
+"""The Telegram adapter: one Bot API call for each thing that the bot asks."""
+
+import asyncio
+import contextlib
+import logging
+import re
+from collections.abc import Coroutine, Iterator, Sequence
+from pathlib import Path, PurePosixPath
+from typing import Any, BinaryIO
+
+import telegram
+
+from channels.base import Abilities, Channel, Listener
+from channels.download import save, too_large
+from channels.errors import ChannelError, Permanent
+from channels.messages import Attachment, Command, Place, Post
+from channels.telegram.inbound import Identity, translate
+from channels.telegram.markup import TEXT_LIMIT, measure, render
+from channels.telegram.transport import Transport, unwrapped
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 40  # how long Telegram holds a poll when nothing arrives
+POLL_GRACE_SECONDS = 15.0  # a poll that is unanswered for this much longer is deaf
+PHOTO_LIMIT = 10 * 2**20
+
+_PHOTO_SIGNATURES = (b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff")
+_NO_PREVIEW = telegram.LinkPreviewOptions(is_disabled=True)
+
+
+class TelegramChannel(Channel):
+    name = "telegram"
+    abilities = Abilities(
+        text_limit=TEXT_LIMIT,
+        measure=measure,
+        upload_limit=50 * 2**20,
+        download_limit=20 * 2**20,
+        edit_interval=1.5,  # Telegram allows about one message a second in a chat,
+        group_edit_interval=4.0,  # twenty a minute in a group,
+        live_rate=15.0,  # and thirty a second in all
+    )
+
+    def __init__(self, bot_token: str, api_url: str = "https://api.telegram.org") -> None:
+        self._transport = Transport(bot_token.strip(), api_url.strip())
+        self._bot = self._transport.bot()
+        self._errands: set[asyncio.Task[None]] = set()
+        self._privacy_explained = False
+
+    async def check(self) -> str:
+        with unwrapped():
+            return f"@{(await self._bot.get_me()).username}"
+
+    async def listen(self, listener: Listener) -> None:
+        me = await self._prepare()
+        self._start_errand(self._set_menu(listener.commands))
+        offset, wait = None, 0  # the first poll returns at once, so that the link's health is known early
+        while True:
+            with unwrapped():
+                polled = await self._bot.get_updates(
+                    offset,
+                    timeout=wait,
+                    read_timeout=POLL_GRACE_SECONDS,
+                    allowed_updates=("message", "callback_query"),
+                )
+            listener.connected()
+            updates = [update.api_kwargs["raw"] for update in polled]
+            if batch := translate(updates, me):
+                await listener.receive(batch)
+            for update in updates:
+                if isinstance(query := update.get("callback_query"), dict):
+                    self._start_errand(self._stop_spinner(str(query.get("id"))))
+            # An offset is used only once: after a quiet week, update ids may start again below it.
+            offset = max((u.update_id + 1 for u in polled if isinstance(u.update_id, int)), default=None)
+            wait = POLL_SECONDS
+
+    async def download(self, attachment: Attachment, target: Path) -> str:
+        limit = self.abilities.download_limit
+        if (attachment.size or 0) > limit:
+            raise too_large(limit)
+        with _unless("file is too big"), unwrapped():
+            path = (await self._bot.get_file(attachment.handle)).file_path or ""
+            async with self._transport.fetch(path) as response:
+                return await save(response, attachment, target, limit) or PurePosixPath(path).name
+        raise too_large(limit)
+
+    async def send(self, place: Place, post: Post) -> str:
+        with unwrapped():
+            sent = await self._bot.send_message(**_destination(place, post.reply_to), **_content(post))
+        return str(sent.message_id)
+
+    async def send_file(self, place: Place, file: Path, name: str, *, key: str, reply_to: str) -> None:
+        size, head = await asyncio.to_thread(_inspect, file)
+        if size > self.abilities.upload_limit:
+            raise too_large(self.abilities.upload_limit)
+        destination = _destination(place, reply_to)
+        if size <= PHOTO_LIMIT and head.startswith(_PHOTO_SIGNATURES):
+            # Telegram refuses photos that are very large or narrow, yet takes them as documents.
+            with contextlib.suppress(Permanent), await asyncio.to_thread(_open, file) as data, unwrapped():
+                await self._bot.send_photo(photo=_upload(data, name), **destination)
+                return
+        with await asyncio.to_thread(_open, file) as data, unwrapped():
+            await self._bot.send_document(document=_upload(data, name), **destination)
+
+    async def edit(self, place: Place, message_id: str, post: Post) -> None:
+        with _unless("message is not modified"), unwrapped():
+            await self._bot.edit_message_text(
+                chat_id=place.chat, message_id=int(message_id), **_content(post)
+            )
+
+    async def delete(self, place: Place, message_id: str) -> None:
+        with _unless("message to delete not found"), unwrapped():
+            await self._bot.delete_message(place.chat, int(message_id))
+
+    async def remove_buttons(self, place: Place, message_id: str) -> None:
+        with _unless("message is not modified"), unwrapped():
+            await self._bot.edit_message_reply_markup(place.chat, int(message_id))
+
+    async def show_typing(self, place: Place) -> None:
+        with unwrapped():
+            await self._bot.send_chat_action(place.chat, "typing", _thread(place))
+
+    async def close(self) -> None:
+        for errand in self._errands:
+            errand.cancel()
+        await asyncio.gather(*self._errands, return_exceptions=True)
+        await self._transport.shutdown()
+
+    async def _prepare(self) -> Identity:
+        with unwrapped():
+            me = await self._bot.get_me()
+            await self._bot.delete_webhook(drop_pending_updates=False)
+        if not me.can_read_all_group_messages and not self._privacy_explained:
+            self._privacy_explained = True
+            log.warning(
+                "Telegram's privacy mode is on, so in groups @%s may miss mentions. "
+                "Make it a group admin, or send /setprivacy to @BotFather and add it to the group again.",
+                me.username,
+            )
+        return Identity(me.id, me.username or "")
+
+    def _start_errand(self, errand: Coroutine[None, None, None]) -> None:
+        """Run a call that the next poll need not wait for."""
+        task = asyncio.create_task(errand)
+        self._errands.add(task)
+        task.add_done_callback(self._errands.discard)
+
+    async def _set_menu(self, commands: Sequence[Command]) -> None:
+        try:
+            for language, audience in (("en", None), ("zh", "zh")):
+                menu = [(c.name, c.descriptions.get(language, c.name)[:256]) for c in commands]
+                with unwrapped():
+                    await self._bot.set_my_commands(menu, language_code=audience)
+        except ChannelError as error:
+            log.warning("Could not set Telegram's command menu; typed commands still work: %s", error)
+
+    async def _stop_spinner(self, query_id: str) -> None:
+        with contextlib.suppress(ChannelError), unwrapped():
+            await self._bot.answer_callback_query(query_id)
+
+
+@contextlib.contextmanager
+def _unless(reason: str) -> Iterator[None]:
+    """Let through every refusal but one. Telegram tells them apart only by their words."""
+    try:
+        yield
+    except Permanent as error:
+        if reason not in str(error).lower():
+            raise
+
+
+def _thread(place: Place) -> int | None:
+    return int(place.thread) if place.thread else None
+
+
+def _destination(place: Place, reply_to: str) -> dict[str, Any]:
+    reply = None
+    if reply_to and not place.private:
+        reply = telegram.ReplyParameters(int(reply_to), allow_sending_without_reply=True)
+    return {"chat_id": place.chat, "message_thread_id": _thread(place), "reply_parameters": reply}
+
+
+def _content(post: Post) -> dict[str, Any]:
+    formatted = render(post.text)
+    rows = [[telegram.InlineKeyboardButton(b.label, callback_data=b.action)] for b in post.buttons]
+    entities = [] if post.plain else formatted.entities
+    return {
+        "text": formatted.plain() if post.plain else formatted.text,
+        "entities": [telegram.MessageEntity(**entity._asdict()) for entity in entities] or None,
+        "link_preview_options": _NO_PREVIEW,
+        "reply_markup": telegram.InlineKeyboardMarkup(rows) if rows else None,
+    }
+
+
+def _open(file: Path) -> BinaryIO:
+    try:
+        return file.open("rb")
+    except OSError as error:
+        raise Permanent(f"the file could not be read: {error.strerror}") from None
+
+
+def _inspect(file: Path) -> tuple[int, bytes]:
+    with _open(file) as data:
+        return file.stat().st_size, data.read(8)
+
+
+def _upload(data: BinaryIO, name: str) -> telegram.InputFile:
+    """aiohttp streams the open file from a thread."""
+    return telegram.InputFile(
+        data, re.sub(r"[\x00-\x1f\x7f\ud800-\udfff]", "_", name), read_file_handle=False
+    )

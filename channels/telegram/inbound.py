@@ -1,0 +1,225 @@
+"""Telegram's updates as typed messages. Any field may be missing or null."""
+
+import logging
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from channels.messages import Attachment, Click, Inbound, Message, Move, Place, Quote, User
+from channels.telegram.markup import TEXT_LIMIT, utf16_length
+
+Json = dict[str, Any]
+log = logging.getLogger(__name__)
+
+NEARLY_FULL = 3800  # some clients cut a long paste at a line or a word before the limit
+
+_FILES = {"document": "", "animation": "animation_{}.mp4", "video": "video_{}.mp4", "audio": "audio_{}.mp3"}
+_READABLE = frozenset({"text", "caption", "photo", "location", "venue", "contact", *_FILES})
+_UNREADABLE = (
+    *("voice", "video_note", "sticker", "poll", "dice", "story"),
+    *("game", "checklist", "invoice", "paid_media", "rich_message"),
+)
+_MALFORMED = (AttributeError, LookupError, TypeError, ValueError)
+
+
+@dataclass(frozen=True)
+class Identity:
+    """The bot's own account."""
+
+    id: int
+    username: str
+
+
+def translate(updates: Sequence[Json], me: Identity) -> list[Inbound]:
+    found: list[tuple[Inbound, str]] = []
+    for update in updates:
+        try:
+            if item := _update(update, me):
+                found.append((item, _string((update.get("message") or {}).get("media_group_id"))))
+        except _MALFORMED:
+            log.warning("Skipped Telegram update %s: it has no chat or sender", update.get("update_id"))
+    albums = {album for item, album in found if album and isinstance(item, Message) and item.addressed}
+    return [
+        replace(item, addressed=True) if album in albums and isinstance(item, Message) else item
+        for item, album in found
+    ]
+
+
+def _update(update: Json, me: Identity) -> Inbound | None:
+    if query := update.get("callback_query"):
+        holder, author = query["message"], _user(query["from"])
+        key = f"{me.id}:click:{query['id']}"
+        return Click(key, str(holder["message_id"]), _place(holder), author, _string(query.get("data")))
+    if not (raw := update.get("message")):
+        return None
+    place = _place(raw)
+    if new := raw.get("migrate_to_chat_id"):
+        return Move(place.chat, str(new))
+    if old := raw.get("migrate_from_chat_id"):
+        return Move(str(old), place.chat)
+    from_a_bot = not raw.get("sender_chat") and raw["from"].get("is_bot")
+    if from_a_bot or raw.get("is_automatic_forward") or raw.keys().isdisjoint((*_READABLE, *_UNREADABLE)):
+        return None
+    # Update ids start again after a quiet week, and message ids are counted per bot and chat.
+    number = int(raw["message_id"])
+    bare = Message(f"{me.id}:{place.chat}:{number}", str(number), place, _author(raw))
+    try:
+        return _message(bare, raw, me)
+    except _MALFORMED:
+        log.warning("Could not read all of Telegram message %s", bare.key)
+        text = _string(raw.get("text") or raw.get("caption"))
+        addressed = place.private or f"@{me.username}".lower() in text.lower()
+        return replace(bare, text=text, addressed=addressed, unreadable=True)
+
+
+def _message(bare: Message, raw: Json, me: Identity) -> Message | None:
+    written = _string(raw.get("text") or raw.get("caption"))
+    if origin := raw.get("forward_origin"):
+        # Someone else's words: no command or mention in them is the sender's.
+        text, called = f"[Forwarded from {_origin(origin)}]\n{_content(raw)}", False
+    else:
+        command = re.match(r"/\w+@(\w+)", written)
+        if command and command[1].lower() != me.username.lower():
+            return None
+        text, called = _text(raw, me)
+        text = text or _described(raw)
+    size = utf16_length(written)
+    if NEARLY_FULL <= size < TEXT_LIMIT:
+        text += "\n"  # the client dropped the white space at which it cut
+    parent, files = _parent(raw), _files(raw)
+    quoted_files = _files(parent)
+    return replace(
+        bare,
+        text=text,
+        addressed=bare.place.private or called or (parent.get("from") or {}).get("id") == me.id,
+        attachments=files + quoted_files,
+        quotes=_quotes(raw, parent, quoted_files),
+        unreadable=any(map(raw.get, _UNREADABLE)) or not (written or files or _described(raw)),
+        in_album=bool(raw.get("media_group_id")),
+        cut=size >= NEARLY_FULL,
+    )
+
+
+def _text(raw: Json, me: Identity | None = None) -> tuple[str, bool]:
+    """The text with what its entities add, less the name of `me`; and whether it calls on `me`."""
+    units = _string(raw.get("text") or raw.get("caption")).encode("utf-16-le")
+    edits: list[tuple[int, int, str]] = []  # from, to, and what goes there
+    called = False
+    for entity in filter(None, raw.get("entities") or raw.get("caption_entities") or ()):
+        start, end = 2 * entity["offset"], 2 * (entity["offset"] + entity["length"])
+        kind, covered = entity["type"], units[start:end].decode("utf-16-le", "replace")
+        if me and _names(entity, covered, me):
+            called = True
+            edits.append((start, end + 2 * (units[end : end + 2] == b" \0"), ""))
+        elif me and kind == "bot_command":
+            name, _, target = covered.partition("@")
+            if target.lower() == me.username.lower() or (start == 0 and not target):
+                called = True
+                edits.append((start, end, name))
+        elif kind == "text_mention" and (name := _name(entity.get("user") or {})):
+            edits.append((start, end, name))
+        elif kind == "text_link" and entity.get("url"):
+            edits.append((end, end, f" ({_string(entity['url'])})"))
+        elif kind == "code":
+            edits.append((start, end, f"`` {covered} ``" if "`" in covered else f"`{covered}`"))
+        elif kind == "pre":
+            edits.append((start, end, f"\n```{_string(entity.get('language'))}\n{covered}\n```\n"))
+    pieces, position = [], 0
+    for start, end, replacement in sorted(edits):
+        pieces += [units[position:start], replacement.encode("utf-16-le")]
+        position = max(position, end)
+    text = b"".join([*pieces, units[position:]]).decode("utf-16-le", "replace")
+    return text.strip() if edits else text, called
+
+
+def _names(entity: Json, covered: str, me: Identity) -> bool:
+    if entity["type"] == "text_mention":
+        return bool((entity.get("user") or {}).get("id") == me.id)
+    return bool(entity["type"] == "mention" and covered.lower() == f"@{me.username}".lower())
+
+
+def _content(raw: Json) -> str:
+    return (
+        _text(raw)[0] or _described(raw) or next((f"[{kind}]" for kind in _UNREADABLE if raw.get(kind)), "")
+    )
+
+
+def _described(raw: Json) -> str:
+    if contact := raw.get("contact"):
+        return f"[Contact: {_name(contact)}, {_string(contact.get('phone_number'))}]"
+    venue = raw.get("venue") or {}
+    if point := raw.get("location") or venue.get("location"):
+        details = [_string(venue.get("title")), _string(venue.get("address"))]
+        details.append(f"latitude {float(point['latitude'])}, longitude {float(point['longitude'])}")
+        return f"[Location: {', '.join(filter(None, details))}]"
+    return ""
+
+
+def _parent(raw: Json) -> Json:
+    """The message replied to. Within a topic, Telegram makes every other message a reply to its root."""
+    parent: Json = raw.get("reply_to_message") or {}
+    is_root = raw.get("is_topic_message") and parent.get("message_id") == raw.get("message_thread_id")
+    if not parent or is_root or parent.get("forum_topic_created"):
+        return raw.get("external_reply") or {}
+    return parent
+
+
+def _quotes(raw: Json, parent: Json, files: tuple[Attachment, ...]) -> tuple[Quote, ...]:
+    text = _text(raw.get("quote") or {})[0] or _content(parent)
+    if not text and not files:
+        return ()
+    origin = parent.get("origin") or parent.get("forward_origin")
+    author = _origin(origin) if origin else _name(parent.get("sender_chat") or parent.get("from") or {})
+    return (Quote(author, text, tuple(file.name for file in files if file.name)),)
+
+
+def _files(raw: Json) -> tuple[Attachment, ...]:
+    number = raw.get("message_id") or 0
+    if sizes := raw.get("photo"):
+        best = max(sizes, key=lambda size: (size.get("width") or 0) * (size.get("height") or 0))
+        return (_attachment({**best, "mime_type": "image/jpeg"}, f"photo_{number}.jpg"),)
+    for kind, name in _FILES.items():
+        if file := raw.get(kind):  # only the first: an animation is listed as a document too
+            return (_attachment(file, name.format(number)),)
+    return ()
+
+
+def _attachment(file: Json, default_name: str) -> Attachment:
+    if not (handle := _string(file.get("file_id"))):
+        raise ValueError("a file without an id")
+    name, size = _string(file.get("file_name")) or default_name, file.get("file_size")
+    return Attachment(handle, name, int(size) if size else None, _string(file.get("mime_type")))
+
+
+def _place(raw: Json) -> Place:
+    # Plain reply chains have a thread id too. A forum's General topic has none, and is the chat itself.
+    thread = raw.get("message_thread_id") if raw.get("is_topic_message") else None
+    return Place(
+        str(int(raw["chat"]["id"])), str(int(thread or 0) or ""), raw["chat"].get("type") == "private"
+    )
+
+
+def _author(raw: Json) -> User:
+    """For an anonymous admin or a channel, `from` is a placeholder that all of Telegram shares."""
+    return _user(raw.get("sender_chat") or raw["from"])
+
+
+def _user(raw: Json) -> User:
+    number = str(int(raw["id"]))
+    return User(number, _name(raw) or number, _string(raw.get("language_code")))
+
+
+def _origin(origin: Json) -> str:
+    sender = origin.get("sender_user") or origin.get("sender_chat") or origin.get("chat") or {}
+    return _name(sender) or _string(origin.get("sender_user_name")) or "someone"
+
+
+def _name(raw: Json) -> str:
+    name = f"{_string(raw.get('first_name'))} {_string(raw.get('last_name'))}".strip()
+    return name or _string(raw.get("title") or raw.get("username"))
+
+
+def _string(value: object) -> str:
+    """JSON can spell half of a surrogate pair, which no database will store."""
+    return value.encode(errors="replace").decode() if isinstance(value, str) else ""

@@ -1,0 +1,212 @@
+"""Markdown as Telegram shows it: text, and entities that format stretches of it."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from markdown_it.token import Token
+from rich.cells import cell_len
+
+from channels.markdown import is_blank, parse
+
+TEXT_LIMIT = 4096  # UTF-16 units
+ENTITY_LIMIT = 100  # Telegram ignores any more
+WIDEST_COLUMN = 40  # a longer cell overflows, so that it does not pad every other row
+
+_STYLES = {"strong": "bold", "em": "italic", "s": "strikethrough"}
+_MENTION = re.compile(r"(?<!\w)(@[A-Za-z0-9_]{2,})")
+_LANGUAGE = re.compile(r"[\w+#.-]{0,32}")
+
+
+class Entity(NamedTuple):
+    type: str
+    offset: int
+    length: int
+    url: str | None = None
+    language: str | None = None
+
+
+class Formatted(NamedTuple):
+    text: str
+    entities: list[Entity]
+
+    def plain(self) -> str:
+        """The same content without entities: addresses spelled out, and mentions broken invisibly."""
+        units, pieces, position = self.text.encode("utf-16-le"), [], 0
+        for link in self.entities:
+            if link.url:
+                end = 2 * (link.offset + link.length)
+                pieces += [units[position:end].decode("utf-16-le"), f" ({link.url})"]
+                position = max(position, end)
+        text = "".join(pieces) + units[position:].decode("utf-16-le")
+        return _MENTION.sub(lambda mention: f"@\u2060{mention[0][1:]}", text)
+
+
+def render(markdown: str) -> Formatted:
+    markdown = markdown.encode(errors="replace").decode()
+    page = _Page()
+    page.blocks(iter(parse(markdown)))
+    text = "".join(page.pieces)
+    if is_blank(text):  # a lone "#" or an empty fence, which Telegram would refuse as an empty message
+        return Formatted(markdown.strip(), [])
+    return Formatted(text, sorted(page.entities, key=lambda entity: (entity.offset, -entity.length)))
+
+
+def measure(markdown: str) -> int:
+    """Within TEXT_LIMIT only if both forms of the message fit, and all its entities will be shown."""
+    formatted = render(markdown)
+    return max(utf16_length(formatted.plain()), len(formatted.entities) * TEXT_LIMIT // ENTITY_LIMIT)
+
+
+def utf16_length(text: str) -> int:
+    return len(text.encode("utf-16-le", "surrogatepass")) // 2
+
+
+class _Page:
+    def __init__(self) -> None:
+        self.pieces: list[str] = []
+        self.entities: list[Entity] = []
+        self._size = 0
+        self._gap = ""  # the line breaks owed before the next block
+        self._bullets = ""  # the markers owed to list items that have shown nothing yet
+        self._depth = 0  # of lists
+        self._quotes: list[int] = []  # where each open quote began
+
+    def blocks(self, tokens: Iterator[Token]) -> None:
+        for token in tokens:
+            match token.type:
+                case "paragraph_open" | "heading_open":
+                    start = self._begin_block()
+                    self.inline(next(tokens).children or [])
+                    if token.type == "heading_open":
+                        self._mark("bold", start)
+                    self._gap = "\n" if token.hidden else "\n\n"
+                case "fence" | "code_block":
+                    self._code(token.content, token.info.strip())
+                case "table_open":
+                    self._code(_table(tokens), "")
+                case "hr":
+                    self._line("———")
+                case "list_item_open":
+                    self._bullets += f"{token.info}{token.markup} " if token.info else "• "
+                    self._depth += 1
+                case "list_item_close":
+                    if self._bullets:
+                        self._line("")
+                    self._depth -= 1
+                case "bullet_list_close" | "ordered_list_close" if not self._depth:
+                    self._gap = "\n\n"
+                case "blockquote_open":
+                    self._quotes.append(self._size + len(self._gap) if self._size else 0)
+                case "blockquote_close":
+                    start = self._quotes.pop()
+                    if not self._quotes:  # Telegram's quotes do not nest
+                        self._mark("blockquote", start)
+
+    def inline(self, tokens: list[Token]) -> None:
+        opened: list[tuple[int, Token]] = []
+        links = 0
+        for token in tokens:
+            if token.nesting > 0:
+                opened.append((self._size, token))
+                links += token.tag == "a"
+            elif token.nesting < 0:
+                start, opening = opened.pop()
+                links -= token.tag == "a"
+                if token.tag == "a":
+                    self._link(start, opening, linked=False)
+                else:
+                    self._mark(_STYLES[token.tag], start)
+            elif token.type == "image":
+                start = self._size
+                self._write(token.content)
+                self._link(start, token, linked=links > 0)
+            elif token.type in ("softbreak", "hardbreak"):
+                self._write("\n" + "   " * self._depth)
+            elif links:
+                self._write(token.content)
+            elif token.type == "code_inline":
+                self._span("code", token.content)
+            else:
+                self._text(token.content)
+
+    def _text(self, text: str) -> None:
+        """Telegram notifies whoever is named by @name, except within code."""
+        for index, piece in enumerate(_MENTION.split(text)):
+            if index % 2:
+                self._span("code", piece)
+            else:
+                self._write(piece)
+
+    def _link(self, start: int, token: Token, *, linked: bool) -> None:
+        url = str(token.attrs.get("href") or token.attrs.get("src") or "")
+        if not url:  # no link after all, but something like handlers[0]()
+            self._write("()")
+        elif start == self._size:
+            self._write(url)
+        elif linked:
+            self._write(f" ({url})")
+        elif token.markup != "autolink":  # Telegram finds a bare address by itself
+            self._mark("text_link", start, url=url)
+        if title := token.attrs.get("title"):
+            self._text(f" ({title})")
+
+    def _code(self, code: str, info: str) -> None:
+        if not _LANGUAGE.fullmatch(info):
+            code, info = f"{info}\n{code}", ""
+        if code := code.rstrip().lstrip("\n"):
+            if self._bullets:
+                self._line("")
+            self._begin_block(indent=False)
+            self._span("pre", code, language=info or None)
+            self._gap = "\n\n"
+
+    def _line(self, text: str) -> None:
+        self._begin_block()
+        self._write(text)
+        self._gap = "\n" if self._depth else "\n\n"
+
+    def _begin_block(self, *, indent: bool = True) -> int:
+        if self._size:
+            self._write(self._gap)
+        if indent:
+            self._write("   " * (self._depth - self._bullets.count(" ")) + self._bullets)
+        self._gap = self._bullets = ""
+        return self._size
+
+    def _span(self, kind: str, text: str, language: str | None = None) -> None:
+        start = self._size
+        self._write(text)
+        self._mark(kind, start, language=language)
+
+    def _mark(self, kind: str, start: int, url: str | None = None, language: str | None = None) -> None:
+        if self._size > start:
+            self.entities.append(Entity(kind, start, self._size - start, url, language))
+
+    def _write(self, text: str) -> None:
+        self.pieces.append(text)
+        self._size += utf16_length(text)
+
+
+def _table(tokens: Iterator[Token]) -> str:
+    """Take the rest of a table from `tokens`, and lay it out for a fixed-width font."""
+    rows: list[list[str]] = []
+    to_the_right: list[bool] = []
+    while (token := next(tokens)).type != "table_close":
+        if token.type == "tr_open":
+            rows.append([])
+        elif token.type == "th_open":
+            to_the_right.append(token.attrs.get("style") == "text-align:right")
+        elif token.type == "inline":
+            cell = _Page()
+            cell.inline(token.children or [])
+            rows[-1].append(Formatted("".join(cell.pieces), cell.entities).plain().replace("@\u2060", "@"))
+    widths = [min(max(map(cell_len, column)), WIDEST_COLUMN) for column in zip(*rows, strict=True)]
+    lines = [" | ".join(map(_pad, row, widths, to_the_right)).rstrip() for row in rows]
+    lines.insert(1, "-+-".join("-" * width for width in widths))
+    return "\n".join(lines)
+
+
+def _pad(cell: str, width: int, to_the_right: bool) -> str:
+    padding = " " * (width - cell_len(cell))
+    return padding + cell if to_the_right else cell + padding

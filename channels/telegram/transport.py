@@ -1,0 +1,182 @@
+"""Carries the SDK's requests over aiohttp, and classifies every way in which they fail."""
+
+import contextlib
+import json
+import urllib.request
+from collections.abc import AsyncIterator, Iterator
+from typing import Any
+from urllib.parse import urlsplit
+
+import aiohttp
+from telegram import Bot
+from telegram.error import TelegramError
+from telegram.request import BaseRequest, RequestData
+
+from channels.errors import BadMarkup, ChannelError, Moved, Passing, Permanent, Throttled
+
+CONNECT_SECONDS = 10.0
+CALL_SECONDS = 30.0
+TRANSFER_SECONDS = 600.0
+
+_NEVER_SENT = (
+    aiohttp.ClientConnectorError,
+    aiohttp.ConnectionTimeoutError,
+    aiohttp.ClientHttpProxyError,
+    aiohttp.InvalidURL,
+    aiohttp.NonHttpUrlClientError,
+)
+_MARKUP_WORDS = ("entity", "entities", "url")
+
+
+class Transport(BaseRequest):
+    """Only this class knows the URLs, which hold the token: the SDK would log them."""
+
+    def __init__(self, token: str, api_url: str) -> None:
+        self._token, self._root = token, api_url.rstrip("/")
+        self._session: aiohttp.ClientSession | None = None
+
+    def bot(self) -> Bot:
+        return Bot(self._token, lambda _: "", lambda _: "", request=self, get_updates_request=self)
+
+    @property
+    def read_timeout(self) -> float:
+        return CALL_SECONDS
+
+    async def initialize(self) -> None:
+        """The session is made by the first request."""
+
+    async def shutdown(self) -> None:
+        session, self._session = self._session, None
+        if session:
+            await session.close()
+
+    async def do_request(
+        self,
+        url: str,
+        method: str,
+        request_data: RequestData | None = None,
+        read_timeout: Any = None,
+        write_timeout: Any = None,
+        connect_timeout: Any = None,
+        pool_timeout: Any = None,
+    ) -> tuple[int, bytes]:
+        seconds = read_timeout if isinstance(read_timeout, int | float) else CALL_SECONDS
+        body: aiohttp.FormData | dict[str, str] = request_data.json_parameters if request_data else {}
+        if request_data and request_data.contains_files:
+            body, seconds = _multipart(request_data), TRANSFER_SECONDS
+        async with self._request(method, f"/bot{self._token}{url}", seconds, body) as response:
+            payload = await response.read()
+        self._raise_refusal(response.status, payload)
+        return 200, payload
+
+    def fetch(self, file_path: str) -> contextlib.AbstractAsyncContextManager[aiohttp.ClientResponse]:
+        return self._request("GET", f"/file/bot{self._token}/{file_path.lstrip('/')}", TRANSFER_SECONDS)
+
+    @staticmethod
+    def parse_json_payload(payload: bytes) -> dict[str, Any]:
+        """Keep users' messages from the SDK's parser, where one odd field fails the whole call.
+
+        Each update is left whole in `api_kwargs["raw"]`.
+        """
+        result = json.loads(payload.decode(errors="replace"))["result"]
+        if isinstance(result, list):
+            result = [
+                {"update_id": raw.get("update_id"), "raw": raw} for raw in result if isinstance(raw, dict)
+            ]
+        elif isinstance(result, dict):
+            result.pop("reply_to_message", None)
+        return {"result": result}
+
+    @contextlib.asynccontextmanager
+    async def _request(
+        self, method: str, path: str, seconds: float, body: object = None
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        timeout = aiohttp.ClientTimeout(total=seconds, connect=min(CONNECT_SECONDS, seconds / 2))
+        try:
+            async with self._open().request(
+                method, self._root + path, data=body, timeout=timeout, allow_redirects=method == "GET"
+            ) as response:
+                yield response
+        except _NEVER_SENT as error:
+            reason = error.strerror if isinstance(error, OSError) and error.strerror else type(error).__name__
+            raise Passing(
+                f"cannot reach Telegram ({reason}): check the network, HTTPS_PROXY and TELEGRAM_API_URL"
+            ) from None
+        except TimeoutError:
+            raise Passing(f"Telegram did not answer within {seconds:g} s", uncertain=True) from None
+        except aiohttp.ClientError as error:
+            reason = type(error).__name__
+            raise Passing(f"the connection to Telegram broke ({reason})", uncertain=True) from None
+
+    def _open(self) -> aiohttp.ClientSession:
+        if self._session is None:
+            self._session = aiohttp.ClientSession(
+                proxy=_proxy_for(self._root),
+                connector=aiohttp.TCPConnector(limit=0),  # with a cap, slow uploads would hold up sends
+                cookie_jar=aiohttp.DummyCookieJar(),
+            )
+        return self._session
+
+    def _raise_refusal(self, status: int, payload: bytes) -> None:
+        try:
+            answer = json.loads(payload.decode(errors="replace"))
+        except ValueError:
+            answer = None
+        if not isinstance(answer, dict) or "ok" not in answer:
+            if status == 413:
+                raise Permanent("the file is too large for the Telegram server")
+            raise Passing(f"the answer (HTTP status {status}) did not come from Telegram's Bot API")
+        if not answer["ok"] or "result" not in answer:
+            secret = self._token.rpartition(":")[2]
+            description = str(answer.get("description") or "no reason given").replace(secret, "[token]")
+            code = answer.get("error_code")
+            code = code if isinstance(code, int) else status
+            raise _classify(code, description[:300], answer.get("parameters") or {})
+
+
+@contextlib.contextmanager
+def unwrapped() -> Iterator[None]:
+    """The SDK wraps whatever a transport raises in an error of its own."""
+    try:
+        yield
+    except TelegramError as error:
+        if isinstance(error.__cause__, ChannelError):
+            raise error.__cause__ from None
+        raise Passing(f"the call to Telegram failed ({type(error.__cause__ or error).__name__})") from None
+
+
+def _classify(code: int, description: str, parameters: dict[str, Any]) -> ChannelError:
+    if chat := parameters.get("migrate_to_chat_id"):
+        return Moved(str(chat))
+    if code == 429:
+        return Throttled(float(parameters.get("retry_after") or 5))
+    if code in (401, 404):  # passing, because a corrected token can still deliver what waits
+        return Passing("Telegram refused the token: set TELEGRAM_BOT_TOKEN to the one from @BotFather")
+    if code == 409 and "webhook" in description.lower():
+        return Passing("another program set a webhook on this Telegram token: stop it, or use another bot")
+    if code == 409:
+        return Passing("a second copy is polling with this Telegram token: stop it, or use another bot")
+    if code == 400 and any(word in description.lower() for word in _MARKUP_WORDS):
+        return BadMarkup(f"Telegram refused the formatting: {description}")
+    if 400 <= code < 500 and code != 408:
+        return Permanent(f"Telegram refused: {description}")
+    return Passing(f"Telegram failed with code {code}: {description}")
+
+
+def _multipart(request_data: RequestData) -> aiohttp.FormData:
+    form = aiohttp.FormData(request_data.json_parameters, quote_fields=False)  # names go as plain UTF-8
+    for field, (name, content, media_type) in request_data.multipart_data.items():
+        form.add_field(field, content, filename=name, content_type=media_type)
+    return form
+
+
+def _proxy_for(root: str) -> str | None:
+    """Read once: aiohttp's `trust_env` would do it in a thread on every request."""
+    url, proxies = urlsplit(root), urllib.request.getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    if not proxy or urllib.request.proxy_bypass(url.netloc):
+        return None
+    proxy = proxy if "://" in proxy else f"http://{proxy}"
+    if not proxy.lower().startswith(("http://", "https://")):
+        raise Passing("only an HTTP proxy can be used for Telegram: set HTTPS_PROXY to http://HOST:PORT")
+    return proxy
