@@ -77,7 +77,7 @@ def _emphasis(state: StateInline, silent: bool) -> bool:
 
 def _is_literal(before: str, run: str, after: str) -> bool:
     if run[0] == "_":
-        return len(run) > 1
+        return len(run) > 1 or before == "/"
     return (before.isdigit() and after.isdigit()) or (before == "/" and (run == "*" or after == "/"))
 
 

@@ -14,7 +14,7 @@ ENTITY_LIMIT = 100  # Telegram ignores any more
 WIDEST_COLUMN = 40  # a longer cell overflows, so that it does not pad every other row
 
 _STYLES = {"strong": "bold", "em": "italic", "s": "strikethrough"}
-_MENTION = re.compile(r"(?<!\w)(@[A-Za-z0-9_]{2,})")
+_MENTION = re.compile(r"https?://[\w.:-]+/[\w./@%?=&#~+-]*|(?<!\w)@(?P<name>[A-Za-z0-9_]{2,})")
 _LANGUAGE = re.compile(r"[\w+#.-]{0,32}")
 
 
@@ -39,7 +39,7 @@ class Formatted(NamedTuple):
                 pieces += [units[position:end].decode("utf-16-le"), f" ({link.url})"]
                 position = max(position, end)
         text = "".join(pieces) + units[position:].decode("utf-16-le")
-        return _MENTION.sub(lambda mention: f"@\u2060{mention[0][1:]}", text)
+        return _MENTION.sub(lambda found: f"@\u2060{found['name']}" if found["name"] else found[0], text)
 
 
 def render(markdown: str) -> Formatted:
@@ -105,49 +105,55 @@ class _Page:
 
     def inline(self, tokens: list[Token]) -> None:
         opened: list[tuple[int, Token]] = []
-        links = 0
+        linked = False  # code within a link would end the link
         for token in tokens:
+            if token.tag == "a":
+                linked = token.nesting > 0
             if token.nesting > 0:
+                if token.attrs.get("href") == "":
+                    self._write("[")
                 opened.append((self._size, token))
-                links += token.tag == "a"
             elif token.nesting < 0:
                 start, opening = opened.pop()
-                links -= token.tag == "a"
                 if token.tag == "a":
-                    self._link(start, opening, linked=False)
+                    self._link(start, opening)
                 else:
                     self._mark(_STYLES[token.tag], start)
             elif token.type == "image":
-                start = self._size
-                self._write(token.content)
-                self._link(start, token, linked=links > 0)
+                self._text(f"{token.content} ({token.attrs['src']})".lstrip())
+                self._title(token)
             elif token.type in ("softbreak", "hardbreak"):
                 self._write("\n" + "   " * self._depth)
-            elif links:
-                self._write(token.content)
-            elif token.type == "code_inline":
+            elif token.type == "code_inline" and not linked:
                 self._span("code", token.content)
             else:
                 self._text(token.content)
 
     def _text(self, text: str) -> None:
-        """Telegram notifies whoever is named by @name, except within code."""
-        for index, piece in enumerate(_MENTION.split(text)):
-            if index % 2:
-                self._span("code", piece)
-            else:
-                self._write(piece)
+        """Telegram notifies whoever is named by @name, except within code or a web address."""
+        position = 0
+        for found in _MENTION.finditer(text):
+            if found["name"]:
+                self._write(text[position : found.start()])
+                self._span("code", found[0])
+                position = found.end()
+        self._write(text[position:])
 
-    def _link(self, start: int, token: Token, *, linked: bool) -> None:
-        url = str(token.attrs.get("href") or token.attrs.get("src") or "")
+    def _link(self, start: int, token: Token) -> None:
+        url = str(token.attrs["href"])
         if not url:  # no link after all, but something like handlers[0]()
-            self._write("()")
+            self._write("]()")
         elif start == self._size:
             self._write(url)
-        elif linked:
-            self._write(f" ({url})")
-        elif token.markup != "autolink":  # Telegram finds a bare address by itself
+        elif token.markup == "autolink":
+            pass  # Telegram finds a bare address by itself
+        elif url.lower().startswith("mailto:"):  # its links are for the web only
+            self._text(f" ({url.partition(':')[2]})")
+        else:
             self._mark("text_link", start, url=url)
+        self._title(token)
+
+    def _title(self, token: Token) -> None:
         if title := token.attrs.get("title"):
             self._text(f" ({title})")
 
