@@ -244,7 +244,7 @@ def _upload_name(name: str) -> tuple[str, str]:
     name = _UNPRINTABLE.sub("_", re.split(r"[/\\]", name)[-1]).strip()
     if not name.strip("."):
         return "file", ""
-    ending = re.search(r"(?<=.)(\.tar)?\.\w{1,16}$", name, re.IGNORECASE)
+    ending = re.search(r"(\.tar)?\.\w{1,16}$", name, re.IGNORECASE)
     extension = ending[0] if ending else ""
     room = MAX_UPLOAD_NAME_BYTES - len(extension.encode())
     return name.removesuffix(extension).encode()[:room].decode(errors="ignore"), extension
@@ -257,7 +257,7 @@ def _reserve(folder: int, stem: str, extension: str) -> str:
         try:
             os.close(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=folder))
         except FileExistsError:
-            name = f"{stem}-{next(numbers)}{extension}"
+            name = f"{stem or 'file'}-{next(numbers)}{extension}"
         else:
             return name
 

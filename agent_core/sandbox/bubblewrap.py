@@ -11,7 +11,8 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -71,8 +72,8 @@ class Bubblewrap:
 
     async def run(self, workspace: Workspace, command: str, timeout: float) -> Result:
         try:
-            launch, argv = await asyncio.to_thread(self._prepare, workspace, command)
-            return await launch.run(argv, timeout, Output(self._limits.output_mb * MB))
+            prepare = partial(self._arguments, workspace, command)
+            return await Launch(workspace.owner).run(prepare, timeout, Output(self._limits.output_mb * MB))
         except SandboxUnavailable as error:
             raise SandboxUnavailable(diagnose(self._host, str(error))) from None
         except OSError as error:
@@ -104,27 +105,22 @@ class Bubblewrap:
             )
         return result.output.split()
 
-    def _prepare(self, workspace: Workspace, command: str) -> tuple[Launch, list[str]]:
+    def _arguments(self, workspace: Workspace, command: str, launch: Launch) -> list[str]:
         workspace.prepare()
-        launch = Launch(workspace.owner)
-        with ExitStack() as on_failure:
-            on_failure.push(launch.resources)
-            skills = {Path(SKILLS, name): folder for name, folder in workspace.skills.items()}
-            argv = [
-                str(self._host.bwrap),
-                *self._isolation(launch),
-                *("--proc", "/proc", "--dev", "/dev"),
-                *self._scratch(launch, "/tmp"),
-                *self._scratch(launch, "/dev/shm"),
-                *(word for inner in (Path(SKILLS), *skills) for word in ("--dir", str(inner))),
-                *_files(launch, workspace.owner, command),
-                *mount_arguments(skills, self._hidden),
-                *("--bind", str(workspace.root.absolute()), USER_DATA),
-                *("--remount-ro", "/dev", "--remount-ro", "/"),
-                *self._entry(workspace.owner),
-            ]
-            on_failure.pop_all()
-        return launch, argv
+        skills = {Path(SKILLS, name): folder for name, folder in workspace.skills.items()}
+        return [
+            str(self._host.bwrap),
+            *self._isolation(launch),
+            *("--proc", "/proc", "--dev", "/dev"),
+            *self._scratch(launch, "/tmp"),
+            *self._scratch(launch, "/dev/shm"),
+            *(word for inner in (Path(SKILLS), *skills) for word in ("--dir", str(inner))),
+            *_files(launch, workspace.owner, command),
+            *mount_arguments(skills, self._hidden),
+            *("--bind", str(workspace.root.absolute()), USER_DATA),
+            *("--remount-ro", "/dev", "--remount-ro", "/"),
+            *self._entry(workspace.owner),
+        ]
 
     def _isolation(self, launch: Launch) -> list[str]:
         arguments = [f"--unshare-{space}" for space in ("ipc", "pid", "net", "uts", "cgroup-try")]

@@ -7,9 +7,11 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
+from typing import Self, TypeVar
 
 from agent_core.sandbox.base import Output, Result, SandboxUnavailable
 
@@ -20,15 +22,16 @@ STARTED = "<started>"
 _DEATH_SECONDS = 10  # a process stuck in the kernel must not hold its conversation for ever
 _FLOOD_PAUSE_SECONDS = 0.002
 
+_T = TypeVar("_T")
+
 
 class Launch:
-    """What one start of bwrap needs, and releases afterwards. Making one touches the disk."""
+    """One start of bwrap, with the resources that it needs and releases afterwards."""
 
     def __init__(self, owner: tuple[int, int]) -> None:
         self.resources = ExitStack()
         self._owner = owner
         self._passed: list[int] = []
-        self._info = self.descriptor(b"")
 
     def descriptor(self, content: bytes) -> str:
         """The number of an open file with this content, which bwrap will inherit."""
@@ -38,9 +41,11 @@ class Launch:
         self._passed.append(file.fileno())
         return str(file.fileno())
 
-    async def run(self, argv: Sequence[str], timeout: float, output: Output) -> Result:
-        process = pipe = None
+    async def run(self, prepare: Callable[[Self], list[str]], timeout: float, output: Output) -> Result:
+        """Run the command line that `prepare` makes. It is called on a thread, so it may touch the disk."""
+        process = None
         try:
+            argv = await _to_completion(partial(self._command_line, prepare))
             process, pipe = self._start(argv)
             finished = await _collect(pipe, timeout, output)
         finally:
@@ -48,9 +53,14 @@ class Launch:
                 # The group holds bwrap and the sandbox's first process, whose death ends all the others.
                 with suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
-            await asyncio.shield(asyncio.to_thread(self._finish, process))
+            await _to_completion(partial(self._finish, process))
         code = process.returncode
         return output.result((code if code >= 0 else 128 - code) if finished else None)
+
+    def _command_line(self, prepare: Callable[[Self], list[str]]) -> list[str]:
+        self._info = self.descriptor(b"")
+        bwrap, *arguments = prepare(self)
+        return [bwrap, "--info-fd", self._info, *arguments]
 
     def _start(self, argv: Sequence[str]) -> tuple["subprocess.Popen[bytes]", int]:
         """Runs on the event loop's thread: --die-with-parent follows the thread that started bwrap."""
@@ -59,7 +69,7 @@ class Launch:
         try:
             os.fchown(writing, *self._owner)  # or the command could not open /dev/stderr
             process = subprocess.Popen(
-                [argv[0], "--info-fd", self._info, *argv[1:]],
+                argv,
                 stdin=subprocess.DEVNULL,
                 stdout=writing,
                 stderr=writing,
@@ -82,6 +92,20 @@ class Launch:
             # The first process of a PID namespace finishes dying only after all the others.
             while first and _alive(int(first[1])) and time.monotonic() < deadline:
                 time.sleep(0.001)
+            if first and os.getpid() == 1:  # as a container's init, the bot inherits that zombie
+                with suppress(ChildProcessError):
+                    os.waitpid(int(first[1]), os.WNOHANG)
+
+
+async def _to_completion(work: Callable[[], _T]) -> _T:
+    """Do `work` on a thread. A cancellation waits for it, so that nothing is left half made or half dead."""
+    future = asyncio.get_running_loop().run_in_executor(None, work)
+    try:
+        return await asyncio.shield(future)
+    finally:
+        while not future.done():
+            with suppress(asyncio.CancelledError):  # the first one is already on its way up
+                await asyncio.wait([future])
 
 
 async def _collect(pipe: int, timeout: float, output: Output) -> bool:
