@@ -14,13 +14,13 @@ from markdown_it.token import Token
 
 MAX_DEPTH = 40  # a quote is one level and a list two; deeper markers are shown as text
 
-_PATH_BACKSLASHES = re.compile(r"\\+(?=\.?[^\W_])|\\(?=\n)")
+_PATH_BACKSLASHES = re.compile(r"(?<!\\)\\++(?=\.?[^\W_])|\\(?=\n)")
 _INVISIBLE = re.compile(r"[\s\x00-\x1f\u200b-\u200f\u202a-\u202e\u2060\u2800\ufeff]*")
 _BLOCK_MARKER = re.compile(
-    r"\d{1,9}(?=[.)](?:\s|$))|(?=>|(?:#{1,6}|[-+*])(?:\s|$)|```|~~~|([-_*])(?: *\1){2,} *(?:\n|$))"
+    r"\d{1,9}(?=[.)](?:\s|$))|(?=>|(?:#{1,6}|[-+*])(?:\s|$)|```|~~~|([-_*])(?: *\1)+ *(?:\n|$))"
 )
 _INLINE_MARKER = re.compile(
-    r"""(?P<harmless> \\+(?=\.?[^\W_]) | (?<=[^\W_])_(?=[^\W_]) | __+ | (?<=[ ])\*+(?=[ ])
+    r"""(?P<harmless> (?<!\\)\\++(?=\.?[^\W_]) | (?<=[^\W_])_(?=[^\W_]) | __+ | (?<=[ ])\*+(?=[ ])
                     | (?<=[0-9])\*+(?=[0-9]) | (?<=[^~])~(?=[^~]) )
       | [\\`*_~] | \](?=\() | <(?=[^\s<>:@]*[:@][^\s<>]*>)""",
     re.VERBOSE,
@@ -51,6 +51,11 @@ def escape_block_marker(text: str) -> str:
     """Keep text that lands at the start of a line from opening a list, heading, quote or fence."""
     marker = _BLOCK_MARKER.match(text)
     return f"{marker[0]}\\{text[marker.end() :]}" if marker else text
+
+
+def is_language(info: str) -> bool:
+    """Whether the text after a fence only names a language. Anything else is content, to be shown."""
+    return re.fullmatch(r"[\w+#.-]{0,32}", info.strip(), re.ASCII) is not None
 
 
 def is_blank(text: str) -> bool:

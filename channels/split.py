@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from markdown_it.token import Token
 
-from channels.markdown import escape_block_marker, is_blank, parse_blocks
+from channels.markdown import escape_block_marker, is_blank, is_language, parse_blocks
 
 _QUOTE_MARKER = re.compile(r" *> ?")
 _ITEM_MARKER = re.compile(r" *(?:[-+*]|\d+[.)])(?: {1,4}(?! )| ?)")
@@ -74,7 +74,7 @@ def _fit(
 
 
 def _shows(token: Token) -> bool:
-    return token.type in ("hr", "list_item_open") or not is_blank(token.content)
+    return token.type in ("hr", "list_item_open") or not (is_blank(token.content) and is_language(token.info))
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from markdown_it.token import Token
 from rich.cells import cell_len
 
-from channels.markdown import is_blank, parse
+from channels.markdown import is_blank, is_language, parse
 
 TEXT_LIMIT = 4096  # UTF-16 units
 ENTITY_LIMIT = 100  # Telegram ignores any more
@@ -15,7 +15,6 @@ WIDEST_COLUMN = 40  # a longer cell overflows, so that it does not pad every oth
 
 _STYLES = {"strong": "bold", "em": "italic", "s": "strikethrough"}
 _MENTION = re.compile(r"https?://[\w.:-]+/[\w./@%?=&#~+-]*|(?<!\w)@(?P<name>[A-Za-z0-9_]{2,})")
-_LANGUAGE = re.compile(r"[\w+#.-]{0,32}")
 
 
 class Entity(NamedTuple):
@@ -158,7 +157,7 @@ class _Page:
             self._text(f" ({title})")
 
     def _code(self, code: str, info: str) -> None:
-        if not _LANGUAGE.fullmatch(info):
+        if not is_language(info):
             code, info = f"{info}\n{code}", ""
         if code := code.rstrip().lstrip("\n"):
             if self._bullets:

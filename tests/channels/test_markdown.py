@@ -77,6 +77,10 @@ def test_code_keeps_its_language():
     assert render("```python\nx\n```").entities[0].language == "python"
 
 
+def test_words_after_a_fence_are_not_taken_for_a_language():
+    assert render("```你好\nx\n```").text == "你好\nx"
+
+
 def test_tables_are_aligned_by_display_width():
     assert styled("| Region | Sum |\n|---|--:|\n| 华东 | 5 |\n| **West** | 1200 |") == [
         ("pre", "Region |  Sum\n-------+-----\n华东   |    5\nWest   | 1200")
