@@ -32,7 +32,7 @@ class Provider:
 
 PROVIDERS = {
     "1": Provider("OpenAI", OPENAI_URL, "gpt-5-mini"),
-    "2": Provider("DeepSeek", "https://api.deepseek.com/v1", "deepseek-v4-flash"),
+    "2": Provider("DeepSeek", "https://api.deepseek.com/v1", "deepseek-flash"),
     "3": Provider("Qwen", "https://dashscope.aliyuncs.com/compatible-mode/v1", "qwen-plus"),
     "4": Provider("OpenRouter", "https://openrouter.ai/api/v1", "openrouter/auto"),
     "5": Provider("Ollama, on this machine", "http://127.0.0.1:11434/v1", "qwen3"),

@@ -55,7 +55,7 @@ def read_dotenv(file: Path, outer: Mapping[str, str]) -> dict[str, str]:
 
 
 def read_yaml(file: Path) -> object:
-    text = read_text(file)
+    text = read_text(file).replace("\N{NO-BREAK SPACE}", " ")  # as copied from a web page
     try:
         loader = yaml.SafeLoader(text)
         if (root := loader.get_single_node()) is None:

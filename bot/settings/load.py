@@ -19,7 +19,7 @@ from bot.settings.platforms import read_admins, read_allowed, read_channels
 from bot.settings.sources import Sources
 from bot.settings.values import SettingsError, Value
 
-SANDBOXES = ("auto", "bubblewrap", "host", "none")
+SANDBOXES = ("auto", "bubblewrap", "none")
 # Each is a key of config.yaml, and the variable CHITAL_KEY.
 GENERAL = (
     *("database_url", "admins", "timezone", "language"),

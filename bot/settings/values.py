@@ -13,8 +13,6 @@ from string import Template
 from typing import Any, Self, TypeVar
 from urllib.parse import urlsplit
 
-from pydantic import TypeAdapter, ValidationError
-
 T = TypeVar("T")
 
 REFERENCE = re.compile(r"\$\{?([A-Za-z_]\w*)\}?")
@@ -79,6 +77,8 @@ class Value:
         return [entry.tree() for entry in self.entries()] if isinstance(self.written, list) else self.raw
 
     def parse(self, kind: type[T], expected: str) -> T:
+        from pydantic import TypeAdapter, ValidationError  # slow to load, and only some YAML needs it
+
         try:
             return TypeAdapter(kind).validate_python(self.tree())
         except ValidationError:

@@ -125,8 +125,8 @@ def test_dotenv_as_people_save_it(load, text):
     [("11", {"11"}), ("[11, '22']", {"11", "22"}), ("11， 22", {"11", "22"}), ("'*'", {"*"}), ("", set())],
 )
 def test_yaml_as_people_save_it(load, written, ids):
-    text = f"\ufeffAdmins: ['Telegram: 5']\r\nChannels:\r\n  Telegram:\r\n    Allowed-Users: {written}\r\n"
-    found = load(yaml=text)
+    text = "\ufeffAdmins: ['Telegram: 5']\r\nChannels:\r\n\xa0\xa0Telegram:\r\n"
+    found = load(yaml=text + f"    Allowed-Users: {written}\r\n")
     assert (found.allowed["telegram"], found.admins) == (ids, {("telegram", "5")})
 
 
