@@ -16,7 +16,9 @@ IDLE_SECONDS = 300.0  # a local model can take minutes over its first token
 TOTAL_SECONDS = 1800.0
 CHECK_SECONDS = 90.0
 
-_TOO_LONG = re.compile(r"context.{0,20}(length|window|size|long)|too many tokens|(prompt|input).{0,12}too long")
+_TOO_LONG = re.compile(
+    r"context.{0,20}(length|window|size|long)|too many tokens|(prompt|input).{0,12}too long"
+)
 _UNPAID = re.compile(r"insufficient.(quota|balance|credit)|no balance|arrearage|余额不足")
 
 
@@ -103,4 +105,6 @@ def _classify(error: openai.APIStatusError) -> ModelError:
     else:
         cause = "too_long" if status == 413 or _TOO_LONG.search(words) else "refused"
     wait = error.response.headers.get("retry-after", "")
-    return ModelError(cause, f"HTTP {status}: {detail or error.message}", float(wait) if wait.isdecimal() else None)
+    return ModelError(
+        cause, f"HTTP {status}: {detail or error.message}", float(wait) if wait.isdecimal() else None
+    )

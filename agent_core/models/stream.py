@@ -63,7 +63,9 @@ class ReplyBuilder:
         try:
             chunk = json.loads(payload)
             if error := chunk.get("error"):
-                raise ModelError("unavailable", str(error.get("message") if isinstance(error, dict) else error))
+                raise ModelError(
+                    "unavailable", str(error.get("message") if isinstance(error, dict) else error)
+                )
             self._usage = chunk.get("usage") or self._usage
             for choice in (chunk.get("choices") or ())[:1]:
                 self._finish = choice.get("finish_reason") or self._finish
@@ -99,7 +101,9 @@ class ReplyBuilder:
             call_id = partial.id if partial.id and partial.id not in calls else f"call_{secrets.token_hex(8)}"
             calls[call_id] = _complete(call_id, partial)
         reasoning = whole("".join(self._reasoning)) if calls else ""  # only a tool loop needs it back
-        message = Message("assistant", whole("".join(self._text)), calls=[*calls.values()], reasoning=reasoning)
+        message = Message(
+            "assistant", whole("".join(self._text)), calls=[*calls.values()], reasoning=reasoning
+        )
         read, written = (int(self._usage.get(key) or 0) for key in ("prompt_tokens", "completion_tokens"))
         return Reply(message, read, written, cut_off=self._finish == "length")
 

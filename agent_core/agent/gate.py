@@ -1,0 +1,109 @@
+"""The one gate in front of every tool. It checks, journals, redacts and bounds each call."""
+
+import asyncio
+import logging
+from collections.abc import Mapping
+
+from pydantic import ValidationError
+
+from agent_core.agent.context import RunContext
+from agent_core.events import Step
+from agent_core.messages import Call, Message
+from agent_core.roles import Role
+from agent_core.store import events, journal, leases
+from agent_core.store.database import StoreError, Transaction
+from agent_core.tools.base import Result, Tool, ToolError
+from agent_core.workspace import WORKING, WorkspaceError
+
+log = logging.getLogger(__name__)
+
+RESULT_CHARS = 16_000
+TURN_CHARS = 48_000  # shared by the results of one model turn
+LEAST_RESULT_CHARS = 1_000
+
+UNKNOWN = (
+    "The bot was restarted during this call, so its outcome is unknown and it was not run again. "
+    "Check what it did before you repeat any of it."
+)
+
+
+async def run_calls(context: RunContext, tools: Mapping[str, type[Tool]]) -> None:
+    """Answer the calls of the model's last turn in order: it may write a file and send it in one turn."""
+    own, calls = context.transcript.own, context.transcript.unanswered_calls()
+    room = max(LEAST_RESULT_CHARS, min(RESULT_CHARS, TURN_CHARS // max(len(calls), 1)))
+    for position, call in calls:
+        outcome: journal.CallOutcome = "refused"
+        try:
+            tool = _admit(context, tools, call)
+        except ToolError as refusal:
+            result = Result(f"Not run: {refusal}")
+        else:
+            result, outcome = await _perform(context, tool, call, position)
+        text = await _bounded(context, context.services.secrets.redact(result.text), room, position)
+        message = Message(
+            "tool", text, call_id=call.id, images=result.images, files=result.files, ends_run=result.ends_run
+        )
+        await context.write(journal.finish, context.run, position, call, message, outcome)
+        own.append(message)
+
+
+def _admit(context: RunContext, tools: Mapping[str, type[Tool]], call: Call) -> Tool:
+    if context.transcript.has_asked():
+        raise ToolError("you have asked a question, and must wait for the answer.")
+    if call.name not in tools:
+        raise ToolError(f"there is no tool called {call.name}. The tools are: {', '.join(tools)}.")
+    if call.problem:
+        raise ToolError(f"the arguments cannot be used, as {call.problem}. Send the call again.")
+    kind = tools[call.name]
+    if context.run.speaker.role < Role.member and not kind.read_only:
+        raise ToolError("the speaker may use only read-only tools.")
+    try:
+        return kind.model_validate_json(call.arguments)
+    except ValidationError as error:
+        problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:5])
+        raise ToolError(f"the arguments are wrong ({'; '.join(problems)}).") from None
+
+
+async def _perform(
+    context: RunContext, tool: Tool, call: Call, position: int
+) -> tuple[Result, journal.CallOutcome]:
+    def begin(tx: Transaction) -> bool:
+        if not journal.was_started(tx, context.run.id, position):
+            journal.start(tx, context.run, position, call)
+        elif not (tool.read_only or tool.repeatable):
+            return False
+        events.record(tx, context.run.id, Step(call.name, tool.description or ""))
+        return True
+
+    # The turn is taken first, so that a call which was only waiting at a crash counts as not begun.
+    async with tool.turn(context):
+        if not await context.write(begin):
+            return Result(UNKNOWN), "unknown"
+        try:
+            return await tool.run(context, position), "done"
+        except (ToolError, WorkspaceError) as error:
+            return Result(f"Error: {error}"), "failed"
+        except (leases.Stopped, leases.LeaseLost, StoreError):
+            raise
+        except Exception as error:
+            log.exception("The tool %s failed in run %d", call.name, context.run.id)
+            return Result(f"Error: the tool failed unexpectedly ({type(error).__name__})."), "failed"
+
+
+async def _bounded(context: RunContext, text: str, room: int, position: int) -> str:
+    if len(text) <= room:
+        return text
+    path = f"{WORKING}/.results/{context.run.id}-{position}.txt"
+
+    def save() -> None:
+        with context.workspace.open(path, "wb") as file:
+            file.write(text.encode())
+
+    try:
+        await asyncio.to_thread(save)
+        rest = f"The whole text is in {path}: read it in parts, or search it."
+    except (WorkspaceError, OSError):
+        rest = "The whole text could not be saved."
+    half = room // 2
+    gap = f"[Cut: {len(text) - 2 * half:,} characters are left out here. {rest}]"
+    return f"{text[:half]}\n\n{gap}\n\n{text[-half:]}"

@@ -1,0 +1,47 @@
+"""What a run tells those who watch it. All but `Text` are stored, numbered per run."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Outcome = Literal["answered", "asked", "stopped", "failed"]
+
+
+@dataclass(frozen=True)
+class Queued:
+    pass
+
+
+@dataclass(frozen=True)
+class Started:
+    """Sent again when a run is resumed."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    todos: list[dict[str, str]]  # each has a content and a status
+
+
+@dataclass(frozen=True)
+class Step:
+    tool: str
+    description: str = ""
+
+
+@dataclass(frozen=True)
+class Waiting:
+    reason: Literal["sandbox", "model"]
+
+
+@dataclass(frozen=True)
+class Text:
+    delta: str
+    first: bool  # of a model call: whatever was streamed before is void
+
+
+@dataclass(frozen=True)
+class Ended:
+    outcome: Outcome
+
+
+Stored = Queued | Started | Plan | Step | Waiting | Ended
+Event = Stored | Text

@@ -1,0 +1,69 @@
+"""Turns our messages into a Chat Completions history that any server accepts."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from agent_core.messages import Message
+
+Wire = list[dict[str, Any]]
+
+INTERRUPTED = "Interrupted before a result was recorded. It may or may not have taken effect."
+
+
+def extend(
+    wire: Wire, messages: Iterable[Message], facts: Mapping[int, str], images: Mapping[str, str]
+) -> Wire:
+    """`wire` itself is left unchanged. `images` holds a data URL for each path that is to be shown.
+
+    Every call gets exactly one result, right after it, and no two user turns stand in a row.
+    """
+    wire = list(wire)
+    unanswered: dict[str, dict[str, Any]] = {}
+    for message in messages:
+        shown = [images[path] for path in message.images if path in images]
+        if message.role == "assistant":
+            unanswered = {
+                call.id: {"role": "tool", "tool_call_id": call.id, "content": INTERRUPTED}
+                for call in message.calls
+            }
+            wire += [_assistant(message), *unanswered.values()]
+        elif message.role == "note":
+            _add_user(wire, f"[{message.text}]", [])
+        elif message.role == "user":
+            recalled = [f"[Memory {number}: {facts[number]}]" for number in message.facts if number in facts]
+            _add_user(wire, "\n".join([message.preface, *recalled, message.text]), shown)
+        elif result := unanswered.pop(message.call_id, None):
+            result["content"] = message.text
+            if shown:  # only a user turn may hold an image
+                _add_user(wire, f"[{', '.join(message.images)}]", shown)
+    return wire
+
+
+def _assistant(message: Message) -> dict[str, Any]:
+    turn: dict[str, Any] = {"role": "assistant", "content": message.text}
+    if message.calls:
+        turn["content"] = message.text or None
+        turn["tool_calls"] = [
+            {
+                "id": c.id,
+                "type": "function",
+                "function": {"name": c.name, "arguments": c.arguments},
+                **c.extra,
+            }
+            for c in message.calls
+        ]
+    if message.reasoning:
+        turn["reasoning_content"] = message.reasoning
+    return turn
+
+
+def _add_user(wire: Wire, text: str, image_urls: list[str]) -> None:
+    earlier = wire.pop()["content"] if wire[-1]["role"] == "user" else ""
+    content: str | Wire
+    if isinstance(earlier, str) and not image_urls:
+        content = f"{earlier}\n\n{text}" if earlier else text
+    else:
+        content = [{"type": "text", "text": earlier}] if earlier and isinstance(earlier, str) else [*earlier]
+        content.append({"type": "text", "text": text})
+        content += [{"type": "image_url", "image_url": {"url": url}} for url in image_urls]
+    wire.append({"role": "user", "content": content})

@@ -1,0 +1,1 @@
+"""The life of a run: asked for, claimed, worked and ended."""

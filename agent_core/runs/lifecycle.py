@@ -1,0 +1,72 @@
+"""The two transactions between which a run is worked."""
+
+from dataclasses import dataclass, replace
+from datetime import tzinfo
+
+from agent_core.events import Outcome
+from agent_core.locks import Owner
+from agent_core.messages import Message
+from agent_core.runs.transcript import Transcript
+from agent_core.store import history, inbox, leases, outbox, runs
+from agent_core.store.database import Transaction
+from agent_core.store.runs import Run
+
+
+@dataclass(frozen=True)
+class Claim:
+    run: Run
+    lease: leases.Lease
+    transcript: Transcript
+
+
+@dataclass(frozen=True)
+class Held:
+    """The next run expects another piece of its request, for this long."""
+
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Ending:
+    outcome: Outcome
+    text: str = ""  # Markdown for the chat
+    last_message: Message | None = None
+    tokens: tuple[int, int] | None = None  # of the model call that wrote the last message
+    joins_history: bool = True
+
+
+def claim(tx: Transaction, conversation_id: str, owner: Owner, zone: tzinfo) -> Claim | Held | None:
+    """Start or resume the conversation's oldest run, if it is ready and nobody else has it."""
+    unfinished = runs.unfinished(tx, conversation_id)
+    if not unfinished:
+        return None
+    run = unfinished[0]
+    if run.state == "queued" and inbox.incomplete(tx, unread := inbox.unread(tx, run.id)):
+        seconds = unread[-1].hold_until - tx.now
+        return Held(seconds) if seconds > 0 else None  # the end of a download wakes the conversation
+    lease = leases.take(tx, conversation_id, owner)
+    if lease is None:
+        return None
+    if lease.abandoned:
+        run = replace(run, crashes=run.crashes + 1)
+    runs.start(tx, run)
+    transcript = Transcript.load(tx, run, lease)
+    transcript.own += transcript.read_inbox(tx, run, zone)
+    return Claim(run, lease, transcript)
+
+
+def finish(tx: Transaction, claim: Claim, ending: Ending) -> None:
+    """The run's end, its last words and what the chat will be told are committed together."""
+    run, lease = claim.run, claim.lease
+    leases.check(tx, run.id, lease, stopping=ending.outcome == "stopped")
+    if ending.last_message:
+        history.append(tx, run.id, ending.last_message)
+    if ending.tokens:
+        runs.add_tokens(tx, run.id, *ending.tokens)
+    runs.end(tx, run.id, ending.outcome, lease.turns if ending.joins_history else None)
+    outbox.post(tx, outbox.Destination.of(run), ending.text, kind="closing")
+    leases.release(tx, run.conversation.id, lease.turns + 1)
+    if inbox.unread(tx, run.id):  # it came too late for this run to read
+        inbox.hand_over(tx, run.id, runs.create(tx, run.conversation, run.speaker, run.reply_to))
+    elif runs.unfinished(tx, run.conversation.id):
+        runs.wake(tx, run.conversation)

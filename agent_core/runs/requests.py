@@ -1,0 +1,76 @@
+"""The one way in: whoever wants work done, or stopped, calls these inside their own transaction."""
+
+from dataclasses import dataclass
+
+from agent_core.messages import Piece
+from agent_core.store import inbox, outbox, runs
+from agent_core.store.database import Transaction
+from agent_core.store.rooms import Conversation
+from agent_core.store.runs import Run, Speaker
+
+NEXT_PIECE_SECONDS = 1.5  # between the items of an album, or the pieces of a paste
+WORDS_SECONDS = 6.0  # to say what a bare file is for
+MOST_WAITING = 100  # runs of one speaker in a conversation, and unread messages of one run
+
+
+class TooManyWaiting(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Receipt:
+    inbox_id: int
+    interjected: bool  # it is a further request to a run that is already at work
+
+
+def submit(
+    tx: Transaction,
+    conversation: Conversation,
+    speaker: Speaker,
+    piece: Piece,
+    *,
+    key: str,
+    reply_to: str = "",
+    attachments: inbox.Attachments | None = None,
+    more_follows: bool = False,
+) -> Receipt:
+    """Join the speaker's run if that is at work or awaits more pieces, and otherwise queue a new one."""
+    own = _own_runs(tx, conversation.id, speaker.id)
+    unread = inbox.unread(tx, own[-1].id) if own else []
+    if max(len(own), len(unread)) >= MOST_WAITING:
+        raise TooManyWaiting
+    gathering = inbox.incomplete(tx, unread)
+    at_work = bool(own) and own[-1].state == "running"
+    if gathering or at_work:
+        run_id = own[-1].id
+        runs.wake(tx, conversation)
+    else:
+        run_id, unread = runs.create(tx, conversation, speaker, reply_to), []
+
+    hold = NEXT_PIECE_SECONDS if more_follows else 0.0
+    if attachments and not piece.text and not any(earlier.piece.text for earlier in unread):
+        hold = WORDS_SECONDS
+    inbox_id = inbox.add(tx, conversation.address.platform, key, run_id, piece, attachments or [], hold)
+    return Receipt(inbox_id, interjected=at_work and not gathering)
+
+
+def expects_more(tx: Transaction, conversation_id: str, speaker_id: int) -> bool:
+    own = _own_runs(tx, conversation_id, speaker_id)
+    unread = inbox.unread(tx, own[-1].id) if own else []
+    return bool(unread) and unread[-1].hold_until > tx.now
+
+
+def stop(tx: Transaction, run: Run) -> None:
+    """A run at work is told, and says so itself once it has stopped. A queued one ends here, silently."""
+    inbox.clear(tx, run.id)
+    if run.state == "running":
+        runs.ask_to_stop(tx, run.id)
+    else:
+        runs.end(tx, run.id, "stopped", turn=None)
+        outbox.post(tx, outbox.Destination.of(run), "", kind="closing")
+    runs.wake(tx, run.conversation)
+
+
+def _own_runs(tx: Transaction, conversation_id: str, speaker_id: int) -> list[Run]:
+    unfinished = runs.unfinished(tx, conversation_id)
+    return [run for run in unfinished if run.speaker.id == speaker_id and not run.stop_asked]

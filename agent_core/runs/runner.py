@@ -1,0 +1,130 @@
+"""Works this process's conversations: each one run at a time, many side by side."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Callable, Collection, Coroutine
+from datetime import tzinfo
+from typing import Any
+
+from agent_core.lanes import Lanes
+from agent_core.locks import Owner
+from agent_core.messages import Message
+from agent_core.runs import lifecycle
+from agent_core.runs.lifecycle import Claim, Ending, Held
+from agent_core.signals import Runnable, StopAsked
+from agent_core.store import leases, runs
+from agent_core.store.database import Database, StoreError
+from agent_core.wording import Wording
+
+log = logging.getLogger(__name__)
+
+SWEEP_SECONDS = 5.0
+MOST_CRASHES = 3  # a run that was cut off more often than this may be the cause
+
+
+class Runner:
+    def __init__(
+        self,
+        db: Database,
+        owner: Owner,
+        platforms: Collection[str],
+        agent: Callable[[Claim], Coroutine[Any, Any, Ending]],
+        say: Wording,
+        zone: tzinfo,
+        max_runs: int,
+    ) -> None:
+        self._db, self._owner, self._platforms = db, owner, platforms
+        self._agent, self._say, self._zone = agent, say, zone
+        self._slots = asyncio.Semaphore(max_runs)
+        self._tasks = asyncio.TaskGroup()
+        self._lanes = Lanes(self._tasks, self._attend)
+        self._at_work: dict[int, tuple[str, asyncio.Task[Ending]]] = {}  # by run
+
+    async def serve(self) -> None:
+        """Until cancelled. Runs that are cut off by that stay as they are, to be resumed."""
+        signals = self._db.signals
+        try:
+            async with self._tasks:
+                with signals.listening(Runnable, self._wake), signals.listening(StopAsked, self._stop):
+                    while True:
+                        await self._sweep()
+                        await asyncio.sleep(SWEEP_SECONDS)
+        finally:
+            with contextlib.suppress(StoreError):  # then they expire
+                await self._db.run(leases.release_all, self._owner)
+
+    async def _sweep(self) -> None:
+        """Renew our leases, and catch up with what no signal tells: a restart, or another process."""
+        at_work = dict(self._at_work)
+        try:
+            ours = await self._db.run(leases.renew, [where for where, _ in at_work.values()], self._owner)
+            unfinished = await self._db.run(runs.unfinished_on, self._platforms)
+        except StoreError as error:
+            log.error("Cannot use the database: %s", error)
+            return
+        for conversation_id, task in at_work.values():
+            if conversation_id not in ours:
+                task.cancel()
+        for run in unfinished:
+            if run.stop_asked:
+                self._stop(StopAsked(run.id))
+            if (
+                runnable := Runnable(run.conversation.address.platform, run.conversation.id)
+            ) not in self._lanes:
+                self._lanes.wake(runnable)
+
+    def _wake(self, signal: Runnable) -> None:
+        if signal.platform in self._platforms:
+            self._lanes.wake(signal)
+
+    def _stop(self, signal: StopAsked) -> None:
+        if signal.run_id in self._at_work and not (task := self._at_work[signal.run_id][1]).cancelling():
+            task.cancel()
+
+    async def _attend(self, signal: Runnable) -> None:
+        conversation_id = signal.conversation_id
+        try:
+            async with self._slots:
+                match await self._db.run(lifecycle.claim, conversation_id, self._owner, self._zone):
+                    case Claim() as claim:
+                        await self._perform(claim)
+                    case Held(seconds):
+                        asyncio.get_running_loop().call_later(seconds, self._db.signals.send, signal)
+        except leases.LeaseLost:
+            log.warning("Another process has taken over conversation %s", conversation_id)
+        except Exception:
+            log.exception("Cannot work conversation %s for now; it will be tried again", conversation_id)
+
+    async def _perform(self, claim: Claim) -> None:
+        try:
+            await self._db.insist(lifecycle.finish, claim, await self._work(claim))
+        except leases.Stopped:
+            note = Message("note", "The user stopped that task. Do not take it up again unless asked.")
+            text = self._say(claim.run.speaker.language, "run.stopped")
+            await self._db.insist(lifecycle.finish, claim, Ending("stopped", text, note))
+
+    async def _work(self, claim: Claim) -> Ending:
+        run = claim.run
+        if run.stop_asked:
+            raise leases.Stopped
+        if run.crashes > MOST_CRASHES:
+            note = Message("note", "That task was given up, because the bot kept going down during it.")
+            return Ending("failed", self._say(run.speaker.language, "run.crashed", times=run.crashes), note)
+        task = asyncio.create_task(self._agent(claim))
+        self._at_work[run.id] = (run.conversation.id, task)
+        try:
+            return await task
+        except asyncio.CancelledError:
+            if (this := asyncio.current_task()) and this.cancelling():
+                raise
+            raise leases.Stopped from None
+        except (leases.Stopped, leases.LeaseLost, StoreError):
+            raise
+        except Exception:
+            log.exception("Run %d failed", run.id)
+            return Ending(
+                "failed", self._say(run.speaker.language, "run.error", run=run.id), joins_history=False
+            )
+        finally:
+            del self._at_work[run.id]

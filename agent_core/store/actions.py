@@ -1,0 +1,44 @@
+"""What buttons stand for. A button carries only the random id of a row here."""
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from sqlalchemy import select
+
+from agent_core.store.database import Transaction
+from agent_core.store.schema import actions
+
+Kind = Literal["answer", "resend"]  # its value is the answer's text, or an outbox key
+
+
+@dataclass(frozen=True)
+class Action:
+    choice_id: str
+    person_id: int | None
+    kind: Kind
+    value: str
+
+
+def offer(
+    tx: Transaction, room_id: int, person_id: int | None, kind: Kind, values: Sequence[str]
+) -> list[str]:
+    """Store a choice, of which one value can be taken, once. Returns an id for each."""
+    ids = [secrets.token_urlsafe(16) for _ in values]
+    for action_id, value in zip(ids, values, strict=True):
+        row = {"id": action_id, "choice_id": ids[0], "kind": kind, "value": value}
+        tx.execute(
+            actions.insert(), {**row, "room_id": room_id, "person_id": person_id, "created_at": tx.now}
+        )
+    return ids
+
+
+def find(tx: Transaction, action_id: str, room_id: int) -> Action | None:
+    wanted = select(*actions.c["choice_id", "person_id", "kind", "value"])
+    row = tx.execute(wanted.where(actions.c.id == action_id, actions.c.room_id == room_id)).first()
+    return Action(*row) if row else None
+
+
+def use_up(tx: Transaction, action: Action) -> None:
+    tx.execute(actions.delete().where(actions.c.choice_id == action.choice_id))

@@ -1,0 +1,54 @@
+"""The messages of runs. Each is written once, and never changed."""
+
+from typing import Any
+
+from sqlalchemy import bindparam, func, select
+
+from agent_core.messages import Call, Message
+from agent_core.store.database import Transaction
+from agent_core.store.schema import conversations, messages, runs
+
+_MESSAGES = select(*messages.c["role", "text", "speaker_id", "details"])
+_OF_RUN = _MESSAGES.where(messages.c.run_id == bindparam("run")).order_by(messages.c.position)
+_EARLIER = (
+    _MESSAGES.add_columns(runs.c.turn)
+    .select_from(messages.join(runs))
+    .where(runs.c.conversation_id == bindparam("conversation"), runs.c.turn >= bindparam("first_turn"))
+    .order_by(runs.c.turn, messages.c.position)
+)
+_NEXT = select(func.coalesce(func.max(messages.c.position) + 1, 0)).where(
+    messages.c.run_id == bindparam("run")
+)
+_APPEND = messages.insert().values(run_id=bindparam("run"), position=_NEXT.scalar_subquery()).inline()
+
+
+def append(tx: Transaction, run_id: int, message: Message) -> None:
+    fields = {**vars(message), "calls": [vars(call) for call in message.calls]}
+    row = {column: fields.pop(column) for column in ("role", "text", "speaker_id")}
+    details = {name: value for name, value in fields.items() if value}
+    tx.execute(_APPEND, {**row, "run": run_id, "details": details, "created_at": tx.now})
+
+
+def of_run(tx: Transaction, run_id: int) -> list[Message]:
+    return [_message(*row) for row in tx.execute(_OF_RUN, {"run": run_id})]
+
+
+def earlier_turns(tx: Transaction, conversation_id: str, first_turn: int) -> dict[int, list[Message]]:
+    """The messages of ended runs, by turn, oldest first."""
+    turns: dict[int, list[Message]] = {}
+    for *fields, turn in tx.execute(
+        _EARLIER, {"conversation": conversation_id, "first_turn": first_turn}
+    ).all():
+        turns.setdefault(turn, []).append(_message(*fields))
+    return turns
+
+
+def show_from(tx: Transaction, conversation_id: str, first_turn: int) -> None:
+    tx.execute(
+        conversations.update().where(conversations.c.id == conversation_id).values(first_turn=first_turn)
+    )
+
+
+def _message(role: Any, text: str, speaker_id: int | None, details: dict[str, Any]) -> Message:
+    calls = [Call(**call) for call in details.pop("calls", ())]
+    return Message(role, text, speaker_id, calls=calls, **details)

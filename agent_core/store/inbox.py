@@ -1,0 +1,107 @@
+"""What has arrived. A row holds a message's content from when it is accepted until its run reads it."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import bindparam, select
+
+from agent_core.messages import Piece
+from agent_core.signals import Runnable
+from agent_core.store.database import Transaction
+from agent_core.store.schema import conversations, inbox, runs
+
+Attachments = list[dict[str, Any]]  # opaque here
+
+
+@dataclass(frozen=True)
+class Unread:
+    piece: Piece
+    fetching: bool
+    hold_until: float
+
+
+@dataclass(frozen=True)
+class Fetch:
+    """A message whose files are still on the platform."""
+
+    inbox_id: int
+    platform: str
+    conversation_id: str
+    attachments: Attachments
+
+
+_SEEN = select(inbox.c.id).where(inbox.c.platform == bindparam("platform"), inbox.c.key == bindparam("key"))
+_UNREAD = (
+    select(inbox.c.piece, inbox.c.attachments, inbox.c.hold_until)
+    .where(inbox.c.run_id == bindparam("run"))
+    .order_by(inbox.c.id)
+)
+_CLEAR = (
+    inbox.update()
+    .where(inbox.c.run_id == bindparam("run"))
+    .values(run_id=None, piece=None, attachments=None, hold_until=None)
+)
+
+
+def seen(tx: Transaction, platform: str, key: str) -> bool:
+    return tx.execute(_SEEN, {"platform": platform, "key": key}).first() is not None
+
+
+def mark_seen(tx: Transaction, platform: str, key: str) -> None:
+    """For what is dealt with at once, such as a command."""
+    tx.insert(inbox.insert(), platform=platform, key=key, received_at=tx.now)
+
+
+def add(
+    tx: Transaction, platform: str, key: str, run_id: int, piece: Piece, attachments: Attachments, hold: float
+) -> int:
+    return tx.insert(
+        inbox.insert(),
+        platform=platform,
+        key=key,
+        received_at=tx.now,
+        run_id=run_id,
+        piece=vars(piece),
+        attachments=attachments or None,
+        hold_until=tx.now + hold if hold else 0,
+    )
+
+
+def unread(tx: Transaction, run_id: int) -> list[Unread]:
+    rows = tx.execute(_UNREAD, {"run": run_id})
+    return [Unread(Piece(**row.piece), row.attachments is not None, row.hold_until) for row in rows]
+
+
+def incomplete(tx: Transaction, pieces: list[Unread]) -> bool:
+    """A file is still being fetched, or another piece is expected."""
+    return any(piece.fetching for piece in pieces) or (bool(pieces) and pieces[-1].hold_until > tx.now)
+
+
+def clear(tx: Transaction, run_id: int) -> None:
+    tx.execute(_CLEAR, {"run": run_id})
+
+
+def hand_over(tx: Transaction, old_run_id: int, new_run_id: int) -> None:
+    tx.execute(inbox.update().where(inbox.c.run_id == old_run_id).values(run_id=new_run_id))
+
+
+def unfetched(tx: Transaction, platforms: Collection[str]) -> list[Fetch]:
+    rows = tx.execute(
+        select(inbox.c.id, inbox.c.platform, conversations.c.id, inbox.c.attachments)
+        .select_from(inbox.join(runs).join(conversations))
+        .where(runs.c.state.in_(("queued", "running")))
+        .where(inbox.c.attachments.is_not(None), inbox.c.platform.in_(platforms))
+    )
+    return [Fetch(*row) for row in rows]
+
+
+def fetched(tx: Transaction, fetch: Fetch, notes: list[str], images: list[str]) -> int | None:
+    """Returns the run that will read it, or None if that was stopped meanwhile."""
+    row = tx.execute(select(inbox.c.run_id, inbox.c.piece).where(inbox.c.id == fetch.inbox_id)).one()
+    if row.run_id is None:
+        return None
+    piece = {**row.piece, "notes": row.piece["notes"] + notes, "images": images}
+    tx.execute(inbox.update().where(inbox.c.id == fetch.inbox_id).values(piece=piece, attachments=None))
+    tx.announce(Runnable(fetch.platform, fetch.conversation_id))
+    return int(row.run_id)

@@ -1,0 +1,77 @@
+"""Who may write a conversation. Each taking of a lease raises its epoch, which shuts out the last holder."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from sqlalchemy import bindparam, select
+
+from agent_core.locks import Owner
+from agent_core.store.database import Transaction
+from agent_core.store.schema import conversations, runs
+
+SECONDS = 30.0
+
+
+class LeaseLost(Exception):
+    """Another process works this conversation now."""
+
+
+class Stopped(Exception):
+    """Somebody said /stop."""
+
+
+@dataclass(frozen=True)
+class Lease:
+    epoch: int
+    turns: int
+    first_turn: int
+    abandoned: bool  # its last holder never gave it back
+
+
+_HOLDER = select(conversations).where(conversations.c.id == bindparam("conversation"))
+_UPDATE = conversations.update().where(conversations.c.id == bindparam("conversation"))
+_STANDING = (
+    select(conversations.c.lease_epoch, runs.c.stop_asked, runs.c.state)
+    .select_from(runs.join(conversations))
+    .where(runs.c.id == bindparam("run"))
+)
+
+
+def take(tx: Transaction, conversation_id: str, owner: Owner) -> Lease | None:
+    row = tx.execute(_HOLDER, {"conversation": conversation_id}).one()
+    held = row.lease_owner not in (None, owner.name) and row.lease_expires_at > tx.now
+    if held and not owner.sees_dead(row.lease_owner):
+        return None
+    lease = Lease(row.lease_epoch + 1, row.turns, row.first_turn, abandoned=row.lease_owner is not None)
+    values = {"lease_owner": owner.name, "lease_expires_at": tx.now + SECONDS, "lease_epoch": lease.epoch}
+    tx.execute(_UPDATE, {"conversation": conversation_id, "used_at": tx.now, **values})
+    return lease
+
+
+def check(tx: Transaction, run_id: int, lease: Lease, *, stopping: bool = False) -> None:
+    """Comes before every write of a run."""
+    row = tx.execute(_STANDING, {"run": run_id}).one()
+    if row.lease_epoch != lease.epoch or row.state != "running":
+        raise LeaseLost
+    if row.stop_asked and not stopping:
+        raise Stopped
+
+
+def renew(tx: Transaction, conversation_ids: Collection[str], owner: Owner) -> set[str]:
+    """Returns those that are still ours."""
+    ours = conversations.c.id.in_(conversation_ids) & (conversations.c.lease_owner == owner.name)
+    renewal = conversations.update().where(ours).values(lease_expires_at=tx.now + SECONDS)
+    return set(tx.execute(renewal.returning(conversations.c.id)).scalars())
+
+
+def release(tx: Transaction, conversation_id: str, turns: int) -> None:
+    tx.execute(
+        _UPDATE, {"conversation": conversation_id, "lease_owner": None, "turns": turns, "used_at": tx.now}
+    )
+
+
+def release_all(tx: Transaction, owner: Owner) -> None:
+    """At shutdown. The runs stay as they are, for the next process to resume."""
+    tx.execute(
+        conversations.update().where(conversations.c.lease_owner == owner.name).values(lease_owner=None)
+    )

@@ -1,0 +1,25 @@
+"""The health of each platform's link. It is stored so that a terminal can show why a chat is silent."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import select
+
+from agent_core.store.database import Transaction
+from agent_core.store.schema import links
+
+
+@dataclass(frozen=True)
+class Health:
+    platform: str
+    owner: str
+    problem: str
+    since: float
+
+
+def report(tx: Transaction, platform: str, owner: str, problem: str) -> None:
+    tx.execute(links.delete().where(links.c.platform == platform))
+    tx.execute(links.insert(), vars(Health(platform, owner, problem, tx.now)))
+
+
+def health(tx: Transaction) -> list[Health]:
+    return [Health(*row) for row in tx.execute(select(links).order_by(links.c.platform))]

@@ -1,0 +1,146 @@
+"""Everything that is to be said in a chat, until the platform has confirmed it."""
+
+import secrets
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from sqlalchemy import Row, bindparam, select
+
+from agent_core.signals import Posted, Settled
+from agent_core.store.database import Transaction
+from agent_core.store.rooms import Address
+from agent_core.store.runs import Run
+from agent_core.store.schema import outbox, rooms, runs
+
+# A closing row ends a run and clears its live message; its text may be empty.
+# A chosen row first takes the buttons off the message that it replies to.
+# A notice says that another row failed. Its own failure is only logged.
+Kind = Literal["text", "file", "closing", "chosen", "notice"]
+
+
+@dataclass(frozen=True)
+class Destination:
+    address: Address
+    reply_to: str
+    language: str
+    run_id: int | None = None
+
+    @classmethod
+    def of(cls, run: Run) -> "Destination":
+        return cls(run.conversation.address, run.reply_to, run.speaker.language, run.id)
+
+
+@dataclass(frozen=True)
+class Outgoing:
+    id: int
+    key: str
+    destination: Destination
+    chat: str
+    kind: Kind
+    text: str
+    buttons: list[tuple[str, str]]  # label, action id
+    state: Literal["pending", "sent", "failed"]
+    parts_sent: int
+    uncertain: bool
+    not_before: float
+    error: str
+    live_message: str | None
+
+
+_ROWS = select(outbox, *rooms.c["platform", "chat", "private"], runs.c.live_message).select_from(
+    outbox.join(rooms).outerjoin(runs)
+)
+_PENDING = outbox.c.state == "pending"
+_NEXT = _ROWS.where(_PENDING, outbox.c.room_id == bindparam("room")).order_by(outbox.c.id).limit(1)
+_UPDATE = outbox.update().where(outbox.c.id == bindparam("row"))
+
+
+def post(
+    tx: Transaction,
+    to: Destination,
+    text: str,
+    *,
+    kind: Kind = "text",
+    buttons: Sequence[tuple[str, str]] = (),
+    key: str = "",
+) -> int:
+    tx.announce(Posted(to.address.platform, to.address.room_id))
+    return tx.insert(
+        outbox.insert(),
+        key=key or secrets.token_hex(12),
+        room_id=to.address.room_id,
+        thread=to.address.thread,
+        reply_to=to.reply_to,
+        run_id=to.run_id,
+        language=to.language,
+        kind=kind,
+        text=text,
+        buttons=list(buttons),
+        created_at=tx.now,
+    )
+
+
+def find(tx: Transaction, key: str) -> Outgoing | None:
+    return _outgoing(tx.execute(_ROWS.where(outbox.c.key == key)).first())
+
+
+def next_for(tx: Transaction, room_id: int) -> Outgoing | None:
+    return _outgoing(tx.execute(_NEXT, {"room": room_id}).first())
+
+
+def backlog(tx: Transaction, platforms: Collection[str]) -> list[Posted]:
+    """The rooms for which something waits."""
+    waiting = (
+        select(rooms.c.platform, rooms.c.id).join(outbox).where(_PENDING, rooms.c.platform.in_(platforms))
+    )
+    return [Posted(*row) for row in tx.execute(waiting.distinct())]
+
+
+def confirm_parts(tx: Transaction, row_id: int, count: int) -> None:
+    tx.execute(_UPDATE, {"row": row_id, "parts_sent": count, "uncertain": False})
+
+
+def postpone(tx: Transaction, row_id: int, seconds: float, error: str) -> None:
+    tx.execute(_UPDATE, {"row": row_id, "not_before": tx.now + seconds, "error": error})
+
+
+def doubt(tx: Transaction, row_id: int) -> None:
+    """The next part was sent, but no word came back."""
+    tx.execute(_UPDATE, {"row": row_id, "uncertain": True})
+
+
+def settle(tx: Transaction, row_id: int, error: str = "") -> None:
+    tx.execute(_UPDATE, {"row": row_id, "state": "failed" if error else "sent", "error": error})
+    tx.announce(Settled(failed=bool(error)))
+
+
+def revive(tx: Transaction, key: str) -> bool:
+    """Try a failed row again, from the part at which it stopped."""
+    row = find(tx, key)
+    if row is None:
+        return False
+    tx.execute(_UPDATE, {"row": row.id, "state": "pending", "uncertain": False, "not_before": 0})
+    tx.announce(Posted(row.destination.address.platform, row.destination.address.room_id))
+    return True
+
+
+def _outgoing(row: Row[*tuple[Any, ...]] | None) -> Outgoing | None:
+    if row is None:
+        return None
+    address = Address(row.room_id, row.thread, row.platform, row.private)
+    return Outgoing(
+        id=row.id,
+        key=row.key,
+        destination=Destination(address, row.reply_to, row.language, row.run_id),
+        chat=row.chat,
+        kind=row.kind,
+        text=row.text,
+        buttons=[(label, action) for label, action in row.buttons],
+        state=row.state,
+        parts_sent=row.parts_sent,
+        uncertain=row.uncertain,
+        not_before=row.not_before,
+        error=row.error,
+        live_message=row.live_message,
+    )

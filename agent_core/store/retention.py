@@ -1,0 +1,34 @@
+"""Removes rows that have done their job. History, facts and the audit trail are kept."""
+
+from sqlalchemy import ColumnElement, select
+
+from agent_core.store.database import Transaction
+from agent_core.store.schema import actions, conversations, inbox, outbox, runs
+
+KEYS_KEPT = 7 * 86_400  # longer than any platform goes on repeating a message
+
+
+def drop_old_keys(tx: Transaction) -> None:
+    tx.execute(inbox.delete().where(inbox.c.received_at < tx.now - KEYS_KEPT, inbox.c.run_id.is_(None)))
+
+
+def drop_deliveries(tx: Transaction, before: float) -> set[str]:
+    """Returns the keys of the files that are still in the outbox."""
+    tx.execute(actions.delete().where(actions.c.created_at < before))
+    tx.execute(outbox.delete().where(outbox.c.created_at < before, outbox.c.state != "pending"))
+    return set(tx.execute(select(outbox.c.key).where(outbox.c.kind == "file")).scalars())
+
+
+def idle_conversations(tx: Transaction, before: float) -> list[str]:
+    return list(tx.execute(select(conversations.c.id).where(_idle(before))).scalars())
+
+
+def give_up_files(tx: Transaction, conversation_id: str, before: float) -> bool:
+    """False if the conversation is no longer idle."""
+    this = conversations.update().where(conversations.c.id == conversation_id, _idle(before))
+    return tx.execute(this.values(used_at=None)).rowcount > 0
+
+
+def _idle(before: float) -> ColumnElement[bool]:
+    busy = select(runs.c.conversation_id).where(runs.c.state.in_(("queued", "running", "waiting")))
+    return (conversations.c.used_at < before) & conversations.c.id.not_in(busy)

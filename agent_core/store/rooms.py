@@ -1,0 +1,81 @@
+"""Rooms, and the conversation that each address in them points to."""
+
+import uuid
+from dataclasses import dataclass
+
+from sqlalchemy import bindparam, select
+
+from agent_core.store.database import Transaction
+from agent_core.store.schema import addresses, conversations, rooms
+
+
+@dataclass(frozen=True)
+class Address:
+    room_id: int
+    thread: str
+    platform: str
+    private: bool
+
+
+@dataclass(frozen=True)
+class Conversation:
+    id: str
+    address: Address
+    model: str | None
+
+
+_ROOM = select(rooms.c.id).where(rooms.c.platform == bindparam("platform"), rooms.c.chat == bindparam("chat"))
+_CURRENT = (
+    select(conversations.c.id, conversations.c.model)
+    .join(addresses, addresses.c.conversation_id == conversations.c.id)
+    .where(addresses.c.room_id == bindparam("room_id"), addresses.c.thread == bindparam("thread"))
+)
+
+
+def locate(tx: Transaction, platform: str, chat: str, thread: str, *, private: bool) -> Address:
+    room_id = tx.execute(_ROOM, {"platform": platform, "chat": chat}).scalar()
+    if room_id is None:
+        room_id = tx.insert(rooms.insert(), platform=platform, chat=chat, private=private)
+    return Address(room_id, thread, platform, private)
+
+
+def move(tx: Transaction, platform: str, old_chat: str, new_chat: str) -> bool:
+    """Give a room the platform's new id. False if another room has it already."""
+    if tx.execute(_ROOM, {"platform": platform, "chat": new_chat}).first():
+        return False
+    tx.execute(
+        rooms.update().where(rooms.c.platform == platform, rooms.c.chat == old_chat).values(chat=new_chat)
+    )
+    return True
+
+
+def find_conversation(tx: Transaction, platform: str, chat: str, thread: str) -> str | None:
+    room_id = tx.execute(_ROOM, {"platform": platform, "chat": chat}).scalar()
+    return tx.execute(_CURRENT, {"room_id": room_id, "thread": thread}).scalar()
+
+
+def current_conversation(tx: Transaction, address: Address) -> Conversation:
+    key = {"room_id": address.room_id, "thread": address.thread}
+    if row := tx.execute(_CURRENT, key).first():
+        return Conversation(row.id, address, row.model)
+    conversation = _create(tx, address, None)
+    tx.execute(addresses.insert(), {**key, "conversation_id": conversation.id})
+    return conversation
+
+
+def new_conversation(tx: Transaction, address: Address) -> None:
+    """The choice of model is kept."""
+    conversation = _create(tx, address, current_conversation(tx, address).model)
+    here = (addresses.c.room_id == address.room_id) & (addresses.c.thread == address.thread)
+    tx.execute(addresses.update().where(here).values(conversation_id=conversation.id))
+
+
+def choose_model(tx: Transaction, conversation_id: str, model: str) -> None:
+    tx.execute(conversations.update().where(conversations.c.id == conversation_id).values(model=model))
+
+
+def _create(tx: Transaction, address: Address, model: str | None) -> Conversation:
+    conversation = Conversation(uuid.uuid4().hex, address, model)
+    row = {"id": conversation.id, "room_id": address.room_id, "thread": address.thread, "model": model}
+    tx.execute(conversations.insert(), {**row, "created_at": tx.now})
+    return conversation

@@ -1,0 +1,144 @@
+"""Runs: their states, and who and where each belongs to."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Row, bindparam, func, select
+
+from agent_core.events import Ended, Outcome, Queued, Started
+from agent_core.roles import Role
+from agent_core.signals import Runnable, StopAsked
+from agent_core.store import events
+from agent_core.store.database import Transaction
+from agent_core.store.rooms import Address, Conversation
+from agent_core.store.schema import conversations, people, rooms, runs
+
+
+@dataclass(frozen=True)
+class Speaker:
+    id: int
+    name: str
+    language: str
+    role: Role
+
+
+@dataclass(frozen=True)
+class Run:
+    id: int
+    conversation: Conversation
+    speaker: Speaker
+    chat: str
+    reply_to: str
+    state: str
+    stop_asked: bool
+    crashes: int
+    live_message: str | None
+    started_at: float | None
+
+
+_RUNS = select(
+    runs,
+    *conversations.c["room_id", "thread", "model"],
+    *rooms.c["platform", "chat", "private"],
+    *people.c["name", "language"],
+).select_from(runs.join(conversations).join(rooms).join(people))
+_OPEN = (runs.c.state == "queued") | (runs.c.state == "running")
+_UNFINISHED = _RUNS.where(_OPEN).order_by(runs.c.id)
+_IN_CONVERSATION = _UNFINISHED.where(runs.c.conversation_id == bindparam("conversation"))
+_UPDATE = runs.update().where(runs.c.id == bindparam("run"))
+_ADD_TOKENS = _UPDATE.values(
+    input_tokens=runs.c.input_tokens + bindparam("read"),
+    output_tokens=runs.c.output_tokens + bindparam("written"),
+)
+
+
+def get(tx: Transaction, run_id: int) -> Run:
+    return _run(tx.execute(_RUNS.where(runs.c.id == run_id)).one())
+
+
+def unfinished(tx: Transaction, conversation_id: str) -> list[Run]:
+    """Oldest first, which is the order in which they are worked."""
+    return [_run(row) for row in tx.execute(_IN_CONVERSATION, {"conversation": conversation_id})]
+
+
+def unfinished_at(tx: Transaction, address: Address) -> list[Run]:
+    """Those of earlier conversations too, since /new leaves work running."""
+    here = (conversations.c.room_id == address.room_id) & (conversations.c.thread == address.thread)
+    return [_run(row) for row in tx.execute(_UNFINISHED.where(here))]
+
+
+def unfinished_on(tx: Transaction, platforms: Collection[str]) -> list[Run]:
+    return [_run(row) for row in tx.execute(_UNFINISHED.where(rooms.c.platform.in_(platforms)))]
+
+
+def create(tx: Transaction, conversation: Conversation, speaker: Speaker, reply_to: str) -> int:
+    run_id = tx.insert(
+        runs.insert(),
+        conversation_id=conversation.id,
+        speaker_id=speaker.id,
+        role=speaker.role,
+        state="queued",
+        reply_to=reply_to,
+        created_at=tx.now,
+    )
+    events.record(tx, run_id, Queued())
+    wake(tx, conversation)
+    return run_id
+
+
+def wake(tx: Transaction, conversation: Conversation) -> None:
+    tx.announce(Runnable(conversation.address.platform, conversation.id))
+
+
+def start(tx: Transaction, run: Run) -> None:
+    values = {"state": "running", "started_at": run.started_at or tx.now, "crashes": run.crashes}
+    tx.execute(_UPDATE, {"run": run.id, **values})
+    events.record(tx, run.id, Started())
+
+
+def ask_to_stop(tx: Transaction, run_id: int) -> None:
+    tx.execute(_UPDATE, {"run": run_id, "stop_asked": True})
+    tx.announce(StopAsked(run_id))
+
+
+def end(tx: Transaction, run_id: int, outcome: Outcome, turn: int | None) -> None:
+    """Without a `turn`, its messages stay out of the history."""
+    tx.execute(
+        _UPDATE, {"run": run_id, "state": "ended", "outcome": outcome, "turn": turn, "ended_at": tx.now}
+    )
+    events.record(tx, run_id, Ended(outcome))
+
+
+def set_live_message(tx: Transaction, run_id: int, message_id: str) -> None:
+    tx.execute(_UPDATE, {"run": run_id, "live_message": message_id})
+
+
+def clear_live_message(tx: Transaction, run_id: int, message_id: str) -> None:
+    tx.execute(_UPDATE.where(runs.c.live_message == message_id), {"run": run_id, "live_message": None})
+
+
+def add_tokens(tx: Transaction, run_id: int, read: int, written: int) -> None:
+    tx.execute(_ADD_TOKENS, {"run": run_id, "read": read, "written": written})
+
+
+def tokens(tx: Transaction, conversation_id: str) -> tuple[int, int]:
+    sums = (func.coalesce(func.sum(column), 0) for column in (runs.c.input_tokens, runs.c.output_tokens))
+    read, written = tx.execute(select(*sums).where(runs.c.conversation_id == conversation_id)).one()
+    return read, written
+
+
+def _run(row: Row[*tuple[Any, ...]]) -> Run:
+    address = Address(row.room_id, row.thread, row.platform, row.private)
+    return Run(
+        id=row.id,
+        conversation=Conversation(row.conversation_id, address, row.model),
+        speaker=Speaker(row.speaker_id, row.name, row.language, row.role),
+        chat=row.chat,
+        reply_to=row.reply_to,
+        state=row.state,
+        stop_asked=row.stop_asked,
+        crashes=row.crashes,
+        live_message=row.live_message,
+        started_at=row.started_at,
+    )

@@ -1,0 +1,227 @@
+"""The tables. A change here needs a revision in migrations/. Times are seconds since the epoch."""
+
+from sqlalchemy import (
+    JSON,
+    Boolean,
+    Column,
+    Double,
+    Enum,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+)
+
+from agent_core.roles import Role
+
+REVISION = "0001"  # the newest migration; a test keeps this true
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+    }
+)
+_ROLE = Enum(Role, native_enum=False, length=16)
+
+people = Table(
+    "people",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("language", Text, nullable=False),
+    Column("role", _ROLE),  # granted in chat; the settings may grant more
+    Column("refused_at", Double),  # when a stranger was last told how to get in
+)
+
+accounts = Table(
+    "accounts",
+    metadata,
+    Column("platform", Text, primary_key=True),
+    Column("user_id", Text, primary_key=True),
+    Column("person_id", ForeignKey("people.id"), nullable=False),
+)
+
+rooms = Table(
+    "rooms",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("platform", Text, nullable=False),
+    Column("chat", Text, nullable=False),
+    Column("private", Boolean, nullable=False),
+    UniqueConstraint("platform", "chat"),
+)
+
+conversations = Table(
+    "conversations",
+    metadata,
+    Column("id", Text, primary_key=True),  # also the name of its folder
+    Column("room_id", ForeignKey("rooms.id"), nullable=False),
+    Column("thread", Text, nullable=False),
+    Column("model", Text),  # null: the default
+    Column("created_at", Double, nullable=False),
+    Column("used_at", Double),  # null until its first run, and once its files are pruned
+    Column("turns", Integer, nullable=False, default=0),  # runs that have joined the history
+    Column("first_turn", Integer, nullable=False, default=0),  # the oldest that the model is still shown
+    Column("lease_owner", Text),
+    Column("lease_expires_at", Double),
+    Column("lease_epoch", Integer, nullable=False, default=0),
+)
+
+addresses = Table(
+    "addresses",
+    metadata,
+    Column("room_id", ForeignKey("rooms.id"), primary_key=True),
+    Column("thread", Text, primary_key=True),
+    Column("conversation_id", ForeignKey("conversations.id"), nullable=False),
+)
+
+runs = Table(
+    "runs",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("conversation_id", ForeignKey("conversations.id"), nullable=False),
+    Column("parent_id", ForeignKey("runs.id")),  # of a sub-agent
+    Column("speaker_id", ForeignKey("people.id"), nullable=False),
+    Column("role", _ROLE, nullable=False),
+    Column("state", Text, nullable=False),  # queued, running, waiting or ended
+    Column("outcome", Text),
+    Column("turn", Integer),  # its place in the history, taken when it ends
+    Column("stop_asked", Boolean, nullable=False, default=False),
+    Column("crashes", Integer, nullable=False, default=0),
+    Column("reply_to", Text, nullable=False),
+    Column("live_message", Text),  # the progress message, until it is cleared
+    Column("input_tokens", Integer, nullable=False, default=0),
+    Column("output_tokens", Integer, nullable=False, default=0),
+    Column("created_at", Double, nullable=False),
+    Column("started_at", Double),
+    Column("ended_at", Double),
+    Index(None, "conversation_id", "turn"),
+    Index(None, "state", "conversation_id"),
+)
+
+inbox = Table(
+    "inbox",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("platform", Text, nullable=False),
+    Column("key", Text, nullable=False),
+    Column("received_at", Double, nullable=False),
+    # The rest is null once the message has been dealt with. Its key stays, to catch a repeat.
+    Column("run_id", ForeignKey("runs.id"), index=True),
+    Column("piece", JSON(none_as_null=True)),
+    Column("attachments", JSON(none_as_null=True)),  # still to be fetched
+    Column("hold_until", Double),  # more pieces are expected
+    UniqueConstraint("platform", "key"),
+    sqlite_autoincrement=True,
+)
+
+messages = Table(
+    "messages",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("run_id", ForeignKey("runs.id"), nullable=False),
+    Column("position", Integer, nullable=False),
+    Column("role", Text, nullable=False),
+    Column("speaker_id", ForeignKey("people.id")),
+    Column("text", Text, nullable=False),
+    Column("details", JSON, nullable=False),  # the other fields of `Message` that are set
+    Column("created_at", Double, nullable=False),
+    UniqueConstraint("run_id", "position"),
+)
+
+journal = Table(
+    "journal",
+    metadata,
+    Column("run_id", ForeignKey("runs.id"), primary_key=True),
+    Column("position", Integer, primary_key=True),  # that of the message that asked, plus its place there
+    Column("tool", Text, nullable=False),
+    Column("started_at", Double, nullable=False),
+    Column("finished_at", Double),
+)
+
+events = Table(
+    "events",
+    metadata,
+    Column("run_id", ForeignKey("runs.id"), primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("kind", Text, nullable=False),
+    Column("data", JSON, nullable=False),
+    Column("at", Double, nullable=False),
+)
+
+audit = Table(
+    "audit",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("at", Double, nullable=False),
+    Column("person_id", ForeignKey("people.id"), nullable=False),
+    Column("room_id", ForeignKey("rooms.id"), nullable=False),
+    Column("run_id", ForeignKey("runs.id")),
+    Column("position", Integer),
+    Column("action", Text, nullable=False),
+    Column("arguments", Text, nullable=False),
+    Column("outcome", Text, nullable=False),
+)
+
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("key", Text, nullable=False, unique=True),
+    Column("room_id", ForeignKey("rooms.id"), nullable=False),
+    Column("thread", Text, nullable=False),
+    Column("reply_to", Text, nullable=False),
+    Column("run_id", ForeignKey("runs.id")),
+    Column("kind", Text, nullable=False),
+    Column("text", Text, nullable=False),  # whole Markdown, or a file's name
+    Column("buttons", JSON, nullable=False),
+    Column("language", Text, nullable=False),  # of any notice about this row
+    Column("state", Text, nullable=False, default="pending"),  # then sent or failed
+    Column("parts_sent", Integer, nullable=False, default=0),
+    Column("uncertain", Boolean, nullable=False, default=False),  # the next part may have arrived already
+    Column("not_before", Double, nullable=False, default=0),
+    Column("error", Text, nullable=False, default=""),
+    Column("created_at", Double, nullable=False),
+    Index(None, "state", "room_id"),
+)
+
+actions = Table(
+    "actions",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("choice_id", Text, nullable=False, index=True),  # buttons that are used up together
+    Column("room_id", ForeignKey("rooms.id"), nullable=False),
+    Column("person_id", ForeignKey("people.id")),  # null: anybody who is admitted
+    Column("kind", Text, nullable=False),
+    Column("value", Text, nullable=False),
+    Column("created_at", Double, nullable=False),
+)
+
+facts = Table(
+    "facts",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("scope", Text, nullable=False),  # person or room
+    Column("scope_id", Integer, nullable=False),
+    Column("content", Text, nullable=False),
+    Column("author_id", ForeignKey("people.id"), nullable=False),
+    Column("run_id", ForeignKey("runs.id")),  # null if it came from /remember
+    Column("created_at", Double, nullable=False),
+    Index(None, "scope", "scope_id"),
+    sqlite_autoincrement=True,  # messages refer to facts by id, so an id is never used again
+)
+
+links = Table(
+    "links",
+    metadata,
+    Column("platform", Text, primary_key=True),
+    Column("owner", Text, nullable=False),
+    Column("problem", Text, nullable=False),  # empty while it is up
+    Column("since", Double, nullable=False),
+)

@@ -1,0 +1,82 @@
+"""A tool is a class: its docstring tells the model what it does, and its fields are the arguments."""
+
+import contextlib
+import inspect
+from abc import abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from pydantic import BaseModel
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, SkipJsonSchema
+from pydantic_core import core_schema
+
+from agent_core.agent.context import RunContext
+
+
+class ToolError(Exception):
+    """Something that the model can mend. The text goes to it."""
+
+
+@dataclass(frozen=True)
+class Result:
+    """The fields are those of the tool's `Message`."""
+
+    text: str
+    images: list[str] = field(default_factory=list)
+    files: dict[str, str] = field(default_factory=dict)
+    ends_run: bool = False
+
+
+class Tool(BaseModel):
+    name: ClassVar[str]
+    read_only: ClassVar[bool] = False  # it changes nothing that outlasts the run
+    repeatable: ClassVar[bool] = False  # running it twice does no more than running it once
+
+    description: SkipJsonSchema[str | None] = None  # the progress line
+
+    @abstractmethod
+    async def run(self, context: RunContext, position: int) -> Result:
+        """`position` tells this call from the others of its run, and is the same after a restart."""
+
+    def turn(self, context: RunContext) -> contextlib.AbstractAsyncContextManager[None]:
+        """Held during the call, for a tool of which only so many may run at once."""
+        return contextlib.nullcontext()
+
+    @classmethod
+    def function_schema(cls) -> dict[str, Any]:
+        parameters = cls.model_json_schema(schema_generator=_LeanSchema)
+        del parameters["description"]
+        summary = " ".join((inspect.getdoc(cls) or "").split())
+        return {
+            "type": "function",
+            "function": {"name": cls.name, "description": summary, "parameters": parameters},
+        }
+
+
+class _LeanSchema(GenerateJsonSchema):
+    """No titles, defaults, null unions or references: they cost tokens, and some providers refuse them."""
+
+    def field_title_should_be_set(self, schema: object) -> bool:
+        return False
+
+    def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
+        return self.generate_inner(schema["schema"])
+
+    def nullable_schema(self, schema: core_schema.NullableSchema) -> JsonSchemaValue:
+        return self.generate_inner(schema["schema"])
+
+    def generate(self, schema: core_schema.CoreSchema, mode: Any = "validation") -> JsonSchemaValue:
+        whole = super().generate(schema, mode)
+        definitions = whole.pop("$defs", {})
+
+        def inline(node: Any) -> Any:
+            if not isinstance(node, dict):
+                return node
+            if "$ref" in node:
+                return inline(definitions[node["$ref"].rpartition("/")[2]])
+            return {
+                key: inline(value) for key, value in node.items() if key != "title" or isinstance(value, dict)
+            }
+
+        lean: JsonSchemaValue = inline(whole)
+        return lean

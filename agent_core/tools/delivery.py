@@ -1,0 +1,89 @@
+"""Sends files to the chat, and tells the model what really became of each."""
+
+import asyncio
+import contextlib
+import os
+import posixpath
+import shutil
+from collections.abc import Sequence
+
+from pydantic import Field
+
+from agent_core.agent.context import RunContext
+from agent_core.signals import Settled
+from agent_core.store import outbox
+from agent_core.store.database import Transaction
+from agent_core.tools.base import Result, Tool
+from agent_core.workspace import WorkspaceError
+
+MOST_FILES = 20
+LARGEST_MB = 1024  # each platform has a lower limit of its own
+CONFIRMATION_SECONDS = 60.0
+
+
+class PresentFiles(Tool):
+    """Send files to the user as attachments."""
+
+    name = "present_files"
+    repeatable = True  # each file's outbox key comes from the call's position
+
+    filepaths: list[str] = Field(min_length=1, max_length=MOST_FILES)
+
+    async def run(self, context: RunContext, position: int) -> Result:
+        return await hand_over(context, self.filepaths, position)
+
+
+async def hand_over(context: RunContext, paths: Sequence[str], position: int) -> Result:
+    """Put a snapshot of each file in the outbox, and wait a while for the platform's word."""
+    run, db = context.run, context.services.db
+    files, keys = dict.fromkeys(paths, ""), {}
+    for index, path in enumerate(files):
+        key = f"{run.conversation.id[:12]}-{run.id}-{position}-{index}"
+        if await db.run(outbox.find, key) is None:
+            try:
+                await asyncio.to_thread(_snapshot, context, path, key)
+            except WorkspaceError as error:
+                files[path] = str(error)
+                continue
+            name = posixpath.basename(path)
+            await context.write(outbox.post, outbox.Destination.of(run), name, kind="file", key=key)
+        keys[path] = key
+
+    def look(tx: Transaction) -> dict[str, outbox.Outgoing]:
+        return {path: row for path, key in keys.items() if (row := outbox.find(tx, key))}
+
+    with db.signals.watching(Settled) as settled, contextlib.suppress(TimeoutError):
+        rows = await db.run(look)
+        async with asyncio.timeout(CONFIRMATION_SECONDS):
+            while any(row.state == "pending" for row in rows.values()):
+                await settled.wait()
+                settled.clear()
+                rows = await db.run(look)
+    fates = {
+        path: f"NOT sent. {problem}" if problem else _fate(rows[path]) for path, problem in files.items()
+    }
+    return Result("\n".join(f"{path}: {fate}" for path, fate in fates.items()), files=files)
+
+
+def _fate(row: outbox.Outgoing) -> str:
+    if row.state == "pending":
+        return "not delivered yet, as the chat is slow or down. It stays queued: do not send it again."
+    return "sent." if row.state == "sent" else f"NOT sent, and the user has been told so: {row.error}"
+
+
+def _snapshot(context: RunContext, path: str, key: str) -> None:
+    """What is sent is the file as it is now, whatever the agent does to it while the platform is down."""
+    folder = context.services.home.snapshots
+    with context.workspace.open(path, "rb") as source:
+        size = os.fstat(source.fileno()).st_size
+        if not 0 < size <= LARGEST_MB * 2**20:
+            raise WorkspaceError(f"The file is over {LARGEST_MB} MB." if size else "The file is empty.")
+        with (folder / key).open("wb") as copy:
+            shutil.copyfileobj(source, copy)
+            copy.flush()
+            os.fsync(copy.fileno())
+    entry = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(entry)
+    finally:
+        os.close(entry)

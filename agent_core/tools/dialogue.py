@@ -1,0 +1,58 @@
+"""Tools by which the model speaks to the user in the middle of its work."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from agent_core.agent.context import RunContext
+from agent_core.events import Plan
+from agent_core.store import actions, outbox
+from agent_core.store.database import Transaction
+from agent_core.tools.base import Result, Tool
+
+MOST_TODOS = 50
+MOST_OPTIONS = 10
+
+
+class Todo(BaseModel):
+    content: str
+    status: Literal["pending", "in_progress", "completed"]
+
+
+class WriteTodos(Tool):
+    """Show the user your plan. Send the whole list again as steps are completed."""
+
+    name = "write_todos"
+    read_only = True
+
+    todos: list[Todo] = Field(max_length=MOST_TODOS)
+
+    async def run(self, context: RunContext, position: int) -> Result:
+        await context.record(Plan([todo.model_dump() for todo in self.todos]))
+        return Result("The plan is shown.")
+
+
+class AskClarification(Tool):
+    """Ask the user a question, which ends your turn. Options become buttons."""
+
+    name = "ask_clarification"
+    read_only = True
+
+    question: str = Field(min_length=1)
+    options: list[str] | None = Field(None, max_length=MOST_OPTIONS)
+
+    async def run(self, context: RunContext, position: int) -> Result:
+        run = context.run
+        key = f"{run.conversation.id[:12]}-{run.id}-{position}"
+        options = [option.strip() for option in self.options or () if option.strip()]
+        lead_in = next(said.text for said in reversed(context.transcript.own) if said.role == "assistant")
+        text = lead_in if self.question in lead_in else f"{lead_in}\n\n{self.question}".strip()
+
+        def post(tx: Transaction) -> None:
+            if outbox.find(tx, key) is None:  # else it was asked just before a restart
+                ids = actions.offer(tx, run.conversation.address.room_id, run.speaker.id, "answer", options)
+                buttons = list(zip(options, ids, strict=True))
+                outbox.post(tx, outbox.Destination.of(run), text, buttons=buttons, key=key)
+
+        await context.write(post)
+        return Result("The question was put to the user.", ends_run=True)

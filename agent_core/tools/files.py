@@ -1,0 +1,111 @@
+"""Tools that read and write the conversation's files."""
+
+import asyncio
+import io
+
+from agent_core import images
+from agent_core.agent.context import RunContext
+from agent_core.tools.base import Result, Tool, ToolError
+from agent_core.workspace import Workspace
+
+READ_CHARS = 15_000  # within the gate's bound, so that a page of a file is not saved as another file
+EDITABLE_MB = 10
+
+
+class ReadFile(Tool):
+    """Read a text file, or a range of its lines (counted from 1)."""
+
+    name = "read_file"
+    read_only = True
+
+    path: str
+    start_line: int | None = None
+    end_line: int | None = None
+
+    async def run(self, context: RunContext, position: int) -> Result:
+        return Result(await asyncio.to_thread(self._read, context.workspace))
+
+    def _read(self, workspace: Workspace) -> str:
+        first, number, room = self.start_line or 1, 1, READ_CHARS
+        lines: list[str] = []
+        with io.TextIOWrapper(workspace.open(self.path, "rb"), "utf-8-sig", "replace") as file:
+            # Bounded reads, since a file may be one line of a gigabyte.
+            while (self.end_line is None or self.end_line < 0 or number <= self.end_line) and (
+                line := file.readline(READ_CHARS + 1)
+            ):
+                if "\x00" in line:
+                    raise ToolError(f"{self.path} is not UTF-8 text. Open it with bash, or view_image.")
+                if number >= first:
+                    if len(line) > room:
+                        if lines:
+                            return f"{''.join(lines)}[Cut. Go on with start_line={number}.]"
+                        return f"{line[:room]}\n[Cut: line {number} is longer. Read the rest with bash.]"
+                    lines.append(line)
+                    room -= len(line)
+                number += line.endswith("\n")
+        return "".join(lines) or ("(empty file)" if first <= 1 and number == 1 else "(no such lines)")
+
+
+class WriteFile(Tool):
+    """Write a text file, making its folders."""
+
+    name = "write_file"
+
+    path: str
+    content: str
+    append: bool | None = None
+
+    async def run(self, context: RunContext, position: int) -> Result:
+        def write() -> None:
+            with context.workspace.open(self.path, "ab" if self.append else "wb") as file:
+                file.write(self.content.encode())
+
+        await asyncio.to_thread(write)
+        return Result(f"Wrote {len(self.content):,} characters to {self.path}.")
+
+
+class StrReplace(Tool):
+    """Replace text in a file. old_str must occur exactly once, unless replace_all is set."""
+
+    name = "str_replace"
+
+    path: str
+    old_str: str
+    new_str: str
+    replace_all: bool | None = None
+
+    async def run(self, context: RunContext, position: int) -> Result:
+        return Result(await asyncio.to_thread(self._replace, context.workspace))
+
+    def _replace(self, workspace: Workspace) -> str:
+        with workspace.open(self.path, "rb") as file:
+            data = file.read(EDITABLE_MB * 2**20 + 1)
+        old, new = self.old_str.encode(), self.new_str.encode()
+        if old not in data:  # read_file shows a Windows file's line ends as "\n"
+            old, new = old.replace(b"\n", b"\r\n"), new.replace(b"\n", b"\r\n")
+        count = data.count(old) if old else 0
+        if max(len(data), len(data) + count * (len(new) - len(old))) > EDITABLE_MB * 2**20:
+            raise ToolError(f"{self.path} is, or would be, over {EDITABLE_MB} MB. Edit it with bash.")
+        if count == 0:
+            raise ToolError(f"old_str is not in {self.path}. Read the file, and copy the text exactly.")
+        if count > 1 and not self.replace_all:
+            raise ToolError(f"old_str occurs {count} times. Include more of its context, or set replace_all.")
+        with workspace.open(self.path, "wb") as file:
+            file.write(data.replace(old, new))
+        return f"Replaced {count} in {self.path}."
+
+
+class ViewImage(Tool):
+    """Look at a PNG, JPEG, GIF or WebP image."""
+
+    name = "view_image"
+    read_only = True
+
+    image_path: str
+
+    async def run(self, context: RunContext, position: int) -> Result:
+        if context.blind:
+            raise ToolError("this model cannot view images.")
+        url = await asyncio.to_thread(images.data_url, context.workspace, self.image_path)
+        context.images[self.image_path] = url
+        return Result("The image follows.", images=[self.image_path])

@@ -1,0 +1,40 @@
+"""Who is admitted. Nobody is, unless the settings name them or they hold the one-time code."""
+
+import hmac
+import re
+import secrets
+
+from agent_core.roles import Role
+from agent_core.store import people
+from agent_core.store.database import Transaction
+from agent_core.store.people import Person
+from bot.settings import Settings
+from channels.base import Channel
+from channels.messages import User
+
+REFUSAL_INTERVAL = 3600.0
+LOCAL_OWNER = ("local", "owner")
+
+_CODE_ALPHABET = "ABCDEFGHJKMNPQRSTUVWXYZ23456789"  # no I, L, O, 0 or 1, which are misread
+
+
+class Access:
+    def __init__(self, settings: Settings) -> None:
+        self._admins, self._allowed = settings.admins, settings.allowed
+        self.code = "-".join("".join(secrets.choice(_CODE_ALPHABET) for _ in range(5)) for _ in range(2))
+
+    def identify(self, tx: Transaction, channel: Channel, user: User) -> tuple[Person, Role | None]:
+        account = LOCAL_OWNER if channel.abilities.local else (channel.name, user.id)
+        person = people.identify(tx, *account, user.name, user.language)
+        if channel.abilities.local or account in self._admins:
+            return person, Role.admin
+        allowed = self._allowed.get(channel.name, frozenset())
+        return person, person.role or (Role.member if user.id in allowed or "*" in allowed else None)
+
+    def unclaimed(self, tx: Transaction) -> bool:
+        """The code works only while this holds, so it works once."""
+        return not (self._admins or any(self._allowed.values()) or people.anyone_granted(tx))
+
+    def is_code(self, text: str) -> bool:
+        typed = re.sub(r"^/START|[\s-]", "", text[:64].upper())
+        return hmac.compare_digest(typed.encode(), self.code.replace("-", "").encode())

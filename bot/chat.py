@@ -1,0 +1,124 @@
+"""Chatting in the terminal: one turn, a turn for each line of a pipe, or at a prompt."""
+
+import asyncio
+import contextlib
+import itertools
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from rich.console import Console
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.text import Text
+
+from agent_core.events import Ended
+from agent_core.home import Home
+from agent_core.locks import try_lock
+from agent_core.signals import RunEvent, Settled
+from bot import commands
+from bot.app import App
+from channels.terminal import TerminalChannel
+
+LIVE_LINES = 14
+STOP_SECONDS = 2.0
+
+_GREETING = "Chital. /help lists the commands, /attach PATH adds a file, Ctrl-C stops work, Ctrl-D leaves."
+
+
+@contextlib.contextmanager
+def open_terminal(home: Home, out: Path) -> Iterator[TerminalChannel]:
+    """The first terminal goes on with its last conversation. Others that are open beside it get their own."""
+    for number in itertools.count(1):
+        name = "terminal" if number == 1 else f"terminal-{number}"
+        if lock := try_lock(home.locks / name):
+            with lock:
+                yield TerminalChannel(name, out)
+            return
+
+
+async def _one_turn(app: App, terminal: TerminalChannel, message: str, files: Sequence[Path]) -> bool:
+    """True if it was answered and all was delivered. Progress goes to stderr."""
+    failures: list[bool] = []
+
+    def on_event(signal: RunEvent) -> None:
+        if isinstance(signal.event, Ended):
+            failures.append(signal.event.outcome in ("failed", "stopped"))
+
+    signals, spinner, console = app.db.signals, Spinner("dots"), Console(stderr=True)
+    terminal.show_live = lambda text: spinner.update(text=Text(_tail(text) or " ", "dim"))
+    live = Live(spinner, console=console, transient=True, redirect_stdout=sys.stdout.isatty())
+    with (
+        live if console.is_terminal else contextlib.nullcontext(),
+        signals.listening(RunEvent, on_event),
+        signals.listening(Settled, lambda settled: failures.append(settled.failed)),
+    ):
+        try:
+            await terminal.say(message, files)
+            await app.idle(terminal.name)
+        except asyncio.CancelledError:
+            await _stop(app, terminal)
+            raise
+    return not any(failures)
+
+
+async def turns(app: App, terminal: TerminalChannel, lines: Sequence[str], files: Sequence[Path]) -> bool:
+    results = [await _one_turn(app, terminal, line, files if n == 0 else ()) for n, line in enumerate(lines)]
+    return all(results)
+
+
+async def at_prompt(app: App, terminal: TerminalChannel, files: Sequence[Path]) -> None:
+    """The prompt stays open while work runs, so that it can be corrected or stopped."""
+    from prompt_toolkit import PromptSession
+    from prompt_toolkit.patch_stdout import patch_stdout
+    from prompt_toolkit.styles import Style
+
+    session: PromptSession[str] = PromptSession(style=Style.from_dict({"bottom-toolbar": "noreverse italic"}))
+
+    def show_live(text: str) -> None:
+        session.bottom_toolbar = _tail(text) or None
+        session.app.invalidate()
+
+    terminal.show_live, attached = show_live, list(files)
+    print(_GREETING)
+    with patch_stdout(raw=True):
+        while True:
+            try:
+                line = (await session.prompt_async("> ", handle_sigint=False)).strip()
+            except KeyboardInterrupt:
+                if not await app.busy(terminal.name):
+                    return
+                line = "/stop"
+            except EOFError:
+                await _stop(app, terminal)
+                return
+            command, _, argument = line.partition(" ")
+            if command.lower() == "/attach":
+                attached += _attach(argument)
+            elif commands.parse(line):
+                await terminal.say(line)
+            elif line or attached:
+                await terminal.say(line, attached)
+                attached = []
+
+
+def _attach(typed: str) -> list[Path]:
+    file = Path(typed.strip().strip("'\"").replace("\\ ", " ")).expanduser()  # as dragging a file in types it
+    if not file.is_file():
+        print(f"There is no file at {file}. Use it like this: /attach sales.csv")
+        return []
+    print(f"{file.name} will go with your next message.")
+    return [file]
+
+
+async def _stop(app: App, terminal: TerminalChannel) -> None:
+    """Work that was left on purpose must not come back at the next start, as it would after a crash."""
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(STOP_SECONDS):
+            if await app.busy(terminal.name):
+                await terminal.say("/stop")
+                await app.idle(terminal.name)
+
+
+def _tail(text: str) -> str:
+    return "\n".join(text.splitlines()[-LIVE_LINES:])

@@ -1,0 +1,49 @@
+"""The `chital` command. It imports little until it knows what is wanted, so that --help is quick."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+cli = typer.Typer(
+    help="An agent that a team keeps in its chat.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+@cli.command()
+def run() -> None:
+    """Serve every configured channel. With none, chat in this terminal."""
+    from bot import launch
+
+    raise typer.Exit(launch.execute(launch.serve))
+
+
+@cli.command()
+def chat(
+    message: Annotated[str | None, typer.Argument(help="Ask this, print the answer and exit.")] = None,
+    file: Annotated[
+        list[Path] | None,
+        typer.Option(help="Send this file along. May be repeated.", exists=True, dir_okay=False),
+    ] = None,
+    out: Annotated[Path, typer.Option(help="Save delivered files in this folder.", file_okay=False)] = Path(),
+) -> None:
+    """Chat in the terminal."""
+    from bot import launch
+
+    raise typer.Exit(launch.execute(lambda settings: launch.chat(settings, message, file or [], out)))
+
+
+@cli.command()
+def init() -> None:
+    """Choose a model, and connect Telegram."""
+    from bot import launch
+
+    raise typer.Exit(launch.execute(None))
+
+
+def main() -> None:
+    cli(prog_name="chital")

@@ -1,0 +1,62 @@
+"""Chat commands. One table drives dispatch, /help and each platform's menu. None calls the model."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from bot.commands import conversation, memory
+from bot.commands.invocation import Invocation, Overview
+from bot.texts import Texts
+from channels.messages import Command
+
+__all__ = ["Invocation", "Overview", "dispatch", "menu", "parse"]
+
+_COMMAND = re.compile(r"/([a-z0-9_]{1,32})(?:\s+(.*))?", re.IGNORECASE | re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Entry:
+    handler: Callable[[Invocation], str]  # returns the answer, as Markdown
+    argument: str = ""  # as /help shows it; in brackets if it may be left out
+
+
+def _help(call: Invocation) -> str:
+    lines = (f"{_usage(name)} – {call.say(f'menu.{name}')}" for name in TABLE)
+    return call.say("command.help") + "\n\n" + "\n".join(lines)
+
+
+TABLE = {
+    "new": Entry(conversation.new),
+    "status": Entry(conversation.status),
+    "stop": Entry(conversation.stop),
+    "models": Entry(conversation.models),
+    "model": Entry(conversation.model, "[NAME]"),
+    "memory": Entry(memory.listing, "[TEXT]"),
+    "remember": Entry(memory.remember, "TEXT"),
+    "forget": Entry(memory.forget, "ID|TEXT|all"),
+    "whoami": Entry(conversation.whoami),
+    "help": Entry(_help),
+}
+
+
+def parse(text: str) -> tuple[str, str] | None:
+    """A command's name and argument. A path such as /var/log is not a command."""
+    match = _COMMAND.fullmatch(text.strip())
+    return (match[1].lower(), match[2] or "") if match else None
+
+
+def dispatch(call: Invocation) -> str:
+    entry = TABLE.get("help" if call.name == "start" else call.name)  # Telegram sends /start on first contact
+    if entry is None:
+        return call.say("command.unknown", name=call.name)
+    if entry.argument and not entry.argument.startswith("[") and not call.argument:
+        return call.say("command.usage", usage=_usage(call.name))
+    return entry.handler(call)
+
+
+def menu(texts: Texts) -> list[Command]:
+    return [Command(name, texts.catalogue[f"menu.{name}"]) for name in TABLE]
+
+
+def _usage(name: str) -> str:
+    return f"/{name} {TABLE[name].argument}".strip()

@@ -1,0 +1,93 @@
+"""Commands about the conversation and its work."""
+
+from collections.abc import Iterator
+
+from agent_core.roles import Role
+from agent_core.runs import requests
+from agent_core.store import links, rooms, runs
+from bot.commands.invocation import Invocation
+from bot.texts import duration, plain
+
+
+def new(call: Invocation) -> str:
+    rooms.new_conversation(call.tx, call.conversation.address)
+    busy = runs.unfinished_at(call.tx, call.conversation.address)
+    return call.say("command.new") + (f" {call.say('command.new_while_busy')}" if busy else "")
+
+
+def stop(call: Invocation) -> str:
+    """Stops the speaker's own runs. An operator who has none stops everybody's."""
+    unfinished = runs.unfinished_at(call.tx, call.conversation.address)
+    if not unfinished:
+        return call.say("command.nothing_to_stop")
+    own = [run for run in unfinished if run.speaker.id == call.speaker.id]
+    if not own and call.speaker.role < Role.operator:
+        return call.say("command.not_yours_to_stop", name=unfinished[0].speaker.name)
+    for run in (stopped := own or unfinished):
+        requests.stop(call.tx, run)
+    return "" if any(run.state == "running" for run in stopped) else call.say("run.stopped")
+
+
+def status(call: Invocation) -> str:
+    tx, conversation = call.tx, call.conversation
+    read, written = (f"{count:,}" for count in runs.tokens(tx, conversation.id))
+    unfinished = runs.unfinished_at(tx, conversation.address)
+    running = [
+        call.say("status.running", name=run.speaker.name, duration=duration(tx.now - run.started_at))
+        for run in unfinished
+        if run.started_at is not None
+    ]
+    lines = [
+        call.say(
+            "status.conversation", id=conversation.id[:8], model=_model(call), read=read, written=written
+        ),
+        *(running or [call.say("status.idle")]),
+        call.say("status.waiting", count=len(unfinished) - len(running)),
+        *_health(call),
+    ]
+    return "\n".join(lines)
+
+
+def _health(call: Invocation) -> Iterator[str]:
+    overview = call.overview
+    yield (
+        call.say("status.sandbox", name=overview.sandbox)
+        if overview.sandbox
+        else call.say("status.no_sandbox")
+    )
+    if call.speaker.role < Role.admin:
+        return
+    if overview.sandbox_problem:
+        yield plain(overview.sandbox_problem)
+    for link in links.health(call.tx):
+        if overview.owner.sees_alive(link.owner):
+            key, since = "status.down" if link.problem else "status.up", duration(call.tx.now - link.since)
+            yield call.say(key, platform=link.platform, duration=since, problem=link.problem)
+
+
+def whoami(call: Invocation) -> str:
+    platform, message = call.conversation.address.platform, call.message
+    account, chat = f"{platform}:{message.author.id}", f"{platform}:{message.place.chat}"
+    return call.say(
+        "command.whoami", name=call.speaker.name, account=account, role=call.speaker.role.name, chat=chat
+    )
+
+
+def models(call: Invocation) -> str:
+    lines = (f"- {plain(name)}{' ✓' if name == _model(call) else ''}" for name in call.overview.models)
+    return "\n".join([call.say("command.models"), *lines])
+
+
+def model(call: Invocation) -> str:
+    if not call.argument:
+        return models(call)
+    for name in call.overview.models:
+        if name.casefold() == call.argument.casefold():
+            rooms.choose_model(call.tx, call.conversation.id, name)
+            return call.say("command.model_chosen", model=name)
+    return f"{call.say('command.model_unknown', model=call.argument)} {models(call)}"
+
+
+def _model(call: Invocation) -> str:
+    chosen = call.conversation.model
+    return chosen if chosen and chosen in call.overview.models else call.overview.models[0]

@@ -1,0 +1,37 @@
+"""What a command is given."""
+
+from dataclasses import dataclass
+
+from agent_core.locks import Owner
+from agent_core.store.database import Transaction
+from agent_core.store.rooms import Conversation
+from agent_core.store.runs import Speaker
+from bot.texts import Texts
+from channels.messages import Message
+
+
+@dataclass(frozen=True)
+class Overview:
+    """What commands can tell of this process."""
+
+    owner: Owner
+    models: tuple[str, ...]  # the default first
+    sandbox: str  # its name, if there is one
+    sandbox_problem: str
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """A command runs in the transaction that stores its message, so it takes effect exactly once."""
+
+    tx: Transaction
+    conversation: Conversation
+    speaker: Speaker
+    message: Message
+    name: str
+    argument: str
+    overview: Overview
+    texts: Texts
+
+    def say(self, key: str, /, **values: object) -> str:
+        return self.texts(self.speaker.language, key, **values)

@@ -1,0 +1,72 @@
+"""What the chat is told when something cannot be delivered. The content is kept, behind a button."""
+
+import logging
+import secrets
+
+from agent_core.store import actions, outbox
+from agent_core.store.database import Transaction
+from agent_core.store.outbox import Outgoing
+from bot.texts import Texts
+from channels.errors import ChannelError, Passing
+from channels.messages import Button, Post
+
+log = logging.getLogger(__name__)
+
+
+class Failures:
+    def __init__(self, say: Texts) -> None:
+        self._say = say
+
+    def skip_part(self, tx: Transaction, row: Outgoing, number: int, post: Post, error: ChannelError) -> None:
+        """Set one part aside as a row of its own, so that the rest can go."""
+        log.warning("A message to %s was given up: %s", row.destination.address.platform, error)
+        outbox.confirm_parts(tx, row.id, number + 1)
+        if row.kind != "notice":
+            key, buttons = secrets.token_hex(12), [(button.label, button.action) for button in post.buttons]
+            outbox.settle(
+                tx, outbox.post(tx, row.destination, post.text, buttons=buttons, key=key), str(error)
+            )
+            self._post(tx, row, self._notice(tx, row, key, error))
+
+    def give_up_file(self, tx: Transaction, row: Outgoing, error: ChannelError) -> None:
+        log.warning("A file to %s was given up: %s", row.destination.address.platform, error)
+        outbox.settle(tx, row.id, f"{error} (it may have arrived)" if _uncertain(error) else str(error))
+        self._post(tx, row, self.file_notice(tx, row, error))
+
+    def file_notice(self, tx: Transaction, row: Outgoing, error: ChannelError) -> Post:
+        return self._notice(tx, row, row.key, error)
+
+    def refuse_size(self, tx: Transaction, row: Outgoing, size: int, limit: int) -> None:
+        size_mb, limit_mb = f"{size / 2**20:.1f}", limit // 2**20
+        outbox.settle(tx, row.id, f"it is {size_mb} MB, over this chat's limit of {limit_mb} MB")
+        text = self._say(
+            row.destination.language, "file.too_large", name=row.text, size=size_mb, limit=limit_mb
+        )
+        self._post(tx, row, Post(text))
+
+    def abandon(self, tx: Transaction, row: Outgoing, reason: str) -> None:
+        """For a fault of our own, such as a snapshot that is gone."""
+        outbox.settle(tx, row.id, reason)
+        if row.kind != "notice":
+            self._post(tx, row, self._notice(tx, row, row.key, ChannelError(reason)))
+
+    def _notice(self, tx: Transaction, row: Outgoing, key: str, error: ChannelError) -> Post:
+        to, what = row.destination, "file" if row.kind == "file" else "text"
+        text = self._say(
+            to.language,
+            f"{what}.{'uncertain' if _uncertain(error) else 'failed'}",
+            name=row.text,
+            reason=error,
+        )
+        [action] = actions.offer(tx, to.address.room_id, None, "resend", [key])
+        return Post(
+            text, reply_to=to.reply_to, buttons=(Button(self._say(to.language, "button.resend"), action),)
+        )
+
+    def _post(self, tx: Transaction, row: Outgoing, notice: Post) -> None:
+        buttons = [(button.label, button.action) for button in notice.buttons]
+        outbox.post(tx, row.destination, notice.text, kind="notice", buttons=buttons)
+
+
+def _uncertain(error: ChannelError) -> bool:
+    return isinstance(error, Passing) and error.uncertain

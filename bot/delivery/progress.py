@@ -1,0 +1,162 @@
+"""Keeps one live message for each slow run: its plan and step, or its answer as it is written.
+
+Nothing here is tried again or waited for. A run that ends quickly costs a timer and no call.
+"""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from agent_core.events import Ended, Plan, Step
+from agent_core.redaction import Secrets
+from agent_core.signals import RunEvent
+from agent_core.store import events, outbox, runs
+from agent_core.store.database import Database, Transaction
+from agent_core.store.runs import Run
+from bot.delivery.route import Route, place_of
+from bot.delivery.view import View
+from bot.texts import Texts
+from channels.errors import ChannelError, Passing, Permanent, Throttled
+from channels.messages import Place, Post
+from channels.split import split
+
+log = logging.getLogger(__name__)
+
+FIRST_SIGN = 1.5  # seconds
+FIRST_SIGN_OF_TOOLS = 0.4
+TICK = 0.5
+TYPING_EVERY = 4.5
+FRESH = 60.0  # an answer is not written into an older message, which would be out of sight and notify nobody
+DRAFT_WAIT = 1.0
+
+
+@dataclass
+class _Live:
+    view: View = field(default_factory=View)
+    timer: asyncio.TimerHandle | None = None  # until the first sign of life
+    ended: bool = False
+    released: bool = False  # the sender has taken the message over
+    message: str | None = None
+    may_send: bool = True
+    sent_at: float = -FRESH
+    typed_at: float = -TYPING_EVERY
+    shown: str = ""
+    is_draft: bool = False
+    calling: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+
+class Progress:
+    def __init__(self, db: Database, routes: Mapping[str, Route], say: Texts, secrets: Secrets) -> None:
+        self._db, self._routes, self._say, self._secrets = db, routes, say, secrets
+        self._runs: dict[int, _Live] = {}
+        self._due: asyncio.Queue[tuple[int, _Live]] = asyncio.Queue()
+
+    async def serve(self) -> None:
+        with self._db.signals.listening(RunEvent, self._notice):
+            async with asyncio.TaskGroup() as tasks:
+                while True:
+                    tasks.create_task(self._show(*await self._due.get()))
+
+    async def release(self, run_id: int) -> tuple[str | None, bool]:
+        """Give up an ended run's message, if known, and say whether the answer may be written into it."""
+        live = self._runs.pop(run_id, None)
+        if live is None:
+            return None, False
+        if live.is_draft:  # an edit still under way could land on top of the answer
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(DRAFT_WAIT), live.calling:
+                    pass
+        live.released = True
+        return live.message, live.is_draft and not live.calling.locked()
+
+    def _notice(self, signal: RunEvent) -> None:
+        run_id, event = signal.run_id, signal.event
+        live = self._runs.get(run_id)
+        if isinstance(event, Ended):
+            if live:
+                live.ended = True
+                if live.timer:
+                    live.timer.cancel()
+            return
+        if live is None:
+            live = self._runs[run_id] = _Live()
+            self._begin_after(FIRST_SIGN, run_id, live)
+        if isinstance(event, Step) and live.timer and live.view.activity is None:
+            live.timer.cancel()
+            self._begin_after(FIRST_SIGN_OF_TOOLS, run_id, live)
+        live.view.apply(event)
+
+    def _begin_after(self, seconds: float, run_id: int, live: _Live) -> None:
+        def begin() -> None:
+            live.timer = None
+            self._due.put_nowait((run_id, live))
+
+        live.timer = asyncio.get_running_loop().call_later(seconds, begin)
+
+    async def _show(self, run_id: int, live: _Live) -> None:
+        try:
+            run, plan = await self._db.run(_recall, run_id)
+            live.message, live.view.plan = run.live_message, live.view.plan or plan
+            route = self._routes[run.conversation.address.platform]
+            place = place_of(run.conversation.address, run.chat)
+            while not live.ended:
+                try:
+                    async with live.calling:
+                        await self._update(run, live, route, place)
+                except Throttled as error:
+                    route.hold(place.chat, error.seconds)
+                except ChannelError as error:
+                    live.is_draft = False  # what the message shows is unknown
+                    log.debug("Cannot show the progress of run %d: %s", run_id, error)
+                await asyncio.sleep(TICK)
+        except Exception:
+            log.exception("Cannot show the progress of run %d", run_id)
+
+    async def _update(self, run: Run, live: _Live, route: Route, place: Place) -> None:
+        view, channel, now = live.view, route.channel, time.monotonic()
+        drafting = view.has_draft()
+        if not (live.message or (live.may_send and (drafting or view.has_news()))):
+            if not view.deltas and now - live.typed_at >= TYPING_EVERY and route.take_live_turn(place):
+                live.typed_at = now
+                await channel.show_typing(place)
+            return
+        text = "".join(view.deltas) if drafting else view.status(self._say, run.speaker.language)
+        if text == live.shown or not route.take_live_turn(place):
+            return
+        limit, measure = channel.abilities.text_limit, channel.abilities.measure
+        if not (parts := list(split(self._secrets.redact(text)[-3 * limit :], limit, measure))):
+            return
+        post = Post(parts[-1], reply_to=run.reply_to, live=True)
+        if live.message and drafting and not live.is_draft and now - live.sent_at >= FRESH:
+            with contextlib.suppress(Permanent):
+                await channel.delete(place, live.message)
+            live.message = None
+        live.is_draft = drafting
+        if live.message:
+            await channel.edit(place, live.message, post)
+        else:
+            await self._send(run, live, route, place, post)
+        live.shown = text
+
+    async def _send(self, run: Run, live: _Live, route: Route, place: Place, post: Post) -> None:
+        try:
+            message = await route.channel.send(place, post)
+        except Passing as error:
+            live.may_send = not error.uncertain  # one may be there already
+            raise
+        live.message, live.sent_at = message, time.monotonic()
+        await self._db.run(_keep, run, message, too_late=live.released)
+
+
+def _recall(tx: Transaction, run_id: int) -> tuple[Run, Plan | None]:
+    """After a restart, the run may have a message and a plan already."""
+    return runs.get(tx, run_id), events.latest_plan(tx, run_id)
+
+
+def _keep(tx: Transaction, run: Run, message: str, *, too_late: bool) -> None:
+    runs.set_live_message(tx, run.id, message)
+    if too_late:
+        outbox.post(tx, outbox.Destination.of(run), "", kind="closing")

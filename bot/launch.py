@@ -1,0 +1,99 @@
+"""From a command line to a running bot: settings, first run, the log, signals and the exit code."""
+
+import asyncio
+import logging
+import signal
+import sys
+from collections.abc import Callable, Coroutine, Sequence
+from pathlib import Path
+
+from agent_core.redaction import Secrets
+from bot import app, logs
+from bot.settings import Settings, SettingsError, load_settings
+from channels.platforms import PLATFORMS
+
+log = logging.getLogger(__name__)
+
+Job = Callable[[Settings], Coroutine[None, None, int]]
+
+UNCLAIMED = "Nobody is admitted yet. To become admin, send the bot this code in private:"
+NO_CHANNEL = (
+    "No channel is set up, and there is no terminal to chat in. "
+    'Set TELEGRAM_BOT_TOKEN, or run `chital init` or `chital chat "MESSAGE"`.'
+)
+
+
+def execute(job: Job | None) -> int:
+    """Without a job, only the guided set-up runs."""
+    try:
+        settings = load_settings()
+        if job is None or not settings.models:
+            from bot.first_run import NO_MODEL, first_run
+
+            if not _on_terminal():
+                raise SettingsError(
+                    NO_MODEL if job else "`chital init` asks questions, so it needs a terminal."
+                )
+            asyncio.run(first_run(settings))
+            settings = load_settings()
+        if job is None:
+            return 0
+        if not settings.models:
+            raise SettingsError(NO_MODEL)
+        return asyncio.run(job(settings))
+    except SettingsError as error:
+        print(error, file=sys.stderr)
+        return 2
+    except (KeyboardInterrupt, asyncio.CancelledError):
+        return 130
+
+
+async def serve(settings: Settings) -> int:
+    if not settings.channels:
+        if not _on_terminal():
+            raise SettingsError(NO_CHANNEL)
+        return await chat(settings, None, [], Path())
+    _start_log(settings, quiet=False)
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    channels = [PLATFORMS[name].open(options) for name, options in settings.channels.items()]
+    async with app.running(settings, channels) as bot:
+        if bot.pairing_code:  # not through the log, which may be kept or shipped elsewhere
+            print(UNCLAIMED, bot.pairing_code, flush=True)
+        await stop.wait()
+        log.info("Stopping. Unfinished work will be resumed at the next start")
+    return 0
+
+
+async def chat(settings: Settings, message: str | None, files: Sequence[Path], out: Path) -> int:
+    from bot import chat
+
+    _start_log(settings, quiet=True)
+    lines = (
+        None
+        if message is not None or _on_terminal()
+        else [line.strip() for line in sys.stdin if line.strip()]
+    )
+    if (message is not None and not message.strip() and not files) or lines == []:
+        raise SettingsError(
+            'There is nothing to ask. Use it like this: chital chat "chart this" --file sales.csv'
+        )
+    if task := asyncio.current_task():
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+    with chat.open_terminal(app.open_home(settings), out) as terminal:
+        async with app.running(settings, [terminal]) as bot:
+            if message is not None or lines:
+                return 0 if await chat.turns(bot, terminal, lines or [message or ""], files) else 1
+            await chat.at_prompt(bot, terminal, files)
+            return 0
+
+
+def _start_log(settings: Settings, *, quiet: bool) -> None:
+    logs.start(Secrets(settings.secrets), quiet=quiet)
+    for warning in settings.warnings:
+        log.warning("%s", warning)
+
+
+def _on_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()

@@ -1,0 +1,88 @@
+"""Keeps one channel listening, whatever happens to it or to the others."""
+
+import asyncio
+import logging
+import random
+from collections.abc import Sequence
+
+from agent_core.redaction import Secrets
+from agent_core.store import links
+from agent_core.store.database import Database, StoreError
+from bot.intake import Intake
+from channels.base import Channel
+from channels.errors import ChannelError, Throttled
+from channels.messages import Command, Inbound
+
+log = logging.getLogger(__name__)
+
+FIRST_RETRY = 0.5  # seconds, doubled each time
+LONGEST_RETRY = 30.0
+
+
+class Link:
+    """A channel's `Listener`."""
+
+    def __init__(
+        self,
+        channel: Channel,
+        intake: Intake,
+        commands: Sequence[Command],
+        db: Database,
+        owner: str,
+        secrets: Secrets,
+    ) -> None:
+        self.commands = commands
+        self._channel, self._intake, self._db, self._owner, self._secrets = (
+            channel,
+            intake,
+            db,
+            owner,
+            secrets,
+        )
+        self._wait = FIRST_RETRY
+        self._problem = "It has not connected yet."
+        self._changed = asyncio.Event()
+
+    def connected(self) -> None:
+        if self._problem and not self._channel.abilities.local:
+            log.info("%s is connected", self._channel.name)
+        self._report("")
+
+    async def receive(self, batch: Sequence[Inbound]) -> None:
+        await self._intake.receive(self._channel, batch)
+
+    async def serve(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._listen())
+            while not self._channel.abilities.local:
+                await self._db.insist(links.report, self._channel.name, self._owner, self._problem)
+                await self._changed.wait()
+                self._changed.clear()
+
+    async def _listen(self) -> None:
+        loop = asyncio.get_running_loop()
+        while True:
+            began, least = loop.time(), 0.0
+            try:
+                await self._channel.listen(self)
+                problem = "The platform closed the link."
+            except ChannelError as error:
+                problem, least = str(error), error.seconds if isinstance(error, Throttled) else 0.0
+            except StoreError as error:
+                problem = f"Messages cannot be stored, so they are left with the platform: {error}"
+            except Exception as error:
+                log.exception("The adapter for %s failed", self._channel.name)
+                problem = repr(error)
+            if (problem := self._secrets.redact(problem)) != self._problem:
+                log.warning("%s is down, and will be tried again. %s", self._channel.name, problem)
+            # A link that connects and drops at once, as when two copies fight over a token, backs off too.
+            if not self._problem and loop.time() - began > self._wait:
+                self._wait = FIRST_RETRY
+            self._report(problem)
+            await asyncio.sleep(max(least, self._wait * random.uniform(0.8, 1.0)))
+            self._wait = min(self._wait * 2, LONGEST_RETRY)
+
+    def _report(self, problem: str) -> None:
+        if problem != self._problem:
+            self._problem = problem
+            self._changed.set()

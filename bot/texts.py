@@ -1,0 +1,36 @@
+"""The bot's own words, from the catalogue in texts.toml."""
+
+import tomllib
+from importlib import resources
+
+from channels.markdown import escape
+
+LANGUAGES = ("en", "zh")
+LONGEST_VALUE = 1_000
+
+
+class Texts:
+    def __init__(self, default_language: str) -> None:
+        self._default = default_language
+        sections = tomllib.loads(resources.files("bot").joinpath("texts.toml").read_text("utf-8"))
+        self.catalogue: dict[str, dict[str, str]] = {
+            f"{section}.{name}": entry
+            for section, entries in sections.items()
+            for name, entry in entries.items()
+        }
+
+    def __call__(self, language: str, key: str, /, **values: object) -> str:
+        """Markdown in which each value reads as plain text. `language` is the platform's tag, or empty."""
+        code = language[:2].lower()
+        template = self.catalogue[key][code if code in LANGUAGES else self._default]
+        return template.format_map({name: plain(value) for name, value in values.items()})
+
+
+def plain(value: object, longest: int = LONGEST_VALUE) -> str:
+    text = str(value)
+    return escape(text if len(text) <= longest else f"{text[:longest]}…")
+
+
+def duration(seconds: float) -> str:
+    minutes, second = divmod(max(int(seconds), 0), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{second:02}" if minutes >= 60 else f"{minutes}:{second:02}"

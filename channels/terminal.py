@@ -1,0 +1,149 @@
+"""The terminal as a channel. It shows what is sent; whoever reads the keyboard calls `say`."""
+
+import asyncio
+import getpass
+import itertools
+import mimetypes
+import re
+import shutil
+import uuid
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from rich.console import Console
+from rich.markdown import Markdown
+
+from channels.base import Abilities, Channel, Listener
+from channels.errors import Permanent
+from channels.markdown import parse
+from channels.messages import Attachment, Button, Click, Inbound, Message, Place, Post, User
+
+PLACE = Place("local", private=True)
+LARGEST_FILE = 2**30
+
+# Controls would let a model, or a file that it read, drive the terminal.
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+class TerminalChannel(Channel):
+    abilities = Abilities(
+        text_limit=10_000_000,
+        measure=len,
+        upload_limit=LARGEST_FILE,
+        download_limit=LARGEST_FILE,
+        edit_interval=0.0,
+        group_edit_interval=0.0,
+        live_rate=10.0,
+        local=True,
+    )
+
+    def __init__(self, name: str, out: Path) -> None:
+        self.name = name
+        self.show_live: Callable[[str], None] = lambda text: None  # empty text clears it
+        self._out = out
+        self._user = User("owner", getpass.getuser())
+        self._listener: Listener | None = None
+        self._listening = asyncio.Event()
+        self._buttons: Sequence[Button] = ()
+
+    async def say(self, text: str, files: Sequence[Path] = ()) -> None:
+        """Returns once it is stored. A number alone presses that button of the last question."""
+        key = uuid.uuid4().hex
+        item: Inbound
+        if text in (numbers := [str(number) for number in range(1, len(self._buttons) + 1)]):
+            item = Click(key, key, PLACE, self._user, self._buttons[numbers.index(text)].action)
+        else:
+            attachments = tuple(
+                Attachment(str(file.absolute()), file.name, media_type=mimetypes.guess_type(file)[0] or "")
+                for file in files
+            )
+            item = Message(
+                key, key, PLACE, self._user, text.encode(errors="replace").decode(), attachments=attachments
+            )
+        self._buttons = ()
+        await self._listening.wait()
+        assert self._listener
+        await self._listener.receive([item])
+
+    async def check(self) -> str:
+        return self.name
+
+    async def listen(self, listener: Listener) -> None:
+        self._listener = listener
+        self._listening.set()
+        listener.connected()
+        await asyncio.Future()
+
+    async def download(self, attachment: Attachment, target: Path) -> str:
+        def copy() -> None:
+            if Path(attachment.handle).stat().st_size > LARGEST_FILE:
+                raise Permanent(f"it is over the limit of {LARGEST_FILE // 2**20} MB")
+            shutil.copyfile(attachment.handle, target)
+
+        try:
+            await asyncio.to_thread(copy)
+        except OSError as error:
+            raise Permanent(error.strerror or str(error)) from error
+        return attachment.name
+
+    async def send(self, place: Place, post: Post) -> str:
+        text = _CONTROLS.sub("", post.text)
+        if post.live:
+            self.show_live(text)
+            return "live"
+        if post.buttons:
+            self._buttons = post.buttons
+            labels = (" ".join(_CONTROLS.sub("", button.label).split()) for button in post.buttons)
+            text += "\n\n" + "\n".join(f"{number}. {label}" for number, label in enumerate(labels, 1))
+        _print(text)
+        return uuid.uuid4().hex
+
+    async def send_file(self, place: Place, file: Path, name: str, *, key: str, reply_to: str) -> None:
+        try:
+            saved = await asyncio.to_thread(self._save, file, Path(_CONTROLS.sub("_", name)))
+        except OSError as error:
+            raise Permanent(f"{self._out} cannot be written: {error.strerror}") from error
+        Console(stderr=True).print(f"📎 {saved}", markup=False, highlight=False, soft_wrap=True)
+
+    def _save(self, file: Path, name: Path) -> Path:
+        """Never over a file that is there, and never as a hidden one, which a shell or tool might obey."""
+        self._out.mkdir(parents=True, exist_ok=True)
+        stem = re.sub(r"^\.", "_.", name.stem)
+        for number in itertools.count(1):
+            target = self._out / f"{stem}{f'-{number}' if number > 1 else ''}{name.suffix}"
+            try:
+                with target.open("xb") as copy, file.open("rb") as source:
+                    shutil.copyfileobj(source, copy)
+            except FileExistsError:
+                continue
+            break
+        return target
+
+    async def edit(self, place: Place, message_id: str, post: Post) -> None:
+        if not post.live:
+            self.show_live("")
+        await self.send(place, post)
+
+    async def delete(self, place: Place, message_id: str) -> None:
+        self.show_live("")
+
+    async def remove_buttons(self, place: Place, message_id: str) -> None:
+        """What is printed stays printed, and `say` has already forgotten them."""
+
+    async def show_typing(self, place: Place) -> None:
+        """Whoever reads the keyboard shows that it is waiting."""
+
+    async def close(self) -> None:
+        self.show_live("")
+
+
+def _print(markdown: str) -> None:
+    """Formatted on a terminal, and as it was written into a pipe."""
+    console = Console()
+    if not console.is_terminal:
+        print(markdown, flush=True)
+        return
+    document = Markdown("", hyperlinks=False)
+    document.parsed = parse(markdown)  # read as on every other platform
+    console.print(document)
+    console.print()

@@ -1,0 +1,34 @@
+import os
+
+import pytest
+
+from agent_core.sandbox import Limits, SandboxUnavailable, open_sandbox
+from tests.fakes.model import FakeModel
+from tests.fakes.telegram import FakeTelegram
+from tests.stage import Stage
+
+
+@pytest.fixture(autouse=True)
+def no_proxy(monkeypatch):
+    """Every server in these tests is on loopback."""
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture
+async def stage(tmp_path):
+    async with FakeTelegram(privacy=False) as telegram, FakeModel() as model:
+        stage = Stage(telegram, model, tmp_path)
+        try:
+            yield stage
+        finally:
+            await stage.kill()
+            await stage.stop()
+
+
+@pytest.fixture
+async def needs_sandbox():
+    try:
+        await open_sandbox("auto", Limits())
+    except SandboxUnavailable as error:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))

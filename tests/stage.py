@@ -1,0 +1,175 @@
+"""A whole bot between a fake Telegram and a fake model, in this process or as a real one."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import sqlite3
+import subprocess
+import sys
+from pathlib import Path
+
+from bot import app
+from bot.settings import load_settings
+from channels.platforms import PLATFORMS
+from tests.fakes.model import MODEL_NAME
+from tests.fakes.server import until
+
+ADMIN, ANA, BEN, STRANGER = 1, 11, 12, 99  # each has a private chat with the same id
+GROUP = -100
+API_KEY = "made-up-model-key-123456"
+PATIENCE = 60  # seconds; only a failing test waits this long
+CHITAL = Path(sys.executable).with_name("chital")
+
+
+class Stage:
+    def __init__(self, telegram, model, folder):
+        self.telegram, self.model, self.folder = telegram, model, folder
+        self.home = folder / "data"
+        self.env = {
+            "HOME": str(folder),
+            "CHITAL_HOME": str(self.home),
+            "CHITAL_TIMEZONE": "UTC",
+            "CHITAL_MODEL": MODEL_NAME,
+            "OPENAI_API_KEY": API_KEY,
+            "OPENAI_BASE_URL": model.base_url,
+            "TELEGRAM_BOT_TOKEN": telegram.token,
+            "TELEGRAM_API_URL": telegram.url,
+            "TELEGRAM_ALLOWED_USERS": f"{ANA},{BEN}",
+            "CHITAL_ADMINS": f"telegram:{ADMIN}",
+        }
+        self.app = self.process = self._serving = None
+
+    # In this process, where a test can shorten a wait by patching a constant
+
+    async def start(self, **env):
+        self.env |= env
+        settings = load_settings(self.env, self.folder)
+        started = asyncio.Event()
+
+        async def serve():
+            channels = [PLATFORMS[name].open(options) for name, options in settings.channels.items()]
+            async with app.running(settings, channels) as self.app:
+                started.set()
+                await asyncio.Future()
+
+        self._serving = asyncio.create_task(serve())
+        await self.until(lambda: started.is_set() or self._serving.done())
+        if self._serving.done():
+            await self.stop()
+
+    async def stop(self):
+        """As SIGTERM would. Raises whatever brought the bot down before."""
+        serving, self._serving = self._serving, None
+        if serving:
+            serving.cancel()
+            with contextlib.suppress(asyncio.CancelledError):
+                await serving
+
+    async def restart(self, **env):
+        await self.stop()
+        await self.start(**env)
+
+    # As the installed command
+
+    def spawn(self, **env):
+        self.env |= env
+        with (self.folder / "bot.log").open("ab") as log:
+            self.process = subprocess.Popen(
+                [CHITAL, "run"],
+                cwd=self.folder,
+                env=self.process_env(),
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+
+    async def kill(self, number=signal.SIGKILL):
+        """Signals the bot alone, not its children. Returns its exit code."""
+        process, self.process = self.process, None
+        if process:
+            process.send_signal(number)
+            return await asyncio.to_thread(process.wait)
+        return None
+
+    async def command(self, *arguments, program=CHITAL, stdin=b""):
+        """Run `chital ARGUMENTS` to its end. Returns its exit code, stdout and stderr."""
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        process = await asyncio.create_subprocess_exec(
+            program, *arguments, cwd=self.folder, env=self.process_env(), **pipes
+        )
+        try:
+            out, err = await process.communicate(stdin)
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                process.kill()
+        return process.returncode, out.decode(), err.decode()
+
+    def process_env(self):
+        return {"PATH": os.environ["PATH"], "LANG": "C.UTF-8", **self.env}
+
+    @property
+    def log(self):
+        file = self.folder / "bot.log"
+        return file.read_text() if file.exists() else ""
+
+    # What users see
+
+    def texts(self, chat):
+        return [message.text for message in self.telegram.visible(chat) if message.text]
+
+    def files(self, chat):
+        return [message.file for message in self.telegram.visible(chat) if message.file]
+
+    async def until(self, condition):
+        if not await until(condition, PATIENCE):
+            screens = {chat: self.texts(chat) for chat in self.telegram.chats}
+            raise AssertionError(f"It never happened. The chats show {screens}\n{self.log}")
+
+    async def sees(self, chat, text):
+        """Wait for a message of the bot's that holds `text`, and return it."""
+        await self.until(lambda: any(text in shown for shown in self.texts(chat)))
+        return next(message for message in reversed(self.telegram.visible(chat)) if text in message.text)
+
+    async def settled(self):
+        """Wait until the bot has taken every update, and has nothing left to do or to send."""
+        work = "SELECT 1 FROM runs WHERE state != 'ended' UNION SELECT 1 FROM outbox WHERE state = 'pending'"
+        await self.until(lambda: not self.telegram.pending and not self.rows(work))
+
+    async def ask(self, chat, text, **how):
+        """Say something, wait for the bot to settle, and return the text of what it added to the chat."""
+        message = self.telegram.say(chat, text, **how)
+        await self.settled()
+        return "\n".join(answer.text for answer in self.telegram.visible(chat) if answer.id > message.id)
+
+    def rows(self, query):
+        with contextlib.closing(sqlite3.connect(self.home / "chital.db")) as db:
+            return db.execute(query).fetchall()
+
+
+def script(*steps):
+    """A model that takes these steps in each run, and stays on the last. A step may be a function of the request.
+
+    It finds its place from the request alone, as it must after a restart.
+    """
+
+    def respond(request):
+        taken = 0
+        for message in request.messages:
+            if message["role"] == "assistant":
+                taken = taken + 1 if message.get("tool_calls") else 0
+        step = steps[min(taken, len(steps) - 1)]
+        return step(request) if callable(step) else step
+
+    return respond
+
+
+def last_said(request):
+    """The newest user turn, without the line that says who spoke."""
+    content = next(message for message in reversed(request.messages) if message["role"] == "user")["content"]
+    text = content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content)
+    return text.partition("\n")[2]
+
+
+def results(request):
+    return [message["content"] for message in request.messages if message["role"] == "tool"]
