@@ -148,7 +148,7 @@ class Stage:
 
 
 def script(*steps):
-    """A model that takes these steps in each run, and stays on the last. A step may be a function of the request.
+    """A model that takes these steps in each run, and stays on the last. A step may be a function.
 
     It finds its place from the request alone, as it must after a restart.
     """
