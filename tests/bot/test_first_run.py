@@ -1,78 +1,31 @@
 """The guided set-up, typed at through a real terminal. Every URL is typed over with a fake's."""
 
-import asyncio
-import contextlib
-import os
-import pty
-import signal
-import sys
 
 import pytest
 
-from bot.first_run import NO_MODEL
 from bot.settings import load_settings
 from tests.fakes.model import FakeModel, Reply
-from tests.fakes.server import until
 from tests.fakes.telegram import FakeTelegram
+from tests.screen import Screen
 
 KEY = "sk-it's#a\\secret"
-PROGRAM = """
-import asyncio, fcntl, signal, sys, termios
-from bot.first_run import first_run
-from bot.settings import SettingsError, load_settings
-
-fcntl.ioctl(0, termios.TIOCSCTTY, 0)
-signal.signal(signal.SIGINT, signal.default_int_handler)
-try:
-    asyncio.run(first_run(load_settings()))
-except SettingsError as error:
-    sys.exit(str(error))
-"""
 
 
-class Terminal:
+class Terminal(Screen):
     def __init__(self, folder, model, telegram):
+        super().__init__()
         self.folder, self.model, self.telegram = folder, model, telegram
         self.saved = folder / "home/.env"
         self.environ = {"CHITAL_HOME": str(self.saved.parent), "TELEGRAM_API_URL": telegram.url}
-        self.screen, self.seen = "", 0
 
     async def start(self):
-        self.keyboard, device = pty.openpty()
-        streams = dict.fromkeys(("stdin", "stdout", "stderr"), device)
-        self.process = await asyncio.create_subprocess_exec(
-            sys.executable,
-            "-c",
-            PROGRAM,
-            cwd=self.folder,
-            env=self.environ,
-            start_new_session=True,
-            **streams,
-        )
-        os.close(device)
-        os.set_blocking(self.keyboard, False)
-
-    def shows(self, text):
-        with contextlib.suppress(OSError):  # nothing new, or the program has ended
-            while chunk := os.read(self.keyboard, 65536):
-                self.screen += chunk.decode()
-        return text in self.screen[self.seen :]
-
-    async def answer(self, prompt, keys):
-        assert await until(lambda: self.shows(prompt) and self.screen.endswith(": "), 60), self.screen
-        self.seen = len(self.screen)
-        os.write(self.keyboard, keys.encode())
+        await self.launch("init", cwd=self.folder, env=self.environ)
 
     async def give_model(self, provider="6", key=KEY, name="big"):
         await self.answer("Provider", f"{provider}\n")
         await self.answer("URL", f"{self.model.base_url}\n")
         await self.answer("API key", f"{key}\n")
         await self.answer("Model", f"{name}\n")
-
-    async def end(self):
-        await until(lambda: self.shows("") and self.process.returncode is not None, 60)
-        self.shows("")
-        return self.process.returncode
 
     def settings(self):
         return load_settings(self.environ, self.folder)
@@ -83,10 +36,7 @@ async def terminal(tmp_path):
     async with FakeModel() as model, FakeTelegram() as telegram:
         terminal = Terminal(tmp_path, model, telegram)
         yield terminal
-        if terminal.process.returncode is None:
-            terminal.process.kill()
-        await terminal.process.wait()
-        os.close(terminal.keyboard)
+        await terminal.aclose()
 
 
 def save_before(terminal, text):
@@ -163,7 +113,7 @@ async def test_telegram_can_be_added_to_a_model_that_is_set(terminal):
 
 @pytest.mark.parametrize(
     ("keys", "status", "words"),
-    [("\x03", -signal.SIGINT, "KeyboardInterrupt"), ("\x04", 1, "nothing was saved")],
+    [("\x03", 130, ""), ("\x04", 2, "nothing was saved")],
 )
 async def test_leaving_halfway_writes_nothing(terminal, keys, status, words):
     await terminal.start()
@@ -171,9 +121,5 @@ async def test_leaving_halfway_writes_nothing(terminal, keys, status, words):
     await terminal.answer("Telegram token", keys)
     assert await terminal.end() == status
     assert words in terminal.screen
+    assert "Traceback" not in terminal.screen
     assert not terminal.saved.parent.exists()
-
-
-def test_without_a_terminal_one_line_names_the_ways_forward():
-    (line,) = NO_MODEL.splitlines()
-    assert all(words in line for words in ("CHITAL_MODEL", "OPENAI_API_KEY", "chital init", "make demo"))

@@ -1,0 +1,70 @@
+"""The `chital` command on a real terminal, for a test to type at."""
+
+import asyncio
+import contextlib
+import fcntl
+import os
+import pty
+import signal
+import termios
+
+from tests.fakes.server import until
+from tests.stage import CHITAL, PATIENCE
+
+
+def _take_the_terminal():
+    fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a test run in the background ignores it
+
+
+class Screen:
+    def __init__(self):
+        self.screen, self.seen, self.process = "", 0, None
+
+    async def launch(self, *arguments, cwd, env):
+        self.keyboard, device = pty.openpty()
+        termios.tcsetwinsize(device, (40, 200))
+        streams = dict.fromkeys(("stdin", "stdout", "stderr"), device)
+        self.process = await asyncio.create_subprocess_exec(
+            CHITAL,
+            *arguments,
+            cwd=cwd,
+            env=env,
+            start_new_session=True,
+            preexec_fn=_take_the_terminal,
+            **streams,
+        )
+        os.close(device)
+        os.set_blocking(self.keyboard, False)
+
+    def shows(self, text):
+        """Whether it has appeared since the last keys were typed."""
+        with contextlib.suppress(OSError):  # nothing new, or the program has ended
+            while chunk := os.read(self.keyboard, 65536):
+                self.screen += chunk.decode(errors="replace")
+                if b"\x1b[6n" in chunk:  # a prompt asks where the cursor is
+                    os.write(self.keyboard, b"\x1b[1;1R")
+        return text in self.screen[self.seen :]
+
+    async def sees(self, text):
+        assert await until(lambda: self.shows(text), PATIENCE), self.screen
+
+    def type(self, keys):
+        self.seen = len(self.screen)
+        os.write(self.keyboard, keys.encode())
+
+    async def answer(self, prompt, keys):
+        assert await until(lambda: self.shows(prompt) and self.screen.endswith(": "), PATIENCE), self.screen
+        self.type(keys)
+
+    async def end(self):
+        await until(lambda: self.shows("") and self.process.returncode is not None, PATIENCE)
+        self.shows("")
+        return self.process.returncode
+
+    async def aclose(self):
+        if self.process:
+            if self.process.returncode is None:
+                self.process.kill()
+            await self.process.wait()
+            os.close(self.keyboard)
