@@ -145,5 +145,8 @@ def _print(markdown: str) -> None:
         return
     document = Markdown("", hyperlinks=False)
     document.parsed = parse(markdown)  # read as on every other platform
+    for token in (child for block in document.parsed for child in block.children or ()):
+        if token.type == "softbreak":  # which rich would turn into a space
+            token.type = "hardbreak"
     console.print(document)
     console.print()

@@ -22,7 +22,7 @@ async def screen(stage):
 async def test_a_first_run_sets_up_and_then_chats(stage, screen):
     url = stage.env.pop("OPENAI_BASE_URL")
     del stage.env["CHITAL_MODEL"], stage.env["OPENAI_API_KEY"]
-    stage.model.respond = lambda request: "**Hello** there"
+    stage.model.respond = lambda request: "**Hello** there\nand welcome"
     await screen.launch("run", cwd=stage.folder, env=stage.process_env())
     for prompt, keys in (("Provider", "6"), ("URL", url), ("API key", ""), ("Model", "m"), ("Telegram", "")):
         await screen.answer(prompt, f"{keys}\n")
@@ -30,6 +30,7 @@ async def test_a_first_run_sets_up_and_then_chats(stage, screen):
     await screen.sees(">")
     screen.type("hi\r")
     await screen.sees("\x1b[1mHello\x1b[0m there")
+    await screen.sees("\nand welcome")
     screen.type(CTRL_D)
 
     assert await screen.end() == 0
