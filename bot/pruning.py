@@ -1,20 +1,23 @@
 """Deletes files that have not been used for the configured number of days."""
 
 import asyncio
+import contextlib
 import logging
+import secrets
 import time
 from collections.abc import Collection
 from pathlib import Path
 
 from agent_core.home import Home
 from agent_core.store import retention
-from agent_core.store.database import Database, StoreError
-from agent_core.workspace import WorkspaceError
+from agent_core.store.database import Database, StoreError, Transaction
+from agent_core.workspace import remove_tree
 
 log = logging.getLogger(__name__)
 
 DAY = 86_400
 EVERY = 3600.0
+DISCARDED = "conversations/pruned-"  # how the name of a folder that is to be deleted begins
 
 
 async def serve(db: Database, home: Home, keep_days: int) -> None:
@@ -29,21 +32,32 @@ async def serve(db: Database, home: Home, keep_days: int) -> None:
 async def prune(db: Database, home: Home, keep_days: int) -> None:
     await db.run(retention.drop_old_keys)
     await asyncio.to_thread(_sweep, home.downloads, ())
-    if not keep_days:
-        return
-    before = time.time() - keep_days * DAY
-    await asyncio.to_thread(_sweep, home.snapshots, await db.run(retention.drop_deliveries, before))
-    for conversation_id in await db.run(retention.idle_conversations, before):
-        # Asked again for each, since somebody may have written while the others were being deleted.
-        if await db.run(retention.give_up_files, conversation_id, before):
-            try:
-                await asyncio.to_thread(home.workspace(conversation_id).remove)
-            except WorkspaceError as error:
-                log.warning("Cannot prune conversation %s: %s", conversation_id, error)
+    if keep_days:
+        before = time.time() - keep_days * DAY
+        await asyncio.to_thread(_sweep, home.snapshots, await db.run(retention.drop_deliveries, before))
+        for conversation_id in await db.run(retention.idle_conversations, before):
+            await db.run(_discard, home, conversation_id, before)
+    await asyncio.to_thread(_delete_discarded, home)
+
+
+def _discard(tx: Transaction, home: Home, conversation_id: str, before: float) -> None:
+    """Moved aside within the transaction, so no new run or upload can meet a half-deleted folder."""
+    if retention.give_up_files(tx, conversation_id, before):
+        with contextlib.suppress(FileNotFoundError):  # it never had files, or this is a second call
+            home.workspace(conversation_id).root.rename(home.root / f"{DISCARDED}{secrets.token_hex(8)}")
+
+
+def _delete_discarded(home: Home) -> None:
+    for folder in home.root.glob(f"{DISCARDED}*"):
+        try:
+            remove_tree(folder)
+        except OSError as error:
+            log.warning("Cannot delete %s yet: %s", folder, error)
 
 
 def _sweep(folder: Path, wanted: Collection[str]) -> None:
     """A young file is spared: it may be on its way into the database."""
     for file in folder.iterdir():
-        if file.name not in wanted and file.stat().st_mtime < time.time() - DAY:
-            file.unlink(missing_ok=True)
+        with contextlib.suppress(FileNotFoundError):  # a download that has just moved on
+            if file.name not in wanted and file.stat().st_mtime < time.time() - DAY:
+                file.unlink()

@@ -98,6 +98,10 @@ def unfetched(tx: Transaction, platforms: Collection[str]) -> list[Fetch]:
 
 def fetched(tx: Transaction, fetch: Fetch, notes: list[str], images: list[str]) -> int | None:
     """Returns the run that will read it, or None if that was stopped meanwhile."""
+    # Pruning goes by this, and the files are there even if no run ever starts.
+    tx.execute(
+        conversations.update().where(conversations.c.id == fetch.conversation_id).values(used_at=tx.now)
+    )
     row = tx.execute(select(inbox.c.run_id, inbox.c.piece).where(inbox.c.id == fetch.inbox_id)).one()
     if row.run_id is None:
         return None
