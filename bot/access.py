@@ -12,7 +12,6 @@ from bot.settings import Settings
 from channels.base import Channel
 from channels.messages import User
 
-REFUSAL_INTERVAL = 3600.0
 LOCAL_OWNER = ("local", "owner")
 
 _CODE_ALPHABET = "ABCDEFGHJKMNPQRSTUVWXYZ23456789"  # no I, L, O, 0 or 1, which are misread
@@ -36,5 +35,6 @@ class Access:
         return not (self._admins or any(self._allowed.values()) or people.anyone_granted(tx))
 
     def is_code(self, text: str) -> bool:
-        typed = re.sub(r"^/START|[\s-]", "", text[:64].upper())
+        """Letter case, spaces, quotation marks and the /start of a deep link make no difference."""
+        typed = re.sub(r"^/START|[\W_]", "", text[:64].upper())
         return hmac.compare_digest(typed.encode(), self.code.replace("-", "").encode())

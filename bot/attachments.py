@@ -56,9 +56,10 @@ class Fetcher:
                     self._keep, fetch.conversation_id, name, target
                 )
             except Exception as error:
-                if not isinstance(error, ChannelError | WorkspaceError):
-                    log.exception("Cannot fetch a file from %s", fetch.platform)
                 name, reason = attachment.name or "a file", self._secrets.redact(str(error))
+                if not isinstance(error, ChannelError | WorkspaceError):  # its text may hold a host path
+                    log.exception("Cannot fetch a file from %s", fetch.platform)
+                    reason = "something went wrong in the bot, and its log has the cause"
                 failures.append((name, reason))
                 notes.append(f"[Could not fetch {' '.join(name.split())}: {reason}]")
             else:

@@ -1,6 +1,7 @@
 """The one way in: whoever wants work done, or stopped, calls these inside their own transaction."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from agent_core.messages import Piece
 from agent_core.store import inbox, outbox, runs
@@ -54,20 +55,27 @@ def submit(
     return Receipt(inbox_id, interjected=at_work and not gathering)
 
 
-def expects_more(tx: Transaction, conversation_id: str, speaker_id: int) -> bool:
+def awaited(
+    tx: Transaction, conversation_id: str, speaker_id: int
+) -> Literal["paste", "album", "words"] | None:
+    """What the speaker's newest request is being held for: the rest of it, or words for its files."""
     own = _own_runs(tx, conversation_id, speaker_id)
     unread = inbox.unread(tx, own[-1].id) if own else []
-    return bool(unread) and unread[-1].hold_until > tx.now
+    if not unread or unread[-1].hold_until <= tx.now:
+        return None
+    if unread[-1].piece.cut:
+        return "paste"
+    return "album" if any(row.piece.text for row in unread) else "words"
 
 
-def stop(tx: Transaction, run: Run) -> None:
-    """A run at work is told, and says so itself once it has stopped. A queued one ends here, silently."""
+def stop(tx: Transaction, run: Run, notice: str = "") -> None:
+    """A run at work is told, and says itself that it stopped. A queued one ends here, with `notice`."""
     inbox.clear(tx, run.id)
     if run.state == "running":
         runs.ask_to_stop(tx, run.id)
     else:
         runs.end(tx, run.id, "stopped", turn=None)
-        outbox.post(tx, outbox.Destination.of(run), "", kind="closing")
+        outbox.post(tx, outbox.Destination.of(run), notice, kind="closing")
     runs.wake(tx, run.conversation)
 
 

@@ -15,19 +15,24 @@ Kind = Literal["answer", "resend"]  # its value is the answer's text, or an outb
 
 @dataclass(frozen=True)
 class Action:
-    choice_id: str
+    choice_id: str  # for an answer, the outbox key of its question
     person_id: int | None
     kind: Kind
     value: str
 
 
 def offer(
-    tx: Transaction, room_id: int, person_id: int | None, kind: Kind, values: Sequence[str]
+    tx: Transaction,
+    room_id: int,
+    person_id: int | None,
+    kind: Kind,
+    values: Sequence[str],
+    choice_id: str = "",
 ) -> list[str]:
     """Store a choice, of which one value can be taken, once. Returns an id for each."""
     ids = [secrets.token_urlsafe(16) for _ in values]
     for action_id, value in zip(ids, values, strict=True):
-        row = {"id": action_id, "choice_id": ids[0], "kind": kind, "value": value}
+        row = {"id": action_id, "choice_id": choice_id or ids[0], "kind": kind, "value": value}
         tx.execute(
             actions.insert(), {**row, "room_id": room_id, "person_id": person_id, "created_at": tx.now}
         )

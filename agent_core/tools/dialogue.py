@@ -1,6 +1,6 @@
 """Tools by which the model speaks to the user in the middle of its work."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
@@ -12,6 +12,9 @@ from agent_core.tools.base import Result, Tool
 
 MOST_TODOS = 50
 MOST_OPTIONS = 10
+LONGEST_OPTION = 200
+
+Option = Annotated[str, Field(max_length=LONGEST_OPTION, coerce_numbers_to_str=True)]
 
 
 class Todo(BaseModel):
@@ -38,19 +41,20 @@ class AskClarification(Tool):
     name = "ask_clarification"
     read_only = True
 
-    question: str = Field(min_length=1)
-    options: list[str] | None = Field(None, max_length=MOST_OPTIONS)
+    question: str = Field(pattern=r"\S")
+    options: list[Option] | None = Field(None, max_length=MOST_OPTIONS)
 
     async def run(self, context: RunContext, position: int) -> Result:
         run = context.run
         key = f"{run.conversation.id[:12]}-{run.id}-{position}"
-        options = [option.strip() for option in self.options or () if option.strip()]
+        options = list(dict.fromkeys(filter(None, map(str.strip, self.options or ()))))
         lead_in = next(said.text for said in reversed(context.transcript.own) if said.role == "assistant")
         text = lead_in if self.question in lead_in else f"{lead_in}\n\n{self.question}".strip()
 
         def post(tx: Transaction) -> None:
             if outbox.find(tx, key) is None:  # else it was asked just before a restart
-                ids = actions.offer(tx, run.conversation.address.room_id, run.speaker.id, "answer", options)
+                room_id = run.conversation.address.room_id
+                ids = actions.offer(tx, room_id, run.speaker.id, "answer", options, choice_id=key)
                 buttons = list(zip(options, ids, strict=True))
                 outbox.post(tx, outbox.Destination.of(run), text, buttons=buttons, key=key)
 

@@ -24,7 +24,8 @@ def stop(call: Invocation) -> str:
     if not own and call.speaker.role < Role.operator:
         return call.say("command.not_yours_to_stop", name=unfinished[0].speaker.name)
     for run in (stopped := own or unfinished):
-        requests.stop(call.tx, run)
+        notice = "" if own else call.texts(run.speaker.language, "command.stopped_by", name=call.speaker.name)
+        requests.stop(call.tx, run, notice)
     return "" if any(run.state == "running" for run in stopped) else call.say("run.stopped")
 
 

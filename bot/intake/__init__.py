@@ -1,0 +1,89 @@
+"""The way in, for every platform. What arrives is judged, stored and acted on in one transaction."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+
+from agent_core.redaction import Secrets
+from agent_core.store import inbox, rooms
+from agent_core.store.database import Database, StoreError, Transaction
+from agent_core.store.outbox import Destination
+from agent_core.store.runs import Speaker
+from bot import commands
+from bot.access import Access
+from bot.attachments import Fetcher
+from bot.intake import clicks, messages, strangers
+from bot.intake.arrival import Arrival
+from bot.texts import Texts
+from channels.base import Channel
+from channels.messages import Click, Inbound, Message, Move
+
+log = logging.getLogger(__name__)
+
+
+class Intake:
+    def __init__(
+        self,
+        db: Database,
+        access: Access,
+        fetcher: Fetcher,
+        overview: commands.Overview,
+        say: Texts,
+        secrets: Secrets,
+    ) -> None:
+        self._db, self._access, self._fetcher = db, access, fetcher
+        self._overview, self._say, self._secrets = overview, say, secrets
+
+    async def receive(self, channel: Channel, batch: Sequence[Inbound]) -> None:
+        """Raises StoreError unless all of it is on disk, so that the platform will offer it again."""
+        await asyncio.gather(*(self._receive(channel, item) for item in batch))
+
+    async def _receive(self, channel: Channel, item: Inbound) -> None:
+        if isinstance(item, Move):
+            await self._db.run(rooms.move, channel.name, item.old_chat, item.new_chat)
+            return
+        # Any other error would bring the item back for ever, and hold up all that follow it.
+        for attempt in (self._accept, self._apologise):
+            try:
+                if fetch := await self._db.run(attempt, channel, item):
+                    self._fetcher.start(fetch)
+                return
+            except StoreError:
+                raise
+            except Exception:
+                log.exception("Cannot take in a message from %s", channel.name)
+
+    def _accept(self, tx: Transaction, channel: Channel, item: Message | Click) -> inbox.Fetch | None:
+        if not (admitted := self._admit(tx, channel, item)):
+            return None
+        arrival, speaker = admitted
+        if isinstance(item, Click):
+            clicks.take(arrival, speaker, item)
+            return None
+        return messages.take(arrival, speaker, self._redacted(item), self._overview)
+
+    def _apologise(self, tx: Transaction, channel: Channel, item: Message | Click) -> None:
+        if admitted := self._admit(tx, channel, item):
+            admitted[0].decline("intake.error")
+
+    def _admit(
+        self, tx: Transaction, channel: Channel, item: Message | Click
+    ) -> tuple[Arrival, Speaker] | None:
+        """None for what is not meant for the bot, for a repeat, and for a stranger."""
+        overheard = isinstance(item, Message) and not messages.is_for_the_bot(tx, channel.name, item)
+        if overheard or inbox.seen(tx, channel.name, item.key):
+            return None
+        person, role = self._access.identify(tx, channel, item.author)
+        place = item.place
+        address = rooms.locate(tx, channel.name, place.chat, place.thread, private=place.private)
+        arrival = Arrival(tx, item.key, Destination(address, item.id, person.language), self._say)
+        if role is None:
+            strangers.meet(arrival, person.id, item, self._access)
+            return None
+        return arrival, Speaker(person.id, person.name, person.language, role)
+
+    def _redacted(self, message: Message) -> Message:
+        redact = self._secrets.redact
+        quotes = tuple(replace(quote, text=redact(quote.text)) for quote in message.quotes)
+        return replace(message, text=redact(message.text), quotes=quotes)

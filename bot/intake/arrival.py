@@ -1,0 +1,29 @@
+"""One message or click, within the transaction that takes it in."""
+
+from dataclasses import dataclass
+
+from agent_core.store import inbox, outbox
+from agent_core.store.database import Transaction
+from bot.texts import Texts
+
+
+@dataclass(frozen=True)
+class Arrival:
+    tx: Transaction
+    key: str
+    to: outbox.Destination
+    texts: Texts
+
+    def say(self, key: str, /, **values: object) -> str:
+        return self.texts(self.to.language, key, **values)
+
+    def reply(self, text: str, kind: outbox.Kind = "text") -> None:
+        outbox.post(self.tx, self.to, text, kind=kind)
+
+    def mark_seen(self) -> None:
+        """For whatever does not become a request, which is known by its own row."""
+        inbox.mark_seen(self.tx, self.to.address.platform, self.key)
+
+    def decline(self, key: str, /, **values: object) -> None:
+        self.mark_seen()
+        self.reply(self.say(key, **values))

@@ -1,0 +1,49 @@
+"""A click is judged by the clicker's rights, and uses up its choice."""
+
+from dataclasses import replace
+
+from agent_core.store import actions, outbox, rooms, runs
+from agent_core.store.runs import Speaker
+from bot.intake import messages
+from bot.intake.arrival import Arrival
+from channels.messages import Click, Message, Quote
+
+
+def take(arrival: Arrival, speaker: Speaker, click: Click) -> None:
+    action = actions.find(arrival.tx, click.action, arrival.to.address.room_id)
+    if action is None:
+        arrival.decline("button.stale")
+    elif action.person_id not in (None, speaker.id):
+        arrival.decline("button.not_yours", name=speaker.name)
+    else:
+        actions.use_up(arrival.tx, action)
+        if action.kind == "answer":
+            _answer(arrival, speaker, click, action)
+        elif outbox.revive(arrival.tx, action.value):
+            arrival.mark_seen()
+            arrival.reply("", "chosen")
+        else:
+            _expire(arrival)
+
+
+def _answer(arrival: Arrival, speaker: Speaker, click: Click, action: actions.Action) -> None:
+    question = outbox.find(arrival.tx, action.choice_id)
+    if question is None or question.destination.run_id is None:
+        _expire(arrival)
+        return
+    # The question knows its thread. A click on an old message may not.
+    asked_in = runs.get(arrival.tx, question.destination.run_id).conversation
+    arrival = replace(arrival, to=replace(arrival.to, address=asked_in.address))
+    if rooms.current_conversation(arrival.tx, asked_in.address).id != asked_in.id:  # /new came between
+        _expire(arrival)
+        return
+    arrival.reply(arrival.say("button.chosen", choice=action.value), "chosen")
+    # Quoted, since other questions may have followed. Never read as a command: the model wrote the option.
+    quotes = (Quote("Chital", question.text),)
+    answer = Message(click.key, click.id, click.place, click.author, action.value, quotes=quotes)
+    messages.request(arrival, asked_in, speaker, answer)
+
+
+def _expire(arrival: Arrival) -> None:
+    arrival.mark_seen()
+    arrival.reply(arrival.say("button.stale"), "chosen")

@@ -1,0 +1,90 @@
+"""The catalogue is whole, agrees with the source, and keeps values as text."""
+
+import ast
+import re
+from pathlib import Path
+from string import Formatter
+from typing import get_args, get_type_hints
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from agent_core.events import Waiting
+from agent_core.models.spec import Cause
+from agent_core.store import facts
+from agent_core.tools import built_in_tools
+from bot import commands
+from bot.texts import LANGUAGES, Texts, duration
+from channels.telegram.markup import render
+
+ROOT = Path(__file__).parents[2]
+SAY = Texts("en")
+# The keys that the source puts together, from the names that it puts them together from.
+COMPOSED = {
+    *(f"menu.{name}" for name in commands.TABLE),
+    *(f"model.{cause}" for cause in get_args(Cause)),
+    *(f"progress.{reason}" for reason in get_args(get_type_hints(Waiting)["reason"])),
+    *(f"memory.{kind}" for kind in get_args(get_type_hints(facts.Scope)["kind"])),
+    *(f"memory.{why}" for why in get_args(get_type_hints(facts.FactRefused.__init__)["reason"])),
+    *(f"{what}.{how}" for what in ("file", "text") for how in ("failed", "uncertain")),
+}
+
+
+def nodes(kind):
+    files = (file for package in ("bot", "agent_core") for file in (ROOT / package).rglob("*.py"))
+    return [
+        node for file in files for node in ast.walk(ast.parse(file.read_text())) if isinstance(node, kind)
+    ]
+
+
+def placeholders(template):
+    return {name for _, name, _, _ in Formatter().parse(template) if name}
+
+
+def test_each_entry_has_every_language_with_the_same_placeholders():
+    for key, entry in SAY.catalogue.items():
+        assert tuple(entry) == LANGUAGES, key
+        assert placeholders(entry["en"]) == placeholders(entry["zh"]), key
+
+
+def test_every_key_in_the_source_exists_and_none_is_unused():
+    sections = "|".join({key.partition(".")[0] for key in SAY.catalogue})
+    written = {node.value for node in nodes(ast.Constant) if isinstance(node.value, str)}
+    used = {text for text in written if re.fullmatch(rf"({sections})\.\w+", text)} | COMPOSED
+    steps = {f"step.{name}" for name in built_in_tools(shell=True)}  # a tool need not have one
+
+    assert used == SAY.catalogue.keys() - steps
+
+
+def test_each_use_fills_every_placeholder():
+    for call in nodes(ast.Call):
+        for argument in call.args:
+            if isinstance(argument, ast.Constant) and (entry := SAY.catalogue.get(argument.value)):
+                assert placeholders(entry["en"]) <= {keyword.arg for keyword in call.keywords}, argument.value
+
+
+@pytest.mark.parametrize(
+    ("setting", "tag", "shown"),
+    [
+        ("en", "zh-hans", "已停止。"),
+        ("zh", "EN-gb", "Stopped."),
+        ("zh", "fr", "已停止。"),
+        ("en", "", "Stopped."),
+    ],
+)
+def test_the_users_language_comes_before_the_setting(setting, tag, shown):
+    assert Texts(setting)(tag, "run.stopped") == shown
+
+
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(st.text("*_`~[]()<>#|\\{}!-+.1a 文", min_size=1, max_size=12).map(str.strip).filter(bool))
+def test_a_value_reads_as_it_was_written(name):
+    for language in LANGUAGES:
+        for key in ("button.not_yours", "command.not_yours_to_stop"):
+            shown = render(SAY(language, key, name=name))
+            assert (shown.text, list(shown.entities)) == (SAY.catalogue[key][language].format(name=name), [])
+
+
+def test_durations():
+    assert [duration(seconds) for seconds in (-1, 61.9, 3661)] == ["0:00", "1:01", "1:01:01"]
