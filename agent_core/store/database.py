@@ -1,6 +1,7 @@
 """One connection on one thread. Transactions that wait at the same moment share a commit."""
 
 import asyncio
+import contextlib
 import functools
 import json
 import logging
@@ -125,6 +126,8 @@ class Database:
                     tx = Transaction(self._connection)
                     job.result, job.error, job.signals = job.work(tx), None, tx.signals
         except Exception as error:  # noqa: BLE001 - raised again in whoever asked
+            with contextlib.suppress(sqlite3.Error, DBAPIError):
+                self._connection.connection.rollback()  # SQLAlchemy leaves it open if COMMIT itself failed
             for job in batch:
                 job.error = StoreError(str(error.orig)) if isinstance(error, DBAPIError) else error
                 job.signals = []
@@ -154,7 +157,8 @@ def _open(url: str) -> Engine:
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:
-        for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
+        _use_wal(connection)
+        for pragma in ("synchronous=FULL", "foreign_keys=ON"):
             connection.execute(f"PRAGMA {pragma}")
 
     @event.listens_for(engine, "begin")
@@ -163,3 +167,16 @@ def _open(url: str) -> Engine:
         connection.exec_driver_sql("BEGIN IMMEDIATE")
 
     return engine
+
+
+def _use_wal(connection: sqlite3.Connection) -> None:
+    """The switch ignores the busy timeout, and two processes may both be first to open a new database."""
+    deadline = time.monotonic() + BUSY_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode=WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.05)

@@ -1,0 +1,146 @@
+import asyncio
+import contextlib
+import sqlite3
+import subprocess
+import sys
+import threading
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
+
+from agent_core.bundled import MIGRATIONS
+from agent_core.signals import StopAsked
+from agent_core.store import database, migrate, schema
+from agent_core.store.database import Database, StoreError
+
+START = """
+import asyncio, sys
+from agent_core.store import database, migrate
+
+async def start():
+    async with database.Database(sys.argv[1]) as db:
+        await db.run(migrate.upgrade)
+
+print(flush=True)
+sys.stdin.read()
+asyncio.run(start())
+print("alembic" in sys.modules)
+"""
+
+
+@pytest.fixture
+def url(tmp_path):
+    return f"sqlite:///{tmp_path}/chital.db"
+
+
+@pytest.fixture
+async def db(url):
+    async with Database(url) as db:
+        await db.run(sql, "CREATE TABLE t (n PRIMARY KEY, above REFERENCES t DEFERRABLE INITIALLY DEFERRED)")
+        yield db
+
+
+def sql(tx, statement):
+    result = tx.connection.exec_driver_sql(statement)
+    return list(result.scalars()) if result.returns_rows else None
+
+
+def add(tx, number, above="NULL", error=None):
+    sql(tx, f"INSERT INTO t VALUES ({number}, {above})")
+    tx.announce(StopAsked(number))
+    if error:
+        raise error
+    return number
+
+
+async def in_one_commit(db, *jobs):
+    held, go = threading.Event(), threading.Event()
+    holding = asyncio.create_task(db.run(lambda _: (held.set(), go.wait())))
+    await asyncio.to_thread(held.wait)
+    tasks = [asyncio.create_task(job) for job in jobs]
+    await asyncio.sleep(0)
+    go.set()
+    await holding
+    return await asyncio.gather(*tasks, return_exceptions=True)
+
+
+@pytest.mark.parametrize(
+    ("fault", "raised"),
+    [({"error": KeyError()}, KeyError), ({"above": "no_column"}, StoreError), ({"above": 99}, StoreError)],
+    ids=["in Python", "in a statement", "at the commit"],
+)
+async def test_a_failure_in_a_shared_commit_costs_the_others_nothing(db, fault, raised):
+    heard = []
+    with db.signals.listening(StopAsked, lambda signal: heard.append(signal.run_id)):
+        first, failed, last = await in_one_commit(db, db.run(add, 1), db.run(add, 2, **fault), db.run(add, 3))
+
+    assert (first, type(failed), last) == (1, raised, 3)
+    assert heard == await db.run(sql, "SELECT n FROM t ORDER BY n") == [1, 3]
+
+
+async def test_a_caller_that_is_cancelled_still_commits(db):
+    with db.signals.watching(StopAsked) as heard:
+        task = asyncio.create_task(db.run(add, 1))
+        await asyncio.sleep(0)
+        task.cancel()
+        assert await db.run(sql, "SELECT n FROM t") == [1]
+        assert heard.is_set()
+
+
+async def test_insisting_waits_out_a_full_disk(db, monkeypatch, caplog):
+    monkeypatch.setattr(database, "RETRY_SECONDS", 0.01)
+    await db.run(sql, "PRAGMA max_page_count = 1")
+    task = asyncio.create_task(db.insist(add, "zeroblob(100000)"))
+    while "full" not in caplog.text:
+        assert not task.done()
+        await db.run(sql, "SELECT 1")
+
+    await db.run(sql, "PRAGMA max_page_count = 1000")
+    await task
+    assert await db.run(sql, "SELECT count(*) FROM t") == [1]
+
+
+async def test_the_migrations_make_the_schema(url):
+    def differences(tx):
+        return compare_metadata(MigrationContext.configure(tx.connection), schema.metadata)
+
+    def counters(tx):
+        return set(sql(tx, "SELECT name FROM sqlite_master WHERE sql LIKE '%AUTOINCREMENT%'"))
+
+    async with Database(url) as db, Database("sqlite://") as declared:
+        await db.run(migrate.upgrade)
+        await declared.run(lambda tx: schema.metadata.create_all(tx.connection))
+        assert await db.run(differences) == []
+        assert await db.run(counters) == await declared.run(counters)
+    assert ScriptDirectory(str(MIGRATIONS)).get_heads() == [schema.REVISION]
+
+
+async def test_a_newer_database_is_refused(db):
+    await db.run(migrate.upgrade)
+    await db.run(sql, "UPDATE alembic_version SET version_num = '9999'")
+
+    with pytest.raises(StoreError, match="newer Chital"):
+        await db.run(migrate.upgrade)
+
+
+async def test_opening_waits_for_a_process_that_is_creating_the_database(url, tmp_path):
+    with contextlib.closing(sqlite3.connect(tmp_path / "chital.db", isolation_level=None)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        asyncio.get_running_loop().call_later(0.3, other.commit)
+        async with Database(url) as db:
+            assert await db.run(sql, "PRAGMA journal_mode") == ["wal"]
+
+
+def test_of_two_processes_that_start_at_once_only_one_loads_alembic(url):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with (
+        subprocess.Popen([sys.executable, "-c", START, url], **pipes) as first,
+        subprocess.Popen([sys.executable, "-c", START, url], **pipes) as second,
+    ):
+        first.stdout.readline()
+        second.stdout.readline()
+        first.stdin.close()
+        second.stdin.close()
+        assert {first.stdout.read(), second.stdout.read()} == {"True\n", "False\n"}
