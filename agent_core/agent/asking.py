@@ -14,34 +14,39 @@ from agent_core.events import Text, Waiting
 from agent_core.messages import Message
 from agent_core.models.chat import ChatModel
 from agent_core.models.spec import ModelError
-from agent_core.models.stream import Reply
+from agent_core.models.stream import Reply, whole
 from agent_core.signals import RunEvent
-from agent_core.store import history
+from agent_core.store import history, runs
 from agent_core.workspace import WorkspaceError
 
 log = logging.getLogger(__name__)
 
 RETRY_SECONDS = (1.0, 2.0, 4.0, 8.0)
 LONGEST_RETRY_AFTER = 120.0
+DETAIL_CHARS = 300
 
-_BLIND = Message("note", "You cannot view images. Do not guess at what they show.")
+_BLIND = Message("note", "This task's images could not be shown to you. Do not guess at what is in them.")
 
 
 async def ask(context: RunContext, model: ChatModel, system: str, tools: Sequence[dict[str, Any]]) -> Reply:
     transcript, waits = context.transcript, iter(RETRY_SECONDS)
+    first_turn = transcript.first_turn
     while True:
         shown = await _images(context)
         try:
-            return _redacted(context, await _stream(context, model, transcript.request(system, shown), tools))
+            reply = await _stream(context, model, transcript.request(system, shown), tools)
+            break
         except ModelError as error:
-            log.warning("The model failed in run %d: %s", context.run.id, error)
+            log.warning("The model failed in run %d: %s", context.run.id, detail(context, error))
             if error.cause == "too_long" and transcript.turns:
-                first_turn = transcript.shorten(transcript.history_size() // 2)
-                await context.write(history.show_from, context.run.conversation.id, first_turn)
+                transcript.shorten(transcript.history_size() // 2)
             elif shown and error.cause in ("refused", "too_long", "unknown_model"):
                 context.blind = True
                 await context.write(history.append, context.run.id, _BLIND)
                 transcript.own.append(_BLIND)
+                transcript.show_from(first_turn)
+            elif error.cause == "refused" and transcript.turns and await _second_in_a_row(context):
+                transcript.shorten(0)  # what the provider objects to may be in the history
             elif error.cause == "unavailable" and (wait := next(waits, None)) is not None:
                 await context.record(Waiting("model"))
                 await asyncio.sleep(
@@ -49,6 +54,18 @@ async def ask(context: RunContext, model: ChatModel, system: str, tools: Sequenc
                 )
             else:
                 raise
+    if transcript.first_turn != first_turn:  # turns are given up for good only if that has helped
+        await context.write(history.show_from, context.run.conversation.id, transcript.first_turn)
+    return _redacted(context, reply)
+
+
+def detail(context: RunContext, error: ModelError) -> str:
+    """The provider's words, fit to store. They may quote the key, or be a whole web page."""
+    return context.services.secrets.redact(whole(str(error)))[:DETAIL_CHARS]
+
+
+async def _second_in_a_row(context: RunContext) -> bool:
+    return await context.services.db.run(runs.last_was_left_out, context.run.conversation.id)
 
 
 async def _stream(
@@ -77,4 +94,5 @@ async def _images(context: RunContext) -> dict[str, str]:
 def _redacted(context: RunContext, reply: Reply) -> Reply:
     redact, message = context.services.secrets.redact, reply.message
     calls = [replace(call, arguments=redact(call.arguments)) for call in message.calls]
-    return replace(reply, message=replace(message, text=redact(message.text), calls=calls))
+    text, reasoning = redact(message.text), redact(message.reasoning)
+    return replace(reply, message=replace(message, text=text, calls=calls, reasoning=reasoning))

@@ -32,11 +32,10 @@ async def run_calls(context: RunContext, tools: Mapping[str, type[Tool]]) -> Non
     own, calls = context.transcript.own, context.transcript.unanswered_calls()
     room = max(LEAST_RESULT_CHARS, min(RESULT_CHARS, TURN_CHARS // max(len(calls), 1)))
     for position, call in calls:
-        outcome: journal.CallOutcome = "refused"
         try:
             tool = _admit(context, tools, call)
         except ToolError as refusal:
-            result = Result(f"Not run: {refusal}")
+            result, outcome = await _refuse(context, refusal, position)
         else:
             result, outcome = await _perform(context, tool, call, position)
         text = await _bounded(context, context.services.secrets.redact(result.text), room, position)
@@ -62,6 +61,15 @@ def _admit(context: RunContext, tools: Mapping[str, type[Tool]], call: Call) -> 
     except ValidationError as error:
         problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:5])
         raise ToolError(f"the arguments are wrong ({'; '.join(problems)}).") from None
+
+
+async def _refuse(
+    context: RunContext, reason: ToolError, position: int
+) -> tuple[Result, journal.CallOutcome]:
+    """A call that was admitted before a restart may be refused after it, as when the shell is now off."""
+    if await context.services.db.run(journal.was_started, context.run.id, position):
+        return Result(UNKNOWN), "unknown"
+    return Result(f"Not run: {reason}"), "refused"
 
 
 async def _perform(

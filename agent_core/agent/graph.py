@@ -78,7 +78,7 @@ class Agent:
                 await context.write(runs.add_tokens, context.run.id, reply.input_tokens, reply.output_tokens)
                 reply = await asking.ask(context, self._models[name], self._system, self._schemas)
         except ModelError as error:
-            text = context.say(f"model.{error.cause}", model=name, detail=str(error))
+            text = context.say(f"model.{error.cause}", model=name, detail=asking.detail(context, error))
             # What a provider has refused once, it would refuse in every later request.
             return State(
                 ending=Ending("failed", text, joins_history=error.cause not in ("refused", "too_long"))

@@ -21,9 +21,11 @@ _DROPPED = Message("note", "Earlier turns are left out, to save room.")
 
 
 class Transcript:
-    def __init__(self, turns: dict[int, list[Message]], own: list[Message], recalled: dict[int, str]) -> None:
-        self.turns, self.own, self._recalled = turns, own, recalled
-        self.shortened = False
+    def __init__(
+        self, turns: dict[int, list[Message]], first_turn: int, own: list[Message], recalled: dict[int, str]
+    ) -> None:
+        self._loaded = self.turns = turns
+        self.first_turn, self.own, self._recalled = first_turn, own, recalled
         self._start: wire.Wire | None = None  # kept, since it is the same at every step
 
     @classmethod
@@ -32,13 +34,15 @@ class Transcript:
         sizes = itertools.accumulate(len(fact.content) for fact in newest)
         transcript = cls(
             history.earlier_turns(tx, run.conversation.id, lease.first_turn) if lease.turns else {},
+            lease.first_turn,
             history.of_run(tx, run.id) if run.state == "running" else [],
             {fact.id: fact.content for fact, size in zip(newest, sizes, strict=True) if size <= MEMORY_CHARS},
         )
-        transcript.shortened = lease.first_turn > 0
-        if transcript.history_size() > HISTORY_CHARS:
+        last = _size(next(reversed(transcript.turns.values()), []))  # kept whatever its size, for "continue"
+        if transcript.history_size() > max(HISTORY_CHARS, last):
             # Cut by half, not just enough, so that the start then stays the same for many turns.
-            history.show_from(tx, run.conversation.id, transcript.shorten(HISTORY_CHARS // 2))
+            transcript.shorten(max(HISTORY_CHARS // 2, last))
+            history.show_from(tx, run.conversation.id, transcript.first_turn)
         return transcript
 
     def read_inbox(self, tx: Transaction, run: Run, zone: tzinfo) -> list[Message]:
@@ -71,15 +75,18 @@ class Transcript:
     def history_size(self) -> int:
         return sum(map(_size, self.turns.values()))
 
-    def shorten(self, size: int) -> int:
-        """Drop the oldest turns, whole, until the rest fit. Returns the number after the last one dropped."""
-        excess, turn = self.history_size() - size, 0
-        for turn in list(self.turns):
-            excess -= _size(self.turns.pop(turn))
+    def shorten(self, size: int) -> None:
+        """Leave out the oldest turns, whole and at least one, until the rest fit."""
+        excess = self.history_size() - size
+        for number, turn in self.turns.items():
+            excess -= _size(turn)
             if excess <= 0:
-                break
-        self.shortened, self._start = True, None
-        return turn + 1
+                self.show_from(number + 1)
+                return
+
+    def show_from(self, first_turn: int) -> None:
+        self.turns = {number: turn for number, turn in self._loaded.items() if number >= first_turn}
+        self.first_turn, self._start = first_turn, None
 
     def _facts_not_yet_shown(self) -> list[int]:
         if not self._recalled:
@@ -111,7 +118,7 @@ class Transcript:
 
     def request(self, system: str, images: dict[str, str]) -> wire.Wire:
         if self._start is None:
-            earlier = itertools.chain([_DROPPED] if self.shortened else [], *self.turns.values())
+            earlier = itertools.chain([_DROPPED] if self.first_turn else [], *self.turns.values())
             self._start = wire.extend([{"role": "system", "content": system}], earlier, self._recalled, {})
         return wire.extend(self._start, self.own, self._recalled, images)
 

@@ -72,6 +72,13 @@ def unfinished_on(tx: Transaction, platforms: Collection[str]) -> list[Run]:
     return [_run(row) for row in tx.execute(_UNFINISHED.where(rooms.c.platform.in_(platforms)))]
 
 
+def last_was_left_out(tx: Transaction, conversation_id: str) -> bool:
+    """Whether the conversation's latest run to end failed, and was kept out of the history."""
+    ended = select(runs).where(runs.c.conversation_id == conversation_id, runs.c.state == "ended")
+    last = tx.execute(ended.order_by(runs.c.id.desc()).limit(1)).first()
+    return last is not None and last.outcome == "failed" and last.turn is None
+
+
 def create(tx: Transaction, conversation: Conversation, speaker: Speaker, reply_to: str) -> int:
     run_id = tx.insert(
         runs.insert(),

@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import math
 
 from agent_core import images
 from agent_core.agent.context import RunContext
@@ -27,12 +28,11 @@ class ReadFile(Tool):
 
     def _read(self, workspace: Workspace) -> str:
         first, number, room = self.start_line or 1, 1, READ_CHARS
+        last = self.end_line if self.end_line and self.end_line > 0 else math.inf  # models send 0 or -1 too
         lines: list[str] = []
         with io.TextIOWrapper(workspace.open(self.path, "rb"), "utf-8-sig", "replace") as file:
             # Bounded reads, since a file may be one line of a gigabyte.
-            while (self.end_line is None or self.end_line < 0 or number <= self.end_line) and (
-                line := file.readline(READ_CHARS + 1)
-            ):
+            while number <= last and (line := file.readline(READ_CHARS + 1)):
                 if "\x00" in line:
                     raise ToolError(f"{self.path} is not UTF-8 text. Open it with bash, or view_image.")
                 if number >= first:
