@@ -23,8 +23,10 @@ class Owner:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self.name = f"owner-{secrets.token_hex(8)}"
-        self._lock = (folder / self.name).open("xb")
+        new = folder / f"new-{self.name}"  # unlocked under its real name, it would pass for dead
+        self._lock = new.open("xb")
         fcntl.flock(self._lock, fcntl.LOCK_EX)
+        new.rename(folder / self.name)
 
     def sees_alive(self, name: str) -> bool:
         try:
@@ -40,6 +42,12 @@ class Owner:
         """An owner that left no file here is neither: only its lease's expiry can tell."""
         return (self._folder / name).exists() and not self.sees_alive(name)
 
+    def dead_peers(self) -> list[str]:
+        return [file.name for file in self._folder.glob("owner-*") if self.sees_dead(file.name)]
+
+    def forget(self, name: str) -> None:
+        (self._folder / name).unlink(missing_ok=True)
+
     def close(self) -> None:
-        (self._folder / self.name).unlink(missing_ok=True)
+        self.forget(self.name)
         self._lock.close()

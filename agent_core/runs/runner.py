@@ -44,9 +44,12 @@ class Runner:
     async def serve(self) -> None:
         """Until cancelled. Runs that are cut off by that stay as they are, to be resumed."""
         signals = self._db.signals
+        for name in self._owner.dead_peers():
+            await self._db.insist(leases.expire_all, name)
+            self._owner.forget(name)
         try:
             async with self._tasks:
-                with signals.listening(Runnable, self._wake), signals.listening(StopAsked, self._stop):
+                with signals.listening(Runnable, self._wake), signals.listening(StopAsked, self._stop_soon):
                     while True:
                         await self._sweep()
                         await asyncio.sleep(SWEEP_SECONDS)
@@ -68,18 +71,21 @@ class Runner:
                 task.cancel()
         for run in unfinished:
             if run.stop_asked:
-                self._stop(StopAsked(run.id))
-            if (
-                runnable := Runnable(run.conversation.address.platform, run.conversation.id)
-            ) not in self._lanes:
+                self._stop(run.id)
+            runnable = Runnable(run.conversation.address.platform, run.conversation.id)
+            if runnable not in self._lanes:
                 self._lanes.wake(runnable)
 
     def _wake(self, signal: Runnable) -> None:
         if signal.platform in self._platforms:
             self._lanes.wake(signal)
 
-    def _stop(self, signal: StopAsked) -> None:
-        if signal.run_id in self._at_work and not (task := self._at_work[signal.run_id][1]).cancelling():
+    def _stop_soon(self, signal: StopAsked) -> None:
+        """Not at once: a run that was claimed in the same commit has yet to be put to work."""
+        asyncio.get_running_loop().call_soon(self._stop, signal.run_id)
+
+    def _stop(self, run_id: int) -> None:
+        if run_id in self._at_work and not (task := self._at_work[run_id][1]).cancelling():
             task.cancel()
 
     async def _attend(self, signal: Runnable) -> None:

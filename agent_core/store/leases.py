@@ -64,6 +64,13 @@ def renew(tx: Transaction, conversation_ids: Collection[str], owner: Owner) -> s
     return set(tx.execute(renewal.returning(conversations.c.id)).scalars())
 
 
+def expire_all(tx: Transaction, owner_name: str) -> None:
+    """Those of a dead owner. They stay in its name, so that whoever takes one counts the crash."""
+    tx.execute(
+        conversations.update().where(conversations.c.lease_owner == owner_name).values(lease_expires_at=0)
+    )
+
+
 def release(tx: Transaction, conversation_id: str, turns: int) -> None:
     tx.execute(
         _UPDATE, {"conversation": conversation_id, "lease_owner": None, "turns": turns, "used_at": tx.now}

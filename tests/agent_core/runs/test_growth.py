@@ -1,0 +1,74 @@
+"""Neither the database nor the cost of a turn may grow faster than what was said."""
+
+from datetime import UTC
+
+from sqlalchemy import event
+
+from agent_core.messages import Message
+from agent_core.runs import lifecycle, transcript
+from agent_core.runs.lifecycle import Ending
+from agent_core.store import leases, outbox, runs
+
+WORDS = "0123456789" * 50
+
+
+def turn(tx, core, owner, images=(), chat="chat"):
+    claim = lifecycle.claim(tx, core.submit(tx, WORDS, chat, images), owner, UTC)
+    lifecycle.finish(tx, claim, Ending("answered", WORDS, Message("assistant", WORDS), (1, 1)))
+    outbox.settle(tx, outbox.next_for(tx, claim.run.conversation.address.room_id).id)
+    return claim
+
+
+async def test_two_thousand_turns_take_room_in_proportion(core, monkeypatch):
+    monkeypatch.setattr(transcript, "HISTORY_CHARS", 5_000)
+    owner, sizes = core.owner(), []
+
+    def five_hundred(tx):
+        turn(tx, core, owner, ["/mnt/user-data/uploads/photo.png"])
+        return [turn(tx, core, owner).transcript for _ in range(499)]
+
+    for _ in range(4):
+        shown = await core.db.run(five_hundred)
+        assert all(1_000 < each.history_size() <= 5_000 for each in shown)
+        [(size,)] = await core.rows("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
+        sizes.append(size)
+
+    assert sizes[3] - sizes[2] < 1.1 * (sizes[1] - sizes[0])
+    assert sizes[3] < 3 * 2_000 * 2 * len(WORDS)
+
+
+async def test_a_turn_and_a_sweep_take_no_more_steps_in_a_large_database(core, monkeypatch):
+    monkeypatch.setattr(transcript, "HISTORY_CHARS", 0)
+    owner = core.owner()
+
+    def steps(tx):
+        """Those of SQLite's virtual machine, for each statement."""
+        counts = []
+
+        def begin(connection, cursor, statement, *_):
+            counts.append([statement, 0])
+
+        def step():
+            counts[-1][1] += 1
+
+        event.listen(tx.connection, "before_cursor_execute", begin)
+        tx.connection.connection.set_progress_handler(step, 1)
+        conversation = turn(tx, core, owner).run.conversation
+        leases.renew(tx, [conversation.id], owner)
+        runs.unfinished_on(tx, ["test"])
+        runs.unfinished_at(tx, conversation.address)
+        tx.connection.connection.set_progress_handler(None, 1)
+        event.remove(tx.connection, "before_cursor_execute", begin)
+        return counts
+
+    def grow(tx, count):
+        for number in range(count):
+            turn(tx, core, owner)
+            turn(tx, core, owner, chat=str(number))
+
+    await core.db.run(grow, 3)
+    small = await core.db.run(steps)
+    await core.db.run(grow, 100)
+    large = await core.db.run(steps)
+
+    assert [sql for (sql, few), (_, many) in zip(small, large, strict=True) if many > few + 50] == []
