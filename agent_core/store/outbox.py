@@ -9,7 +9,7 @@ from sqlalchemy import Row, bindparam, select
 
 from agent_core.signals import Posted, Settled
 from agent_core.store.database import Transaction
-from agent_core.store.rooms import Address
+from agent_core.store.rooms import Address, locate, move
 from agent_core.store.runs import Run
 from agent_core.store.schema import outbox, rooms, runs
 
@@ -110,6 +110,16 @@ def doubt(tx: Transaction, row_id: int) -> None:
     tx.execute(_UPDATE, {"row": row_id, "uncertain": True})
 
 
+def follow(tx: Transaction, row: Outgoing, new_chat: str) -> None:
+    """Readdress what waits for a chat that has a new id, even if that id has a room of its own by now."""
+    old = row.destination.address
+    move(tx, old.platform, row.chat, new_chat)
+    new = locate(tx, old.platform, new_chat, old.thread, private=old.private)
+    waiting = outbox.update().where(_PENDING, outbox.c.room_id == old.room_id)
+    tx.execute(waiting.values(room_id=new.room_id, reply_to=""))  # there, the id is another message's
+    tx.announce(Posted(new.platform, new.room_id))
+
+
 def settle(tx: Transaction, row_id: int, error: str = "") -> None:
     tx.execute(_UPDATE, {"row": row_id, "state": "failed" if error else "sent", "error": error})
     tx.announce(Settled(failed=bool(error)))
@@ -118,7 +128,7 @@ def settle(tx: Transaction, row_id: int, error: str = "") -> None:
 def revive(tx: Transaction, key: str) -> bool:
     """Try a failed row again, from the part at which it stopped."""
     row = find(tx, key)
-    if row is None:
+    if row is None or row.state != "failed":
         return False
     tx.execute(_UPDATE, {"row": row.id, "state": "pending", "uncertain": False, "not_before": 0})
     tx.announce(Posted(row.destination.address.platform, row.destination.address.room_id))

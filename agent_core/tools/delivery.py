@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import hashlib
 import os
 import posixpath
 import shutil
@@ -25,7 +26,7 @@ class PresentFiles(Tool):
     """Send files to the user as attachments."""
 
     name = "present_files"
-    repeatable = True  # each file's outbox key comes from the call's position
+    repeatable = True  # each file's outbox key comes from its path and the call's position
 
     filepaths: list[str] = Field(min_length=1, max_length=MOST_FILES)
 
@@ -37,13 +38,17 @@ async def hand_over(context: RunContext, paths: Sequence[str], position: int) ->
     """Put a snapshot of each file in the outbox, and wait a while for the platform's word."""
     run, db = context.run, context.services.db
     files, keys = dict.fromkeys(paths, ""), {}
-    for index, path in enumerate(files):
-        key = f"{run.conversation.id[:12]}-{run.id}-{position}-{index}"
+    for path in files:
+        digest = hashlib.sha256(path.encode(errors="replace")).hexdigest()[:12]
+        key = f"{run.conversation.id[:12]}-{run.id}-{position}-{digest}"
         if await db.run(outbox.find, key) is None:
             try:
                 await asyncio.to_thread(_snapshot, context, path, key)
             except WorkspaceError as error:
                 files[path] = str(error)
+                continue
+            except OSError as error:
+                files[path] = f"The bot could not keep a copy to send: {error.strerror}."
                 continue
             name = posixpath.basename(path)
             await context.write(outbox.post, outbox.Destination.of(run), name, kind="file", key=key)
@@ -68,7 +73,10 @@ async def hand_over(context: RunContext, paths: Sequence[str], position: int) ->
 def _fate(row: outbox.Outgoing) -> str:
     if row.state == "pending":
         return "not delivered yet, as the chat is slow or down. It stays queued: do not send it again."
-    return "sent." if row.state == "sent" else f"NOT sent, and the user has been told so: {row.error}"
+    if row.state == "sent":
+        return "sent."
+    verdict = "NOT confirmed, though it may have arrived" if row.uncertain else "NOT sent"
+    return f"{verdict}, as a notice tells the user: {row.error}"
 
 
 def _snapshot(context: RunContext, path: str, key: str) -> None:

@@ -30,7 +30,7 @@ class Failures:
 
     def give_up_file(self, tx: Transaction, row: Outgoing, error: ChannelError) -> None:
         log.warning("A file to %s was given up: %s", row.destination.address.platform, error)
-        outbox.settle(tx, row.id, f"{error} (it may have arrived)" if _uncertain(error) else str(error))
+        outbox.settle(tx, row.id, str(error))
         self._post(tx, row, self.file_notice(tx, row, error))
 
     def file_notice(self, tx: Transaction, row: Outgoing, error: ChannelError) -> Post:
@@ -44,8 +44,9 @@ class Failures:
         )
         self._post(tx, row, Post(text))
 
-    def abandon(self, tx: Transaction, row: Outgoing, reason: str) -> None:
-        """For a fault of our own, such as a snapshot that is gone."""
+    def abandon(self, tx: Transaction, row: Outgoing, error: Exception) -> None:
+        """For a fault of our own, such as a snapshot that is gone. Its words may hold a host path."""
+        reason = f"a fault in the bot ({type(error).__name__}); its log has the cause"
         outbox.settle(tx, row.id, reason)
         if row.kind != "notice":
             self._post(tx, row, self._notice(tx, row, row.key, ChannelError(reason)))

@@ -1,6 +1,6 @@
 """Keeps one live message for each slow run: its plan and step, or its answer as it is written.
 
-Nothing here is tried again or waited for. A run that ends quickly costs a timer and no call.
+No answer depends on any of it. A run that ends quickly costs a timer and no call.
 """
 
 import asyncio
@@ -8,18 +8,19 @@ import contextlib
 import logging
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from agent_core.events import Ended, Plan, Step
 from agent_core.redaction import Secrets
 from agent_core.signals import RunEvent
-from agent_core.store import events, outbox, runs
+from agent_core.store import events, outbox, rooms, runs
 from agent_core.store.database import Database, Transaction
+from agent_core.store.outbox import Outgoing
 from agent_core.store.runs import Run
 from bot.delivery.route import Route, place_of
 from bot.delivery.view import View
 from bot.texts import Texts
-from channels.errors import ChannelError, Passing, Permanent, Throttled
+from channels.errors import ChannelError, Moved, Passing, Permanent, Throttled
 from channels.messages import Place, Post
 from channels.split import split
 
@@ -33,13 +34,34 @@ FRESH = 60.0  # an answer is not written into an older message, which would be o
 DRAFT_WAIT = 1.0
 
 
+@dataclass(frozen=True)
+class LiveMessage:
+    """Stored with its chat: once a chat has moved, the same id there is somebody else's message."""
+
+    run_id: int
+    chat: str
+    id: str
+    is_draft: bool = False  # the answer may be written into it
+
+    @classmethod
+    def read(cls, run_id: int, chat: str, stored: str | None) -> "LiveMessage | None":
+        where, _, message_id = (stored or "").partition(" ")
+        return cls(run_id, chat, message_id) if where == chat else None
+
+    def keep(self, tx: Transaction) -> None:
+        runs.set_live_message(tx, self.run_id, f"{self.chat} {self.id}")
+
+    def forget(self, tx: Transaction) -> None:
+        runs.clear_live_message(tx, self.run_id, f"{self.chat} {self.id}")
+
+
 @dataclass
 class _Live:
     view: View = field(default_factory=View)
     timer: asyncio.TimerHandle | None = None  # until the first sign of life
     ended: bool = False
     released: bool = False  # the sender has taken the message over
-    message: str | None = None
+    message: LiveMessage | None = None
     may_send: bool = True
     sent_at: float = -FRESH
     typed_at: float = -TYPING_EVERY
@@ -60,17 +82,18 @@ class Progress:
                 while True:
                     tasks.create_task(self._show(*await self._due.get()))
 
-    async def release(self, run_id: int) -> tuple[str | None, bool]:
-        """Give up an ended run's message, if known, and say whether the answer may be written into it."""
-        live = self._runs.pop(run_id, None)
-        if live is None:
-            return None, False
-        if live.is_draft:  # an edit still under way could land on top of the answer
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(DRAFT_WAIT), live.calling:
-                    pass
-        live.released = True
-        return live.message, live.is_draft and not live.calling.locked()
+    async def release(self, closing: Outgoing) -> LiveMessage | None:
+        """Give up the message of the run that this row ends, if it has one in the row's chat."""
+        run_id = closing.destination.run_id or 0
+        if live := self._runs.pop(run_id, None):
+            if live.is_draft:  # an edit still under way could land on top of the answer
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(DRAFT_WAIT), live.calling:
+                        pass
+            live.released = True
+            if live.message and live.message.chat == closing.chat:
+                return replace(live.message, is_draft=live.is_draft and not live.calling.locked())
+        return LiveMessage.read(run_id, closing.chat, closing.live_message)
 
     def _notice(self, signal: RunEvent) -> None:
         run_id, event = signal.run_id, signal.event
@@ -98,16 +121,20 @@ class Progress:
 
     async def _show(self, run_id: int, live: _Live) -> None:
         try:
-            run, plan = await self._db.run(_recall, run_id)
-            live.message, live.view.plan = run.live_message, live.view.plan or plan
+            run, plan = await self._db.insist(_recall, run_id)
+            live.message = LiveMessage.read(run_id, run.chat, run.live_message)
+            live.view.plan = live.view.plan or plan
             route = self._routes[run.conversation.address.platform]
-            place = place_of(run.conversation.address, run.chat)
             while not live.ended:
                 try:
                     async with live.calling:
-                        await self._update(run, live, route, place)
+                        await self._update(run, live, route, place_of(run.conversation.address, run.chat))
                 except Throttled as error:
-                    route.hold(place.chat, error.seconds)
+                    route.hold(run.chat, error.seconds)
+                except Moved as error:
+                    live.message, live.shown = None, ""
+                    await self._db.insist(rooms.move, route.channel.name, run.chat, error.chat)
+                    run = replace(run, chat=error.chat, reply_to="")
                 except ChannelError as error:
                     live.is_draft = False  # what the message shows is unknown
                     log.debug("Cannot show the progress of run %d: %s", run_id, error)
@@ -132,23 +159,27 @@ class Progress:
         post = Post(parts[-1], reply_to=run.reply_to, live=True)
         if live.message and drafting and not live.is_draft and now - live.sent_at >= FRESH:
             with contextlib.suppress(Permanent):
-                await channel.delete(place, live.message)
+                await channel.delete(place, live.message.id)
             live.message = None
         live.is_draft = drafting
-        if live.message:
-            await channel.edit(place, live.message, post)
-        else:
-            await self._send(run, live, route, place, post)
+        try:
+            if live.message:
+                await channel.edit(place, live.message.id, post)
+            else:
+                await self._send(run, live, route, place, post)
+        except Permanent:  # somebody deleted it, perhaps: the same call is not made again
+            live.is_draft = False
         live.shown = text
 
     async def _send(self, run: Run, live: _Live, route: Route, place: Place, post: Post) -> None:
-        try:
-            message = await route.channel.send(place, post)
-        except Passing as error:
-            live.may_send = not error.uncertain  # one may be there already
-            raise
-        live.message, live.sent_at = message, time.monotonic()
-        await self._db.run(_keep, run, message, too_late=live.released)
+        async with route.speaking():  # a message whose id is not stored would stay for ever
+            try:
+                message = LiveMessage(run.id, place.chat, await route.channel.send(place, post))
+            except Passing as error:
+                live.may_send = not error.uncertain  # one may be there already
+                raise
+            live.message, live.sent_at = message, time.monotonic()
+            await self._db.insist(_keep, run, live, message)
 
 
 def _recall(tx: Transaction, run_id: int) -> tuple[Run, Plan | None]:
@@ -156,7 +187,7 @@ def _recall(tx: Transaction, run_id: int) -> tuple[Run, Plan | None]:
     return runs.get(tx, run_id), events.latest_plan(tx, run_id)
 
 
-def _keep(tx: Transaction, run: Run, message: str, *, too_late: bool) -> None:
-    runs.set_live_message(tx, run.id, message)
-    if too_late:
+def _keep(tx: Transaction, run: Run, live: _Live, message: LiveMessage) -> None:
+    message.keep(tx)
+    if live.released:  # too late for the run's own closing row
         outbox.post(tx, outbox.Destination.of(run), "", kind="closing")

@@ -1,24 +1,51 @@
 """A channel, and how fast it may be spoken to. The sender and live progress share one."""
 
+import asyncio
+import contextlib
 import time
+from collections.abc import AsyncIterator
 
 from agent_core.store.rooms import Address
 from channels.base import Channel
+from channels.errors import Passing, Permanent
 from channels.messages import Place
 
-BUSY = 8  # with this many answers on their way out, live progress stands back
+BUSY = 8  # with this many messages on their way out, live progress stands back
 
 
 class Route:
     def __init__(self, channel: Channel) -> None:
         self.channel = channel
-        self.sending = 0
+        self._sending, self._closing = 0, False
         self._held_until: dict[str, float] = {}  # by chat: the platform asked for a wait
         self._next_live: dict[str, float] = {}
         self._live_budget, self._budget_at = channel.abilities.live_rate, time.monotonic()
 
+    @contextlib.asynccontextmanager
+    async def speaking(self) -> AsyncIterator[None]:
+        """Around a send and its record, which a shutdown should not part."""
+        if self._closing:
+            await asyncio.Future()
+        self._sending += 1
+        try:
+            yield
+        finally:
+            self._sending -= 1
+
+    async def quiesce(self) -> None:
+        self._closing = True
+        while self._sending:  # noqa: ASYNC110 - only at shutdown
+            await asyncio.sleep(0.02)
+
+    async def require_link(self) -> None:
+        """Raises a reason to try later unless the platform answers."""
+        try:
+            await self.channel.check()
+        except Permanent as error:
+            raise Passing(str(error)) from error
+
     def hold(self, chat: str, seconds: float) -> None:
-        self._held_until[chat] = time.monotonic() + seconds
+        _set_wait(self._held_until, chat, max(seconds, self.held_for(chat)))
 
     def held_for(self, chat: str) -> float:
         return self._held_until.get(chat, 0) - time.monotonic()
@@ -29,14 +56,21 @@ class Route:
         earned = (now - self._budget_at) * abilities.live_rate
         self._live_budget, self._budget_at = min(self._live_budget + earned, abilities.live_rate), now
         too_soon = self.held_for(place.chat) > 0 or now < self._next_live.get(place.chat, 0)
-        if too_soon or self._live_budget < 1 or self.sending >= BUSY:
+        if too_soon or self._live_budget < 1 or self._sending >= BUSY:
             return False
         self._live_budget -= 1
-        self._next_live[place.chat] = now + (
-            abilities.edit_interval if place.private else abilities.group_edit_interval
-        )
+        interval = abilities.edit_interval if place.private else abilities.group_edit_interval
+        _set_wait(self._next_live, place.chat, interval)
         return True
 
 
 def place_of(address: Address, chat: str) -> Place:
     return Place(chat, address.thread, address.private)
+
+
+def _set_wait(ends: dict[str, float], chat: str, seconds: float) -> None:
+    """Waits that are over are dropped, or there would be one for every chat ever served."""
+    now = time.monotonic()
+    for over in [other for other, end in ends.items() if end <= now]:
+        del ends[over]
+    ends[chat] = now + seconds

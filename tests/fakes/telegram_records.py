@@ -96,6 +96,7 @@ class Fault:
     inside_200: bool = False
     drop: bool = False  # the call takes effect, and the connection drops before the response
     delay: float = 0  # the call works, this much later
+    retry_after: int = 0  # in place of the time left
     formatted_only: bool = False
     ended: bool = False
 
@@ -116,6 +117,6 @@ class Fault:
 
     def error(self, now: float) -> ApiError:
         if self.status == 429:
-            wait = math.ceil(self.ends_at - now)
+            wait = self.retry_after or math.ceil(self.ends_at - now)
             return ApiError(429, f"Too Many Requests: retry after {wait}", retry_after=wait)
         return ApiError(self.status, self.description or HTTPStatus(self.status).phrase)

@@ -1,0 +1,144 @@
+"""One try at one outbox row. It returns with the row settled, or raises the reason to try again."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from agent_core.store import outbox
+from agent_core.store.database import Database, Transaction
+from agent_core.store.outbox import Outgoing
+from bot.delivery.failures import Failures
+from bot.delivery.progress import LiveMessage
+from bot.delivery.route import Route, place_of
+from channels.errors import BadMarkup, ChannelError, Passing, Permanent
+from channels.messages import Button, Post
+
+
+class Attempt:
+    """Unless `patient`, a file or a mere tidying up is given up if the platform is otherwise working."""
+
+    def __init__(
+        self, db: Database, route: Route, failures: Failures, row: Outgoing, *, patient: bool
+    ) -> None:
+        self._db, self._route, self._failures = db, route, failures
+        self._row, self._patient = row, patient
+        self._channel, self._place = route.channel, place_of(row.destination.address, row.chat)
+        self._is_repeat = row.uncertain
+
+    async def say(self, parts: Sequence[str], live: LiveMessage | None) -> None:
+        """Send the parts that are left. A draft becomes the first, and any other live message is deleted."""
+        row, numbers = self._row, range(self._row.parts_sent, len(parts))
+        if row.kind == "chosen" and row.destination.reply_to:
+            await self._tidy(self._channel.remove_buttons(self._place, row.destination.reply_to))
+        for number in numbers:
+            post, spent = _post(row, parts, number), None
+            async with self._route.speaking():
+                if live and live.is_draft and number == 0 and await self._overwrite(live, post):
+                    spent, live = live, None
+                elif refusal := await self._refusal(self._send(post)):
+                    await self._db.insist(self._failures.skip_part, row, number, post, refusal)
+                done = number == numbers[-1] and not live
+                await self._db.insist(_record, row, number + 1, spent, done=done)
+        if live:
+            await self._tidy(self._channel.delete(self._place, live.id))
+        if live or not numbers:
+            await self._db.insist(_record, row, len(parts), live, done=True)
+
+    async def upload(self, snapshot: Path) -> None:
+        row, limit = self._row, self._channel.abilities.upload_limit
+        if (size := (await asyncio.to_thread(snapshot.stat)).st_size) > limit:
+            await self._db.insist(self._failures.refuse_size, row, size, limit)
+        elif not await self._send_file(snapshot):
+            return  # the snapshot stays, for the button that sends it again
+        with contextlib.suppress(OSError):  # then it is pruned
+            await asyncio.to_thread(snapshot.unlink)
+
+    async def _send_file(self, snapshot: Path) -> bool:
+        row, place = self._row, self._place
+        async with self._route.speaking():
+            try:
+                refusal = await self._refusal(
+                    self._channel.send_file(
+                        place, snapshot, row.text, key=row.key, reply_to=row.destination.reply_to
+                    )
+                )
+            except Passing as error:
+                if self._patient:
+                    raise
+                await self._give_up_unless_down(error)
+                return False
+            if refusal:
+                await self._db.insist(self._failures.give_up_file, row, refusal)
+            else:
+                await self._db.insist(outbox.settle, row.id)
+            return refusal is None
+
+    async def _give_up_unless_down(self, error: Passing) -> None:
+        """If a notice gets through, the fault is the file's. If not, it is an outage to sit out."""
+        try:
+            await self._send(await self._db.insist(self._failures.file_notice, self._row, error))
+        except (Passing, Permanent) as failure:
+            if isinstance(failure, Passing) and not failure.uncertain:
+                raise
+            await self._db.insist(self._failures.give_up_file, self._row, error)
+        else:
+            await self._db.insist(outbox.settle, self._row.id, str(error))
+
+    async def _refusal(self, send: Awaitable[None]) -> ChannelError | None:
+        """The failure after which a send is given up, if any. One that may have arrived is repeated once."""
+        is_repeat, self._is_repeat = self._is_repeat, False
+        try:
+            await send
+        except Permanent as error:
+            return error
+        except Passing as error:
+            if error.uncertain and is_repeat:
+                return error
+            if error.uncertain:
+                await self._db.insist(outbox.doubt, self._row.id)
+            raise
+        return None
+
+    async def _send(self, post: Post) -> None:
+        try:
+            await self._channel.send(self._place, post)
+        except BadMarkup:
+            await self._channel.send(self._place, replace(post, plain=True))
+
+    async def _overwrite(self, draft: LiveMessage, post: Post) -> bool:
+        try:
+            await self._channel.edit(self._place, draft.id, post)
+        except Permanent:  # it is gone, or will not take this markup
+            return False
+        return True
+
+    async def _tidy(self, call: Awaitable[None]) -> None:
+        try:
+            await call
+        except Permanent:
+            pass
+        except Passing:
+            if self._patient:
+                raise
+            await self._route.require_link()
+
+
+def _post(row: Outgoing, parts: Sequence[str], number: int) -> Post:
+    return Post(
+        parts[number],
+        key=f"{row.key}-{number}",
+        reply_to=row.destination.reply_to if number == 0 else "",
+        buttons=tuple(Button(*button) for button in row.buttons) if number == len(parts) - 1 else (),
+    )
+
+
+def _record(tx: Transaction, row: Outgoing, parts: int, spent: LiveMessage | None, *, done: bool) -> None:
+    """`spent` is the run's live message, if it has just been deleted or made the answer."""
+    if spent:
+        spent.forget(tx)
+    if done:
+        outbox.settle(tx, row.id)
+    else:
+        outbox.confirm_parts(tx, row.id, parts)
