@@ -1,6 +1,7 @@
 """From a command line to a running bot: settings, first run, the log, signals and the exit code."""
 
 import asyncio
+import gc
 import logging
 import signal
 import sys
@@ -16,6 +17,8 @@ log = logging.getLogger(__name__)
 
 Job = Callable[[Settings], Coroutine[None, None, int]]
 
+GC_THRESHOLD = 20_000  # at the default of 700, imports and bursts spend a tenth of their time collecting
+
 UNCLAIMED = "Nobody is admitted yet. To become admin, send the bot this code in private:"
 NO_CHANNEL = (
     "No channel is set up, and there is no terminal to chat in. "
@@ -25,6 +28,7 @@ NO_CHANNEL = (
 
 def execute(job: Job | None) -> int:
     """Without a job, only the guided set-up runs."""
+    gc.set_threshold(GC_THRESHOLD)
     try:
         settings = load_settings()
         if job is None or not settings.models:

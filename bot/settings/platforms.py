@@ -62,7 +62,7 @@ def _option(key: str, value: Value) -> str:
 
 
 def _user_id(word: str, value: Value) -> str:
-    if not re.fullmatch(r"\w[\w.@-]*", word):
+    if not re.fullmatch(r"-?\w[\w.@-]*", word):
         found = "a @username" if word.startswith("@") else "something"
         raise value.error(
             f"has {found} in place of a user id. The bot tells people their id: send it /whoami"
