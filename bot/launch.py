@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import os
 import signal
 import sys
 from collections.abc import Callable, Coroutine, Sequence
@@ -29,6 +30,8 @@ NO_CHANNEL = (
 def execute(job: Job | None) -> int:
     """Without a job, only the guided set-up runs."""
     gc.set_threshold(GC_THRESHOLD)
+    for name in ("LANGCHAIN_TRACING", "LANGCHAIN_HANDLER"):  # LangChain refuses to run with either
+        os.environ.pop(name, None)
     try:
         settings = load_settings()
         if job is None or not settings.models:

@@ -1,6 +1,5 @@
 """The guided set-up, typed at through a real terminal. Every URL is typed over with a fake's."""
 
-
 import pytest
 
 from bot.settings import load_settings
