@@ -20,15 +20,25 @@ _CODE_ALPHABET = "ABCDEFGHJKMNPQRSTUVWXYZ23456789"  # no I, L, O, 0 or 1, which 
 class Access:
     def __init__(self, settings: Settings) -> None:
         self._admins, self._allowed = settings.admins, settings.allowed
+        self._linked = {account: accounts for accounts in settings.people for account in accounts}
         self.code = "-".join("".join(secrets.choice(_CODE_ALPHABET) for _ in range(5)) for _ in range(2))
 
-    def identify(self, tx: Transaction, channel: Channel, user: User) -> tuple[Person, Role | None]:
+    def account(self, channel: Channel, user: User) -> tuple[str, str]:
+        """The account under which a user's person is stored: of linked ones, the first."""
         account = LOCAL_OWNER if channel.abilities.local else (channel.name, user.id)
-        person = people.identify(tx, *account, user.name, user.language)
-        if channel.abilities.local or account in self._admins:
+        return self._linked.get(account, (account,))[0]
+
+    def identify(self, tx: Transaction, channel: Channel, user: User) -> tuple[Person, Role | None]:
+        """A person has the highest role of any of their accounts."""
+        first = self.account(channel, user)
+        person, accounts = (
+            people.identify(tx, *first, user.name, user.language),
+            self._linked.get(first, (first,)),
+        )
+        if any(account == LOCAL_OWNER or account in self._admins for account in accounts):
             return person, Role.admin
-        allowed = self._allowed.get(channel.name, frozenset())
-        return person, person.role or (Role.member if user.id in allowed or "*" in allowed else None)
+        allowed = any({user_id, "*"} & self._allowed.get(platform, set()) for platform, user_id in accounts)
+        return person, person.role or (Role.member if allowed else None)
 
     def unclaimed(self, tx: Transaction) -> bool:
         """The code works only while this holds, so it works once."""

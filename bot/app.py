@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import AsyncIterator, Coroutine, Sequence
+from collections.abc import AsyncIterator, Coroutine, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -40,6 +40,7 @@ SEND_GRACE = 2.5  # seconds for sends that are under way at shutdown
 @dataclass(frozen=True)
 class App:
     db: Database
+    channels: Mapping[str, Channel]
     pairing_code: str | None  # set while nobody is admitted
 
     async def busy(self, platform: str) -> bool:
@@ -71,7 +72,7 @@ async def running(settings: Settings, channels: Sequence[Channel]) -> AsyncItera
         routes = {channel.name: Route(channel) for channel in channels}
         progress = Progress(db, routes, say, secrets)
         sender = Sender(db, home, routes, progress, say, secrets)
-        fetcher = Fetcher(db, home, by_name, say, secrets)
+        fetcher = Fetcher(db, home, by_name, settings.transcriber, say, secrets)
         models = tuple(model.name for model in settings.models)
         overview = commands.Overview(owner, models, sandbox.name if sandbox else "", sandbox_problem)
         intake = Intake(db, access, fetcher, overview, say, secrets)
@@ -95,7 +96,7 @@ async def running(settings: Settings, channels: Sequence[Channel]) -> AsyncItera
             ]
             inward_tasks = [tasks.create_task(part) for part in inward]
             try:
-                yield App(db, access.code if unclaimed else None)
+                yield App(db, by_name, access.code if unclaimed else None)
             finally:
                 for task in inward_tasks:
                     task.cancel()

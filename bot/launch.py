@@ -34,6 +34,7 @@ def execute(job: Job | None) -> int:
         os.environ.pop(name, None)
     try:
         settings = load_settings()
+        os.environ.update(settings.network)
         if job is None or not settings.models:
             from bot.first_run import NO_MODEL, first_run
 

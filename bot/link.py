@@ -6,17 +6,19 @@ import random
 from collections.abc import Sequence
 
 from agent_core.redaction import Secrets
-from agent_core.store import links
+from agent_core.store import links, runs
 from agent_core.store.database import Database, StoreError
 from bot.intake import Intake
 from channels.base import Channel
 from channels.errors import ChannelError, Throttled
-from channels.messages import Command, Inbound
+from channels.messages import Command, Inbound, Known, Place
 
 log = logging.getLogger(__name__)
 
 FIRST_RETRY = 0.5  # seconds, doubled each time
 LONGEST_RETRY = 30.0
+KNOWN_SECONDS = 5 * 86_400  # within the time for which a repeat is recognised
+MOST_KNOWN = 100
 
 
 class Link:
@@ -32,13 +34,8 @@ class Link:
         secrets: Secrets,
     ) -> None:
         self.commands = commands
-        self._channel, self._intake, self._db, self._owner, self._secrets = (
-            channel,
-            intake,
-            db,
-            owner,
-            secrets,
-        )
+        self._channel, self._intake, self._db = channel, intake, db
+        self._owner, self._secrets = owner, secrets
         self._wait = FIRST_RETRY
         self._problem = "It has not connected yet."
         self._changed = asyncio.Event()
@@ -47,6 +44,10 @@ class Link:
         if self._problem and not self._channel.abilities.local:
             log.info("%s is connected", self._channel.name)
         self._report("")
+
+    async def known(self) -> Sequence[Known]:
+        rows = await self._db.run(runs.lately_at, self._channel.name, KNOWN_SECONDS, MOST_KNOWN)
+        return [Known(Place(chat, thread, private), since) for chat, thread, private, since in rows]
 
     async def receive(self, batch: Sequence[Inbound]) -> None:
         await self._intake.receive(self._channel, batch)

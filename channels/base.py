@@ -1,12 +1,19 @@
 """The one interface behind which every platform sits."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from channels.messages import Attachment, Command, Inbound, Place, Post
+from channels.messages import Attachment, Command, Context, Inbound, Known, Place, Post
+
+
+@dataclass(frozen=True)
+class Rate:
+    count: int
+    seconds: float
 
 
 @dataclass(frozen=True)
@@ -18,6 +25,15 @@ class Abilities:
     edit_interval: float  # seconds between live updates in a private chat
     group_edit_interval: float
     live_rate: float  # live updates a second, over all chats
+    private_rates: tuple[Rate, ...] = ()  # of messages to one chat
+    group_rates: tuple[Rate, ...] = ()
+    app_rates: tuple[Rate, ...] = ()  # to all chats together
+    forgives_bursts: bool = False  # the rates are kept only after the platform has asked for a wait
+    live_life: float = math.inf  # seconds for which a live message can be edited
+    deletes: bool = True  # without a trace. If not, a live message is cleared by a last edit
+    shows_typing: bool = True
+    card_buttons: int = 0  # if set, buttons cannot go under a text: they follow it, so many to a card
+    exclusive: bool = False  # a second connection, even from `check`, evicts the first
     local: bool = False  # its user is whoever owns this machine
 
 
@@ -30,6 +46,9 @@ class Listener(Protocol):
     def connected(self) -> None:
         """The link has just been seen to work."""
 
+    async def known(self) -> Sequence[Known]:
+        """Newest first: where to look for what was missed, on a platform that keeps no backlog."""
+
     async def receive(self, batch: Sequence[Inbound]) -> None:
         """Returns once the batch is stored. Only then may the platform be told that it arrived."""
 
@@ -37,7 +56,8 @@ class Listener(Protocol):
 class Channel(ABC):
     """Every call makes one attempt, and fails with a `ChannelError`.
 
-    All but `listen` work whether or not the adapter is listening.
+    All but `listen` work whether or not the adapter is listening, unless the platform has no other way
+    to be reached: then they fail as `Passing` until it is.
     """
 
     name: str
@@ -45,11 +65,19 @@ class Channel(ABC):
 
     @abstractmethod
     async def check(self) -> str:
-        """Prove the credentials without disturbing a listening copy. Returns the bot's name there."""
+        """Prove that the platform answers and takes the credentials. Returns the bot's name there."""
+
+    async def advice(self) -> list[str]:
+        """What is amiss with the bot's permissions or set-up on the platform, each with its remedy."""
+        return []
 
     @abstractmethod
     async def listen(self, listener: Listener) -> None:
         """Pass on what arrives until the link fails or falls deaf. It is then called again."""
+
+    async def look_up(self, context: str) -> Context:
+        """Needed only by an adapter that sets `Message.context`."""
+        raise NotImplementedError
 
     @abstractmethod
     async def download(self, attachment: Attachment, target: Path) -> str:
@@ -64,17 +92,18 @@ class Channel(ABC):
 
     @abstractmethod
     async def edit(self, place: Place, message_id: str, post: Post) -> None:
-        """An edit that changes nothing is a success."""
+        """An edit that changes nothing is a success. One that is not `live` is the message's last."""
 
-    @abstractmethod
-    async def delete(self, place: Place, message_id: str) -> None: ...
+    async def delete(self, place: Place, message_id: str) -> None:
+        """Needed only if the abilities say so."""
+        raise NotImplementedError
 
     @abstractmethod
     async def remove_buttons(self, place: Place, message_id: str) -> None: ...
 
-    @abstractmethod
     async def show_typing(self, place: Place) -> None:
-        """A sign of life that fades by itself."""
+        """A sign of life that fades by itself. Needed only if the abilities say so."""
+        raise NotImplementedError
 
     @abstractmethod
     async def close(self) -> None: ...

@@ -9,11 +9,11 @@ class ChannelError(Exception):
 
 
 class Throttled(ChannelError):
-    """The platform asks for a wait."""
+    """The platform asks for a wait: in this chat, or `everywhere`."""
 
-    def __init__(self, seconds: float) -> None:
+    def __init__(self, seconds: float, *, everywhere: bool = False) -> None:
         super().__init__(f"the platform asked for a wait of {seconds:g} s")
-        self.seconds = seconds
+        self.seconds, self.everywhere = seconds, everywhere
 
 
 class Passing(ChannelError):
@@ -30,6 +30,10 @@ class Permanent(ChannelError):
 
 class BadMarkup(Permanent):
     """The platform refused the formatting, and may take the text without it."""
+
+
+class NoTarget(Permanent):
+    """The message replied to, or the thread, is gone. The chat may take the same thing without it."""
 
 
 class Moved(ChannelError):

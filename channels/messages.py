@@ -27,15 +27,24 @@ class Attachment:
     name: str = ""  # empty when only the download will tell
     size: int | None = None
     media_type: str = ""
+    voice: bool = False  # a spoken message, to be transcribed
 
 
 @dataclass(frozen=True)
 class Quote:
     """An earlier message that the speaker points at. Its files are among the speaker's attachments."""
 
-    author: str
+    author: str  # empty if the platform does not say
     text: str
     file_names: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a message points at, where the platform has to be asked for it. Oldest first."""
+
+    quotes: tuple[Quote, ...] = ()
+    attachments: tuple[Attachment, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -46,8 +55,11 @@ class Message:
     author: User
     text: str = ""  # without the bot's own mention; a command reads "/name arguments"
     addressed: bool = True  # private, or it mentions or answers the bot
+    follow_up: bool = False  # not addressed, but meant for the bot if it is already part of this thread
+    floating: bool = False  # a slash command in a group, which is posted nowhere and so has no thread
     attachments: tuple[Attachment, ...] = ()
     quotes: tuple[Quote, ...] = ()
+    context: str = ""  # a handle for `Channel.look_up`, which is called once the speaker is admitted
     unreadable: bool = False  # it holds something that cannot be passed on, such as a sticker
     in_album: bool = False  # more files may follow
     cut: bool = False  # the client cut a long paste here, and the next message continues `text`
@@ -74,6 +86,14 @@ Inbound = Message | Click | Move
 
 
 @dataclass(frozen=True)
+class Known:
+    """A place where the bot has worked lately, and when it last took a request there."""
+
+    place: Place
+    since: float  # seconds since the epoch
+
+
+@dataclass(frozen=True)
 class Button:
     label: str
     action: str  # the random id of a stored action
@@ -97,3 +117,4 @@ class Command:
 
     name: str
     descriptions: dict[str, str]
+    argument: str = ""  # as help shows it

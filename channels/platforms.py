@@ -13,7 +13,7 @@ class Platform:
 
     adapter: str
     required: tuple[str, ...]
-    optional: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()  # besides `proxy`, which every adapter takes
 
     def open(self, options: Mapping[str, str]) -> Channel:
         channel: Channel = pkgutil.resolve_name(self.adapter)(**options)

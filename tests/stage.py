@@ -66,6 +66,9 @@ class Stage:
             with contextlib.suppress(asyncio.CancelledError):
                 await serving
 
+    def channel(self, name):
+        return self.app.channels[name]
+
     async def restart(self, **env):
         await self.stop()
         await self.start(**env)

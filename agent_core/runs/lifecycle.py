@@ -7,7 +7,7 @@ from agent_core.events import Outcome
 from agent_core.locks import Owner
 from agent_core.messages import Message
 from agent_core.runs.transcript import Transcript
-from agent_core.store import history, inbox, leases, outbox, runs
+from agent_core.store import history, inbox, leases, outbox, rooms, runs
 from agent_core.store.database import Transaction
 from agent_core.store.runs import Run
 
@@ -38,7 +38,7 @@ class Ending:
 def claim(tx: Transaction, conversation_id: str, owner: Owner, zone: tzinfo) -> Claim | Held | None:
     """Start or resume the conversation's oldest run, if it is ready and nobody else has it."""
     unfinished = runs.unfinished(tx, conversation_id)
-    if not unfinished:
+    if not unfinished or rooms.is_unopened(unfinished[0].conversation.address):
         return None
     run = unfinished[0]
     if run.state == "queued" and inbox.incomplete(tx, unread := inbox.unread(tx, run.id)):

@@ -32,7 +32,8 @@ def submit(
     *,
     key: str,
     reply_to: str = "",
-    attachments: inbox.Attachments | None = None,
+    wanted: inbox.Wanted | None = None,
+    has_files: bool = False,
     more_follows: bool = False,
 ) -> Receipt:
     """Join the speaker's run if that is at work or awaits more pieces, and otherwise queue a new one."""
@@ -49,9 +50,9 @@ def submit(
         run_id, unread = runs.create(tx, conversation, speaker, reply_to), []
 
     hold = NEXT_PIECE_SECONDS if more_follows else 0.0
-    if attachments and not piece.text and not any(earlier.piece.text for earlier in unread):
+    if has_files and not piece.text and not any(earlier.piece.text for earlier in unread):
         hold = WORDS_SECONDS
-    inbox_id = inbox.add(tx, conversation.address.platform, key, run_id, piece, attachments or [], hold)
+    inbox_id = inbox.add(tx, conversation.address.platform, key, run_id, piece, wanted, hold)
     return Receipt(inbox_id, interjected=at_work and not gathering)
 
 

@@ -11,7 +11,7 @@ from agent_core.signals import Runnable
 from agent_core.store.database import Transaction
 from agent_core.store.schema import conversations, inbox, runs
 
-Attachments = list[dict[str, Any]]  # opaque here
+Wanted = dict[str, Any]  # what has yet to be fetched from the platform; opaque here
 
 
 @dataclass(frozen=True)
@@ -28,19 +28,19 @@ class Fetch:
     inbox_id: int
     platform: str
     conversation_id: str
-    attachments: Attachments
+    wanted: Wanted
 
 
 _SEEN = select(inbox.c.id).where(inbox.c.platform == bindparam("platform"), inbox.c.key == bindparam("key"))
 _UNREAD = (
-    select(inbox.c.piece, inbox.c.attachments, inbox.c.hold_until)
+    select(inbox.c.piece, inbox.c.wanted, inbox.c.hold_until)
     .where(inbox.c.run_id == bindparam("run"))
     .order_by(inbox.c.id)
 )
 _CLEAR = (
     inbox.update()
     .where(inbox.c.run_id == bindparam("run"))
-    .values(run_id=None, piece=None, attachments=None, hold_until=None)
+    .values(run_id=None, piece=None, wanted=None, hold_until=None)
 )
 
 
@@ -54,7 +54,7 @@ def mark_seen(tx: Transaction, platform: str, key: str) -> None:
 
 
 def add(
-    tx: Transaction, platform: str, key: str, run_id: int, piece: Piece, attachments: Attachments, hold: float
+    tx: Transaction, platform: str, key: str, run_id: int, piece: Piece, wanted: Wanted | None, hold: float
 ) -> int:
     return tx.insert(
         inbox.insert(),
@@ -63,14 +63,14 @@ def add(
         received_at=tx.now,
         run_id=run_id,
         piece=vars(piece),
-        attachments=attachments or None,
+        wanted=wanted,
         hold_until=tx.now + hold if hold else 0,
     )
 
 
 def unread(tx: Transaction, run_id: int) -> list[Unread]:
     rows = tx.execute(_UNREAD, {"run": run_id})
-    return [Unread(Piece(**row.piece), row.attachments is not None, row.hold_until) for row in rows]
+    return [Unread(Piece(**row.piece), row.wanted is not None, row.hold_until) for row in rows]
 
 
 def incomplete(tx: Transaction, pieces: list[Unread]) -> bool:
@@ -88,15 +88,15 @@ def hand_over(tx: Transaction, old_run_id: int, new_run_id: int) -> None:
 
 def unfetched(tx: Transaction, platforms: Collection[str]) -> list[Fetch]:
     rows = tx.execute(
-        select(inbox.c.id, inbox.c.platform, conversations.c.id, inbox.c.attachments)
+        select(inbox.c.id, inbox.c.platform, conversations.c.id, inbox.c.wanted)
         .select_from(inbox.join(runs).join(conversations))
         .where(runs.c.state.in_(("queued", "running")))
-        .where(inbox.c.attachments.is_not(None), inbox.c.platform.in_(platforms))
+        .where(inbox.c.wanted.is_not(None), inbox.c.platform.in_(platforms))
     )
     return [Fetch(*row) for row in rows]
 
 
-def fetched(tx: Transaction, fetch: Fetch, notes: list[str], images: list[str]) -> int | None:
+def fetched(tx: Transaction, fetch: Fetch, found: Piece) -> int | None:
     """Returns the run that will read it, or None if that was stopped meanwhile."""
     # Pruning goes by this, and the files are there even if no run ever starts.
     tx.execute(
@@ -105,7 +105,8 @@ def fetched(tx: Transaction, fetch: Fetch, notes: list[str], images: list[str]) 
     row = tx.execute(select(inbox.c.run_id, inbox.c.piece).where(inbox.c.id == fetch.inbox_id)).one()
     if row.run_id is None:
         return None
-    piece = {**row.piece, "notes": row.piece["notes"] + notes, "images": images}
-    tx.execute(inbox.update().where(inbox.c.id == fetch.inbox_id).values(piece=piece, attachments=None))
+    text = "\n".join(filter(None, (row.piece["text"], found.text)))
+    piece = {**row.piece, "text": text, "notes": row.piece["notes"] + found.notes, "images": found.images}
+    tx.execute(inbox.update().where(inbox.c.id == fetch.inbox_id).values(piece=piece, wanted=None))
     tx.announce(Runnable(fetch.platform, fetch.conversation_id))
     return int(row.run_id)

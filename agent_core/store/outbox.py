@@ -7,16 +7,17 @@ from typing import Any, Literal
 
 from sqlalchemy import Row, bindparam, select
 
-from agent_core.signals import Posted, Settled
+from agent_core.signals import Posted, Runnable, Settled
 from agent_core.store.database import Transaction
-from agent_core.store.rooms import Address, locate, move
+from agent_core.store.rooms import Address, locate, move, rename_thread
 from agent_core.store.runs import Run
 from agent_core.store.schema import outbox, rooms, runs
 
 # A closing row ends a run and clears its live message; its text may be empty.
 # A chosen row first takes the buttons off the message that it replies to.
+# A root opens a thread, which until then goes by the row's key.
 # A notice says that another row failed. Its own failure is only logged.
-Kind = Literal["text", "file", "closing", "chosen", "notice"]
+Kind = Literal["text", "file", "closing", "chosen", "notice", "root"]
 
 
 @dataclass(frozen=True)
@@ -118,6 +119,17 @@ def follow(tx: Transaction, row: Outgoing, new_chat: str) -> None:
     waiting = outbox.update().where(_PENDING, outbox.c.room_id == old.room_id)
     tx.execute(waiting.values(room_id=new.room_id, reply_to=""))  # there, the id is another message's
     tx.announce(Posted(new.platform, new.room_id))
+
+
+def open_thread(tx: Transaction, root: Outgoing, thread: str) -> None:
+    settle(tx, root.id)
+    address = root.destination.address
+    waiting = outbox.update().where(
+        _PENDING, outbox.c.room_id == address.room_id, outbox.c.thread == root.key
+    )
+    tx.execute(waiting.values(thread=thread))
+    for conversation_id in rename_thread(tx, address.room_id, root.key, thread):
+        tx.announce(Runnable(address.platform, conversation_id))
 
 
 def settle(tx: Transaction, row_id: int, error: str = "") -> None:

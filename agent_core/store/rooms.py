@@ -24,6 +24,7 @@ class Conversation:
     model: str | None
 
 
+_UNOPENED = "unopened-"
 _ROOM = select(rooms.c.id).where(rooms.c.platform == bindparam("platform"), rooms.c.chat == bindparam("chat"))
 _CURRENT = (
     select(conversations.c.id, conversations.c.model)
@@ -47,6 +48,26 @@ def move(tx: Transaction, platform: str, old_chat: str, new_chat: str) -> bool:
         rooms.update().where(rooms.c.platform == platform, rooms.c.chat == old_chat).values(chat=new_chat)
     )
     return True
+
+
+def unopened_thread() -> str:
+    """Stands for a thread whose root message has yet to be sent."""
+    return f"{_UNOPENED}{uuid.uuid4().hex}"
+
+
+def is_unopened(address: Address) -> bool:
+    return address.thread.startswith(_UNOPENED)
+
+
+def rename_thread(tx: Transaction, room_id: int, old: str, new: str) -> list[str]:
+    """Returns the conversations in it."""
+    # Somebody may have answered the root before its id was recorded.
+    tx.execute(addresses.delete().where(addresses.c.room_id == room_id, addresses.c.thread == new))
+    tx.execute(
+        addresses.update().where(addresses.c.room_id == room_id, addresses.c.thread == old).values(thread=new)
+    )
+    renamed = conversations.update().where(conversations.c.room_id == room_id, conversations.c.thread == old)
+    return list(tx.execute(renamed.values(thread=new).returning(conversations.c.id)).scalars())
 
 
 def find_conversation(tx: Transaction, platform: str, chat: str, thread: str) -> str | None:

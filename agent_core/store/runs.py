@@ -79,6 +79,28 @@ def last_was_left_out(tx: Transaction, conversation_id: str) -> bool:
     return last is not None and last.outcome == "failed" and last.turn is None
 
 
+def latest_thread(tx: Transaction, room_id: int, speaker_id: int) -> str | None:
+    theirs = (
+        select(conversations.c.thread)
+        .join(runs)
+        .where(conversations.c.room_id == room_id, runs.c.speaker_id == speaker_id)
+    )
+    return tx.execute(theirs.order_by(runs.c.id.desc()).limit(1)).scalar()
+
+
+def lately_at(
+    tx: Transaction, platform: str, seconds: float, limit: int
+) -> list[tuple[str, str, bool, float]]:
+    """Chat, thread, privacy and the time of the last request, for each address in use. Newest first."""
+    place, last = (rooms.c.chat, conversations.c.thread, rooms.c.private), func.max(runs.c.created_at)
+    recent = (
+        select(*place, last)
+        .select_from(runs.join(conversations).join(rooms))
+        .where(rooms.c.platform == platform, conversations.c.used_at > tx.now - seconds)
+    )
+    return [tuple(row) for row in tx.execute(recent.group_by(*place).order_by(last.desc()).limit(limit))]
+
+
 def create(tx: Transaction, conversation: Conversation, speaker: Speaker, reply_to: str) -> int:
     run_id = tx.insert(
         runs.insert(),

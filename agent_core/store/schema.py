@@ -115,7 +115,7 @@ inbox = Table(
     # The rest is null once the message has been dealt with. Its key stays, to catch a repeat.
     Column("run_id", ForeignKey("runs.id"), index=True),
     Column("piece", JSON(none_as_null=True)),
-    Column("attachments", JSON(none_as_null=True)),  # still to be fetched
+    Column("wanted", JSON(none_as_null=True)),  # files and quotes that are still to be fetched
     Column("hold_until", Double),  # more pieces are expected
     UniqueConstraint("platform", "key"),
     sqlite_autoincrement=True,

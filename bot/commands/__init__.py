@@ -22,7 +22,13 @@ class Entry:
 
 def _help(call: Invocation) -> str:
     lines = (f"{_usage(name)} – {call.say(f'menu.{name}')}" for name in TABLE)
-    return call.say("command.help") + "\n\n" + "\n".join(lines)
+    hint = f"help.{call.conversation.address.platform}"  # how commands are typed there
+    paragraphs = [
+        call.say("command.help"),
+        "\n".join(lines),
+        call.say(hint) if hint in call.texts.catalogue else "",
+    ]
+    return "\n\n".join(paragraphs).strip()
 
 
 TABLE = {
@@ -55,7 +61,7 @@ def dispatch(call: Invocation) -> str:
 
 
 def menu(texts: Texts) -> list[Command]:
-    return [Command(name, texts.catalogue[f"menu.{name}"]) for name in TABLE]
+    return [Command(name, texts.catalogue[f"menu.{name}"], entry.argument) for name, entry in TABLE.items()]
 
 
 def _usage(name: str) -> str:

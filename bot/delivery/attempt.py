@@ -2,18 +2,21 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 from agent_core.store import outbox
 from agent_core.store.database import Database, Transaction
 from agent_core.store.outbox import Outgoing
 from bot.delivery.failures import Failures
-from bot.delivery.progress import LiveMessage
+from bot.delivery.live import LiveMessage
 from bot.delivery.route import Route, place_of
-from channels.errors import BadMarkup, ChannelError, Passing, Permanent
-from channels.messages import Button, Post
+from channels.errors import BadMarkup, ChannelError, NoTarget, Passing, Permanent
+from channels.messages import Place, Post
+
+T = TypeVar("T")
 
 
 class Attempt:
@@ -27,24 +30,33 @@ class Attempt:
         self._channel, self._place = route.channel, place_of(row.destination.address, row.chat)
         self._is_repeat = row.uncertain
 
-    async def say(self, parts: Sequence[str], live: LiveMessage | None) -> None:
-        """Send the parts that are left. A draft becomes the first, and any other live message is deleted."""
+    async def say(self, parts: Sequence[Post], live: LiveMessage | None) -> None:
+        """Send the parts that are left. A draft becomes the first, and any other live message is cleared."""
         row, numbers = self._row, range(self._row.parts_sent, len(parts))
         if row.kind == "chosen" and row.destination.reply_to:
             await self._tidy(self._channel.remove_buttons(self._place, row.destination.reply_to))
         for number in numbers:
-            post, spent = _post(row, parts, number), None
-            async with self._route.speaking():
+            post, spent = parts[number], None
+            async with self._route.speaking(self._place):
                 if live and live.is_draft and number == 0 and await self._overwrite(live, post):
                     spent, live = live, None
-                elif refusal := await self._refusal(self._send(post)):
-                    await self._db.insist(self._failures.skip_part, row, number, post, refusal)
+                elif isinstance(sent := await self._outcome(self._send(post)), ChannelError):
+                    await self._db.insist(self._failures.skip_part, row, number, post, sent)
                 done = number == numbers[-1] and not live
                 await self._db.insist(_record, row, number + 1, spent, done=done)
         if live:
-            await self._tidy(self._channel.delete(self._place, live.id))
+            await self._tidy(live.clear(self._channel, self._place))
         if live or not numbers:
             await self._db.insist(_record, row, len(parts), live, done=True)
+
+    async def open_thread(self, root: Post) -> None:
+        """Its reply handle is kept for the notice, if the chat will not take it."""
+        async with self._route.speaking(self._place):
+            sent = await self._outcome(self._send(replace(root, reply_to="")))
+            if isinstance(sent, ChannelError):
+                await self._db.insist(self._failures.give_up_thread, self._row, sent)
+            else:
+                await self._db.insist(outbox.open_thread, self._row, sent)
 
     async def upload(self, snapshot: Path) -> None:
         row, limit = self._row, self._channel.abilities.upload_limit
@@ -56,14 +68,14 @@ class Attempt:
             await asyncio.to_thread(snapshot.unlink)
 
     async def _send_file(self, snapshot: Path) -> bool:
-        row, place = self._row, self._place
-        async with self._route.speaking():
+        row = self._row
+
+        async def send(place: Place, reply_to: str) -> None:
+            await self._channel.send_file(place, snapshot, row.text, key=row.key, reply_to=reply_to)
+
+        async with self._route.speaking(self._place):
             try:
-                refusal = await self._refusal(
-                    self._channel.send_file(
-                        place, snapshot, row.text, key=row.key, reply_to=row.destination.reply_to
-                    )
-                )
+                refusal = await self._outcome(self._somewhere(send, row.destination.reply_to))
             except Passing as error:
                 if self._patient:
                     raise
@@ -86,11 +98,11 @@ class Attempt:
         else:
             await self._db.insist(outbox.settle, self._row.id, str(error))
 
-    async def _refusal(self, send: Awaitable[None]) -> ChannelError | None:
-        """The failure after which a send is given up, if any. One that may have arrived is repeated once."""
+    async def _outcome(self, send: Awaitable[T]) -> T | ChannelError:
+        """Its result, or why it is given up. A send that may have arrived is repeated once."""
         is_repeat, self._is_repeat = self._is_repeat, False
         try:
-            await send
+            return await send
         except Permanent as error:
             return error
         except Passing as error:
@@ -99,13 +111,25 @@ class Attempt:
             if error.uncertain:
                 await self._db.insist(outbox.doubt, self._row.id)
             raise
-        return None
 
-    async def _send(self, post: Post) -> None:
-        try:
-            await self._channel.send(self._place, post)
-        except BadMarkup:
-            await self._channel.send(self._place, replace(post, plain=True))
+    async def _send(self, post: Post) -> str:
+        async def send(place: Place, reply_to: str) -> str:
+            try:
+                return await self._channel.send(place, replace(post, reply_to=reply_to))
+            except BadMarkup:
+                return await self._channel.send(place, replace(post, reply_to=reply_to, plain=True))
+
+        return await self._somewhere(send, post.reply_to)
+
+    async def _somewhere(self, send: Callable[[Place, str], Awaitable[T]], reply_to: str) -> T:
+        """As a reply; or, if that message is gone, in its thread; or, if that is gone too, in the chat."""
+        *nearer, chat = dict.fromkeys(
+            [(self._place, reply_to), (self._place, ""), (replace(self._place, thread=""), "")]
+        )
+        for target in nearer:
+            with contextlib.suppress(NoTarget):
+                return await send(*target)
+        return await send(*chat)
 
     async def _overwrite(self, draft: LiveMessage, post: Post) -> bool:
         try:
@@ -123,15 +147,6 @@ class Attempt:
             if self._patient:
                 raise
             await self._route.require_link()
-
-
-def _post(row: Outgoing, parts: Sequence[str], number: int) -> Post:
-    return Post(
-        parts[number],
-        key=f"{row.key}-{number}",
-        reply_to=row.destination.reply_to if number == 0 else "",
-        buttons=tuple(Button(*button) for button in row.buttons) if number == len(parts) - 1 else (),
-    )
 
 
 def _record(tx: Transaction, row: Outgoing, parts: int, spent: LiveMessage | None, *, done: bool) -> None:

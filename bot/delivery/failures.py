@@ -2,8 +2,10 @@
 
 import logging
 import secrets
+from dataclasses import replace
 
-from agent_core.store import actions, outbox
+from agent_core.runs import requests
+from agent_core.store import actions, outbox, runs
 from agent_core.store.database import Transaction
 from agent_core.store.outbox import Outgoing
 from bot.texts import Texts
@@ -33,6 +35,13 @@ class Failures:
         outbox.settle(tx, row.id, str(error))
         self._post(tx, row, self.file_notice(tx, row, error))
 
+    def give_up_thread(self, tx: Transaction, root: Outgoing, error: ChannelError) -> None:
+        to = root.destination
+        outbox.settle(tx, root.id, str(error))
+        for run in runs.unfinished_at(tx, replace(to.address, thread=root.key)):
+            requests.stop(tx, run)
+        self._post(tx, root, Post(self._say(to.language, "intake.no_root", reason=error)))
+
     def file_notice(self, tx: Transaction, row: Outgoing, error: ChannelError) -> Post:
         return self._notice(tx, row, row.key, error)
 
@@ -47,6 +56,9 @@ class Failures:
     def abandon(self, tx: Transaction, row: Outgoing, error: Exception) -> None:
         """For a fault of our own, such as a snapshot that is gone. Its words may hold a host path."""
         reason = f"a fault in the bot ({type(error).__name__}); its log has the cause"
+        if row.kind == "root":
+            self.give_up_thread(tx, row, ChannelError(reason))
+            return
         outbox.settle(tx, row.id, reason)
         if row.kind != "notice":
             self._post(tx, row, self._notice(tx, row, row.key, ChannelError(reason)))

@@ -6,6 +6,7 @@ No answer depends on any of it. A run that ends quickly costs a timer and no cal
 import asyncio
 import contextlib
 import logging
+import math
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -17,6 +18,7 @@ from agent_core.store import events, outbox, rooms, runs
 from agent_core.store.database import Database, Transaction
 from agent_core.store.outbox import Outgoing
 from agent_core.store.runs import Run
+from bot.delivery.live import LiveMessage
 from bot.delivery.route import Route, place_of
 from bot.delivery.view import View
 from bot.texts import Texts
@@ -34,27 +36,6 @@ FRESH = 60.0  # an answer is not written into an older message, which would be o
 DRAFT_WAIT = 1.0
 
 
-@dataclass(frozen=True)
-class LiveMessage:
-    """Stored with its chat: once a chat has moved, the same id there is somebody else's message."""
-
-    run_id: int
-    chat: str
-    id: str
-    is_draft: bool = False  # the answer may be written into it
-
-    @classmethod
-    def read(cls, run_id: int, chat: str, stored: str | None) -> "LiveMessage | None":
-        where, _, message_id = (stored or "").partition(" ")
-        return cls(run_id, chat, message_id) if where == chat else None
-
-    def keep(self, tx: Transaction) -> None:
-        runs.set_live_message(tx, self.run_id, f"{self.chat} {self.id}")
-
-    def forget(self, tx: Transaction) -> None:
-        runs.clear_live_message(tx, self.run_id, f"{self.chat} {self.id}")
-
-
 @dataclass
 class _Live:
     view: View = field(default_factory=View)
@@ -63,7 +44,7 @@ class _Live:
     released: bool = False  # the sender has taken the message over
     message: LiveMessage | None = None
     may_send: bool = True
-    sent_at: float = -FRESH
+    sent_at: float = -math.inf  # so a message from before a restart counts as old
     typed_at: float = -TYPING_EVERY
     shown: str = ""
     is_draft: bool = False
@@ -84,16 +65,28 @@ class Progress:
 
     async def release(self, closing: Outgoing) -> LiveMessage | None:
         """Give up the message of the run that this row ends, if it has one in the row's chat."""
-        run_id = closing.destination.run_id or 0
+        run_id, abilities = (
+            closing.destination.run_id or 0,
+            self._routes[closing.destination.address.platform].channel.abilities,
+        )
+        message = LiveMessage.read(run_id, closing.chat, closing.live_message)
         if live := self._runs.pop(run_id, None):
-            if live.is_draft:  # an edit still under way could land on top of the answer
+            if (
+                live.is_draft or not abilities.deletes
+            ):  # an edit still under way could land on top of the last
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(DRAFT_WAIT), live.calling:
                         pass
             live.released = True
             if live.message and live.message.chat == closing.chat:
-                return replace(live.message, is_draft=live.is_draft and not live.calling.locked())
-        return LiveMessage.read(run_id, closing.chat, closing.live_message)
+                age = time.monotonic() - live.sent_at
+                suits = live.is_draft or (age < FRESH and not abilities.deletes)
+                message = replace(
+                    live.message, is_draft=suits and age <= abilities.live_life and not live.calling.locked()
+                )
+        return message and replace(
+            message, last_words=self._say(closing.destination.language, "progress.over")
+        )
 
     def _notice(self, signal: RunEvent) -> None:
         run_id, event = signal.run_id, signal.event
@@ -122,6 +115,9 @@ class Progress:
     async def _show(self, run_id: int, live: _Live) -> None:
         try:
             run, plan = await self._db.insist(_recall, run_id)
+            while rooms.is_unopened(run.conversation.address) and not live.ended:
+                await asyncio.sleep(TICK)
+                run = await self._db.insist(runs.get, run_id)
             live.message = LiveMessage.read(run_id, run.chat, run.live_message)
             live.view.plan = live.view.plan or plan
             route = self._routes[run.conversation.address.platform]
@@ -130,7 +126,7 @@ class Progress:
                     async with live.calling:
                         await self._update(run, live, route, place_of(run.conversation.address, run.chat))
                 except Throttled as error:
-                    route.hold(run.chat, error.seconds)
+                    route.hold(run.chat, error)
                 except Moved as error:
                     live.message, live.shown = None, ""
                     await self._db.insist(rooms.move, route.channel.name, run.chat, error.chat)
@@ -145,8 +141,21 @@ class Progress:
     async def _update(self, run: Run, live: _Live, route: Route, place: Place) -> None:
         view, channel, now = live.view, route.channel, time.monotonic()
         drafting = view.has_draft()
-        if not (live.message or (live.may_send and (drafting or view.has_news()))):
-            if not view.deltas and now - live.typed_at >= TYPING_EVERY and route.take_live_turn(place):
+        if live.message and now - live.sent_at > channel.abilities.live_life:
+            if route.take_live_turn(place):
+                live.may_send = False
+                await self._retire(
+                    live, live.message, route, place, self._say(run.speaker.language, "progress.long")
+                )
+            return
+        types = channel.abilities.shows_typing
+        if not (live.message or (live.may_send and (drafting or view.has_news() or not types))):
+            if (
+                types
+                and not view.deltas
+                and now - live.typed_at >= TYPING_EVERY
+                and route.take_live_turn(place)
+            ):
                 live.typed_at = now
                 await channel.show_typing(place)
             return
@@ -158,9 +167,9 @@ class Progress:
             return
         post = Post(parts[-1], reply_to=run.reply_to, live=True)
         if live.message and drafting and not live.is_draft and now - live.sent_at >= FRESH:
-            with contextlib.suppress(Permanent):
-                await channel.delete(place, live.message.id)
-            live.message = None
+            await self._retire(
+                live, live.message, route, place, self._say(run.speaker.language, "progress.over")
+            )
         live.is_draft = drafting
         try:
             if live.message:
@@ -171,12 +180,23 @@ class Progress:
             live.is_draft = False
         live.shown = text
 
+    async def _retire(
+        self, live: _Live, message: LiveMessage, route: Route, place: Place, words: str
+    ) -> None:
+        with contextlib.suppress(Permanent):
+            await replace(message, last_words=words).clear(route.channel, place)
+        live.message, live.is_draft = None, False
+        await self._db.insist(message.forget)
+
     async def _send(self, run: Run, live: _Live, route: Route, place: Place, post: Post) -> None:
-        async with route.speaking():  # a message whose id is not stored would stay for ever
+        async with route.speaking(place):  # a message whose id is not stored would stay for ever
             try:
                 message = LiveMessage(run.id, place.chat, await route.channel.send(place, post))
             except Passing as error:
                 live.may_send = not error.uncertain  # one may be there already
+                raise
+            except Permanent:
+                live.may_send = False
                 raise
             live.message, live.sent_at = message, time.monotonic()
             await self._db.insist(_keep, run, live, message)

@@ -6,8 +6,9 @@ import time
 from collections.abc import AsyncIterator
 
 from agent_core.store.rooms import Address
+from bot.delivery.rates import Rates
 from channels.base import Channel
-from channels.errors import Passing, Permanent
+from channels.errors import Passing, Permanent, Throttled
 from channels.messages import Place
 
 BUSY = 8  # with this many messages on their way out, live progress stands back
@@ -17,13 +18,16 @@ class Route:
     def __init__(self, channel: Channel) -> None:
         self.channel = channel
         self._sending, self._closing = 0, False
-        self._held_until: dict[str, float] = {}  # by chat: the platform asked for a wait
+        self._rates = Rates(channel.abilities)
         self._next_live: dict[str, float] = {}
         self._live_budget, self._budget_at = channel.abilities.live_rate, time.monotonic()
 
     @contextlib.asynccontextmanager
-    async def speaking(self) -> AsyncIterator[None]:
-        """Around a send and its record, which a shutdown should not part."""
+    async def speaking(self, place: Place) -> AsyncIterator[None]:
+        """Around a send and its record, which a shutdown should not part. First it waits for the rates."""
+        while (wait := self._rates.wait(place)) > 0:  # noqa: ASYNC110 - another chat may take the turn first
+            await asyncio.sleep(wait)
+        self._rates.count(place)
         if self._closing:
             await asyncio.Future()
         self._sending += 1
@@ -44,33 +48,26 @@ class Route:
         except Permanent as error:
             raise Passing(str(error)) from error
 
-    def hold(self, chat: str, seconds: float) -> None:
-        _set_wait(self._held_until, chat, max(seconds, self.held_for(chat)))
+    def hold(self, chat: str, asked: Throttled) -> None:
+        self._rates.hold(None if asked.everywhere else chat, asked.seconds)
 
     def held_for(self, chat: str) -> float:
-        return self._held_until.get(chat, 0) - time.monotonic()
+        return self._rates.held_for(chat)
 
     def take_live_turn(self, place: Place) -> bool:
         """Whether a live update may go to this chat now. If so, it is counted."""
         abilities, now = self.channel.abilities, time.monotonic()
         earned = (now - self._budget_at) * abilities.live_rate
         self._live_budget, self._budget_at = min(self._live_budget + earned, abilities.live_rate), now
-        too_soon = self.held_for(place.chat) > 0 or now < self._next_live.get(place.chat, 0)
+        too_soon = self._rates.wait(place) > 0 or now < self._next_live.get(place.chat, 0)
         if too_soon or self._live_budget < 1 or self._sending >= BUSY:
             return False
         self._live_budget -= 1
         interval = abilities.edit_interval if place.private else abilities.group_edit_interval
-        _set_wait(self._next_live, place.chat, interval)
+        self._next_live = {chat: due for chat, due in self._next_live.items() if due > now}
+        self._next_live[place.chat] = now + interval
         return True
 
 
 def place_of(address: Address, chat: str) -> Place:
     return Place(chat, address.thread, address.private)
-
-
-def _set_wait(ends: dict[str, float], chat: str, seconds: float) -> None:
-    """Waits that are over are dropped, or there would be one for every chat ever served."""
-    now = time.monotonic()
-    for over in [other for other, end in ends.items() if end <= now]:
-        del ends[over]
-    ends[chat] = now + seconds

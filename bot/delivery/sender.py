@@ -14,12 +14,11 @@ from agent_core.store.database import Database
 from agent_core.store.outbox import Outgoing
 from bot.delivery.attempt import Attempt
 from bot.delivery.failures import Failures
+from bot.delivery.posts import compose
 from bot.delivery.progress import Progress
 from bot.delivery.route import Route
 from bot.texts import Texts
-from channels.base import Abilities
 from channels.errors import Moved, Passing, Throttled
-from channels.split import split
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +71,7 @@ class Sender:
         try:
             await self._deliver(route, row, patient=tries < PATIENCE)
         except Throttled as error:
-            route.hold(row.chat, error.seconds)
+            route.hold(row.chat, error)
             await self._db.insist(outbox.postpone, row.id, error.seconds, str(error))
         except Moved as error:
             await self._db.insist(outbox.follow, row, error.chat)
@@ -91,10 +90,13 @@ class Sender:
         attempt = Attempt(self._db, route, self._failures, row, patient=patient)
         if row.kind == "file":
             await attempt.upload(self._home.snapshots / row.key)
+            return
+        abilities, text = route.channel.abilities, self._secrets.redact(row.text)
+        if len(text) <= abilities.text_limit:
+            posts = compose(row, text, abilities)
         else:
-            live = await self._progress.release(row) if row.kind == "closing" else None
-            await attempt.say(await self._split(row.text, route.channel.abilities), live)
-
-    async def _split(self, text: str, abilities: Abilities) -> list[str]:
-        parts = split(self._secrets.redact(text), abilities.text_limit, abilities.measure)
-        return list(parts) if len(text) <= abilities.text_limit else await asyncio.to_thread(list, parts)
+            posts = await asyncio.to_thread(compose, row, text, abilities)
+        if row.kind == "root":
+            await attempt.open_thread(posts[0])
+        else:
+            await attempt.say(posts, await self._progress.release(row) if row.kind == "closing" else None)

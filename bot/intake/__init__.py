@@ -61,6 +61,13 @@ class Intake:
         if isinstance(item, Click):
             clicks.take(arrival, speaker, item)
             return None
+        if not self._fetcher.transcriber and any(attachment.voice for attachment in item.attachments):
+            if not item.text and len(item.attachments) == 1:
+                arrival.decline("intake.no_ears")
+                return None
+            item = replace(
+                item, attachments=tuple(a for a in item.attachments if not a.voice), unreadable=True
+            )
         return messages.take(arrival, speaker, self._redacted(item), self._overview)
 
     def _apologise(self, tx: Transaction, channel: Channel, item: Message | Click) -> None:
@@ -71,7 +78,9 @@ class Intake:
         self, tx: Transaction, channel: Channel, item: Message | Click
     ) -> tuple[Arrival, Speaker] | None:
         """None for what is not meant for the bot, for a repeat, and for a stranger."""
-        overheard = isinstance(item, Message) and not messages.is_for_the_bot(tx, channel.name, item)
+        overheard = isinstance(item, Message) and not messages.is_for_the_bot(
+            tx, channel.name, item, self._access.account(channel, item.author)
+        )
         if overheard or inbox.seen(tx, channel.name, item.key):
             return None
         person, role = self._access.identify(tx, channel, item.author)
@@ -79,7 +88,8 @@ class Intake:
         address = rooms.locate(tx, channel.name, place.chat, place.thread, private=place.private)
         arrival = Arrival(tx, item.key, Destination(address, item.id, person.language), self._say)
         if role is None:
-            strangers.meet(arrival, person.id, item, self._access)
+            if isinstance(item, Click) or item.addressed:  # else they may be talking to a colleague
+                strangers.meet(arrival, person.id, item, self._access)
             return None
         return arrival, Speaker(person.id, person.name, person.language, role)
 

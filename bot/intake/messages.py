@@ -1,7 +1,6 @@
 """A message becomes a command, or a piece of a request."""
 
-import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from agent_core.messages import Piece
 from agent_core.runs import requests
@@ -10,20 +9,23 @@ from agent_core.store.database import Transaction
 from agent_core.store.rooms import Conversation
 from agent_core.store.runs import Speaker
 from bot import commands
+from bot.intake import floating
 from bot.intake.arrival import Arrival
-from channels.messages import Message, Quote
+from bot.quoting import quoted
+from channels.messages import Message
 
 LONGEST_TEXT = 200_000
 MOST_FILES = 50
-QUOTED_CHARS = 8_000
 
 
-def is_for_the_bot(tx: Transaction, platform: str, message: Message) -> bool:
-    """In a group, only the first piece of a request mentions the bot."""
+def is_for_the_bot(tx: Transaction, platform: str, message: Message, account: tuple[str, str]) -> bool:
+    """In a group, only the first piece of a request, or the first message of a thread, mentions the bot."""
     if message.addressed:
         return True
     conversation_id = rooms.find_conversation(tx, platform, message.place.chat, message.place.thread)
-    if not conversation_id or not (person_id := people.find(tx, platform, message.author.id)):
+    if not conversation_id or message.follow_up:
+        return bool(conversation_id)
+    if not (person_id := people.find(tx, *account)):
         return False
     awaited = requests.awaited(tx, conversation_id, person_id)
     return message.in_album if awaited == "album" else awaited is not None
@@ -32,8 +34,16 @@ def is_for_the_bot(tx: Transaction, platform: str, message: Message) -> bool:
 def take(
     arrival: Arrival, speaker: Speaker, message: Message, overview: commands.Overview
 ) -> inbox.Fetch | None:
-    conversation = rooms.current_conversation(arrival.tx, arrival.to.address)
+    if message.floating:
+        conversation = floating.latest_conversation(arrival, speaker)
+    else:
+        conversation = rooms.current_conversation(arrival.tx, arrival.to.address)
     if not (command := _command(arrival.tx, conversation, speaker, message)):
+        if message.floating:
+            conversation, message = (
+                floating.open_thread(arrival, speaker, message.text),
+                replace(message, id=""),
+            )
         return request(arrival, conversation, speaker, message)
     arrival.mark_seen()
     call = commands.Invocation(arrival.tx, conversation, speaker, message, *command, overview, arrival.texts)
@@ -51,13 +61,14 @@ def request(
     if len(message.text) > LONGEST_TEXT or len(message.attachments) > MOST_FILES:
         arrival.decline("intake.too_large", chars=f"{LONGEST_TEXT:,}", files=MOST_FILES)
         return None
-    notes = [_quoted(quote) for quote in message.quotes]
+    notes = [quoted(quote) for quote in message.quotes]
     if message.unreadable:
         if not message.text and not message.attachments:
             arrival.decline("intake.unreadable")
             return None
         notes.append("[Part of this message was of a kind that cannot be read.]")
     files = [asdict(attachment) for attachment in message.attachments]
+    wanted = {"files": files, "context": message.context} if files or message.context else None
     try:
         receipt = requests.submit(
             arrival.tx,
@@ -66,7 +77,8 @@ def request(
             Piece(message.text, message.cut, notes),
             key=message.key,
             reply_to=message.id,
-            attachments=files,
+            wanted=wanted,
+            has_files=any(not attachment.voice for attachment in message.attachments),
             more_follows=message.in_album or message.cut,
         )
     except requests.TooManyWaiting:
@@ -75,25 +87,18 @@ def request(
     if receipt.interjected:
         arrival.reply(arrival.say("intake.noted"))
     platform = conversation.address.platform
-    return inbox.Fetch(receipt.inbox_id, platform, conversation.id, files) if files else None
+    return inbox.Fetch(receipt.inbox_id, platform, conversation.id, wanted) if wanted else None
 
 
 def _command(
     tx: Transaction, conversation: Conversation, speaker: Speaker, message: Message
 ) -> tuple[str, str] | None:
-    if not message.addressed:
+    if not (message.addressed or message.follow_up):
         return None
-    if not (message.text or message.attachments or message.quotes or message.unreadable):
+    if not (message.text or message.attachments or message.quotes or message.context or message.unreadable):
         return "help", ""  # a mention and nothing else
     command = commands.parse(message.text)
     unknown = command and command[0] not in commands.TABLE
     if unknown and requests.awaited(tx, conversation.id, speaker.id) == "paste":
         return None  # the paste was cut just before something like /tmp
     return command
-
-
-def _quoted(quote: Quote) -> str:
-    text = quote.text if len(quote.text) <= QUOTED_CHARS else f"{quote.text[:QUOTED_CHARS]} [cut]"
-    lines = [*text.splitlines(), *(f"(file: {' '.join(name.split())})" for name in quote.file_names)]
-    heading = f"[Quoting {json.dumps(quote.author, ensure_ascii=False)}:]"
-    return "\n".join([heading, *(f"> {line}" for line in lines)])

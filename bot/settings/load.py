@@ -14,8 +14,9 @@ import tzlocal
 
 from agent_core.models.spec import ModelSpec
 from agent_core.sandbox.base import Limits
-from bot.settings.models import read_models
-from bot.settings.platforms import read_admins, read_allowed, read_channels
+from bot.settings.models import read_models, read_transcriber
+from bot.settings.network import read_network
+from bot.settings.platforms import read_accounts, read_allowed, read_channels, read_people
 from bot.settings.sources import Sources
 from bot.settings.values import SettingsError, Value
 
@@ -32,9 +33,12 @@ class Settings:
     home: Path
     database_url: str
     models: tuple[ModelSpec, ...]  # the default first
+    transcriber: ModelSpec | None
+    network: Mapping[str, str] = field(repr=False)  # proxy and certificate variables, for the environment
     sandbox: str
     sandbox_limits: Limits
     admins: frozenset[tuple[str, str]]  # (platform, user id)
+    people: tuple[tuple[tuple[str, str], ...], ...]  # accounts that are one person
     allowed: Mapping[str, frozenset[str]]  # user ids or "*", by platform
     channels: Mapping[str, Mapping[str, str]] = field(repr=False)  # the options of those that are to start
     channel_extras: Mapping[str, Mapping[str, str]] = field(repr=False)  # optional options, of every platform
@@ -55,19 +59,23 @@ def load_settings(environ: Mapping[str, str] | None = None, cwd: Path | None = N
     cwd = (cwd or Path.cwd()).resolve()
     sources = Sources(os.environ if environ is None else environ, cwd)
     config = sources.config
-    sources.warn_of_other_keys(config, [*GENERAL, "models", "channels", "sandbox"])
+    sources.warn_of_other_keys(config, [*GENERAL, "models", "channels", "sandbox", "people"])
     general = {key: sources.variable(f"CHITAL_{key.upper()}") or config[key] for key in GENERAL}
     sandbox = sources.variable("CHITAL_SANDBOX").choice(SANDBOXES, "auto")
     limits = asdict(Limits())
     sources.warn_of_other_keys(config["sandbox"], limits)
     models = read_models(sources)
     channels, extras = read_channels(sources)
-    admins, allowed = read_admins(general["admins"], sources), read_allowed(sources)
+    admins, allowed = frozenset(read_accounts(general["admins"], sources)), read_allowed(sources)
+    people, transcriber, network = read_people(sources), read_transcriber(sources), read_network(sources)
     sources.warn_of_other_variables()
     return Settings(
         home=sources.home,
         database_url=_database_url(general["database_url"], sources.home, cwd),
         models=models,
+        transcriber=transcriber,
+        network=network,
+        people=people,
         sandbox=sandbox,
         sandbox_limits=Limits(**{key: config["sandbox"][key].number(limits[key]) for key in limits}),
         admins=admins,

@@ -1,7 +1,9 @@
 """Each platform's credentials, and who may talk to the bot there."""
 
 import re
+from dataclasses import replace
 
+from bot.settings.network import proxy_url
 from bot.settings.sources import Sources
 from bot.settings.values import Value
 from channels.platforms import PLATFORMS
@@ -13,10 +15,11 @@ def read_channels(sources: Sources) -> tuple[dict[str, dict[str, str]], dict[str
     channels, extras = {}, {}
     for name, platform in PLATFORMS.items():
         section = sources.config["channels"][name]
-        keys = (*platform.required, *platform.optional)
+        optional = (*platform.optional, "proxy")
+        keys = (*platform.required, *optional)
         sources.warn_of_other_keys(section, [*keys, "enabled", "allowed_users"])
         values = {key: _setting(sources, name, key) for key in keys}
-        extras[name] = {key: _option(key, values[key]) for key in platform.optional if values[key]}
+        extras[name] = {key: _option(key, values[key]) for key in optional if values[key]}
         given = [values[key] for key in platform.required if values[key]]
         if section["enabled"] and not section["enabled"].parse(bool, "true or false"):
             if any(value.origin != section.origin for value in given):
@@ -40,17 +43,27 @@ def read_allowed(sources: Sources) -> dict[str, frozenset[str]]:
     return allowed
 
 
-def read_admins(value: Value, sources: Sources) -> frozenset[tuple[str, str]]:
-    admins = set()
+def read_accounts(value: Value, sources: Sources) -> tuple[tuple[str, str], ...]:
+    accounts = []
     for word in value.words():
         platform, _, user = word.partition(":")
         if not (platform.isalpha() and user):
             raise value.error(f"must list platform:user-id pairs, such as {next(iter(PLATFORMS))}:12345")
         if platform.lower() in PLATFORMS:
-            admins.add((platform.lower(), _user_id(user, value)))
+            accounts.append((platform.lower(), _user_id(user, value)))
         else:
             sources.warn(value, f"has an entry that is skipped. The platforms are: {', '.join(PLATFORMS)}")
-    return frozenset(admins)
+    return tuple(dict.fromkeys(accounts))
+
+
+def read_people(sources: Sources) -> tuple[tuple[tuple[str, str], ...], ...]:
+    people: list[tuple[tuple[str, str], ...]] = []
+    for value in sources.config["people"].section().values():
+        accounts = read_accounts(value, sources)
+        if any(account in earlier for earlier in people for account in accounts):
+            raise value.error("has an account of an earlier person. List each account once")
+        people.append(accounts)
+    return tuple(people)
 
 
 def _setting(sources: Sources, platform: str, key: str) -> Value:
@@ -58,7 +71,13 @@ def _setting(sources: Sources, platform: str, key: str) -> Value:
 
 
 def _option(key: str, value: Value) -> str:
-    return value.url("/bot") if key.endswith("_url") else value.credential()
+    if key == "proxy":
+        return "direct" if value.text().lower() == "direct" else proxy_url(value)
+    if key.endswith("_only"):
+        return "yes" if value.parse(bool, "true or false") else ""
+    if key == "ws_url":
+        return "ws" + replace(value, written=re.sub(r"(?i)^ws(s?):", r"http\1:", value.text())).url()[4:]
+    return value.url("/bot") if key.endswith(("_url", "domain")) else value.credential()
 
 
 def _user_id(word: str, value: Value) -> str:

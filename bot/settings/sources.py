@@ -14,7 +14,6 @@ from bot.settings.values import QUOTES, REFERENCE, Value
 
 SECRET_NAME = re.compile(r"(key|token|secret|password|authorization)$", re.IGNORECASE)
 URL_PASSWORD = re.compile(r"://[^/\s:]*:([^/\s]+)@")
-PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
 
 
 class Sources:
@@ -49,9 +48,7 @@ class Sources:
 
     def warn_of_other_variables(self) -> None:
         for name, value in self._winners.items():
-            if name in PROXIES and value.origin != "the environment":
-                self.warn(value, "has no effect there. Set it in the environment")
-            elif name not in self.asked and (name.startswith("CHITAL_") or _guess(name, self.asked)):
+            if name not in self.asked and (name.startswith("CHITAL_") or _guess(name, self.asked)):
                 shown = _with_guess(name, self.asked)
                 self.warnings.append(f"{value.origin} sets {shown}, which this version does not use.")
 

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 
 import telegram
 
-from channels.base import Abilities, Channel, Listener
+from channels.base import Abilities, Channel, Listener, Rate
 from channels.download import save, too_large
 from channels.errors import ChannelError, Permanent
 from channels.messages import Attachment, Command, Place, Post
@@ -25,6 +25,10 @@ POLL_GRACE_SECONDS = 15.0  # a poll that is unanswered for this much longer is d
 PHOTO_LIMIT = 10 * 2**20
 
 _PHOTO_SIGNATURES = (b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff")
+_PRIVACY = (
+    "Telegram's privacy mode is on, so in groups @{} may miss mentions. "
+    "Make it a group admin, or send /setprivacy to @BotFather and add it to the group again."
+)
 _NO_PREVIEW = telegram.LinkPreviewOptions(is_disabled=True)
 
 
@@ -38,10 +42,14 @@ class TelegramChannel(Channel):
         edit_interval=1.5,  # Telegram allows about one message a second in a chat,
         group_edit_interval=4.0,  # twenty a minute in a group,
         live_rate=15.0,  # and thirty a second in all
+        private_rates=(Rate(5, 5),),
+        group_rates=(Rate(20, 60),),
+        app_rates=(Rate(30, 1),),
+        forgives_bursts=True,
     )
 
-    def __init__(self, bot_token: str, api_url: str = "https://api.telegram.org") -> None:
-        self._transport = Transport(bot_token.strip(), api_url.strip())
+    def __init__(self, bot_token: str, api_url: str = "https://api.telegram.org", proxy: str = "") -> None:
+        self._transport = Transport(bot_token.strip(), api_url.strip(), proxy)
         self._bot = self._transport.bot()
         self._errands: set[asyncio.Task[None]] = set()
         self._privacy_explained = False
@@ -49,6 +57,11 @@ class TelegramChannel(Channel):
     async def check(self) -> str:
         with unwrapped():
             return f"@{(await self._bot.get_me()).username}"
+
+    async def advice(self) -> list[str]:
+        with unwrapped():
+            me = await self._bot.get_me()
+        return [] if me.can_read_all_group_messages else [_PRIVACY.format(me.username)]
 
     async def listen(self, listener: Listener) -> None:
         me = await self._prepare()
@@ -131,11 +144,7 @@ class TelegramChannel(Channel):
             await self._bot.delete_webhook(drop_pending_updates=False)
         if not me.can_read_all_group_messages and not self._privacy_explained:
             self._privacy_explained = True
-            log.warning(
-                "Telegram's privacy mode is on, so in groups @%s may miss mentions. "
-                "Make it a group admin, or send /setprivacy to @BotFather and add it to the group again.",
-                me.username,
-            )
+            log.warning("%s", _PRIVACY.format(me.username))
         return Identity(me.id, me.username or "")
 
     def _start_errand(self, errand: Coroutine[None, None, None]) -> None:

@@ -15,9 +15,10 @@ log = logging.getLogger(__name__)
 NEARLY_FULL = 3800  # some clients cut a long paste at a line or a word before the limit
 
 _FILES = {"document": "", "animation": "animation_{}.mp4", "video": "video_{}.mp4", "audio": "audio_{}.mp3"}
-_READABLE = frozenset({"text", "caption", "photo", "location", "venue", "contact", *_FILES})
+_SPOKEN = {"voice": "voice_{}.ogg", "video_note": "voice_{}.mp4"}
+_READABLE = frozenset({"text", "caption", "photo", "location", "venue", "contact", *_FILES, *_SPOKEN})
 _UNREADABLE = (
-    *("voice", "video_note", "sticker", "poll", "dice", "story"),
+    *("sticker", "poll", "dice", "story"),
     *("game", "checklist", "invoice", "paid_media", "rich_message"),
 )
 _MALFORMED = (AttributeError, LookupError, TypeError, ValueError)
@@ -88,7 +89,7 @@ def _message(bare: Message, raw: Json, me: Identity) -> Message | None:
     if NEARLY_FULL <= size < TEXT_LIMIT:
         text += "\n"  # the client dropped the white space at which it cut
     parent, files = _parent(raw), _files(raw)
-    quoted_files = _files(parent)
+    quoted_files = tuple(replace(file, voice=False) for file in _files(parent))  # not the speaker's words
     return replace(
         bare,
         text=text,
@@ -182,6 +183,9 @@ def _files(raw: Json) -> tuple[Attachment, ...]:
     for kind, name in _FILES.items():
         if file := raw.get(kind):  # only the first: an animation is listed as a document too
             return (_attachment(file, name.format(number)),)
+    for kind, name in _SPOKEN.items():
+        if file := raw.get(kind):
+            return (replace(_attachment(file, name.format(number)), voice=True),)
     return ()
 
 

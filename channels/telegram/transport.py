@@ -2,38 +2,26 @@
 
 import contextlib
 import json
-import urllib.request
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import Iterator
 from typing import Any
-from urllib.parse import urlsplit
 
 import aiohttp
 from telegram import Bot
 from telegram.error import TelegramError
 from telegram.request import BaseRequest, RequestData
 
-from channels.errors import BadMarkup, ChannelError, Moved, Passing, Permanent, Throttled
+from channels.errors import BadMarkup, ChannelError, Moved, NoTarget, Passing, Permanent, Throttled
+from channels.network import CALL_SECONDS, TRANSFER_SECONDS, Network
 
-CONNECT_SECONDS = 10.0
-CALL_SECONDS = 30.0
-TRANSFER_SECONDS = 600.0
-
-_NEVER_SENT = (
-    aiohttp.ClientConnectorError,
-    aiohttp.ConnectionTimeoutError,
-    aiohttp.ClientHttpProxyError,
-    aiohttp.InvalidURL,
-    aiohttp.NonHttpUrlClientError,
-)
 _MARKUP_WORDS = ("entity", "entities", "url")
 
 
 class Transport(BaseRequest):
     """Only this class knows the URLs, which hold the token: the SDK would log them."""
 
-    def __init__(self, token: str, api_url: str) -> None:
+    def __init__(self, token: str, api_url: str, proxy: str) -> None:
         self._token, self._root = token, api_url.rstrip("/")
-        self._session: aiohttp.ClientSession | None = None
+        self._network = Network("Telegram", proxy)
 
     def bot(self) -> Bot:
         return Bot(self._token, lambda _: "", lambda _: "", request=self, get_updates_request=self)
@@ -46,9 +34,7 @@ class Transport(BaseRequest):
         """The session is made by the first request."""
 
     async def shutdown(self) -> None:
-        session, self._session = self._session, None
-        if session:
-            await session.close()
+        await self._network.close()
 
     async def do_request(
         self,
@@ -64,13 +50,17 @@ class Transport(BaseRequest):
         body: aiohttp.FormData | dict[str, str] = request_data.json_parameters if request_data else {}
         if request_data and request_data.contains_files:
             body, seconds = _multipart(request_data), TRANSFER_SECONDS
-        async with self._request(method, f"/bot{self._token}{url}", seconds, body) as response:
+        async with self._network.request(
+            method, f"{self._root}/bot{self._token}{url}", seconds, data=body
+        ) as response:
             payload = await response.read()
         self._raise_refusal(response.status, payload)
         return 200, payload
 
     def fetch(self, file_path: str) -> contextlib.AbstractAsyncContextManager[aiohttp.ClientResponse]:
-        return self._request("GET", f"/file/bot{self._token}/{file_path.lstrip('/')}", TRANSFER_SECONDS)
+        return self._network.request(
+            "GET", f"{self._root}/file/bot{self._token}/{file_path.lstrip('/')}", TRANSFER_SECONDS
+        )
 
     @staticmethod
     def parse_json_payload(payload: bytes) -> dict[str, Any]:
@@ -86,36 +76,6 @@ class Transport(BaseRequest):
         elif isinstance(result, dict):
             result.pop("reply_to_message", None)
         return {"result": result}
-
-    @contextlib.asynccontextmanager
-    async def _request(
-        self, method: str, path: str, seconds: float, body: object = None
-    ) -> AsyncIterator[aiohttp.ClientResponse]:
-        timeout = aiohttp.ClientTimeout(total=seconds, connect=min(CONNECT_SECONDS, seconds / 2))
-        try:
-            async with self._open().request(
-                method, self._root + path, data=body, timeout=timeout, allow_redirects=method == "GET"
-            ) as response:
-                yield response
-        except _NEVER_SENT as error:
-            reason = error.strerror if isinstance(error, OSError) and error.strerror else type(error).__name__
-            raise Passing(
-                f"cannot reach Telegram ({reason}): check the network, HTTPS_PROXY and TELEGRAM_API_URL"
-            ) from None
-        except TimeoutError:
-            raise Passing(f"Telegram did not answer within {seconds:g} s", uncertain=True) from None
-        except aiohttp.ClientError as error:
-            reason = type(error).__name__
-            raise Passing(f"the connection to Telegram broke ({reason})", uncertain=True) from None
-
-    def _open(self) -> aiohttp.ClientSession:
-        if self._session is None:
-            self._session = aiohttp.ClientSession(
-                proxy=_proxy_for(self._root),
-                connector=aiohttp.TCPConnector(limit=0),  # with a cap, slow uploads would hold up sends
-                cookie_jar=aiohttp.DummyCookieJar(),
-            )
-        return self._session
 
     def _raise_refusal(self, status: int, payload: bytes) -> None:
         try:
@@ -156,6 +116,8 @@ def _classify(code: int, description: str, parameters: dict[str, Any]) -> Channe
         return Passing("another program set a webhook on this Telegram token: stop it, or use another bot")
     if code == 409:
         return Passing("a second copy is polling with this Telegram token: stop it, or use another bot")
+    if code == 400 and "thread not found" in description.lower():
+        return NoTarget("the topic is gone")
     if code == 400 and any(word in description.lower() for word in _MARKUP_WORDS):
         return BadMarkup(f"Telegram refused the formatting: {description}")
     if 400 <= code < 500 and code != 408:
@@ -168,15 +130,3 @@ def _multipart(request_data: RequestData) -> aiohttp.FormData:
     for field, (name, content, media_type) in request_data.multipart_data.items():
         form.add_field(field, content, filename=name, content_type=media_type)
     return form
-
-
-def _proxy_for(root: str) -> str | None:
-    """Read once: aiohttp's `trust_env` would do it in a thread on every request."""
-    url, proxies = urlsplit(root), urllib.request.getproxies()
-    proxy = proxies.get(url.scheme) or proxies.get("all")
-    if not proxy or urllib.request.proxy_bypass(url.netloc):
-        return None
-    proxy = proxy if "://" in proxy else f"http://{proxy}"
-    if not proxy.lower().startswith(("http://", "https://")):
-        raise Passing("only an HTTP proxy can be used for Telegram: set HTTPS_PROXY to http://HOST:PORT")
-    return proxy

@@ -163,7 +163,7 @@ def upgrade() -> None:
         sa.Column("received_at", sa.Double(), nullable=False),
         sa.Column("run_id", sa.Integer()),
         sa.Column("piece", sa.JSON(none_as_null=True)),
-        sa.Column("attachments", sa.JSON(none_as_null=True)),
+        sa.Column("wanted", sa.JSON(none_as_null=True)),
         sa.Column("hold_until", sa.Double()),
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"]),
         sa.PrimaryKeyConstraint("id"),

@@ -1,0 +1,28 @@
+"""Speech to text, on an OpenAI-compatible `audio/transcriptions` endpoint."""
+
+from pathlib import Path
+
+import openai
+
+from agent_core.models.spec import ModelError, ModelSpec
+
+SECONDS = 120.0
+
+
+async def transcribe(spec: ModelSpec, audio: Path, name: str) -> str:
+    """The server tells the format from the ending of `name`."""
+    async with openai.AsyncOpenAI(
+        base_url=spec.base_url, api_key=spec.api_key or "none", timeout=SECONDS
+    ) as client:
+        try:
+            with audio.open("rb") as file:
+                result = await client.audio.transcriptions.create(model=spec.model, file=(name, file))
+        except openai.APIStatusError as error:
+            raise ModelError(
+                "refused", f"the transcription model answered HTTP {error.status_code}"
+            ) from error
+        except openai.APIError as error:
+            raise ModelError("unavailable", "the transcription model could not be reached") from error
+    if not (text := (getattr(result, "text", None) or "").strip()):
+        raise ModelError("refused", "no speech was heard in it")
+    return text

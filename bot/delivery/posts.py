@@ -1,0 +1,27 @@
+"""Makes an outbox row into the messages that a platform can take."""
+
+from dataclasses import replace
+
+from agent_core.store.outbox import Outgoing
+from channels.base import Abilities
+from channels.markdown import escape
+from channels.messages import Button, Post
+from channels.split import split
+
+
+def compose(row: Outgoing, text: str, abilities: Abilities) -> list[Post]:
+    """The same posts each time, so that a row can go on from the part at which it stopped."""
+    buttons, per_card = tuple(Button(*button) for button in row.buttons), abilities.card_buttons
+    listed = ""
+    if per_card and len(buttons) > 1:  # a card cuts labels short
+        listed = "\n\n" + "\n".join(f"- {escape(button.label)}" for button in buttons)
+    posts = [Post(part) for part in split(text + listed, abilities.text_limit, abilities.measure)]
+    if per_card:
+        title = text.strip().rpartition("\n")[2][:200]
+        posts += (Post(title, buttons=buttons[n : n + per_card]) for n in range(0, len(buttons), per_card))
+    elif posts and buttons:
+        posts[-1] = replace(posts[-1], buttons=buttons)
+    return [
+        replace(post, key=f"{row.key}-{n}", reply_to="" if n else row.destination.reply_to)
+        for n, post in enumerate(posts)
+    ]

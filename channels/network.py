@@ -1,0 +1,103 @@
+"""An adapter's HTTP and WebSocket connections: through the right proxy, with their failures classified."""
+
+import contextlib
+import urllib.request
+from collections.abc import AsyncIterator, Iterator
+from typing import Any
+from urllib.parse import urlsplit
+
+import aiohttp
+
+from channels.errors import Passing
+
+CONNECT_SECONDS = 10.0
+CALL_SECONDS = 30.0
+TRANSFER_SECONDS = 600.0
+
+_NEVER_SENT = (
+    aiohttp.ClientConnectorError,
+    aiohttp.ConnectionTimeoutError,
+    aiohttp.ClientHttpProxyError,
+    aiohttp.WSServerHandshakeError,
+    aiohttp.InvalidURL,
+    aiohttp.NonHttpUrlClientError,
+)
+
+
+class Network:
+    """`proxy` is the channel's own: a URL, "direct", or empty to follow the usual variables."""
+
+    def __init__(self, platform: str, proxy: str = "") -> None:
+        self._platform, self._proxy = platform, proxy
+        self._by_origin: dict[tuple[str, str], aiohttp.ClientSession] = {}
+        self._by_proxy: dict[str | None, aiohttp.ClientSession] = {}
+
+    def proxy_for(self, url: str) -> str | None:
+        if self._proxy:
+            return None if self._proxy == "direct" else self._proxy
+        parts, proxies = urlsplit(url), urllib.request.getproxies()
+        proxy = proxies.get(parts.scheme.replace("ws", "http")) or proxies.get("all")
+        return proxy if proxy and not urllib.request.proxy_bypass(parts.netloc) else None
+
+    def session(self, url: str) -> aiohttp.ClientSession:
+        """Chosen once for each host: aiohttp's `trust_env` would ask a thread on every request."""
+        origin = urlsplit(url)[:2]
+        if origin not in self._by_origin:
+            proxy = self.proxy_for(url)
+            if proxy not in self._by_proxy:
+                self._by_proxy[proxy] = _open(proxy)
+            self._by_origin[origin] = self._by_proxy[proxy]
+        return self._by_origin[origin]
+
+    @contextlib.asynccontextmanager
+    async def request(
+        self, method: str, url: str, seconds: float, **options: Any
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        timeout = aiohttp.ClientTimeout(total=seconds, connect=min(CONNECT_SECONDS, seconds / 2))
+        with self.classified():
+            async with self.session(url).request(
+                method, url, timeout=timeout, allow_redirects=method == "GET", **options
+            ) as response:
+                yield response
+
+    @contextlib.contextmanager
+    def classified(self) -> Iterator[None]:
+        """The cause is dropped, because it may quote a URL that holds a credential."""
+        try:
+            yield
+        except _NEVER_SENT as error:
+            reason = error.strerror if isinstance(error, OSError) and error.strerror else type(error).__name__
+            raise self._unreachable(reason) from None
+        except TimeoutError:
+            raise Passing(f"{self._platform} did not answer in time", uncertain=True) from None
+        except aiohttp.ClientError as error:
+            raise Passing(
+                f"the connection to {self._platform} broke ({type(error).__name__})", uncertain=True
+            ) from None
+        except Exception as error:
+            if not type(error).__module__.startswith(("aiohttp_socks", "python_socks")):
+                raise
+            raise self._unreachable(f"the SOCKS proxy failed: {type(error).__name__}") from None
+
+    async def close(self) -> None:
+        sessions, self._by_proxy, self._by_origin = self._by_proxy.values(), {}, {}
+        for session in sessions:
+            await session.close()
+
+    def _unreachable(self, reason: str) -> Passing:
+        return Passing(
+            f"cannot reach {self._platform} ({reason}): check the network, the proxy and its URL setting"
+        )
+
+
+def _open(proxy: str | None) -> aiohttp.ClientSession:
+    # No cap on connections: with one, slow uploads would hold up sends.
+    if proxy and proxy.startswith("socks"):
+        from aiohttp_socks import ProxyConnector
+
+        # The proxy looks names up: where one is needed, the local resolver is often blocked too.
+        connector = ProxyConnector.from_url(proxy.replace("socks5h:", "socks5:"), rdns=True, limit=0)
+        return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
+    return aiohttp.ClientSession(
+        proxy=proxy, connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar()
+    )

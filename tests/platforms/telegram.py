@@ -1,0 +1,103 @@
+from channels.telegram import channel
+from tests.fakes.markup import covered
+from tests.fakes.telegram import SENDING, FakeTelegram
+from tests.fakes.telegram_records import File
+from tests.platforms import Said, Shown, Spot, World
+
+GROUP = -100
+
+
+class Fake(World):
+    name, keeps_backlog, repeats_uncertain_send = "telegram", True, True
+
+    def __init__(self):
+        self.ids = {"admin": "1", "ana": "11", "ben": "12", "stranger": "9009"}
+        self.server = FakeTelegram(privacy=False)
+        self._throttled, self._spoilt = None, False
+        for user, number in self.ids.items():
+            self.server.set_profile(int(number), user.capitalize())
+
+    @property
+    def credentials(self):
+        return {"TELEGRAM_BOT_TOKEN": self.server.token, "TELEGRAM_API_URL": self.server.url}
+
+    @property
+    def refusals(self):
+        impatient = ["a send did not wait"] if self._throttled and self._throttled.hits > 1 else []
+        return impatient + [call.error for call in self.server.calls if call.status in (400, 404, 413)]
+
+    def hurry(self, monkeypatch):
+        monkeypatch.setattr(channel, "POLL_SECONDS", 1)
+        monkeypatch.setattr(channel, "POLL_GRACE_SECONDS", 1.5)
+
+    def say(self, user, text, *, group=False, mention=True, file=None, quoting=None):
+        text = f"@{self.server.username} {text}" if group and mention else text
+        file = file and File(*file, sign_in=self._spoilt)
+        return self._say(user, text, group, file=file, reply_to=quoting and quoting.native)
+
+    def _say(self, user, text, group=False, **how):
+        chat = GROUP if group else int(self.ids[user])
+        return Said(Spot(str(chat)), self.server.say(chat, text, user=int(self.ids[user]), **how))
+
+    def speak(self, user, audio, transcript):
+        return self._say(user, "", file=File("voice.oga", audio, "voice", "audio/ogg"))
+
+    def send_oddity(self, user):
+        return self._say(user, "", file=File("sticker.webp", b"RIFF", "sticker"))
+
+    def press(self, user, shown, label):
+        self.server.press(shown.native, label, user=int(self.ids[user]))
+
+    def repeat(self, said):
+        self.server.inject("message", self.server._wire(said.native))
+
+    def shown(self, spot):
+        return [
+            Shown(
+                message.text,
+                "\n".join(covered(message.text, e) for e in message.entities if e["type"] == "pre"),
+                message.file and (message.file.name, message.file.data),
+                [button["text"] for row in message.keyboard for button in row],
+                pings=_pings(message),
+                history=[text for _, text in message.history],
+                native=message,
+            )
+            for message in self.server.visible(int(spot.chat))
+        ]
+
+    @property
+    def links(self):
+        return int(bool(self.server._poll and not self.server._poll.done()))
+
+    @property
+    def undelivered(self):
+        return len(self.server.pending)
+
+    @property
+    def downloads(self):
+        return sum(call.method == "getFile" for call in self.server.calls)
+
+    def throttle(self, seconds):
+        self._throttled = self.server.fail(429, seconds, methods=SENDING)
+
+    def fail_sends(self, times):
+        self.server.fail(500, methods=SENDING, times=times, inside_200=True)
+
+    def lose_response(self, *, after):
+        self.server.drop_response(after=after)
+
+    def spoil_downloads(self):
+        self._spoilt = True
+
+    def deafen(self):
+        self.server.slow(methods=["getUpdates"]).remaining = 1
+
+    async def drop_links(self):
+        await self.go_offline()
+        await self.come_back()
+
+
+def _pings(message):
+    """Telegram makes a mention of any @name that is not shown as code."""
+    as_code = "".join(covered(message.text, e) for e in message.entities if e["type"] in ("code", "pre"))
+    return any(word[0] == "@" and len(word) > 4 and word not in as_code for word in message.text.split())
