@@ -25,6 +25,8 @@ _UNPAID = re.compile(r"insufficient.(quota|balance|credit)|no balance|arrearage|
 class ChatModel(ChatOpenAI):
     """ChatOpenAI's arguments and client, fed with messages that are already in wire form."""
 
+    spec: Any
+
     @classmethod
     def of(cls, spec: ModelSpec) -> Self:
         arguments = {
@@ -33,6 +35,7 @@ class ChatModel(ChatOpenAI):
             "model": spec.model,
             "base_url": spec.base_url,
             "api_key": spec.api_key or "none",  # left empty, it would be read from the environment
+            "spec": spec,
             "max_retries": 0,
             "http_async_client": openai.DefaultAioHttpClient(),
         }
@@ -52,7 +55,7 @@ class ChatModel(ChatOpenAI):
                     "/chat/completions", body=body, cast_to=httpx2.Response, stream=True
                 )
                 try:
-                    return await _read(response, on_text)
+                    return await _read(self.spec, response, on_text)
                 finally:
                     await response.aclose()
         except openai.APIStatusError as error:
@@ -79,7 +82,7 @@ async def check_model(spec: ModelSpec) -> None:
         await model.close()
 
 
-async def _read(response: httpx2.Response, on_text: Callable[[str], None]) -> Reply:
+async def _read(spec: ModelSpec, response: httpx2.Response, on_text: Callable[[str], None]) -> Reply:
     builder = ReplyBuilder()
     if "application/json" in response.headers.get("content-type", ""):
         builder.take(await response.aread())
@@ -87,7 +90,7 @@ async def _read(response: httpx2.Response, on_text: Callable[[str], None]) -> Re
         async for data in response.aiter_bytes():
             if text := builder.feed(data):
                 on_text(text)
-    return builder.build()
+    return builder.build(spec)
 
 
 def _classify(error: openai.APIStatusError) -> ModelError:

@@ -1,17 +1,70 @@
-"""A configured model, and how a call to one fails. Light enough to import before the agent stack."""
+"""A configured model, what a call to one gives, and how it fails. Light enough to import at once."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
+
+from agent_core.messages import Message
+
+
+@dataclass(frozen=True)
+class Pricing:
+    """For a million tokens."""
+
+    input: float
+    output: float
+    cached: float  # input that the provider had seen before
+    currency: str = "USD"
+
+
+@dataclass(frozen=True)
+class Usage:
+    model: str  # the name of the one that answered
+    input_tokens: int  # the cached ones included
+    cached_tokens: int
+    output_tokens: int
+    cost: float | None  # None for a model without pricing
+    currency: str
+    estimated: bool  # the provider gave no counts
 
 
 @dataclass(frozen=True)
 class ModelSpec:
     name: str  # what people call it in /model
     model: str  # what the provider calls it
-    base_url: str
+    base_url: str  # with `use`, empty if the class is left to choose
     api_key: str = field(default="", repr=False)  # a local server may need none
-    options: Mapping[str, Any] = field(default_factory=dict)  # further arguments of ChatOpenAI
+    options: Mapping[str, Any] = field(default_factory=dict, repr=False)  # further arguments of the class
+    context_window: int = 128_000  # tokens
+    supports_vision: bool | None = None  # None: try and see
+    pricing: Pricing | None = None
+    fallbacks: tuple[str, ...] = ()
+    max_concurrency: int = 512
+    idle_timeout: float = 300.0  # a local model can take minutes over its first token
+    total_timeout: float = 1800.0
+    use: str = ""  # `module:Class` of a LangChain chat model; empty for an OpenAI-compatible server
+
+    def usage(self, read: int, cached: int, written: int, estimated: bool = False) -> Usage:
+        cached = min(cached, read)
+        if not (price := self.pricing):
+            return Usage(self.name, read, cached, written, None, "", estimated)
+        cost = ((read - cached) * price.input + cached * price.cached + written * price.output) / 1e6
+        return Usage(self.name, read, cached, written, cost, price.currency, estimated)
+
+
+@dataclass(frozen=True)
+class Reply:
+    message: Message
+    usage: Usage
+    cut_off: bool  # by the provider's limit on output
+
+    @property
+    def input_tokens(self) -> int:
+        return self.usage.input_tokens
+
+    @property
+    def output_tokens(self) -> int:
+        return self.usage.output_tokens
 
 
 Cause = Literal["key", "billing", "unknown_model", "too_long", "refused", "unavailable"]
@@ -20,7 +73,17 @@ Cause = Literal["key", "billing", "unknown_model", "too_long", "refused", "unava
 class ModelError(Exception):
     """Only an `unavailable` provider is worth asking again, after `retry_after` seconds if it said so."""
 
-    def __init__(self, cause: Cause, detail: str, retry_after: float | None = None) -> None:
+    def __init__(self, cause: Cause, detail: str, retry_after: float | None = None, model: str = "") -> None:
         super().__init__(detail)
         self.cause = cause
         self.retry_after = retry_after
+        self.model = model  # the name of the one that failed last
+
+
+def estimate_tokens(text: str) -> int:
+    """Four ASCII characters make a token, and so does one Chinese character."""
+    if text.isascii():
+        return (len(text) + 3) // 4
+    plain = len(text.encode("ascii", "ignore"))
+    further_bytes = len(text.encode("utf-8", "surrogatepass")) - len(text)
+    return (plain + 2 * further_bytes + 3) // 4

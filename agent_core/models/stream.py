@@ -7,18 +7,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agent_core.messages import Call, Message
-from agent_core.models.spec import ModelError
+from agent_core.models.spec import ModelError, ModelSpec
+from agent_core.models.spec import Reply as Reply
 
 LONGEST = 64 * 2**20  # bytes on the wire, of which a token takes some 250
 _TOOL_NAME = re.compile(r"[\w-]{1,64}", re.ASCII)
-
-
-@dataclass(frozen=True)
-class Reply:
-    message: Message
-    input_tokens: int
-    output_tokens: int
-    cut_off: bool  # by the provider's limit on output
 
 
 @dataclass
@@ -92,7 +85,7 @@ class ReplyBuilder:
         if extra := delta.get("extra_content"):
             call.extra["extra_content"] = extra
 
-    def build(self) -> Reply:
+    def build(self, spec: ModelSpec) -> Reply:
         self.feed(b"\n")
         if not self._finish:
             raise ModelError("unavailable", "its reply broke off before the end")
@@ -105,7 +98,7 @@ class ReplyBuilder:
             "assistant", whole("".join(self._text)), calls=[*calls.values()], reasoning=reasoning
         )
         read, written = (int(self._usage.get(key) or 0) for key in ("prompt_tokens", "completion_tokens"))
-        return Reply(message, read, written, cut_off=self._finish == "length")
+        return Reply(message, spec.usage(read, 0, written), cut_off=self._finish == "length")
 
 
 def whole(text: str) -> str:

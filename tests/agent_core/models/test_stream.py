@@ -7,8 +7,10 @@ from hypothesis import strategies as st
 
 from agent_core.messages import Call, Message
 from agent_core.models import stream
-from agent_core.models.spec import ModelError
+from agent_core.models.spec import ModelError, ModelSpec
 from agent_core.models.stream import Reply, ReplyBuilder
+
+SPEC = ModelSpec("m", "m", "")
 
 
 def lines(*deltas, finish="stop"):
@@ -26,7 +28,7 @@ def call(index, **function):
 def read(text):
     builder = ReplyBuilder()
     builder.feed(text.encode("utf-8", "backslashreplace"))
-    return builder.build()
+    return builder.build(SPEC)
 
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=60)
@@ -49,7 +51,9 @@ def test_any_chunking_gives_the_same_reply(texts, commands, separator, sizes):
             break
 
     calls = [Call(f"call{index}", "bash", each) for index, each in enumerate(arguments)]
-    assert builder.build() == Reply(Message("assistant", "".join(texts), calls=calls), 7, 3, cut_off=False)
+    assert builder.build(SPEC) == Reply(
+        Message("assistant", "".join(texts), calls=calls), SPEC.usage(7, 0, 3), cut_off=False
+    )
     assert shown == "".join(texts)
 
 

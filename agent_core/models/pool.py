@@ -1,0 +1,126 @@
+"""The configured models. This is the only place in which a model call is tried again."""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from agent_core.models.chat import ChatModel
+from agent_core.models.spec import ModelError, ModelSpec, Reply
+from agent_core.models.wire import Wire
+
+log = logging.getLogger(__name__)
+
+RETRY_SECONDS = (1.0, 2.0, 4.0, 8.0, 15.0, 30.0)  # the last is repeated
+QUICK_TRIES = 3  # of a model that was well until now, before its fallback is asked
+QUICK_SECONDS = 5.0  # a longer wait is not worth it while there is a fallback to ask
+REST_SECONDS = 60.0  # for which a model that failed stands behind its fallbacks
+
+
+class _Model:
+    def __init__(self, spec: ModelSpec) -> None:
+        self.spec = spec
+        self.client = ChatModel.of(spec)
+        self.slots = asyncio.Semaphore(spec.max_concurrency)
+        self.rests_until = 0.0  # zero once it has answered again
+
+    async def attempt(
+        self, messages: Wire, tools: Sequence[dict[str, Any]], on_text: Callable[[str, bool], None]
+    ) -> Reply:
+        first = True
+
+        def on_delta(delta: str) -> None:
+            nonlocal first
+            on_text(delta, first)
+            first = False
+
+        async with self.slots:
+            reply = await self.client.complete(messages, tools, on_delta)
+        self.rests_until = 0.0
+        return reply
+
+
+@dataclass
+class _Candidate:
+    """A model's standing within one call."""
+
+    model: _Model
+    quick_tries: int
+    failures: int = 0
+    due: float = 0.0
+
+    def put_off(self, error: ModelError, now: float) -> None:
+        backoff = RETRY_SECONDS[min(self.failures, len(RETRY_SECONDS) - 1)] * random.uniform(0.75, 1.25)
+        self.due = now + max(backoff, (error.retry_after or 0) * random.uniform(1, 1.1))
+        self.failures += 1
+
+
+class Models:
+    def __init__(self, specs: Sequence[ModelSpec]) -> None:
+        self._models = {spec.name: _Model(spec) for spec in specs}
+
+    def spec(self, name: str | None) -> ModelSpec:
+        """The first stands in for one that is not configured."""
+        return (self._models.get(name or "") or next(iter(self._models.values()))).spec
+
+    async def complete(
+        self,
+        name: str | None,
+        messages: Wire,
+        tools: Sequence[dict[str, Any]],
+        on_text: Callable[[str, bool], None],
+        on_wait: Callable[[], Awaitable[None]],
+        patience: float = 20.0,
+    ) -> Reply:
+        """`on_text` is told when a delta is an attempt's first: what came before it is void.
+
+        Every model of the chain is asked once at least, and again for `patience` seconds.
+        """
+        chain = self._chain(name)
+        candidate, give_up = chain[0], None
+        while True:
+            model = candidate.model
+            try:
+                return await model.attempt(messages, tools, on_text)
+            except ModelError as error:
+                error.model = model.spec.name
+                if error.cause in ("too_long", "refused"):
+                    raise
+                log.warning("The model %s failed (%s)", error.model, error.cause)
+                now = time.monotonic()
+                give_up = give_up or now + patience
+                model.rests_until = now + max(REST_SECONDS, error.retry_after or 0)
+                if error.cause == "unavailable":
+                    candidate.put_off(error, now)
+                else:
+                    chain.remove(candidate)
+                if not (hopeful := [each for each in chain if each.due <= give_up]):
+                    raise
+            candidate = _next(hopeful, now)
+            if candidate.due > now:
+                await on_wait()
+                await asyncio.sleep(candidate.due - time.monotonic())
+
+    async def aclose(self) -> None:
+        for model in self._models.values():
+            await model.client.close()
+
+    def _chain(self, name: str | None) -> list[_Candidate]:
+        models = [self._models[self.spec(name).name]]
+        for model in models:  # grows as it is read, so that a fallback's fallbacks count
+            for other in map(self._models.get, model.spec.fallbacks):
+                if other and other not in models:
+                    models.append(other)
+        now = time.monotonic()
+        models.sort(key=lambda model: model.rests_until > now)
+        return [_Candidate(model, 1 if model.rests_until else QUICK_TRIES) for model in models]
+
+
+def _next(chain: list[_Candidate], now: float) -> _Candidate:
+    for candidate in chain:
+        if candidate.failures < candidate.quick_tries and candidate.due <= now + QUICK_SECONDS:
+            return candidate
+    return min(chain, key=lambda candidate: candidate.due)
