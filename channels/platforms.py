@@ -14,6 +14,13 @@ class Platform:
     adapter: str
     required: tuple[str, ...]
     optional: tuple[str, ...] = ()  # besides `proxy`, which every adapter takes
+    # For `chital init` and `chital doctor`:
+    title: str = ""
+    guide: str = ""  # where the credentials come from
+    questions: tuple[tuple[str, str], ...] = ()  # optional settings worth asking for, each with a hint
+    manifest: str = ""  # a function from the command menu to what the platform's console takes
+    sdk: str = ""  # the module that the adapter needs
+    package: str = ""  # what installs it
 
     def open(self, options: Mapping[str, str]) -> Channel:
         channel: Channel = pkgutil.resolve_name(self.adapter)(**options)
@@ -21,5 +28,13 @@ class Platform:
 
 
 PLATFORMS = {
-    "telegram": Platform("channels.telegram:TelegramChannel", ("bot_token",), ("api_url",)),
+    "telegram": Platform(
+        "channels.telegram:TelegramChannel",
+        ("bot_token",),
+        ("api_url",),
+        title="Telegram",
+        guide="Send /newbot to @BotFather, and paste the token that it gives you.",
+        sdk="telegram",
+        package="python-telegram-bot",
+    ),
 }
