@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Outcome = Literal["answered", "asked", "stopped", "failed"]
+Outcome = Literal["answered", "asked", "stopped", "failed", "limited", "timed_out"]
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,15 @@ class Step:
 
 
 @dataclass(frozen=True)
+class Subtask:
+    position: int  # tells it from the others of its run
+    id: str  # the model's name for it, if any
+    label: str
+    after: list[str]
+    state: str  # waiting, running, or the status that it ended with
+
+
+@dataclass(frozen=True)
 class Waiting:
     reason: Literal["sandbox", "model"]
 
@@ -43,5 +52,5 @@ class Ended:
     outcome: Outcome
 
 
-Stored = Queued | Started | Plan | Step | Waiting | Ended
+Stored = Queued | Started | Plan | Step | Subtask | Waiting | Ended
 Event = Stored | Text

@@ -13,7 +13,7 @@ class Home:
 
     @property
     def snapshots(self) -> Path:
-        """Files as they were when sent, named by their outbox key."""
+        """Files as they were when sent."""
         return self.root / "sent"
 
     @property

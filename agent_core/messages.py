@@ -42,3 +42,23 @@ class Message:
     call_id: str = ""
     files: dict[str, str] = field(default_factory=dict)  # path: why it never reached the outbox, or ""
     ends_run: bool = False
+    failed: bool = False
+    notices: dict[str, str] = field(default_factory=dict)  # subject: what to tell the user at the end, or ""
+
+
+Cursor = tuple[int, int]  # a turn of the conversation, and a position in that turn's run
+
+
+@dataclass(frozen=True)
+class Cut:
+    """How much of a history the model is still shown."""
+
+    since: Cursor = (0, 0)
+    trimmed_before: Cursor = (0, 0)
+    summary: str = ""  # of what came before `since`
+
+    @classmethod
+    def read(cls, stored: dict[str, Any] | None) -> "Cut":
+        if stored is None:
+            return cls()
+        return cls(tuple(stored["since"]), tuple(stored["trimmed_before"]), stored["summary"])

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from agent_core.agent.context import Services
+from agent_core.agent.services import Services
 from agent_core.home import Home
 from agent_core.locks import Owner, try_lock
 from agent_core.redaction import Secrets
@@ -74,10 +74,10 @@ async def running(settings: Settings, channels: Sequence[Channel]) -> AsyncItera
         sender = Sender(db, home, routes, progress, say, secrets)
         fetcher = Fetcher(db, home, by_name, settings.transcriber, say, secrets)
         models = tuple(model.name for model in settings.models)
-        overview = commands.Overview(owner, models, sandbox.name if sandbox else "", sandbox_problem)
+        overview = commands.Overview(owner, models, sandbox.name if sandbox else "", sandbox_problem, settings.timezone)
         intake = Intake(db, access, fetcher, overview, say, secrets)
         slots = asyncio.Semaphore(settings.max_commands)
-        services = Services(db, home, secrets, say, settings.timezone, sandbox, slots)
+        services = Services(db, home, secrets, say, settings.timezone, settings.work, sandbox, slots)
         await fetcher.recover()
         unclaimed = any(not channel.abilities.local for channel in channels) and await db.run(
             access.unclaimed
@@ -112,7 +112,7 @@ async def _work(settings: Settings, services: Services, owner: Owner, platforms:
     def load() -> "Agent":
         from agent_core.agent.graph import Agent
 
-        return Agent(services, settings.models, settings.instructions)
+        return Agent(services, settings.models)
 
     for model in settings.models:
         log.info("Model %s is %s at %s", model.name, model.model, urlsplit(model.base_url).hostname)

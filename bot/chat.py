@@ -43,7 +43,7 @@ async def _one_turn(app: App, terminal: TerminalChannel, message: str, files: Se
 
     def on_event(signal: RunEvent) -> None:
         if isinstance(signal.event, Ended):
-            failures.append(signal.event.outcome in ("failed", "stopped"))
+            failures.append(signal.event.outcome not in ("answered", "asked"))
 
     signals, spinner, console = app.db.signals, Spinner("dots"), Console(stderr=True)
     terminal.show_live = lambda text: spinner.update(text=Text(_tail(text) or " ", "dim"))

@@ -1,18 +1,16 @@
-"""Gets one reply from the model. This is the only place in which a model call is tried again."""
+"""Gets one reply from the model. The pool tries again; this changes a request that cannot be taken."""
 
 import asyncio
 import contextlib
 import logging
-import random
-from collections.abc import Sequence
+import time
 from dataclasses import replace
-from typing import Any
 
 from agent_core import images
+from agent_core.agent import compaction
 from agent_core.agent.context import RunContext
 from agent_core.events import Text, Waiting
-from agent_core.messages import Message
-from agent_core.models.chat import ChatModel
+from agent_core.messages import Cut, Message
 from agent_core.models.spec import ModelError
 from agent_core.models.stream import Reply, whole
 from agent_core.signals import RunEvent
@@ -21,41 +19,40 @@ from agent_core.workspace import WorkspaceError
 
 log = logging.getLogger(__name__)
 
-RETRY_SECONDS = (1.0, 2.0, 4.0, 8.0)
-LONGEST_RETRY_AFTER = 120.0
+# Seconds for which an outage is sat out: the more work there is to lose, the longer.
+LEAST_PATIENCE = 20.0
+MOST_PATIENCE = 900.0
+PATIENCE_PER_STEP = 60.0
 DETAIL_CHARS = 300
+MOST_SHRINKS = 4
 
 _BLIND = Message("note", "This task's images could not be shown to you. Do not guess at what is in them.")
 
 
-async def ask(context: RunContext, model: ChatModel, system: str, tools: Sequence[dict[str, Any]]) -> Reply:
-    transcript, waits = context.transcript, iter(RETRY_SECONDS)
-    first_turn = transcript.first_turn
+async def ask(context: RunContext) -> Reply:
+    transcript, shrinks, without_history = context.transcript, 0, False
+    await compaction.fit(context)
     while True:
         shown = await _images(context)
         try:
-            reply = await _stream(context, model, transcript.request(system, shown), tools)
+            reply = await _complete(context, shown)
             break
         except ModelError as error:
             log.warning("The model failed in run %d: %s", context.run.id, detail(context, error))
-            if error.cause == "too_long" and transcript.turns:
-                transcript.shorten(transcript.history_size() // 2)
+            if error.cause == "too_long" and shrinks < MOST_SHRINKS and await _shrink(context):
+                shrinks += 1
             elif shown and error.cause in ("refused", "too_long", "unknown_model"):
                 context.blind = True
-                await context.write(history.append, context.run.id, _BLIND)
-                transcript.own.append(_BLIND)
-                transcript.show_from(first_turn)
-            elif error.cause == "refused" and transcript.turns and await _second_in_a_row(context):
-                transcript.shorten(0)  # what the provider objects to may be in the history
-            elif error.cause == "unavailable" and (wait := next(waits, None)) is not None:
-                await context.record(Waiting("model"))
-                await asyncio.sleep(
-                    min(error.retry_after or wait * random.uniform(0.8, 1.2), LONGEST_RETRY_AFTER)
-                )
+                await context.keep(_BLIND)
+            elif error.cause == "refused" and not without_history and await _history_is_suspect(context):
+                without_history = True
+                transcript.apply(Cut((transcript.turn, 0)))
             else:
                 raise
-    if transcript.first_turn != first_turn:  # turns are given up for good only if that has helped
-        await context.write(history.show_from, context.run.conversation.id, transcript.first_turn)
+    if without_history:  # it is given up for good only now that this has helped
+        await context.write(history.set_cut, context.run, transcript.cut)
+    context.job.steps += 1
+    context.job.tokens += reply.usage.input_tokens + reply.usage.output_tokens
     return _redacted(context, reply)
 
 
@@ -64,21 +61,34 @@ def detail(context: RunContext, error: ModelError) -> str:
     return context.services.secrets.redact(whole(str(error)))[:DETAIL_CHARS]
 
 
-async def _second_in_a_row(context: RunContext) -> bool:
+async def _complete(context: RunContext, shown: dict[str, str]) -> Reply:
+    job, profile, signals, run_id = context.job, context.profile, context.services.db.signals, context.run.id
+
+    def on_text(delta: str, first: bool) -> None:
+        if context.is_lead:
+            signals.send(RunEvent(run_id, Text(delta, first)))
+
+    invested = max(time.monotonic() - job.began, job.steps * PATIENCE_PER_STEP)
+    return await job.models.complete(
+        context.model,
+        context.transcript.request(profile.system, shown),
+        profile.schemas,
+        on_text,
+        lambda: context.record(Waiting("model")),
+        patience=min(max(invested, LEAST_PATIENCE), MOST_PATIENCE),
+    )
+
+
+async def _shrink(context: RunContext) -> bool:
+    context.room = context.transcript.tokens * 2 // 3
+    return await compaction.fit(context)
+
+
+async def _history_is_suspect(context: RunContext) -> bool:
+    """The request before this one was refused too, so what the provider objects to may be earlier."""
+    if not (context.is_lead and context.transcript.turn):
+        return False
     return await context.services.db.run(runs.last_was_left_out, context.run.conversation.id)
-
-
-async def _stream(
-    context: RunContext, model: ChatModel, messages: list[dict[str, Any]], tools: Sequence[dict[str, Any]]
-) -> Reply:
-    signals, run_id, first = context.services.db.signals, context.run.id, True
-
-    def on_text(delta: str) -> None:
-        nonlocal first
-        signals.send(RunEvent(run_id, Text(delta, first)))
-        first = False
-
-    return await model.complete(messages, tools, on_text)
 
 
 async def _images(context: RunContext) -> dict[str, str]:

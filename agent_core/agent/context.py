@@ -1,54 +1,75 @@
 """What the graph's nodes and the tools are given to work with."""
 
 import asyncio
-from collections.abc import Callable
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import tzinfo
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
+from agent_core.agent.services import Services
 from agent_core.events import Stored
-from agent_core.home import Home
-from agent_core.redaction import Secrets
-from agent_core.runs.lifecycle import Claim
+from agent_core.messages import Message
+from agent_core.models.pool import Models
+from agent_core.models.spec import Usage
+from agent_core.runs.lifecycle import Claim, Ending
 from agent_core.runs.transcript import Transcript
-from agent_core.sandbox import Sandbox
-from agent_core.store import events, leases
-from agent_core.store.database import Database, Transaction
+from agent_core.store import events, history, leases, usage
+from agent_core.store.database import Transaction
 from agent_core.store.runs import Run
-from agent_core.wording import Wording
 from agent_core.workspace import Workspace
+
+if TYPE_CHECKING:
+    from agent_core.tools.base import Tool
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Services:
-    """Shared by every run of a process."""
+class Profile:
+    """The fixed start of every request: for the lead agent, or for one kind of sub-agent."""
 
-    db: Database
-    home: Home
-    secrets: Secrets
-    say: Wording
-    timezone: tzinfo
-    sandbox: Sandbox | None
-    command_slots: asyncio.Semaphore
+    system: str
+    tools: Mapping[str, type["Tool"]]
+    schemas: Sequence[dict[str, Any]]
+    tokens: int
+    model: str | None = None
+    max_steps: int | None = None
+
+
+@dataclass
+class Job:
+    """What a run shares with its sub-agents: one lease, one allowance, and so many slots."""
+
+    claim: Claim
+    models: Models
+    profiles: Mapping[str, Profile]  # of sub-agents, by kind
+    work: Callable[["RunContext"], Awaitable[Ending]]
+    slots: asyncio.Semaphore
+    steps: int = 0
+    tokens: int = 0
+    began: float = field(default_factory=time.monotonic)  # time spent down is not counted
 
 
 @dataclass
 class RunContext:
     services: Services
-    claim: Claim
+    job: Job
+    run: Run
+    transcript: Transcript
+    profile: Profile
     images: dict[str, str] = field(default_factory=dict)  # data URLs, by path
     blind: bool = False  # the model has refused images
+    room: int | None = None  # tokens, once the provider has shown its window to be smaller than declared
+    answered: asyncio.Condition = field(default_factory=asyncio.Condition)  # a call has its result
 
     @property
-    def run(self) -> Run:
-        return self.claim.run
+    def is_lead(self) -> bool:
+        return self.run.parent_id is None
 
     @property
-    def transcript(self) -> Transcript:
-        return self.claim.transcript
+    def model(self) -> str | None:
+        return self.profile.model or self.run.conversation.model
 
     @property
     def workspace(self) -> Workspace:
@@ -57,16 +78,28 @@ class RunContext:
     def say(self, key: str, **values: object) -> str:
         return self.services.say(self.run.speaker.language, key, **values)
 
-    async def write(
-        self, work: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
-    ) -> T:
-        """A transaction that happens only while this run holds its lease and has not been stopped."""
+    async def write(self, work: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """A transaction that happens only while the job holds its lease and has not been stopped."""
+        claim = self.job.claim
 
         def fenced(tx: Transaction) -> T:
-            leases.check(tx, self.run.id, self.claim.lease)
+            leases.check(tx, claim.run.id, claim.lease)
             return work(tx, *args, **kwargs)
 
         return await self.services.db.run(fenced)
 
     async def record(self, event: Stored) -> None:
-        await self.write(events.record, self.run.id, event)
+        await self.write(events.record, self.run.id, event, announce=self.is_lead)
+
+    async def keep(self, message: Message | None, spent: Usage | None = None) -> None:
+        """Store a message, or what a model call cost, or both."""
+
+        def store(tx: Transaction) -> None:
+            if message:
+                history.append(tx, self.run.id, message)
+            if spent:
+                usage.record(tx, self.run, spent)
+
+        await self.write(store)
+        if message:
+            self.transcript.add(message)

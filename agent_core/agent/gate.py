@@ -1,11 +1,12 @@
 """The one gate in front of every tool. It checks, journals, redacts and bounds each call."""
 
 import asyncio
+import itertools
 import logging
-from collections.abc import Mapping
 
 from pydantic import ValidationError
 
+from agent_core.agent import compaction
 from agent_core.agent.context import RunContext
 from agent_core.events import Step
 from agent_core.messages import Call, Message
@@ -27,26 +28,42 @@ UNKNOWN = (
 )
 
 
-async def run_calls(context: RunContext, tools: Mapping[str, type[Tool]]) -> None:
+async def run_calls(context: RunContext) -> None:
     """Answer the calls of the model's last turn in order: it may write a file and send it in one turn."""
-    own, calls = context.transcript.own, context.transcript.unanswered_calls()
-    room = max(LEAST_RESULT_CHARS, min(RESULT_CHARS, TURN_CHARS // max(len(calls), 1)))
-    for position, call in calls:
+    tools, calls = context.profile.tools, context.transcript.unanswered_calls()
+    window = compaction.room(context)  # in tokens: so a turn's results take about a third of it
+    room = max(LEAST_RESULT_CHARS, min(RESULT_CHARS, min(TURN_CHARS, window) // max(len(calls), 1)))
+    for together, batch in itertools.groupby(calls, lambda at: at[1].name in tools and tools[at[1].name].concurrent):
+        if not together:
+            for position, call in batch:
+                await _answer(context, call, position, room)
+            continue
         try:
-            tool = _admit(context, tools, call)
-        except ToolError as refusal:
-            result, outcome = await _refuse(context, refusal, position)
-        else:
-            result, outcome = await _perform(context, tool, call, position)
-        text = await _bounded(context, context.services.secrets.redact(result.text), room, position)
-        message = Message(
-            "tool", text, call_id=call.id, images=result.images, files=result.files, ends_run=result.ends_run
-        )
-        await context.write(journal.finish, context.run, position, call, message, outcome)
-        own.append(message)
+            async with asyncio.TaskGroup() as tasks:
+                for position, call in batch:
+                    tasks.create_task(_answer(context, call, position, room))
+        except ExceptionGroup as group:
+            raise group.exceptions[0] from None
 
 
-def _admit(context: RunContext, tools: Mapping[str, type[Tool]], call: Call) -> Tool:
+async def _answer(context: RunContext, call: Call, position: int, room: int) -> None:
+    try:
+        tool = _admit(context, call)
+    except ToolError as refusal:
+        result, outcome = await _refuse(context, refusal, position)
+    else:
+        result, outcome = await _perform(context, tool, call, position)
+    text = await _bounded(context, context.services.secrets.redact(result.text), room, position)
+    fields = {**vars(result), "text": text, "failed": result.failed or outcome != "done"}
+    message = Message("tool", call_id=call.id, **fields)
+    await context.write(journal.finish, context.run, position, call, message, outcome)
+    context.transcript.add(message)
+    async with context.answered:
+        context.answered.notify_all()
+
+
+def _admit(context: RunContext, call: Call) -> Tool:
+    tools = context.profile.tools
     if context.transcript.has_asked():
         raise ToolError("you have asked a question, and must wait for the answer.")
     if call.name not in tools:
@@ -57,10 +74,12 @@ def _admit(context: RunContext, tools: Mapping[str, type[Tool]], call: Call) -> 
     if context.run.speaker.role < Role.member and not kind.read_only:
         raise ToolError("the speaker may use only read-only tools.")
     try:
-        return kind.model_validate_json(call.arguments)
+        tool = kind.model_validate_json(call.arguments)
     except ValidationError as error:
         problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:5])
         raise ToolError(f"the arguments are wrong ({'; '.join(problems)}).") from None
+    tool.check(context)
+    return tool
 
 
 async def _refuse(
@@ -80,11 +99,11 @@ async def _perform(
             journal.start(tx, context.run, position, call)
         elif not (tool.read_only or tool.repeatable):
             return False
-        events.record(tx, context.run.id, Step(call.name, tool.description or ""))
+        events.record(tx, context.run.id, Step(call.name, tool.description or ""), announce=context.is_lead)
         return True
 
     # The turn is taken first, so that a call which was only waiting at a crash counts as not begun.
-    async with tool.turn(context):
+    async with tool.turn(context, position):
         if not await context.write(begin):
             return Result(UNKNOWN), "unknown"
         try:

@@ -1,9 +1,10 @@
-"""The loop of model and tools.
+"""The loop of model and tools, for the lead agent and for sub-agents.
 
 It has no checkpointer and next to no state: each step commits to our own tables, under the run's lease,
 and a resumed run rebuilds its transcript from them.
 """
 
+import asyncio
 from collections.abc import Sequence
 from typing import TypedDict
 
@@ -11,18 +12,15 @@ from langgraph.graph import END, START, StateGraph
 from langgraph.runtime import Runtime
 from langsmith import tracing_context
 
-from agent_core.agent import answer, asking, gate, prompt
-from agent_core.agent.context import RunContext, Services
-from agent_core.messages import Message
-from agent_core.models.chat import ChatModel
+from agent_core.agent import answer, asking, compaction, gate, guards, profiles
+from agent_core.agent.context import Job, RunContext
+from agent_core.agent.services import Services
+from agent_core.models.pool import Models
 from agent_core.models.spec import ModelError, ModelSpec
-from agent_core.models.stream import Reply
 from agent_core.runs.lifecycle import Claim, Ending
-from agent_core.store import history, runs
-from agent_core.store.database import Transaction
-from agent_core.tools import built_in_tools
+from agent_core.store import usage
 
-MOST_STEPS = 200  # model turns in one run
+EMPTY_RETRIES = 1
 
 
 class State(TypedDict):
@@ -32,76 +30,85 @@ class State(TypedDict):
 class Agent:
     """Compiled once. Speaker, room and model arrive with each run."""
 
-    def __init__(self, services: Services, models: Sequence[ModelSpec], instructions: str) -> None:
-        self._services = services
-        self._models = {spec.name: ChatModel.of(spec) for spec in models}
-        self._default_model = models[0].name
-        self._system = prompt.system_text(services.sandbox, instructions)
-        self._tools = built_in_tools(shell=services.sandbox is not None)
-        self._schemas = [tool.function_schema() for tool in self._tools.values()]
+    def __init__(self, services: Services, models: Sequence[ModelSpec]) -> None:
+        self._services, self._models = services, Models(models)
+        self._lead, self._kinds = profiles.build(services)
 
         graph = StateGraph(State, context_schema=RunContext)
-        graph.add_node("model", self._think)
-        graph.add_node("tools", self._act)
-        graph.add_edge(START, "model")
-        graph.add_conditional_edges("model", _has_ended, {True: END, False: "tools"})
+        graph.add_node("tools", _tools_node)
+        graph.add_node("model", _model_node)
+        graph.add_edge(START, "tools")
         graph.add_edge("tools", "model")
-        self._graph = graph.compile().with_config(recursion_limit=2 * MOST_STEPS + 10)
+        graph.add_conditional_edges("model", _has_ended, {True: END, False: "tools"})
+        self._graph = graph.compile().with_config(recursion_limit=2 * services.options.max_steps + 10)
 
     async def work(self, claim: Claim) -> Ending:
-        context = RunContext(self._services, claim)
-        with tracing_context(enabled=False):  # whatever the environment says, nothing goes to LangSmith
-            state = await self._graph.ainvoke(State(ending=None), context=context)
-        ending: Ending = state["ending"]
-        return ending
+        services = self._services
+        job = Job(claim, self._models, self._kinds, self._loop, asyncio.Semaphore(services.options.max_subagents))
+        if claim.run.state == "running":  # resumed
+            job.steps, job.tokens = await services.db.run(usage.of_job, claim.run.id)
+        context = RunContext(services, job, claim.run, claim.transcript, self._lead)
+        return await (_compact(context) if claim.run.kind == "compact" else self._loop(context))
 
     async def aclose(self) -> None:
-        for model in self._models.values():
-            await model.close()
+        await self._models.aclose()
 
-    async def _think(self, state: State, runtime: Runtime[RunContext]) -> State:
-        context = runtime.context
-        own = context.transcript.own
-        if context.transcript.unanswered_calls():  # resumed in the middle of them
-            return State(ending=None)
-        if context.transcript.has_asked():
-            return State(ending=Ending("asked"))
-        if sum(message.role == "assistant" for message in own) >= MOST_STEPS:
-            note = Message("note", "That task was paused at the limit on steps. Go on with it if asked.")
-            return State(ending=Ending("failed", context.say("run.step_limit", steps=MOST_STEPS), note))
+    async def _loop(self, context: RunContext) -> Ending:
+        # Most turns are a single reply, and entering the graph would be a tenth of their cost.
+        if not context.transcript.unanswered_calls() and (ending := await _think(context)):
+            return ending
+        with tracing_context(enabled=False):  # whatever the environment says, nothing goes to LangSmith
+            state = await self._graph.ainvoke(State(ending=None), context=context)
+        last: Ending = state["ending"]
+        return last
 
-        name = context.run.conversation.model or ""
-        name = name if name in self._models else self._default_model
-        try:
-            reply = await asking.ask(context, self._models[name], self._system, self._schemas)
-            if not (reply.message.text.strip() or reply.message.calls or any(said.files for said in own)):
-                await context.write(runs.add_tokens, context.run.id, reply.input_tokens, reply.output_tokens)
-                reply = await asking.ask(context, self._models[name], self._system, self._schemas)
-        except ModelError as error:
-            text = context.say(f"model.{error.cause}", model=name, detail=asking.detail(context, error))
-            # What a provider has refused once, it would refuse in every later request.
-            return State(
-                ending=Ending("failed", text, joins_history=error.cause not in ("refused", "too_long"))
-            )
-        if not reply.message.calls:
-            return State(ending=await answer.conclude(context, reply))
-        await context.write(_store_calls, context.run.id, reply)
-        own.append(reply.message)
-        return State(ending=None)
 
-    async def _act(self, state: State, runtime: Runtime[RunContext]) -> State:
-        context = runtime.context
-        await gate.run_calls(context, self._tools)
-        transcript = context.transcript
-        transcript.own += await context.write(transcript.read_inbox, context.run, self._services.timezone)
-        return state
+async def _model_node(state: State, runtime: Runtime[RunContext]) -> State:
+    return State(ending=await _think(runtime.context))
+
+
+async def _tools_node(state: State, runtime: Runtime[RunContext]) -> State:
+    context = runtime.context
+    await gate.run_calls(context)
+    if context.is_lead:
+        transcript, zone = context.transcript, context.services.timezone
+        if said := await context.write(transcript.read_inbox, context.run, zone):
+            transcript.add(said)
+    return state
 
 
 async def _has_ended(state: State) -> bool:
     return state["ending"] is not None
 
 
-def _store_calls(tx: Transaction, run_id: int, reply: Reply) -> None:
-    """Before they run: asked afresh after a crash, the model would repeat their side effects."""
-    history.append(tx, run_id, reply.message)
-    runs.add_tokens(tx, run_id, reply.input_tokens, reply.output_tokens)
+async def _think(context: RunContext) -> Ending | None:
+    """One model turn. None if it asked for tools."""
+    if context.transcript.has_asked():
+        return Ending("asked")
+    if paused := await guards.check(context):
+        return paused
+    try:
+        reply = await asking.ask(context)
+        for _ in range(EMPTY_RETRIES):
+            if reply.message.text.strip() or reply.message.calls or answer.has_delivered(context):
+                break
+            await context.keep(None, reply.usage)
+            reply = await asking.ask(context)
+    except ModelError as error:
+        name = error.model or context.job.models.spec(context.model).name
+        text = context.say(f"model.{error.cause}", model=name, detail=asking.detail(context, error))
+        # What a provider has refused once, it would refuse in every later request.
+        return Ending("failed", text, joins_history=error.cause not in ("refused", "too_long"))
+    if not reply.message.calls:
+        return await answer.conclude(context, reply)
+    # Stored before they run: asked afresh after a crash, the model would repeat their side effects.
+    await context.keep(reply.message, reply.usage)
+    return None
+
+
+async def _compact(context: RunContext) -> Ending:
+    before = context.transcript.tokens
+    if not context.transcript.shown:
+        return Ending("answered", context.say("compact.nothing"))
+    await compaction.summarise_all(context)
+    return Ending("answered", context.say("compact.done", before=f"{before:,}", after=f"{context.transcript.tokens:,}"))

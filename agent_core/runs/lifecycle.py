@@ -6,8 +6,9 @@ from datetime import tzinfo
 from agent_core.events import Outcome
 from agent_core.locks import Owner
 from agent_core.messages import Message
+from agent_core.models.spec import Usage
 from agent_core.runs.transcript import Transcript
-from agent_core.store import history, inbox, leases, outbox, rooms, runs
+from agent_core.store import history, inbox, leases, outbox, rooms, runs, usage
 from agent_core.store.database import Transaction
 from agent_core.store.runs import Run
 
@@ -31,7 +32,7 @@ class Ending:
     outcome: Outcome
     text: str = ""  # Markdown for the chat
     last_message: Message | None = None
-    tokens: tuple[int, int] | None = None  # of the model call that wrote the last message
+    usage: Usage | None = None  # of the model call that wrote the last message
     joins_history: bool = True
 
 
@@ -51,7 +52,8 @@ def claim(tx: Transaction, conversation_id: str, owner: Owner, zone: tzinfo) -> 
         run = replace(run, crashes=run.crashes + 1)
     runs.start(tx, run)
     transcript = Transcript.load(tx, run, lease)
-    transcript.own += transcript.read_inbox(tx, run, zone)
+    if said := transcript.read_inbox(tx, run, zone):
+        transcript.add(said)
     return Claim(run, lease, transcript)
 
 
@@ -61,9 +63,11 @@ def finish(tx: Transaction, claim: Claim, ending: Ending) -> None:
     leases.check(tx, run.id, lease, stopping=ending.outcome == "stopped")
     if ending.last_message:
         history.append(tx, run.id, ending.last_message)
-    if ending.tokens:
-        runs.add_tokens(tx, run.id, *ending.tokens)
-    runs.end(tx, run.id, ending.outcome, lease.turns if ending.joins_history else None)
+    if ending.usage:
+        usage.record(tx, run, ending.usage)
+    if ending.outcome != "answered":
+        runs.end_children(tx, run)
+    runs.end(tx, run, ending.outcome, lease.turns if ending.joins_history else None)
     outbox.post(tx, outbox.Destination.of(run), ending.text, kind="closing")
     leases.release(tx, run.conversation.id, lease.turns + 1)
     if inbox.unread(tx, run.id):  # it came too late for this run to read

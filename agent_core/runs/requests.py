@@ -42,7 +42,7 @@ def submit(
     if max(len(own), len(unread)) >= MOST_WAITING:
         raise TooManyWaiting
     gathering = inbox.incomplete(tx, unread)
-    at_work = bool(own) and own[-1].state == "running"
+    at_work = bool(own) and own[-1].state == "running" and own[-1].kind == "request"
     if gathering or at_work:
         run_id = own[-1].id
         runs.wake(tx, conversation)
@@ -75,7 +75,7 @@ def stop(tx: Transaction, run: Run, notice: str = "") -> None:
     if run.state == "running":
         runs.ask_to_stop(tx, run.id)
     else:
-        runs.end(tx, run.id, "stopped", turn=None)
+        runs.end(tx, run, "stopped", turn=None)
         outbox.post(tx, outbox.Destination.of(run), notice, kind="closing")
     runs.wake(tx, run.conversation)
 

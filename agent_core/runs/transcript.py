@@ -1,127 +1,155 @@
-"""What one run shows the model: the recent history, then its own messages. Rebuilt from the store."""
+"""What one run shows the model: the history since the last cut, then its own messages."""
 
 import itertools
 import json
+from dataclasses import dataclass, replace
 from datetime import datetime, tzinfo
 from typing import Self
 
-from agent_core.messages import Call, Message
+from agent_core.messages import Call, Cursor, Cut, Message
 from agent_core.models import wire
+from agent_core.models.spec import estimate_tokens
 from agent_core.store import facts, history, inbox
 from agent_core.store.database import Transaction
 from agent_core.store.leases import Lease
 from agent_core.store.runs import Run
 
-HISTORY_CHARS = 160_000
 MEMORY_CHARS = 4_000
 MEMORY_FACTS = 100
 MOST_IMAGES = 10
+IMAGE_TOKENS = 1_000
+TRIMMED_CHARS = 300
 
-_DROPPED = Message("note", "Earlier turns are left out, to save room.")
+_BACKGROUND = "Background, not a request. Earlier turns are left out to save room"
+
+
+@dataclass(frozen=True)
+class Entry:
+    cursor: Cursor
+    message: Message
+    tokens: int
 
 
 class Transcript:
+    """It can always be rebuilt from the store, so a message is added here only once it is there."""
+
     def __init__(
-        self, turns: dict[int, list[Message]], first_turn: int, own: list[Message], recalled: dict[int, str]
+        self, turn: int, earlier: list[tuple[Cursor, Message]], own: list[Message], cut: Cut, recalled: dict[int, str]
     ) -> None:
-        self._loaded = self.turns = turns
-        self.first_turn, self.own, self._recalled = first_turn, own, recalled
-        self._start: wire.Wire | None = None  # kept, since it is the same at every step
+        self.turn, self._earlier, self.own, self.recalled = turn, earlier, own, recalled
+        self.apply(cut)
 
     @classmethod
     def load(cls, tx: Transaction, run: Run, lease: Lease) -> Self:
         newest = facts.newest(tx, facts.Scope.of(run.conversation.address, run.speaker.id), MEMORY_FACTS)
         sizes = itertools.accumulate(len(fact.content) for fact in newest)
-        transcript = cls(
-            history.earlier_turns(tx, run.conversation.id, lease.first_turn) if lease.turns else {},
-            lease.first_turn,
+        return cls(
+            lease.turns,
+            history.earlier(tx, run.conversation.id, lease.cut.since[0]) if lease.turns else [],
             history.of_run(tx, run.id) if run.state == "running" else [],
+            lease.cut,
             {fact.id: fact.content for fact, size in zip(newest, sizes, strict=True) if size <= MEMORY_CHARS},
         )
-        last = _size(next(reversed(transcript.turns.values()), []))  # kept whatever its size, for "continue"
-        if transcript.history_size() > max(HISTORY_CHARS, last):
-            # Cut by half, not just enough, so that the start then stays the same for many turns.
-            transcript.shorten(max(HISTORY_CHARS // 2, last))
-            history.show_from(tx, run.conversation.id, transcript.first_turn)
-        return transcript
 
-    def read_inbox(self, tx: Transaction, run: Run, zone: tzinfo) -> list[Message]:
-        """Store what the speaker has sent since the last step as a user turn. The caller adds it to `own`."""
+    @property
+    def end(self) -> Cursor:
+        return self.turn, len(self.own)
+
+    @property
+    def tokens(self) -> int:
+        return sum(entry.tokens for entry in (*self.pinned, *self.shown))
+
+    def add(self, message: Message) -> None:
+        self.shown.append(self._entry(self.end, message))
+        self.own.append(message)
+
+    def apply(self, cut: Cut) -> None:
+        """Whatever is cut, this run's requests and its plan stay word for word."""
+        self.cut = cut
+        own = [((self.turn, position), message) for position, message in enumerate(self.own)]
+        self.shown = [self._entry(at, said) for at, said in (*self._earlier, *own) if at >= cut.since]
+        gone = [said for at, said in own if at < cut.since]
+        pinned = [said for said in gone if said.role == "user"]
+        if cut.since > (0, 0):
+            pinned.insert(0, Message("note", f"{_BACKGROUND}. {cut.summary}".strip()))
+        plans = [(at, call) for at, said in own for call in said.calls if call.name == "write_todos"]
+        if plans and plans[-1][0] < cut.since:
+            pinned.append(Message("note", f"Your plan so far: {plans[-1][1].arguments}"))
+        self.pinned = [self._entry(cut.since, said) for said in pinned]
+
+    def read_inbox(self, tx: Transaction, run: Run, zone: tzinfo) -> Message | None:
+        """Store what the speaker has sent since the last step as a user turn, for the caller to add."""
         if self.unanswered_calls() or self.has_asked():
-            return []
+            return None
         unread = inbox.unread(tx, run.id)
         if not unread or inbox.incomplete(tx, unread):
-            return []
+            return None
         pieces, now = [row.piece for row in unread], datetime.fromtimestamp(tx.now, zone)
         name = json.dumps(run.speaker.name, ensure_ascii=False)
         heading = f"[{name}, person {run.speaker.id}, {now:%A %Y-%m-%d %H:%M} {zone}]"
+        text = "".join(piece.text if piece.cut else f"{piece.text}\n\n" for piece in pieces if piece.text)
+        known = {fact for entry in (*self.pinned, *self.shown) for fact in entry.message.facts}
         message = Message(
             "user",
-            "".join(
-                piece.text if piece.cut else f"{piece.text}\n\n" for piece in pieces if piece.text
-            ).rstrip(),
+            text.rstrip(),
             speaker_id=run.speaker.id,
             preface="\n".join([heading, *(note for piece in pieces for note in piece.notes)]),
-            facts=self._facts_not_yet_shown(),
+            facts=sorted(self.recalled.keys() - known),
             images=[image for piece in pieces for image in piece.images],
         )
         history.append(tx, run.id, message)
         inbox.clear(tx, run.id)
-        return [message]
+        return message
 
-    def has_asked(self) -> bool:
-        return any(message.ends_run for message in self.own)
-
-    def history_size(self) -> int:
-        return sum(map(_size, self.turns.values()))
-
-    def shorten(self, size: int) -> None:
-        """Leave out the oldest turns, whole and at least one, until the rest fit."""
-        excess = self.history_size() - size
-        for number, turn in self.turns.items():
-            excess -= _size(turn)
-            if excess <= 0:
-                self.show_from(number + 1)
-                return
-
-    def show_from(self, first_turn: int) -> None:
-        self.turns = {number: turn for number, turn in self._loaded.items() if number >= first_turn}
-        self.first_turn, self._start = first_turn, None
-
-    def _facts_not_yet_shown(self) -> list[int]:
-        if not self._recalled:
-            return []
-        shown = {fact for turn in (*self.turns.values(), self.own) for said in turn for fact in said.facts}
-        return sorted(self._recalled.keys() - shown)
-
-    def forget(self, fact_id: int) -> None:
-        self._recalled.pop(fact_id, None)
-        self._start = None
-
-    def images(self) -> list[str]:
-        """Only this run's are sent. An earlier one stays in the workspace, for view_image."""
-        return [path for message in self.own for path in message.images][-MOST_IMAGES:]
-
-    def unanswered_calls(self) -> list[tuple[int, Call]]:
-        """Those of the model's last turn that have no result yet, each with its position in the journal."""
-        answered = set()
+    def last_turn(self) -> tuple[list[tuple[int, Call]], dict[str, Message]]:
+        """The calls that the model last made, each with its position in the journal, and their results."""
+        results: dict[str, Message] = {}
         for position in reversed(range(len(self.own))):
             message = self.own[position]
             if message.role != "tool":
-                return [
-                    (at, call)
-                    for at, call in enumerate(message.calls, position + 1)
-                    if call.id not in answered
-                ]
-            answered.add(message.call_id)
-        return []
+                return list(enumerate(message.calls, position + 1)), results
+            results[message.call_id] = message
+        return [], {}
+
+    def unanswered_calls(self) -> list[tuple[int, Call]]:
+        calls, results = self.last_turn()
+        return [(position, call) for position, call in calls if call.id not in results]
+
+    def has_asked(self) -> bool:
+        return any(result.ends_run for result in self.last_turn()[1].values())
+
+    def images(self) -> list[str]:
+        """Only this run's are sent. An earlier one stays in the workspace, for view_image."""
+        current = (*self.pinned, *(entry for entry in self.shown if entry.cursor[0] == self.turn))
+        return [path for entry in current for path in entry.message.images][-MOST_IMAGES:]
 
     def request(self, system: str, images: dict[str, str]) -> wire.Wire:
-        if self._start is None:
-            earlier = itertools.chain([_DROPPED] if self.first_turn else [], *self.turns.values())
-            self._start = wire.extend([{"role": "system", "content": system}], earlier, self._recalled, {})
-        return wire.extend(self._start, self.own, self._recalled, images)
+        messages = [entry.message for entry in self.pinned]
+        for entry in self.shown:  # an earlier turn may name the same path as this one
+            stale = entry.message.images and entry.cursor[0] != self.turn
+            messages.append(replace(entry.message, images=[]) if stale else entry.message)
+        return wire.extend([{"role": "system", "content": system}], messages, self.recalled, images)
+
+    def _entry(self, cursor: Cursor, message: Message) -> Entry:
+        if cursor < self.cut.trimmed_before:
+            message = trimmed(message)
+        texts = (message.preface, message.text, message.reasoning, *(call.arguments for call in message.calls))
+        pictures = len(message.images) if cursor[0] == self.turn else 0
+        return Entry(cursor, message, estimate_tokens("".join(texts)) + 10 * (1 + len(message.calls)) + IMAGE_TOKENS * pictures)
 
 
-def _size(turn: list[Message]) -> int:
-    return sum(len(m.preface) + len(m.text) + sum(len(call.arguments) for call in m.calls) for m in turn)
+def trimmed(message: Message) -> Message:
+    """An old result, or a long argument of an old call, without its bulk."""
+    if message.role == "tool":
+        return replace(message, text=_clipped(message.text), images=[])
+    calls = list(message.calls)
+    for index, call in enumerate(calls):
+        if len(call.arguments) > 2 * TRIMMED_CHARS and call.name != "write_todos":
+            values = json.loads(call.arguments).items()
+            short = {key: _clipped(value) if isinstance(value, str) else value for key, value in values}
+            calls[index] = replace(call, arguments=json.dumps(short))
+    return replace(message, calls=calls) if calls else message
+
+
+def _clipped(text: str) -> str:
+    return text if len(text) <= TRIMMED_CHARS else f"{text[:TRIMMED_CHARS]}\n[The rest is trimmed to save room.]"

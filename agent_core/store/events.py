@@ -2,7 +2,7 @@
 
 from sqlalchemy import bindparam, func, select
 
-from agent_core.events import Plan, Stored
+from agent_core.events import Plan, Stored, Subtask
 from agent_core.signals import RunEvent
 from agent_core.store.database import Transaction
 from agent_core.store.schema import events
@@ -11,14 +11,17 @@ _NEXT = select(func.coalesce(func.max(events.c.number), 0) + 1).where(events.c.r
 _APPEND = events.insert().values(run_id=bindparam("run"), number=_NEXT.scalar_subquery()).inline()
 
 
-def record(tx: Transaction, run_id: int, event: Stored) -> None:
+def record(tx: Transaction, run_id: int, event: Stored, *, announce: bool = True) -> None:
+    """A sub-agent's own are not announced: its parent tells of it."""
     tx.execute(
         _APPEND, {"run": run_id, "kind": type(event).__name__.lower(), "data": vars(event), "at": tx.now}
     )
-    tx.announce(RunEvent(run_id, event))
+    if announce:
+        tx.announce(RunEvent(run_id, event))
 
 
-def latest_plan(tx: Transaction, run_id: int) -> Plan | None:
-    plans = select(events.c.data).where(events.c.run_id == run_id, events.c.kind == "plan")
-    data = tx.execute(plans.order_by(events.c.number.desc()).limit(1)).scalar()
-    return Plan(**data) if data else None
+def standing(tx: Transaction, run_id: int) -> list[Plan | Subtask]:
+    """Those that a live message goes on showing, oldest first."""
+    wanted = select(events.c.kind, events.c.data).where(events.c.run_id == run_id, events.c.kind.in_(("plan", "subtask")))
+    rows = tx.execute(wanted.order_by(events.c.number))
+    return [Plan(**data) if kind == "plan" else Subtask(**data) for kind, data in rows]

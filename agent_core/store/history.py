@@ -4,14 +4,15 @@ from typing import Any
 
 from sqlalchemy import bindparam, func, select
 
-from agent_core.messages import Call, Message
+from agent_core.messages import Call, Cursor, Cut, Message
 from agent_core.store.database import Transaction
+from agent_core.store.runs import Run
 from agent_core.store.schema import conversations, messages, runs
 
 _MESSAGES = select(*messages.c["role", "text", "speaker_id", "details"])
 _OF_RUN = _MESSAGES.where(messages.c.run_id == bindparam("run")).order_by(messages.c.position)
 _EARLIER = (
-    _MESSAGES.add_columns(runs.c.turn)
+    _MESSAGES.add_columns(runs.c.turn, messages.c.position)
     .select_from(messages.join(runs))
     .where(runs.c.conversation_id == bindparam("conversation"), runs.c.turn >= bindparam("first_turn"))
     .order_by(runs.c.turn, messages.c.position)
@@ -33,20 +34,20 @@ def of_run(tx: Transaction, run_id: int) -> list[Message]:
     return [_message(*row) for row in tx.execute(_OF_RUN, {"run": run_id})]
 
 
-def earlier_turns(tx: Transaction, conversation_id: str, first_turn: int) -> dict[int, list[Message]]:
-    """The messages of ended runs, by turn, oldest first."""
-    turns: dict[int, list[Message]] = {}
-    for *fields, turn in tx.execute(
-        _EARLIER, {"conversation": conversation_id, "first_turn": first_turn}
-    ).all():
-        turns.setdefault(turn, []).append(_message(*fields))
-    return turns
+def earlier(tx: Transaction, conversation_id: str, first_turn: int) -> list[tuple[Cursor, Message]]:
+    """The messages of ended runs, oldest first."""
+    rows = tx.execute(_EARLIER, {"conversation": conversation_id, "first_turn": first_turn}).all()
+    return [((turn, position), _message(*fields)) for *fields, turn, position in rows]
 
 
-def show_from(tx: Transaction, conversation_id: str, first_turn: int) -> None:
-    tx.execute(
-        conversations.update().where(conversations.c.id == conversation_id).values(first_turn=first_turn)
-    )
+def set_cut(tx: Transaction, run: Run, cut: Cut) -> None:
+    """A sub-agent's is its own. The lead's is the conversation's, and outlasts the run."""
+    table, key = (runs, run.id) if run.parent_id else (conversations, run.conversation.id)
+    tx.execute(table.update().where(table.c.id == key).values(cut=vars(cut)))
+
+
+def cut_of(tx: Transaction, child_id: int) -> Cut:
+    return Cut.read(tx.execute(select(runs.c.cut).where(runs.c.id == child_id)).scalar())
 
 
 def _message(role: Any, text: str, speaker_id: int | None, details: dict[str, Any]) -> Message:

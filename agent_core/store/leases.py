@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from sqlalchemy import bindparam, select
 
 from agent_core.locks import Owner
+from agent_core.messages import Cut
 from agent_core.store.database import Transaction
 from agent_core.store.schema import conversations, runs
 
@@ -24,7 +25,7 @@ class Stopped(Exception):
 class Lease:
     epoch: int
     turns: int
-    first_turn: int
+    cut: Cut
     abandoned: bool  # its last holder never gave it back
 
 
@@ -42,7 +43,7 @@ def take(tx: Transaction, conversation_id: str, owner: Owner) -> Lease | None:
     held = row.lease_owner not in (None, owner.name) and row.lease_expires_at > tx.now
     if held and not owner.sees_dead(row.lease_owner):
         return None
-    lease = Lease(row.lease_epoch + 1, row.turns, row.first_turn, abandoned=row.lease_owner is not None)
+    lease = Lease(row.lease_epoch + 1, row.turns, Cut.read(row.cut), abandoned=row.lease_owner is not None)
     values = {"lease_owner": owner.name, "lease_expires_at": tx.now + SECONDS, "lease_epoch": lease.epoch}
     tx.execute(_UPDATE, {"conversation": conversation_id, "used_at": tx.now, **values})
     return lease

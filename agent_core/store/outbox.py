@@ -40,6 +40,7 @@ class Outgoing:
     chat: str
     kind: Kind
     text: str
+    snapshot: str
     buttons: list[tuple[str, str]]  # label, action id
     state: Literal["pending", "sent", "failed"]
     parts_sent: int
@@ -65,6 +66,7 @@ def post(
     kind: Kind = "text",
     buttons: Sequence[tuple[str, str]] = (),
     key: str = "",
+    snapshot: str = "",
 ) -> int:
     tx.announce(Posted(to.address.platform, to.address.room_id))
     return tx.insert(
@@ -77,6 +79,7 @@ def post(
         language=to.language,
         kind=kind,
         text=text,
+        snapshot=snapshot,
         buttons=list(buttons),
         created_at=tx.now,
     )
@@ -158,6 +161,7 @@ def _outgoing(row: Row[*tuple[Any, ...]] | None) -> Outgoing | None:
         chat=row.chat,
         kind=row.kind,
         text=row.text,
+        snapshot=row.snapshot,
         buttons=[(label, action) for label, action in row.buttons],
         state=row.state,
         parts_sent=row.parts_sent,

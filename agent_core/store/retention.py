@@ -3,7 +3,7 @@
 from sqlalchemy import ColumnElement, select
 
 from agent_core.store.database import Transaction
-from agent_core.store.schema import actions, conversations, inbox, outbox, runs
+from agent_core.store.schema import actions, conversations, deliverables, inbox, outbox, runs
 
 KEYS_KEPT = 7 * 86_400  # longer than any platform goes on repeating a message
 
@@ -13,10 +13,12 @@ def drop_old_keys(tx: Transaction) -> None:
 
 
 def drop_deliveries(tx: Transaction, before: float) -> set[str]:
-    """Returns the keys of the files that are still in the outbox."""
+    """Returns the snapshots that are still wanted."""
     tx.execute(actions.delete().where(actions.c.created_at < before))
     tx.execute(outbox.delete().where(outbox.c.created_at < before, outbox.c.state != "pending"))
-    return set(tx.execute(select(outbox.c.key).where(outbox.c.kind == "file")).scalars())
+    tx.execute(deliverables.delete().where(deliverables.c.created_at < before))
+    wanted = select(outbox.c.snapshot).where(outbox.c.kind == "file").union(select(deliverables.c.snapshot))
+    return set(tx.execute(wanted).scalars())
 
 
 def idle_conversations(tx: Transaction, before: float) -> list[str]:

@@ -28,6 +28,9 @@ class Run:
     id: int
     conversation: Conversation
     speaker: Speaker
+    parent_id: int | None
+    kind: str
+    outcome: Outcome | None
     chat: str
     reply_to: str
     state: str
@@ -44,13 +47,9 @@ _RUNS = select(
     *people.c["name", "language"],
 ).select_from(runs.join(conversations).join(rooms).join(people))
 _OPEN = (runs.c.state == "queued") | (runs.c.state == "running")
-_UNFINISHED = _RUNS.where(_OPEN).order_by(runs.c.id)
+_UNFINISHED = _RUNS.where(_OPEN, runs.c.parent_id.is_(None)).order_by(runs.c.id)
 _IN_CONVERSATION = _UNFINISHED.where(runs.c.conversation_id == bindparam("conversation"))
 _UPDATE = runs.update().where(runs.c.id == bindparam("run"))
-_ADD_TOKENS = _UPDATE.values(
-    input_tokens=runs.c.input_tokens + bindparam("read"),
-    output_tokens=runs.c.output_tokens + bindparam("written"),
-)
 
 
 def get(tx: Transaction, run_id: int) -> Run:
@@ -74,7 +73,7 @@ def unfinished_on(tx: Transaction, platforms: Collection[str]) -> list[Run]:
 
 def last_was_left_out(tx: Transaction, conversation_id: str) -> bool:
     """Whether the conversation's latest run to end failed, and was kept out of the history."""
-    ended = select(runs).where(runs.c.conversation_id == conversation_id, runs.c.state == "ended")
+    ended = select(runs).where(runs.c.conversation_id == conversation_id, runs.c.state == "ended", runs.c.parent_id.is_(None))
     last = tx.execute(ended.order_by(runs.c.id.desc()).limit(1)).first()
     return last is not None and last.outcome == "failed" and last.turn is None
 
@@ -101,12 +100,13 @@ def lately_at(
     return [tuple(row) for row in tx.execute(recent.group_by(*place).order_by(last.desc()).limit(limit))]
 
 
-def create(tx: Transaction, conversation: Conversation, speaker: Speaker, reply_to: str) -> int:
+def create(tx: Transaction, conversation: Conversation, speaker: Speaker, reply_to: str, kind: str = "request") -> int:
     run_id = tx.insert(
         runs.insert(),
         conversation_id=conversation.id,
         speaker_id=speaker.id,
         role=speaker.role,
+        kind=kind,
         state="queued",
         reply_to=reply_to,
         created_at=tx.now,
@@ -114,6 +114,23 @@ def create(tx: Transaction, conversation: Conversation, speaker: Speaker, reply_
     events.record(tx, run_id, Queued())
     wake(tx, conversation)
     return run_id
+
+
+def child(tx: Transaction, parent_id: int, position: int) -> Run | None:
+    row = tx.execute(_RUNS.where(runs.c.parent_id == parent_id, runs.c.position == position)).first()
+    return _run(row) if row else None
+
+
+def create_child(tx: Transaction, parent: Run, position: int, kind: str) -> Run:
+    whose = {"conversation_id": parent.conversation.id, "speaker_id": parent.speaker.id, "role": parent.speaker.role}
+    which = {"parent_id": parent.id, "position": position, "kind": kind}
+    return get(tx, tx.insert(runs.insert(), **whose, **which, state="running", reply_to="", created_at=tx.now, started_at=tx.now))
+
+
+def end_children(tx: Transaction, parent: Run) -> None:
+    """Those that were cut off with their parent."""
+    cut_off = (_OPEN, runs.c.conversation_id == parent.conversation.id, runs.c.parent_id == parent.id)
+    tx.execute(runs.update().where(*cut_off).values(state="ended", outcome="stopped", ended_at=tx.now))
 
 
 def wake(tx: Transaction, conversation: Conversation) -> None:
@@ -131,12 +148,12 @@ def ask_to_stop(tx: Transaction, run_id: int) -> None:
     tx.announce(StopAsked(run_id))
 
 
-def end(tx: Transaction, run_id: int, outcome: Outcome, turn: int | None) -> None:
+def end(tx: Transaction, run: Run, outcome: Outcome, turn: int | None) -> None:
     """Without a `turn`, its messages stay out of the history."""
     tx.execute(
-        _UPDATE, {"run": run_id, "state": "ended", "outcome": outcome, "turn": turn, "ended_at": tx.now}
+        _UPDATE, {"run": run.id, "state": "ended", "outcome": outcome, "turn": turn, "ended_at": tx.now}
     )
-    events.record(tx, run_id, Ended(outcome))
+    events.record(tx, run.id, Ended(outcome), announce=run.parent_id is None)
 
 
 def set_live_message(tx: Transaction, run_id: int, message_id: str) -> None:
@@ -147,22 +164,15 @@ def clear_live_message(tx: Transaction, run_id: int, message_id: str) -> None:
     tx.execute(_UPDATE.where(runs.c.live_message == message_id), {"run": run_id, "live_message": None})
 
 
-def add_tokens(tx: Transaction, run_id: int, read: int, written: int) -> None:
-    tx.execute(_ADD_TOKENS, {"run": run_id, "read": read, "written": written})
-
-
-def tokens(tx: Transaction, conversation_id: str) -> tuple[int, int]:
-    sums = (func.coalesce(func.sum(column), 0) for column in (runs.c.input_tokens, runs.c.output_tokens))
-    read, written = tx.execute(select(*sums).where(runs.c.conversation_id == conversation_id)).one()
-    return read, written
-
-
 def _run(row: Row[*tuple[Any, ...]]) -> Run:
     address = Address(row.room_id, row.thread, row.platform, row.private)
     return Run(
         id=row.id,
         conversation=Conversation(row.conversation_id, address, row.model),
         speaker=Speaker(row.speaker_id, row.name, row.language, row.role),
+        parent_id=row.parent_id,
+        kind=row.kind,
+        outcome=row.outcome,
         chat=row.chat,
         reply_to=row.reply_to,
         state=row.state,

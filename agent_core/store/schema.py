@@ -2,6 +2,7 @@
 
 from sqlalchemy import (
     JSON,
+    BigInteger,
     Boolean,
     Column,
     Double,
@@ -67,10 +68,11 @@ conversations = Table(
     Column("created_at", Double, nullable=False),
     Column("used_at", Double),  # null until its first run, and once its files are pruned
     Column("turns", Integer, nullable=False, default=0),  # runs that have joined the history
-    Column("first_turn", Integer, nullable=False, default=0),  # the oldest that the model is still shown
+    Column("cut", JSON(none_as_null=True)),  # how much of the history the model is still shown
     Column("lease_owner", Text),
     Column("lease_expires_at", Double),
     Column("lease_epoch", Integer, nullable=False, default=0),
+    Index(None, "room_id", "thread"),
 )
 
 addresses = Table(
@@ -87,6 +89,9 @@ runs = Table(
     Column("id", Integer, primary_key=True),
     Column("conversation_id", ForeignKey("conversations.id"), nullable=False),
     Column("parent_id", ForeignKey("runs.id")),  # of a sub-agent
+    Column("position", Integer),  # of the call that started a sub-agent, in its parent's journal
+    Column("cut", JSON(none_as_null=True)),  # of a sub-agent's messages
+    Column("kind", Text, nullable=False),  # request, compact, or the kind of sub-agent
     Column("speaker_id", ForeignKey("people.id"), nullable=False),
     Column("role", _ROLE, nullable=False),
     Column("state", Text, nullable=False),  # queued, running, waiting or ended
@@ -96,13 +101,12 @@ runs = Table(
     Column("crashes", Integer, nullable=False, default=0),
     Column("reply_to", Text, nullable=False),
     Column("live_message", Text),  # the progress message, until it is cleared
-    Column("input_tokens", Integer, nullable=False, default=0),
-    Column("output_tokens", Integer, nullable=False, default=0),
     Column("created_at", Double, nullable=False),
     Column("started_at", Double),
     Column("ended_at", Double),
     Index(None, "conversation_id", "turn"),
     Index(None, "state", "conversation_id"),
+    UniqueConstraint("position", "parent_id"),  # in this order, so that no search for lead runs picks it
 )
 
 inbox = Table(
@@ -180,6 +184,7 @@ outbox = Table(
     Column("run_id", ForeignKey("runs.id")),
     Column("kind", Text, nullable=False),
     Column("text", Text, nullable=False),  # whole Markdown, or a file's name
+    Column("snapshot", Text, nullable=False),  # a file's name in the folder of sent files
     Column("buttons", JSON, nullable=False),
     Column("language", Text, nullable=False),  # of any notice about this row
     Column("state", Text, nullable=False, default="pending"),  # then sent or failed
@@ -189,6 +194,39 @@ outbox = Table(
     Column("error", Text, nullable=False, default=""),
     Column("created_at", Double, nullable=False),
     Index(None, "state", "room_id"),
+)
+
+deliverables = Table(
+    "deliverables",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("conversation_id", ForeignKey("conversations.id"), nullable=False, index=True),
+    Column("run_id", ForeignKey("runs.id"), nullable=False),
+    Column("name", Text, nullable=False),
+    Column("version", Integer, nullable=False),
+    Column("snapshot", Text, nullable=False),
+    Column("size", BigInteger, nullable=False),
+    Column("created_at", Double, nullable=False),
+)
+
+usage = Table(
+    "usage",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("at", Double, nullable=False),
+    Column("run_id", ForeignKey("runs.id"), nullable=False, index=True),
+    Column("conversation_id", ForeignKey("conversations.id"), nullable=False, index=True),
+    Column("person_id", ForeignKey("people.id"), nullable=False),
+    Column("room_id", ForeignKey("rooms.id"), nullable=False),
+    Column("model", Text, nullable=False),
+    Column("input_tokens", Integer, nullable=False),
+    Column("cached_tokens", Integer, nullable=False),  # part of the input
+    Column("output_tokens", Integer, nullable=False),
+    Column("cost", Double),  # null: the model has no pricing
+    Column("currency", Text, nullable=False),
+    Column("estimated", Boolean, nullable=False),  # the provider gave no count
+    Index(None, "person_id", "at"),
+    Index(None, "room_id", "at"),
 )
 
 actions = Table(

@@ -6,12 +6,14 @@ from agent_core.tools.dialogue import AskClarification, WriteTodos
 from agent_core.tools.files import ReadFile, StrReplace, ViewImage, WriteFile
 from agent_core.tools.memory import MemoryAdd, MemoryDelete, MemorySearch
 from agent_core.tools.shell import Bash
+from agent_core.tools.tasks import Task
+from agent_core.agent.services import Services
 
 _ALL: tuple[type[Tool], ...] = (
     *(WriteTodos, Bash, ReadFile, WriteFile, StrReplace, PresentFiles, ViewImage),
-    *(AskClarification, MemoryAdd, MemorySearch, MemoryDelete),
+    *(Task, AskClarification, MemoryAdd, MemorySearch, MemoryDelete),
 )
 
 
-def built_in_tools(*, shell: bool) -> dict[str, type[Tool]]:
-    return {tool.name: tool for tool in _ALL if shell or tool is not Bash}
+def built_in_tools(services: Services) -> list[type[Tool]]:
+    return [tool for tool in _ALL if services.sandbox or tool is not Bash]

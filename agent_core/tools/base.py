@@ -25,12 +25,16 @@ class Result:
     images: list[str] = field(default_factory=list)
     files: dict[str, str] = field(default_factory=dict)
     ends_run: bool = False
+    failed: bool = False
+    notices: dict[str, str] = field(default_factory=dict)
 
 
 class Tool(BaseModel):
     name: ClassVar[str]
     read_only: ClassVar[bool] = False  # it changes nothing that outlasts the run
     repeatable: ClassVar[bool] = False  # running it twice does no more than running it once
+    concurrent: ClassVar[bool] = False  # it may run beside its neighbours in a model turn
+    lead_only: ClassVar[bool] = False  # it speaks to the user, or starts sub-agents
 
     description: SkipJsonSchema[str | None] = None  # the progress line
 
@@ -38,7 +42,10 @@ class Tool(BaseModel):
     async def run(self, context: RunContext, position: int) -> Result:
         """`position` tells this call from the others of its run, and is the same after a restart."""
 
-    def turn(self, context: RunContext) -> contextlib.AbstractAsyncContextManager[None]:
+    def check(self, context: RunContext) -> None:
+        """Raise ToolError for arguments that are wrong in a way that their types cannot show."""
+
+    def turn(self, context: RunContext, position: int) -> contextlib.AbstractAsyncContextManager[None]:
         """Held during the call, for a tool of which only so many may run at once."""
         return contextlib.nullcontext()
 

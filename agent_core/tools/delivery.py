@@ -5,6 +5,7 @@ import contextlib
 import hashlib
 import os
 import posixpath
+import re
 import shutil
 from collections.abc import Sequence
 
@@ -12,7 +13,7 @@ from pydantic import Field
 
 from agent_core.agent.context import RunContext
 from agent_core.signals import Settled
-from agent_core.store import outbox
+from agent_core.store import deliverables, outbox
 from agent_core.store.database import Transaction
 from agent_core.tools.base import Result, Tool
 from agent_core.workspace import WorkspaceError
@@ -23,9 +24,10 @@ CONFIRMATION_SECONDS = 60.0
 
 
 class PresentFiles(Tool):
-    """Send files to the user as attachments."""
+    """Send files to the user as attachments. NAME@1 sends the first version of a file again."""
 
     name = "present_files"
+    lead_only = True
     repeatable = True  # each file's outbox key comes from its path and the call's position
 
     filepaths: list[str] = Field(min_length=1, max_length=MOST_FILES)
@@ -43,15 +45,13 @@ async def hand_over(context: RunContext, paths: Sequence[str], position: int) ->
         key = f"{run.conversation.id[:12]}-{run.id}-{position}-{digest}"
         if await db.run(outbox.find, key) is None:
             try:
-                await asyncio.to_thread(_snapshot, context, path, key)
+                await _enqueue(context, path, key)
             except WorkspaceError as error:
                 files[path] = str(error)
                 continue
             except OSError as error:
                 files[path] = f"The bot could not keep a copy to send: {error.strerror}."
                 continue
-            name = posixpath.basename(path)
-            await context.write(outbox.post, outbox.Destination.of(run), name, kind="file", key=key)
         keys[path] = key
 
     def look(tx: Transaction) -> dict[str, outbox.Outgoing]:
@@ -70,6 +70,24 @@ async def hand_over(context: RunContext, paths: Sequence[str], position: int) ->
     return Result("\n".join(f"{path}: {fate}" for path, fate in fates.items()), files=files)
 
 
+async def _enqueue(context: RunContext, path: str, key: str) -> None:
+    run, name = context.run, posixpath.basename(path)
+    to = outbox.Destination.of(run)
+    if versioned := re.fullmatch(r"(.+)@(\d{1,9})", name):
+        earlier = await context.services.db.run(deliverables.find, to.address, versioned[1], int(versioned[2]))
+        if earlier is None:
+            raise WorkspaceError("No such version was sent here, or it is no longer kept. /files lists them.")
+        await context.write(outbox.post, to, earlier.name, kind="file", key=key, snapshot=earlier.snapshot)
+        return
+    size = await asyncio.to_thread(_snapshot, context, path, key)
+
+    def post(tx: Transaction) -> None:
+        deliverables.add(tx, run, name, key, size)
+        outbox.post(tx, to, name, kind="file", key=key, snapshot=key)
+
+    await context.write(post)
+
+
 def _fate(row: outbox.Outgoing) -> str:
     if row.state == "pending":
         return "not delivered yet, as the chat is slow or down. It stays queued: do not send it again."
@@ -79,7 +97,7 @@ def _fate(row: outbox.Outgoing) -> str:
     return f"{verdict}, as a notice tells the user: {row.error}"
 
 
-def _snapshot(context: RunContext, path: str, key: str) -> None:
+def _snapshot(context: RunContext, path: str, key: str) -> int:
     """What is sent is the file as it is now, whatever the agent does to it while the platform is down."""
     folder = context.services.home.snapshots
     with context.workspace.open(path, "rb") as source:
@@ -95,3 +113,4 @@ def _snapshot(context: RunContext, path: str, key: str) -> None:
         os.fsync(entry)
     finally:
         os.close(entry)
+    return size

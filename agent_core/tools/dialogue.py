@@ -26,7 +26,7 @@ class WriteTodos(Tool):
     """Show the user your plan. Send the whole list again as steps are completed."""
 
     name = "write_todos"
-    read_only = True
+    read_only = lead_only = True
 
     todos: list[Todo] = Field(max_length=MOST_TODOS)
 
@@ -39,7 +39,7 @@ class AskClarification(Tool):
     """Ask the user a question, which ends your turn. Options become buttons."""
 
     name = "ask_clarification"
-    read_only = True
+    read_only = lead_only = True
 
     question: str = Field(pattern=r"\S")
     options: list[Option] | None = Field(None, max_length=MOST_OPTIONS)

@@ -55,5 +55,5 @@ class MemoryDelete(Tool):
     async def run(self, context: RunContext, position: int) -> Result:
         if not await context.write(facts.delete, _scope(context), self.fact_id):
             raise ToolError(f"there is no memory {self.fact_id} here.")
-        context.transcript.forget(self.fact_id)
+        context.transcript.recalled.pop(self.fact_id, None)
         return Result("Forgotten.")

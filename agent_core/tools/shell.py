@@ -24,7 +24,7 @@ class Bash(Tool):
     description: str | None = Field(None, description="A few words that tell the user what this does")
 
     @contextlib.asynccontextmanager
-    async def turn(self, context: RunContext) -> AsyncIterator[None]:
+    async def turn(self, context: RunContext, position: int) -> AsyncIterator[None]:
         slots = context.services.command_slots
         if slots.locked():
             await context.record(Waiting("sandbox"))
@@ -41,5 +41,5 @@ class Bash(Tool):
             raise ToolError(str(error)) from error
         output = result.output or "(no output)"
         if result.exit_code is None:
-            return Result(f"{output}\n[Timed out after {seconds:g} s, and was ended with its children.]")
-        return Result(f"{output}\n[Exit code {result.exit_code}]" if result.exit_code else output)
+            return Result(f"{output}\n[Timed out after {seconds:g} s, and was ended with its children.]", failed=True)
+        return Result(f"{output}\n[Exit code {result.exit_code}]", failed=True) if result.exit_code else Result(output)

@@ -1,10 +1,10 @@
-"""Chat commands. One table drives dispatch, /help and each platform's menu. None calls the model."""
+"""Chat commands. One table drives dispatch, /help and each platform's menu. None needs the model."""
 
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from bot.commands import conversation, memory
+from bot.commands import conversation, memory, records
 from bot.commands.invocation import Invocation, Overview
 from bot.texts import Texts
 from channels.messages import Command
@@ -40,6 +40,9 @@ TABLE = {
     "memory": Entry(memory.listing, "[TEXT]"),
     "remember": Entry(memory.remember, "TEXT"),
     "forget": Entry(memory.forget, "ID|TEXT|all"),
+    "compact": Entry(conversation.compact),
+    "files": Entry(records.files, "[NAME@VERSION]"),
+    "usage": Entry(records.spending),
     "whoami": Entry(conversation.whoami),
     "help": Entry(_help),
 }

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from agent_core.roles import Role
 from agent_core.runs import requests
-from agent_core.store import links, rooms, runs
+from agent_core.store import links, rooms, runs, usage
 from bot.commands.invocation import Invocation
 from bot.texts import duration, plain
 
@@ -29,9 +29,17 @@ def stop(call: Invocation) -> str:
     return "" if any(run.state == "running" for run in stopped) else call.say("run.stopped")
 
 
+def compact(call: Invocation) -> str:
+    """It takes its turn as a run, since only a run may change what the model is shown."""
+    if not any(run.kind == "compact" for run in runs.unfinished(call.tx, call.conversation.id)):
+        runs.create(call.tx, call.conversation, call.speaker, call.message.id, "compact")
+    return ""
+
+
 def status(call: Invocation) -> str:
     tx, conversation = call.tx, call.conversation
-    read, written = (f"{count:,}" for count in runs.tokens(tx, conversation.id))
+    used = usage.total(tx, conversation_id=conversation.id)
+    read, written = f"{used.input_tokens:,}", f"{used.output_tokens:,}"
     unfinished = runs.unfinished_at(tx, conversation.address)
     running = [
         call.say("status.running", name=run.speaker.name, duration=duration(tx.now - run.started_at))

@@ -1,9 +1,11 @@
 """What a command is given."""
 
 from dataclasses import dataclass
+from datetime import tzinfo
 
 from agent_core.locks import Owner
 from agent_core.store.database import Transaction
+from agent_core.store.outbox import Destination
 from agent_core.store.rooms import Conversation
 from agent_core.store.runs import Speaker
 from bot.texts import Texts
@@ -18,6 +20,7 @@ class Overview:
     models: tuple[str, ...]  # the default first
     sandbox: str  # its name, if there is one
     sandbox_problem: str
+    timezone: tzinfo
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,10 @@ class Invocation:
     argument: str
     overview: Overview
     texts: Texts
+
+    @property
+    def reply_to(self) -> Destination:
+        return Destination(self.conversation.address, self.message.id, self.speaker.language)
 
     def say(self, key: str, /, **values: object) -> str:
         return self.texts(self.speaker.language, key, **values)

@@ -62,13 +62,7 @@ class Attempt:
         row, limit = self._row, self._channel.abilities.upload_limit
         if (size := (await asyncio.to_thread(snapshot.stat)).st_size) > limit:
             await self._db.insist(self._failures.refuse_size, row, size, limit)
-        elif not await self._send_file(snapshot):
-            return  # the snapshot stays, for the button that sends it again
-        with contextlib.suppress(OSError):  # then it is pruned
-            await asyncio.to_thread(snapshot.unlink)
-
-    async def _send_file(self, snapshot: Path) -> bool:
-        row = self._row
+            return
 
         async def send(place: Place, reply_to: str) -> None:
             await self._channel.send_file(place, snapshot, row.text, key=row.key, reply_to=reply_to)
@@ -80,12 +74,11 @@ class Attempt:
                 if self._patient:
                     raise
                 await self._give_up_unless_down(error)
-                return False
+                return
             if refusal:
                 await self._db.insist(self._failures.give_up_file, row, refusal)
             else:
                 await self._db.insist(outbox.settle, row.id)
-            return refusal is None
 
     async def _give_up_unless_down(self, error: Passing) -> None:
         """If a notice gets through, the fault is the file's. If not, it is an outage to sit out."""

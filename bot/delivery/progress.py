@@ -11,7 +11,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from agent_core.events import Ended, Plan, Step
+from agent_core.events import Ended, Plan, Step, Subtask
 from agent_core.redaction import Secrets
 from agent_core.signals import RunEvent
 from agent_core.store import events, outbox, rooms, runs
@@ -114,12 +114,13 @@ class Progress:
 
     async def _show(self, run_id: int, live: _Live) -> None:
         try:
-            run, plan = await self._db.insist(_recall, run_id)
+            run, standing = await self._db.insist(_recall, run_id)
+            for event in standing:
+                live.view.apply(event)
             while rooms.is_unopened(run.conversation.address) and not live.ended:
                 await asyncio.sleep(TICK)
                 run = await self._db.insist(runs.get, run_id)
             live.message = LiveMessage.read(run_id, run.chat, run.live_message)
-            live.view.plan = live.view.plan or plan
             route = self._routes[run.conversation.address.platform]
             while not live.ended:
                 try:
@@ -202,9 +203,9 @@ class Progress:
             await self._db.insist(_keep, run, live, message)
 
 
-def _recall(tx: Transaction, run_id: int) -> tuple[Run, Plan | None]:
+def _recall(tx: Transaction, run_id: int) -> tuple[Run, list[Plan | Subtask]]:
     """After a restart, the run may have a message and a plan already."""
-    return runs.get(tx, run_id), events.latest_plan(tx, run_id)
+    return runs.get(tx, run_id), events.standing(tx, run_id)
 
 
 def _keep(tx: Transaction, run: Run, live: _Live, message: LiveMessage) -> None:

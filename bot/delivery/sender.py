@@ -89,7 +89,7 @@ class Sender:
             await route.require_link()
         attempt = Attempt(self._db, route, self._failures, row, patient=patient)
         if row.kind == "file":
-            await attempt.upload(self._home.snapshots / row.key)
+            await attempt.upload(self._home.snapshots / row.snapshot)
             return
         abilities, text = route.channel.abilities, self._secrets.redact(row.text)
         if len(text) <= abilities.text_limit:

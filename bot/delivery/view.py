@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass, field
 
-from agent_core.events import Event, Plan, Started, Step, Text, Waiting
+from agent_core.events import Event, Plan, Started, Step, Subtask, Text, Waiting
 from bot.texts import Texts, plain
 
 DRAFT_AFTER = 1.0  # seconds of streaming; a shorter answer is simply sent
@@ -11,7 +11,7 @@ STATUS_AFTER = 10.0  # seconds in which typing is sign enough, if no tool has ru
 LINE_CHARS = 120
 PLAN_LINES = 12
 
-_MARKS = {"completed": "✅", "in_progress": "▶️", "pending": "▫️"}
+_MARKS = {"completed": "✅", "running": "▶️", "waiting": "▫️", "skipped": "⏭️"}
 
 
 @dataclass
@@ -19,6 +19,7 @@ class View:
     born: float = field(default_factory=time.monotonic)
     started: bool = False
     plan: Plan | None = None
+    subtasks: dict[int, Subtask] = field(default_factory=dict)
     activity: Step | Waiting | None = None
     deltas: list[str] = field(default_factory=list)
     streaming_since: float = 0.0
@@ -33,6 +34,8 @@ class View:
                 self.started = True
             case Plan():
                 self.plan = event
+            case Subtask(position):
+                self.subtasks[position] = event
             case Step() | Waiting():
                 self.activity, self.deltas = event, []
 
@@ -53,7 +56,7 @@ class View:
                 line = say(language, "progress.queued")
             case Waiting(reason):
                 line = say(language, f"progress.{reason}")
-            case Step(_, description) if description.strip():
+            case Step(tool, description) if tool != "task" and description.strip():
                 line = f"⏳ {plain(description, LINE_CHARS)}"
             case Step(tool) if f"step.{tool}" in say.catalogue:
                 line = say(language, f"step.{tool}")
@@ -61,12 +64,26 @@ class View:
                 line = say(language, "progress.working")
         if minutes := int(time.monotonic() - self.born) // 60:
             line += " " + say(language, "progress.minutes", minutes=minutes)
-        return "\n".join([*self._plan_lines(), "", line]).strip()
+        return "\n".join([*self._plan_lines(say, language), "", *self._graph_lines(), "", line]).replace("\n\n\n", "\n\n").strip()
 
-    def _plan_lines(self) -> list[str]:
-        """Of a long plan, the stretch around the first step that is not done."""
+    def _plan_lines(self, say: Texts, language: str) -> list[str]:
         todos = self.plan.todos if self.plan else []
-        current = next((n for n, todo in enumerate(todos) if todo["status"] != "completed"), len(todos))
-        start = max(0, min(current - 2, len(todos) - PLAN_LINES))
-        shown = todos[start : start + PLAN_LINES]
-        return [f"{_MARKS[todo['status']]} {plain(todo['content'], LINE_CHARS)}" for todo in shown]
+        lines = [say(language, f"plan.{todo['status']}", step=todo["content"][:LINE_CHARS]) for todo in todos]
+        return _around(lines, [todo["status"] == "completed" for todo in todos])
+
+    def _graph_lines(self) -> list[str]:
+        """Each sub-agent, numbered, with the numbers of those that it waits for."""
+        tasks = [self.subtasks[position] for position in sorted(self.subtasks)]
+        lines, numbers = [], {task.id: number for number, task in enumerate(tasks, 1)}
+        for number, task in enumerate(tasks, 1):
+            needs = ", ".join(str(numbers[name]) for name in task.after if name in numbers)
+            label = plain(task.label, LINE_CHARS)
+            lines.append(f"{_MARKS.get(task.state, '❌')} {number}. {label}{f' ← {needs}' if needs else ''}")
+        return _around(lines, [task.state not in ("waiting", "running") for task in tasks])
+
+
+def _around(lines: list[str], done: list[bool]) -> list[str]:
+    """Of a long list, the stretch around the first item that is not done."""
+    current = done.index(False) if False in done else len(done)
+    start = max(0, min(current - 2, len(lines) - PLAN_LINES))
+    return lines[start : start + PLAN_LINES]

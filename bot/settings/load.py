@@ -14,6 +14,8 @@ import tzlocal
 
 from agent_core.models.spec import ModelSpec
 from agent_core.sandbox.base import Limits
+from agent_core.agent.options import Options
+from bot.settings import work
 from bot.settings.models import read_models, read_transcriber
 from bot.settings.network import read_network
 from bot.settings.platforms import read_accounts, read_allowed, read_channels, read_people
@@ -24,7 +26,7 @@ SANDBOXES = ("auto", "bubblewrap", "none")
 # Each is a key of config.yaml, and the variable CHITAL_KEY.
 GENERAL = (
     *("database_url", "admins", "timezone", "language"),
-    *("instructions", "max_runs", "max_commands", "keep_days"),
+    *("max_runs", "max_commands", "keep_days"),
 )
 
 
@@ -44,7 +46,7 @@ class Settings:
     channel_extras: Mapping[str, Mapping[str, str]] = field(repr=False)  # optional options, of every platform
     timezone: tzinfo
     language: Literal["en", "zh"]
-    instructions: str
+    work: Options
     max_runs: int
     max_commands: int
     keep_days: int  # 0 keeps for ever
@@ -59,12 +61,13 @@ def load_settings(environ: Mapping[str, str] | None = None, cwd: Path | None = N
     cwd = (cwd or Path.cwd()).resolve()
     sources = Sources(os.environ if environ is None else environ, cwd)
     config = sources.config
-    sources.warn_of_other_keys(config, [*GENERAL, "models", "channels", "sandbox", "people"])
+    sources.warn_of_other_keys(config, [*GENERAL, *work.KEYS, "subagents", "models", "channels", "sandbox", "people"])
     general = {key: sources.variable(f"CHITAL_{key.upper()}") or config[key] for key in GENERAL}
     sandbox = sources.variable("CHITAL_SANDBOX").choice(SANDBOXES, "auto")
     limits = asdict(Limits())
     sources.warn_of_other_keys(config["sandbox"], limits)
     models = read_models(sources)
+    options = work.read_work(sources, models)
     channels, extras = read_channels(sources)
     admins, allowed = frozenset(read_accounts(general["admins"], sources)), read_allowed(sources)
     people, transcriber, network = read_people(sources), read_transcriber(sources), read_network(sources)
@@ -84,7 +87,7 @@ def load_settings(environ: Mapping[str, str] | None = None, cwd: Path | None = N
         channel_extras=extras,
         timezone=_timezone(general["timezone"]),
         language=_language(general["language"]),
-        instructions=general["instructions"].prose(),
+        work=options,
         max_runs=general["max_runs"].number(256),
         max_commands=general["max_commands"].number(16),
         keep_days=general["keep_days"].number(30, least=0),

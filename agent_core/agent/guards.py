@@ -1,0 +1,89 @@
+"""Ends a run that goes round in circles, or has used up its steps, time or tokens."""
+
+import json
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from agent_core.agent import answer, asking
+from agent_core.agent.context import RunContext
+from agent_core.messages import Message
+from agent_core.models.spec import ModelError
+from agent_core.runs.lifecycle import Ending
+
+WARN_AFTER = 2  # model turns in a row that brought nothing new
+STOP_AFTER = 5
+LOOKED_BACK = 100  # messages
+
+_WARNING = Message("note", "You are repeating calls and getting nothing new. Try another way, or answer now.")
+_WRAP_UP = Message(
+    "note",
+    "The work is paused here, at a limit. Call no tool. Tell the user briefly what is done, with the paths of "
+    "any finished files, and what is left. Take it up again if they say to continue.",
+)
+
+
+async def check(context: RunContext) -> Ending | None:
+    """Comes before each model call."""
+    job, options, own = context.job, context.services.options, context.transcript.own
+    if job.tokens >= options.max_tokens:
+        return await _pause(context, context.say("limit.tokens", limit=f"{options.max_tokens:,}"), ask=False)
+    if job.steps >= options.max_steps:
+        return await _pause(context, context.say("limit.steps", limit=options.max_steps), ask=context.is_lead)
+    if time.monotonic() - job.began >= options.max_minutes * 60:
+        return await _pause(context, context.say("limit.time", limit=options.max_minutes), ask=context.is_lead)
+    if (most := context.profile.max_steps) and sum(said.role == "assistant" for said in own) >= most:
+        return await _pause(context, context.say("limit.steps", limit=most), ask=True)
+    stale = stale_turns(own[-LOOKED_BACK:])
+    if stale >= STOP_AFTER:
+        return await _pause(context, context.say("limit.loop"), ask=False)
+    if stale == WARN_AFTER and own[-1].role == "tool":
+        await context.keep(_WARNING)
+    return None
+
+
+def stale_turns(messages: Sequence[Message]) -> int:
+    """How many of the last model turns only repeated earlier calls, with the same result or failing again."""
+    turns: list[set[tuple[str, str, str]]] = []
+    calls: dict[str, tuple[str, str]] = {}
+    for message in messages:
+        if message.role == "user":
+            turns, calls = [], {}
+        elif message.role == "assistant":
+            calls = {call.id: (call.name, call.arguments) for call in message.calls}
+            turns.append(set())
+        elif message.call_id in calls:
+            turns[-1].add((*calls[message.call_id], "" if message.failed else message.text))
+    seen: set[tuple[str, str, str]] = set()
+    stale = 0
+    for turn in turns:
+        stale = stale + 1 if turn <= seen else 0
+        seen |= turn
+    return stale
+
+
+async def _pause(context: RunContext, reason: str, *, ask: bool) -> Ending:
+    """The user gets the work so far: in the model's words if it may be asked and obliges, else from the plan."""
+    if context.transcript.own[-1] != _WRAP_UP:
+        await context.keep(_WRAP_UP)
+    if context.is_lead:
+        reason += " " + context.say("limit.continue")
+    try:
+        reply = await asking.ask(context) if ask else None
+    except ModelError:
+        reply = None
+    if reply and reply.message.text.strip() and not reply.message.calls:
+        ending = await answer.conclude(context, reply)
+        return replace(ending, outcome="limited", text=f"{ending.text}\n\n{reason}")
+    own = context.transcript.own
+    words = next((said.text for said in reversed(own) if said.role == "assistant" and said.text.strip()), "")
+    parts = [words, _plan(context), *answer.notices(context), reason]
+    return Ending("limited", "\n\n".join(filter(None, parts)), usage=reply.usage if reply else None)
+
+
+def _plan(context: RunContext) -> str:
+    own = context.transcript.own
+    failed = {said.call_id for said in own if said.failed}
+    plans = [c for said in own for c in said.calls if c.name == "write_todos" and c.id not in failed]
+    todos = json.loads(plans[-1].arguments)["todos"] if plans else []
+    return "\n".join(context.say(f"plan.{todo['status']}", step=todo["content"]) for todo in todos)

@@ -1,0 +1,48 @@
+"""What the operator decides about the agent's work. Light enough to import before the agent stack."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A kind of sub-agent."""
+
+    description: str  # tells the lead agent when to choose it
+    prompt: str
+    tools: tuple[str, ...] | None = None  # None: all that a sub-agent may have
+    model: str | None = None  # None: the lead agent's
+    max_steps: int = 200
+    max_minutes: float = 60
+
+
+KINDS = {
+    "general-purpose": Kind("any self-contained job", "Do the task thoroughly, and check your result."),
+    "research": Kind(
+        "finds and reads sources",
+        "Find the facts. Prefer primary sources, cross-check what matters, and give the source of each "
+        "claim. Say what you could not establish.",
+    ),
+    "code": Kind(
+        "writes, runs and tests code",
+        "Read the code before you change it. Make the smallest change that works, and run it to prove that.",
+    ),
+    "analysis": Kind(
+        "computes figures and charts from data",
+        "Inspect the data before you compute. Compute every figure with code, and state your assumptions "
+        "and any rows that you left out.",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    instructions: str = ""
+    # For one run with all its sub-agents:
+    max_steps: int = 1_000
+    max_minutes: float = 240
+    max_tokens: int = 30_000_000
+    max_subagents: int = 12  # at once
+    kinds: Mapping[str, Kind] = field(default_factory=lambda: KINDS)
+    summary_model: str | None = None  # None: the conversation's
+    memory_model: str | None = None

@@ -1,0 +1,28 @@
+"""Finds the files that a model names in its prose."""
+
+import posixpath
+import re
+from collections.abc import Collection
+from urllib.parse import unquote
+
+from agent_core.workspace import USER_DATA, WORKING
+
+_FENCED = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
+_EXTENSION = r"\.[A-Za-z0-9]{1,16}"
+# Only quotes can show that a space belongs to a name. Chinese runs on after a path without one.
+_QUOTED_PATH = rf"(?<=[`\"<]){USER_DATA}/[^\n`\"<>*]{{1,300}}{_EXTENSION}(?=[`\">])"
+_BARE_PATH = rf"{USER_DATA}/(?:(?!{USER_DATA})[^\s`'\"*<>()\[\]|，。；：、（）]){{1,300}}{_EXTENSION}"
+_PATH = re.compile(f"{_QUOTED_PATH}|{_BARE_PATH}")
+
+
+def named(text: str, folder: str, known: Collection[str] = ()) -> list[str]:
+    """Those under `folder` that stand outside code blocks, but for the `known`."""
+    prose = _FENCED.sub("", text)
+    for path in sorted(known, key=len, reverse=True):  # the pattern could take a piece of one for a name
+        prose = re.sub(rf"{re.escape(path)}(?!\.?[A-Za-z0-9])", " ", prose)
+    found = dict.fromkeys(absolute(unquote(path)) for path in _PATH.findall(prose))
+    return [path for path in found if path.startswith(f"{folder}/") and path not in known]
+
+
+def absolute(path: str) -> str:
+    return posixpath.normpath(posixpath.join(WORKING, path))

@@ -1,0 +1,55 @@
+"""What each model call used and cost."""
+
+from dataclasses import dataclass, field
+
+from sqlalchemy import ColumnElement, func, select
+
+from agent_core.models.spec import Usage
+from agent_core.store.database import Transaction
+from agent_core.store.runs import Run
+from agent_core.store.schema import usage
+
+
+@dataclass
+class Total:
+    calls: int = 0
+    input_tokens: int = 0
+    cached_tokens: int = 0
+    output_tokens: int = 0
+    costs: dict[str, float] = field(default_factory=dict)  # by currency
+    estimated: bool = False
+
+
+def record(tx: Transaction, run: Run, spent: Usage) -> None:
+    """A sub-agent's calls are booked to its parent."""
+    whose = {"run_id": run.parent_id or run.id, "person_id": run.speaker.id, "at": tx.now}
+    where = {"room_id": run.conversation.address.room_id, "conversation_id": run.conversation.id}
+    tx.execute(usage.insert(), {**vars(spent), **whose, **where})
+
+
+def total(tx: Transaction, *, since: float = 0, **equal: int | str) -> Total:
+    """Of the calls whose columns have these values, such as `person_id`."""
+    conditions: list[ColumnElement[bool]] = [usage.c[name] == value for name, value in equal.items()]
+    sums = (func.sum(column) for column in usage.c["input_tokens", "cached_tokens", "output_tokens", "cost"])
+    groups = select(usage.c.currency, usage.c.estimated, func.count(), *sums).where(usage.c.at >= since, *conditions)
+    found = Total()
+    for currency, estimated, calls, read, cached, written, cost in tx.execute(groups.group_by(usage.c.currency, usage.c.estimated)):
+        found.calls += calls
+        found.input_tokens += read
+        found.cached_tokens += cached
+        found.output_tokens += written
+        found.estimated |= estimated
+        if cost is not None:
+            found.costs[currency] = found.costs.get(currency, 0) + cost
+    return found
+
+
+def of_job(tx: Transaction, run_id: int) -> tuple[int, int]:
+    """Model calls and tokens."""
+    spent = total(tx, run_id=run_id)
+    return spent.calls, spent.input_tokens + spent.output_tokens
+
+
+def latest_run(tx: Transaction, conversation_id: str) -> int:
+    """0 if none has called a model."""
+    return tx.execute(select(func.max(usage.c.run_id)).where(usage.c.conversation_id == conversation_id)).scalar() or 0

@@ -1,0 +1,127 @@
+"""Hands work to sub-agents. The tasks of one model turn form a graph."""
+
+import contextlib
+import graphlib
+import json
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+
+from pydantic import ConfigDict, Field
+
+from agent_core.agent import subagents
+from agent_core.agent.context import RunContext
+from agent_core.events import Subtask
+from agent_core.messages import Message
+from agent_core.tools.base import Result, Tool, ToolError
+
+MOST_TASKS = 50  # in one model turn
+ALIASES = {"bash": "code"}  # as skills written for DeerFlow call it
+
+
+@dataclass(frozen=True)
+class _Node:
+    position: int
+    call_id: str
+    name: str
+    after: list[str]
+    batch: int  # tasks start together unless a call that runs alone stands between them
+
+
+class Task(Tool):
+    """Give a large, self-contained job to a sub-agent, which sees only this prompt and the files.
+    Tasks of one turn run side by side. Do small jobs yourself."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    name = "task"
+    lead_only = concurrent = True
+    read_only = True  # whatever the sub-agent does passes the gate, with the same authority
+    repeatable = True  # the sub-agent is resumed, not started again
+
+    prompt: str = Field(min_length=1)
+    description: str | None = Field(None, description="A few words for the user")
+    subagent_type: str | None = None
+    id: str | None = None
+    after: list[str] | None = Field(None, description="Ids of this turn's tasks whose results it needs")
+
+    def check(self, context: RunContext) -> None:
+        if self._kind not in context.job.profiles:
+            raise ToolError(f"subagent_type must be one of: {', '.join(context.job.profiles)}.")
+        if problem := _flaw(_nodes(context)):
+            raise ToolError(f"{problem}. No task of this turn was started: mend that, and send them all again.")
+
+    @contextlib.asynccontextmanager
+    async def turn(self, context: RunContext, position: int) -> AsyncIterator[None]:
+        await context.record(self._state(position, "waiting"))
+        async with context.answered:
+            await context.answered.wait_for(lambda: None not in self._needed(context).values())
+        async with context.job.slots:
+            yield
+
+    async def run(self, context: RunContext, position: int) -> Result:
+        needed = {name: result for name, result in self._needed(context).items() if result}
+        if failed := [name for name, result in needed.items() if result.failed]:
+            report = subagents.Report("skipped", f"It needed {', '.join(failed)}, which did not complete.")
+        else:
+            await context.record(self._state(position, "running"))
+            inputs = (f"The result of task {name}:\n{result.text}" for name, result in needed.items())
+            report = await subagents.delegate(context, position, self._kind, "\n\n".join([self.prompt, *inputs]))
+        await context.record(self._state(position, report.status))
+
+        notices = [context.say("task.missing", task=self._label, path=path) for path in report.missing_files]
+        if report.status != "completed":
+            notices.insert(0, context.say(f"task.{report.status}", task=self._label))
+        fields = {"status": report.status, "files": report.files, "missing_files": report.missing_files}
+        text = json.dumps({**fields, "summary": report.summary}, ensure_ascii=False)
+        return Result(text, failed=report.status != "completed", notices={self._label: "\n".join(notices)})
+
+    @property
+    def _kind(self) -> str:
+        kind = (self.subagent_type or "general-purpose").strip().lower().replace("_", "-")
+        return ALIASES.get(kind, kind)
+
+    @property
+    def _label(self) -> str:
+        return self.description or self.id or self.prompt[:60]
+
+    def _state(self, position: int, state: str) -> Subtask:
+        return Subtask(position, self.id or "", self._label, self.after or [], state)
+
+    def _needed(self, context: RunContext) -> dict[str, Message | None]:
+        if not self.after:
+            return {}
+        results = context.transcript.last_turn()[1]
+        return {node.name: results.get(node.call_id) for node in _nodes(context) if node.name in self.after}
+
+
+def _nodes(context: RunContext) -> list[_Node]:
+    """Read loosely, so that a task with other arguments wrong still counts, and its dependants are skipped."""
+    nodes, batch = [], 0
+    for position, call in context.transcript.last_turn()[0]:
+        tool = context.profile.tools.get(call.name)
+        batch += not (tool and tool.concurrent)
+        if call.name == Task.name:
+            arguments = json.loads(call.arguments)
+            name, after = arguments.get("id"), arguments.get("after")
+            after = list(map(str, after)) if isinstance(after, list) else []
+            nodes.append(_Node(position, call.id, f"#{position}" if name in (None, "") else str(name), after, batch))
+    return nodes
+
+
+def _flaw(nodes: list[_Node]) -> str:
+    if len(nodes) > MOST_TASKS:
+        return f"a turn may have {MOST_TASKS} tasks at most"
+    by_name = {node.name: node for node in nodes}
+    for node in nodes:
+        if by_name[node.name] is not node:
+            return f"two tasks have the id {node.name}"
+        for name in node.after:
+            if name not in by_name:
+                return f"`after` names {name}, which is not the id of a task in this turn"
+            if by_name[name].batch > node.batch:
+                return f"task {name} is needed by an earlier one, with another call between them"
+    try:
+        graphlib.TopologicalSorter({node.name: node.after for node in nodes}).prepare()
+    except graphlib.CycleError as error:
+        return f"`after` has a cycle: {' -> '.join(error.args[1])}"
+    return ""

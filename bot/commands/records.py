@@ -1,0 +1,53 @@
+"""Commands that look back: what was used, and what was sent."""
+
+import re
+from datetime import datetime
+
+from agent_core.store import deliverables, outbox, usage
+from bot.commands.invocation import Invocation
+from bot.texts import plain
+
+DAYS = 30
+LISTED = 30
+
+_VERSIONED = re.compile(r"(.{1,255}?)[@ ]v?(\d{1,9})")
+
+
+def spending(call: Invocation) -> str:
+    """In a group, only what was used in that group."""
+    tx, address = call.tx, call.conversation.address
+    now = datetime.fromtimestamp(tx.now, call.overview.timezone)
+    today, month = now.replace(hour=0, minute=0, second=0, microsecond=0).timestamp(), tx.now - DAYS * 86_400
+    mine = {"person_id": call.speaker.id} | ({} if address.private else {"room_id": address.room_id})
+    totals = {
+        "run": usage.total(tx, run_id=usage.latest_run(tx, call.conversation.id)),
+        "conversation": usage.total(tx, conversation_id=call.conversation.id),
+        "you_today": usage.total(tx, since=today, **mine),
+        "you_month": usage.total(tx, since=month, **mine),
+        "chat_month": usage.total(tx, since=month, room_id=address.room_id),
+    }
+    lines = [f"{call.say(f'usage.{key}', days=DAYS)} {_figures(call, total)}" for key, total in totals.items()]
+    return "\n".join(lines + [call.say("usage.estimated")] * any(total.estimated for total in totals.values()))
+
+
+def _figures(call: Invocation, total: usage.Total) -> str:
+    read, cached, written = (f"{n:,}" for n in (total.input_tokens, total.cached_tokens, total.output_tokens))
+    tokens = call.say("usage.tokens", read=read, cached=cached, written=written)
+    costs = (plain(f"{cost:,.4f} {currency}") for currency, cost in total.costs.items())
+    return ("~" if total.estimated else "") + ", ".join([tokens, *costs])
+
+
+def files(call: Invocation) -> str:
+    tx, address = call.tx, call.conversation.address
+    if call.argument:
+        name, version = match.groups() if (match := _VERSIONED.fullmatch(call.argument)) else (call.argument, "")
+        if found := deliverables.find(tx, address, name, int(version) if version else None):
+            outbox.post(tx, call.reply_to, found.name, kind="file", snapshot=found.snapshot)
+            return ""
+    lines = [
+        f"{plain(file.name)}@{file.version} – {datetime.fromtimestamp(file.created_at, call.overview.timezone):%Y-%m-%d %H:%M}"
+        for file in reversed(deliverables.newest(tx, address, LISTED))
+    ]
+    if not lines:
+        return call.say("files.none")
+    return "\n".join([call.say("files.unknown" if call.argument else "files.listed"), *lines])

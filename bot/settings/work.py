@@ -1,0 +1,56 @@
+"""Limits on a run, the model for each role, and the kinds of sub-agent."""
+
+from collections.abc import Sequence
+from dataclasses import fields, replace
+
+from agent_core.agent.options import KINDS, Kind, Options
+from agent_core.models.spec import ModelSpec
+from bot.settings.sources import Sources
+from bot.settings.values import Value
+
+LIMITS = ("max_steps", "max_minutes", "max_tokens", "max_subagents")
+ROLES = ("summary_model", "memory_model")
+KEYS = ("instructions", *LIMITS, *ROLES)  # each is a key of config.yaml, and the variable CHITAL_KEY
+
+
+def read_work(sources: Sources, models: Sequence[ModelSpec]) -> Options:
+    given = {key: sources.variable(f"CHITAL_{key.upper()}") or sources.config[key] for key in KEYS}
+    kinds = dict(KINDS)
+    for key, section in sources.config["subagents"].section().items():
+        name = key.replace("_", "-")
+        if isinstance(section.written, dict) and name not in ("agents", "custom-agents"):
+            kinds[name] = _kind(section, kinds.get(name), sources, models)
+        else:  # DeerFlow keeps other things in this section
+            sources.warn(section, "is not used. Each key here is a kind, with its description and prompt")
+    return Options(
+        given["instructions"].prose(),
+        *(given[key].number(getattr(Options, key)) for key in LIMITS),
+        kinds=kinds,
+        summary_model=_model(given["summary_model"], models),
+        memory_model=_model(given["memory_model"], models),
+    )
+
+
+def _kind(section: Value, built_in: Kind | None, sources: Sources, models: Sequence[ModelSpec]) -> Kind:
+    sources.warn_of_other_keys(section, [field.name for field in fields(Kind)])
+    if built_in is None and not (section["description"] and section["prompt"]):
+        raise section.error("is a new kind of sub-agent. Give it a description and a prompt")
+    kind = built_in or Kind("", "")
+    return replace(
+        kind,
+        description=section["description"].prose() or kind.description,
+        prompt=section["prompt"].prose() or kind.prompt,
+        tools=tuple(section["tools"].words()) if section["tools"] else None,
+        model=_model(section["model"], models),
+        max_steps=section["max_steps"].number(kind.max_steps),
+        max_minutes=section["max_minutes"].number(int(kind.max_minutes)),
+    )
+
+
+def _model(value: Value, models: Sequence[ModelSpec]) -> str | None:
+    if not value or not models:
+        return None
+    for model in models:
+        if model.name.lower() == value.text().lower():
+            return model.name
+    raise value.error(f"must name a configured model: {', '.join(model.name for model in models)}")
