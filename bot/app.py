@@ -74,7 +74,9 @@ async def running(settings: Settings, channels: Sequence[Channel]) -> AsyncItera
         sender = Sender(db, home, routes, progress, say, secrets)
         fetcher = Fetcher(db, home, by_name, settings.transcriber, say, secrets)
         models = tuple(model.name for model in settings.models)
-        overview = commands.Overview(owner, models, sandbox.name if sandbox else "", sandbox_problem, settings.timezone)
+        overview = commands.Overview(
+            owner, models, sandbox.name if sandbox else "", sandbox_problem, settings.timezone
+        )
         intake = Intake(db, access, fetcher, overview, say, secrets)
         slots = asyncio.Semaphore(settings.max_commands)
         services = Services(db, home, secrets, say, settings.timezone, settings.work, sandbox, slots)

@@ -32,6 +32,7 @@ class Abilities:
     live_life: float = math.inf  # seconds for which a live message can be edited
     deletes: bool = True  # without a trace. If not, a live message is cleared by a last edit
     shows_typing: bool = True
+    replies_quote: bool = True  # so only the first part of an answer is sent as a reply
     card_buttons: int = 0  # if set, buttons cannot go under a text: they follow it, so many to a card
     exclusive: bool = False  # a second connection, even from `check`, evicts the first
     local: bool = False  # its user is whoever owns this machine

@@ -78,7 +78,9 @@ class RunContext:
     def say(self, key: str, **values: object) -> str:
         return self.services.say(self.run.speaker.language, key, **values)
 
-    async def write(self, work: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+    async def write(
+        self, work: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
         """A transaction that happens only while the job holds its lease and has not been stopped."""
         claim = self.job.claim
 

@@ -33,7 +33,9 @@ async def run_calls(context: RunContext) -> None:
     tools, calls = context.profile.tools, context.transcript.unanswered_calls()
     window = compaction.room(context)  # in tokens: so a turn's results take about a third of it
     room = max(LEAST_RESULT_CHARS, min(RESULT_CHARS, min(TURN_CHARS, window) // max(len(calls), 1)))
-    for together, batch in itertools.groupby(calls, lambda at: at[1].name in tools and tools[at[1].name].concurrent):
+    for together, batch in itertools.groupby(
+        calls, lambda at: at[1].name in tools and tools[at[1].name].concurrent
+    ):
         if not together:
             for position, call in batch:
                 await _answer(context, call, position, room)

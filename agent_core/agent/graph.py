@@ -44,7 +44,9 @@ class Agent:
 
     async def work(self, claim: Claim) -> Ending:
         services = self._services
-        job = Job(claim, self._models, self._kinds, self._loop, asyncio.Semaphore(services.options.max_subagents))
+        job = Job(
+            claim, self._models, self._kinds, self._loop, asyncio.Semaphore(services.options.max_subagents)
+        )
         if claim.run.state == "running":  # resumed
             job.steps, job.tokens = await services.db.run(usage.of_job, claim.run.id)
         context = RunContext(services, job, claim.run, claim.transcript, self._lead)
@@ -111,4 +113,6 @@ async def _compact(context: RunContext) -> Ending:
     if not context.transcript.shown:
         return Ending("answered", context.say("compact.nothing"))
     await compaction.summarise_all(context)
-    return Ending("answered", context.say("compact.done", before=f"{before:,}", after=f"{context.transcript.tokens:,}"))
+    return Ending(
+        "answered", context.say("compact.done", before=f"{before:,}", after=f"{context.transcript.tokens:,}")
+    )

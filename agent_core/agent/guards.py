@@ -18,8 +18,8 @@ LOOKED_BACK = 100  # messages
 _WARNING = Message("note", "You are repeating calls and getting nothing new. Try another way, or answer now.")
 _WRAP_UP = Message(
     "note",
-    "The work is paused here, at a limit. Call no tool. Tell the user briefly what is done, with the paths of "
-    "any finished files, and what is left. Take it up again if they say to continue.",
+    "The work is paused here, at a limit. Call no tool. Tell the user briefly what is done, with the paths "
+    "of any finished files, and what is left. Take it up again if they say to continue.",
 )
 
 
@@ -31,7 +31,9 @@ async def check(context: RunContext) -> Ending | None:
     if job.steps >= options.max_steps:
         return await _pause(context, context.say("limit.steps", limit=options.max_steps), ask=context.is_lead)
     if time.monotonic() - job.began >= options.max_minutes * 60:
-        return await _pause(context, context.say("limit.time", limit=options.max_minutes), ask=context.is_lead)
+        return await _pause(
+            context, context.say("limit.time", limit=options.max_minutes), ask=context.is_lead
+        )
     if (most := context.profile.max_steps) and sum(said.role == "assistant" for said in own) >= most:
         return await _pause(context, context.say("limit.steps", limit=most), ask=True)
     stale = stale_turns(own[-LOOKED_BACK:])
@@ -63,7 +65,7 @@ def stale_turns(messages: Sequence[Message]) -> int:
 
 
 async def _pause(context: RunContext, reason: str, *, ask: bool) -> Ending:
-    """The user gets the work so far: in the model's words if it may be asked and obliges, else from the plan."""
+    """The user gets the work so far: in the model's words if it may be asked, else from the plan."""
     if context.transcript.own[-1] != _WRAP_UP:
         await context.keep(_WRAP_UP)
     if context.is_lead:

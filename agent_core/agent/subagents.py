@@ -39,7 +39,9 @@ async def delegate(parent: RunContext, position: int, kind: str, prompt: str) ->
         outcome, summary = ending.outcome, ending.text
     named = paths.named(summary, USER_DATA)[:MOST_FILES]
     files = await asyncio.to_thread(_existing, parent.workspace, named)
-    return Report(_STATUS.get(outcome, "failed"), summary, files, [path for path in named if path not in files])
+    return Report(
+        _STATUS.get(outcome, "failed"), summary, files, [path for path in named if path not in files]
+    )
 
 
 async def _work(context: RunContext, minutes: float) -> Ending:
@@ -52,10 +54,14 @@ async def _work(context: RunContext, minutes: float) -> Ending:
             return await asyncio.create_task(work(), context=contextvars.Context())
     except TimeoutError:
         said = (message.text for message in reversed(context.transcript.own) if message.role == "assistant")
-        return Ending("timed_out", f"Stopped after {minutes:g} minutes. {next(filter(None, said), '')}".strip())
+        return Ending(
+            "timed_out", f"Stopped after {minutes:g} minutes. {next(filter(None, said), '')}".strip()
+        )
 
 
-def _open(tx: Transaction, parent: RunContext, position: int, kind: str, prompt: str) -> tuple[Run, Transcript]:
+def _open(
+    tx: Transaction, parent: RunContext, position: int, kind: str, prompt: str
+) -> tuple[Run, Transcript]:
     recalled = parent.transcript.recalled
     if (run := runs.child(tx, parent.run.id, position)) is None:
         run = runs.create_child(tx, parent.run, position, kind)

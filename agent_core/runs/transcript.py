@@ -34,7 +34,12 @@ class Transcript:
     """It can always be rebuilt from the store, so a message is added here only once it is there."""
 
     def __init__(
-        self, turn: int, earlier: list[tuple[Cursor, Message]], own: list[Message], cut: Cut, recalled: dict[int, str]
+        self,
+        turn: int,
+        earlier: list[tuple[Cursor, Message]],
+        own: list[Message],
+        cut: Cut,
+        recalled: dict[int, str],
     ) -> None:
         self.turn, self._earlier, self.own, self.recalled = turn, earlier, own, recalled
         self.apply(cut)
@@ -133,9 +138,18 @@ class Transcript:
     def _entry(self, cursor: Cursor, message: Message) -> Entry:
         if cursor < self.cut.trimmed_before:
             message = trimmed(message)
-        texts = (message.preface, message.text, message.reasoning, *(call.arguments for call in message.calls))
+        texts = (
+            message.preface,
+            message.text,
+            message.reasoning,
+            *(call.arguments for call in message.calls),
+        )
         pictures = len(message.images) if cursor[0] == self.turn else 0
-        return Entry(cursor, message, estimate_tokens("".join(texts)) + 10 * (1 + len(message.calls)) + IMAGE_TOKENS * pictures)
+        return Entry(
+            cursor,
+            message,
+            estimate_tokens("".join(texts)) + 10 * (1 + len(message.calls)) + IMAGE_TOKENS * pictures,
+        )
 
 
 def trimmed(message: Message) -> Message:
@@ -152,4 +166,6 @@ def trimmed(message: Message) -> Message:
 
 
 def _clipped(text: str) -> str:
-    return text if len(text) <= TRIMMED_CHARS else f"{text[:TRIMMED_CHARS]}\n[The rest is trimmed to save room.]"
+    return (
+        text if len(text) <= TRIMMED_CHARS else f"{text[:TRIMMED_CHARS]}\n[The rest is trimmed to save room.]"
+    )

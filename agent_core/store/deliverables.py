@@ -29,7 +29,9 @@ def add(tx: Transaction, run: Run, name: str, snapshot: str, size: int) -> None:
 def find(tx: Transaction, address: Address, name: str, version: int | None = None) -> Deliverable | None:
     """The newest, unless a version is given."""
     wanted = _at(address).where(deliverables.c.name == name)
-    row = tx.execute((wanted if version is None else wanted.where(deliverables.c.version == version)).limit(1)).first()
+    row = tx.execute(
+        (wanted if version is None else wanted.where(deliverables.c.version == version)).limit(1)
+    ).first()
     return Deliverable(*row) if row else None
 
 

@@ -22,6 +22,8 @@ def record(tx: Transaction, run_id: int, event: Stored, *, announce: bool = True
 
 def standing(tx: Transaction, run_id: int) -> list[Plan | Subtask]:
     """Those that a live message goes on showing, oldest first."""
-    wanted = select(events.c.kind, events.c.data).where(events.c.run_id == run_id, events.c.kind.in_(("plan", "subtask")))
+    wanted = select(events.c.kind, events.c.data).where(
+        events.c.run_id == run_id, events.c.kind.in_(("plan", "subtask"))
+    )
     rows = tx.execute(wanted.order_by(events.c.number))
     return [Plan(**data) if kind == "plan" else Subtask(**data) for kind, data in rows]

@@ -73,7 +73,9 @@ def unfinished_on(tx: Transaction, platforms: Collection[str]) -> list[Run]:
 
 def last_was_left_out(tx: Transaction, conversation_id: str) -> bool:
     """Whether the conversation's latest run to end failed, and was kept out of the history."""
-    ended = select(runs).where(runs.c.conversation_id == conversation_id, runs.c.state == "ended", runs.c.parent_id.is_(None))
+    ended = select(runs).where(
+        runs.c.conversation_id == conversation_id, runs.c.state == "ended", runs.c.parent_id.is_(None)
+    )
     last = tx.execute(ended.order_by(runs.c.id.desc()).limit(1)).first()
     return last is not None and last.outcome == "failed" and last.turn is None
 
@@ -100,7 +102,9 @@ def lately_at(
     return [tuple(row) for row in tx.execute(recent.group_by(*place).order_by(last.desc()).limit(limit))]
 
 
-def create(tx: Transaction, conversation: Conversation, speaker: Speaker, reply_to: str, kind: str = "request") -> int:
+def create(
+    tx: Transaction, conversation: Conversation, speaker: Speaker, reply_to: str, kind: str = "request"
+) -> int:
     run_id = tx.insert(
         runs.insert(),
         conversation_id=conversation.id,
@@ -122,9 +126,24 @@ def child(tx: Transaction, parent_id: int, position: int) -> Run | None:
 
 
 def create_child(tx: Transaction, parent: Run, position: int, kind: str) -> Run:
-    whose = {"conversation_id": parent.conversation.id, "speaker_id": parent.speaker.id, "role": parent.speaker.role}
+    whose = {
+        "conversation_id": parent.conversation.id,
+        "speaker_id": parent.speaker.id,
+        "role": parent.speaker.role,
+    }
     which = {"parent_id": parent.id, "position": position, "kind": kind}
-    return get(tx, tx.insert(runs.insert(), **whose, **which, state="running", reply_to="", created_at=tx.now, started_at=tx.now))
+    return get(
+        tx,
+        tx.insert(
+            runs.insert(),
+            **whose,
+            **which,
+            state="running",
+            reply_to="",
+            created_at=tx.now,
+            started_at=tx.now,
+        ),
+    )
 
 
 def end_children(tx: Transaction, parent: Run) -> None:

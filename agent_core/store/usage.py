@@ -31,9 +31,13 @@ def total(tx: Transaction, *, since: float = 0, **equal: int | str) -> Total:
     """Of the calls whose columns have these values, such as `person_id`."""
     conditions: list[ColumnElement[bool]] = [usage.c[name] == value for name, value in equal.items()]
     sums = (func.sum(column) for column in usage.c["input_tokens", "cached_tokens", "output_tokens", "cost"])
-    groups = select(usage.c.currency, usage.c.estimated, func.count(), *sums).where(usage.c.at >= since, *conditions)
+    groups = select(usage.c.currency, usage.c.estimated, func.count(), *sums).where(
+        usage.c.at >= since, *conditions
+    )
     found = Total()
-    for currency, estimated, calls, read, cached, written, cost in tx.execute(groups.group_by(usage.c.currency, usage.c.estimated)):
+    for currency, estimated, calls, read, cached, written, cost in tx.execute(
+        groups.group_by(usage.c.currency, usage.c.estimated)
+    ):
         found.calls += calls
         found.input_tokens += read
         found.cached_tokens += cached
@@ -52,4 +56,9 @@ def of_job(tx: Transaction, run_id: int) -> tuple[int, int]:
 
 def latest_run(tx: Transaction, conversation_id: str) -> int:
     """0 if none has called a model."""
-    return tx.execute(select(func.max(usage.c.run_id)).where(usage.c.conversation_id == conversation_id)).scalar() or 0
+    return (
+        tx.execute(
+            select(func.max(usage.c.run_id)).where(usage.c.conversation_id == conversation_id)
+        ).scalar()
+        or 0
+    )

@@ -1,5 +1,6 @@
 """The built-in tools."""
 
+from agent_core.agent.services import Services
 from agent_core.tools.base import Tool
 from agent_core.tools.delivery import PresentFiles
 from agent_core.tools.dialogue import AskClarification, WriteTodos
@@ -7,7 +8,6 @@ from agent_core.tools.files import ReadFile, StrReplace, ViewImage, WriteFile
 from agent_core.tools.memory import MemoryAdd, MemoryDelete, MemorySearch
 from agent_core.tools.shell import Bash
 from agent_core.tools.tasks import Task
-from agent_core.agent.services import Services
 
 _ALL: tuple[type[Tool], ...] = (
     *(WriteTodos, Bash, ReadFile, WriteFile, StrReplace, PresentFiles, ViewImage),

@@ -74,7 +74,9 @@ async def _enqueue(context: RunContext, path: str, key: str) -> None:
     run, name = context.run, posixpath.basename(path)
     to = outbox.Destination.of(run)
     if versioned := re.fullmatch(r"(.+)@(\d{1,9})", name):
-        earlier = await context.services.db.run(deliverables.find, to.address, versioned[1], int(versioned[2]))
+        earlier = await context.services.db.run(
+            deliverables.find, to.address, versioned[1], int(versioned[2])
+        )
         if earlier is None:
             raise WorkspaceError("No such version was sent here, or it is no longer kept. /files lists them.")
         await context.write(outbox.post, to, earlier.name, kind="file", key=key, snapshot=earlier.snapshot)

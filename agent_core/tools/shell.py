@@ -41,5 +41,11 @@ class Bash(Tool):
             raise ToolError(str(error)) from error
         output = result.output or "(no output)"
         if result.exit_code is None:
-            return Result(f"{output}\n[Timed out after {seconds:g} s, and was ended with its children.]", failed=True)
-        return Result(f"{output}\n[Exit code {result.exit_code}]", failed=True) if result.exit_code else Result(output)
+            return Result(
+                f"{output}\n[Timed out after {seconds:g} s, and was ended with its children.]", failed=True
+            )
+        return (
+            Result(f"{output}\n[Exit code {result.exit_code}]", failed=True)
+            if result.exit_code
+            else Result(output)
+        )

@@ -48,7 +48,9 @@ class Task(Tool):
         if self._kind not in context.job.profiles:
             raise ToolError(f"subagent_type must be one of: {', '.join(context.job.profiles)}.")
         if problem := _flaw(_nodes(context)):
-            raise ToolError(f"{problem}. No task of this turn was started: mend that, and send them all again.")
+            raise ToolError(
+                f"{problem}. No task of this turn was started: mend that, and send them all again."
+            )
 
     @contextlib.asynccontextmanager
     async def turn(self, context: RunContext, position: int) -> AsyncIterator[None]:
@@ -65,7 +67,9 @@ class Task(Tool):
         else:
             await context.record(self._state(position, "running"))
             inputs = (f"The result of task {name}:\n{result.text}" for name, result in needed.items())
-            report = await subagents.delegate(context, position, self._kind, "\n\n".join([self.prompt, *inputs]))
+            report = await subagents.delegate(
+                context, position, self._kind, "\n\n".join([self.prompt, *inputs])
+            )
         await context.record(self._state(position, report.status))
 
         notices = [context.say("task.missing", task=self._label, path=path) for path in report.missing_files]
@@ -95,7 +99,7 @@ class Task(Tool):
 
 
 def _nodes(context: RunContext) -> list[_Node]:
-    """Read loosely, so that a task with other arguments wrong still counts, and its dependants are skipped."""
+    """Read loosely, so that a task with a wrong argument still counts, and its dependants are skipped."""
     nodes, batch = [], 0
     for position, call in context.transcript.last_turn()[0]:
         tool = context.profile.tools.get(call.name)
@@ -104,7 +108,9 @@ def _nodes(context: RunContext) -> list[_Node]:
             arguments = json.loads(call.arguments)
             name, after = arguments.get("id"), arguments.get("after")
             after = list(map(str, after)) if isinstance(after, list) else []
-            nodes.append(_Node(position, call.id, f"#{position}" if name in (None, "") else str(name), after, batch))
+            nodes.append(
+                _Node(position, call.id, f"#{position}" if name in (None, "") else str(name), after, batch)
+            )
     return nodes
 
 

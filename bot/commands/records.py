@@ -26,8 +26,12 @@ def spending(call: Invocation) -> str:
         "you_month": usage.total(tx, since=month, **mine),
         "chat_month": usage.total(tx, since=month, room_id=address.room_id),
     }
-    lines = [f"{call.say(f'usage.{key}', days=DAYS)} {_figures(call, total)}" for key, total in totals.items()]
-    return "\n".join(lines + [call.say("usage.estimated")] * any(total.estimated for total in totals.values()))
+    lines = [
+        f"{call.say(f'usage.{key}', days=DAYS)} {_figures(call, total)}" for key, total in totals.items()
+    ]
+    return "\n".join(
+        lines + [call.say("usage.estimated")] * any(total.estimated for total in totals.values())
+    )
 
 
 def _figures(call: Invocation, total: usage.Total) -> str:
@@ -40,14 +44,16 @@ def _figures(call: Invocation, total: usage.Total) -> str:
 def files(call: Invocation) -> str:
     tx, address = call.tx, call.conversation.address
     if call.argument:
-        name, version = match.groups() if (match := _VERSIONED.fullmatch(call.argument)) else (call.argument, "")
+        name, version = (
+            match.groups() if (match := _VERSIONED.fullmatch(call.argument)) else (call.argument, "")
+        )
         if found := deliverables.find(tx, address, name, int(version) if version else None):
             outbox.post(tx, call.reply_to, found.name, kind="file", snapshot=found.snapshot)
             return ""
-    lines = [
-        f"{plain(file.name)}@{file.version} – {datetime.fromtimestamp(file.created_at, call.overview.timezone):%Y-%m-%d %H:%M}"
-        for file in reversed(deliverables.newest(tx, address, LISTED))
-    ]
+    lines = []
+    for file in reversed(deliverables.newest(tx, address, LISTED)):
+        sent = datetime.fromtimestamp(file.created_at, call.overview.timezone)
+        lines.append(f"{plain(file.name)}@{file.version} – {sent:%Y-%m-%d %H:%M}")
     if not lines:
         return call.say("files.none")
     return "\n".join([call.say("files.unknown" if call.argument else "files.listed"), *lines])

@@ -22,6 +22,10 @@ def compose(row: Outgoing, text: str, abilities: Abilities) -> list[Post]:
     elif posts and buttons:
         posts[-1] = replace(posts[-1], buttons=buttons)
     return [
-        replace(post, key=f"{row.key}-{n}", reply_to="" if n else row.destination.reply_to)
+        replace(
+            post,
+            key=f"{row.key}-{n}",
+            reply_to="" if n and abilities.replies_quote else row.destination.reply_to,
+        )
         for n, post in enumerate(posts)
     ]

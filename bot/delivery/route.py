@@ -11,6 +11,7 @@ from channels.base import Channel
 from channels.errors import Passing, Permanent, Throttled
 from channels.messages import Place
 
+LIVE_BURST = 3.0  # updates that even a slow rate may save up
 BUSY = 8  # with this many messages on their way out, live progress stands back
 
 
@@ -20,7 +21,7 @@ class Route:
         self._sending, self._closing = 0, False
         self._rates = Rates(channel.abilities)
         self._next_live: dict[str, float] = {}
-        self._live_budget, self._budget_at = channel.abilities.live_rate, time.monotonic()
+        self._live_budget, self._budget_at = LIVE_BURST, time.monotonic()
 
     @contextlib.asynccontextmanager
     async def speaking(self, place: Place) -> AsyncIterator[None]:
@@ -58,7 +59,10 @@ class Route:
         """Whether a live update may go to this chat now. If so, it is counted."""
         abilities, now = self.channel.abilities, time.monotonic()
         earned = (now - self._budget_at) * abilities.live_rate
-        self._live_budget, self._budget_at = min(self._live_budget + earned, abilities.live_rate), now
+        self._live_budget, self._budget_at = (
+            min(self._live_budget + earned, max(abilities.live_rate, LIVE_BURST)),
+            now,
+        )
         too_soon = self._rates.wait(place) > 0 or now < self._next_live.get(place.chat, 0)
         if too_soon or self._live_budget < 1 or self._sending >= BUSY:
             return False

@@ -64,7 +64,11 @@ class View:
                 line = say(language, "progress.working")
         if minutes := int(time.monotonic() - self.born) // 60:
             line += " " + say(language, "progress.minutes", minutes=minutes)
-        return "\n".join([*self._plan_lines(say, language), "", *self._graph_lines(), "", line]).replace("\n\n\n", "\n\n").strip()
+        return (
+            "\n".join([*self._plan_lines(say, language), "", *self._graph_lines(), "", line])
+            .replace("\n\n\n", "\n\n")
+            .strip()
+        )
 
     def _plan_lines(self, say: Texts, language: str) -> list[str]:
         todos = self.plan.todos if self.plan else []

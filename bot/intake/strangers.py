@@ -16,9 +16,9 @@ REFUSAL_INTERVAL = 3600.0
 def meet(arrival: Arrival, person_id: int, item: Message | Click, access: Access) -> None:
     tx, platform, user = arrival.tx, arrival.to.address.platform, item.author.id
     account, unclaimed = f"{platform}:{user}", access.unclaimed(tx)
+    arrival.mark_seen()  # or a repeat of it would be obeyed once they are admitted
     if unclaimed and item.place.private and isinstance(item, Message) and access.is_code(item.text):
         people.grant(tx, person_id, Role.admin)
-        arrival.mark_seen()
         arrival.reply(arrival.say("access.paired"))
         log.info("%s sent the one-time code, and is now an admin", account)
     elif people.note_refusal(tx, person_id, REFUSAL_INTERVAL):

@@ -12,9 +12,9 @@ from urllib.parse import unquote
 
 import tzlocal
 
+from agent_core.agent.options import Options
 from agent_core.models.spec import ModelSpec
 from agent_core.sandbox.base import Limits
-from agent_core.agent.options import Options
 from bot.settings import work
 from bot.settings.models import read_models, read_transcriber
 from bot.settings.network import read_network
@@ -61,7 +61,9 @@ def load_settings(environ: Mapping[str, str] | None = None, cwd: Path | None = N
     cwd = (cwd or Path.cwd()).resolve()
     sources = Sources(os.environ if environ is None else environ, cwd)
     config = sources.config
-    sources.warn_of_other_keys(config, [*GENERAL, *work.KEYS, "subagents", "models", "channels", "sandbox", "people"])
+    sources.warn_of_other_keys(
+        config, [*GENERAL, *work.KEYS, "subagents", "models", "channels", "sandbox", "people"]
+    )
     general = {key: sources.variable(f"CHITAL_{key.upper()}") or config[key] for key in GENERAL}
     sandbox = sources.variable("CHITAL_SANDBOX").choice(SANDBOXES, "auto")
     limits = asdict(Limits())

@@ -68,13 +68,14 @@ def upgrade() -> None:
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.Column("used_at", sa.Double()),
         sa.Column("turns", sa.Integer(), nullable=False),
-        sa.Column("first_turn", sa.Integer(), nullable=False),
+        sa.Column("cut", sa.JSON(none_as_null=True)),
         sa.Column("lease_owner", sa.Text()),
         sa.Column("lease_expires_at", sa.Double()),
         sa.Column("lease_epoch", sa.Integer(), nullable=False),
         sa.ForeignKeyConstraint(["room_id"], ["rooms.id"]),
         sa.PrimaryKeyConstraint("id"),
     )
+    op.create_index("ix_conversations_room_id_thread", "conversations", ["room_id", "thread"])
     op.create_table(
         "addresses",
         sa.Column("room_id", sa.Integer(), nullable=False),
@@ -89,6 +90,9 @@ def upgrade() -> None:
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("conversation_id", sa.Text(), nullable=False),
         sa.Column("parent_id", sa.Integer()),
+        sa.Column("position", sa.Integer()),
+        sa.Column("cut", sa.JSON(none_as_null=True)),
+        sa.Column("kind", sa.Text(), nullable=False),
         sa.Column("speaker_id", sa.Integer(), nullable=False),
         sa.Column(
             "role",
@@ -102,8 +106,6 @@ def upgrade() -> None:
         sa.Column("crashes", sa.Integer(), nullable=False),
         sa.Column("reply_to", sa.Text(), nullable=False),
         sa.Column("live_message", sa.Text()),
-        sa.Column("input_tokens", sa.Integer(), nullable=False),
-        sa.Column("output_tokens", sa.Integer(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.Column("started_at", sa.Double()),
         sa.Column("ended_at", sa.Double()),
@@ -111,6 +113,7 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["parent_id"], ["runs.id"]),
         sa.ForeignKeyConstraint(["speaker_id"], ["people.id"]),
         sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("position", "parent_id"),
     )
     op.create_index("ix_runs_conversation_id_turn", "runs", ["conversation_id", "turn"])
     op.create_index("ix_runs_state_conversation_id", "runs", ["state", "conversation_id"])
@@ -130,6 +133,21 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"]),
         sa.PrimaryKeyConstraint("id"),
     )
+    op.create_table(
+        "deliverables",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("conversation_id", sa.Text(), nullable=False),
+        sa.Column("run_id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("snapshot", sa.Text(), nullable=False),
+        sa.Column("size", sa.BigInteger(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["conversation_id"], ["conversations.id"]),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"]),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("ix_deliverables_conversation_id", "deliverables", ["conversation_id"])
     op.create_table(
         "events",
         sa.Column("run_id", sa.Integer(), nullable=False),
@@ -206,6 +224,7 @@ def upgrade() -> None:
         sa.Column("run_id", sa.Integer()),
         sa.Column("kind", sa.Text(), nullable=False),
         sa.Column("text", sa.Text(), nullable=False),
+        sa.Column("snapshot", sa.Text(), nullable=False),
         sa.Column("buttons", sa.JSON(), nullable=False),
         sa.Column("language", sa.Text(), nullable=False),
         sa.Column("state", sa.Text(), nullable=False),
@@ -220,3 +239,28 @@ def upgrade() -> None:
         sa.UniqueConstraint("key"),
     )
     op.create_index("ix_outbox_state_room_id", "outbox", ["state", "room_id"])
+    op.create_table(
+        "usage",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("run_id", sa.Integer(), nullable=False),
+        sa.Column("conversation_id", sa.Text(), nullable=False),
+        sa.Column("person_id", sa.Integer(), nullable=False),
+        sa.Column("room_id", sa.Integer(), nullable=False),
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("input_tokens", sa.Integer(), nullable=False),
+        sa.Column("cached_tokens", sa.Integer(), nullable=False),
+        sa.Column("output_tokens", sa.Integer(), nullable=False),
+        sa.Column("cost", sa.Double()),
+        sa.Column("currency", sa.Text(), nullable=False),
+        sa.Column("estimated", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(["conversation_id"], ["conversations.id"]),
+        sa.ForeignKeyConstraint(["person_id"], ["people.id"]),
+        sa.ForeignKeyConstraint(["room_id"], ["rooms.id"]),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"]),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("ix_usage_conversation_id", "usage", ["conversation_id"])
+    op.create_index("ix_usage_person_id_at", "usage", ["person_id", "at"])
+    op.create_index("ix_usage_room_id_at", "usage", ["room_id", "at"])
+    op.create_index("ix_usage_run_id", "usage", ["run_id"])

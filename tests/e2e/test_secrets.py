@@ -56,7 +56,11 @@ async def test_nothing_is_traced_or_downloaded(stage):
     async with outside:
         for product in ("LANGSMITH", "LANGCHAIN"):
             stage.env |= {f"{product}_ENDPOINT": outside.url, f"{product}_API_KEY": "made-up-tracing-key"}
-        stage.env |= {"LANGSMITH_TRACING": "true", "LANGCHAIN_TRACING_V2": "true", "LANGCHAIN_TRACING": "true"}
+        stage.env |= {
+            "LANGSMITH_TRACING": "true",
+            "LANGCHAIN_TRACING_V2": "true",
+            "LANGCHAIN_TRACING": "true",
+        }
         # A tokenizer would be fetched through the proxy, and kept in this folder.
         stage.env |= {"HTTPS_PROXY": outside.url, "NO_PROXY": "127.0.0.1", "TIKTOKEN_CACHE_DIR": "tokenizers"}
         stage.env |= {"CHITAL_MODEL": "gpt-4o", "CHITAL_SANDBOX": "none"}
