@@ -18,7 +18,7 @@ from tests.fakes.server import until
 ADMIN, ANA, BEN, STRANGER = 1, 11, 12, 99  # each has a private chat with the same id
 GROUP = -100
 API_KEY = "made-up-model-key-123456"
-PATIENCE = 60  # seconds; only a failing test waits this long
+PATIENCE = float(os.environ.get("TEST_PATIENCE", 60))  # seconds; only a failing test waits this long
 CHITAL = Path(sys.executable).with_name("chital")
 
 

@@ -24,10 +24,10 @@ def read_work(sources: Sources, models: Sequence[ModelSpec]) -> Options:
             sources.warn(section, "is not used. Each key here is a kind, with its description and prompt")
     return Options(
         given["instructions"].prose(),
-        *(given[key].number(getattr(Options, key)) for key in LIMITS),
         kinds=kinds,
         summary_model=_model(given["summary_model"], models),
         memory_model=_model(given["memory_model"], models),
+        **{key: given[key].number(getattr(Options, key)) for key in LIMITS},
     )
 
 

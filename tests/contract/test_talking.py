@@ -105,7 +105,9 @@ async def test_file_names_survive_both_ways(scene):
 
 async def test_a_button_answers_a_question_once(scene):
     question = ToolCall("ask_clarification", {"question": "Which currency?", "options": ["Dollars", "Euros"]})
-    scene.model.respond = lambda request: "in euros, then" if last_said(request) == "Euros" else question
+    scene.model.respond = lambda request: (
+        "in euros, then" if last_said(request).endswith("Euros") else question
+    )
     await scene.start()
     said = scene.say("ana", "total it", group=True)
     await scene.until(lambda: any(shown.buttons for shown in scene.world.shown(said.spot)))

@@ -24,6 +24,7 @@ def uv():
             "Run this through `make test`, in a git clone."
         )
     env = set_up.uv_environment(set_up.pip_settings([set_up.PYTHON, "-m", "pip"]))
+    env.setdefault("UV_INDEX_STRATEGY", "unsafe-first-match")  # look in every index, as pip would
 
     def run(*arguments):
         done = subprocess.run([set_up.UV, *arguments], env=env, capture_output=True, text=True)

@@ -41,7 +41,7 @@ async def test_a_file_a_question_and_a_stop(stage, screen):
     plan = ToolCall("write_todos", {"todos": [{"content": "Ponder", "status": "in_progress"}]})
 
     def respond(request):
-        if last_said(request) != "Euros":
+        if not last_said(request).endswith("Euros"):
             return ToolCall(
                 "ask_clarification", {"question": "Which currency?", "options": ["Dollars", "Euros"]}
             )
