@@ -8,8 +8,10 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from agent_core.models.chat import ChatModel
+from agent_core.models.chat import connect
+from agent_core.models.faults import Stalled
 from agent_core.models.spec import ModelError, ModelSpec, Reply
+from agent_core.models.stream import images_in
 from agent_core.models.wire import Wire
 
 log = logging.getLogger(__name__)
@@ -19,26 +21,30 @@ QUICK_TRIES = 3  # of a model that was well until now, before its fallback is as
 QUICK_SECONDS = 5.0  # a longer wait is not worth it while there is a fallback to ask
 REST_SECONDS = 60.0  # for which a model that failed stands behind its fallbacks
 
+_OUR_FAULTS = ("too_long", "refused")  # only the caller can change the request
+
 
 class _Model:
     def __init__(self, spec: ModelSpec) -> None:
         self.spec = spec
-        self.client = ChatModel.of(spec)
+        self.client = connect(spec)
         self.slots = asyncio.Semaphore(spec.max_concurrency)
         self.rests_until = 0.0  # zero once it has answered again
 
     async def attempt(
         self, messages: Wire, tools: Sequence[dict[str, Any]], on_text: Callable[[str, bool], None]
     ) -> Reply:
-        first = True
-
-        def on_delta(delta: str) -> None:
-            nonlocal first
-            on_text(delta, first)
-            first = False
-
+        if self.spec.supports_vision is False and any(map(images_in, messages)):
+            raise ModelError("refused", "it cannot view images")
         async with self.slots:
-            reply = await self.client.complete(messages, tools, on_delta)
+            began = time.monotonic()
+            try:
+                reply = await self.client.complete(messages, tools, on_text)
+            except ModelError as error:
+                if error.cause not in _OUR_FAULTS:
+                    now = time.monotonic()  # the longer it took to fail, the less often it is worth trying
+                    self.rests_until = now + max(REST_SECONDS, error.retry_after or 0, 4 * (now - began))
+                raise
         self.rests_until = 0.0
         return reply
 
@@ -56,6 +62,8 @@ class _Candidate:
         backoff = RETRY_SECONDS[min(self.failures, len(RETRY_SECONDS) - 1)] * random.uniform(0.75, 1.25)
         self.due = now + max(backoff, (error.retry_after or 0) * random.uniform(1, 1.1))
         self.failures += 1
+        if isinstance(error, Stalled):
+            self.quick_tries = 0
 
 
 class Models:
@@ -77,27 +85,27 @@ class Models:
     ) -> Reply:
         """`on_text` is told when a delta is an attempt's first: what came before it is void.
 
-        Every model of the chain is asked once at least, and again for `patience` seconds.
+        Every model of the chain is asked once at least, and again for `patience` seconds after the first
+        failure. Time that a model spent in silence counts too.
         """
         chain = self._chain(name)
-        candidate, give_up = chain[0], None
+        candidate, began, give_up = chain[0], time.monotonic(), 0.0
         while True:
             model = candidate.model
             try:
                 return await model.attempt(messages, tools, on_text)
             except ModelError as error:
                 error.model = model.spec.name
-                if error.cause in ("too_long", "refused"):
+                if error.cause in _OUR_FAULTS:
                     raise
                 log.warning("The model %s failed (%s)", error.model, error.cause)
                 now = time.monotonic()
-                give_up = give_up or now + patience
-                model.rests_until = now + max(REST_SECONDS, error.retry_after or 0)
+                give_up = give_up or (began if isinstance(error, Stalled) else now) + patience
                 if error.cause == "unavailable":
                     candidate.put_off(error, now)
                 else:
                     chain.remove(candidate)
-                if not (hopeful := [each for each in chain if each.due <= give_up]):
+                if not (hopeful := [each for each in chain if each.due <= give_up or not each.failures]):
                     raise
             candidate = _next(hopeful, now)
             if candidate.due > now:

@@ -1,12 +1,17 @@
 """The configured models: the one in the variables, and the `models:` list."""
 
+import importlib.util
+import math
+import re
+from dataclasses import replace
 from typing import Any
 
-from agent_core.models.spec import ModelSpec
+from agent_core.models.spec import ModelSpec, Pricing
 from bot.settings.sources import Sources
 from bot.settings.values import Value
 
 OPENAI_URL = "https://api.openai.com/v1"
+SMALLEST_WINDOW = 1000
 
 # The classes in a DeerFlow `use:` that speak Chat Completions, and the URL that some of them imply.
 COMPATIBLE = {
@@ -20,7 +25,13 @@ COMPATIBLE = {
     "chatdeepseek": "https://api.deepseek.com/v1",
     "patchedchatdeepseek": "https://api.deepseek.com/v1",
 }
-KEYS = ("name", "model", "use", "api_key", "base_url", "api_base")
+IDLE_KEYS = ("idle_timeout", "stream_chunk_timeout", "timeout", "request_timeout")
+KEYS = (
+    *("name", "model", "use", "api_key", "gemini_api_key", "base_url", "api_base"),
+    *("context_window", "supports_vision", "pricing", "fallbacks", "max_concurrency"),
+    *("total_timeout", *IDLE_KEYS),
+    *("supports_thinking", "thinking", "when_thinking_enabled", "when_thinking_disabled"),
+)
 OPTIONS: dict[str, tuple[Any, str]] = {
     "max_tokens": (int, "a whole number"),
     "max_completion_tokens": (int, "a whole number"),
@@ -29,34 +40,53 @@ OPTIONS: dict[str, tuple[Any, str]] = {
     "top_p": (float, "a number, such as 0.9"),
     "frequency_penalty": (float, "a number"),
     "presence_penalty": (float, "a number"),
-    "timeout": (float, "a number of seconds"),
-    "request_timeout": (float, "a number of seconds"),
     "reasoning_effort": (str, "a word, such as low"),
     "extra_body": (dict[str, Any], "a section"),
     "default_headers": (dict[str, str], "a section whose values are text"),
 }
-IGNORED = (
-    *("display_name", "description", "context_window", "pricing"),
-    *("supports_thinking", "supports_vision", "supports_reasoning_effort"),
-)
+IGNORED = ("display_name", "description", "supports_reasoning_effort", "max_retries")
+PRICES = ("input_per_million", "output_per_million", "input_cache_hit_per_million")
 
 
 def read_models(sources: Sources) -> tuple[ModelSpec, ...]:
     """The default comes first."""
     chosen, url, key = map(sources.variable, ("CHITAL_MODEL", "OPENAI_BASE_URL", "OPENAI_API_KEY"))
+    defaults = _limited(
+        ModelSpec("", "", ""),
+        *map(
+            sources.variable,
+            ("CHITAL_CONTEXT_WINDOW", "CHITAL_MODEL_IDLE_TIMEOUT", "CHITAL_MODEL_TOTAL_TIMEOUT"),
+        ),
+    )
     models: dict[str, ModelSpec] = {}
+    fallbacks: dict[str, Value] = {}
+    skipped: dict[str, str] = {}
     for entry in sources.config["models"].entries():
-        if spec := _read_entry(entry, sources, url, key):
-            if spec.name.lower() in models:
-                raise entry.error("has the name of an earlier model. Give each its own")
-            models[spec.name.lower()] = spec
-    if not (name := chosen.text()):
-        return tuple(models.values())
-    if listed := models.pop(name.lower(), None):
-        return (listed, *models.values())
-    if base_url(url) == OPENAI_URL and not key.credential():
-        raise chosen.error("needs a key. Set OPENAI_API_KEY, or OPENAI_BASE_URL for a server that needs none")
-    return (ModelSpec(name, name, base_url(url), key.credential()), *models.values())
+        if not (name := (entry["name"].text() or entry["model"].text()).lower()):
+            raise entry.error("names no model. Add `model:` with the provider's name for it")
+        if remedy := _unusable(entry["use"]):
+            sources.warn(entry, f"is skipped, as its `use` is not installed. {remedy}")
+            skipped[name] = remedy
+        elif name in models:
+            raise entry.error("has the name of an earlier model. Give each its own")
+        else:
+            models[name], fallbacks[name] = _read_entry(entry, sources, defaults), entry["fallbacks"]
+    if name := chosen.text():
+        if not (first := models.get(name.lower())):
+            if remedy := skipped.get(name.lower(), ""):
+                raise chosen.error(f"names a model whose `use` is not installed. {remedy}")
+            if base_url(url) == OPENAI_URL and not key.credential():
+                raise chosen.error(
+                    "needs a key. Set OPENAI_API_KEY, or OPENAI_BASE_URL for a server that needs none"
+                )
+            first = replace(defaults, name=name, model=name, base_url=base_url(url), api_key=key.credential())
+        models = {name.lower(): first} | models
+    for name, value in fallbacks.items():
+        others = [other.strip().lower() for item in value.entries() for other in item.text().split(",")]
+        if any(other not in models and other not in skipped for other in others):
+            raise value.error("names a model that is not in `models`. Use the `name` of another entry")
+        models[name] = replace(models[name], fallbacks=tuple(models[o].name for o in others if o in models))
+    return tuple(models.values())
 
 
 def read_transcriber(sources: Sources) -> ModelSpec | None:
@@ -74,22 +104,109 @@ def base_url(value: Value) -> str:
     return value.url("/chat/completions") if value else OPENAI_URL
 
 
-def _read_entry(entry: Value, sources: Sources, shared_url: Value, shared_key: Value) -> ModelSpec | None:
-    use = entry["use"].text().rpartition(":")[2].lower() or "chatopenai"
-    if use not in COMPATIBLE:
-        remedy = "Remove `use`, and set base_url to the provider's OpenAI-compatible URL"
-        sources.warn(entry, f"is skipped, as its `use` is not OpenAI-compatible. {remedy}")
-        return None
-    sources.warn_of_other_keys(entry, [*KEYS, *OPTIONS, *IGNORED])
-    if not (model := entry["model"].text() or entry["name"].text()):
-        raise entry.error("names no model. Add `model:` with the provider's name for it")
+def _class_name(use: Value) -> str:
+    return re.split(r"[:.]", use.text())[-1].lower() or "chatopenai"
+
+
+def _unusable(use: Value) -> str:
+    """The remedy, if the class is not there. Nothing is imported yet: that can take seconds."""
+    if _class_name(use) in COMPATIBLE:
+        return ""
+    if not (path := re.fullmatch(r"([A-Za-z_]\w*)[\w.]*[:.]\w+", use.text())):
+        raise use.error("is not the path of a class. Write it like langchain_anthropic:ChatAnthropic")
+    otherwise = "`use`, and set base_url to the provider's OpenAI-compatible URL"
+    if path[1] == "deerflow":
+        return f"Remove {otherwise}"
+    if importlib.util.find_spec(path[1]):
+        return ""
+    return f"Install the package {path[1].replace('_', '-')}; or remove {otherwise}"
+
+
+def _read_entry(entry: Value, sources: Sources, defaults: ModelSpec) -> ModelSpec:
+    compatible = _class_name(entry["use"]) in COMPATIBLE
     own_url = entry["base_url"] or entry["api_base"]
-    url = base_url(own_url) if own_url else COMPATIBLE[use] or base_url(shared_url)
-    # OPENAI_API_KEY belongs to one server, and is never lent to another.
-    key = entry["api_key"].credential() or (shared_key.credential() if url == base_url(shared_url) else "")
-    if url == OPENAI_URL and not key:
-        raise entry.error("needs a key. Add api_key, or base_url for a server that needs none")
-    options = {name: entry[name].parse(*OPTIONS[name]) for name in OPTIONS if entry[name]}
-    if "request_timeout" in options:
-        options.setdefault("timeout", options.pop("request_timeout"))
-    return ModelSpec(entry["name"].text() or model, model, url, key, options)
+    url, key = (
+        base_url(own_url) if own_url else "",
+        (entry["api_key"] or entry["gemini_api_key"]).credential(),
+    )
+    if compatible:
+        shared_url, shared_key = map(sources.variable, ("OPENAI_BASE_URL", "OPENAI_API_KEY"))
+        url = url or COMPATIBLE[_class_name(entry["use"])] or base_url(shared_url)
+        # OPENAI_API_KEY belongs to one server, and is never lent to another.
+        key = key or (shared_key.credential() if url == base_url(shared_url) else "")
+        if url == OPENAI_URL and not key:
+            raise entry.error("needs a key. Add api_key, or base_url for a server that needs none")
+    idle = next((entry[name] for name in IDLE_KEYS if entry[name]), entry["idle_timeout"])
+    return replace(
+        _limited(defaults, entry["context_window"], idle, entry["total_timeout"]),
+        name=entry["name"].text() or entry["model"].text(),
+        model=entry["model"].text() or entry["name"].text(),
+        base_url=url,
+        api_key=key,
+        options=_options(entry, sources, compatible),
+        supports_vision=_flag(entry["supports_vision"]),
+        pricing=_pricing(entry["pricing"], sources),
+        max_concurrency=entry["max_concurrency"].number(defaults.max_concurrency),
+        use="" if compatible else entry["use"].text(),
+    )
+
+
+def _limited(spec: ModelSpec, window: Value, idle: Value, total: Value) -> ModelSpec:
+    idle_timeout = _seconds(idle, spec.idle_timeout)
+    return replace(
+        spec,
+        context_window=window.number(spec.context_window, SMALLEST_WINDOW),
+        idle_timeout=idle_timeout,
+        total_timeout=_seconds(total, max(spec.total_timeout, idle_timeout) if idle else spec.total_timeout),
+    )
+
+
+def _options(entry: Value, sources: Sources, compatible: bool) -> dict[str, Any]:
+    """Thinking is on for a model that supports it, as in DeerFlow's channels."""
+    thinks = _flag(entry["supports_thinking"]) is not False
+    options: dict[str, Any] = {}
+    for section in (entry, entry["when_thinking_enabled" if thinks else "when_thinking_disabled"]):
+        if compatible:
+            sources.warn_of_other_keys(section, [*KEYS, *OPTIONS, *IGNORED])
+        for name, value in section.section().items():
+            found: dict[str, Any] = {}
+            if value and name in OPTIONS:
+                found = {name: value.parse(*OPTIONS[name])}
+            elif value and name == "thinking" and (thinks or section is not entry):
+                found = {"extra_body": {name: value.tree()}} if compatible else {name: value.tree()}
+            elif value and not compatible and name not in (*KEYS, *IGNORED):
+                found = {name: value.tree()}
+            options = _merged(options, found)
+    if not all(re.fullmatch(r"[ -~]*", "".join(pair)) for pair in options.get("default_headers", {}).items()):
+        raise entry["default_headers"].error("holds a character that a header cannot. Keep to ASCII")
+    return options
+
+
+def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    return base | {
+        key: _merged(base[key], new) if isinstance(new, dict) and isinstance(base.get(key), dict) else new
+        for key, new in changes.items()
+    }
+
+
+def _pricing(section: Value, sources: Sources) -> Pricing | None:
+    if not section:
+        return None
+    sources.warn_of_other_keys(section, ["currency", *PRICES])
+    read, written, cached = (section[name] for name in PRICES)
+    prices = (_amount(value, "a price, such as 2.5") for value in (read, written, cached or read))
+    return Pricing(next(prices), next(prices), next(prices), section["currency"].text().upper() or "USD")
+
+
+def _flag(value: Value) -> bool | None:
+    return value.parse(bool, "true or false") if value else None
+
+
+def _seconds(value: Value, default: float) -> float:
+    return _amount(value, f"a number of seconds, such as {default:g}", least=0.001) if value else default
+
+
+def _amount(value: Value, expected: str, least: float = 0) -> float:
+    if not least <= (amount := value.parse(float, expected)) < math.inf:
+        raise value.error(f"must be {expected}")
+    return amount

@@ -7,16 +7,18 @@ from hypothesis import strategies as st
 
 from agent_core.messages import Call, Message
 from agent_core.models import stream
-from agent_core.models.spec import ModelError, ModelSpec
-from agent_core.models.stream import Reply, ReplyBuilder
+from agent_core.models.spec import ModelError, ModelSpec, Pricing, Reply, Usage, estimate_tokens
+from agent_core.models.stream import ReplyBuilder
+from agent_core.models.thinking import Speech
 
-SPEC = ModelSpec("m", "m", "")
+SPEC = ModelSpec("m", "m", "", pricing=Pricing(2, 8, 0.5, "CNY"))
+ASKED = [{"role": "user", "content": "word " * 80}]
 
 
-def lines(*deltas, finish="stop"):
+def lines(*deltas, finish="stop", usage=(("prompt_tokens", 7), ("completion_tokens", 3))):
     chunks = [{"choices": [{"delta": delta}]} for delta in deltas]
     chunks.append({"choices": [{"delta": {}, "finish_reason": finish}]})
-    chunks.append({"choices": [], "usage": {"prompt_tokens": 7, "completion_tokens": 3}})
+    chunks.append({"choices": [], "usage": usage and dict(usage)})
     return [f"data: {json.dumps(chunk, ensure_ascii=False)}" for chunk in chunks]
 
 
@@ -26,9 +28,9 @@ def call(index, **function):
 
 
 def read(text):
-    builder = ReplyBuilder()
+    builder = ReplyBuilder(Speech(lambda *_: None), lambda: None)
     builder.feed(text.encode("utf-8", "backslashreplace"))
-    return builder.build(SPEC)
+    return builder.build(SPEC, ASKED, [])
 
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=60)
@@ -43,18 +45,20 @@ def test_any_chunking_gives_the_same_reply(texts, commands, separator, sizes):
     deltas = [{"content": text} for text in texts]
     deltas += [call(index, name="bash", arguments=each[:9]) for index, each in enumerate(arguments)]
     deltas += [call(index, arguments=each[9:]) for index, each in enumerate(arguments)]
-    data, builder, shown = separator.join(lines(*deltas)).encode(), ReplyBuilder(), ""
+    data, shown = separator.join(lines(*deltas)).encode(), []
+    builder = ReplyBuilder(Speech(lambda text, _: shown.append(text)), lambda: None)
 
     for size in itertools.cycle(sizes):
-        shown, data = shown + builder.feed(data[:size]), data[size:]
+        builder.feed(data[:size])
+        data = data[size:]
         if not data:
             break
 
     calls = [Call(f"call{index}", "bash", each) for index, each in enumerate(arguments)]
-    assert builder.build(SPEC) == Reply(
-        Message("assistant", "".join(texts), calls=calls), SPEC.usage(7, 0, 3), cut_off=False
+    assert builder.build(SPEC, ASKED, []) == Reply(
+        Message("assistant", "".join(texts).lstrip(), calls=calls), SPEC.usage(7, 0, 3), cut_off=False
     )
-    assert shown == "".join(texts)
+    assert "".join(shown) == "".join(texts).lstrip()
 
 
 def test_halves_of_a_character_are_joined_and_a_lone_one_is_replaced():
@@ -77,11 +81,85 @@ def test_arguments_that_were_cut_off_are_never_sent_back():
         ("data: {nonsense", "format"),
         ("data: [1]", "format"),
         ('data: {"error": {"message": "overloaded"}}', "overloaded"),
+        ("\n".join(lines({"content": "half"}, finish="insufficient_system_resource")), "broke off"),
+        ("\n".join(lines(finish="content_filter")), "content filter"),
+        ('{"status": "ok"}', "broke off"),
         ("x" * 1001, "ran past"),
     ],
-    ids=range(6),
+    ids=range(9),
 )
 def test_a_broken_stream_is_an_error_and_not_an_answer(text, words, monkeypatch):
     monkeypatch.setattr(stream, "LONGEST", 1000)
     with pytest.raises(ModelError, match=words):
         read(text)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "finish", "words"),
+    [
+        ('{"n":1}{"n":1}', "stop", "exactly one"),
+        ('{"n": NaN}', "stop", "not valid JSON"),
+        ("[1]", "stop", "not a JSON object"),
+        ("[" * 100_000, "stop", "not valid JSON"),
+        ("", "length", "cut off"),
+    ],
+    ids=range(5),
+)
+def test_broken_arguments_are_named(arguments, finish, words):
+    [broken] = read("\n".join(lines(call(0, name="bash", arguments=arguments), finish=finish))).message.calls
+    assert broken.arguments == "{}" and words in broken.problem
+
+
+def piece(name=None, arguments=None, **head):
+    return {"tool_calls": [{**head, "function": {"name": name, "arguments": arguments}}]}
+
+
+ONE, TWO = '{"n": 1}', '{"n": 2}'
+SHAPES = {
+    "no index": [piece("f", ONE[:3], id="a"), piece(None, ONE[3:]), piece("f", TWO, id="b")],
+    "one index": [piece("f", ONE, id="a", index=0), piece("f", TWO, id="b", index=0)],
+    "no id": [piece("f", ONE, id=""), piece("f", TWO, id="")],
+    "one id": [piece("f", ONE, id="a", index=0), piece("f", TWO, id="a", index=1)],
+    "by id": [piece("f", id="a"), piece("f", id="b"), piece(None, ONE, id="a"), piece(None, TWO, id="b")],
+    "name repeated": [piece("f", ONE[:3], index=0), piece("f", ONE[3:], index=0), piece("f", TWO, index=1)],
+    "name late": [piece(None, ONE, index=0), piece("f", id="a", index=0), piece("f", TWO, index=1)],
+    "objects": [piece("f", {"n": 1}, index=0), piece("f", {"n": 2}, index=1)],
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_calls_in_any_shape_are_assembled(shape):
+    calls = read("\n".join(lines(*SHAPES[shape]))).message.calls
+    assert [(each.name, each.arguments) for each in calls] == [("f", ONE), ("f", TWO)]
+    assert len({each.id for each in calls} - {""}) == 2
+
+
+def test_content_in_parts_and_a_server_that_does_not_stream():
+    parts = [{"type": "thinking", "thinking": "hm"}, {"type": "text", "text": "Hi"}, " there"]
+    assert read("\n".join(lines({"content": parts}))).message.text == "Hi there"
+    assert (
+        read(json.dumps({"choices": [{"message": {"content": parts}}]}, indent=1)).message.text == "Hi there"
+    )
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        {"prompt_tokens_details": {"cached_tokens": 600}},
+        {"prompt_cache_hit_tokens": 600, "prompt_tokens_details": None},
+        {"cached_tokens": 600, "completion_tokens": 10, "total_tokens": 1100},
+    ],
+)
+def test_cached_tokens_are_counted_and_priced(form):
+    usage = {"prompt_tokens": 1000, "completion_tokens": 100} | form
+    assert read("\n".join(lines(usage=usage))).usage == Usage("m", 1000, 600, 100, 0.0019, "CNY", False)
+
+
+@pytest.mark.parametrize("usage", [None, {"prompt_tokens": 0}, {"prompt_tokens": "many"}])
+def test_missing_usage_is_estimated_and_says_so(usage):
+    found = read("\n".join(lines({"content": "word " * 8}, usage=usage))).usage
+    assert found.estimated and 100 <= found.input_tokens <= 110 and found.output_tokens == 10
+
+
+def test_an_estimate_is_fair_to_chinese():
+    assert [estimate_tokens(text) for text in ("", "word" * 9, "你好世界" * 9, "\ud83d")] == [0, 9, 36, 1]

@@ -1,0 +1,107 @@
+"""Tells from a provider's answer, or from its silence, why a call failed."""
+
+import asyncio
+import contextlib
+import json
+import re
+import time
+from collections.abc import AsyncIterator, Callable, Mapping
+from email.utils import parsedate_to_datetime
+
+from agent_core.models.spec import Cause, ModelError, ModelSpec
+
+READ_CHARS = 8000  # of an error, which may be a whole web page
+
+_UNPAID = re.compile(
+    r"insufficient.(quota|balance|credit)|no balance|balance is too low|arrearage|overdue"
+    r"|exceeded_current_quota|freetieronly|余额不足|欠费"
+)
+_QWEN_RATE = re.compile(r"#token-limit|allocated quota exceeded")  # which it calls insufficient_quota
+_BAD_KEY = re.compile(r"valid.api.key|api.key.(not valid|invalid|expired)")
+_NO_MODEL = re.compile(r"model.?not.?(exist|found)|invalid model|supported api model names")
+_NO_IMAGES = re.compile(r"image.(input|url)|support.{0,12}(image|vision)|multi.?modal")
+_TOO_LONG = re.compile(
+    r"context.{0,20}(length|window|size|long)|too many tokens|(prompt|input).{0,12}too long"
+    r"|range of input length|model token limit|max message tokens|input token count|maximum model length"
+)
+_UNFIT = re.compile(r"roles must alternate|system message must be|data_?inspection|content.filter")
+
+
+class Stalled(ModelError):
+    """It has already cost a long wait."""
+
+    def __init__(self, detail: str) -> None:
+        super().__init__("unavailable", detail)
+
+
+def classify(status: int | None, body: str, headers: Mapping[str, str]) -> ModelError:
+    """An error within a stream may have no status."""
+    detail = _message(body)[:READ_CHARS]
+    cause = _cause(status, body[:READ_CHARS].lower())
+    return ModelError(cause, f"HTTP {status}: {detail}" if status else detail, _retry_after(headers, body))
+
+
+def _cause(status: int | None, words: str) -> Cause:
+    if status == 402 or (_UNPAID.search(words) and not _QWEN_RATE.search(words)):
+        return "billing"
+    if status in (408, 409, 425, 429):
+        return "unavailable"
+    if status in (401, 403) or _BAD_KEY.search(words):
+        return "key"
+    if status == 413 or (_TOO_LONG.search(words) and (status or 0) <= 500):
+        return "too_long"
+    if _NO_IMAGES.search(words) or _UNFIT.search(words):  # local servers say these with a 500
+        return "refused"
+    if status in (404, 405) or _NO_MODEL.search(words):
+        return "unknown_model"
+    return "refused" if status and status < 500 else "unavailable"
+
+
+def _message(body: str) -> str:
+    with contextlib.suppress(ValueError, LookupError, AttributeError, RecursionError):
+        found = json.loads(body)
+        found = found[0] if isinstance(found, list) else found  # Gemini's comes in a list
+        error = found.get("error") or found
+        return error if isinstance(error, str) else str(error["message"])
+    return body.strip() or "no reason was given"
+
+
+def _retry_after(headers: Mapping[str, str], body: str) -> float | None:
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        if re.fullmatch(r"\d{1,9}(\.\d+)?", value := headers.get(name, "")):
+            return float(value) * unit
+    with contextlib.suppress(ValueError, OverflowError):
+        return max(0, parsedate_to_datetime(headers.get("retry-after", "")).timestamp() - time.time())
+    delay = re.search(r'"retryDelay": *"(\d{1,9}(\.\d+)?)s"', body)  # Gemini
+    return float(delay[1]) if delay else None
+
+
+@contextlib.asynccontextmanager
+async def deadlines(spec: ModelSpec) -> AsyncIterator[Callable[[], None]]:
+    """Gives a function to call at each sign of life. It is cheap: the timer moves only when it fires."""
+    loop = asyncio.get_running_loop()
+    last = loop.time()
+    end = last + spec.total_timeout
+    timer: asyncio.TimerHandle
+
+    def alive() -> None:
+        nonlocal last
+        last = loop.time()
+
+    def watch() -> None:
+        nonlocal timer
+        if (due := min(last + spec.idle_timeout, end)) > loop.time():
+            timer = loop.call_at(due, watch)
+        else:
+            timeout.reschedule(due)
+
+    timer = loop.call_at(min(last + spec.idle_timeout, end), watch)
+    try:
+        async with asyncio.timeout(None) as timeout:
+            yield alive
+    except TimeoutError:
+        if timeout.when() == end:
+            raise Stalled(f"it took too long: total_timeout is {spec.total_timeout:g} s") from None
+        raise Stalled(f"it was silent for too long: idle_timeout is {spec.idle_timeout:g} s") from None
+    finally:
+        timer.cancel()

@@ -1,0 +1,144 @@
+"""Refusals that a changed request mends. Each mend returns a new body, and leaves the old one alone."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from agent_core.models.wire import Wire
+
+Json = dict[str, Any]
+
+UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}  # Gemini's own stand-in
+
+
+@dataclass(frozen=True)
+class Quirk:
+    topic: str  # a model has one quirk of each topic at most
+    sign: str  # a pattern in the refusal
+    mend: Callable[[Json], Json]
+    lasting: bool = True
+
+
+def mended(body: Json, quirks: Iterable[Quirk]) -> Json:
+    for quirk in quirks:
+        body = quirk.mend(body)
+    return body
+
+
+def suspects(refusal: str) -> list[Quirk]:
+    return [quirk for quirk in QUIRKS if re.search(quirk.sign, refusal, re.I | re.S)]
+
+
+def _without(fields: Json, key: str) -> Json:
+    return {name: value for name, value in fields.items() if name != key}
+
+
+def _renamed(old: str, new: str) -> Callable[[Json], Json]:
+    return lambda body: {new if name == old else name: value for name, value in body.items()}
+
+
+def _each_turn(change: Callable[[Json], Json], *roles: str) -> Callable[[Json], Json]:
+    return lambda body: (
+        body | {"messages": [change(m) if m["role"] in roles else m for m in body["messages"]]}
+    )
+
+
+def _each_call(change: Callable[[int, Json], Json]) -> Callable[[Json], Json]:
+    def change_turn(turn: Json) -> Json:
+        calls = [change(*numbered) for numbered in enumerate(turn.get("tool_calls", ()))]
+        return turn | {"tool_calls": calls} if calls else turn
+
+    return _each_turn(change_turn, "assistant")
+
+
+def _signed(position: int, call: Json) -> Json:
+    """Of calls made together, Gemini signs only the first."""
+    return (
+        call if position or "google" in call.get("extra_content", ()) else call | {"extra_content": UNSIGNED}
+    )
+
+
+def _signed_anew(position: int, call: Json) -> Json:
+    return _signed(position, _without(call, "extra_content"))
+
+
+def _with_reasoning(turn: Json) -> Json:
+    return turn if turn.get("reasoning_content") else turn | {"reasoning_content": " "}  # "" counts as none
+
+
+def _filled(filler: str) -> Callable[[Json], Json]:
+    return _each_turn(lambda turn: turn | {"content": turn.get("content") or filler}, "assistant", "tool")
+
+
+def _renumbered(body: Json) -> Json:
+    """Nine letters and digits suit every provider. They go by position, so a cached start stays the same."""
+    turns, count, ids = [], 0, {}
+    for turn in body["messages"]:
+        if calls := turn.get("tool_calls"):
+            ids = {call["id"]: f"c{number:08}" for number, call in enumerate(calls, count)}
+            count += len(calls)
+            turn = turn | {"tool_calls": [call | {"id": ids[call["id"]]} for call in calls]}
+        elif turn.get("tool_call_id") in ids:
+            turn = turn | {"tool_call_id": ids[turn["tool_call_id"]]}
+        turns.append(turn)
+    return body | {"messages": turns}
+
+
+def _alternating(body: Json) -> Json:
+    turns: Wire = []
+    for turn in body["messages"]:
+        before = turns[-1]["role"] if turns else "system"
+        if turn["role"] == "system" and before != "system":
+            turn = turn | {"role": "user"}
+        if turns and turn["role"] == before != "tool":
+            turn = turn | {"content": _joined(turns.pop()["content"], turn["content"])}
+        elif (before, turn["role"]) == ("tool", "user"):
+            turns.append({"role": "assistant", "content": "Noted."})
+        elif (before, turn["role"]) == ("system", "assistant"):
+            turns.append({"role": "user", "content": "Go on."})
+        turns.append(turn)
+    return body | {"messages": turns}
+
+
+def _without_system(body: Json) -> Json:
+    return _alternating(_each_turn(lambda turn: turn | {"role": "user"}, "system")(body))
+
+
+def _joined(*contents: str | Wire | None) -> str | Wire:
+    parts: Wire = []
+    for content in filter(None, contents):
+        parts += [{"type": "text", "text": content}] if isinstance(content, str) else content
+    return "\n\n".join(part["text"] for part in parts) if all("text" in part for part in parts) else parts
+
+
+_WANTED = r"(missing|must be passed|required)"
+QUIRKS = (
+    Quirk(
+        "reasoning",
+        rf"reasoning.content.{{0,60}}{_WANTED}|{_WANTED}.{{0,30}}reasoning.content",
+        _each_turn(_with_reasoning, "assistant"),
+    ),
+    Quirk(
+        "reasoning",
+        rf"\A(?!.*{_WANTED}).*reasoning.content",
+        _each_turn(lambda turn: _without(turn, "reasoning_content"), "assistant"),
+    ),
+    Quirk("signature", r"thought.?signature", _each_call(_signed)),
+    Quirk(
+        "signature", r"(invalid|corrupt).{0,12}signature|signature is not", _each_call(_signed_anew), False
+    ),
+    Quirk("signature", r"extra_content", _each_call(lambda _, call: _without(call, "extra_content"))),
+    Quirk("usage", r"stream_options|include_usage", lambda body: _without(body, "stream_options")),
+    Quirk("limit", r"max_completion_tokens", _renamed("max_tokens", "max_completion_tokens")),
+    Quirk("limit", r"max_completion_tokens", _renamed("max_completion_tokens", "max_tokens")),
+    Quirk("ids", r"(call|tool_use).{0,12}\bids?\b|call_id|tool_use_id", _renumbered),
+    Quirk(
+        "order",
+        r"alternat|after role|consecutive|successive|in a row|system.{0,40}(first|begin)",
+        _alternating,
+    ),
+    Quirk("order", r"(system (role|message)|developer instruction)s? (is |are )?not", _without_system),
+    Quirk("content", r"content.{0,60}(null|nil|none|string|required)|null.{0,20}content", _filled("")),
+    Quirk("content", r"(content|message|text).{0,60}(not be |non-|is )empty", _filled("(empty)")),
+)
