@@ -118,11 +118,17 @@ async def _work(settings: Settings, services: Services, owner: Owner, platforms:
 
     for model in settings.models:
         log.info("Model %s is %s at %s", model.name, model.model, urlsplit(model.base_url).hostname)
-    async with contextlib.aclosing(await asyncio.to_thread(load)) as agent:
-        runner = Runner(
-            services.db, owner, platforms, agent.work, services.say, settings.timezone, settings.max_runs
-        )
+    agent = await asyncio.to_thread(load)
+    runner = Runner(
+        services.db, owner, platforms, agent.work, services.say, settings.timezone, settings.max_runs
+    )
+    background = asyncio.create_task(agent.serve())
+    try:
         await runner.serve()
+    finally:  # only now, or a run would see its model or its tools close under it
+        background.cancel()
+        with contextlib.suppress(asyncio.CancelledError):
+            await background
 
 
 def open_home(settings: Settings) -> Home:

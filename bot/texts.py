@@ -1,7 +1,7 @@
-"""The bot's own words, from the catalogue in texts.toml."""
+"""The bot's own words, from the files in catalogue/."""
 
 import tomllib
-from importlib import resources
+from pathlib import Path
 
 from channels.markdown import escape
 
@@ -12,10 +12,10 @@ LONGEST_VALUE = 1_000
 class Texts:
     def __init__(self, default_language: str) -> None:
         self._default = default_language
-        sections = tomllib.loads(resources.files("bot").joinpath("texts.toml").read_text("utf-8"))
         self.catalogue: dict[str, dict[str, str]] = {
             f"{section}.{name}": entry
-            for section, entries in sections.items()
+            for file in sorted(Path(__file__).with_name("catalogue").glob("*.toml"))
+            for section, entries in tomllib.loads(file.read_text("utf-8")).items()
             for name, entry in entries.items()
         }
 

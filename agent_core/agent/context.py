@@ -16,6 +16,7 @@ from agent_core.runs.transcript import Transcript
 from agent_core.store import events, history, leases, usage
 from agent_core.store.database import Transaction
 from agent_core.store.runs import Run
+from agent_core.tools.kit import Kit
 from agent_core.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 T = TypeVar("T")
+K = TypeVar("K", bound=Kit)
 
 
 @dataclass(frozen=True)
@@ -37,12 +39,13 @@ class Profile:
     max_steps: int | None = None
 
 
-@dataclass
+@dataclass(eq=False)
 class Job:
     """What a run shares with its sub-agents: one lease, one allowance, and so many slots."""
 
     claim: Claim
     models: Models
+    kits: Sequence[Kit]
     profiles: Mapping[str, Profile]  # of sub-agents, by kind
     work: Callable[["RunContext"], Awaitable[Ending]]
     slots: asyncio.Semaphore
@@ -74,6 +77,9 @@ class RunContext:
     @property
     def workspace(self) -> Workspace:
         return self.services.home.workspace(self.run.conversation.id)
+
+    def kit(self, kind: type[K]) -> K:
+        return next(kit for kit in self.job.kits if isinstance(kit, kind))
 
     def say(self, key: str, **values: object) -> str:
         return self.services.say(self.run.speaker.language, key, **values)

@@ -5,6 +5,7 @@ and a resumed run rebuilds its transcript from them.
 """
 
 import asyncio
+import contextlib
 from collections.abc import Sequence
 from typing import TypedDict
 
@@ -12,13 +13,18 @@ from langgraph.graph import END, START, StateGraph
 from langgraph.runtime import Runtime
 from langsmith import tracing_context
 
-from agent_core.agent import answer, asking, compaction, gate, guards, profiles
+from agent_core.agent import answer, asking, compaction, gate, guards
 from agent_core.agent.context import Job, RunContext
+from agent_core.agent.profiles import Profiles
 from agent_core.agent.services import Services
+from agent_core.mcp.kit import McpKit
+from agent_core.media.kit import MediaKit
 from agent_core.models.pool import Models
 from agent_core.models.spec import ModelError, ModelSpec
 from agent_core.runs.lifecycle import Claim, Ending
+from agent_core.skills.kit import SkillKit
 from agent_core.store import usage
+from agent_core.web.kit import WebKit
 
 EMPTY_RETRIES = 1
 
@@ -32,7 +38,8 @@ class Agent:
 
     def __init__(self, services: Services, models: Sequence[ModelSpec]) -> None:
         self._services, self._models = services, Models(models)
-        self._lead, self._kinds = profiles.build(services)
+        self._kits = [kit(services) for kit in (SkillKit, WebKit, MediaKit, McpKit)]
+        self._profiles = Profiles(services, self._kits)
 
         graph = StateGraph(State, context_schema=RunContext)
         graph.add_node("tools", _tools_node)
@@ -43,17 +50,26 @@ class Agent:
         self._graph = graph.compile().with_config(recursion_limit=2 * services.options.max_steps + 10)
 
     async def work(self, claim: Claim) -> Ending:
-        services = self._services
+        services, (lead, kinds) = self._services, self._profiles.current()
         job = Job(
-            claim, self._models, self._kinds, self._loop, asyncio.Semaphore(services.options.max_subagents)
+            claim,
+            self._models,
+            self._kits,
+            kinds,
+            self._loop,
+            asyncio.Semaphore(services.options.max_subagents),
         )
         if claim.run.state == "running":  # resumed
             job.steps, job.tokens = await services.db.run(usage.of_job, claim.run.id)
-        context = RunContext(services, job, claim.run, claim.transcript, self._lead)
+        context = RunContext(services, job, claim.run, claim.transcript, lead)
         return await (_compact(context) if claim.run.kind == "compact" else self._loop(context))
 
-    async def aclose(self) -> None:
-        await self._models.aclose()
+    async def serve(self) -> None:
+        """The kits' background work, until cancelled."""
+        async with contextlib.aclosing(self._models), asyncio.TaskGroup() as tasks:
+            for kit in self._kits:
+                tasks.create_task(kit.serve())
+            await asyncio.Future()
 
     async def _loop(self, context: RunContext) -> Ending:
         # Most turns are a single reply, and entering the graph would be a tenth of their cost.

@@ -3,6 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from agent_core.mcp.options import McpOptions
+from agent_core.media.options import MediaOptions
+from agent_core.web.options import WebOptions
+
 
 @dataclass(frozen=True)
 class Kind:
@@ -46,3 +50,6 @@ class Options:
     kinds: Mapping[str, Kind] = field(default_factory=lambda: KINDS)
     summary_model: str | None = None  # None: the conversation's
     memory_model: str | None = None
+    web: WebOptions = field(default_factory=WebOptions)
+    mcp: McpOptions = field(default_factory=McpOptions)
+    media: MediaOptions = field(default_factory=MediaOptions)

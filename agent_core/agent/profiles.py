@@ -1,21 +1,31 @@
 """Each agent's system text and tools. They never vary between requests, so that provider caches hit."""
 
+import functools
 import json
 import logging
-from collections.abc import Iterable
-
-import yaml
+from collections.abc import Sequence
 
 from agent_core.agent.context import Profile
 from agent_core.agent.options import Kind
 from agent_core.agent.services import Services
-from agent_core.bundled import SKILLS
 from agent_core.models.spec import estimate_tokens
-from agent_core.tools import built_in_tools
+from agent_core.sandbox import Sandbox
 from agent_core.tools.base import Tool
+from agent_core.tools.delivery import PresentFiles
+from agent_core.tools.dialogue import AskClarification, WriteTodos
+from agent_core.tools.files import ReadFile, StrReplace, ViewImage, WriteFile
+from agent_core.tools.kit import Kit
+from agent_core.tools.memory import MemoryAdd, MemoryDelete, MemorySearch
+from agent_core.tools.shell import Bash
+from agent_core.tools.tasks import Task
 from agent_core.workspace import OUTPUTS, UPLOADS, WORKING
 
 log = logging.getLogger(__name__)
+
+_BUILT_IN: tuple[type[Tool], ...] = (
+    *(WriteTodos, Bash, ReadFile, WriteFile, StrReplace, PresentFiles, ViewImage),
+    *(Task, AskClarification, MemoryAdd, MemorySearch, MemoryDelete),
+)
 
 _LEAD = f"""\
 You are Chital, an agent in a team's chat. Do the work that you are asked for, then answer briefly, in \
@@ -40,16 +50,43 @@ and say what you assumed. {{prompt}}
 - End with a short report: what you found or did, what failed, and the full path of each file you made."""
 
 
-def build(services: Services) -> tuple[Profile, dict[str, Profile]]:
-    """The lead agent's, and that of each kind of sub-agent."""
-    tools, kinds = built_in_tools(services), services.options.kinds
-    listed = "; ".join(f"{name} ({kind.description})" for name, kind in kinds.items())
-    lead = _profile(services, f"{_LEAD}\n\nSub-agent types: {listed}.", tools)
-    return lead, {name: _sub_agent(services, name, kind, tools) for name, kind in kinds.items()}
+class Profiles:
+    """Built again only when a kit's tools or guidance change."""
+
+    def __init__(self, services: Services, kits: Sequence[Kit]) -> None:
+        self._services, self._kits = services, kits
+        self._build = functools.lru_cache(maxsize=1)(self._build_all)
+
+    def current(self) -> tuple[Profile, dict[str, Profile]]:
+        """The lead agent's, and that of each kind of sub-agent."""
+        tools = tuple(tool for kit in self._kits for tool in kit.tools())
+        return self._build(tools, tuple(kit.guidance() for kit in self._kits))
+
+    def _build_all(
+        self, extra: tuple[type[Tool], ...], guidance: tuple[str, ...]
+    ) -> tuple[Profile, dict[str, Profile]]:
+        sandbox, options = self._services.sandbox, self._services.options
+        tools = {tool.name: tool for tool in (*_BUILT_IN, *extra) if sandbox or tool is not Bash}
+        schemas = {name: tool.function_schema() for name, tool in tools.items()}
+        operator = f"From the operator:\n{options.instructions}" if options.instructions else ""
+
+        def profile(role: str, names: Sequence[str], kind: Kind | None = None) -> Profile:
+            shell = _shell(sandbox if Bash.name in names else None)
+            system = "\n\n".join(filter(None, (role, shell, *guidance, operator)))
+            offered = [schemas[name] for name in names]
+            tokens = estimate_tokens(system + json.dumps(offered))
+            model, steps = (kind.model, kind.max_steps) if kind else (None, None)
+            return Profile(system, {name: tools[name] for name in names}, offered, tokens, model, steps)
+
+        usable = [name for name, tool in tools.items() if not tool.lead_only]
+        listed = "; ".join(f"{name} ({kind.description})" for name, kind in options.kinds.items())
+        return profile(f"{_LEAD}\n\nSub-agent types: {listed}.", list(tools)), {
+            name: profile(_SUB_AGENT.format(prompt=kind.prompt), _chosen(name, kind, usable), kind)
+            for name, kind in options.kinds.items()
+        }
 
 
-def _sub_agent(services: Services, name: str, kind: Kind, tools: list[type[Tool]]) -> Profile:
-    usable = {tool.name: tool for tool in tools if not tool.lead_only}
+def _chosen(name: str, kind: Kind, usable: list[str]) -> list[str]:
     if unknown := [wanted for wanted in kind.tools or () if wanted not in usable]:
         log.warning(
             "Sub-agents of the kind %s cannot have %s. They can have: %s",
@@ -57,33 +94,16 @@ def _sub_agent(services: Services, name: str, kind: Kind, tools: list[type[Tool]
             ", ".join(unknown),
             ", ".join(usable),
         )
-    chosen = [tool for tool in usable.values() if kind.tools is None or tool.name in kind.tools]
-    return _profile(services, _SUB_AGENT.format(prompt=kind.prompt), chosen, kind.model, kind.max_steps)
+    return [tool for tool in usable if kind.tools is None or tool in kind.tools]
 
 
-def _profile(
-    services: Services,
-    role: str,
-    tools: Iterable[type[Tool]],
-    model: str | None = None,
-    max_steps: int | None = None,
-) -> Profile:
-    by_name, parts = {tool.name: tool for tool in tools}, [role]
-    if services.sandbox is None or "bash" not in by_name:
-        parts.append("There is no shell here, so you cannot run code. An admin can see why with /status.")
-    else:
-        libraries = ", ".join(services.sandbox.toolbox) or "only its standard library"
-        parts.append(f"bash runs in a sandbox with no network. Its python has {libraries}.")
-        parts.append("Skills: read the file before a task that it fits.\n" + "\n".join(_skills()))
-    if instructions := services.options.instructions:
-        parts.append(f"From the operator:\n{instructions}")
-    system, schemas = "\n\n".join(parts), [tool.function_schema() for tool in by_name.values()]
-    return Profile(system, by_name, schemas, estimate_tokens(system + json.dumps(schemas)), model, max_steps)
-
-
-def _skills() -> list[str]:
-    return [
-        f"- /mnt/skills/public/{file.parent.name}/SKILL.md: {header['description']}"
-        for file in sorted(SKILLS.glob("*/SKILL.md"))
-        for header in [yaml.safe_load(file.read_text("utf-8").split("---")[1])]
-    ]
+def _shell(sandbox: Sandbox | None) -> str:
+    if sandbox is None:
+        return "There is no shell here, so you cannot run code. An admin can see why with /status."
+    libraries = ", ".join(sandbox.toolbox) or "only its standard library"
+    reach = (
+        f"that can reach only {', '.join(sandbox.allowed_hosts)}"
+        if sandbox.allowed_hosts
+        else "with no network"
+    )
+    return f"bash runs in a sandbox {reach}. Its python has {libraries}."

@@ -32,6 +32,7 @@ class SandboxUnavailable(Exception):
 class Sandbox(Protocol):
     name: str
     toolbox: tuple[str, ...]  # the toolbox libraries that its Python really has
+    allowed_hosts: tuple[str, ...]  # all that a command can reach
 
     async def run(self, workspace: Workspace, command: str, timeout: float) -> Result:
         """Run a bash command in the working folder. None of its processes outlives this call.

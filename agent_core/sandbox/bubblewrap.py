@@ -53,6 +53,7 @@ _ENVIRONMENT = {
 
 class Bubblewrap:
     name = "bubblewrap"
+    allowed_hosts: tuple[str, ...] = ()
 
     def __init__(self, host: Host, limits: Limits, hidden: Sequence[Path]) -> None:
         self.toolbox: tuple[str, ...] = ()

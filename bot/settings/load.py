@@ -62,7 +62,7 @@ def load_settings(environ: Mapping[str, str] | None = None, cwd: Path | None = N
     sources = Sources(os.environ if environ is None else environ, cwd)
     config = sources.config
     sources.warn_of_other_keys(
-        config, [*GENERAL, *work.KEYS, "subagents", "models", "channels", "sandbox", "people"]
+        config, [*GENERAL, *work.KEYS, *work.SECTIONS, "models", "channels", "sandbox", "people"]
     )
     general = {key: sources.variable(f"CHITAL_{key.upper()}") or config[key] for key in GENERAL}
     sandbox = sources.variable("CHITAL_SANDBOX").choice(SANDBOXES, "auto")

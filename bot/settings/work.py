@@ -5,12 +5,14 @@ from dataclasses import fields, replace
 
 from agent_core.agent.options import KINDS, Kind, Options
 from agent_core.models.spec import ModelSpec
+from bot.settings import mcp, media, web
 from bot.settings.sources import Sources
 from bot.settings.values import Value
 
 LIMITS = ("max_steps", "max_minutes", "max_tokens", "max_subagents")
 ROLES = ("summary_model", "memory_model")
 KEYS = ("instructions", *LIMITS, *ROLES)  # each is a key of config.yaml, and the variable CHITAL_KEY
+SECTIONS = ("subagents", *web.KEYS, *mcp.KEYS, *media.KEYS)
 
 
 def read_work(sources: Sources, models: Sequence[ModelSpec]) -> Options:
@@ -25,6 +27,9 @@ def read_work(sources: Sources, models: Sequence[ModelSpec]) -> Options:
     return Options(
         given["instructions"].prose(),
         kinds=kinds,
+        web=web.read(sources),
+        mcp=mcp.read(sources),
+        media=media.read(sources),
         summary_model=_model(given["summary_model"], models),
         memory_model=_model(given["memory_model"], models),
         **{key: given[key].number(getattr(Options, key)) for key in LIMITS},

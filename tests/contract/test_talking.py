@@ -149,7 +149,7 @@ async def test_ordinary_text_reads_as_written_and_pings_nobody(scene):
         "<!channel> @everyone @here @all",
         f"<@{ben}>",
     ]
-    lines += ['<at user_id="all">all</at> <at id=all></at>', "<think>not hidden</think>"]
+    lines += ['<at user_id="all">all</at> <at id=all></at>', "a tag such as <think>this one</think> is shown"]
     scene.model.respond = lambda request: "\n\n".join(
         [*lines, "```\n| a | b |\n|---|---|\n```", "**bold** end"]
     )

@@ -1,0 +1,7 @@
+"""Mcp tools."""
+
+from agent_core.tools.kit import Kit
+
+
+class McpKit(Kit):
+    pass

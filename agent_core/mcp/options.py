@@ -1,0 +1,8 @@
+"""Settings. Light enough to import before the agent stack."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class McpOptions:
+    pass

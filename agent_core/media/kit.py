@@ -1,0 +1,7 @@
+"""Media tools."""
+
+from agent_core.tools.kit import Kit
+
+
+class MediaKit(Kit):
+    pass

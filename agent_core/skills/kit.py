@@ -1,0 +1,7 @@
+"""Skill tools."""
+
+from agent_core.tools.kit import Kit
+
+
+class SkillKit(Kit):
+    pass
