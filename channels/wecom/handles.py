@@ -1,0 +1,28 @@
+"""Ids for what WeCom lets the bot change only for a while. They are stored, so they outlast a restart."""
+
+import re
+import time
+from dataclasses import dataclass, field
+from typing import Self
+
+
+@dataclass(frozen=True)
+class Handle:
+    """A stream or a card, with the callback through which it can be changed, and since when."""
+
+    name: str  # the stream's id, or the card's task id
+    req_id: str
+    since: float = field(default_factory=time.time)
+
+    @classmethod
+    def read(cls, message_id: str) -> Self | None:
+        """None for the id of a user's message, which is a bare req_id."""
+        found = re.fullmatch(r"(\d+\.\d+)\|([^|]*)\|(.*)", message_id)
+        return cls(found[2], found[3], float(found[1])) if found else None
+
+    @property
+    def age(self) -> float:
+        return time.time() - self.since
+
+    def __str__(self) -> str:
+        return f"{self.since:.3f}|{self.name}|{self.req_id}"

@@ -1,0 +1,126 @@
+"""Files: they come encrypted over HTTP, and leave in pieces over the socket."""
+
+import asyncio
+import base64
+import contextlib
+import hashlib
+import math
+import os
+import re
+from pathlib import Path, PurePosixPath
+
+import filetype
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+
+from channels.download import save, too_large
+from channels.errors import Passing, Permanent
+from channels.messages import Attachment
+from channels.network import TRANSFER_SECONDS, Network
+from channels.wecom.connection import Connection, Json, Refused
+
+DOWNLOAD_LIMIT = 100 * 2**20
+UPLOAD_LIMIT = 20 * 2**20
+IMAGE_LIMIT = 10 * 2**20
+SMALLEST_UPLOAD = 5
+NAME_BYTES = 256
+CHUNK = 512 * 1024
+CHUNK_SECONDS = 60.0
+
+_PADDED_TO = 32  # not AES's own 16
+_IMAGE_SIGNATURES = (b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff")
+
+
+def attachment(url: str, aeskey: str) -> Attachment:
+    return Attachment(f"{aeskey} {url}")
+
+
+async def download(network: Network, file: Attachment, target: Path) -> str:
+    aeskey, _, url = file.handle.partition(" ")
+    async with network.request("GET", url, TRANSFER_SECONDS) as response:
+        name = await save(response, file, target, DOWNLOAD_LIMIT + _PADDED_TO)
+    extension = await asyncio.to_thread(_decrypt, target, aeskey)
+    return name or f"file.{extension or 'bin'}"
+
+
+def _decrypt(file: Path, aeskey: str) -> str | None:
+    """In place, a piece at a time. Returns the extension that suits the content."""
+    try:
+        key = base64.b64decode(aeskey + "==")  # it comes without its padding
+        decryptor = Cipher(algorithms.AES256(key), modes.CBC(key[:16])).decryptor()
+        with file.open("rb") as source, file.open("r+b") as plain:
+            tail = b""
+            while chunk := source.read(CHUNK):
+                plain.write(chunk := decryptor.update(chunk))
+                tail = (tail + chunk)[-_PADDED_TO:]
+            decryptor.finalize()
+            padding = tail[-1] if tail else 0
+            if not padding or not tail.endswith(bytes([padding]) * padding):
+                raise ValueError("bad padding")
+            plain.truncate(plain.seek(-padding, os.SEEK_CUR))
+    except ValueError:
+        file.unlink()
+        raise Permanent("what WeCom gave could not be decrypted; send the file again") from None
+    extension: str | None = filetype.guess_extension(file)
+    return extension
+
+
+async def upload(connection: Connection, turn: asyncio.Lock, file: Path, name: str) -> Json:
+    """Returns the body of a message that holds the file.
+
+    Uploads take `turn` for each piece, so that a heartbeat or an answer is never behind more than one.
+    """
+    size, digest, head = await asyncio.to_thread(_inspect, file)
+    if size < SMALLEST_UPLOAD:
+        raise Permanent(f"WeCom takes no file of under {SMALLEST_UPLOAD} bytes")
+    count = math.ceil(size / CHUNK)
+    facts = {"filename": _fitted(name), "total_size": size, "total_chunks": count, "md5": digest}
+
+    async def upload_as(kind: str) -> Json:
+        begun = await connection.call("aibot_upload_media_init", {"type": kind, **facts})
+        which = {"upload_id": _field(begun, "upload_id")}
+        for index in range(count):
+            async with turn:
+                piece = {"chunk_index": index, "base64_data": await asyncio.to_thread(_piece, file, index)}
+                await connection.call("aibot_upload_media_chunk", which | piece, CHUNK_SECONDS)
+        done = await connection.call("aibot_upload_media_finish", which, CHUNK_SECONDS)
+        return {"msgtype": kind, kind: {"media_id": _field(done, "media_id")}}
+
+    try:
+        if size <= IMAGE_LIMIT and head.startswith(_IMAGE_SIGNATURES):
+            with contextlib.suppress(Refused):
+                return await upload_as("image")
+        return await upload_as("file")
+    except Passing as error:
+        raise Passing(str(error)) from None  # never uncertain: nothing has reached the chat yet
+
+
+def _inspect(file: Path) -> tuple[int, str, bytes]:
+    try:
+        if (size := file.stat().st_size) > UPLOAD_LIMIT:
+            raise too_large(UPLOAD_LIMIT)
+        with file.open("rb") as data:
+            head = data.peek()[:8]
+            digest = hashlib.file_digest(data, lambda: hashlib.md5(usedforsecurity=False))
+    except OSError as error:
+        raise Permanent(f"the file could not be read: {error.strerror}") from None
+    return size, digest.hexdigest(), head
+
+
+def _piece(file: Path, index: int) -> str:
+    with file.open("rb") as data:
+        data.seek(index * CHUNK)
+        return base64.b64encode(data.read(CHUNK)).decode()
+
+
+def _fitted(name: str) -> str:
+    name = re.sub(r"[\x00-\x1f\x7f\ud800-\udfff]", "_", name)
+    if len(name.encode()) <= NAME_BYTES:
+        return name
+    suffix = PurePosixPath(name).suffix[:16]
+    return name.encode()[: NAME_BYTES - len(suffix.encode())].decode(errors="ignore") + suffix
+
+
+def _field(result: Json, name: str) -> object:
+    if not result.get(name):
+        raise Passing(f"WeCom's answer to an upload has no {name}")
+    return result[name]
