@@ -6,7 +6,6 @@ import json
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from types import SimpleNamespace
 from typing import Any
 from urllib.request import getproxies
 
@@ -82,15 +81,6 @@ class ChatModel:
             log.info("Requests to %s are adapted from now on: %s", self._spec.name, ", ".join(learnt))
             self._quirks = self._quirks | learnt
         return reply
-
-    @staticmethod
-    def of(spec: ModelSpec) -> Any:
-        """For callers that do not go through the pool yet."""
-        model = connect(spec)
-        return SimpleNamespace(
-            complete=lambda wire, tools, tell: model.complete(wire, tools, lambda text, _: tell(text)),
-            close=model.close,
-        )
 
     async def close(self) -> None:
         await self._http.aclose()

@@ -58,14 +58,6 @@ class Reply:
     usage: Usage
     cut_off: bool  # by the provider's limit on output
 
-    @property
-    def input_tokens(self) -> int:
-        return self.usage.input_tokens
-
-    @property
-    def output_tokens(self) -> int:
-        return self.usage.output_tokens
-
 
 Cause = Literal["key", "billing", "unknown_model", "too_long", "refused", "unavailable"]
 

@@ -55,12 +55,13 @@ class ReplyBuilder:
         self._size += len(data)
         if self._size > LONGEST:
             raise ModelError("refused", f"its reply ran past {LONGEST // 2**20} MB")
-        self._buffer += data
-        if b"\n" not in data or self._buffer.startswith(b"{"):  # a server that does not stream
+        if b"\n" not in data or (self._buffer or data)[:1] == b"{":  # the latter does not stream
+            self._buffer += data
             return
-        *lines, self._buffer = self._buffer.split(b"\n")
+        lines = (bytes(self._buffer) + data if self._buffer else data).split(b"\n")
+        self._buffer[:] = lines.pop()
         for line in lines:
-            if line.startswith(b"data:") and (payload := line[5:].strip()):
+            if line[:5] == b"data:" and (payload := line[5:].strip()):
                 if payload == b"[DONE]":
                     self._finish, self.done = self._finish or "stop", True
                 else:
@@ -98,7 +99,7 @@ class ReplyBuilder:
             text, self._passed_on, self._grew = self._text[self._passed_on :], len(self._text), False
             self._speech.feed("".join(text))
 
-    def _take_json(self, payload: bytearray) -> None:
+    def _take_json(self, payload: bytes | bytearray) -> None:
         try:
             try:
                 chunk = from_json(payload)

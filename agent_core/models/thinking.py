@@ -26,6 +26,12 @@ class Speech:
         self._seen_tag = False
 
     def feed(self, text: str) -> None:
+        if self._told and self._block is None and not self._held and "<" not in text:  # nearly every token
+            if text:
+                self._said.append(text)
+                self._told += 1
+                self._on_text(text, False)
+            return
         if self._held or "<" in text:
             text, self._held = self._held + text, ""
             if unfinished := _UNFINISHED_TAG.search(text, max(0, len(text) - 82)):
