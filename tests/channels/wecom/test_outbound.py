@@ -109,6 +109,8 @@ async def test_uploads_leave_room_for_heartbeats_and_other_chats(bot, wecom, tmp
     wecom.gates["aibot_upload_media_chunk"] = gate = asyncio.Event()
     uploads = asyncio.gather(*(bot.channel.send_file(place, file, n, key=n, reply_to="") for n in "ab"))
     await bot.until(lambda: "aibot_upload_media_chunk" in wecom.commands)
+    await bot.until(lambda: wecom.commands.count("aibot_upload_media_init") == 2)
+    await asyncio.sleep(0.2)  # time for the other upload to send a piece, if it would
 
     await bot.channel.check()
     await bot.channel.send(Place("ben", private=True), Post("hello"))
