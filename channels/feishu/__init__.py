@@ -1,0 +1,5 @@
+"""Feishu and Lark, over the long connection."""
+
+from channels.feishu.channel import FeishuChannel
+
+__all__ = ["FeishuChannel"]

@@ -1,0 +1,54 @@
+"""What the bot's posts look like on Feishu, and how large they are once sent."""
+
+import re
+
+from channels.feishu.api import Json, serialised
+from channels.feishu.markup import inert, render
+from channels.markdown import parse_blocks
+from channels.messages import Button, Place, Post
+
+TEXT_LIMIT = 24_000  # bytes. A request may have 30 KB: the rest is for the card around the text, and buttons
+MOST_TABLES = 3
+TEXT_ELEMENT = "text"
+
+
+def measure(markdown: str) -> int:
+    """Bytes after both layers of JSON, formatted or plain. A table takes its share of the limit."""
+    forms = (render(markdown), inert(markdown))
+    size = max(len(serialised(serialised(form)).encode(errors="replace")) for form in forms)
+    tables = "|" in markdown and sum(token.type == "table_open" for token in parse_blocks(markdown))
+    return max(size, tables * TEXT_LIMIT // MOST_TABLES)
+
+
+def content(place: Place, post: Post) -> tuple[str, Json]:
+    """A message's type and content."""
+    if post.plain and not post.buttons:
+        return "text", {"text": inert(post.text)}
+    return "interactive", card(place, post)
+
+
+def card(place: Place, post: Post, *, streaming: bool = False) -> Json:
+    text: Json = {"tag": "markdown", "element_id": TEXT_ELEMENT, "content": render(post.text)}
+    if post.plain:
+        text = {"tag": "div", "text": {"tag": "plain_text", "content": post.text}}
+    preview = " ".join(re.sub(r"[<>*`#|]", "", post.text[:300]).split())[:80]  # for the list of chats
+    return {
+        "schema": "2.0",
+        "config": {
+            "update_multi": True,
+            "streaming_mode": streaming,
+            "enable_forward": not post.buttons,
+            "summary": {"content": preview},
+        },
+        "body": {"elements": [text, *(_button(place, button) for button in post.buttons)]},
+    }
+
+
+def _button(place: Place, button: Button) -> Json:
+    """A click names its chat, but neither the kind of chat nor the topic."""
+    value = {"action": button.action, "thread": place.thread, "private": place.private}
+    return {
+        "tag": "button",
+        "text": {"tag": "plain_text", "content": button.label[:100]},
+        "behaviors": [{"type": "callback", "value": value}],
+    }

@@ -1,0 +1,224 @@
+"""The Feishu adapter: events from the long connection, and HTTP calls for all that the bot asks."""
+
+import asyncio
+import contextlib
+import functools
+import hashlib
+import json
+import re
+import secrets
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import BinaryIO
+
+import aiohttp
+import filetype
+
+from channels.base import Abilities, Channel, Listener, Rate
+from channels.download import too_large
+from channels.errors import Passing, Permanent
+from channels.feishu import cards, connection
+from channels.feishu.api import DOWNLOAD_LIMIT, GRANT, Api, Json, MissingScope, serialised
+from channels.feishu.context import Surroundings, fetch
+from channels.feishu.inbound import translate
+from channels.feishu.markup import render
+from channels.feishu.names import Names
+from channels.messages import Attachment, Click, Context, Place, Post
+from channels.network import Network
+
+PICTURE_LIMIT = 10 * 2**20
+
+_SCOPES = {  # what needs each, then the wider scopes that include it
+    "im:message.p2p_msg:readonly": ("hear private chats", "im:message.p2p_msg"),
+    "im:message.group_at_msg:readonly": ("hear mentions", "im:message.group_at_msg", "im:message.group_msg"),
+    "im:message:send_as_bot": ("answer", "im:message"),
+    "im:message:readonly": ("read quoted messages and fetch files", "im:message"),
+    "im:resource": ("send files", "im:resource:upload"),
+    "cardkit:card:write": ("stream answers smoothly",),
+    "contact:user.base:readonly": ("know people by name", "contact:contact:readonly_as_app"),
+    "im:message.group_msg": ("see follow-ups in a topic, or a file posted before a mention",),
+}
+
+
+class FeishuChannel(Channel):
+    name = "feishu"
+    abilities = Abilities(
+        text_limit=cards.TEXT_LIMIT,
+        measure=cards.measure,
+        upload_limit=30 * 2**20,
+        download_limit=DOWNLOAD_LIMIT,
+        edit_interval=0.5,
+        group_edit_interval=1.0,
+        live_rate=12.0,  # each call is allowed a thousand times a minute
+        private_rates=(Rate(5, 1),),
+        group_rates=(Rate(5, 1),),
+        app_rates=(Rate(50, 1), Rate(1000, 60)),
+        live_life=540.0,  # streaming ends after ten minutes
+        deletes=False,  # a recall leaves a notice
+        shows_typing=False,
+    )
+
+    def __init__(
+        self,
+        app_id: str,
+        app_secret: str,
+        domain: str = "https://open.feishu.cn",
+        mention_only: str = "",
+        proxy: str = "",
+    ) -> None:
+        self._app_id, self._mention_only = app_id, bool(mention_only)
+        self._network = Network("Feishu", proxy)
+        self._api = Api(app_id, app_secret, domain, self._network)
+        self._names = Names(self._api)
+        self._me, self._last_tick = "", 0
+
+    async def check(self) -> str:
+        bot = (await self._api.call("GET", "/bot/v3/info")).get("bot") or {}
+        if not bot.get("open_id"):
+            raise Passing("the Feishu app has no bot: turn on its Bot capability, then publish a new version")
+        self._me = bot["open_id"]
+        return str(bot.get("app_name") or self._app_id)
+
+    async def advice(self) -> list[str]:
+        listed = (await self._api.call("GET", "/application/v6/scopes")).get("scopes") or ()
+        granted = {scope.get("scope_name") for scope in listed if scope.get("grant_status") == 1}
+        return [
+            f"The bot cannot {purpose} without the scope {scope}. Grant it {GRANT}."
+            for scope, (purpose, *wider) in _SCOPES.items()
+            if granted.isdisjoint((scope, *wider))
+        ]
+
+    async def listen(self, listener: Listener) -> None:
+        await self.check()
+        store = functools.partial(self._store, listener)
+        await connection.hold(self._api, self._network, store, listener.connected)
+
+    async def look_up(self, context: str) -> Context:
+        if not self._me:
+            await self.check()
+        return await Surroundings(
+            self._api, self._names, self._me, self._app_id, mention_only=self._mention_only
+        ).look_up(context)
+
+    async def download(self, attachment: Attachment, target: Path) -> str:
+        if name := await self._api.download(attachment, target):
+            return name
+        return f"file.{await asyncio.to_thread(filetype.guess_extension, target) or 'bin'}"
+
+    async def send(self, place: Place, post: Post) -> str:
+        """A streaming card's id is the message's, the card's and the time of its making."""
+        if post.live:
+            with contextlib.suppress(MissingScope):  # then it is an ordinary card, replaced at each edit
+                born, card = self._tick(), cards.card(place, post, streaming=True)
+                card_id = (await self._api.call("POST", "/cardkit/v1/cards", _entity(card)))["card_id"]
+                content = {"type": "card", "data": {"card_id": card_id}}
+                sent = await self._post(place, "interactive", content, post.key, post.reply_to)
+                return f"{sent}:{card_id}:{born}"
+        return await self._post(place, *cards.content(place, post), post.key, post.reply_to)
+
+    async def send_file(self, place: Place, file: Path, name: str, *, key: str, reply_to: str) -> None:
+        size, media_type = await asyncio.to_thread(_inspect, file)
+        if size > self.abilities.upload_limit:
+            raise too_large(self.abilities.upload_limit)
+        if not size:
+            raise Permanent("the file is empty, and Feishu takes no empty file")
+        name, kind, uploaded = re.sub(r"[\x00-\x1f\x7f\ud800-\udfff]", "_", name), "image", None
+        if size <= PICTURE_LIMIT and media_type in ("image/png", "image/jpeg", "image/gif"):
+            with contextlib.suppress(Permanent):  # too many pixels, perhaps: it can still go as a file
+                uploaded = await self._upload(kind, file, image_type="message")
+        if not uploaded:
+            kind = "file"
+            uploaded = await self._upload(kind, file, file_type="stream", file_name=name)
+        await self._post(place, kind, uploaded, key, reply_to)
+
+    async def edit(self, place: Place, message_id: str, post: Post) -> None:
+        if ":" not in message_id:
+            await self._replace_card(message_id, cards.card(place, post))
+        elif post.live:
+            path = f"/elements/{cards.TEXT_ELEMENT}/content"
+            await self._change("PUT", message_id, path, {"content": render(post.text)})
+        else:
+            settings = serialised({"config": {"streaming_mode": False}})
+            with contextlib.suppress(Permanent):  # it has ended by itself
+                await self._change("PATCH", message_id, "/settings", {"settings": settings})
+            await self._change("PUT", message_id, "", {"card": _entity(cards.card(place, post))})
+
+    async def remove_buttons(self, place: Place, message_id: str) -> None:
+        """A card can only be replaced whole, so it is read back first."""
+        found = await fetch(self._api, message_id)
+        try:
+            card = json.loads(found[0]["body"]["content"])
+            card["body"]["elements"] = [each for each in card["body"]["elements"] if each["tag"] != "button"]
+        except (LookupError, TypeError, ValueError):
+            raise Permanent("Feishu did not give the card back") from None
+        await self._replace_card(message_id, card)
+
+    async def close(self) -> None:
+        await self._network.close()
+
+    async def _store(self, listener: Listener, events: Sequence[bytes]) -> None:
+        translated = (translate(event, self._me, mention_only=self._mention_only) for event in events)
+        if batch := [item for item in translated if item]:
+            await self._names.learn(
+                item.author.id
+                for item in batch
+                if isinstance(item, Click) or item.addressed or item.follow_up
+            )
+            authors = (replace(i.author, name=self._names.of(i.author.id) or i.author.id) for i in batch)
+            await listener.receive([replace(i, author=a) for i, a in zip(batch, authors, strict=True)])
+
+    async def _post(self, place: Place, kind: str, content: Json, key: str, reply_to: str) -> str:
+        uuid = hashlib.sha256(key.encode()).hexdigest()[:32] if key else secrets.token_hex(16)
+        body: Json = {"msg_type": kind, "content": serialised(content), "uuid": uuid}
+        target = "" if place.private and not place.thread else reply_to or place.thread
+        try:
+            if target:
+                body["reply_in_thread"] = bool(place.thread)
+                sent = await self._api.call("POST", f"/im/v1/messages/{target}/reply", body)
+            else:
+                body["receive_id"] = place.chat
+                sent = await self._api.call("POST", "/im/v1/messages", body, receive_id_type="chat_id")
+        except MissingScope as error:  # once it is granted, what waits is delivered
+            raise Passing(str(error)) from None
+        except Passing as error:  # Feishu refuses a repeat of a key
+            raise Passing(str(error), uncertain=error.uncertain and not key) from None
+        return str(sent["message_id"])
+
+    async def _upload(self, kind: str, file: Path, **fields: str) -> Json:
+        with await asyncio.to_thread(_open, file) as data:
+            form = aiohttp.FormData(fields)
+            form.add_field(kind, data, filename=kind)
+            uploaded = await self._api.upload(f"/im/v1/{kind}s", form)
+        return {f"{kind}_key": uploaded[f"{kind}_key"]}
+
+    async def _replace_card(self, message_id: str, card: Json) -> None:
+        await self._api.call("PATCH", f"/im/v1/messages/{message_id}", {"content": serialised(card)})
+
+    async def _change(self, method: str, live_id: str, path: str, body: Json) -> None:
+        """Each change to a card needs a higher number, even after a restart: its age serves."""
+        _, card_id, born = live_id.split(":")
+        sequence = min(max(self._tick() - int(born), 1), 2**31 - 1)
+        await self._api.call(method, f"/cardkit/v1/cards/{card_id}{path}", {**body, "sequence": sequence})
+
+    def _tick(self) -> int:
+        """The time in milliseconds, never the same twice."""
+        self._last_tick = max(self._last_tick + 1, time.time_ns() // 10**6)
+        return self._last_tick
+
+
+def _entity(card: Json) -> Json:
+    return {"type": "card_json", "data": serialised(card)}
+
+
+def _open(file: Path) -> BinaryIO:
+    try:
+        return file.open("rb")
+    except OSError as error:
+        raise Permanent(f"the file could not be read: {error.strerror}") from None
+
+
+def _inspect(file: Path) -> tuple[int, str | None]:
+    with _open(file) as data:
+        return file.stat().st_size, filetype.guess_mime(data.read(300))

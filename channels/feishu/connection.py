@@ -1,0 +1,95 @@
+"""One WebSocket to Feishu: events are stored in the order of arrival, and only then acknowledged."""
+
+import asyncio
+import contextlib
+import importlib
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TYPE_CHECKING
+
+import aiohttp
+
+from channels.errors import Passing
+from channels.feishu.api import Api
+from channels.network import CALL_SECONDS, Network
+
+if TYPE_CHECKING:
+    from channels.feishu.frames import Frames
+
+HEARTBEAT_SECONDS = 30.0  # of silence before a WebSocket ping, which has half as long to be answered
+PONG_SECONDS = 20.0  # for Feishu's own ping, which shows that more than its gateway is there
+MOST_AT_ONCE = 100
+
+_TOO_MANY_CONNECTIONS = "1000040350"
+
+Store = Callable[[Sequence[bytes]], Awaitable[None]]
+
+
+async def hold(api: Api, network: Network, store: Store, connected: Callable[[], None]) -> None:
+    """Returns when Feishu closes the link."""
+    sdk = await asyncio.to_thread(importlib.import_module, "channels.feishu.frames")
+    endpoint = await api.endpoint()
+    with contextlib.closing(sdk.Frames(endpoint)) as frames, network.classified():
+        async with await _open(network, endpoint["URL"]) as socket:
+            connected()
+            await _Connection(socket, frames, store).serve()
+
+
+async def _open(network: Network, url: str) -> aiohttp.ClientWebSocketResponse:
+    try:
+        async with asyncio.timeout(CALL_SECONDS):
+            return await network.session(url).ws_connect(
+                url, heartbeat=HEARTBEAT_SECONDS, timeout=aiohttp.ClientWSTimeout(ws_close=1)
+            )
+    except aiohttp.WSServerHandshakeError as error:
+        if error.headers and error.headers.get("handshake-autherrcode") == _TOO_MANY_CONNECTIONS:
+            raise Passing("this Feishu app has too many connections: stop its other copies") from None
+        raise
+
+
+class _Connection:
+    def __init__(self, socket: aiohttp.ClientWebSocketResponse, frames: "Frames", store: Store) -> None:
+        self._socket, self._frames, self._store = socket, frames, store
+        self._events: asyncio.Queue[tuple[bytes, bytes]] = asyncio.Queue(MOST_AT_ONCE)
+        self._heard = asyncio.Event()
+
+    async def serve(self) -> None:
+        tasks = [asyncio.create_task(job) for job in (self._read(), self._acknowledge(), self._ping())]
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            done.pop().result()
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _read(self) -> None:
+        async for frame in self._socket:
+            self._heard.set()
+            if frame.type is aiohttp.WSMsgType.BINARY and (event := await self._frames.read(frame.data)):
+                await self._events.put(event)
+        if isinstance(self._socket.exception(), TimeoutError):
+            raise _deaf()
+
+    async def _acknowledge(self) -> None:
+        """What arrives during one commit shares the next: each event has three seconds."""
+        while True:
+            batch = [await self._events.get()]
+            batch += [self._events.get_nowait() for _ in range(self._events.qsize())]
+            await self._store([event for event, _ in batch])
+            for _, acknowledgement in batch:
+                await self._socket.send_bytes(acknowledgement)
+
+    async def _ping(self) -> None:
+        while True:
+            self._heard.clear()
+            try:
+                async with asyncio.timeout(PONG_SECONDS):
+                    await self._socket.send_bytes(self._frames.ping())
+                    await self._heard.wait()
+            except TimeoutError:
+                raise _deaf() from None
+            await asyncio.sleep(self._frames.ping_interval)
+
+
+def _deaf() -> Passing:
+    return Passing("Feishu stopped answering pings")

@@ -1,0 +1,147 @@
+"""What one Feishu message says and holds, whether it came as an event or was fetched."""
+
+import html
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import quote
+
+from channels.feishu.api import Json
+from channels.messages import Attachment
+
+MALFORMED = (AttributeError, LookupError, RecursionError, TypeError, ValueError)
+
+_FILES = {"file": "", "audio": "voice.ogg", "media": "video.mp4"}  # audio is Opus in Ogg
+_DESCRIBED = {
+    "location": "Location",
+    "todo": "Task",
+    "vote": "Poll",
+    "calendar": "Event",
+    "general_calendar": "Event",
+    "share_calendar_event": "Event",
+    "interactive": "Card",
+}
+_WORDS = ("title", "summary", "topic", "name", "text", "content", "options", "latitude", "longitude", "url")
+_PLACEHOLDER = re.compile(r"(@_user_\d+|@_all)( ?)")
+
+
+@dataclass
+class Content:
+    text: str = ""
+    files: list[Attachment] = field(default_factory=list)
+    unreadable: bool = False
+
+
+def read(message_id: str, kind: str, body: Any, mentions: Any, me: str) -> Content:
+    """Mentions become names, and that of `me` goes."""
+    try:
+        found = _read(message_id, kind, json.loads(body))
+    except MALFORMED:
+        found = Content(string(body)) if kind == "text" and body else Content(unreadable=True)
+    names = {"@_all": "@all"}
+    for mention in _listed(mentions):
+        names[string(mention.get("key"))] = "" if _id(mention) == me else f"@{string(mention.get('name'))}"
+
+    def named(match: re.Match[str]) -> str:
+        name = names.get(match[1], match[1])
+        return name and name + match[2]
+
+    found.text = _PLACEHOLDER.sub(named, found.text).strip()
+    return found
+
+
+def mentioned(mentions: Any) -> set[str]:
+    return {_id(mention) for mention in _listed(mentions)}
+
+
+def string(value: object) -> str:
+    """JSON can spell half of a surrogate pair, which no database will store."""
+    return value.encode(errors="replace").decode() if isinstance(value, str) else ""
+
+
+def _listed(mentions: Any) -> list[Json]:
+    return [each for each in mentions if isinstance(each, dict)] if isinstance(mentions, list) else []
+
+
+def _id(mention: Json) -> str:
+    """An event gives every kind of id, and the API only one."""
+    ids = mention.get("id")
+    return string(ids.get("open_id") if isinstance(ids, dict) else ids)
+
+
+def _read(message_id: str, kind: str, body: Json) -> Content:
+    if kind == "text":
+        return Content(string(body["text"]))
+    if kind == "post":
+        return _post(message_id, body)
+    if kind == "image":
+        return Content(files=[_picture(message_id, body)])
+    if kind in _FILES:
+        return Content(files=[_file(message_id, body, kind)])
+    if kind in _DESCRIBED:
+        shown = json.loads(body["user_dsl"]) if body.get("user_dsl") else body
+        if words := "\n".join(_words(shown)):
+            return Content(f"[{_DESCRIBED[kind]}]\n{words}")
+    return Content(unreadable=True)
+
+
+def _post(message_id: str, body: Json) -> Content:
+    if "content" not in body:
+        body, *_ = body.values()  # under the name of a language
+    found, lines = Content(), [string(body.get("title"))]
+    for row in body["content"] or ():
+        lines.append("".join(_element(message_id, element, found) for element in row or () if element))
+    found.text = "\n".join(lines)
+    return found
+
+
+def _element(message_id: str, element: Json, found: Content) -> str:
+    text = string(element.get("text"))
+    match element.get("tag"):
+        case "a":
+            address = string(element.get("href"))
+            return text if address in ("", text) else f"{text} ({address})"
+        case "at":
+            key = string(element.get("user_id"))
+            return key if _PLACEHOLDER.fullmatch(key) else f"@{string(element.get('user_name')) or key}"
+        case "code_block":
+            return f"```{string(element.get('language')).lower()}\n{text.rstrip()}\n```"
+        case "emotion":
+            return f"[{string(element.get('emoji_type'))}]"
+        case "hr":
+            return "---"
+        case "img" if element.get("image_key"):
+            found.files.append(_picture(message_id, element))
+        case "media" | "file" if element.get("file_key"):
+            found.files.append(_file(message_id, element, element["tag"]))
+        case _ if "text" not in element:
+            found.unreadable = True
+    return text
+
+
+def _words(node: Any, key: str = "") -> Iterator[str]:
+    """The visible text of a card or the like, which comes in too many shapes to tell apart."""
+    if isinstance(node, dict):
+        for name, child in node.items():
+            if name not in ("config", "behaviors", "value"):
+                yield from _words(child, name)
+    elif isinstance(node, list):
+        for child in node:
+            yield from _words(child, key)
+    elif key in _WORDS and (text := html.unescape(string(node)).strip()):
+        yield f"{key} {text}" if key.endswith("itude") else text
+
+
+def _picture(message_id: str, holder: Json) -> Attachment:
+    return Attachment(_handle(message_id, holder["image_key"], "image"))
+
+
+def _file(message_id: str, holder: Json, kind: str) -> Attachment:
+    name = string(holder.get("file_name")) or _FILES[kind]
+    return Attachment(_handle(message_id, holder["file_key"], "file"), name, voice=kind == "audio")
+
+
+def _handle(message_id: str, key: str, kind: str) -> str:
+    return f"{quote(message_id, safe='')}/resources/{quote(key, safe='')}?type={kind}"

@@ -1,0 +1,141 @@
+"""What a message points at: the one it quotes, a merged forward, its topic, or files just before it."""
+
+import itertools
+import json
+from dataclasses import asdict, dataclass, replace
+
+from channels.errors import Permanent
+from channels.feishu.api import Api, Json
+from channels.feishu.content import mentioned, read, string
+from channels.feishu.names import Names
+from channels.messages import Attachment, Context, Quote
+
+MOST_EARLIER = 20
+MOST_FORWARDED = 200
+RECENT_SECONDS = 300
+
+# Without the first, a card reads "please upgrade your client".
+_READABLE = {"card_msg_content_type": "user_card_content", "with_sender_name": "true"}
+
+
+@dataclass(frozen=True)
+class Pointer:
+    message: str
+    chat: str
+    speaker: str
+    created: int  # milliseconds
+    merged: bool = False
+    parent: str = ""
+    topic: str = ""
+    root: str = ""
+    recent_files: bool = False
+
+    def handle(self) -> str:
+        return (
+            json.dumps(asdict(self)) if self.merged or self.parent or self.topic or self.recent_files else ""
+        )
+
+
+async def fetch(api: Api, message_id: str) -> list[Json]:
+    """The message and, after a merged forward, those within it."""
+    return list(
+        (await api.call("GET", f"/im/v1/messages/{message_id}", None, **_READABLE)).get("items") or ()
+    )
+
+
+class Surroundings:
+    def __init__(self, api: Api, names: Names, me: str, app_id: str, *, mention_only: bool) -> None:
+        self._api, self._names, self._mention_only = api, names, mention_only
+        self._me, self._app_id = me, app_id
+
+    async def look_up(self, handle: str) -> Context:
+        pointer = Pointer(**json.loads(handle))
+        items = await self._topic(pointer) if pointer.topic else []
+        if pointer.recent_files:
+            items += await self._recent_files(pointer)
+        for wanted in filter(None, (pointer.parent, pointer.message if pointer.merged else "")):
+            items = [item for item in items if item.get("message_id") != wanted]
+            items += await fetch(self._api, wanted)
+        return await self._read([item for item in items if not item.get("deleted")])
+
+    async def _read(self, items: list[Json]) -> Context:
+        forwarded = [item for item in items if item.get("upper_message_id")]
+        direct = [item for item in items if not item.get("upper_message_id")]
+        await self._names.learn(
+            string(sender.get("id"))
+            for sender in map(_sender, direct + forwarded[:MOST_FORWARDED])
+            if sender.get("sender_type") == "user" and not sender.get("sender_name")
+        )
+        found = [self._quote(i) for i in direct if not (forwarded and i.get("msg_type") == "merge_forward")]
+        quotes = (*(quote for quote, _ in found), *self._transcript(forwarded))
+        return Context(quotes, tuple(file for _, files in found for file in files))
+
+    async def _topic(self, pointer: Pointer) -> list[Json]:
+        """What the bot has not heard there: a mention of it was a request, and so is a follow-up."""
+        earlier = await self._earlier(pointer, container_id_type="thread", container_id=pointer.topic)
+        replies = [item for item in earlier if item.get("message_id") != pointer.root]
+        news = list(itertools.takewhile(lambda item: _sender(item).get("id") != self._app_id, replies))
+        if len(news) == len(replies):
+            news += reversed(await self._root(pointer))
+        elif not self._mention_only:
+            news = [
+                item for item in news if item.get("mentions") or _sender(item).get("sender_type") != "user"
+            ]
+        return [item for item in reversed(news) if self._me not in mentioned(item.get("mentions"))]
+
+    async def _root(self, pointer: Pointer) -> list[Json]:
+        try:
+            return await fetch(self._api, pointer.root)
+        except Permanent:
+            return []
+
+    async def _recent_files(self, pointer: Pointer) -> list[Json]:
+        """Those that the speaker has posted since they last wrote."""
+        seconds = pointer.created // 1000
+        earlier = await self._earlier(
+            pointer,
+            container_id_type="chat",
+            container_id=pointer.chat,
+            start_time=str(max(seconds - RECENT_SECONDS, 0)),
+            end_time=str(seconds + 1),
+        )
+        own = (item for item in earlier if _sender(item).get("id") == pointer.speaker)
+        files = itertools.takewhile(lambda item: item.get("msg_type") in ("file", "image", "media"), own)
+        return list(files)[::-1]
+
+    async def _earlier(self, pointer: Pointer, **container: str) -> list[Json]:
+        """Newest first. Nothing, if the app lacks the sensitive scope for reading a group."""
+        query = {"sort_type": "ByCreateTimeDesc", "page_size": "50", **container, **_READABLE}
+        try:
+            items = (await self._api.call("GET", "/im/v1/messages", None, **query)).get("items") or ()
+        except Permanent:
+            return []
+        return [item for item in items if int(item.get("create_time") or 0) < pointer.created][:MOST_EARLIER]
+
+    def _quote(self, item: Json) -> tuple[Quote, list[Attachment]]:
+        kind, sender = string(item.get("msg_type")), _sender(item)
+        body = (item.get("body") or {}).get("content")
+        content = read(string(item.get("message_id")), kind, body, item.get("mentions"), self._me)
+        user = string(sender.get("id"))
+        author = string(sender.get("sender_name")) or self._names.of(user)
+        names = tuple(file.name or "a picture" for file in content.files)
+        quote = Quote(
+            author or ("Chital" if user == self._app_id else user),
+            content.text or ("" if names else f"[{kind}]"),
+            names,
+        )
+        return quote, [replace(file, voice=False) for file in content.files]  # not the speaker's words
+
+    def _transcript(self, forwarded: list[Json]) -> list[Quote]:
+        """Ten to a quote, since only so many quotes are kept. Feishu lets no bot fetch the files."""
+        lines = []
+        for quote, _ in map(self._quote, forwarded[:MOST_FORWARDED]):
+            files = (f"({name}, which cannot be fetched from a forward)" for name in quote.file_names)
+            lines.append(f"{quote.author}: {' '.join([quote.text, *files]).strip()}".replace("\n", "\n  "))
+        if len(forwarded) > MOST_FORWARDED:
+            lines.append(f"[{len(forwarded) - MOST_FORWARDED} more messages are left out]")
+        return [Quote("a forwarded chat", "\n".join(lines[n : n + 10])) for n in range(0, len(lines), 10)]
+
+
+def _sender(item: Json) -> Json:
+    return item.get("sender") or {}

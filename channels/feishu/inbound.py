@@ -1,0 +1,80 @@
+"""Feishu's events as typed messages. Any field may be missing or null."""
+
+import hashlib
+import json
+import logging
+from dataclasses import replace
+
+from channels.feishu.api import Json
+from channels.feishu.content import MALFORMED, Content, mentioned, read, string
+from channels.feishu.context import Pointer
+from channels.messages import Click, Message, Place, User
+
+log = logging.getLogger(__name__)
+
+
+def translate(payload: bytes, me: str, *, mention_only: bool) -> Message | Click | None:
+    """`me` is the bot's open id. An event names nobody, so the author's name is their id."""
+    try:
+        event = json.loads(payload)
+        match event["header"]["event_type"]:
+            case "im.message.receive_v1" if event["event"]["sender"].get("sender_type") == "user":
+                return _message(event["event"], me, mention_only)
+            case "card.action.trigger":
+                return _click(event["event"], _required(event["header"]["event_id"]))
+    except MALFORMED:
+        log.warning("Skipped a Feishu event that has no type, chat or sender")
+    return None
+
+
+def _message(event: Json, me: str, mention_only: bool) -> Message:
+    raw, user = event["message"], _required(event["sender"]["sender_id"]["open_id"])
+    message_id, kind = _required(raw["message_id"]), string(raw.get("message_type"))
+    # Only a reply can enter a topic, so the topic goes by its first message.
+    topic = string(raw.get("thread_id"))
+    root = (string(raw.get("root_id")) or message_id) if topic else ""
+    place = Place(_required(raw["chat_id"]), root, raw.get("chat_type") == "p2p")
+    merged = kind == "merge_forward"
+    content = Content() if merged else read(message_id, kind, raw.get("content"), raw.get("mentions"), me)
+    called = mentioned(raw.get("mentions"))
+    addressed = place.private or me in called
+    for_others = bool(called) or "@_all" in string(raw.get("content"))
+    created = string(raw.get("create_time"))
+
+    pointer = Pointer(message_id, place.chat, user, int(created) if created.isdecimal() else 0, merged=merged)
+    if (parent := string(raw.get("parent_id"))) and parent != root:
+        pointer = replace(pointer, parent=parent)
+    if root and root != message_id and addressed:
+        pointer = replace(pointer, topic=topic, root=root)
+    elif me in called and not (place.private or topic or parent or content.files) and content.text:
+        pointer = replace(pointer, recent_files=True)  # a file can have no caption, and so no mention
+    return Message(
+        # A repeat may come under a new id.
+        key=_digest(me, place.chat, user, created or message_id, raw.get("content")),
+        id=message_id,
+        place=place,
+        author=User(user, user),
+        text=content.text,
+        addressed=addressed,
+        follow_up=bool(topic) and not (addressed or for_others or mention_only),
+        attachments=tuple(content.files),
+        context=pointer.handle(),
+        unreadable=content.unreadable,
+    )
+
+
+def _click(event: Json, event_id: str) -> Click:
+    value, where, user = event["action"]["value"], event["context"], _required(event["operator"]["open_id"])
+    place = Place(_required(where["open_chat_id"]), string(value.get("thread")), value.get("private") is True)
+    holder = _required(where["open_message_id"])
+    return Click(f"click:{event_id}", holder, place, User(user, user), string(value.get("action")))
+
+
+def _digest(*fields: object) -> str:
+    return hashlib.sha256(json.dumps(fields).encode()).hexdigest()[:32]
+
+
+def _required(value: object) -> str:
+    if not (text := string(value)):
+        raise ValueError("an id is missing")
+    return text

@@ -1,0 +1,43 @@
+"""People's names, which an event leaves out and the directory gives only to an app that may read it."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Iterable
+
+from channels.errors import ChannelError, Permanent
+from channels.feishu.api import Api
+from channels.feishu.content import string
+
+WAIT_SECONDS = 1.0  # of the three in which an event must be acknowledged
+KEEP_SECONDS = 3600.0
+MOST_KEPT = 5000
+
+
+class Names:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._known: dict[str, tuple[str, float]] = {}  # with the time at which to ask again
+
+    def of(self, user: str) -> str:
+        """Empty unless it has been learnt."""
+        return self._known.get(user, ("", 0))[0]
+
+    async def learn(self, users: Iterable[str]) -> None:
+        now = time.monotonic()
+        if wanted := {user for user in users if self._known.get(user, ("", now))[1] <= now}:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(WAIT_SECONDS):
+                    await asyncio.gather(*map(self._ask, wanted))
+
+    async def _ask(self, user: str) -> None:
+        try:
+            found = await self._api.call("GET", f"/contact/v3/users/{user}", user_id_type="open_id")
+        except Permanent:  # no scope, or somebody outside the app's part of the directory
+            found = {}
+        except ChannelError:
+            return
+        self._known.pop(user, None)
+        self._known[user] = string((found.get("user") or {}).get("name")), time.monotonic() + KEEP_SECONDS
+        if len(self._known) > MOST_KEPT:
+            del self._known[next(iter(self._known))]
