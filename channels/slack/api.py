@@ -1,0 +1,102 @@
+"""Carries the SDK's Web API calls over the channel's network, once each, and classifies their failures."""
+
+import json
+import time
+from typing import Any
+from urllib.parse import urlsplit
+
+import aiohttp
+from slack_sdk.web.async_client import AsyncWebClient
+
+from channels.errors import BadMarkup, ChannelError, NoTarget, Passing, Permanent, Throttled
+from channels.network import CALL_SECONDS, Network
+
+Json = dict[str, Any]
+
+GRANT = "add it under OAuth & Permissions at api.slack.com/apps, and reinstall the app"
+
+_BAD_BOT_TOKEN = "set SLACK_BOT_TOKEN to the xoxb- token under OAuth & Permissions"
+_BAD_APP_TOKEN = "set SLACK_APP_TOKEN to an xapp- token with connections:write, from Basic Information"
+_INVITE = "the bot is not in this conversation: add it with /invite, or message it directly"
+_HOSTS = (".slack.com", ".slack-gov.com")
+
+
+class Refused(Permanent):
+    """Slack's own word for the reason is `code`."""
+
+    def __init__(self, code: str) -> None:
+        invite = code in ("not_in_channel", "channel_not_found")
+        super().__init__(_INVITE if invite else f"Slack refused: {code}")
+        self.code = code
+
+
+class Api(AsyncWebClient):
+    def __init__(self, token: str, api_url: str, network: Network) -> None:
+        super().__init__(token, api_url)
+        self._network = network
+        self._barred_until: dict[str, float] = {}
+
+    def is_slacks(self, url: str) -> bool:
+        parts = urlsplit(url)
+        public = parts.scheme == "https" and f".{parts.netloc}".endswith(_HOSTS) and "\\" not in parts.netloc
+        return public or parts[:2] == urlsplit(self.base_url)[:2]
+
+    async def _request(self, *, http_verb: str, api_url: str, req_args: Json) -> Json:
+        """In place of the SDK's, which repeats a call that broke off and picks its own proxy."""
+        method = api_url.rpartition("/")[2]
+        if (wait := self._barred_until.get(method, 0) - time.monotonic()) > 0:
+            raise Throttled(wait)
+        options = {name: req_args[name] for name in ("headers", "params", "data", "json")}
+        async with self._network.request(http_verb, api_url, CALL_SECONDS, **options) as response:
+            body = await response.read()
+        if response.status == 429 and method != "chat.postMessage":
+            # The wait is for this method in every chat. Other methods, and so answers, need not share it.
+            self._barred_until[method] = time.monotonic() + _retry_after(response)
+        raise_if_busy(response)
+        try:
+            answer = json.loads(body)
+        except ValueError:
+            answer = None
+        if not isinstance(answer, dict) or "ok" not in answer:
+            raise Passing(f"the answer (HTTP status {response.status}) is not Slack's: check SLACK_API_URL")
+        if not answer["ok"]:
+            raise _classify(method, answer)
+        return {"data": answer, "headers": response.headers, "status_code": 200}
+
+
+def raise_if_busy(response: aiohttp.ClientResponse) -> None:
+    if response.status == 429:
+        raise Throttled(_retry_after(response))
+    if response.status >= 500:
+        raise Passing(f"Slack failed with HTTP status {response.status}", uncertain=response.status != 503)
+
+
+def _retry_after(response: aiohttp.ClientResponse) -> float:
+    seconds = response.headers.get("Retry-After", "")
+    return float(seconds) if seconds.isdecimal() else 30.0
+
+
+def _classify(method: str, answer: Json) -> ChannelError:
+    opening = method == "apps.connections.open"
+    match code := str(answer.get("error"))[:100]:
+        case "missing_scope" if not opening:
+            return Permanent(f"the Slack app lacks the scope {answer.get('needed')}: {GRANT}")
+        case (
+            "invalid_auth" | "not_authed" | "token_revoked" | "token_expired" | "account_inactive"
+            | "not_allowed_token_type" | "missing_scope"
+        ):  # fmt: skip
+            # Passing, because a corrected token can still deliver what waits.
+            return Passing(
+                f"Slack refused the token ({code}): {_BAD_APP_TOKEN if opening else _BAD_BOT_TOKEN}"
+            )
+        case "ratelimited" | "rate_limited":
+            return Throttled(5)
+        case "service_unavailable" | "request_timeout" | "team_added_to_org" | "org_login_required":
+            return Passing(f"Slack failed: {code}")
+        case "internal_error" | "fatal_error":  # Slack says that part of the call may have succeeded
+            return Passing(f"Slack failed: {code}", uncertain=True)
+        case "invalid_blocks" | "invalid_blocks_format" | "msg_blocks_too_long":
+            return BadMarkup(f"Slack refused the formatting: {code}")
+        case "thread_not_found" | "invalid_thread_ts" | "cannot_reply_to_message":
+            return NoTarget("the thread is gone")
+    return Refused(code)

@@ -1,0 +1,184 @@
+"""Slack's messages, slash commands and clicks, as the bot's own types."""
+
+import asyncio
+import logging
+import re
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from channels.messages import Attachment, Click, Command, Context, Message, Place, Quote
+from channels.slack.api import Api, Json, Refused
+from channels.slack.people import LOOKUP_SECONDS, People
+from channels.slack.text import ANY_MENTION, USER, flatten, readable
+
+log = logging.getLogger(__name__)
+
+RESPONSE_SECONDS = 29 * 60  # a slash command's response_url works for half an hour
+MOST_QUOTED = 30  # of a thread, with its root
+CUT_LENGTHS = range(3900, 4001)  # Slack cuts a long message near 4,000 characters
+MALFORMED = (AttributeError, KeyError, TypeError, ValueError, RecursionError)
+
+_SPOKEN = (None, "file_share", "thread_broadcast", "me_message")  # other subtypes are edits and notices
+_FIRST_WORD = re.compile(r"(\w+)(?:\s+(.*))?", re.DOTALL)
+
+
+class Reader:
+    """`me` is the bot's user id."""
+
+    def __init__(
+        self, api: Api, people: People, me: str, commands: Sequence[Command] = (), mention_only: bool = False
+    ) -> None:
+        self._api, self._people, self.me, self._mention_only = api, people, me, mention_only
+        self._commands = {command.name: command for command in commands}
+        self._my_mention = re.compile(rf"<@{re.escape(me)}(?:\|[^<>]*)?>[,:]? ?")
+
+    async def message(self, event: Json) -> Message | None:
+        """From an event or from history. None if it cannot be meant for the bot."""
+        author, chat, ts = event.get("user"), event["channel"], event["ts"]
+        if (
+            event.get("subtype") not in _SPOKEN
+            or event.get("bot_id")
+            or author in (None, self.me, "USLACKBOT")
+        ):
+            return None
+        wire, mentioned = self._my_mention.subn("", event.get("text") or "")
+        private, thread = _is_direct(chat), _thread(event)
+        addressed = private or bool(mentioned)
+        if not addressed and (not thread or ANY_MENTION.search(wire)):
+            return None
+        names = await self._people.names([author, *USER.findall(wire)])
+        text = readable(wire, names)
+        command = self._command(text.strip()[1:]) if text.lstrip().startswith("!") else ""
+        follow_up = bool(command) or not self._mention_only
+        # A thread under one of the bot's own posts may have no conversation yet.
+        addressed |= follow_up and event.get("parent_user_id") == self.me
+        cut = len(text) in CUT_LENGTHS
+        message = Message(
+            f"{chat}:{ts}",  # the same in `message`, in `app_mention` and in history
+            ts,
+            Place(chat, thread if private else thread or ts, private),
+            self._people.user(author),
+            command or (text if cut else text.strip()),
+            addressed,
+            follow_up and not addressed,
+            context=f"{chat} {thread} {ts}" if thread and addressed else "",
+            cut=cut,
+        )
+        try:
+            message = await self._with_enclosures(message, event)
+        except MALFORMED as error:
+            log.warning("Part of a message from Slack could not be read (%s)", type(error).__name__)
+            return replace(message, unreadable=True)
+        return replace(message, unreadable=not (text or mentioned or message.attachments or message.quotes))
+
+    async def slash_command(self, payload: Json) -> Message:
+        """Raises ChannelError or TimeoutError if Slack will not say whose direct messages these are."""
+        chat, author, wire = payload["channel_id"], payload["user_id"], payload.get("text") or ""
+        names, private = await asyncio.gather(
+            self._people.names([author, *USER.findall(wire)]), self._is_with_the_bot(chat, author)
+        )
+        name, text = payload["command"][1:].lower(), readable(wire, names).strip()
+        # Any other name is /chital, or whatever the operator renamed that to.
+        text = f"/{name} {text}".strip() if name in self._commands else self._command(text or "help") or text
+        return Message(
+            f"slash:{payload['trigger_id']}",
+            "" if private else f"{time.time() + RESPONSE_SECONDS:.0f} {payload['response_url']}",
+            Place(chat, "", private),
+            self._people.user(author),
+            text,
+            floating=not private,
+        )
+
+    async def click(self, payload: Json) -> Click:
+        action, chat, author = payload["actions"][0], payload["channel"]["id"], payload["user"]["id"]
+        await self._people.names([author])
+        # The answer to a slash command is no message, and may be in a chat between two people.
+        private = _is_direct(chat) and "message" in payload
+        return Click(
+            f"click:{author}:{action['action_ts']}",
+            payload["container"]["message_ts"],
+            Place(chat, _thread(payload.get("message") or {}), private),
+            self._people.user(author),
+            action["action_id"],
+        )
+
+    async def context(self, earlier: list[Json]) -> Context:
+        """What was said in a thread since the bot last replied there: at most its root and its newest."""
+        mine = [n for n, message in enumerate(earlier) if message.get("user") == self.me and _thread(message)]
+        stretch = earlier[mine[-1] + 1 :] if mine else earlier[:1] + earlier[1:][1 - MOST_QUOTED :]
+        stretch = stretch[-MOST_QUOTED:]
+        wires = [_wire(message) for message in stretch]
+        authors = [message["user"] for message in stretch if message.get("user")]
+        names = await self._people.names([*authors, *USER.findall(" ".join(wires))])
+        quotes: list[Quote] = []
+        attachments: list[Attachment] = []
+        for message, wire in zip(stretch, wires, strict=True):
+            app = message.get("username") or (message.get("bot_profile") or {}).get("name") or ""
+            files = _files(message)
+            author = app or names.get(message.get("user", ""), "")
+            quotes.append(Quote(author, readable(wire, names), tuple(file.name for file in files)))
+            attachments += (replace(file, voice=False) for file in files)
+        return Context(tuple(quotes), tuple(attachments))
+
+    async def _with_enclosures(self, message: Message, event: Json) -> Message:
+        """Files, forwarded messages and pasted tables. A link's preview is not the speaker's."""
+        quotes, attachments = [], _files(event)
+        for enclosed in event.get("attachments") or ():
+            if enclosed.get("from_url") and not (enclosed.get("is_share") or enclosed.get("is_msg_unfurl")):
+                continue
+            blocks = [part["message"] for part in enclosed.get("message_blocks") or ()]
+            wire, files = flatten(enclosed) or flatten(blocks), _files(enclosed)
+            text = readable(wire, await self._people.names(USER.findall(wire)))
+            quotes.append(Quote(enclosed.get("author_name") or "", text, tuple(file.name for file in files)))
+            attachments += (replace(file, voice=False) for file in files)  # not the speaker's own words
+        return replace(message, attachments=tuple(attachments), quotes=tuple(quotes))
+
+    def _command(self, text: str) -> str:
+        """Empty for a task that only begins like a command, such as "stop the deploy"."""
+        words = _FIRST_WORD.fullmatch(text)
+        command = self._commands.get(words[1].lower()) if words else None
+        return f"/{text}" if words and command and (command.argument or not words[2]) else ""
+
+    async def _is_with_the_bot(self, chat: str, author: str) -> bool:
+        """A slash command can also be typed to a colleague, and that chat is not private."""
+        if not _is_direct(chat):
+            return False
+        try:
+            async with asyncio.timeout(2 * LOOKUP_SECONDS):
+                found = (await self._api.conversations_info(channel=chat))["channel"] or {}
+        except Refused as refusal:
+            if refusal.code != "channel_not_found":
+                raise
+            return False
+        return found.get("user") == author
+
+
+def _is_direct(chat: str) -> bool:
+    return chat.startswith("D")
+
+
+def _thread(message: Json) -> str:
+    """Empty for a root, which has a `thread_ts` too once it has replies."""
+    thread = message.get("thread_ts") or ""
+    return "" if thread == message.get("ts") else thread
+
+
+def _wire(message: Json) -> str:
+    """An app's `text` is often only a summary of its blocks."""
+    body = flatten(message.get("blocks")) if message.get("bot_id") else ""
+    return flatten([body or message.get("text"), message.get("attachments")])
+
+
+def _files(message: Json) -> list[Attachment]:
+    """A file from another workspace comes as a stub, with an id and no address."""
+    return [
+        Attachment(
+            file.get("url_private_download") or file["id"],
+            file.get("name") or "",
+            file.get("size"),
+            file.get("mimetype") or "",
+            voice=file.get("subtype") == "slack_audio",
+        )
+        for file in message.get("files") or ()
+    ]

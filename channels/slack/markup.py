@@ -1,0 +1,226 @@
+"""Markdown as Slack's rich text, whose characters are never read as markup or as mentions."""
+
+import json
+import re
+from collections.abc import Iterator
+
+from markdown_it.token import Token
+from rich.cells import cell_len
+
+from channels.markdown import is_blank, is_language, parse
+from channels.messages import Button, Post
+from channels.slack.api import Json
+from channels.slack.text import escape, flatten, readable
+
+TEXT_LIMIT = 3000  # of a section, which is how a message goes without its formatting
+BLOCK_BYTES = 11_000  # Slack refuses blocks from about 13,000, though it documents no limit
+NOTIFICATION_LIMIT = 1000
+LABEL_LIMIT = 75
+BUTTONS_IN_A_BLOCK = 25
+DEEPEST_LIST = 8
+WIDEST_COLUMN = 40  # a longer cell overflows, so that it does not pad every other row
+
+_STYLES = {"strong": "bold", "em": "italic", "s": "strike"}
+_ADDRESS = re.compile(r"(https?://[\w.:-]*\w(?:/(?:[\w./@%?=&#~+:,-]*[\w/=])?)?)", re.ASCII)
+
+
+def content(post: Post) -> Json:
+    """A message's blocks, and the text that notifications show."""
+    block = render(post.text)
+    text, buttons = flatten(block), [_button(button) for button in post.buttons]
+    if post.plain:
+        block = {"type": "section", "text": _plain_text(text)}
+    rows = (buttons[n : n + BUTTONS_IN_A_BLOCK] for n in range(0, len(buttons), BUTTONS_IN_A_BLOCK))
+    return {
+        "text": _shortened(text, NOTIFICATION_LIMIT),
+        "blocks": [block, *({"type": "actions", "elements": row} for row in rows)],
+    }
+
+
+def render(markdown: str) -> Json:
+    markdown = markdown.encode(errors="replace").decode()
+    page = _Page()
+    page.blocks(iter(parse(markdown)))
+    if is_blank(flatten(page.elements)):  # a lone "#" or an empty fence
+        page.elements = [_holder("section", [_text(markdown.strip() or "…")])]
+    return {"type": "rich_text", "elements": page.elements}
+
+
+def measure(markdown: str) -> int:
+    """Within TEXT_LIMIT only if both forms of the message fit."""
+    block = render(markdown)
+    size = len(json.dumps(block, ensure_ascii=False).encode())
+    return max(len(flatten(block).encode("utf-16-le")) // 2, size * TEXT_LIMIT // BLOCK_BYTES)
+
+
+class _Page:
+    """Rich text does not nest: a list has an indent, and what is within a quote has a border."""
+
+    def __init__(self) -> None:
+        self.elements: list[Json] = []
+        self._line: list[Json] | None = None  # that the next paragraph continues
+        self._lists = self._quotes = 0
+        self._items: list[tuple[int, int]] = []  # the depth and number of those that have shown nothing yet
+
+    def blocks(self, tokens: Iterator[Token]) -> None:
+        for token in tokens:
+            match token.type:
+                case "paragraph_open" | "heading_open":
+                    self._paragraph(_inline(next(tokens), bold=token.type == "heading_open"))
+                case "fence" | "code_block":
+                    info = token.info.strip()
+                    self._code(token.content if is_language(info) else f"{info}\n{token.content}")
+                case "table_open":
+                    self._code(_table(tokens))
+                case "hr":
+                    self._paragraph([_text("———")])
+                case "list_item_open":
+                    number = int(token.info) if token.info else -1
+                    self._items.append((self._lists, number))
+                    self._lists += 1
+                case "list_item_close":
+                    self._open_items()
+                    self._lists, self._line = self._lists - 1, None
+                case "blockquote_open" | "blockquote_close":
+                    self._quotes, self._line = self._quotes + token.nesting, None
+
+    def _paragraph(self, spans: list[Json]) -> None:
+        if not spans:
+            return
+        if self._items:
+            self._open_items(spans)
+        elif self._line is None:
+            self._line = spans
+            self.elements.append(_holder("quote" if self._quotes else "section", spans))
+        else:
+            for span in [_text("\n" if self._lists else "\n\n"), *spans]:
+                _append(self._line, span)
+
+    def _open_items(self, spans: list[Json] | None = None) -> None:
+        while self._items:
+            depth, number = self._items.pop(0)
+            self._line = spans if spans and not self._items else [_text(" ")]
+            item, indent = _holder("section", self._line), min(depth, DEEPEST_LIST)
+            if number == 0:  # Slack counts from 1
+                self._line.insert(0, _text("0. "))
+                self.elements.append(item)
+                continue
+            style = "ordered" if number > 0 else "bullet"
+            kind = {
+                "type": "rich_text_list",
+                "style": style,
+                "indent": indent,
+                "border": min(self._quotes, 1),
+            }
+            if self.elements and kind.items() <= self.elements[-1].items():
+                self.elements[-1]["elements"].append(item)
+            else:
+                self.elements.append({**kind, "offset": max(number - 1, 0), "elements": [item]})
+
+    def _code(self, code: str) -> None:
+        if code := code.rstrip().lstrip("\n"):
+            self._open_items()
+            self.elements.append({**_holder("preformatted", [_text(code)]), "border": min(self._quotes, 1)})
+            self._line = None
+
+
+def _inline(parent: Token, *, bold: bool = False) -> list[Json]:
+    spans: list[Json] = []
+    styles, link, linked = ["bold"] if bold else [], None, 0
+    for token in parent.children or ():
+        new: list[Json] = []
+        url = str(link.attrs["href"]) if link else ""
+        if token.type == "link_open":
+            link, linked = token, 0
+            new = [] if token.attrs["href"] else [_text("[")]  # no link after all, but handlers[0]()
+        elif token.type == "link_close" and link:
+            new = [_text("]()")] if not url else [] if linked else [_link(url, url)]
+            new, link = [*new, _text(_title(link))], None
+        elif token.nesting > 0:
+            styles.append(_STYLES[token.tag])
+        elif token.nesting < 0:
+            styles.remove(_STYLES[token.tag])
+        elif text := _characters(token):
+            linked += 1
+            if token.type == "code_inline":
+                new = [(_link(text, url) if url else _text(text)) | {"style": {"code": True}}]
+            else:
+                new = [_link(text, url)] if url else list(_with_addresses(text))
+        for span in new:
+            style = dict.fromkeys(styles, True) | span.get("style", {})
+            _append(spans, span | {"style": style} if style else span)
+    return spans
+
+
+def _characters(token: Token) -> str:
+    if token.type == "image":
+        return f"{token.content} ({token.attrs['src']}){_title(token)}".lstrip()
+    return "\n" if token.type in ("softbreak", "hardbreak") else token.content
+
+
+def _title(token: Token) -> str:
+    return f" ({title})" if (title := token.attrs.get("title")) else ""
+
+
+def _with_addresses(text: str) -> Iterator[Json]:
+    """Slack does not look for addresses in rich text."""
+    for position, piece in enumerate(_ADDRESS.split(text)):
+        yield _link(piece, piece) if position % 2 else _text(piece)
+
+
+def _append(spans: list[Json], span: Json) -> None:
+    if spans and spans[-1] | {"text": ""} == span | {"text": ""} and span["type"] == "text":
+        spans[-1]["text"] += span["text"]
+    elif span["text"]:
+        spans.append(span)
+
+
+def _table(tokens: Iterator[Token]) -> str:
+    """Take the rest of a table from `tokens`, and lay it out for a fixed-width font."""
+    rows: list[list[str]] = []
+    to_the_right: list[bool] = []
+    while (token := next(tokens)).type != "table_close":
+        if token.type == "tr_open":
+            rows.append([])
+        elif token.type == "th_open":
+            to_the_right.append(token.attrs.get("style") == "text-align:right")
+        elif token.type == "inline":
+            rows[-1].append(readable(flatten(_holder("section", _inline(token))), {}))
+    widths = [min(max(map(cell_len, column)), WIDEST_COLUMN) for column in zip(*rows, strict=True)]
+    lines = [" | ".join(map(_pad, row, widths, to_the_right)).rstrip() for row in rows]
+    lines.insert(1, "-+-".join("-" * width for width in widths))
+    return "\n".join(lines)
+
+
+def _pad(cell: str, width: int, to_the_right: bool) -> str:
+    padding = " " * (width - cell_len(cell))
+    return padding + cell if to_the_right else cell + padding
+
+
+def _shortened(wire: str, limit: int) -> str:
+    """Cut to `limit` UTF-16 units, between entities."""
+    units = wire.encode("utf-16-le", "replace")
+    if len(units) <= 2 * limit:
+        return units.decode("utf-16-le")
+    return re.sub(r"&\w*$", "", units[: 2 * limit - 2].decode("utf-16-le", "ignore")) + "…"
+
+
+def _button(button: Button) -> Json:
+    label = _shortened(escape(button.label), LABEL_LIMIT)
+    return {"type": "button", "action_id": button.action, "text": _plain_text(label)}
+
+
+def _plain_text(wire: str) -> Json:
+    return {"type": "plain_text", "text": wire, "emoji": False}
+
+
+def _holder(kind: str, spans: list[Json]) -> Json:
+    return {"type": f"rich_text_{kind}", "elements": spans}
+
+
+def _text(text: str) -> Json:
+    return {"type": "text", "text": text}
+
+
+def _link(text: str, url: str) -> Json:
+    return {"type": "link", "url": url, "text": text}

@@ -1,0 +1,85 @@
+"""One Socket Mode connection, from its hello to its end.
+
+The SDK's own socket client is not used: it reconnects in silence, picks its own proxy and loses the order.
+"""
+
+import asyncio
+import contextlib
+import json
+import logging
+from collections.abc import AsyncIterator
+
+import aiohttp
+
+from channels.errors import ChannelError, Passing
+from channels.network import CALL_SECONDS, Network
+from channels.slack.api import Json
+
+log = logging.getLogger(__name__)
+
+PING_SECONDS = 30.0  # of silence. A link whose pong takes half as long again is deaf
+CLOSE_SECONDS = 1.0
+MOST_WAITING = 500
+
+
+class Socket:
+    def __init__(self, wire: aiohttp.ClientWebSocketResponse) -> None:
+        self._wire = wire
+        self._waiting: asyncio.Queue[Json | None] = asyncio.Queue(MOST_WAITING)
+        self._failure: ChannelError | None = None
+
+    @classmethod
+    @contextlib.asynccontextmanager
+    async def open(cls, network: Network, url: str) -> AsyncIterator["Socket"]:
+        with network.classified():
+            async with asyncio.timeout(CALL_SECONDS):
+                wire = await network.session(url).ws_connect(
+                    url, heartbeat=PING_SECONDS, timeout=aiohttp.ClientWSTimeout(ws_close=CLOSE_SECONDS)
+                )
+        socket = cls(wire)
+        reading = asyncio.create_task(socket._read())
+        try:
+            yield socket
+        finally:
+            reading.cancel()
+            await asyncio.gather(reading, return_exceptions=True)
+            await wire.close()
+
+    async def batches(self) -> AsyncIterator[list[Json]]:
+        """All the frames that have arrived since the last batch, so that a burst shares one commit."""
+        while True:
+            frames = [await self._waiting.get()]
+            frames += [self._waiting.get_nowait() for _ in range(self._waiting.qsize())]
+            yield [frame for frame in frames if frame]
+            if frames[-1] is None:
+                if self._failure:
+                    raise self._failure
+                return
+
+    async def acknowledge(self, envelope: Json) -> None:
+        """If the link has just gone, Slack repeats the event, and the repeat is recognised."""
+        with contextlib.suppress(ConnectionError, aiohttp.ClientError):
+            await self._wire.send_json({"envelope_id": envelope["envelope_id"]})
+
+    async def _read(self) -> None:
+        """Apart from the storing, so that a slow disk is not taken for a deaf link."""
+        with contextlib.suppress(ConnectionError, aiohttp.ClientError):
+            async for received in self._wire:
+                frame = _parse(received)
+                if frame.get("type") != "disconnect":
+                    await self._waiting.put(frame)
+                elif frame.get("reason") != "warning":
+                    if frame.get("reason") == "link_disabled":
+                        self._failure = Passing("Socket Mode is off: turn it on at api.slack.com/apps")
+                    break
+        if error := self._wire.exception():
+            deaf = isinstance(error, TimeoutError)
+            self._failure = Passing(f"the link to Slack {'fell silent' if deaf else 'broke'}")
+        await self._waiting.put(None)
+
+
+def _parse(received: aiohttp.WSMessage) -> Json:
+    with contextlib.suppress(ValueError, RecursionError):
+        if received.type is aiohttp.WSMsgType.TEXT and isinstance(frame := json.loads(received.data), dict):
+            return frame
+    return {}
