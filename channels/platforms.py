@@ -37,4 +37,36 @@ PLATFORMS = {
         sdk="telegram",
         package="python-telegram-bot",
     ),
+    "slack": Platform(
+        "channels.slack:SlackChannel",
+        ("bot_token", "app_token"),
+        ("api_url", "mention_only"),
+        title="Slack",
+        guide="At api.slack.com/apps, create an app from the manifest and install it. Paste its bot token "
+        "(xoxb-), and an app-level token (xapp-) with the scope connections:write.",
+        manifest="channels.slack.manifest:manifest",
+        sdk="slack_bolt",
+        package="slack-bolt",
+    ),
+    "wecom": Platform(
+        "channels.wecom:WeComChannel",
+        ("bot_id", "bot_secret"),
+        ("ws_url",),
+        title="WeCom",
+        guide="Create an AI bot in WeCom's admin console, in API mode with a long connection. "
+        "Paste its Bot ID and Secret.",
+        sdk="cryptography",
+        package="cryptography",
+    ),
+    "feishu": Platform(
+        "channels.feishu:FeishuChannel",
+        ("app_id", "app_secret"),
+        ("domain", "mention_only"),
+        title="Feishu or Lark",
+        guide="Create a self-built app with a bot at open.feishu.cn/app, as docs/feishu.md describes. "
+        "Paste its App ID and App Secret.",
+        questions=(("domain", "https://open.larksuite.com for Lark"),),
+        sdk="lark_oapi",
+        package="lark-oapi",
+    ),
 }
