@@ -1,6 +1,7 @@
 """An adapter's HTTP and WebSocket connections: through the right proxy, with their failures classified."""
 
 import contextlib
+import ssl
 import urllib.request
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
@@ -65,6 +66,10 @@ class Network:
         """The cause is dropped, because it may quote a URL that holds a credential."""
         try:
             yield
+        except aiohttp.ClientConnectorCertificateError as error:
+            raise self._untrusted(error.certificate_error) from None
+        except ssl.SSLCertVerificationError as error:  # as it comes through a SOCKS proxy
+            raise self._untrusted(error) from None
         except _NEVER_SENT as error:
             reason = error.strerror if isinstance(error, OSError) and error.strerror else type(error).__name__
             raise self._unreachable(reason) from None
@@ -83,6 +88,13 @@ class Network:
         sessions, self._by_proxy, self._by_origin = self._by_proxy.values(), {}, {}
         for session in sessions:
             await session.close()
+
+    def _untrusted(self, error: Exception) -> Passing:
+        reason = getattr(error, "verify_message", "it cannot be verified")
+        return Passing(
+            f"the certificate of {self._platform} is not trusted ({reason}): "
+            "if it comes from your own authority, name that in SSL_CERT_FILE"
+        )
 
     def _unreachable(self, reason: str) -> Passing:
         return Passing(

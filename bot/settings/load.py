@@ -72,7 +72,7 @@ def load_settings(environ: Mapping[str, str] | None = None, cwd: Path | None = N
     options = work.read_work(sources, models)
     channels, extras = read_channels(sources)
     admins, allowed = frozenset(read_accounts(general["admins"], sources)), read_allowed(sources)
-    people, transcriber, network = read_people(sources), read_transcriber(sources), read_network(sources)
+    people, transcriber, network = read_people(sources), read_transcriber(sources), read_network(sources, cwd)
     sources.warn_of_other_variables()
     return Settings(
         home=sources.home,

@@ -1,25 +1,38 @@
 """Proxies and certificates: the usual variables, and a channel's own proxy."""
 
+import ssl
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from bot.settings.sources import Sources
 from bot.settings.values import Value
 
 PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
-CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE")
+BUNDLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE")  # libraries read one or the other
 SCHEMES = ("http", "https", "socks5", "socks5h")
 
 
-def read_network(sources: Sources) -> dict[str, str]:
+def read_network(sources: Sources, cwd: Path) -> dict[str, str]:
     """Checked, and spelt so that every library reads them alike, for the process's environment."""
     found = {name: proxy_url(value) for name in PROXIES if (value := sources.variable(name))}
     if exceptions := sources.variable("NO_PROXY"):
         found["NO_PROXY"] = exceptions.text()
     found |= {name.lower(): text for name, text in found.items()}
-    found |= {name: value.text() for name in CERTIFICATES if (value := sources.variable(name))}
-    if bundle := found.get("SSL_CERT_FILE") or found.get("REQUESTS_CA_BUNDLE"):
-        found = {"SSL_CERT_FILE": bundle, "REQUESTS_CA_BUNDLE": bundle} | found
+    if folder := sources.variable("SSL_CERT_DIR"):
+        found["SSL_CERT_DIR"] = folder.text()
+    if given := [value for value in map(sources.variable, BUNDLES) if value]:
+        found |= dict.fromkeys(BUNDLES, _bundle(given[0], cwd))
     return found
+
+
+def _bundle(value: Value, cwd: Path) -> str:
+    """OpenSSL passes over a file that it cannot read, and every connection then fails obscurely."""
+    file = value.path(cwd, value.variables)
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(file)
+    except OSError:
+        raise value.error("names no file of PEM certificates. Correct the path, or unset it") from None
+    return str(file)
 
 
 def proxy_url(value: Value) -> str:

@@ -101,8 +101,9 @@ async def test_the_largest_photo_is_taken(telegram, inbox):
 async def test_media_is_attached_or_unreadable(telegram, inbox, kind):
     telegram.say(1, "", file=File("a.bin", b"x", kind))
     [message] = await inbox.drain()
-    readable = kind in ("video", "audio", "document")
-    assert (message.unreadable, len(message.attachments)) == (not readable, readable)
+    assert message.unreadable == (kind == "sticker")
+    spoken = [attachment.voice for attachment in message.attachments]
+    assert spoken == ([] if kind == "sticker" else [kind in ("voice", "video_note")])
 
 
 async def test_locations_and_contacts_are_text(telegram, inbox):

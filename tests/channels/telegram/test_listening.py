@@ -123,8 +123,8 @@ async def test_proxy_variables_are_honoured(channel, monkeypatch, no_proxy, name
         assert await channel.check() == name
 
 
-async def test_an_unusable_proxy_is_named(telegram, channel, monkeypatch):
-    monkeypatch.setenv("http_proxy", telegram.url.replace("http", "socks"))
+async def test_a_socks_proxy_that_is_not_one_is_named(telegram, channel, monkeypatch):
+    monkeypatch.setenv("http_proxy", telegram.url.replace("http", "socks5"))
     monkeypatch.setenv("no_proxy", "")
-    with pytest.raises(Passing, match="only an HTTP proxy"):
+    with pytest.raises(Passing, match="the SOCKS proxy failed"):
         await channel.check()
