@@ -38,11 +38,23 @@ def chat(
 
 
 @cli.command()
-def init() -> None:
-    """Choose a model, and connect Telegram."""
+def init(
+    slack_manifest: Annotated[
+        bool, typer.Option("--slack-manifest", help="Only print the manifest for a new Slack app.")
+    ] = False,
+) -> None:
+    """Choose a model, and connect chat platforms."""
     from bot import launch
 
-    raise typer.Exit(launch.execute(None))
+    raise typer.Exit(launch.print_manifest("slack") if slack_manifest else launch.execute(None))
+
+
+@cli.command()
+def doctor() -> None:
+    """Check every part, and name the remedy for each failure. Safe beside a running bot."""
+    from bot import launch
+
+    raise typer.Exit(launch.doctor())
 
 
 def main() -> None:

@@ -1,19 +1,25 @@
-"""Guided set-up on a terminal: ask for a model and a Telegram token, check them, and save them."""
+"""Guided set-up on a terminal: ask for a model and the platforms' credentials, check them, and save them."""
 
+import functools
 import getpass
 import os
+import pkgutil
 import signal
 import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from agent_core.models.spec import ModelError, ModelSpec
-from bot.settings import Settings, SettingsError
+from agent_core.models.spec import ModelSpec
+from agent_core.redaction import Secrets
+from bot import commands, doctor
+from bot.settings import Settings, SettingsError, adapters
 from bot.settings.files import dotenv_lines
 from bot.settings.models import OPENAI_URL, base_url
+from bot.settings.platforms import read_option
+from bot.settings.sources import SECRET_NAME
 from bot.settings.values import Value
-from channels.errors import ChannelError
+from bot.texts import Texts
 from channels.platforms import PLATFORMS
 
 NO_MODEL = (
@@ -43,7 +49,7 @@ PROVIDERS = {
 async def first_run(settings: Settings) -> None:
     """Saves everything or nothing. Ctrl-C passes through, and the end of input is a `SettingsError`."""
     try:
-        answers = await _ask_for_model(settings) | await _ask_for_telegram(settings)
+        answers = await _ask_for_model(settings) | await _ask_for_channels(settings)
     except EOFError:
         print()
         raise SettingsError("Set-up ended early, and nothing was saved. Run `chital init` again.") from None
@@ -74,17 +80,13 @@ async def _ask_for_model(settings: Settings) -> dict[str, str]:
     while (choice := _ask("Provider", lambda answer: answer.choice(menu, ""), choice)) != "0":
         tried = providers[choice] = _ask_for_details(providers[choice])
         print("Checking the model...")
-        # Imported late: the model's libraries take seconds to load.
-        from agent_core.models.chat import check_model
-
-        try:
-            await check_model(ModelSpec(tried.model, tried.model, tried.url, tried.key))
-        except ModelError as error:
-            _report(error, tried.key)
-            print("Correct what is wrong. Enter keeps an answer.\n")
-        else:
-            print(f"{tried.model} answered.")
+        spec = ModelSpec(tried.model, tried.model, tried.url, tried.key)
+        findings = await doctor.settle(doctor.check_model(spec), doctor.MODEL_SECONDS)
+        for finding in findings:
+            _tell(finding, tried.key)
+        if all(finding.mark != "FAIL" for finding in findings):
             return {"CHITAL_MODEL": tried.model, "OPENAI_BASE_URL": tried.url, "OPENAI_API_KEY": tried.key}
+        print("Correct what is wrong. Enter keeps an answer.\n")
     return {}
 
 
@@ -96,34 +98,86 @@ def _ask_for_details(provider: Provider) -> Provider:
     return replace(provider, url=url, key=key, model=_ask("Model", Value.text, provider.model))
 
 
-async def _ask_for_telegram(settings: Settings) -> dict[str, str]:
-    print("\nTo use Telegram, send /newbot to @BotFather there, and paste the token that it gives you.")
-    hint = "Enter keeps the present one" if "telegram" in settings.channels else "Enter skips"
-    while token := _ask_hidden(f"Telegram token (hidden; {hint})"):
+async def _ask_for_channels(settings: Settings) -> dict[str, str]:
+    names = {str(number): name for number, name in enumerate(PLATFORMS, 1)}
+    typed: dict[str, dict[str, str]] = {name: {} for name in PLATFORMS}
+    accepted: dict[str, dict[str, str]] = {}
+    default = "0"
+    while True:
+        print("\nConnect a chat platform? The terminal works without one.\n\n  0  Finish")
+        for number, name in names.items():
+            note = " (set up)" if name in accepted or name in settings.channels else ""
+            print(f"  {number}  {adapters.title(name)}{note}")
+        print()
+        choice = _ask("Platform", lambda answer: answer.choice(["0", *names, *PLATFORMS], ""), default)
+        if choice == "0":
+            break
+        name, default = names.get(choice, choice), "0"
+        present = {**settings.channel_extras[name], **settings.channels.get(name, {})}
         try:
-            name = await _check_telegram({**settings.channel_extras["telegram"], "bot_token": token})
-        except ChannelError as error:
-            _report(error, token)
+            if not typed[name]:
+                _introduce(name)
+            if answers := _ask_for_options(name, present | typed[name]):
+                typed[name] = answers
+                if await _try_channel(settings, name, present | answers):
+                    accepted[name] = answers
+                else:
+                    print("Correct what is wrong, or choose 0. Enter keeps an answer.")
+                    default = choice
+        except SettingsError as error:
+            _tell(doctor.Finding("FAIL", str(error)))
+    return {f"{name}_{key}".upper(): text for name in accepted for key, text in accepted[name].items()}
+
+
+def manifest(name: str) -> str:
+    with adapters.loading(name):
+        text: str = pkgutil.resolve_name(PLATFORMS[name].manifest)(commands.menu(Texts("en")))
+    return text
+
+
+def _introduce(name: str) -> None:
+    if PLATFORMS[name].manifest:
+        print(f"\n{manifest(name)}")
+    print(f"\n{PLATFORMS[name].guide}")
+
+
+def _ask_for_options(name: str, present: Mapping[str, str]) -> dict[str, str]:
+    """Empty if a credential is left out."""
+    answers = {}
+    for key, hint in {
+        **dict.fromkeys(PLATFORMS[name].required, ""),
+        **dict(PLATFORMS[name].questions),
+    }.items():
+        question = f"{adapters.title(name)} {key.replace('_', ' ')}"
+        kept, parse = present.get(key, ""), functools.partial(read_option, key)
+        if SECRET_NAME.search(key):
+            answer = (
+                _ask_hidden(f"{question} (hidden; {'Enter keeps it' if kept else 'Enter skips'})") or kept
+            )
         else:
-            print(f"Telegram knows the bot as {name}.")
-            return {"TELEGRAM_BOT_TOKEN": token}
-    return {}
+            answer = _ask(f"{question} ({hint})" if hint else question, parse, kept, optional=True)
+        if answer:
+            answers[key] = answer
+        elif key in PLATFORMS[name].required:
+            return {}
+    return answers
 
 
-async def _check_telegram(options: Mapping[str, str]) -> str:
-    channel = PLATFORMS["telegram"].open(options)
-    try:
-        return await channel.check()
-    finally:
-        await channel.close()
+async def _try_channel(settings: Settings, name: str, options: Mapping[str, str]) -> bool:
+    """Whether its options are worth saving."""
+    print(f"Checking {adapters.title(name)}...")
+    findings = await doctor.settle(doctor.check_channel(settings, name, options), doctor.CHANNEL_SECONDS)
+    for finding in findings:
+        _tell(finding, *(text for key, text in options.items() if SECRET_NAME.search(key)), *settings.secrets)
+    return all(finding.mark != "FAIL" for finding in findings)
 
 
-def _report(error: Exception, secret: str) -> None:
-    text = str(error).replace(secret, "***") if secret else str(error)
-    print("That did not work:", "".join(char if char.isprintable() else " " for char in text))
+def _tell(finding: doctor.Finding, *secrets: str) -> None:
+    opening = {"ok": "", "warn": "Note: ", "FAIL": "That did not work: "}[finding.mark]
+    print(opening + finding.safe_text(Secrets(secrets)))
 
 
-def _ask(question: str, parse: Callable[[Value], str], default: str) -> str:
+def _ask(question: str, parse: Callable[[Value], str], default: str, *, optional: bool = False) -> str:
     prompt = f"{question} [{default}]: " if default else f"{question}: "
     while True:
         if answer := _read(input, prompt).strip() or default:
@@ -131,6 +185,8 @@ def _ask(question: str, parse: Callable[[Value], str], default: str) -> str:
                 return parse(Value("", "That", answer))
             except SettingsError as error:
                 print(error)
+        elif optional:
+            return ""
 
 
 def _ask_hidden(question: str) -> str:

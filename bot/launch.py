@@ -1,18 +1,22 @@
 """From a command line to a running bot: settings, first run, the log, signals and the exit code."""
 
 import asyncio
+import contextlib
 import gc
 import logging
 import os
 import signal
 import sys
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
 from pathlib import Path
 
+from agent_core.home import Home
+from agent_core.locks import Owner
 from agent_core.redaction import Secrets
+from agent_core.store import links
 from bot import app, logs
-from bot.settings import Settings, SettingsError, load_settings
-from channels.platforms import PLATFORMS
+from bot.settings import Settings, SettingsError, adapters, load_settings
+from channels.base import Channel
 
 log = logging.getLogger(__name__)
 
@@ -23,18 +27,14 @@ GC_THRESHOLD = 20_000  # at the default of 700, imports and bursts spend a tenth
 UNCLAIMED = "Nobody is admitted yet. To become admin, send the bot this code in private:"
 NO_CHANNEL = (
     "No channel is set up, and there is no terminal to chat in. "
-    'Set TELEGRAM_BOT_TOKEN, or run `chital init` or `chital chat "MESSAGE"`.'
+    'Set credentials such as TELEGRAM_BOT_TOKEN, or run `chital init` or `chital chat "MESSAGE"`.'
 )
 
 
 def execute(job: Job | None) -> int:
     """Without a job, only the guided set-up runs."""
-    gc.set_threshold(GC_THRESHOLD)
-    for name in ("LANGCHAIN_TRACING", "LANGCHAIN_HANDLER"):  # LangChain refuses to run with either
-        os.environ.pop(name, None)
     try:
-        settings = load_settings()
-        os.environ.update(settings.network)
+        settings = _prepare()
         if job is None or not settings.models:
             from bot.first_run import NO_MODEL, first_run
 
@@ -56,6 +56,31 @@ def execute(job: Job | None) -> int:
         return 130
 
 
+def doctor() -> int:
+    from bot.doctor import Finding, check_everything
+
+    try:
+        settings = _prepare()
+        logs.start(Secrets(settings.secrets), quiet=True)
+        return 0 if asyncio.run(check_everything(settings)) else 1
+    except SettingsError as error:
+        print(Finding("FAIL", str(error)).line("settings", Secrets()))
+        return 1
+    except KeyboardInterrupt:
+        return 130
+
+
+def print_manifest(platform: str) -> int:
+    from bot.first_run import manifest
+
+    try:
+        print(manifest(platform))
+    except SettingsError as error:
+        print(error, file=sys.stderr)
+        return 2
+    return 0
+
+
 async def serve(settings: Settings) -> int:
     if not settings.channels:
         if not _on_terminal():
@@ -65,8 +90,8 @@ async def serve(settings: Settings) -> int:
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    channels = [PLATFORMS[name].open(options) for name, options in settings.channels.items()]
-    async with app.running(settings, channels) as bot:
+    channels, problems = _open_channels(settings)
+    async with app.running(settings, channels) as bot, _reported(bot, settings, problems):
         if bot.pairing_code:  # not through the log, which may be kept or shipped elsewhere
             print(UNCLAIMED, bot.pairing_code, flush=True)
         await stop.wait()
@@ -95,6 +120,41 @@ async def chat(settings: Settings, message: str | None, files: Sequence[Path], o
                 return 0 if await chat.turns(bot, terminal, lines or [message or ""], files) else 1
             await chat.at_prompt(bot, terminal, files)
             return 0
+
+
+def _prepare() -> Settings:
+    """Before any HTTP library is imported: aiohttp reads the certificate variables only then."""
+    gc.set_threshold(GC_THRESHOLD)
+    for name in ("LANGCHAIN_TRACING", "LANGCHAIN_HANDLER"):  # LangChain refuses to run with either
+        os.environ.pop(name, None)
+    settings = load_settings()
+    os.environ.update(settings.network)
+    return settings
+
+
+def _open_channels(settings: Settings) -> tuple[list[Channel], dict[str, str]]:
+    """Those that can be made, and what is wrong with each of the rest."""
+    channels, problems = [], {}
+    for name, options in settings.channels.items():
+        try:
+            channels.append(adapters.open_channel(name, options))
+        except SettingsError as error:
+            problems[name] = Secrets(settings.secrets).redact(str(error))
+    if not channels:
+        raise SettingsError("\n".join(problems.values()))
+    for name, problem in problems.items():
+        log.error("%s stays off until the next start. %s", name, problem)
+    return channels, problems
+
+
+@contextlib.asynccontextmanager
+async def _reported(bot: app.App, settings: Settings, problems: Mapping[str, str]) -> AsyncIterator[None]:
+    """Has /status show the channels that could not be made. It shows only what a live owner reports."""
+    with contextlib.ExitStack() as stack:
+        for name, problem in problems.items():
+            owner = stack.enter_context(contextlib.closing(Owner(Home(settings.home).locks)))
+            await bot.db.insist(links.report, name, owner.name, problem)
+        yield
 
 
 def _start_log(settings: Settings, *, quiet: bool) -> None:

@@ -19,13 +19,13 @@ def read_channels(sources: Sources) -> tuple[dict[str, dict[str, str]], dict[str
         keys = (*platform.required, *optional)
         sources.warn_of_other_keys(section, [*keys, "enabled", "allowed_users"])
         values = {key: _setting(sources, name, key) for key in keys}
-        extras[name] = {key: _option(key, values[key]) for key in optional if values[key]}
+        extras[name] = {key: read_option(key, values[key]) for key in optional if values[key]}
         given = [values[key] for key in platform.required if values[key]]
         if section["enabled"] and not section["enabled"].parse(bool, "true or false"):
             if any(value.origin != section.origin for value in given):
                 sources.warn(section["enabled"], f"keeps {name} off, though its credentials are set")
         elif len(given) == len(platform.required):
-            channels[name] = {key: _option(key, values[key]) for key in platform.required} | extras[name]
+            channels[name] = {key: read_option(key, values[key]) for key in platform.required} | extras[name]
         elif given or section["enabled"]:
             missing = " and ".join(f"{name}_{key}".upper() for key in platform.required if not values[key])
             raise (given[0] if given else section["enabled"]).error(f"is not enough. Set {missing} too")
@@ -70,7 +70,7 @@ def _setting(sources: Sources, platform: str, key: str) -> Value:
     return sources.variable(f"{platform}_{key}".upper()) or sources.config["channels"][platform][key]
 
 
-def _option(key: str, value: Value) -> str:
+def read_option(key: str, value: Value) -> str:
     if key == "proxy":
         return "direct" if value.text().lower() == "direct" else proxy_url(value)
     if key.endswith("_only"):

@@ -1,10 +1,16 @@
 """The guided set-up, typed at through a real terminal. Every URL is typed over with a fake's."""
 
+import contextlib
+import json
+
 import pytest
 
 from bot.settings import load_settings
+from channels.platforms import PLATFORMS
 from tests.fakes.model import FakeModel, Reply
 from tests.fakes.telegram import FakeTelegram
+from tests.platforms import NAMES, world
+from tests.platforms.scene import Scene
 from tests.screen import Screen
 
 KEY = "sk-it's#a\\secret"
@@ -26,6 +32,11 @@ class Terminal(Screen):
         await self.answer("API key", f"{key}\n")
         await self.answer("Model", f"{name}\n")
 
+    async def give_telegram(self):
+        await self.answer("Platform [0]", "1\n")
+        await self.answer("Telegram bot token", f"{self.telegram.token}\n")
+        await self.answer("Telegram (set up)", "\n")
+
     def settings(self):
         return load_settings(self.environ, self.folder)
 
@@ -46,7 +57,7 @@ def save_before(terminal, text):
 async def test_checks_the_answers_and_saves_them_for_the_owner_alone(terminal):
     await terminal.start()
     await terminal.give_model()
-    await terminal.answer("Telegram token", f"{terminal.telegram.token}\n")
+    await terminal.give_telegram()
     assert await terminal.end() == 0, terminal.screen
 
     (model,) = terminal.settings().models
@@ -54,6 +65,8 @@ async def test_checks_the_answers_and_saves_them_for_the_owner_alone(terminal):
     assert terminal.settings().channels["telegram"]["bot_token"] == terminal.telegram.token
     assert terminal.model.requests[0].body["model"] == "big"
     assert terminal.telegram.username in terminal.screen
+    assert "Note: big did not call a tool" in terminal.screen
+    assert "Note: Telegram's privacy mode" in terminal.screen
     assert KEY not in terminal.screen
     assert terminal.telegram.token not in terminal.screen
     assert terminal.saved.stat().st_mode & 0o777 == 0o600
@@ -75,9 +88,12 @@ async def test_each_mistake_can_be_corrected(terminal):
     await terminal.answer(f"URL [{terminal.model.base_url}]", "\n")
     await terminal.answer("Enter keeps it", "\n")
     await terminal.answer("Model [bgi]", "big\n")
-    for wrong, prompt in (("nonsense", "Telegram token"), ("1:wrong", "did not work")):
-        await terminal.answer(prompt, f"{wrong}\n")
-    await terminal.answer("did not work", f"{terminal.telegram.token}\n")
+    await terminal.answer("Platform [0]", "Telegram\n")
+    for wrong in ("nonsense", "1:wrong"):
+        await terminal.answer("Telegram bot token", f"{wrong}\n")
+        await terminal.answer("did not work", "\n")
+    await terminal.answer("Telegram bot token", f"{terminal.telegram.token}\n")
+    await terminal.answer("Telegram (set up)", "\n")
     assert await terminal.end() == 0, terminal.screen
 
     assert [(model.model, model.api_key) for model in terminal.settings().models] == [("big", KEY)]
@@ -90,7 +106,7 @@ async def test_keeps_the_rest_of_the_file_and_names_what_overrides_it(terminal):
     (terminal.folder / ".env").write_text("OPENAI_BASE_URL=http://127.0.0.1/other")
     await terminal.start()
     await terminal.give_model(provider="5", key="", name="")
-    await terminal.answer("Telegram token", "\n")
+    await terminal.answer("Platform [0]", "\n")
     assert await terminal.end() == 0, terminal.screen
 
     found = terminal.settings()
@@ -105,7 +121,7 @@ async def test_telegram_can_be_added_to_a_model_that_is_set(terminal):
     save_before(terminal, f"CHITAL_MODEL=big\nOPENAI_BASE_URL={terminal.model.base_url}\n")
     await terminal.start()
     await terminal.answer("Keep big", "\n")
-    await terminal.answer("Telegram token", f"{terminal.telegram.token}\n")
+    await terminal.give_telegram()
     assert await terminal.end() == 0, terminal.screen
     assert (terminal.settings().models[0].model, list(terminal.settings().channels)) == ("big", ["telegram"])
 
@@ -117,8 +133,75 @@ async def test_telegram_can_be_added_to_a_model_that_is_set(terminal):
 async def test_leaving_halfway_writes_nothing(terminal, keys, status, words):
     await terminal.start()
     await terminal.give_model()
-    await terminal.answer("Telegram token", keys)
+    await terminal.answer("Platform [0]", keys)
     assert await terminal.end() == status
     assert words in terminal.screen
     assert "Traceback" not in terminal.screen
     assert not terminal.saved.parent.exists()
+
+
+def credentials(platform):
+    return {
+        key: platform.credentials[f"{platform.name}_{key}".upper()]
+        for key in PLATFORMS[platform.name].required
+    }
+
+
+async def test_every_platform_can_be_connected_in_one_sitting(terminal):
+    save_before(terminal, f"CHITAL_MODEL=big\nOPENAI_BASE_URL={terminal.model.base_url}\n")
+    async with contextlib.AsyncExitStack() as stack:
+        worlds = [await stack.enter_async_context(world(name)) for name in NAMES]
+        for platform in worlds:
+            terminal.environ |= {name: url for name, url in platform.credentials.items() if "://" in url}
+        await terminal.start()
+        await terminal.answer("Keep big", "\n")
+        for platform in worlds:
+            await terminal.answer("Platform [0]", f"{platform.name}\n")
+            for key, text in (
+                credentials(platform) | {key: "" for key, _ in PLATFORMS[platform.name].questions}
+            ).items():
+                await terminal.answer(key.replace("_", " "), f"{text}\n")
+        await terminal.answer("Platform [0]", "\n")
+        assert await terminal.end() == 0, terminal.screen
+
+    for platform in worlds:
+        assert credentials(platform).items() <= terminal.settings().channels[platform.name].items()
+        assert next(iter(platform.credentials.values())) not in terminal.screen
+    assert terminal.screen.count("knows the bot as") == len(NAMES)
+    assert terminal.screen.index('"socket_mode_enabled"') < terminal.screen.index("Slack bot token")
+
+
+async def test_credentials_that_failed_are_not_saved(terminal):
+    save_before(terminal, before := f"CHITAL_MODEL=big\nOPENAI_BASE_URL={terminal.model.base_url}\n")
+    await terminal.start()
+    await terminal.answer("Keep big", "\n")
+    await terminal.answer("Platform [0]", "1\n")
+    await terminal.answer("Telegram bot token", "1:wrong\n")
+    await terminal.answer("did not work", "0\n")
+
+    assert await terminal.end() == 0
+    assert terminal.saved.read_text() == before
+
+
+async def test_a_running_bot_is_not_evicted_by_a_check(stage, terminal, caplog):
+    async with world("wecom") as wecom:
+        await Scene(stage, wecom).start(CHITAL_SANDBOX="none", **wecom.env)
+        await terminal.launch("init", cwd=stage.folder, env=stage.env)
+        for prompt, keys in (("Keep", ""), ("Platform", "wecom"), ("bot id", ""), ("bot secret", "")):
+            await terminal.answer(prompt, f"{keys}\n")
+        await terminal.answer("would disconnect the running bot", "\n")
+
+        assert await terminal.end() == 0
+        assert "is down" not in caplog.text
+        await stage.stop()
+
+
+async def test_the_slack_manifest_alone_needs_no_terminal_and_no_settings(stage):
+    stage.env["CHITAL_MAX_RUNS"] = "many"
+
+    code, out, _ = await stage.command("init", "--slack-manifest")
+
+    assert code == 0
+    assert {"/chital", "/new"} <= {
+        entry["command"] for entry in json.loads(out)["features"]["slash_commands"]
+    }
