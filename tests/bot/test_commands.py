@@ -48,12 +48,13 @@ async def keep_busy(stage):
 async def test_every_command_answers_in_both_languages_without_the_model(stage):
     stage.telegram.set_profile(BEN, "Ben", "zh-hans")
     await stage.start()
-    for text in (f"/{name}{argument}" for name in (*commands.TABLE, "start", "x") for argument in ("", " y")):
+    names = [name for name in (*commands.TABLE, "start", "x") if name != "compact"]  # which is a run
+    for text in (f"/{name}{argument}" for name in names for argument in ("", " y")):
         stage.telegram.say(ANA, text)
         stage.telegram.say(BEN, text)
     await stage.settled()
 
-    assert len(stage.texts(ANA)) == len(stage.texts(BEN)) == 2 * (len(commands.TABLE) + 2)
+    assert len(stage.texts(ANA)) == len(stage.texts(BEN)) == 2 * len(names)
     assert not any(re.search("[一-鿿]|could not take", text) for text in stage.texts(ANA))
     assert all(re.search("[一-鿿]", text) and "未能处理" not in text for text in stage.texts(BEN))
     assert not stage.model.requests

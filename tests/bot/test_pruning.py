@@ -24,7 +24,7 @@ def no_sandbox(stage):
 
 def age(stage, seconds=OLD):
     """Make all that has happened so far this much older."""
-    times = {"conversations": "used_at", "outbox": "created_at", "actions": "created_at"}
+    times = {"conversations": "used_at", **dict.fromkeys(("outbox", "actions", "deliverables"), "created_at")}
     with contextlib.closing(sqlite3.connect(stage.home / "chital.db")) as db, db:
         for table, column in {**times, "inbox": "received_at"}.items():
             db.execute(f"UPDATE {table} SET {column} = {column} - ?", [seconds])

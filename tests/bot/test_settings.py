@@ -9,9 +9,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from sqlalchemy import make_url
 
+from agent_core.agent.options import Kind
 from agent_core.models.spec import ModelSpec
 from agent_core.sandbox.base import Limits
-from bot.settings import SettingsError, load_settings, models
+from bot.settings import SettingsError, load_settings, models, work
 from bot.settings.load import GENERAL
 from bot.settings.sources import Sources
 from channels.platforms import PLATFORMS
@@ -39,11 +40,13 @@ models:
 channels:
   telegram: {{enabled: true, bot_token: "{TOKEN}", allowed_users: []}}
   slack: {{enabled: false, bot_token: $UNSET}}
+  discord: {{enabled: false}}
 sandbox:
   use: deerflow.sandbox.local:LocalSandboxProvider
   memory_mb: 512
 """
-MANUAL = (Path(__file__).parents[2] / "docs/settings.md").read_text()
+DOCS = Path(__file__).parents[2] / "docs"
+MANUAL = (DOCS / "settings.md").read_text()
 
 
 @pytest.fixture
@@ -85,9 +88,9 @@ def test_config_is_the_named_file_else_here_else_in_the_data_folder(load, tmp_pa
     (tmp_path / "home").mkdir()
     (tmp_path / "home/config.yaml").write_text("instructions: home")
     (tmp_path / "other.yaml").write_text("instructions: |\n  'named'\n  file\n")
-    assert load().instructions == "home"
-    assert load(yaml="instructions: here").instructions == "here"
-    assert load(CHITAL_CONFIG="other.yaml").instructions == "'named'\nfile"
+    assert load().work.instructions == "home"
+    assert load(yaml="instructions: here").work.instructions == "here"
+    assert load(CHITAL_CONFIG="other.yaml").work.instructions == "'named'\nfile"
 
 
 def test_paths_become_absolute_and_survive_the_database_url(load, tmp_path):
@@ -132,15 +135,15 @@ def test_yaml_as_people_save_it(load, written, ids):
 
 def test_a_deerflow_config_works_and_says_what_differs(load):
     found = load(yaml=DEERFLOW, VENDOR=KEY, CHITAL_MODEL="Slow")
-    options = {"max_tokens": 4096, "timeout": 60, "extra_body": {"Thinking": {"budget": 5}}}
+    options = {"max_tokens": 4096, "extra_body": {"Thinking": {"budget": 5}}}
     assert found.models == (
-        ModelSpec("slow", "big-1", URL, KEY, options),
-        ModelSpec("fast", "small-1", URL, KEY, options),
+        ModelSpec("slow", "big-1", URL, KEY, options, supports_vision=True, idle_timeout=60),
+        ModelSpec("fast", "small-1", URL, KEY, options, supports_vision=True, idle_timeout=60),
     )
     assert found.channels == {"telegram": {"bot_token": TOKEN}}
     assert found.sandbox_limits == Limits(memory_mb=512)
     assert found.secrets == {KEY, TOKEN}
-    for words in ("config_version", "models[2]", "slack", "admits nobody", "does not use: use"):
+    for words in ("config_version", "models[2]", "discord", "admits nobody", "does not use: use"):
         assert sum(words in line for line in found.warnings) == 1
     assert len(found.warnings) == 5
 
@@ -175,6 +178,20 @@ def test_a_bot_api_url_is_cut_to_its_root(load):
     assert found.channels["telegram"]["api_url"] == "http://bot"
 
 
+def test_proxies_are_spelt_so_that_every_library_reads_them_alike(load):
+    found = load("all_proxy=SOCKS://proxy:1080\nHTTPS_PROXY=proxy:3128", TELEGRAM_PROXY="Direct")
+    spelt = {"ALL_PROXY": "socks5://proxy:1080", "HTTPS_PROXY": "http://proxy:3128"}
+    assert found.network == spelt | {name.lower(): url for name, url in spelt.items()}
+    assert found.channel_extras["telegram"] == {"proxy": "direct"}
+
+
+def test_the_transcriber_borrows_the_shared_key_only_on_the_shared_server(load):
+    shared = {"CHITAL_TRANSCRIPTION_MODEL": "ears", "OPENAI_API_KEY": KEY}
+    assert load(**shared).transcriber.api_key == KEY
+    own = load(**shared, CHITAL_TRANSCRIPTION_URL=f"{URL}/audio/transcriptions").transcriber
+    assert (own.base_url, own.api_key) == (URL, "")
+
+
 def test_a_time_zone_may_be_in_any_case(load):
     assert datetime.now(load(CHITAL_TIMEZONE="asia/shanghai").timezone).utcoffset() == timedelta(hours=8)
 
@@ -189,14 +206,13 @@ def test_secrets_include_those_not_in_use_and_stay_out_of_the_repr(load):
 
 def test_misspelt_and_unsupported_settings_are_warnings(load):
     found = load(
-        f"TELEGRAM_BOT_TOKN={TOKEN}\nHTTPS_PROXY=http://proxy",
+        f"TELEGRAM_BOT_TOKN={TOKEN}",
         f"instuctions: hi\n{KEY}: x",
         CHITAL_PORT="2026",
-        CHITAL_ADMINS="slack:U1",
-        SLACK_BOT_TOKEN="xoxb-1",
+        CHITAL_ADMINS="discord:1",
     )
     text = "\n".join(found.warnings)
-    for words in ("mean TELEGRAM_BOT_TOKEN?", "mean instructions?", "CHITAL_PORT", "HTTPS_PROXY", "skipped"):
+    for words in ("mean TELEGRAM_BOT_TOKEN?", "mean instructions?", "CHITAL_PORT", "skipped"):
         assert words in text
     assert "secret" not in text
     assert found.admins == set()
@@ -222,6 +238,11 @@ def test_misspelt_and_unsupported_settings_are_warnings(load):
         ("TELEGRAM_API_URL", "example.com", "https://"),
         ("TELEGRAM_API_URL", f"https://example.com:{KEY}", "https://"),
         ("TELEGRAM_API_URL", "ftp://example.com", "https://"),
+        ("ALL_PROXY", "socks4://127.0.0.1:1080", "socks5://HOST:PORT"),
+        ("HTTPS_PROXY", f"http://me:{KEY}@", "http://HOST:PORT"),
+        ("TELEGRAM_PROXY", "socks://127.0.0.1", "socks5://HOST:PORT"),
+        ("SSL_CERT_FILE", "absent.pem", "PEM certificates"),
+        ("REQUESTS_CA_BUNDLE", ".env", "PEM certificates"),
     ],
 )
 def test_a_wrong_variable_gets_one_line(load, tmp_path, name, value, remedy):
@@ -255,6 +276,7 @@ BAD_FILES = {
     "no token": ({"yaml": "channels: {telegram: {enabled: true}}"}, "Set TELEGRAM_BOT_TOKEN"),
     "name as a number": ({"yaml": "models: [{name: 4.10}]"}, "in quotes"),
     "wrong option": ({"yaml": "models: [{name: a, api_key: k, top_p: '0,9'}]"}, r"models\[0\].top_p"),
+    "linked twice": ({"yaml": "people: {a: [telegram:1], b: [telegram:1]}"}, "earlier person"),
     "twins": ({"yaml": "models: [{name: a, api_key: k}, {name: A, api_key: k}]"}, "earlier model"),
 }
 
@@ -284,34 +306,48 @@ def test_a_damaged_file_loads_or_gets_one_line(load, data, sample):
     assert all(line.isprintable() and KEY not in line and TOKEN not in line for line in lines)
 
 
-def manual_rows(heading):
-    table = MANUAL.partition(heading)[2].partition("\n\n")[0]
-    return [[cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines()[2:]]
+def manual_rows(heading, manual=MANUAL):
+    """Of every table with that heading."""
+    lines = [
+        line for rest in manual.split(heading)[1:] for line in rest.partition("\n\n")[0].splitlines()[2:]
+    ]
+    return [[cell.strip(" `") for cell in line.split("|")[1:-1]] for line in lines]
 
 
 def test_the_manual_lists_every_setting_with_its_default(load, monkeypatch):
     asked, variable = set(), Sources.variable
     monkeypatch.setattr(Sources, "variable", lambda self, name: asked.add(name) or variable(self, name))
-    found = load()
-    rows = [[cell.strip("`") for cell in row] for row in manual_rows("| Variable |")]
+    found = load(CHITAL_MODEL="m", OPENAI_BASE_URL=URL)
+    rows = manual_rows("| Variable |")
     limits = {f"sandbox.{key}": value for key, value in asdict(found.sandbox_limits).items()}
     channel_keys = {
         f"channels.{name}.{key}"
         for name, platform in PLATFORMS.items()
-        for key in (*platform.required, *platform.optional, "enabled", "allowed_users")
+        for key in (*platform.required, *platform.optional, "proxy", "enabled", "allowed_users")
     }
-    assert {row[0] for row in rows} - {""} == asked
-    assert {row[1] for row in rows} - {""} == {*GENERAL, "models", *limits, *channel_keys}
+    assert {row[0].replace("NAME_", f"{name.upper()}_") for row in rows for name in PLATFORMS} - {""} == asked
+    keys = {row[1].replace("NAME", name) for row in rows for name in PLATFORMS} - {""}
+    assert keys == {*GENERAL, *work.KEYS, *work.SECTIONS, "models", "people", *limits, *channel_keys}
 
-    plain = ("sandbox", "language", "max_runs", "max_commands", "keep_days")
+    plain, [model] = ("sandbox", "language", "max_runs", "max_commands", "keep_days"), found.models
     defaults = {f"CHITAL_{key.upper()}": getattr(found, key) for key in plain} | limits
+    defaults |= {f"CHITAL_{key.upper()}": getattr(found.work, key) for key in work.LIMITS}
+    defaults |= {
+        f"CHITAL_MODEL_{key.upper()}": int(getattr(model, key)) for key in ("idle_timeout", "total_timeout")
+    }
+    defaults["CHITAL_CONTEXT_WINDOW"] = model.context_window
     stated = {row[0] or row[1]: row[2] for row in rows}
     assert {name: stated[name] for name in defaults} == {name: str(value) for name, value in defaults.items()}
 
 
-def test_the_manual_lists_every_key_of_a_model_and_its_example_loads(load):
-    listed = {key for row in manual_rows("| Key of a model |") for key in re.findall(r"\w+", row[0])}
-    assert listed == {*models.KEYS, *models.OPTIONS, *models.IGNORED}
+def test_the_manual_lists_every_key_of_a_model_and_of_a_kind_and_its_example_loads(load):
+    rows = manual_rows("| Key | Meaning |", (DOCS / "models.md").read_text())
+    assert {key for row in rows for key in re.findall(r"\w+", row[0])} == {
+        *models.KEYS,
+        *models.OPTIONS,
+        *models.IGNORED,
+    }
+    assert {row[0] for row in manual_rows("| Key of a kind |")} == set(asdict(Kind("", "")))
     example = MANUAL.partition("```yaml")[2].partition("```")[0]
     found = load(yaml=example, DASHSCOPE_API_KEY=KEY, TELEGRAM_BOT_TOKEN=TOKEN)
     assert ([model.name for model in found.models], found.warnings) == (["fast", "local"], ())

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from agent_core.events import Waiting
 from agent_core.models.spec import Cause
 from agent_core.store import facts
-from agent_core.tools import built_in_tools
 from bot import commands
 from bot.texts import LANGUAGES, Texts, duration
+from channels.platforms import PLATFORMS
 from channels.telegram.markup import render
 
 ROOT = Path(__file__).parents[2]
@@ -52,9 +52,12 @@ def test_every_key_in_the_source_exists_and_none_is_unused():
     sections = "|".join({key.partition(".")[0] for key in SAY.catalogue})
     written = {node.value for node in nodes(ast.Constant) if isinstance(node.value, str)}
     used = {text for text in written if re.fullmatch(rf"({sections})\.\w+", text)} | COMPOSED
-    steps = {f"step.{name}" for name in built_in_tools(shell=True)}  # a tool need not have one
+    # In these sections a key ends in the name of a tool, a status or a platform, which need not have one.
+    named = {f"{section}.{name}" for section in ("step", "plan", "task", "usage") for name in written}
+    named |= {f"help.{name}" for name in PLATFORMS}
 
-    assert used == SAY.catalogue.keys() - steps
+    assert used - SAY.catalogue.keys() == set()
+    assert SAY.catalogue.keys() - used - named == set()
 
 
 def test_each_use_fills_every_placeholder():
