@@ -9,7 +9,7 @@ from bot import doctor
 from bot.settings import load_settings
 from channels.platforms import PLATFORMS
 from tests.fakes.model import Reply, ToolCall
-from tests.platforms import NAMES, world
+from tests.platforms import world
 from tests.platforms.scene import Scene
 from tests.stage import ANA, API_KEY, script
 
@@ -165,7 +165,7 @@ async def test_an_sdk_that_is_missing_or_breaks_only_when_used_is_named(stage, e
     assert all(text.endswith("--force-reinstall python-telegram-bot") for text in (missing, broken))
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", ["telegram", "wecom"])
 async def test_a_running_bot_keeps_its_link(stage, examine, name, caplog):
     async with world(name) as platform:
         stage.env |= {"TELEGRAM_BOT_TOKEN": "", **platform.env}

@@ -108,7 +108,7 @@ async def test_without_bubblewrap_the_shell_is_off_and_the_remedy_is_named(stage
 
     code, out, err = await stage.command("chat", "run something")
 
-    assert code == 0
+    assert code == 0, out + err
     assert "no tool called bash" in out
     assert "The shell is off" in err
     assert "no shell" in stage.model.requests[0].text("system")

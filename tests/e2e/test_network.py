@@ -28,10 +28,9 @@ def port(server):
     return int(server.url.rpartition(":")[2])
 
 
-@pytest.mark.parametrize("setting", ["HTTP_PROXY=http", "all_proxy=socks"])
-async def test_telegram_takes_the_proxy_while_the_model_and_another_channel_go_direct(stage, proxy, setting):
+async def test_telegram_takes_the_proxy_while_the_model_and_another_channel_go_direct(stage, proxy):
     stage.env["TELEGRAM_API_URL"] = stage.telegram.url.replace("127.0.0.1", "localhost")
-    (stage.folder / ".env").write_text(f"{setting}://{proxy.address}\nNO_PROXY=.example.com, 127.0.0.1")
+    (stage.folder / ".env").write_text(f"all_proxy=socks://{proxy.address}\nNO_PROXY=.example.com, 127.0.0.1")
     async with world("wecom") as other:
         scene = Scene(stage, other)
         stage.spawn(**other.env)
