@@ -40,7 +40,12 @@ class Settled:
     failed: bool
 
 
-Signal = Runnable | StopAsked | RunEvent | Posted | Settled
+@dataclass(frozen=True)
+class Rescheduled:
+    pass
+
+
+Signal = Rescheduled | Runnable | StopAsked | RunEvent | Posted | Settled
 S = TypeVar("S", bound=Signal)
 
 

@@ -29,16 +29,20 @@ class Access:
         return self._linked.get(account, (account,))[0]
 
     def identify(self, tx: Transaction, channel: Channel, user: User) -> tuple[Person, Role | None]:
-        """A person has the highest role of any of their accounts."""
-        first = self.account(channel, user)
-        person, accounts = (
-            people.identify(tx, *first, user.name, user.language),
-            self._linked.get(first, (first,)),
-        )
-        if any(account == LOCAL_OWNER or account in self._admins for account in accounts):
-            return person, Role.admin
+        account = self.account(channel, user)
+        person = people.identify(tx, *account, user.name, user.language)
+        return person, self._role(account, person.role)
+
+    def role_of(self, tx: Transaction, person_id: int) -> Role | None:
+        return self._role(*people.standing(tx, person_id))
+
+    def _role(self, account: tuple[str, str], granted: Role | None) -> Role | None:
+        """The highest of any of the person's accounts."""
+        accounts = self._linked.get(account, (account,))
+        if any(linked == LOCAL_OWNER or linked in self._admins for linked in accounts):
+            return Role.admin
         allowed = any({user_id, "*"} & self._allowed.get(platform, set()) for platform, user_id in accounts)
-        return person, person.role or (Role.member if allowed else None)
+        return granted or (Role.member if allowed else None)
 
     def unclaimed(self, tx: Transaction) -> bool:
         """The code works only while this holds, so it works once."""

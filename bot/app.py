@@ -17,7 +17,7 @@ from agent_core.sandbox import Sandbox, SandboxUnavailable, open_sandbox
 from agent_core.signals import Settled
 from agent_core.store import migrate, outbox, runs
 from agent_core.store.database import Database, StoreError
-from bot import commands, pruning
+from bot import commands, pruning, scheduler
 from bot.access import Access
 from bot.attachments import Fetcher
 from bot.delivery.progress import Progress
@@ -75,7 +75,7 @@ async def running(settings: Settings, channels: Sequence[Channel]) -> AsyncItera
         fetcher = Fetcher(db, home, by_name, settings.transcriber, say, secrets)
         models = tuple(model.name for model in settings.models)
         overview = commands.Overview(
-            owner, models, sandbox.name if sandbox else "", sandbox_problem, settings.timezone
+            home, owner, models, sandbox.name if sandbox else "", sandbox_problem, settings.timezone
         )
         intake = Intake(db, access, fetcher, overview, say, secrets)
         slots = asyncio.Semaphore(settings.max_commands)
@@ -94,6 +94,7 @@ async def running(settings: Settings, channels: Sequence[Channel]) -> AsyncItera
                 ),
                 fetcher.serve(),
                 _work(settings, services, owner, list(by_name)),
+                scheduler.serve(db, list(by_name), access, say, settings.timezone),
                 pruning.serve(db, home, settings.keep_days),
             ]
             inward_tasks = [tasks.create_task(part) for part in inward]

@@ -71,7 +71,7 @@ async def _complete(context: RunContext, shown: dict[str, str]) -> Reply:
     invested = max(time.monotonic() - job.began, job.steps * PATIENCE_PER_STEP)
     return await job.models.complete(
         context.model,
-        context.transcript.request(profile.system, shown),
+        context.transcript.request(context.system, shown),
         profile.schemas,
         on_text,
         lambda: context.record(Waiting("model")),

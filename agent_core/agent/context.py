@@ -4,8 +4,10 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import tzinfo
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
+from agent_core import zones
 from agent_core.agent.services import Services
 from agent_core.events import Stored
 from agent_core.messages import Message
@@ -75,8 +77,20 @@ class RunContext:
         return self.profile.model or self.run.conversation.model
 
     @property
+    def zone(self) -> tzinfo:
+        return zones.stored(self.run.speaker.timezone, self.services.timezone)
+
+    @property
+    def system(self) -> str:
+        room = f"{self.run.conversation.address.platform}:{self.run.chat}"
+        standing = self.services.options.room_instructions.get(room)
+        return self.profile.system + (
+            f"\n\nFrom the operator, for this chat:\n{standing}" if standing else ""
+        )
+
+    @property
     def workspace(self) -> Workspace:
-        return self.services.home.workspace(self.run.conversation.id)
+        return self.services.home.workspace(self.run.folder)
 
     def kit(self, kind: type[K]) -> K:
         return next(kit for kit in self.job.kits if isinstance(kit, kind))

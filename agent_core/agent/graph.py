@@ -19,9 +19,11 @@ from agent_core.agent.profiles import Profiles
 from agent_core.agent.services import Services
 from agent_core.mcp.kit import McpKit
 from agent_core.media.kit import MediaKit
+from agent_core.memory.learning import Learner
 from agent_core.models.pool import Models
 from agent_core.models.spec import ModelError, ModelSpec
 from agent_core.runs.lifecycle import Claim, Ending
+from agent_core.schedules import firing
 from agent_core.skills.kit import SkillKit
 from agent_core.store import usage
 from agent_core.web.kit import WebKit
@@ -62,14 +64,17 @@ class Agent:
         if claim.run.state == "running":  # resumed
             job.steps, job.tokens = await services.db.run(usage.of_job, claim.run.id)
         context = RunContext(services, job, claim.run, claim.transcript, lead)
-        return await (_compact(context) if claim.run.kind == "compact" else self._loop(context))
+        ending = await (_compact(context) if claim.run.kind == "compact" else self._loop(context))
+        if claim.run.kind == "schedule":
+            return await context.write(firing.conclude, claim.run, ending, services.say, services.timezone)
+        return ending
 
     async def serve(self) -> None:
-        """The kits' background work, until cancelled."""
+        """Learning and the kits' background work, until cancelled."""
         async with contextlib.aclosing(self._models), asyncio.TaskGroup() as tasks:
             for kit in self._kits:
                 tasks.create_task(kit.serve())
-            await asyncio.Future()
+            await Learner(self._services, self._models).serve()
 
     async def _loop(self, context: RunContext) -> Ending:
         # Most turns are a single reply, and entering the graph would be a tenth of their cost.

@@ -42,6 +42,7 @@ KINDS = {
 @dataclass(frozen=True)
 class Options:
     instructions: str = ""
+    room_instructions: Mapping[str, str] = field(default_factory=dict)  # by "platform:chat"
     # For one run with all its sub-agents:
     max_steps: int = 1_000
     max_minutes: float = 240

@@ -16,6 +16,7 @@ from agent_core.tools.dialogue import AskClarification, WriteTodos
 from agent_core.tools.files import ReadFile, StrReplace, ViewImage, WriteFile
 from agent_core.tools.kit import Kit
 from agent_core.tools.memory import MemoryAdd, MemoryDelete, MemorySearch
+from agent_core.tools.schedule import Schedule
 from agent_core.tools.shell import Bash
 from agent_core.tools.tasks import Task
 from agent_core.workspace import OUTPUTS, UPLOADS, WORKING
@@ -24,7 +25,7 @@ log = logging.getLogger(__name__)
 
 _BUILT_IN: tuple[type[Tool], ...] = (
     *(WriteTodos, Bash, ReadFile, WriteFile, StrReplace, PresentFiles, ViewImage),
-    *(Task, AskClarification, MemoryAdd, MemorySearch, MemoryDelete),
+    *(Task, AskClarification, MemoryAdd, MemorySearch, MemoryDelete, Schedule),
 )
 
 _LEAD = f"""\

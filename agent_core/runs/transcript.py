@@ -1,11 +1,12 @@
 """What one run shows the model: the history since the last cut, then its own messages."""
 
-import itertools
 import json
 from dataclasses import dataclass, replace
 from datetime import datetime, tzinfo
 from typing import Self
 
+from agent_core import scopes, zones
+from agent_core.memory import recall
 from agent_core.messages import Call, Cursor, Cut, Message
 from agent_core.models import wire
 from agent_core.models.spec import estimate_tokens
@@ -14,8 +15,7 @@ from agent_core.store.database import Transaction
 from agent_core.store.leases import Lease
 from agent_core.store.runs import Run
 
-MEMORY_CHARS = 4_000
-MEMORY_FACTS = 100
+MOST_FACTS = 1_000
 MOST_IMAGES = 10
 IMAGE_TOKENS = 1_000
 TRIMMED_CHARS = 300
@@ -46,15 +46,13 @@ class Transcript:
 
     @classmethod
     def load(cls, tx: Transaction, run: Run, lease: Lease) -> Self:
-        newest = facts.newest(tx, facts.Scope.of(run.conversation.address, run.speaker.id), MEMORY_FACTS)
-        sizes = itertools.accumulate(len(fact.content) for fact in newest)
-        return cls(
-            lease.turns,
-            history.earlier(tx, run.conversation.id, lease.cut.since[0]) if lease.turns else [],
-            history.of_run(tx, run.id) if run.state == "running" else [],
-            lease.cut,
-            {fact.id: fact.content for fact, size in zip(newest, sizes, strict=True) if size <= MEMORY_CHARS},
-        )
+        earlier = history.earlier(tx, run.conversation.id, lease.cut.since[0]) if lease.turns else []
+        own = history.of_run(tx, run.id) if run.state == "running" else []
+        transcript = cls(lease.turns, earlier, own, lease.cut, {})
+        visible = scopes.visible(run.conversation.address, run.speaker.id)
+        shown = facts.get(tx, visible, transcript._facts_shown())
+        transcript.recalled = recall.within(((fact.id, fact.content) for fact in shown), recall.REQUEST_CHARS)
+        return transcript
 
     @property
     def end(self) -> Cursor:
@@ -89,17 +87,19 @@ class Transcript:
         unread = inbox.unread(tx, run.id)
         if not unread or inbox.incomplete(tx, unread):
             return None
+        zone = zones.stored(run.speaker.timezone, zone)
         pieces, now = [row.piece for row in unread], datetime.fromtimestamp(tx.now, zone)
         name = json.dumps(run.speaker.name, ensure_ascii=False)
         heading = f"[{name}, person {run.speaker.id}, {now:%A %Y-%m-%d %H:%M} {zone}]"
         text = "".join(piece.text if piece.cut else f"{piece.text}\n\n" for piece in pieces if piece.text)
-        known = {fact for entry in (*self.pinned, *self.shown) for fact in entry.message.facts}
+        fresh = recall.for_turn(tx, scopes.visible(run.conversation.address, run.speaker.id), text)
+        self.recalled = recall.within([*fresh.items(), *self.recalled.items()], recall.REQUEST_CHARS)
         message = Message(
             "user",
             text.rstrip(),
             speaker_id=run.speaker.id,
             preface="\n".join([heading, *(note for piece in pieces for note in piece.notes)]),
-            facts=sorted(self.recalled.keys() - known),
+            facts=sorted(fresh.keys() - set(self._facts_shown())),
             images=[image for piece in pieces for image in piece.images],
         )
         history.append(tx, run.id, message)
@@ -134,6 +134,11 @@ class Transcript:
             stale = entry.message.images and entry.cursor[0] != self.turn
             messages.append(replace(entry.message, images=[]) if stale else entry.message)
         return wire.extend([{"role": "system", "content": system}], messages, self.recalled, images)
+
+    def _facts_shown(self) -> list[int]:
+        """Those of the newest turns first."""
+        entries = reversed((*self.pinned, *self.shown))
+        return list(dict.fromkeys(fact for entry in entries for fact in entry.message.facts))[:MOST_FACTS]
 
     def _entry(self, cursor: Cursor, message: Message) -> Entry:
         if cursor < self.cut.trimmed_before:

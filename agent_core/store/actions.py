@@ -10,7 +10,7 @@ from sqlalchemy import select
 from agent_core.store.database import Transaction
 from agent_core.store.schema import actions
 
-Kind = Literal["answer", "resend"]  # its value is the answer's text, or an outbox key
+Kind = Literal["answer", "resend", "command"]  # its value: an answer, an outbox key, or a command of ours
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,19 @@
-"""Long-term memory. Every function takes a scope, and none can see past it."""
+"""Lasting facts. Every function takes the scopes that it may see, and none can see past them."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from sqlalchemy import ColumnElement, bindparam, func, select
+from sqlalchemy import bindparam, func, select
 
+from agent_core.store import search
 from agent_core.store.database import Transaction
-from agent_core.store.rooms import Address
 from agent_core.store.schema import facts
 
 LONGEST = 1_000  # characters
-MOST = 10_000  # in one scope
-SEARCH_TERMS = 16
+MOST = 20_000  # in one scope
+
+Source = Literal["told", "noted", "learned"]  # by /remember, by the agent, or after a conversation
 
 
 class FactRefused(Exception):
@@ -21,77 +23,65 @@ class FactRefused(Exception):
 
 
 @dataclass(frozen=True)
-class Scope:
-    kind: Literal["person", "room"]
-    id: int
-
-    @classmethod
-    def of(cls, address: Address, person_id: int) -> "Scope":
-        """A person's facts serve only their private chats. In a group, facts are the room's."""
-        return cls("person", person_id) if address.private else cls("room", address.room_id)
-
-
-@dataclass(frozen=True)
 class Fact:
     id: int
     content: str
+    scope: str
+    source: Source
+    run_id: int | None
+    created_at: float
 
 
-_FACTS = select(facts.c.id, facts.c.content).order_by(facts.c.id.desc())
-_NEWEST = _FACTS.where(facts.c.scope == bindparam("kind"), facts.c.scope_id == bindparam("id")).limit(
-    bindparam("limit")
+_WITHIN = facts.c.scope.in_(bindparam("scopes", expanding=True))
+_FACTS = select(*facts.c["id", "content", "scope", "source", "run_id", "created_at"]).order_by(
+    facts.c.id.desc()
 )
+_NEWEST = _FACTS.where(_WITHIN).limit(bindparam("limit")).offset(bindparam("skip"))
+_BY_ID = _FACTS.where(facts.c.id.in_(bindparam("ids", expanding=True)))
 
 
-def add(tx: Transaction, scope: Scope, content: str, author_id: int, run_id: int | None = None) -> int:
+def add(
+    tx: Transaction, scope: str, content: str, source: Source, author_id: int, run_id: int | None = None
+) -> int:
     """Adding a fact that is there already returns its id."""
     content = " ".join(content.split())
     if len(content) > LONGEST:
         raise FactRefused("too_long")
-    if same := tx.execute(_FACTS.where(_within(scope), facts.c.content == content)).first():
+    if same := tx.execute(_FACTS.where(facts.c.scope == scope, facts.c.content == content)).first():
         return int(same.id)
-    if count(tx, scope) >= MOST:
+    if count(tx, [scope]) >= MOST:
         raise FactRefused("full")
-    row = {"scope": scope.kind, "scope_id": scope.id, "author_id": author_id, "run_id": run_id}
-    return tx.insert(facts.insert(), content=content, created_at=tx.now, **row)
+    row = {"scope": scope, "source": source, "author_id": author_id, "run_id": run_id}
+    fact_id = tx.insert(facts.insert(), content=content, created_at=tx.now, **row)
+    search.add(tx, "search_facts", fact_id, scope, content)
+    return fact_id
 
 
-def count(tx: Transaction, scope: Scope) -> int:
-    return int(tx.execute(select(func.count()).where(_within(scope))).scalar_one())
+def count(tx: Transaction, scopes: Sequence[str]) -> int:
+    return int(tx.execute(select(func.count()).where(_WITHIN), {"scopes": scopes}).scalar_one())
 
 
-def newest(tx: Transaction, scope: Scope, limit: int) -> list[Fact]:
-    return [Fact(*row) for row in tx.execute(_NEWEST, {**vars(scope), "limit": limit})]
+def newest(tx: Transaction, scopes: Sequence[str], limit: int, skip: int = 0) -> list[Fact]:
+    return [Fact(*row) for row in tx.execute(_NEWEST, {"scopes": scopes, "limit": limit, "skip": skip}).all()]
 
 
-def containing(tx: Transaction, scope: Scope, text: str) -> list[Fact]:
+def get(tx: Transaction, scopes: Sequence[str], ids: Collection[int]) -> list[Fact]:
+    """In the order of `ids`."""
+    rows = tx.execute(_BY_ID, {"ids": [number for number in ids if 0 < number < 2**31]}).all() if ids else []
+    found = {row.id: Fact(*row) for row in rows if row.scope in scopes}
+    return [found[number] for number in ids if number in found]
+
+
+def containing(tx: Transaction, scopes: Sequence[str], text: str) -> list[Fact]:
     """Newest first. Compared here, since SQL folds the case of ASCII letters only."""
     text = " ".join(text.casefold().split())
-    return [fact for fact in newest(tx, scope, MOST) if text in fact.content.casefold()]
+    return [fact for fact in newest(tx, scopes, MOST * len(scopes)) if text in fact.content.casefold()]
 
 
-def search(tx: Transaction, scope: Scope, query: str, limit: int) -> list[Fact]:
-    """Those with the most of the query's words first."""
-    terms = query.casefold().split()[:SEARCH_TERMS]
-
-    def hits(fact: Fact) -> int:
-        return sum(map(fact.content.casefold().__contains__, terms))
-
-    found = [fact for fact in newest(tx, scope, MOST) if hits(fact) or not terms]
-    return sorted(found, key=hits, reverse=True)[:limit]
+def relevant(tx: Transaction, scopes: Sequence[str], query: str, limit: int) -> list[Fact]:
+    return get(tx, scopes, search.find(tx, "search_facts", scopes, query, limit))
 
 
-def delete(tx: Transaction, scope: Scope, fact_id: int) -> Fact | None:
-    if not 0 < fact_id < 2**31:
-        return None
-    deletion = facts.delete().where(_within(scope), facts.c.id == fact_id)
-    row = tx.execute(deletion.returning(facts.c.id, facts.c.content)).first()
-    return Fact(*row) if row else None
-
-
-def delete_all(tx: Transaction, scope: Scope) -> int:
-    return tx.execute(facts.delete().where(_within(scope))).rowcount
-
-
-def _within(scope: Scope) -> ColumnElement[bool]:
-    return (facts.c.scope == scope.kind) & (facts.c.scope_id == scope.id)
+def delete(tx: Transaction, fact: Fact) -> None:
+    tx.execute(facts.delete().where(facts.c.id == fact.id))
+    search.remove(tx, "search_facts", fact.id)

@@ -11,6 +11,7 @@ from agent_core.store.database import Transaction
 from agent_core.store.schema import conversations, runs
 
 SECONDS = 30.0
+QUIET_SECONDS = 30.0  # after a run, until the conversation is learned from
 
 
 class LeaseLost(Exception):
@@ -45,7 +46,7 @@ def take(tx: Transaction, conversation_id: str, owner: Owner) -> Lease | None:
         return None
     lease = Lease(row.lease_epoch + 1, row.turns, Cut.read(row.cut), abandoned=row.lease_owner is not None)
     values = {"lease_owner": owner.name, "lease_expires_at": tx.now + SECONDS, "lease_epoch": lease.epoch}
-    tx.execute(_UPDATE, {"conversation": conversation_id, "used_at": tx.now, **values})
+    tx.execute(_UPDATE, {"conversation": conversation_id, "used_at": tx.now, "learn_at": None, **values})
     return lease
 
 
@@ -74,7 +75,14 @@ def expire_all(tx: Transaction, owner_name: str) -> None:
 
 def release(tx: Transaction, conversation_id: str, turns: int) -> None:
     tx.execute(
-        _UPDATE, {"conversation": conversation_id, "lease_owner": None, "turns": turns, "used_at": tx.now}
+        _UPDATE,
+        {
+            "conversation": conversation_id,
+            "lease_owner": None,
+            "turns": turns,
+            "learn_at": tx.now + QUIET_SECONDS,
+            "used_at": tx.now,
+        },
     )
 
 

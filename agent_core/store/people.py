@@ -15,6 +15,7 @@ class Person:
     name: str
     language: str
     role: Role | None
+    timezone: str = ""
 
 
 _BY_ACCOUNT = (
@@ -34,11 +35,21 @@ def identify(tx: Transaction, platform: str, user_id: str, name: str, language: 
     language = language or row.language
     if (name, language) != (row.name, row.language):
         tx.execute(people.update().where(people.c.id == row.id).values(name=name, language=language))
-    return Person(row.id, name, language, row.role)
+    return Person(row.id, name, language, row.role, row.timezone)
 
 
 def find(tx: Transaction, platform: str, user_id: str) -> int | None:
     return tx.execute(_BY_ACCOUNT, {"platform": platform, "user_id": user_id}).scalar()
+
+
+def standing(tx: Transaction, person_id: int) -> tuple[tuple[str, str], Role | None]:
+    """The account under which a person is stored, and any role granted in chat."""
+    row = tx.execute(select(accounts, people.c.role).join(people).where(people.c.id == person_id)).one()
+    return (row.platform, row.user_id), row.role
+
+
+def set_timezone(tx: Transaction, person_id: int, name: str) -> None:
+    tx.execute(people.update().where(people.c.id == person_id).values(timezone=name))
 
 
 def grant(tx: Transaction, person_id: int, role: Role) -> None:

@@ -1,9 +1,9 @@
 """Removes rows that have done their job. History, facts and the audit trail are kept."""
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, func, select
 
 from agent_core.store.database import Transaction
-from agent_core.store.schema import actions, conversations, deliverables, inbox, outbox, runs
+from agent_core.store.schema import actions, conversations, deliverables, inbox, outbox, runs, schedules
 
 KEYS_KEPT = 7 * 86_400  # longer than any platform goes on repeating a message
 
@@ -32,5 +32,9 @@ def give_up_files(tx: Transaction, conversation_id: str, before: float) -> bool:
 
 
 def _idle(before: float) -> ColumnElement[bool]:
-    busy = select(runs.c.conversation_id).where(runs.c.state.in_(("queued", "running", "waiting")))
-    return (conversations.c.used_at < before) & conversations.c.id.not_in(busy)
+    busy = select(func.coalesce(runs.c.folder, runs.c.conversation_id)).where(
+        runs.c.state.in_(("queued", "running", "waiting"))
+    )
+    return (conversations.c.used_at < before) & conversations.c.id.not_in(
+        busy.union(select(schedules.c.folder))
+    )

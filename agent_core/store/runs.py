@@ -21,6 +21,7 @@ class Speaker:
     name: str
     language: str
     role: Role
+    timezone: str = ""  # empty: the default
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,9 @@ class Run:
     speaker: Speaker
     parent_id: int | None
     kind: str
+    schedule_id: int | None
+    due_at: float | None
+    folder: str
     outcome: Outcome | None
     chat: str
     reply_to: str
@@ -44,7 +48,7 @@ _RUNS = select(
     runs,
     *conversations.c["room_id", "thread", "model"],
     *rooms.c["platform", "chat", "private"],
-    *people.c["name", "language"],
+    *people.c["name", "language", "timezone"],
 ).select_from(runs.join(conversations).join(rooms).join(people))
 _OPEN = (runs.c.state == "queued") | (runs.c.state == "running")
 _UNFINISHED = _RUNS.where(_OPEN, runs.c.parent_id.is_(None)).order_by(runs.c.id)
@@ -97,13 +101,20 @@ def lately_at(
     recent = (
         select(*place, last)
         .select_from(runs.join(conversations).join(rooms))
-        .where(rooms.c.platform == platform, conversations.c.used_at > tx.now - seconds)
+        .where(
+            runs.c.kind == "request", rooms.c.platform == platform, conversations.c.used_at > tx.now - seconds
+        )
     )
     return [tuple(row) for row in tx.execute(recent.group_by(*place).order_by(last.desc()).limit(limit))]
 
 
 def create(
-    tx: Transaction, conversation: Conversation, speaker: Speaker, reply_to: str, kind: str = "request"
+    tx: Transaction,
+    conversation: Conversation,
+    speaker: Speaker,
+    reply_to: str,
+    kind: str = "request",
+    **origin: object,
 ) -> int:
     run_id = tx.insert(
         runs.insert(),
@@ -114,6 +125,7 @@ def create(
         state="queued",
         reply_to=reply_to,
         created_at=tx.now,
+        **origin,
     )
     events.record(tx, run_id, Queued())
     wake(tx, conversation)
@@ -131,7 +143,7 @@ def create_child(tx: Transaction, parent: Run, position: int, kind: str) -> Run:
         "speaker_id": parent.speaker.id,
         "role": parent.speaker.role,
     }
-    which = {"parent_id": parent.id, "position": position, "kind": kind}
+    which = {"parent_id": parent.id, "position": position, "kind": kind, "folder": parent.folder}
     return get(
         tx,
         tx.insert(
@@ -188,9 +200,12 @@ def _run(row: Row[*tuple[Any, ...]]) -> Run:
     return Run(
         id=row.id,
         conversation=Conversation(row.conversation_id, address, row.model),
-        speaker=Speaker(row.speaker_id, row.name, row.language, row.role),
+        speaker=Speaker(row.speaker_id, row.name, row.language, row.role, row.timezone),
         parent_id=row.parent_id,
         kind=row.kind,
+        schedule_id=row.schedule_id,
+        due_at=row.due_at,
+        folder=row.folder or row.conversation_id,
         outcome=row.outcome,
         chat=row.chat,
         reply_to=row.reply_to,

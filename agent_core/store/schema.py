@@ -1,4 +1,7 @@
-"""The tables. A change here needs a revision in migrations/. Times are seconds since the epoch."""
+"""The tables. A change here needs a revision in migrations/. Times are seconds since the epoch.
+
+The two full-text indexes, search_facts and search_messages, are virtual tables that only the migration names.
+"""
 
 from sqlalchemy import (
     JSON,
@@ -36,6 +39,7 @@ people = Table(
     Column("id", Integer, primary_key=True),
     Column("name", Text, nullable=False),
     Column("language", Text, nullable=False),
+    Column("timezone", Text, nullable=False, default=""),  # empty: the default
     Column("role", _ROLE),  # granted in chat; the settings may grant more
     Column("refused_at", Double),  # when a stranger was last told how to get in
 )
@@ -55,6 +59,7 @@ rooms = Table(
     Column("platform", Text, nullable=False),
     Column("chat", Text, nullable=False),
     Column("private", Boolean, nullable=False),
+    Column("learning", Boolean, nullable=False, default=True),
     UniqueConstraint("platform", "chat"),
 )
 
@@ -69,6 +74,9 @@ conversations = Table(
     Column("used_at", Double),  # null until its first run, and once its files are pruned
     Column("turns", Integer, nullable=False, default=0),  # runs that have joined the history
     Column("cut", JSON(none_as_null=True)),  # how much of the history the model is still shown
+    Column("learn_at", Double, index=True),  # when it will have gone quiet
+    Column("learned_turns", Integer, nullable=False, default=0),
+    Column("learn_tries", Integer, nullable=False, default=0),
     Column("lease_owner", Text),
     Column("lease_expires_at", Double),
     Column("lease_epoch", Integer, nullable=False, default=0),
@@ -91,7 +99,11 @@ runs = Table(
     Column("parent_id", ForeignKey("runs.id")),  # of a sub-agent
     Column("position", Integer),  # of the call that started a sub-agent, in its parent's journal
     Column("cut", JSON(none_as_null=True)),  # of a sub-agent's messages
-    Column("kind", Text, nullable=False),  # request, compact, or the kind of sub-agent
+    Column("kind", Text, nullable=False),  # request, schedule, compact, or the kind of sub-agent
+    Column("schedule_id", Integer),  # no foreign key: it outlasts the schedule
+    Column("due_at", Double),
+    Column("folder", Text),  # the conversation whose files it uses, if not its own
+    Column("hidden", Boolean, nullable=False, default=False),  # from search and learning, by /forget
     Column("speaker_id", ForeignKey("people.id"), nullable=False),
     Column("role", _ROLE, nullable=False),
     Column("state", Text, nullable=False),  # queued, running, waiting or ended
@@ -245,14 +257,42 @@ facts = Table(
     "facts",
     metadata,
     Column("id", Integer, primary_key=True),
-    Column("scope", Text, nullable=False),  # person or room
-    Column("scope_id", Integer, nullable=False),
+    Column("scope", Text, nullable=False, index=True),
+    Column("source", Text, nullable=False),
     Column("content", Text, nullable=False),
     Column("author_id", ForeignKey("people.id"), nullable=False),
     Column("run_id", ForeignKey("runs.id")),  # null if it came from /remember
     Column("created_at", Double, nullable=False),
-    Index(None, "scope", "scope_id"),
     sqlite_autoincrement=True,  # messages refer to facts by id, so an id is never used again
+)
+
+forgotten = Table(
+    "forgotten",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("scope", Text, nullable=False, index=True),
+    Column("fingerprint", JSON, nullable=False),
+)
+
+schedules = Table(
+    "schedules",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("owner_id", ForeignKey("people.id"), nullable=False, index=True),
+    Column("room_id", ForeignKey("rooms.id"), nullable=False),
+    Column("thread", Text, nullable=False),
+    Column("folder", ForeignKey("conversations.id"), nullable=False),  # where it was made
+    Column("prompt", Text, nullable=False),
+    Column("cron", Text, nullable=False),
+    Column("at", Double),
+    Column("timezone", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("next_at", Double, index=True),
+    Column("asked_now", Boolean, nullable=False, default=False, index=True),
+    Column("failures", Integer, nullable=False, default=0),  # in a row
+    Column("last_run_id", Integer),
+    Column("created_at", Double, nullable=False),
+    sqlite_autoincrement=True,  # people know a schedule by its id
 )
 
 links = Table(

@@ -1,16 +1,20 @@
-"""Long-term memory, within the scope of the run's speaker and room."""
+"""Long-term memory, within the scopes of the run's speaker and room."""
+
+from datetime import datetime
 
 from pydantic import Field
 
+from agent_core import scopes
 from agent_core.agent.context import RunContext
-from agent_core.store import facts
+from agent_core.memory import forgetting
+from agent_core.roles import Role
+from agent_core.store import facts, said, search
+from agent_core.store.database import Transaction
 from agent_core.tools.base import Result, Tool, ToolError
 
-MOST_FOUND = 20
-
-
-def _scope(context: RunContext) -> facts.Scope:
-    return facts.Scope.of(context.run.conversation.address, context.run.speaker.id)
+MOST_FACTS = 20
+MOST_LINES = 8
+EXCERPT_CHARS = 500
 
 
 class MemoryAdd(Tool):
@@ -20,11 +24,16 @@ class MemoryAdd(Tool):
     repeatable = True
 
     content: str = Field(pattern=r"\S")
+    team: bool | None = Field(None, description="For every chat; admins only")
 
     async def run(self, context: RunContext, position: int) -> Result:
         run = context.run
+        scope = scopes.TEAM if self.team else scopes.own(run.conversation.address, run.speaker.id)
+        _require_right(context, scope)
         try:
-            fact_id = await context.write(facts.add, _scope(context), self.content, run.speaker.id, run.id)
+            fact_id = await context.write(
+                facts.add, scope, self.content, "noted", run.speaker.id, run.parent_id or run.id
+            )
         except facts.FactRefused as refusal:
             if refusal.reason == "full":
                 raise ToolError(f"memory holds {facts.MOST:,} facts, its limit. Delete some first.") from None
@@ -33,7 +42,7 @@ class MemoryAdd(Tool):
 
 
 class MemorySearch(Tool):
-    """Search remembered facts by keywords."""
+    """Search remembered facts and earlier conversations by keywords."""
 
     name = "memory_search"
     read_only = True
@@ -41,19 +50,52 @@ class MemorySearch(Tool):
     query: str
 
     async def run(self, context: RunContext, position: int) -> Result:
-        found = await context.services.db.run(facts.search, _scope(context), self.query, MOST_FOUND)
-        return Result("\n".join(f"Memory {fact.id}: {fact.content}" for fact in found) or "Nothing found.")
+        run = context.run
+        visible = scopes.visible(run.conversation.address, run.speaker.id)
+
+        def look(tx: Transaction) -> list[str]:
+            if not self.query.strip():
+                return [f"Memory {fact.id}: {fact.content}" for fact in facts.newest(tx, visible, MOST_FACTS)]
+            found = [
+                f"Memory {f.id}: {f.content}" for f in facts.relevant(tx, visible, self.query, MOST_FACTS)
+            ]
+            for line in said.find(tx, visible[0], self.query, MOST_LINES):
+                if line.run_id != (run.parent_id or run.id):
+                    day = datetime.fromtimestamp(line.at, context.zone).date()
+                    found.append(f"On {day}, {line.speaker or 'you'} said: {self._excerpt(line.text)}")
+            return found
+
+        return Result("\n".join(await context.services.db.run(look)) or "Nothing found.")
+
+    def _excerpt(self, text: str) -> str:
+        places = [at for term in search.terms(self.query) if (at := text.lower().find(term)) >= 0]
+        start = max(min(places, default=0) - EXCERPT_CHARS // 4, 0)
+        return " ".join(text[start : start + EXCERPT_CHARS].split())
 
 
 class MemoryDelete(Tool):
-    """Forget a fact."""
+    """Forget a fact for good."""
 
     name = "memory_delete"
 
     fact_id: int
 
     async def run(self, context: RunContext, position: int) -> Result:
-        if not await context.write(facts.delete, _scope(context), self.fact_id):
-            raise ToolError(f"there is no memory {self.fact_id} here.")
+        run = context.run
+
+        def forget(tx: Transaction) -> None:
+            found = facts.get(tx, scopes.visible(run.conversation.address, run.speaker.id), [self.fact_id])
+            if not found:
+                raise ToolError(f"there is no memory {self.fact_id} here.")
+            _require_right(context, found[0].scope)
+            forgetting.forget(tx, found[0])
+            said.hide(tx, [run.parent_id or run.id])  # asking to forget a thing names it
+
+        await context.write(forget)
         context.transcript.recalled.pop(self.fact_id, None)
         return Result("Forgotten.")
+
+
+def _require_right(context: RunContext, scope: str) -> None:
+    if scope == scopes.TEAM and context.run.speaker.role < Role.admin:
+        raise ToolError("only an admin can change the team's memory.")

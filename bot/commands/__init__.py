@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from bot.commands import conversation, memory, records
+from bot.commands import conversation, memory, records, schedules
 from bot.commands.invocation import Invocation, Overview
 from bot.texts import Texts
 from channels.messages import Command
@@ -37,9 +37,11 @@ TABLE = {
     "stop": Entry(conversation.stop),
     "models": Entry(conversation.models),
     "model": Entry(conversation.model, "[NAME]"),
-    "memory": Entry(memory.listing, "[TEXT]"),
+    "memory": Entry(memory.listing, "[PAGE|TEXT|export|on|off]"),
     "remember": Entry(memory.remember, "TEXT"),
     "forget": Entry(memory.forget, "ID|TEXT|all"),
+    "schedules": Entry(schedules.manage, "[ACTION] [ID]"),
+    "timezone": Entry(schedules.timezone, "[ZONE]"),
     "compact": Entry(conversation.compact),
     "files": Entry(records.files, "[NAME@VERSION]"),
     "usage": Entry(records.spending),

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from datetime import tzinfo
 
+from agent_core import zones
+from agent_core.home import Home
 from agent_core.locks import Owner
 from agent_core.store.database import Transaction
 from agent_core.store.outbox import Destination
@@ -16,6 +18,7 @@ from channels.messages import Message
 class Overview:
     """What commands can tell of this process."""
 
+    home: Home
     owner: Owner
     models: tuple[str, ...]  # the default first
     sandbox: str  # its name, if there is one
@@ -35,6 +38,10 @@ class Invocation:
     argument: str
     overview: Overview
     texts: Texts
+
+    @property
+    def zone(self) -> tzinfo:
+        return zones.stored(self.speaker.timezone, self.overview.timezone)
 
     @property
     def reply_to(self) -> Destination:

@@ -1,51 +1,123 @@
 """Commands about long-term memory. Each sees what a run in the same place would see."""
 
+import hashlib
+import math
 import re
+from datetime import datetime
 
+from agent_core import scopes
+from agent_core.memory import forgetting
 from agent_core.roles import Role
-from agent_core.store import facts
+from agent_core.store import facts, lessons, outbox
 from bot.commands.invocation import Invocation
 from bot.texts import plain
 
-LISTED = 50
+PAGE = 25
+MOST_TRACED = 200  # of facts forgotten at once, those whose other mentions are searched for
+
+_FOR_THE_TEAM = re.compile(r"(?:team|团队)\s*[:：]\s*(\S.*)", re.IGNORECASE | re.DOTALL)
 
 
 def listing(call: Invocation) -> str:
-    scope = _scope(call)
-    if found := facts.containing(call.tx, scope, call.argument):
-        return _listed(call, f"memory.{scope.kind}", found)
-    return call.say("memory.no_match" if call.argument else "memory.none")
+    word, _, rest = call.argument.partition(" ")
+    match word.lower(), rest.strip():
+        case ("on" | "off" as state, ""):
+            lessons.switch(call.tx, call.conversation.address.room_id, on=state == "on")
+            return call.say("memory.learning_on" if state == "on" else "memory.learning_off")
+        case "export", "":
+            return _export(call)
+        case "", "":
+            return _page(call, 1)
+        case ("page", number) | (number, "") if re.fullmatch(r"\d{1,3}", number):
+            return _page(call, int(number))
+        case "search", query if query:
+            return _search(call, query)
+    return _search(call, call.argument)
 
 
 def remember(call: Invocation) -> str:
+    scope, content = _visible(call)[0], call.argument
+    if team := _FOR_THE_TEAM.fullmatch(content):
+        if call.speaker.role < Role.admin:
+            return call.say("memory.team_needs_admin")
+        scope, content = scopes.TEAM, team[1]
     try:
-        return call.say("memory.stored", id=facts.add(call.tx, _scope(call), call.argument, call.speaker.id))
+        return call.say("memory.stored", id=facts.add(call.tx, scope, content, "told", call.speaker.id))
     except facts.FactRefused as refusal:
         return call.say(f"memory.{refusal.reason}", longest=f"{facts.LONGEST:,}", most=f"{facts.MOST:,}")
 
 
 def forget(call: Invocation) -> str:
-    scope = _scope(call)
     if call.argument.lower() == "all":
-        if scope.kind == "room" and call.speaker.role < Role.admin:
-            return call.say("memory.all_needs_admin")
-        return call.say("memory.all_forgotten", count=facts.delete_all(call.tx, scope))
+        return _forget_all(call)
     if number := re.fullmatch(r"#?(\d{1,9})", call.argument):
-        fact_id = int(number[1])
-    elif len(found := facts.containing(call.tx, scope, call.argument)) > 1:
-        return _listed(call, "memory.several", found)
+        found = facts.get(call.tx, _visible(call), [int(number[1])])
     else:
-        fact_id = found[0].id if found else 0
-    fact = facts.delete(call.tx, scope, fact_id)
-    return call.say("memory.forgotten", content=fact.content) if fact else call.say("memory.no_match")
+        found = facts.containing(call.tx, _visible(call), call.argument)
+    if len(found) != 1:
+        return _listed(call, call.say("memory.several"), found) if found else call.say("memory.no_match")
+    if found[0].scope == scopes.TEAM and call.speaker.role < Role.admin:
+        return call.say("memory.team_needs_admin")
+    forgetting.forget(call.tx, found[0])
+    return call.say("memory.forgotten", content=found[0].content)
 
 
-def _scope(call: Invocation) -> facts.Scope:
-    return facts.Scope.of(call.conversation.address, call.speaker.id)
+def _forget_all(call: Invocation) -> str:
+    """The team's facts stay. What was yet to be learned here goes too."""
+    address = call.conversation.address
+    if not address.private and call.speaker.role < Role.admin:
+        return call.say("memory.all_needs_admin")
+    everything = facts.newest(call.tx, _visible(call)[:1], facts.MOST)
+    for number, fact in enumerate(everything):
+        forgetting.forget(call.tx, fact, find_sources=number < MOST_TRACED)
+    lessons.skip(call.tx, address.room_id)
+    return call.say("memory.all_forgotten", count=len(everything))
+
+
+def _page(call: Invocation, number: int) -> str:
+    if not (pages := math.ceil(facts.count(call.tx, _visible(call)) / PAGE)):
+        return call.say("memory.none")
+    number = min(max(number, 1), pages)
+    heading = call.say("memory.person" if call.conversation.address.private else "memory.room")
+    text = _listed(call, heading, facts.newest(call.tx, _visible(call), PAGE, (number - 1) * PAGE))
+    return (
+        text
+        if pages == 1
+        else f"{text}\n{call.say('memory.page', number=number, pages=pages, next=number % pages + 1)}"
+    )
+
+
+def _search(call: Invocation, query: str) -> str:
+    found = facts.containing(call.tx, _visible(call), query) or facts.relevant(
+        call.tx, _visible(call), query, PAGE
+    )
+    return _listed(call, call.say("memory.found"), found) if found else call.say("memory.no_match")
+
+
+def _export(call: Invocation) -> str:
+    if not (everything := facts.newest(call.tx, _visible(call), 2 * facts.MOST)):
+        return call.say("memory.none")
+    # Named for the message, so that this does no harm if the transaction is made again.
+    snapshot = f"memory-{hashlib.sha256(call.message.key.encode()).hexdigest()[:24]}"
+    lines = (f"- {_line(call, fact)}\n" for fact in reversed(everything))
+    (call.overview.home.snapshots / snapshot).write_text("".join(lines), "utf-8")
+    outbox.post(call.tx, call.reply_to, "memory.md", kind="file", snapshot=snapshot)
+    return ""
+
+
+def _visible(call: Invocation) -> tuple[str, str]:
+    return scopes.visible(call.conversation.address, call.speaker.id)
 
 
 def _listed(call: Invocation, heading: str, found: list[facts.Fact]) -> str:
-    lines = [call.say(heading), *(f"#{fact.id} {plain(fact.content)}" for fact in reversed(found[:LISTED]))]
-    if len(found) > LISTED:
-        lines.append(call.say("memory.more", count=len(found) - LISTED))
-    return "\n".join(lines)
+    lines = [heading, *(_line(call, fact) for fact in reversed(found[:PAGE]))]
+    return "\n".join(lines + [call.say("memory.more", count=len(found) - PAGE)] * (len(found) > PAGE))
+
+
+def _line(call: Invocation, fact: facts.Fact) -> str:
+    about = [
+        str(datetime.fromtimestamp(fact.created_at, call.zone).date()),
+        call.say(f"source.{fact.source}"),
+    ]
+    about += [call.say("memory.team")] * (fact.scope == scopes.TEAM)
+    return f"#{fact.id} {plain(fact.content)} ({', '.join(about)})"

@@ -16,7 +16,7 @@ _VERSIONED = re.compile(r"(.{1,255}?)[@ ]v?(\d{1,9})")
 def spending(call: Invocation) -> str:
     """In a group, only what was used in that group."""
     tx, address = call.tx, call.conversation.address
-    now = datetime.fromtimestamp(tx.now, call.overview.timezone)
+    now = datetime.fromtimestamp(tx.now, call.zone)
     today, month = now.replace(hour=0, minute=0, second=0, microsecond=0).timestamp(), tx.now - DAYS * 86_400
     mine = {"person_id": call.speaker.id} | ({} if address.private else {"room_id": address.room_id})
     totals = {
@@ -52,7 +52,7 @@ def files(call: Invocation) -> str:
             return ""
     lines = []
     for file in reversed(deliverables.newest(tx, address, LISTED)):
-        sent = datetime.fromtimestamp(file.created_at, call.overview.timezone)
+        sent = datetime.fromtimestamp(file.created_at, call.zone)
         lines.append(f"{plain(file.name)}@{file.version} – {sent:%Y-%m-%d %H:%M}")
     if not lines:
         return call.say("files.none")

@@ -115,6 +115,8 @@ class Progress:
     async def _show(self, run_id: int, live: _Live) -> None:
         try:
             run, standing = await self._db.insist(_recall, run_id)
+            if run.kind == "schedule":  # nobody is waiting, and it may turn out to have nothing to say
+                return
             for event in standing:
                 live.view.apply(event)
             while rooms.is_unopened(run.conversation.address) and not live.ended:

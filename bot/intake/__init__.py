@@ -59,7 +59,7 @@ class Intake:
             return None
         arrival, speaker = admitted
         if isinstance(item, Click):
-            clicks.take(arrival, speaker, item)
+            clicks.take(arrival, speaker, item, self._overview)
             return None
         if not self._fetcher.transcriber and any(attachment.voice for attachment in item.attachments):
             if not item.text and len(item.attachments) == 1:
@@ -91,7 +91,7 @@ class Intake:
             if isinstance(item, Click) or item.addressed:  # else they may be talking to a colleague
                 strangers.meet(arrival, person.id, item, self._access)
             return None
-        return arrival, Speaker(person.id, person.name, person.language, role)
+        return arrival, Speaker(person.id, person.name, person.language, role, person.timezone)
 
     def _redacted(self, message: Message) -> Message:
         redact = self._secrets.redact

@@ -4,12 +4,13 @@ from dataclasses import replace
 
 from agent_core.store import actions, outbox, rooms, runs
 from agent_core.store.runs import Speaker
+from bot.commands import Overview
 from bot.intake import messages
 from bot.intake.arrival import Arrival
 from channels.messages import Click, Message, Quote
 
 
-def take(arrival: Arrival, speaker: Speaker, click: Click) -> None:
+def take(arrival: Arrival, speaker: Speaker, click: Click, overview: Overview) -> None:
     action = actions.find(arrival.tx, click.action, arrival.to.address.room_id)
     if action is None:
         arrival.decline("button.stale")
@@ -19,6 +20,14 @@ def take(arrival: Arrival, speaker: Speaker, click: Click) -> None:
         actions.use_up(arrival.tx, action)
         if action.kind == "answer":
             _answer(arrival, speaker, click, action)
+        elif action.kind == "command":  # as if they had typed it
+            arrival.reply("", "chosen")
+            messages.take(
+                arrival,
+                speaker,
+                Message(click.key, click.id, click.place, click.author, action.value),
+                overview,
+            )
         elif outbox.revive(arrival.tx, action.value):
             arrival.mark_seen()
             arrival.reply("", "chosen")

@@ -2,7 +2,6 @@
 
 import os
 import re
-import zoneinfo
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from datetime import tzinfo
@@ -12,6 +11,7 @@ from urllib.parse import unquote
 
 import tzlocal
 
+from agent_core import zones
 from agent_core.agent.options import Options
 from agent_core.models.spec import ModelSpec
 from agent_core.sandbox.base import Limits
@@ -117,9 +117,8 @@ def _timezone(value: Value) -> tzinfo:
             raise SettingsError(
                 "This machine's time zone cannot be read. Set CHITAL_TIMEZONE, as in Asia/Shanghai."
             ) from None
-    zones = {name.lower(): name for name in zoneinfo.available_timezones()}
-    if name := zones.get(value.text().lower().replace(" ", "_")):
-        return zoneinfo.ZoneInfo(name)
+    if zone := zones.named(value.text()):
+        return zone
     raise value.error("is not a time zone. Use a name such as Asia/Shanghai, Europe/Berlin or UTC")
 
 

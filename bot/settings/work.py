@@ -7,12 +7,13 @@ from agent_core.agent.options import KINDS, Kind, Options
 from agent_core.models.spec import ModelSpec
 from bot.settings import mcp, media, web
 from bot.settings.sources import Sources
-from bot.settings.values import Value
+from bot.settings.values import Value, normal_key
+from channels.platforms import PLATFORMS
 
 LIMITS = ("max_steps", "max_minutes", "max_tokens", "max_subagents")
 ROLES = ("summary_model", "memory_model")
 KEYS = ("instructions", *LIMITS, *ROLES)  # each is a key of config.yaml, and the variable CHITAL_KEY
-SECTIONS = ("subagents", *web.KEYS, *mcp.KEYS, *media.KEYS)
+SECTIONS = ("subagents", "rooms", *web.KEYS, *mcp.KEYS, *media.KEYS)
 
 
 def read_work(sources: Sources, models: Sequence[ModelSpec]) -> Options:
@@ -26,6 +27,7 @@ def read_work(sources: Sources, models: Sequence[ModelSpec]) -> Options:
             sources.warn(section, "is not used. Each key here is a kind, with its description and prompt")
     return Options(
         given["instructions"].prose(),
+        room_instructions=_room_instructions(sources),
         kinds=kinds,
         web=web.read(sources),
         mcp=mcp.read(sources),
@@ -34,6 +36,18 @@ def read_work(sources: Sources, models: Sequence[ModelSpec]) -> Options:
         memory_model=_model(given["memory_model"], models),
         **{key: given[key].number(getattr(Options, key)) for key in LIMITS},
     )
+
+
+def _room_instructions(sources: Sources) -> dict[str, str]:
+    rooms, found = sources.config["rooms"], {}
+    for key in rooms.written if rooms.section() else ():  # as written, since a chat's id has case and dashes
+        platform, _, chat = (part.strip() for part in str(key).partition(":"))
+        room = rooms[normal_key(key)]
+        if platform.lower() not in PLATFORMS or not chat:
+            raise room.error('must be named platform:chat-id, such as "telegram:-1001". /whoami shows it')
+        sources.warn_of_other_keys(room, ["instructions"])
+        found[f"{platform.lower()}:{chat}"] = room["instructions"].prose()
+    return found
 
 
 def _kind(section: Value, built_in: Kind | None, sources: Sources, models: Sequence[ModelSpec]) -> Kind:

@@ -9,6 +9,14 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "forgotten",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("scope", sa.Text(), nullable=False),
+        sa.Column("fingerprint", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("ix_forgotten_scope", "forgotten", ["scope"])
+    op.create_table(
         "links",
         sa.Column("platform", sa.Text(), nullable=False),
         sa.Column("owner", sa.Text(), nullable=False),
@@ -21,6 +29,7 @@ def upgrade() -> None:
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("language", sa.Text(), nullable=False),
+        sa.Column("timezone", sa.Text(), nullable=False),
         sa.Column(
             "role",
             sa.Enum("viewer", "member", "operator", "admin", name="role", native_enum=False, length=16),
@@ -34,6 +43,7 @@ def upgrade() -> None:
         sa.Column("platform", sa.Text(), nullable=False),
         sa.Column("chat", sa.Text(), nullable=False),
         sa.Column("private", sa.Boolean(), nullable=False),
+        sa.Column("learning", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("platform", "chat"),
     )
@@ -69,12 +79,16 @@ def upgrade() -> None:
         sa.Column("used_at", sa.Double()),
         sa.Column("turns", sa.Integer(), nullable=False),
         sa.Column("cut", sa.JSON(none_as_null=True)),
+        sa.Column("learn_at", sa.Double()),
+        sa.Column("learned_turns", sa.Integer(), nullable=False),
+        sa.Column("learn_tries", sa.Integer(), nullable=False),
         sa.Column("lease_owner", sa.Text()),
         sa.Column("lease_expires_at", sa.Double()),
         sa.Column("lease_epoch", sa.Integer(), nullable=False),
         sa.ForeignKeyConstraint(["room_id"], ["rooms.id"]),
         sa.PrimaryKeyConstraint("id"),
     )
+    op.create_index("ix_conversations_learn_at", "conversations", ["learn_at"])
     op.create_index("ix_conversations_room_id_thread", "conversations", ["room_id", "thread"])
     op.create_table(
         "addresses",
@@ -93,6 +107,10 @@ def upgrade() -> None:
         sa.Column("position", sa.Integer()),
         sa.Column("cut", sa.JSON(none_as_null=True)),
         sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("schedule_id", sa.Integer()),
+        sa.Column("due_at", sa.Double()),
+        sa.Column("folder", sa.Text()),
+        sa.Column("hidden", sa.Boolean(), nullable=False),
         sa.Column("speaker_id", sa.Integer(), nullable=False),
         sa.Column(
             "role",
@@ -117,6 +135,32 @@ def upgrade() -> None:
     )
     op.create_index("ix_runs_conversation_id_turn", "runs", ["conversation_id", "turn"])
     op.create_index("ix_runs_state_conversation_id", "runs", ["state", "conversation_id"])
+    op.create_table(
+        "schedules",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("owner_id", sa.Integer(), nullable=False),
+        sa.Column("room_id", sa.Integer(), nullable=False),
+        sa.Column("thread", sa.Text(), nullable=False),
+        sa.Column("folder", sa.Text(), nullable=False),
+        sa.Column("prompt", sa.Text(), nullable=False),
+        sa.Column("cron", sa.Text(), nullable=False),
+        sa.Column("at", sa.Double()),
+        sa.Column("timezone", sa.Text(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("next_at", sa.Double()),
+        sa.Column("asked_now", sa.Boolean(), nullable=False),
+        sa.Column("failures", sa.Integer(), nullable=False),
+        sa.Column("last_run_id", sa.Integer()),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["folder"], ["conversations.id"]),
+        sa.ForeignKeyConstraint(["owner_id"], ["people.id"]),
+        sa.ForeignKeyConstraint(["room_id"], ["rooms.id"]),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_schedules_asked_now", "schedules", ["asked_now"])
+    op.create_index("ix_schedules_next_at", "schedules", ["next_at"])
+    op.create_index("ix_schedules_owner_id", "schedules", ["owner_id"])
     op.create_table(
         "audit",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -162,7 +206,7 @@ def upgrade() -> None:
         "facts",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("scope", sa.Text(), nullable=False),
-        sa.Column("scope_id", sa.Integer(), nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
         sa.Column("content", sa.Text(), nullable=False),
         sa.Column("author_id", sa.Integer(), nullable=False),
         sa.Column("run_id", sa.Integer()),
@@ -172,7 +216,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
         sqlite_autoincrement=True,
     )
-    op.create_index("ix_facts_scope_scope_id", "facts", ["scope", "scope_id"])
+    op.create_index("ix_facts_scope", "facts", ["scope"])
     op.create_table(
         "inbox",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -264,3 +308,8 @@ def upgrade() -> None:
     op.create_index("ix_usage_person_id_at", "usage", ["person_id", "at"])
     op.create_index("ix_usage_room_id_at", "usage", ["room_id", "at"])
     op.create_index("ix_usage_run_id", "usage", ["run_id"])
+
+    # Full-text indexes. A row's id is that of its fact or message.
+    layout = "scope, terms, tokenize='porter unicode61', detail=column"
+    for name in ("search_facts", "search_messages"):
+        op.execute(f"CREATE VIRTUAL TABLE {name} USING fts5({layout})")

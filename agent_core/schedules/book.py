@@ -1,0 +1,125 @@
+"""Who may see and change a schedule, and how one is described. The tool and the command both go by this."""
+
+import itertools
+from dataclasses import dataclass
+from datetime import datetime, tzinfo
+
+from agent_core import zones
+from agent_core.roles import Role
+from agent_core.schedules import cron
+from agent_core.signals import Rescheduled
+from agent_core.store import actions, outbox, schedules
+from agent_core.store.database import Transaction
+from agent_core.store.rooms import Address
+from agent_core.store.runs import Speaker
+from agent_core.store.schedules import Schedule
+from agent_core.wording import Wording
+
+MOST_EACH = 50  # schedules of one person
+LONGEST_PROMPT = 4_000
+TIMES_SHOWN = 3
+
+_BUTTONS = {
+    "active": ("pause", "run", "delete"),
+    "paused": ("resume", "run", "delete"),
+    "unconfirmed": ("confirm", "delete"),
+}
+ACTIONS = ("pause", "resume", "run", "delete", "confirm")
+
+
+class Refused(Exception):
+    """Its text is for the speaker."""
+
+
+@dataclass(frozen=True)
+class Book:
+    """The schedules, as one speaker sees them from one place."""
+
+    tx: Transaction
+    address: Address
+    speaker: Speaker
+    wording: Wording
+    default_zone: tzinfo
+
+    def visible(self) -> list[Schedule]:
+        """In private, all of one's own. In a group, all that deliver there."""
+        if self.address.private:
+            return schedules.owned_by(self.tx, self.speaker.id)
+        return schedules.delivering_to(self.tx, self.address.room_id)
+
+    def find(self, schedule_id: int) -> Schedule:
+        if found := next((schedule for schedule in self.visible() if schedule.id == schedule_id), None):
+            return found
+        raise Refused(self._say("schedule.unknown", id=schedule_id))
+
+    def act(self, action: str, schedule_id: int) -> str:
+        """Returns what was done, for the speaker."""
+        tx, schedule = self.tx, self.find(schedule_id)
+        owns = schedule.owner_id == self.speaker.id
+        # An admin may stop another's schedule, but not set it going with its owner's authority.
+        if not (owns or (self.speaker.role >= Role.admin and action in ("pause", "delete"))):
+            raise Refused(self._say("schedule.not_yours", id=schedule.id, name=schedule.owner))
+        if schedule.state == "unconfirmed" and action not in ("confirm", "delete"):
+            raise Refused(self._say("schedule.confirm_first", id=schedule.id))
+        tx.announce(Rescheduled())
+        match action:
+            case "delete":
+                schedules.delete(tx, schedule.id)
+                return self._say("schedule.deleted", id=schedule.id)
+            case "run":
+                schedules.change(tx, schedule.id, asked_now=True)
+                return self._say("schedule.running", id=schedule.id)
+            case "pause":
+                schedules.change(tx, schedule.id, state="paused", next_at=None)
+            case _ if schedule.state != "active":
+                first = next(iter(upcoming(schedule, self.default_zone, tx.now)), tx.now)
+                schedules.change(tx, schedule.id, state="active", next_at=first, failures=0)
+        return self.describe(self.find(schedule.id))
+
+    def describe(self, schedule: Schedule) -> str:
+        zone = zones.stored(schedule.timezone, self.default_zone)
+        when = schedule.cron or self._say("schedule.once")
+        lines = [
+            self._say(
+                "schedule.heading",
+                id=schedule.id,
+                when=when,
+                zone=zone,
+                name=schedule.owner,
+                prompt=schedule.prompt,
+            )
+        ]
+        if schedule.address.room_id != self.address.room_id:
+            lines.append(self._say("schedule.elsewhere", chat=f"{schedule.address.platform}:{schedule.chat}"))
+        if schedule.state == "paused":
+            return "\n".join([*lines, self._say("schedule.paused")])
+        times = (local(at, zone) for at in upcoming(schedule, self.default_zone, self.tx.now, TIMES_SHOWN))
+        lines.append(self._say("schedule.next", times=", ".join(times)))
+        return "\n".join(lines + [self._say("schedule.unconfirmed")] * (schedule.state == "unconfirmed"))
+
+    def show(self, schedule: Schedule, to: outbox.Destination, key: str = "") -> None:
+        """Post it, with buttons for its owner."""
+        verbs = _BUTTONS[schedule.state]
+        commands = [f"/schedules {verb} {schedule.id}" for verb in verbs]
+        ids = actions.offer(self.tx, to.address.room_id, schedule.owner_id, "command", commands)
+        buttons = [
+            (self._say(f"schedule_button.{verb}"), action) for verb, action in zip(verbs, ids, strict=True)
+        ]
+        outbox.post(self.tx, to, self.describe(schedule), buttons=buttons, key=key)
+
+    def _say(self, key: str, /, **values: object) -> str:
+        return self.wording(self.speaker.language, key, **values)
+
+
+def upcoming(schedule: Schedule, default_zone: tzinfo, after: float, count: int = 1) -> list[float]:
+    if schedule.at is not None:
+        return [schedule.at]
+    return list(
+        itertools.islice(
+            cron.times(schedule.cron, zones.stored(schedule.timezone, default_zone), after), count
+        )
+    )
+
+
+def local(moment: float, zone: tzinfo) -> str:
+    return f"{datetime.fromtimestamp(moment, zone):%Y-%m-%d %H:%M}"

@@ -1,0 +1,79 @@
+"""A schedule's run: how it enters the inbox, and what the chat hears of it."""
+
+from dataclasses import replace
+from datetime import tzinfo
+
+from agent_core import zones
+from agent_core.messages import Piece
+from agent_core.roles import Role
+from agent_core.runs.lifecycle import Ending
+from agent_core.schedules.book import local, upcoming
+from agent_core.store import inbox, outbox, rooms, runs, schedules
+from agent_core.store.database import Transaction
+from agent_core.store.runs import Run, Speaker
+from agent_core.store.schedules import Schedule
+from agent_core.wording import Wording
+
+LATE_SECONDS = 120
+MOST_FAILURES = 3  # in a row
+SILENCE = "NOTHING_TO_REPORT"
+
+
+def fire(tx: Transaction, schedule: Schedule, role: Role | None, say: Wording, zone: tzinfo) -> None:
+    """The run and the schedule's next time are committed together. Times that were missed become one run."""
+    due_at = schedule.next_at if schedule.next_at and schedule.next_at <= tx.now else None
+    schedules.change(tx, schedule.id, asked_now=False)
+    if role is None or role < Role.member:
+        schedules.change(tx, schedule.id, state="paused", next_at=None)
+        to = outbox.Destination(schedule.address, "", schedule.language)
+        outbox.post(tx, to, say(schedule.language, "schedule.no_rights", id=schedule.id, name=schedule.owner))
+        return
+    if due_at and schedule.cron:
+        schedules.change(tx, schedule.id, next_at=next(iter(upcoming(schedule, zone, tx.now)), None))
+    elif due_at:
+        schedules.delete(tx, schedule.id)
+    if schedule.cron and schedule.last_run_id and runs.get(tx, schedule.last_run_id).state != "ended":
+        return  # no overlap, and no burst afterwards
+
+    speaker = Speaker(schedule.owner_id, schedule.owner, schedule.language, role)
+    conversation = rooms.current_conversation(tx, schedule.address)
+    origin = {"schedule_id": schedule.id, "due_at": due_at or tx.now, "folder": schedule.folder}
+    run_id = runs.create(tx, conversation, speaker, "", "schedule", **origin)
+    note = (
+        f"[This is schedule {schedule.id} falling due, not a new message. Do it now; if it is a reminder, "
+        f"give the reminder. Do not schedule it again. If it is a check and there is nothing new, "
+        f"answer only {SILENCE}.]"
+    )
+    inbox.add(
+        tx,
+        schedule.address.platform,
+        f"schedule:{run_id}",
+        run_id,
+        Piece(schedule.prompt, notes=[note]),
+        None,
+        0,
+    )
+    schedules.change(tx, schedule.id, last_run_id=run_id)
+
+
+def conclude(tx: Transaction, run: Run, ending: Ending, say: Wording, zone: tzinfo) -> Ending:
+    """A check with no news is silent, and a schedule that keeps failing says so once and is then paused."""
+    schedule, language = schedules.get(tx, run.schedule_id or 0), run.speaker.language
+    failures = 0 if ending.outcome in ("answered", "asked") else 1 + (schedule.failures if schedule else 0)
+    if schedule:
+        schedules.change(tx, schedule.id, failures=failures)
+    if schedule and failures >= MOST_FAILURES:
+        schedules.change(tx, schedule.id, state="paused", next_at=None)
+        return replace(ending, text=say(language, "schedule.gave_up", id=schedule.id, times=failures))
+    if failures > 1:
+        return replace(ending, text="")
+    if not failures and SILENCE in ending.text:
+        rest = ending.text.replace(SILENCE, "").strip("\n *_`.:")
+        if not ("\n" in rest or "⚠" in rest):  # a model may add a sentence, but a report is not dropped
+            return replace(ending, text="", joins_history=False)
+        ending = replace(ending, text=rest)
+    heading = say(language, "schedule.result", id=run.schedule_id)
+    if run.due_at and (run.started_at or tx.now) - run.due_at > LATE_SECONDS:
+        due = local(run.due_at, zones.stored(schedule.timezone if schedule else run.speaker.timezone, zone))
+        heading += " " + say(language, "schedule.late", due=due)
+    return replace(ending, text=f"{heading}\n\n{ending.text}" if ending.text else "")

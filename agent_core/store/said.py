@@ -1,0 +1,73 @@
+"""What people and the agent said, as memory reads it: for search, and to learn from."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from sqlalchemy import select
+
+from agent_core import scopes
+from agent_core.store import search
+from agent_core.store.database import Transaction
+from agent_core.store.rooms import Address
+from agent_core.store.schema import conversations, forgotten, messages, people, rooms, runs
+
+INDEXED_AT_ONCE = 500
+
+
+@dataclass(frozen=True)
+class Line:
+    id: int
+    run_id: int
+    speaker_id: int | None  # None for the agent
+    speaker: str | None
+    text: str
+    at: float
+
+
+_SPOKEN = messages.c.role.in_(("user", "assistant")) & (messages.c.text != "") & runs.c.parent_id.is_(None)
+_LINES = (
+    select(*messages.c["id", "run_id", "speaker_id"], people.c.name, *messages.c["text", "created_at"])
+    .select_from(messages.join(runs).outerjoin(people, people.c.id == messages.c.speaker_id))
+    .where(_SPOKEN, ~runs.c.hidden)
+)
+
+
+def index_more(tx: Transaction) -> bool:
+    """Indexing is kept off the reply path, and catches up here. Returns whether more is left."""
+    new = (
+        select(*messages.c["id", "text"], runs.c.speaker_id, rooms.c.id, *rooms.c["platform", "private"])
+        .select_from(messages.join(runs).join(conversations).join(rooms))
+        .where(messages.c.id > search.last(tx, "search_messages"), _SPOKEN)
+    )
+    rows = tx.execute(new.order_by(messages.c.id).limit(INDEXED_AT_ONCE)).all()
+    for message_id, text, speaker_id, room_id, platform, private in rows:
+        scope = scopes.own(Address(room_id, "", platform, private), speaker_id)
+        search.add(tx, "search_messages", message_id, scope, text)
+    return len(rows) == INDEXED_AT_ONCE
+
+
+def find(tx: Transaction, scope: str, query: str, limit: int) -> list[Line]:
+    """Best first."""
+    index_more(tx)
+    ids = search.find(tx, "search_messages", [scope], query, 5 * limit)  # some may be hidden
+    found = {row.id: Line(*row) for row in tx.execute(_LINES.where(messages.c.id.in_(ids)))}
+    return [found[message_id] for message_id in ids if message_id in found][:limit]
+
+
+def by_people(tx: Transaction, conversation_id: str, turns: range) -> list[Line]:
+    """Their own words alone: no quote, file, tool result or scheduled prompt, and nothing from a viewer."""
+    theirs = (messages.c.role == "user", runs.c.kind == "request", runs.c.role != "viewer")
+    there = (runs.c.conversation_id == conversation_id, runs.c.turn >= turns.start, runs.c.turn < turns.stop)
+    return [Line(*row) for row in tx.execute(_LINES.where(*theirs, *there).order_by(messages.c.id))]
+
+
+def hide(tx: Transaction, run_ids: Collection[int]) -> None:
+    tx.execute(runs.update().where(runs.c.id.in_(run_ids)).values(hidden=True))
+
+
+def note_forgotten(tx: Transaction, scope: str, fingerprint: list[str]) -> None:
+    tx.insert(forgotten.insert(), scope=scope, fingerprint=fingerprint)
+
+
+def forgotten_in(tx: Transaction, scope: str) -> list[list[str]]:
+    return list(tx.execute(select(forgotten.c.fingerprint).where(forgotten.c.scope == scope)).scalars())

@@ -1,0 +1,113 @@
+"""Schedules. One that is paused, or waits to be confirmed, has no next time."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from sqlalchemy import ColumnElement, func, select
+
+from agent_core.signals import Rescheduled
+from agent_core.store.database import Transaction
+from agent_core.store.rooms import Address
+from agent_core.store.runs import Run
+from agent_core.store.schema import conversations, people, rooms, runs, schedules
+
+State = Literal["active", "paused", "unconfirmed"]
+
+
+@dataclass(frozen=True)
+class Schedule:
+    id: int
+    owner_id: int
+    prompt: str
+    cron: str  # empty for one that runs once
+    at: float | None  # when that one does
+    timezone: str  # empty: the default
+    folder: str
+    state: State
+    next_at: float | None
+    asked_now: bool
+    failures: int
+    last_run_id: int | None
+    owner: str
+    language: str
+    chat: str
+    address: Address  # where it delivers
+
+
+_OWN = (
+    "id",
+    "owner_id",
+    "prompt",
+    "cron",
+    "at",
+    "timezone",
+    "folder",
+    "state",
+    "next_at",
+    "asked_now",
+    "failures",
+    "last_run_id",
+)
+_ROWS = select(
+    *schedules.c[_OWN],
+    *people.c["name", "language"],
+    rooms.c.chat,
+    *schedules.c["room_id", "thread"],
+    *rooms.c["platform", "private"],
+).select_from(schedules.join(people).join(rooms))
+
+
+def add(tx: Transaction, run: Run, to: Address, **fields: Any) -> int:
+    tx.announce(Rescheduled())
+    whose = {"owner_id": run.speaker.id, "folder": run.folder, "room_id": to.room_id, "thread": to.thread}
+    return tx.insert(schedules.insert(), created_at=tx.now, **whose, **fields)
+
+
+def get(tx: Transaction, schedule_id: int) -> Schedule | None:
+    return next(iter(_where(tx, schedules.c.id == schedule_id)), None) if 0 < schedule_id < 2**31 else None
+
+
+def owned_by(tx: Transaction, person_id: int) -> list[Schedule]:
+    return _where(tx, schedules.c.owner_id == person_id)
+
+
+def delivering_to(tx: Transaction, room_id: int) -> list[Schedule]:
+    return _where(tx, (schedules.c.room_id == room_id) & (schedules.c.state != "unconfirmed"))
+
+
+def due(tx: Transaction, platforms: Collection[str]) -> list[int]:
+    ready = select(schedules.c.id).join(rooms).where(rooms.c.platform.in_(platforms))
+    by_clock, by_hand = ready.where(schedules.c.next_at <= tx.now), ready.where(schedules.c.asked_now == True)  # noqa: E712
+    return sorted(tx.execute(by_clock.union(by_hand)).scalars())
+
+
+def next_due(tx: Transaction) -> float | None:
+    return tx.execute(select(func.min(schedules.c.next_at)).where(schedules.c.next_at > tx.now)).scalar()
+
+
+def change(tx: Transaction, schedule_id: int, **fields: Any) -> None:
+    tx.execute(schedules.update().where(schedules.c.id == schedule_id).values(**fields))
+
+
+def delete(tx: Transaction, schedule_id: int) -> None:
+    tx.execute(schedules.delete().where(schedules.c.id == schedule_id))
+
+
+def groups_used_by(tx: Transaction, person_id: int) -> dict[str, Address]:
+    """By "platform:chat"."""
+    used = (
+        select(rooms).select_from(runs.join(conversations).join(rooms)).where(runs.c.speaker_id == person_id)
+    )
+    rows = tx.execute(used.where(~rooms.c.private, runs.c.kind == "request").distinct())
+    return {f"{row.platform}:{row.chat}": Address(row.id, "", row.platform, False) for row in rows}
+
+
+def _where(tx: Transaction, condition: ColumnElement[bool]) -> list[Schedule]:
+    rows = tx.execute(_ROWS.where(condition).order_by(schedules.c.id))
+    return [
+        Schedule(
+            **dict(zip((*_OWN, "owner", "language", "chat"), row, strict=False)), address=Address(*row[-4:])
+        )
+        for row in rows
+    ]

@@ -1,0 +1,116 @@
+"""Makes and changes schedules in conversation. The confirmation is ours, not the model's."""
+
+from datetime import datetime, tzinfo
+from typing import Literal
+
+from pydantic import Field
+
+from agent_core import zones
+from agent_core.agent.context import RunContext
+from agent_core.schedules import cron
+from agent_core.schedules.book import LONGEST_PROMPT, MOST_EACH, Book, Refused
+from agent_core.store import outbox, schedules
+from agent_core.store.database import Transaction
+from agent_core.store.rooms import Address
+from agent_core.tools.base import Result, Tool, ToolError
+
+FURTHEST_YEARS = 50
+
+
+class Schedule(Tool):
+    """Run a prompt later: give cron (five fields) to repeat it, or at (ISO 8601) to run it once."""
+
+    name = "schedule"
+    lead_only = repeatable = True
+
+    action: Literal["add", "list", "pause", "resume", "delete"]
+    prompt: str | None = Field(None, max_length=LONGEST_PROMPT)
+    cron: str | None = Field(None, max_length=400)
+    at: str | None = None
+    timezone: str | None = None
+    id: int | None = None
+    chat: str | None = Field(None, description="A group to deliver to instead, from list")
+
+    async def run(self, context: RunContext, position: int) -> Result:
+        run, services = context.run, context.services
+        key = f"{run.conversation.id[:12]}-{run.id}-{position}"
+        if run.kind == "schedule" and self.action in ("add", "resume"):
+            raise ToolError("a scheduled run cannot start schedules. Just do what it asks.")
+
+        def perform(tx: Transaction) -> str:
+            book = Book(tx, run.conversation.address, run.speaker, services.say, services.timezone)
+            if self.action == "list":
+                return self._listing(book)
+            if outbox.find(tx, key) is None:  # else it was done just before a restart
+                if self.action == "add":
+                    book.show(book.find(self._add(book, context)), outbox.Destination.of(run), key)
+                elif self.id is None:
+                    raise ToolError("give the schedule's id, which list shows.")
+                else:
+                    outbox.post(tx, outbox.Destination.of(run), book.act(self.action, self.id), key=key)
+            told = outbox.find(tx, key)
+            return f"Done. The user has been shown this, so do not repeat it:\n{told.text if told else ''}"
+
+        try:
+            return Result(
+                await context.write(perform), notices={self.name: ""} if self.action == "add" else {}
+            )
+        except (ToolError, Refused) as error:
+            notices = {self.name: context.say("schedule.not_made")} if self.action == "add" else {}
+            return Result(f"Error: {error}", failed=True, notices=notices)
+
+    def _listing(self, book: Book) -> str:
+        lines = [book.describe(schedule) for schedule in book.visible()] or ["There are no schedules here."]
+        if book.address.private and (groups := schedules.groups_used_by(book.tx, book.speaker.id)):
+            lines.append(f"Groups that this person can deliver to: {', '.join(groups)}")
+        return "\n\n".join(lines)
+
+    def _add(self, book: Book, context: RunContext) -> int:
+        tx, to = book.tx, self._target(book)
+        if not (self.prompt and self.prompt.strip()) or bool(self.cron) == bool(self.at):
+            raise ToolError("add needs a prompt, and either cron or at.")
+        if len(schedules.owned_by(tx, book.speaker.id)) >= MOST_EACH:
+            raise ToolError(f"a person may have {MOST_EACH} schedules. Delete one first.")
+        if (zone := zones.named(self.timezone) if self.timezone else context.zone) is None:
+            raise ToolError("timezone must be a name such as Asia/Shanghai or Europe/Berlin.")
+        first, here = self._first_time(zone, tx.now), to == book.address
+        return schedules.add(
+            tx,
+            context.run,
+            to,
+            prompt=self.prompt.strip(),
+            cron=" ".join((self.cron or "").split()),
+            at=None if self.cron else first,
+            timezone=getattr(zone, "key", None) or "",
+            state="active" if here else "unconfirmed",
+            next_at=first if here else None,
+        )
+
+    def _first_time(self, zone: tzinfo, now: float) -> float:
+        if self.cron:
+            try:
+                cron.check(self.cron, zone, now)
+            except cron.CronError as error:
+                raise ToolError(f"that cron cannot be used, as {error}.") from None
+            return next(cron.times(self.cron, zone, now))
+        try:
+            at = datetime.fromisoformat((self.at or "").strip())
+            moment = at.replace(tzinfo=at.tzinfo or zone).timestamp()
+        except (ValueError, OverflowError):
+            raise ToolError("at must be a date and time such as 2030-01-31T09:00.") from None
+        if not now - 60 < moment < now + FURTHEST_YEARS * 366 * 86_400:  # the model knows only the minute
+            today = f"{datetime.fromtimestamp(now, zone):%Y-%m-%dT%H:%M}"
+            raise ToolError(f"at must lie ahead, by {FURTHEST_YEARS} years at most. It is {today} now.")
+        return moment
+
+    def _target(self, book: Book) -> Address:
+        if not self.chat:
+            return book.address
+        if not book.address.private:
+            raise ToolError("a schedule for another chat can be made only in private. Leave chat out.")
+        groups = schedules.groups_used_by(book.tx, book.speaker.id)
+        if self.chat not in groups:
+            raise ToolError(
+                f"chat must be a group where this person has used the bot: {', '.join(groups) or 'none yet'}."
+            )
+        return groups[self.chat]

@@ -1,0 +1,43 @@
+"""Commands about schedules and the clock."""
+
+import re
+
+from agent_core import zones
+from agent_core.schedules.book import ACTIONS, Book, Refused, local
+from agent_core.store import people
+from bot.commands.invocation import Invocation
+
+WITH_BUTTONS = 5  # more than this are listed in one message
+
+_ORDER = re.compile(rf"(?:({'|'.join(ACTIONS)})\s+)?#?(\d{{1,9}})", re.IGNORECASE)
+
+
+def manage(call: Invocation) -> str:
+    book = Book(call.tx, call.conversation.address, call.speaker, call.texts, call.overview.timezone)
+    try:
+        if not call.argument:
+            shown = book.visible()
+        elif not (order := _ORDER.fullmatch(call.argument)):
+            return call.say("schedule.how")
+        elif order[1]:
+            return book.act(order[1].lower(), int(order[2]))
+        else:
+            shown = [book.find(int(order[2]))]
+    except Refused as refusal:
+        return str(refusal)
+    if len(shown) > WITH_BUTTONS:
+        return "\n\n".join([*map(book.describe, shown), call.say("schedule.how")])
+    for schedule in shown:
+        book.show(schedule, call.reply_to)
+    return "" if shown else call.say("schedule.none")
+
+
+def timezone(call: Invocation) -> str:
+    zone = zones.named(call.argument) if call.argument else call.zone
+    if zone is None:
+        return call.say("timezone.unknown", name=call.argument)
+    if call.argument:
+        people.set_timezone(call.tx, call.speaker.id, str(zone))
+    return call.say(
+        "timezone.set" if call.argument else "timezone.is", zone=zone, now=local(call.tx.now, zone)
+    )

@@ -1,0 +1,44 @@
+"""Keeps the clock for schedules. However many there are, it sleeps until the earliest."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Collection
+from datetime import tzinfo
+
+from agent_core.schedules import firing
+from agent_core.signals import Rescheduled
+from agent_core.store import schedules
+from agent_core.store.database import Database, Transaction
+from bot.access import Access
+from bot.texts import Texts
+
+log = logging.getLogger(__name__)
+
+LONGEST_SLEEP = 30.0  # another process may add a schedule, and the clock may be set
+
+
+async def serve(db: Database, platforms: Collection[str], access: Access, say: Texts, zone: tzinfo) -> None:
+    def fire(tx: Transaction, schedule_id: int) -> None:
+        schedule = schedules.get(tx, schedule_id)
+        if schedule and (schedule.asked_now or (schedule.next_at and schedule.next_at <= tx.now)):
+            firing.fire(tx, schedule, access.role_of(tx, schedule.owner_id), say, zone)
+
+    with db.signals.watching(Rescheduled) as changed:
+        while True:
+            changed.clear()
+            # Asked first, so that one which falls due while the others are fired is not slept through.
+            wake_at = await db.insist(schedules.next_due)
+            for schedule_id in (due := await db.insist(schedules.due, platforms)):
+                try:
+                    await db.insist(fire, schedule_id)
+                except Exception:
+                    log.exception("Cannot start schedule %d; it will be tried again", schedule_id)
+            if due:
+                wake_at = min(filter(None, (wake_at, await db.insist(schedules.next_due))), default=None)
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(
+                    min(wake_at - time.time(), LONGEST_SLEEP) if wake_at else LONGEST_SLEEP
+                ):
+                    await changed.wait()
