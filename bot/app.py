@@ -118,7 +118,9 @@ async def _work(settings: Settings, services: Services, owner: Owner, platforms:
         return Agent(services, settings.models)
 
     for model in settings.models:
-        log.info("Model %s is %s at %s", model.name, model.model, urlsplit(model.base_url).hostname)
+        log.info(
+            "Model %s is %s at %s", model.name, model.model, urlsplit(model.base_url).hostname or model.use
+        )
     agent = await asyncio.to_thread(load)
     runner = Runner(
         services.db, owner, platforms, agent.work, services.say, settings.timezone, settings.max_runs

@@ -14,8 +14,7 @@ from agent_core import scopes
 from agent_core.agent.services import Services
 from agent_core.memory import forgetting, recall
 from agent_core.models.pool import Models
-from agent_core.models.spec import ModelError
-from agent_core.models.stream import Reply
+from agent_core.models.spec import ModelError, Reply
 from agent_core.redaction import MARK
 from agent_core.store import facts, leases, lessons, runs, said, usage
 from agent_core.store.database import Transaction
