@@ -30,7 +30,7 @@ def quick_progress(no_progress, monkeypatch):
 
 
 def step(name="Counting"):
-    return ToolCall("write_file", {"path": "notes.txt", "content": "x", "description": name})
+    return ToolCall("write_file", {"path": "notes.txt", "content": name, "description": name})
 
 
 async def at_work(stage, ending="Done.", chat=ANA, steps=1):
