@@ -1,1 +1,1 @@
-"""Web."""
+"""Searching the web and reading its pages."""
