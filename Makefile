@@ -6,7 +6,7 @@ python := $(shell for p in $(candidates); do \
 set_up = $(or $(python),$(error Chital needs Python 3.11 or newer. Install it, or name it: make PYTHON=/path/to/python3.11)) scripts/set_up.py
 bin := .venv/bin
 
-.PHONY: run demo test lint pins
+.PHONY: run demo test live lint pins
 
 run:
 	@$(set_up) run
@@ -19,6 +19,11 @@ demo:
 test:
 	@$(set_up) dev
 	$(bin)/pytest -n 3 $(ARGS)
+
+# Tasks for the real model in your settings, which costs its tokens.
+live:
+	@$(set_up) dev
+	$(bin)/pytest tests/live $(ARGS)
 
 lint:
 	@$(set_up) dev

@@ -7,6 +7,8 @@ from tests.fakes.model import FakeModel
 from tests.fakes.telegram import FakeTelegram
 from tests.stage import Stage
 
+collect_ignore = ["live"]  # unless it is named
+
 
 @pytest.fixture(autouse=True)
 def no_proxy(monkeypatch):

@@ -32,7 +32,8 @@ def identify(tx: Transaction, platform: str, user_id: str, name: str, language: 
         person_id = tx.insert(people.insert(), name=name, language=language)
         tx.execute(accounts.insert(), {"platform": platform, "user_id": user_id, "person_id": person_id})
         return Person(person_id, name, language, None)
-    language = language or row.language
+    # An adapter that could not look a name up gives the id in its place.
+    name, language = row.name if name == user_id else name, language or row.language
     if (name, language) != (row.name, row.language):
         tx.execute(people.update().where(people.c.id == row.id).values(name=name, language=language))
     return Person(row.id, name, language, row.role, row.timezone)

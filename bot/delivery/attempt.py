@@ -83,7 +83,10 @@ class Attempt:
     async def _give_up_unless_down(self, error: Passing) -> None:
         """If a notice gets through, the fault is the file's. If not, it is an outage to sit out."""
         try:
-            await self._send(await self._db.insist(self._failures.file_notice, self._row, error))
+            notice = await self._db.insist(self._failures.file_notice, self._row, error)
+            if self._channel.abilities.card_buttons:  # a card would cut the words short
+                await self._send(replace(notice, buttons=()))
+            await self._send(notice)
         except (Passing, Permanent) as failure:
             if isinstance(failure, Passing) and not failure.uncertain:
                 raise
