@@ -54,7 +54,8 @@ async def test_the_main_job(bot):
     await bot.ask(ANA, REQUEST, file=CSV)
 
     assert sent(bot, ".png")
-    assert (sheet := sent(bot, ".xlsx"))
+    sheet = sent(bot, ".xlsx")
+    assert sheet
     book = openpyxl.load_workbook(io.BytesIO(sheet.data))
     assert 4190.5 in {cell for page in book for row in page.values for cell in row}
 
@@ -74,7 +75,8 @@ async def test_a_figure_from_a_file(bot):
 async def test_a_file_is_written_and_sent(bot):
     await bot.ask(ANA, "Write hello.txt containing the word hello, and send it to me.")
 
-    assert (file := sent(bot, "hello.txt"))
+    file = sent(bot, "hello.txt")
+    assert file
     assert b"hello" in file.data.lower()
 
 
@@ -82,7 +84,8 @@ async def test_a_file_is_edited_and_returned(bot):
     settings = File("app.ini", b"[server]\nport = 8080\nhost = example\n")
     await bot.ask(ANA, "Change the port to 9090 and send the file back.", file=settings)
 
-    assert (file := sent(bot, ".ini"))
+    file = sent(bot, ".ini")
+    assert file
     assert file.data.split() == b"[server] port = 9090 host = example".split()
 
 
