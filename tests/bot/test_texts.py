@@ -25,7 +25,6 @@ COMPOSED = {
     *(f"menu.{name}" for name in commands.TABLE),
     *(f"model.{cause}" for cause in get_args(Cause)),
     *(f"progress.{reason}" for reason in get_args(get_type_hints(Waiting)["reason"])),
-    *(f"memory.{kind}" for kind in get_args(get_type_hints(facts.Scope)["kind"])),
     *(f"memory.{why}" for why in get_args(get_type_hints(facts.FactRefused.__init__)["reason"])),
     *(f"{what}.{how}" for what in ("file", "text") for how in ("failed", "uncertain")),
 }
