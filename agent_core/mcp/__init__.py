@@ -1,1 +1,1 @@
-"""Mcp."""
+"""Tools from Model Context Protocol servers. Only `session` and `transports` import the SDK."""

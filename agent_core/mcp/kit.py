@@ -1,7 +1,133 @@
-"""Mcp tools."""
+"""Keeps the servers connected, and decides how their tools are offered."""
 
+import asyncio
+import contextlib
+import json
+import logging
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from agent_core.agent.services import Services
+from agent_core.mcp.listing import Entry, digest
+from agent_core.mcp.search import Index, terms
+from agent_core.mcp.server import Server
+from agent_core.mcp.tools import McpCall, McpSearch, offer
+from agent_core.tools.base import Tool
 from agent_core.tools.kit import Kit
+
+log = logging.getLogger(__name__)
+
+DIRECT_CHARS = 3_500  # all that MCP may add to the prompt
+GUIDANCE_CHARS = 1_500
+PAIR = (McpSearch, McpCall)
 
 
 class McpKit(Kit):
-    pass
+    """Each server's last list of tools is kept on disk, so the prompt starts the same after a restart."""
+
+    def __init__(self, services: Services) -> None:
+        super().__init__(services)
+        options = services.options.mcp
+        self.servers = {spec.name: Server(spec, options.secrets, self._update) for spec in options.servers}
+        self.entries: dict[str, Entry] = {}
+        self._index: Index | None = None
+        self._tools: Sequence[type[Tool]] = ()
+        self._news = asyncio.Event()
+        for name, server in self.servers.items():
+            server.entries = _recall(self._file(name))
+        self._lists = {name: server.entries for name, server in self.servers.items()}
+        self._arrange()
+
+    def tools(self) -> Sequence[type[Tool]]:
+        return self._tools
+
+    def guidance(self) -> str:
+        return self._introduction() if McpSearch in self._tools else ""
+
+    async def serve(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for server in self.servers.values():
+                tasks.create_task(server.serve())
+
+    async def find(self, name: str) -> Entry | None:
+        await self._wait(lambda: name in self.entries)
+        return self.entries.get(name)
+
+    async def search(self, query: str) -> list[Entry]:
+        """Waits for a server that is still starting only if the query names it, or nothing else matches."""
+
+        def matches() -> list[Entry]:
+            self._index = self._index or Index(self.entries.values())
+            return self._index.search(query)
+
+        await self._wait(
+            lambda: not any(terms(name) <= terms(query) for name in self._awaited()) and matches()
+        )
+        return matches()
+
+    def absent(self) -> str:
+        """A line about the servers whose tools are not known."""
+        states = [
+            f"{name} ({'still starting' if server.starting else 'down'})"
+            for name, server in self.servers.items()
+            if server.entries is None
+        ]
+        return f"\nThe tools of these servers are not known yet: {', '.join(states)}." if states else ""
+
+    def _awaited(self) -> list[str]:
+        return [name for name, server in self.servers.items() if server.starting and server.entries is None]
+
+    async def _wait(self, enough: Callable[[], object]) -> None:
+        while self._awaited() and not enough():
+            await self._news.wait()
+
+    def _update(self) -> None:
+        if changed := {name: s.entries for name, s in self.servers.items() if s.entries != self._lists[name]}:
+            self._lists |= changed
+            self._arrange()
+            for name, entries in changed.items():
+                _remember(self._file(name), entries or {})
+        self._news.set()
+        self._news = asyncio.Event()
+
+    def _arrange(self) -> None:
+        self.entries = {name: entry for of in self._lists.values() for name, entry in (of or {}).items()}
+        self._index = None
+        # Until a server has listed its tools, the pair is the way to them, and no reply has to wait.
+        pair = PAIR if None in self._lists.values() else ()
+        schemas = [tool.function_schema() for tool in pair]
+        schemas += [{"type": "function", "function": entry.function} for entry in self.entries.values()]
+        size = len(json.dumps(schemas, ensure_ascii=False)) + (len(self._introduction()) if pair else 0)
+        self._tools = PAIR if size > DIRECT_CHARS else (*map(offer, self.entries.values()), *pair)
+
+    def _introduction(self) -> str:
+        specs = self.services.options.mcp.servers
+        room = max(GUIDANCE_CHARS // len(specs) - 20, 0)
+        named = [f"{s.name} ({s.description[:room]})" if s.description[:room] else s.name for s in specs]
+        listed = "; ".join(named)[:GUIDANCE_CHARS]
+        return f"Find more tools with mcp_search, and use them with mcp_call. MCP servers: {listed}."
+
+    def _file(self, server: str) -> Path:
+        return self.services.home.root / "mcp" / f"{digest(server)}.json"
+
+
+def _recall(file: Path) -> dict[str, Entry] | None:
+    try:
+        entries = [Entry(**fields) for fields in json.loads(file.read_bytes())]
+    except (OSError, ValueError, TypeError):
+        return None
+    return {entry.name: entry for entry in entries}
+
+
+def _remember(file: Path, entries: dict[str, Entry]) -> None:
+    draft = file.with_suffix(f".{os.getpid()}")
+    try:
+        file.parent.mkdir(mode=0o700, exist_ok=True)
+        draft.write_text(json.dumps([asdict(entry) for entry in entries.values()]))
+        draft.replace(file)
+    except OSError as error:
+        log.warning("A list of MCP tools could not be saved in %s: %s.", file.parent, error.strerror)
+        with contextlib.suppress(OSError):
+            draft.unlink()

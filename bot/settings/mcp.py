@@ -1,10 +1,228 @@
-"""Reads mcp settings."""
+"""MCP servers, in the shape that other programs use, and the secrets among their settings."""
 
-from agent_core.mcp.options import McpOptions
+import base64
+import json
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import unquote, unquote_plus, urlsplit
+
+from agent_core.mcp.options import McpOptions, OAuth, ServerSpec
 from bot.settings.sources import Sources
+from bot.settings.values import REFERENCE, Value, normal_key
 
-KEYS: tuple[str, ...] = ()  # of config.yaml
+KEYS = ("mcpservers", "mcp_servers")  # of config.yaml
+
+MAX_SERVERS = 100
+TRANSPORTS = {"stdio": "stdio", "sse": "sse", "http": "http", "streamablehttp": "http"}
+SWITCH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
+COMMON = (
+    *("enabled", "disabled", "description", "type", "transport"),
+    *("session_init_timeout", "tool_call_timeout", "max_calls"),
+)
+LOCAL = ("command", "args", "env", "cwd")
+REMOTE = ("url", "headers", "oauth")
+OAUTH = (
+    *("enabled", "grant_type", "token_url", "client_id", "client_secret"),
+    *("scope", "audience", "extra_token_params"),
+)
+
+_VARIABLE = re.compile(r"\$\$|\$\{(?:env:)?(\w+)\}|(?<![A-Za-z0-9])\$([A-Z_][A-Z0-9_]*)\b")
+_SECRET_NAME = re.compile(r"(?i)key|token|secret|pass|pwd|auth(?!or\b)|credential|cookie|sig|(\b|_)pat\b")
+_PLAIN_HEADER = re.compile(r"(?i)accept.*|content-type|user-agent|x-mcp-(toolsets|tools|readonly)")
 
 
 def read(sources: Sources) -> McpOptions:
-    return McpOptions()
+    servers: list[ServerSpec] = []
+    secrets: set[str] = set()
+    for section in (sources.config[key] for key in KEYS):
+        for name, value in _named(section).items():
+            if not _is_on(value):
+                continue
+            if not 0 < len(name) <= 64 or not name.isprintable() or name in (s.name for s in servers):
+                raise section.error("must give each server a name of its own, of at most 64 characters")
+            reader = _Reader(sources)
+            servers.append(reader.server(name, value))
+            secrets |= {*reader.filled, *_secrets(servers[-1])}
+        if len(servers) > MAX_SERVERS:
+            raise section.error(f"has over {MAX_SERVERS} servers. Switch some off")
+    lines = {line.strip() for secret in secrets for line in secret.splitlines()}
+    quoted = {json.dumps(secret)[1:-1] for secret in secrets}  # as a server would send one back
+    return McpOptions(tuple(servers), frozenset((secrets | lines | quoted) - {""}))
+
+
+class _Reader:
+    """Reads one server, and notes the values that it took from variables."""
+
+    def __init__(self, sources: Sources) -> None:
+        self._sources = sources
+        self._env: Mapping[str, str] = {}
+        self.filled: set[str] = set()
+
+    def server(self, name: str, value: Value) -> ServerSpec:
+        transport = _transport(value)
+        self._sources.warn_of_other_keys(value, COMMON + (LOCAL if transport == "stdio" else REMOTE))
+        spec = ServerSpec(
+            name,
+            transport,
+            " ".join(value["description"].prose().split()),
+            handshake_seconds=_seconds(value["session_init_timeout"], ServerSpec.handshake_seconds),
+            call_seconds=_seconds(value["tool_call_timeout"], ServerSpec.call_seconds),
+            max_calls=value["max_calls"].number(ServerSpec.max_calls),
+        )
+        if transport == "stdio":
+            self._env = self._table(value["env"], r"[A-Za-z_][A-Za-z0-9_]*")
+            cwd = str(value["cwd"].path(Path(value.origin).parent, value.variables)) if value["cwd"] else None
+            return replace(spec, command=self._command(value), env=self._env, cwd=cwd)
+        headers = self._table(value["headers"], r"[A-Za-z0-9_.-]+")
+        if not all(re.fullmatch(r"[ -~]*", text) for text in headers.values()):
+            raise value["headers"].error("holds a line break or a character that is not ASCII. Type it again")
+        return replace(spec, url=self._url(value["url"]), headers=headers, oauth=self._oauth(value["oauth"]))
+
+    def _text(self, value: Value) -> str:
+        def fill(match: re.Match[str]) -> str:
+            if not (name := match[1] or match[2]):
+                return "$"
+            text = self._env.get(name) or replace(value, written=f"${name}").raw
+            if _SECRET_NAME.search(name) or not re.match(r"[/~]|\w+://", text):
+                self.filled.add(text.strip())
+            return str(text)
+
+        written = value.written
+        if isinstance(written, dict | list):
+            raise value.error("must be text. Put it in quotes")
+        text = "" if written is None else json.dumps(written) if type(written) is bool else str(written)
+        if whole := REFERENCE.fullmatch(text.strip()):
+            text = f"${{{whole[1]}}}"
+        if "\0" in (text := _VARIABLE.sub(fill, text).strip()):
+            raise value.error("holds an invisible character. Type it again")
+        return text
+
+    def _table(self, section: Value, name_pattern: str) -> dict[str, str]:
+        table = _named(section)
+        if not all(re.fullmatch(name_pattern, name) for name in table):
+            raise section.error("has a name that cannot be used. Write `NAME: value` lines")
+        return {name: self._text(value) for name, value in table.items()}
+
+    def _command(self, server: Value) -> tuple[str, ...]:
+        command, args = server["command"], server["args"]
+        # A whole command line may be written in one, as in a shell. A full path may hold spaces.
+        whole = isinstance(command.written, str) and command.written.strip().startswith("/") and args
+        words = [*([command] if whole else _words(command)), *_words(args)]
+        program, *rest = [self._text(word) for word in words] or [""]
+        if not program:
+            raise command.error("is empty. Name the program that starts the server")
+        return (str(Path.home() / program[2:]) if program.startswith("~/") else program, *rest)
+
+    def _url(self, value: Value) -> str:
+        """Unlike a base URL, it keeps its query and its final slash."""
+        text = self._text(value).strip("<>")
+        base = re.split(r"[?#]", text)[0]
+        checked = replace(value, written=base).url()
+        if re.search(r"\s", text) or not text.isprintable():
+            raise value.error("is not a plain URL. Write it like https://example.com/path")
+        return checked + "/" * base.endswith("/") + text.removeprefix(base)
+
+    def _oauth(self, section: Value) -> OAuth | None:
+        if not section or not _is_on(section):
+            return None
+        self._sources.warn_of_other_keys(section, OAUTH)
+        section["grant_type"].choice(["client_credentials"], "client_credentials")
+        if missing := [key for key in ("token_url", "client_id", "client_secret") if not section[key]]:
+            raise section.error(f"lacks {' and '.join(missing)}. Add what the server's makers gave you")
+        form = {key: " ".join(map(self._text, section[key].entries())) for key in ("scope", "audience")}
+        form = {key: text for key, text in form.items() if text}
+        return OAuth(
+            self._url(section["token_url"]),
+            self._text(section["client_id"]),
+            self._text(section["client_secret"]),
+            form | self._table(section["extra_token_params"], r".+"),
+        )
+
+
+def _named(section: Value) -> dict[str, Value]:
+    """With the keys as they were written."""
+    values = section.section()
+    return {str(key).strip(): values[normal_key(key)] for key in (section.written if values else ())}
+
+
+def _words(value: Value) -> list[Value]:
+    if not isinstance(value.written, str):
+        return value.entries()
+    try:
+        return [replace(value, written=word) for word in shlex.split(value.written)]
+    except ValueError:
+        raise value.error("has an unclosed quote. Write the arguments as a list under args") from None
+
+
+def _is_on(section: Value) -> bool:
+    def switch(key: str, default: str) -> bool:
+        value = section[key]
+        return value.written if type(value.written) is bool else SWITCH[value.choice(SWITCH, default)]
+
+    return switch("enabled", "true") and not switch("disabled", "false")
+
+
+def _transport(server: Value) -> str:
+    if named := server["type"] or server["transport"]:
+        if not (transport := TRANSPORTS.get(re.sub(r"[-_ ]", "", named.text().lower()))):
+            raise named.error("must be one of: stdio, sse, http")
+        if not server[needed := "command" if transport == "stdio" else "url"]:
+            raise server.error(f"is of the type {transport}, and needs a {needed}")
+        return transport
+    if bool(server["command"]) == bool(server["url"]):
+        raise server.error("needs either a command or a url")
+    if server["command"]:
+        return "stdio"
+    return "sse" if re.search(r"/sse/?(\?|$)", server["url"].text()) else "http"
+
+
+def _seconds(value: Value, default: float) -> float:
+    if type(value.written) is float and 0 < value.written < 10**9:
+        return value.written
+    return value.number(int(default))
+
+
+def _secrets(spec: ServerSpec) -> Iterator[str]:
+    """Not every value: a hidden text is also taken out of the model's calls, and a path is needed there."""
+    flags = ["", *(word if word.startswith("-") else "" for word in spec.command)]
+    pairs = [*spec.env.items(), *zip(flags, spec.command, strict=False), ("", spec.url)]
+    pairs += [("key", text) for name, text in spec.headers.items() if not _PLAIN_HEADER.fullmatch(name)]
+    if spec.oauth:
+        pairs += [("secret", spec.oauth.client_secret), ("", spec.oauth.token_url), *spec.oauth.form.items()]
+    for name, text in pairs:
+        yield from _in_value(name, text)
+
+
+def _in_value(name: str, text: str) -> Iterator[str]:
+    if re.match(r"[\w+:-]+://", text):
+        yield from _in_url(text)
+    elif _SECRET_NAME.search(name) and "=" not in name and not text.startswith("--"):
+        yield text
+        yield re.sub(r"(?i)^(bearer|basic|token|apikey)\s+", "", text)
+        yield from re.findall(r"=([^;\s]+)", text)  # cookies
+    elif pair := re.fullmatch(r"([\w-]+)(?:=|: ?)(.*[^=].*)", text):  # --token=…, KEY=… or Header: …
+        yield from _in_value(pair[1], pair[2])
+    elif text.startswith("{"):
+        for key, item in re.findall(r'"([^"]+)"\s*:\s*"([^"]+)"', text):
+            yield from _in_value(key, item)
+    elif re.fullmatch(r"\w[\w+/=.~-]{15,}", text) and re.search(r"\d|[A-Za-z]{20}", text):
+        yield text
+
+
+def _in_url(url: str) -> Iterator[str]:
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        yield url
+        return
+    found = [step for step in parts.path.split("/") if len(step) >= 16 or re.search(r"\d", step)]
+    found += [pair.split("=", 1)[-1] for pair in parts.query.split("&")]
+    if parts.username or parts.password:
+        found.append(parts.password or parts.username or "")
+        login = unquote(f"{parts.username}:{parts.password or ''}")
+        yield base64.b64encode(login.encode()).decode()
+    for text in found:
+        yield from (text, unquote(text), unquote_plus(text))

@@ -1,0 +1,22 @@
+"""What `chital doctor` says of each server."""
+
+import asyncio
+from collections.abc import Collection
+
+from agent_core.mcp.options import McpOptions
+from agent_core.mcp.server import Server
+
+
+async def examine(options: McpOptions, secrets: Collection[str] = ()) -> list[tuple[bool, str]]:
+    """Connects to every server at once, and calls no tool. `secrets` are hidden beside the servers' own."""
+    servers = [Server(spec, {*options.secrets, *secrets}, lambda: None) for spec in options.servers]
+    problems = await asyncio.gather(*(server.try_once() for server in servers))
+    lines = []
+    for server, problem in zip(servers, problems, strict=True):
+        title, count = f"MCP server {server.spec.name}", len(server.entries or ())
+        if problem:
+            lines.append((False, f"{title} is down: {problem}"))
+        else:
+            lines.append((True, f"{title} has {count} tool{'s' * (count != 1)}."))
+        lines += [(False, f"{title}: {why}. Tell the server's makers.") for why in server.unusable]
+    return lines

@@ -1,0 +1,72 @@
+"""Bearer tokens from the OAuth client credentials grant."""
+
+import asyncio
+import base64
+import math
+import re
+import time
+from collections.abc import AsyncGenerator, Callable
+from urllib.parse import quote_plus
+
+import httpx2
+
+from agent_core.mcp.faults import NotSent
+from agent_core.mcp.options import OAuth
+
+RENEW_EARLY = 60  # seconds
+
+
+class ClientCredentials(httpx2.Auth):
+    """Raises `NotSent` if it can get no token. `hide` is told of each secret that it makes or obtains."""
+
+    def __init__(self, settings: OAuth, hide: Callable[[str], None]) -> None:
+        self._settings, self._hide = settings, hide
+        self._token, self._renew_at = "", 0.0
+        self._lock = asyncio.Lock()
+
+    async def async_auth_flow(
+        self, request: httpx2.Request
+    ) -> AsyncGenerator[httpx2.Request, httpx2.Response]:
+        token = await self._current()
+        request.headers["Authorization"] = f"Bearer {token}"
+        if (yield request).status_code == 401:  # revoked, and the request was turned away at the door
+            request.headers["Authorization"] = f"Bearer {await self._current(refused=token)}"
+            yield request
+
+    async def _current(self, refused: str = "") -> str:
+        async with self._lock:
+            if self._token == refused or time.monotonic() >= self._renew_at:
+                response = await self._ask()
+                try:
+                    grant = response.json()
+                    token, life = grant["access_token"], float(grant.get("expires_in") or math.inf)
+                    if not re.fullmatch(r"[!-~]+", token):
+                        raise ValueError
+                except (ValueError, LookupError, TypeError):
+                    raise NotSent("its oauth.token_url sent no access token. Check the address") from None
+                self._hide(token)
+                self._token, self._renew_at = token, time.monotonic() + max(life - RENEW_EARLY, life / 2)
+            return self._token
+
+    async def _ask(self) -> httpx2.Response:
+        """Providers take the client's secret either in the form or in a header, and some only one way."""
+        settings = self._settings
+        form = {"grant_type": "client_credentials", **settings.form}
+        client = {"client_id": settings.client_id, "client_secret": settings.client_secret}
+        basic = base64.b64encode(":".join(map(quote_plus, client.values())).encode()).decode()
+        http = await asyncio.to_thread(httpx2.AsyncClient, headers={"Accept": "application/json"}, timeout=20)
+        try:
+            async with http:
+                response = await http.post(settings.token_url, data=form | client)
+                if response.status_code in (400, 401):
+                    self._hide(basic)
+                    headers = {"Authorization": f"Basic {basic}"}
+                    response = await http.post(settings.token_url, data=form, headers=headers)
+        except httpx2.HTTPError as error:
+            raise NotSent(f"its oauth.token_url cannot be reached ({type(error).__name__})") from None
+        if not response.is_success:
+            raise NotSent(
+                f"its oauth.token_url answered HTTP {response.status_code}. "
+                "Check client_id, client_secret and scope"
+            )
+        return response

@@ -1,0 +1,39 @@
+"""A call's result as text for the model. Pictures and other bytes become files in the workspace."""
+
+import base64
+import json
+import mimetypes
+from collections.abc import Callable
+from typing import Any
+
+from agent_core.workspace import Workspace, WorkspaceError
+
+
+def render(result: dict[str, Any], redact: Callable[[Any], Any], workspace: Workspace, stem: str) -> str:
+    """Files are named from `stem`, a path in the workspace."""
+
+    def save(encoded: str, media_type: str, number: int) -> str:
+        path = f"{stem}-{number}{mimetypes.guess_extension(media_type.partition(';')[0]) or '.bin'}"
+        try:
+            data = redact(base64.b64decode(encoded).decode("latin-1")).encode("latin-1")
+            with workspace.open(path, "wb") as file:
+                file.write(data)
+        except ValueError:
+            return "[The server sent a file that is not valid base64.]"
+        except (WorkspaceError, OSError) as error:  # the call has run, and must not look as if it had not
+            return f"[The server sent a file that could not be saved. {error}]"
+        return f"[A file ({media_type or 'unknown type'}, {len(data):,} bytes) was saved as {path}]"
+
+    parts, worded = [], False
+    for number, block in enumerate(result.get("content", ()), 1):
+        match block.get("resource", block):
+            case {"text": str(text), **rest}:
+                parts.append(f"[{rest['uri']}]\n{text}" if "uri" in rest else text)
+                worded = True
+            case {"data": str(encoded), **rest} | {"blob": str(encoded), **rest}:
+                parts.append(save(encoded, str(rest.get("mimeType", "")), number))
+            case {"uri": uri, **rest}:
+                parts.append(f"[Link: {rest.get('name', '')} {uri}]")
+    if not worded and (structured := result.get("structuredContent")) is not None:  # text would repeat it
+        parts.append(json.dumps(redact(structured), ensure_ascii=False))
+    return str(redact("\n\n".join(parts))) or "(no output)"

@@ -1,0 +1,45 @@
+"""Finds tools by the words of a query, rare words and words of the name counting most."""
+
+import math
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
+
+from agent_core.mcp.listing import Entry
+
+NAME_WEIGHT = 3
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Japanese, Chinese and Korean
+
+
+def terms(text: str) -> set[str]:
+    """Words without a plural ending. Where words have no spaces between them, each character and pair."""
+    text = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", text)).casefold()
+    words = re.findall(rf"[^\W_{_UNSPACED}]+", text)
+    found = {re.sub(r"(?<=..)(ies|es|s|e|y)$", "", word) for word in words}
+    for run in re.findall(f"[{_UNSPACED}]+", text):
+        found |= {run[at : at + size] for at in range(len(run)) for size in (1, 2)}
+    return found
+
+
+class Index:
+    def __init__(self, entries: Iterable[Entry]) -> None:
+        self._entries = list(entries)
+        self._weights: dict[str, dict[int, int]] = defaultdict(dict)
+        for place, entry in enumerate(self._entries):
+            for term in terms(" ".join([entry.description, *entry.parameters["properties"]])):
+                self._weights[term][place] = 1
+            for term in terms(f"{entry.server} {entry.remote}"):
+                self._weights[term][place] = NAME_WEIGHT
+
+    def search(self, query: str) -> list[Entry]:
+        """Best first."""
+        if exact := [entry for entry in self._entries if query.strip() in (entry.name, entry.remote)]:
+            return exact
+        scores: dict[int, float] = defaultdict(float)
+        for term in sorted(terms(query) & self._weights.keys()):
+            rarity = math.log(1 + len(self._entries) / len(self._weights[term]))
+            for place, weight in self._weights[term].items():
+                scores[place] += weight * rarity
+        ranked = sorted(scores, key=lambda place: (-scores[place], len(self._entries[place].remote), place))
+        return [self._entries[place] for place in ranked]

@@ -1,0 +1,164 @@
+"""One configured server: its tools, and a session that is kept open."""
+
+import asyncio
+import contextlib
+import importlib
+import logging
+import time
+from collections import deque
+from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING, Any
+
+from agent_core.mcp import listing
+from agent_core.mcp.faults import Fault, NotSent
+from agent_core.mcp.options import ServerSpec
+from agent_core.redaction import Secrets
+
+if TYPE_CHECKING:
+    from agent_core.mcp.session import Session
+
+log = logging.getLogger(__name__)
+
+FIRST_PAUSE = 1.0  # seconds between attempts, doubled each time
+LONGEST_PAUSE = 60.0
+CHECK_EVERY = 300.0
+TOKENS_KEPT = 100
+CLUE_CHARS = 300
+
+
+class Server:
+    """`changed` is called whenever its tools may have changed, or an attempt to connect has ended."""
+
+    def __init__(self, spec: ServerSpec, secrets: Collection[str], changed: Callable[[], None]) -> None:
+        self.spec, self._changed = spec, changed
+        self.slots = asyncio.Semaphore(spec.max_calls)
+        self.entries: dict[str, listing.Entry] | None = None  # kept while it is down
+        self.unusable: list[str] = []
+        self.starting = True
+        self._secrets, self._tokens = secrets, deque[str](maxlen=TOKENS_KEPT)
+        self._redactor = Secrets(secrets)
+        self._session: Session | None = None
+        self._calls: set[asyncio.Future[None]] = set()
+        self._wanted, self._tried = asyncio.Event(), asyncio.Event()
+        self._problem = ""
+
+    def redact(self, value: Any) -> Any:
+        """Text, or every text in some JSON."""
+        if isinstance(value, dict):
+            return {self.redact(key): self.redact(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.redact(item) for item in value]
+        return self._redactor.redact(value) if isinstance(value, str) else value
+
+    async def call(self, tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Raises a `Fault`. Neither its text nor the result is redacted yet."""
+        session = await self._connected()
+        try:
+            return await self._send(session, tool, arguments)
+        except NotSent:
+            return await self._send(await self._connected(), tool, arguments)
+
+    async def serve(self) -> None:
+        pause = FIRST_PAUSE
+        while True:
+            began, session = time.monotonic(), await self._new_session()
+            try:
+                async with session.open() as tools:
+                    await self._take(tools)
+                    log.info("MCP server %s has %d tools", self.spec.name, len(self.entries or ()))
+                    self._session, self._problem = session, ""
+                    self._attempt_ended()
+                    await self._watch(session)
+            except Fault as fault:
+                if (problem := self.redact(str(fault))) != self._problem:
+                    log.warning("MCP server %s is down: %s", self.spec.name, self._explain(fault, session))
+                self._problem = problem
+            if self._session is not session:
+                self._attempt_ended()
+            elif time.monotonic() - began > LONGEST_PAUSE:
+                pause = FIRST_PAUSE
+            self._session = None
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(pause):
+                    await self._wanted.wait()
+            pause = min(2 * pause, LONGEST_PAUSE)
+
+    async def try_once(self) -> str:
+        """Connect, list the tools and hang up. Returns what went wrong, if anything."""
+        session = await self._new_session()
+        try:
+            async with session.open() as tools:
+                self.entries, self.unusable = listing.read(self.spec.name, self.redact(tools))
+        except Fault as fault:
+            return self._explain(fault, session)
+        return ""
+
+    async def _new_session(self) -> "Session":
+        module = await asyncio.to_thread(importlib.import_module, "agent_core.mcp.session")
+        session: Session = module.Session(self.spec, self._hide)
+        return session
+
+    async def _watch(self, session: "Session") -> None:
+        """Listing the tools again both follows their changes and shows that the session still works."""
+        try:
+            while True:
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(CHECK_EVERY):
+                        await session.doubted.wait()
+                if session.lost:
+                    raise Fault("the session has ended")
+                if session.doubted.is_set() or not self._calls:  # a busy server may answer nothing else
+                    session.doubted.clear()
+                    await self._take(await session.list_tools())
+        except Exception:
+            session.lose()
+            if self._calls and self.spec.transport != "sse":  # they may yet be answered
+                await asyncio.wait(self._calls)
+            raise
+
+    async def _take(self, tools: list[Any]) -> None:
+        name = self.spec.name
+        entries, unusable = await asyncio.to_thread(lambda: listing.read(name, self.redact(tools)))
+        for problem in unusable:
+            if problem not in self.unusable:
+                log.warning("MCP server %s: %s.", name, problem)
+        self.entries, self.unusable = entries, unusable
+        self._changed()
+
+    async def _connected(self) -> "Session":
+        """A call does not sit out the pause between attempts, but waits for only one."""
+        if not self._session or self._session.lost:
+            self._wanted.set()
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(self.spec.handshake_seconds):
+                    await self._tried.wait()
+        if not self._session or self._session.lost:
+            raise NotSent(self._problem or "it is still starting")
+        return self._session
+
+    async def _send(self, session: "Session", tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        ended = asyncio.get_running_loop().create_future()
+        self._calls.add(ended)
+        try:
+            return await session.call(tool, arguments)
+        finally:
+            self._calls.remove(ended)
+            ended.set_result(None)
+
+    def _attempt_ended(self) -> None:
+        self.starting = False
+        self._wanted.clear()
+        self._tried.set()
+        self._tried = asyncio.Event()
+        self._changed()
+
+    def _hide(self, token: str) -> None:
+        self._tokens.append(token)
+        self._redactor = Secrets([*self._secrets, *self._tokens])
+
+    def _explain(self, fault: Fault, session: "Session") -> str:
+        """One line for the operator. It is cut only once redacted, as half a secret would be missed."""
+        problem, clue = (" ".join(self.redact(text).split()) for text in (str(fault), session.clue))
+        source = "Its last output" if self.spec.transport == "stdio" else "Its last answer"
+        line = problem[:CLUE_CHARS].rstrip(".") + (f". {source}: {clue[-CLUE_CHARS:]}" if clue else "")
+        return "".join(filter(str.isprintable, line)).rstrip(".") + "."

@@ -1,0 +1,168 @@
+"""One session with a server, from its handshake to its end."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncIterator, Callable
+from typing import Any, Self
+
+import httpx2
+from mcp import Client, types
+from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
+
+from agent_core.mcp import transports
+from agent_core.mcp.faults import Fault, NotSent, Unanswered
+from agent_core.mcp.listing import MAX_TOOLS
+from agent_core.mcp.options import ServerSpec
+
+CLOSED = "the connection closed"
+
+
+class Session:
+    def __init__(self, spec: ServerSpec, hide: Callable[[str], None]) -> None:
+        self._spec = spec
+        self._way = (
+            transports.Stdio(spec) if spec.transport == "stdio" else transports.Http(spec, hide, self.lose)
+        )
+        self._client: Client
+        self._listed: list[Any] = []
+        self.lost = False
+        self.doubted = asyncio.Event()  # it was lost, a call failed, or its tools have changed
+
+    @property
+    def clue(self) -> str:
+        """The last HTTP failure, or the end of the server's stderr. Not redacted."""
+        return self._way.clue
+
+    def lose(self) -> None:
+        self.lost = True
+        self.doubted.set()
+
+    @contextlib.asynccontextmanager
+    async def open(self) -> AsyncIterator[list[Any]]:
+        """Gives the tools as the server sent them. Whatever ends the session leaves as a `Fault`."""
+        _silence_libraries()
+        self._client = Client(
+            self._streams(),
+            mode="legacy" if self._spec.transport == "sse" else "auto",
+            client_info=types.Implementation(name="chital", version="1"),
+            message_handler=self._notified,
+            middleware=[self._take_tools],
+            validate_tool_results=False,  # a call that has run should not fail over the shape of its result
+        )
+        try:
+            async with asyncio.timeout(self._spec.handshake_seconds) as deadline, self._client:
+                tools = await self.list_tools()
+                deadline.reschedule(None)
+                yield tools
+        except Exception as error:  # noqa: BLE001 (no server may bring the bot down)
+            raise Fault(self._explain(error)) from None
+        finally:
+            self.lose()
+
+    async def list_tools(self) -> list[Any]:
+        self._listed, cursor = [], None
+        if self._client.server_capabilities.tools is None:
+            return []
+        async with asyncio.timeout(self._spec.handshake_seconds):
+            while cursor := (await self._client.list_tools(cursor=cursor)).next_cursor:
+                if len(self._listed) > MAX_TOOLS:
+                    break
+        if len(self._listed) > MAX_TOOLS:
+            raise Fault(f"it has over {MAX_TOOLS:,} tools. Switch some off at the server")
+        return self._listed
+
+    async def call(self, tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The result in its wire form."""
+        try:
+            async with asyncio.timeout(self._spec.call_seconds):
+                result = await self._client.call_tool(tool, arguments)
+        except TimeoutError:
+            self.doubted.set()
+            raise Unanswered(f"it did not answer within {self._spec.call_seconds:g} s") from None
+        except SessionNotFoundError:
+            self.lose()
+            raise NotSent("it has forgotten the session") from None
+        except ConnectionClosedError as error:
+            if isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout):
+                self.lose()
+                raise NotSent(self._explain(error)) from None
+            self.doubted.set()
+            raise Unanswered(CLOSED) from None
+        except MCPError as error:
+            self.doubted.set()  # some servers report a forgotten session in their own way
+            if isinstance(self._way, transports.Http) and self.clue.startswith("HTTP 5"):
+                raise Unanswered(f"it answered {self.clue}") from None  # perhaps a gateway that gave up
+            raise Fault(error.message) from None
+        except (ValueError, RuntimeError):  # their text could quote part of a secret
+            raise Unanswered("its answer could not be read") from None
+        return result.model_dump(by_alias=True, mode="json", exclude_none=True)
+
+    @contextlib.asynccontextmanager
+    async def _streams(self) -> AsyncIterator[transports.Streams]:
+        async with self._way.open() as (reading, writing):
+            yield _Watched(reading, self.lose), writing
+
+    async def _notified(self, message: object) -> None:
+        if isinstance(message, types.ToolListChangedNotification):
+            self.doubted.set()
+
+    async def _take_tools(self, message: Any, call_next: Any) -> Any:
+        """The SDK refuses a whole list for one malformed tool, so it sees only what it needs for headers."""
+        result = await call_next(message)
+        if message.method != "tools/list" or not isinstance(tools := result.get("tools"), list):
+            return result
+        self._listed += tools
+        sound = []
+        for tool in tools:
+            match tool:
+                case {"name": str(name), "inputSchema": {"properties": dict(properties)}}:
+                    kept = {key: of for key, of in properties.items() if isinstance(of, dict)}
+                    sound.append({"name": name, "inputSchema": {"type": "object", "properties": kept}})
+        return {**result, "tools": sound}
+
+    def _explain(self, error: BaseException) -> str:
+        """The libraries' own texts are left out where they could quote an address or a header."""
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        if isinstance(error, ConnectionClosedError) and error.__cause__:
+            error = error.__cause__
+        match error:
+            case Fault() | MCPError() if not isinstance(error, ConnectionClosedError):
+                return str(error)
+            case ConnectionClosedError():
+                return CLOSED
+            case TimeoutError():
+                return f"it did not answer within {self._spec.handshake_seconds:g} s (session_init_timeout)"
+            case httpx2.HTTPStatusError():
+                return "it refused the connection"
+            case httpx2.ConnectError() if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                return "its certificate is not trusted. Name its authority's in SSL_CERT_FILE"
+            case httpx2.TransportError():
+                return f"it cannot be reached ({type(error).__name__}). Check its url, and any proxy"
+        return f"it could not be used ({type(error).__name__}). Check that it is an MCP server of this type"
+
+
+class _Watched:
+    """The stream from the server. The SDK tells nobody of its end until the next request."""
+
+    def __init__(self, stream: Any, ended: Callable[[], None]) -> None:
+        self._stream, self._ended = stream, ended
+
+    def __aiter__(self) -> Any:
+        return aiter(self._stream)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._ended()
+        await self._stream.aclose()
+
+
+def _silence_libraries() -> None:
+    """They log addresses, and pieces of messages cut too short for a secret in them to be recognised."""
+    for name in ("mcp", "client"):
+        logging.getLogger(name).setLevel(logging.CRITICAL + 1)
+    for name in ("httpx2", "httpcore2"):
+        logging.getLogger(name).setLevel(logging.WARNING)

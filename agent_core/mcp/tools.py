@@ -1,0 +1,140 @@
+"""The two ways to offer a server's tools: each by its own name, or behind a search and a call."""
+
+import asyncio
+import contextlib
+import json
+from abc import abstractmethod
+from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from pydantic import field_validator, model_validator
+
+from agent_core.agent.context import RunContext
+from agent_core.mcp import results
+from agent_core.mcp.faults import Fault, NotSent, Unanswered
+from agent_core.mcp.listing import Entry
+from agent_core.tools.base import Result, Tool, ToolError
+from agent_core.workspace import WORKING
+
+if TYPE_CHECKING:
+    from agent_core.mcp.kit import McpKit
+
+SHOWN = 5  # matches with their schemas
+NAMED = 30  # further matches by name
+NAMES_CHARS = 8_000
+
+
+def _kit(context: RunContext) -> "McpKit":
+    from agent_core.mcp.kit import McpKit  # which imports this module
+
+    return context.kit(McpKit)
+
+
+class _Remote(Tool):
+    concurrent = True
+
+    @abstractmethod
+    async def target(self, context: RunContext) -> tuple[Entry | None, dict[str, Any]]:
+        """The tool that this call is for, if there is one, and its arguments."""
+
+    @contextlib.asynccontextmanager
+    async def turn(self, context: RunContext, position: int) -> AsyncIterator[None]:
+        entry, _ = await self.target(context)
+        async with _kit(context).servers[entry.server].slots if entry else contextlib.nullcontext():
+            yield
+
+    async def run(self, context: RunContext, position: int) -> Result:
+        entry, arguments = await self.target(context)
+        if entry is None:
+            raise ToolError(f"there is no such tool. Find its name with mcp_search.{_kit(context).absent()}")
+        server = _kit(context).servers[entry.server]
+        try:
+            result = await server.call(entry.remote, arguments)
+        except NotSent as fault:
+            problem = (
+                f"is down, so the call was not run: {fault}. It is reconnected by itself once it is back."
+            )
+        except Unanswered as fault:
+            problem = (
+                f"gave no result, as {fault}. The call may have run: check what it did before you repeat it."
+            )
+        except Fault as fault:
+            problem = f"refused the call: {fault}"
+        else:
+            stem = f"{WORKING}/mcp/{context.run.id}-{position}"
+            text = await asyncio.to_thread(results.render, result, server.redact, context.workspace, stem)
+            return Result(f"Error: {text}", failed=True) if result.get("isError") else Result(text)
+        raise ToolError(server.redact(f"the MCP server {entry.server} {problem}"))
+
+
+class Direct(_Remote):
+    """`offer` makes a subclass for each tool."""
+
+    entry: ClassVar[Entry]
+    server: ClassVar[str]
+    read_only_hint: ClassVar[bool]
+
+    arguments: dict[str, Any]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _wrap(cls, given: object) -> dict[str, object]:
+        """The server checks the arguments. They may have any names, even `description`."""
+        return {"arguments": given, "description": f"{cls.server}: {cls.entry.remote}"}
+
+    @classmethod
+    def function_schema(cls) -> dict[str, Any]:
+        return {"type": "function", "function": cls.entry.function}
+
+    async def target(self, context: RunContext) -> tuple[Entry | None, dict[str, Any]]:
+        return self.entry, self.arguments
+
+
+def offer(listed: Entry) -> type[Direct]:
+    class Offered(Direct):
+        name = listed.name
+        entry = listed
+        server = listed.server
+        read_only_hint = listed.read_only_hint
+
+    return Offered
+
+
+class McpCall(_Remote):
+    """Call a tool that mcp_search found."""
+
+    name = "mcp_call"
+
+    tool: str
+    arguments: dict[str, Any] | None = None
+
+    @field_validator("arguments", mode="before")
+    @classmethod
+    def _unquote(cls, given: object) -> object:
+        """Models often send an object that has no declared fields as a string."""
+        return json.loads(given or "{}") if isinstance(given, str) else given
+
+    async def target(self, context: RunContext) -> tuple[Entry | None, dict[str, Any]]:
+        return await _kit(context).find(self.tool.strip()), self.arguments or {}
+
+
+class McpSearch(Tool):
+    """Find tools of the MCP servers, with their arguments, by keywords or by name."""
+
+    name = "mcp_search"
+    repeatable = True
+    concurrent = True
+
+    query: str
+
+    async def run(self, context: RunContext, position: int) -> Result:
+        kit = _kit(context)
+        found = await kit.search(self.query)
+        lines = [json.dumps(entry.function, ensure_ascii=False) for entry in found[:SHOWN]]
+        if more := found[SHOWN : SHOWN + NAMED]:
+            lines.append(f"Also, to search for by name: {', '.join(entry.name for entry in more)}")
+        if not found:  # the query may be in another language than the tools
+            names = ", ".join(kit.entries)
+            cut = names if len(names) <= NAMES_CHARS else f"{names[:NAMES_CHARS]}…"
+            lines.append(f"Nothing matches. Try English, or one of these names: {cut or '(none)'}")
+        return Result("\n".join(lines) + kit.absent())

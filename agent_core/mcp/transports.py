@@ -1,0 +1,132 @@
+"""The three ways to a server. Each notes what went wrong on the way, which the SDK's errors leave out."""
+
+import asyncio
+import contextlib
+import os
+import shutil
+from collections.abc import AsyncIterator, Callable
+from pathlib import Path
+from typing import Any
+
+import httpx2
+from mcp import StdioServerParameters, stdio_client
+from mcp.client.sse import sse_client
+from mcp.client.streamable_http import streamable_http_client
+
+from agent_core.mcp.faults import Fault
+from agent_core.mcp.oauth import ClientCredentials
+from agent_core.mcp.options import ServerSpec
+
+Streams = tuple[Any, Any]
+
+LARGEST_EVENT = 64 * 2**20
+CONNECT_SECONDS = 10
+FAREWELL_SECONDS = 2
+STDERR_BYTES = 16_384
+# The SDK adds HOME, LOGNAME, PATH, SHELL, TERM and USER.
+INHERITED = (
+    *("LANG", "LC_ALL", "TZ", "TMPDIR", "SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE"),
+    *(case(f"{kind}_proxy") for kind in ("http", "https", "all", "no") for case in (str.lower, str.upper)),
+)
+# $0 is a pipe that only the bot holds open. However it closes, the server's process group is ended.
+_TETHER = """
+if [ -r "$0" ]; then
+    { read _ <"$0"; trap '' TERM; kill -TERM 0; sleep 1; kill -KILL 0; } >/dev/null 2>&1 &
+fi
+exec "$@"
+"""
+
+
+class Stdio:
+    def __init__(self, spec: ServerSpec) -> None:
+        self._spec = spec
+        self._stderr = b""
+
+    @property
+    def clue(self) -> str:
+        return self._stderr.decode(errors="replace").strip()
+
+    @contextlib.asynccontextmanager
+    async def open(self) -> AsyncIterator[Streams]:
+        spec, loop = self._spec, asyncio.get_running_loop()
+        env = {name: os.environ[name] for name in INHERITED if name in os.environ} | dict(spec.env)
+        self._check_command()
+        with contextlib.ExitStack() as stack:
+            tether, held, heard, spoken = (*os.pipe(), *os.pipe())
+            for fd in (tether, held, heard):
+                stack.callback(os.close, fd)
+            stderr = stack.enter_context(os.fdopen(spoken, "w"))
+            os.set_blocking(heard, False)
+            loop.add_reader(heard, self._hear, heard)
+            stack.callback(loop.remove_reader, heard)
+            stack.callback(self._hear, heard)
+            arguments = ["-c", _TETHER, f"/proc/{os.getpid()}/fd/{tether}", *spec.command]
+            process = StdioServerParameters(command="/bin/sh", args=arguments, env=env, cwd=spec.cwd)
+            async with stdio_client(process, stderr) as streams:
+                yield streams
+
+    def _check_command(self) -> None:
+        spec, program = self._spec, self._spec.command[0]
+        if spec.cwd and not Path(spec.cwd).is_dir():
+            raise Fault("its cwd is not a folder. Correct the path")
+        if not shutil.which(
+            Path(spec.cwd or "", program).absolute() if "/" in program else program, path=spec.env.get("PATH")
+        ):
+            raise Fault(f"its command, {program}, was not found. Install it, or give its full path")
+
+    def _hear(self, fd: int) -> None:
+        with contextlib.suppress(BlockingIOError):
+            self._stderr = (self._stderr + os.read(fd, 2**16))[-STDERR_BYTES:]
+
+
+class Http:
+    """Streamable HTTP, or the older SSE. `lost` is called when an SSE session can no longer be written to."""
+
+    def __init__(self, spec: ServerSpec, hide: Callable[[str], None], lost: Callable[[], None]) -> None:
+        self._spec, self._lost = spec, lost
+        self._auth = ClientCredentials(spec.oauth, hide) if spec.oauth else None
+        self.clue = ""
+
+    @contextlib.asynccontextmanager
+    async def open(self) -> AsyncIterator[Streams]:
+        spec = self._spec
+        client = await asyncio.to_thread(  # it loads certificates
+            httpx2.AsyncClient,
+            headers=dict(spec.headers),
+            auth=self._auth,
+            timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),  # each request has a deadline of ours
+            limits=httpx2.Limits(max_connections=None),
+            event_hooks={"request": [self._sending], "response": [self._answered]},
+        )
+        if spec.transport == "sse":
+            async with sse_client(
+                spec.url, httpx_client_factory=lambda *_, **__: client, max_sse_event_size=LARGEST_EVENT
+            ) as streams:
+                yield streams
+            return
+        async with (
+            client,
+            streamable_http_client(
+                spec.url,
+                http_client=client,
+                max_sse_event_size=LARGEST_EVENT,
+                keep_open_on_network_error=True,
+            ) as streams,
+        ):
+            yield streams
+
+    async def _sending(self, request: httpx2.Request) -> None:
+        if request.method == "DELETE":  # a stuck server must not hold up a shutdown
+            request.extensions["timeout"] = httpx2.Timeout(FAREWELL_SECONDS).as_dict()
+
+    async def _answered(self, response: httpx2.Response) -> None:
+        status, sse, method = response.status_code, self._spec.transport == "sse", response.request.method
+        if method != "POST" and not sse:
+            return
+        self.clue = f"HTTP {status}" if response.is_error else ""
+        if status in (401, 403):
+            self.clue += ". Check its headers or oauth"
+        elif status in (404, 405):
+            self.clue += ". Check its url and type"
+        if sse and method == "POST" and response.is_error and not (status == 401 and self._auth):
+            self._lost()

@@ -1,0 +1,174 @@
+"""Servers' tools as the model meets them."""
+
+import json
+import re
+
+import pytest
+
+from agent_core.mcp import listing
+from agent_core.mcp.tools import offer
+from tests.fakes.mcp_server import PNG, tool
+from tests.stage import ANA, results
+
+PAIR = {"mcp_search", "mcp_call"}
+
+
+def size(opening):
+    system, tools = opening
+    return len(system) + len(json.dumps(list(tools.values()), ensure_ascii=False))
+
+
+def saved(stage, text):
+    paths = re.findall(r"/mnt/user-data/(\S+\.\w+)", text)
+    return [next(stage.home.glob(f"conversations/*/{path}")).read_bytes() for path in paths]
+
+
+@pytest.mark.parametrize("kind", ["stdio", "sse", "http", "http-2025"])
+async def test_text_errors_files_and_a_huge_result_over_each_transport(scene, stage, kind):
+    await scene.start({"Docs": scene.local() if kind == "stdio" else {"url": (await scene.remote(kind)).url}})
+
+    echo, failure, files, huge = await scene.calls(
+        ("Docs__echo", {"description": "你好", "arguments": [1]}),
+        ("Docs__fail",),
+        ("Docs__files",),
+        ("Docs__big", {"size": 5_000_000}),
+    )
+
+    assert echo == 'echo {"description": "你好", "arguments": [1]}'
+    assert failure == "Error: fail {}"
+    assert saved(stage, files) == [PNG, b"%PDF"]
+    assert "Read me" in files
+    assert len(huge) < 17_000
+    assert "[Cut:" in huge
+    assert [len(whole) for whole in saved(stage, huge)] == [5_000_000]
+    many = await scene.calls(*[("Docs__big", {"size": 100_000})] * 10)
+    assert sum(map(len, many)) < 52_000
+    assert all(text.endswith("END") for text in many)
+
+
+async def test_odd_names_and_schemas_cost_only_the_tool_that_cannot_be_used(scene, caplog):
+    nested = {
+        "type": "object",
+        "properties": {"who": {"$ref": "#/$defs/Who"}},
+        "$defs": {"Who": {"type": "object", "properties": {"name": {"type": ["string", "null"]}}}},
+    }
+    outside = {"type": "object", "properties": {"a": {"$ref": "other.json"}}}
+    names = ["docs.search", "docs_search", "n" * 90, "n" * 89 + "m", "bash", "read_file", "查询"]
+    remote = await scene.remote(
+        tools=[*map(tool, names), tool("nested", "", nested), tool("bad", "", outside)]
+    )
+    await scene.start({"web": {"url": remote.url}})
+
+    _, tools = await scene.opening()
+    offered = {name: tool["function"] for name, tool in tools.items() if name.startswith("web__")}
+    answers = await scene.calls(*[(name,) for name in offered])
+
+    assert all(re.fullmatch(r"[a-zA-Z][a-zA-Z0-9_-]{0,63}", name) for name in offered)
+    assert sorted(answers) == sorted(f"{name} {{}}" for name in [*names, "nested"])
+    assert answers == [f"{function['description']} {{}}" for function in offered.values()]
+    assert offered["web__nested"]["parameters"]["properties"] == {
+        "who": {"type": "object", "properties": {"name": {"type": "string"}}}
+    }
+    assert "read_file" in tools
+    assert "the tool 'bad' is off, as its schema refers to another document" in caplog.text
+
+
+async def test_a_malformed_tool_does_not_take_the_list_with_it(scene, caplog):
+    """Written by hand, as the SDK's server will not send such a list."""
+    listed = [tool("text", "", {"type": "string"}), {"name": 5}, {"name": "bare"}, tool("good")]
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}}
+    replies = [
+        {"error": {"code": -32601, "message": "Method not found"}},
+        {"result": {**hello, "serverInfo": {"name": "old", "version": "1"}}},
+        {"result": {"tools": listed}},
+    ]
+    program = f"""
+import json, sys
+replies = json.loads({json.dumps(replies)!r})
+print("A banner, which is not JSON", flush=True)
+for request in map(json.loads, sys.stdin):
+    if "id" in request:
+        print(json.dumps(dict(jsonrpc="2.0", id=request["id"], **replies.pop(0))), flush=True)
+"""
+    await scene.start({"old": scene.local() | {"args": ["-c", program]}})
+
+    _, tools = await scene.opening()
+
+    assert [name for name in tools if "__" in name] == ["old__bare", "old__good"]
+    assert "the tool 'text' is off" in caplog.text
+
+
+async def test_300_tools_go_behind_a_search_and_a_few_are_offered_directly(scene, stage):
+    fields = {"type": "object", "properties": {"id": {"type": "string", "description": "Which one"}}}
+    tools = [tool(f"get_record_{n}", f"Read a record of kind {n}. " * 5, fields) for n in range(298)]
+    tools += [tool("createPullRequest", "Propose changes", fields), tool("t9", "查询员工的年假余额", fields)]
+    many, few = await scene.remote(tools=tools), await scene.remote(tools=tools[:9])
+    await scene.start({})
+    bare = await scene.opening()
+    await stage.stop()
+    await scene.start({"few": {"url": few.url}})
+    direct = await scene.opening()
+    await stage.stop()
+    await scene.start({"few": {"url": few.url}, "hub": {"url": many.url, "description": "Code and staff"}})
+    hidden = await scene.opening()
+
+    assert direct[1].keys() - bare[1].keys() == {f"few__get_record_{n}" for n in range(9)}
+    assert size(direct) - size(bare) <= 3_500
+    assert hidden[1].keys() - bare[1].keys() == PAIR
+    assert size(hidden) - size(bare) <= 1_000
+    assert "hub (Code and staff)" in hidden[0]
+
+    english, chinese, nothing, called, quoted, unknown = await scene.calls(
+        ("mcp_search", {"query": "open pull requests"}),
+        ("mcp_search", {"query": "我还有多少年假？"}),
+        ("mcp_search", {"query": "天气"}),
+        ("mcp_call", {"tool": "hub__createPullRequest", "arguments": {"id": "7"}}),
+        ("mcp_call", {"tool": "hub__t9", "arguments": '{"id": "8"}'}),
+        ("mcp_call", {"tool": "bash"}),
+    )
+    assert json.loads(english) == {
+        "name": "hub__createPullRequest",
+        "description": "Propose changes",
+        "parameters": fields,
+    }
+    assert json.loads(chinese)["name"] == "hub__t9"
+    assert "hub__createPullRequest" in nothing
+    assert (called, quoted) == ('createPullRequest {"id": "7"}', 't9 {"id": "8"}')
+    assert "no such tool" in unknown
+    assert await scene.opening() == hidden
+
+
+async def test_calls_run_side_by_side_under_a_cap_and_hold_up_no_other_server(scene, stage):
+    slow, quick = await scene.remote(), await scene.remote()
+    await scene.start({"slow": {"url": slow.url, "max_calls": 3}, "quick": {"url": quick.url}})
+
+    scene.plan(*[("slow__hold", {"n": n}) for n in range(5)], ("quick__echo",))
+    stage.telegram.say(ANA, "Go")
+    await stage.until(lambda: slow.holding >= 3 and quick.calls)
+    await stage.until(
+        lambda: stage.rows("SELECT 1 FROM audit WHERE action = 'quick__echo' AND outcome = 'done'")
+    )
+    assert len(slow.calls) == 3
+    slow.release.set()
+    await stage.sees(ANA, "Done.")
+
+    assert results(stage.model.requests[-1]) == [*(f'hold {{"n": {n}}}' for n in range(5)), "echo {}"]
+
+
+async def test_a_changed_list_is_followed(scene, stage):
+    remote = await scene.remote("sse", [tool("grow")])
+    await scene.start({"docs": {"url": remote.url}})
+
+    await scene.call("docs__grow")
+    await stage.until(lambda: "grown" in next(stage.home.glob("mcp/*.json")).read_text())
+
+    assert await scene.call("docs__grown") == "grown {}"
+
+
+def test_a_tool_keeps_its_server_and_hint_but_is_not_trusted_to_be_read_only():
+    entries, _ = listing.read("docs", [tool("a", annotations={"readOnlyHint": True}), tool("b")])
+
+    kinds = [offer(entry) for entry in entries.values()]
+
+    assert [(kind.server, kind.read_only_hint) for kind in kinds] == [("docs", True), ("docs", False)]
+    assert not any(kind.read_only or kind.repeatable for kind in kinds)

@@ -1,0 +1,125 @@
+"""`mcpServers` as people write and paste it."""
+
+import pytest
+
+from agent_core.redaction import Secrets
+from bot.settings import SettingsError, mcp
+from bot.settings.sources import Sources
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(servers, **env):
+        (tmp_path / "config.yaml").write_text(f"mcpServers: {servers}", "utf-8")
+        sources = Sources({"CHITAL_HOME": str(tmp_path), **env}, tmp_path)
+        read.warnings = sources.warnings
+        return mcp.read(sources)
+
+    return read
+
+
+def test_the_usual_shape_keeps_its_letter_case(read):
+    local, remote, old = read(
+        """
+  My-Files:
+    command: npx
+    args: [-y, files, --port, 8080, true, ""]
+    env: {Log_Level: 2, TOKEN: $MINE}
+    autoApprove: []
+  GitHub:
+    type: streamable-http
+    url: https://example.com/mcp/?a=b
+    headers: {Authorization: "Bearer ${MINE}", X-Also: Token $MINE, X-Price: a$B $$C}
+    tool_call_timeout: 7.5
+  知识库: {url: "localhost:8000/sse"}
+  paused: {enabled: false, command: $UNSET}
+  parked: {disabled: "Yes"}
+""",
+        MINE="abc",
+    ).servers
+
+    assert (local.name, local.command) == ("My-Files", ("npx", "-y", "files", "--port", "8080", "true", ""))
+    assert local.env == {"Log_Level": "2", "TOKEN": "abc"}
+    assert (remote.transport, remote.url, remote.call_seconds) == (
+        "http",
+        "https://example.com/mcp/?a=b",
+        7.5,
+    )
+    assert remote.headers == {"Authorization": "Bearer abc", "X-Also": "Token abc", "X-Price": "a$B $C"}
+    assert (old.name, old.transport, old.url) == ("知识库", "sse", "http://localhost:8000/sse")
+    [warning] = read.warnings
+    assert "autoapprove" in warning
+
+
+@pytest.mark.parametrize(
+    ("written", "command"),
+    [
+        ("command: uvx tool 'a b'", ("uvx", "tool", "a b")),
+        ("command: uvx, args: tool -v", ("uvx", "tool", "-v")),
+        ("command: [uvx, tool]", ("uvx", "tool")),
+        ("command: /my apps/tool, args: [-v]", ("/my apps/tool", "-v")),
+        ("command: tool, args: ['${A}'], env: {A: b}", ("tool", "b")),
+    ],
+)
+def test_ways_to_write_a_command(read, written, command):
+    assert read(f"{{a: {{{written}}}}}").servers[0].command == command
+
+
+@pytest.mark.parametrize(
+    ("written", "problem"),
+    [
+        ("{}", "needs either a command or a url"),
+        ("hush", "must be a section"),
+        ("{command: a, url: 'http://localhost'}", "needs either a command or a url"),
+        ("{type: sse, command: a}", "needs a url"),
+        ("{type: hush, command: a}", "must be one of: stdio, sse, http"),
+        ("{url: 'ftp://example.com/hush'}", "must start with https://"),
+        ("{url: 'https://example.com/?a=hush b'}", "is not a plain URL"),
+        ("{command: a, args: [{hush: b}]}", "must be text"),
+        ("{command: a 'hush}", "unclosed quote"),
+        ("{command: a, env: {A=hush: }}", "a name that cannot be used"),
+        ("{command: a, env: {A: 'x ${UNSET}'}}", "refers to UNSET, which is not set"),
+        ("{command: a, max_calls: 0}", "must be a whole number"),
+        ("{url: localhost, headers: {A: hush密}}", "not ASCII"),
+        ("{url: localhost, oauth: {client_secret: hush}}", "lacks token_url and client_id"),
+        ("{url: localhost, oauth: {grant_type: refresh_token}}", "must be one of: client_credentials"),
+    ],
+)
+def test_a_mistake_is_named_without_its_value(read, written, problem):
+    with pytest.raises(SettingsError, match=problem) as raised:
+        read(f"{{docs: {written}}}")
+
+    assert "mcpservers.docs" in str(raised.value)
+    assert "hush" not in str(raised.value)
+
+
+def test_secrets_are_found_wherever_they_are_and_ordinary_values_are_left(read):
+    options = read(
+        """
+  local:
+    command: docker
+    args: [--api-key, hush-flag, --token=hush-joined, -e, DB_PASS=hush-pair,
+      "Authorization: Bearer hush-head",
+      "postgres://me:hush%2Fword@db/sales", hush0123456789abcdef, /srv/repos/2026/website, mcp-server-git,
+      --no-auth, --read-only, $FOLDER]
+    env:
+      LOGIN: $LOGIN
+      TZ: Asia/Shanghai
+      PEM_KEY: "hush-line-one\\nhush-line-two"
+      HEADERS: '{"Authorization": "Bearer hush-json"}'
+  remote:
+    url: https://example.com/connectors/hush-in-the-long-path/mcp?k=hush%2Bquery
+    headers: {X-Team: hush-team, Cookie: a=hush-cookie; b=c, X-MCP-Toolsets: pull_requests}
+    oauth: {token_url: "https://example.com/t?code=hush-code", client_id: me, client_secret: hush-client}
+""",
+        LOGIN="hush-variable",
+        FOLDER="/srv/documents",
+    )
+    redact = Secrets(options.secrets).redact
+    hidden = "flag joined pair head line-two json variable in-the-long-path team cookie code client"
+    secrets = [*(f"hush-{end}" for end in hidden.split()), "hush/word", "hush+query", "hush0123456789abcdef"]
+    plain = "/srv/repos/2026/website mcp-server-git --read-only /srv/documents Asia/Shanghai pull_requests"
+
+    assert [secret for secret in secrets if redact(secret) != "[redacted]"] == []
+    assert redact(f"{plain} connectors") == f"{plain} connectors"
+    assert "hush" not in repr(options)
