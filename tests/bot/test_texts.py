@@ -51,8 +51,10 @@ def test_every_key_in_the_source_exists_and_none_is_unused():
     sections = "|".join({key.partition(".")[0] for key in SAY.catalogue})
     written = {node.value for node in nodes(ast.Constant) if isinstance(node.value, str)}
     used = {text for text in written if re.fullmatch(rf"({sections})\.(?!md$)\w+", text)} | COMPOSED
-    # In these sections a key ends in the name of a tool, a status or a platform, which need not have one.
-    named = {f"{section}.{name}" for section in ("step", "plan", "task", "usage") for name in written}
+    # Where the source has a section's bare prefix, a key may end in any name that it writes.
+    named = {
+        prefix + name for prefix in written if re.fullmatch(rf"({sections})\.", prefix) for name in written
+    }
     named |= {f"help.{name}" for name in PLATFORMS}
 
     assert used - SAY.catalogue.keys() == set()
