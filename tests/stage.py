@@ -54,9 +54,7 @@ class Stage:
                 await asyncio.Future()
 
         self._serving = asyncio.create_task(serve())
-        await self.until(lambda: started.is_set() or self._serving.done())
-        if self._serving.done():
-            await self.stop()
+        await self.until(started.is_set)
 
     async def stop(self):
         """As SIGTERM would. Raises whatever brought the bot down before."""
@@ -125,7 +123,10 @@ class Stage:
         return [message.file for message in self.telegram.visible(chat) if message.file]
 
     async def until(self, condition):
-        if not await until(condition, PATIENCE):
+        happened = await until(lambda: (self._serving and self._serving.done()) or condition(), PATIENCE)
+        if self._serving and self._serving.done():
+            await self.stop()
+        if not happened:
             screens = {chat: self.texts(chat) for chat in self.telegram.chats}
             raise AssertionError(f"It never happened. The chats show {screens}\n{self.log}")
 

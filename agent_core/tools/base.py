@@ -12,6 +12,8 @@ from pydantic_core import core_schema
 
 from agent_core.agent.context import RunContext
 
+_LEFT_OUT = ("title", "pattern", "minLength", "maxLength", "minItems", "maxItems")
+
 
 class ToolError(Exception):
     """Something that the model can mend. The text goes to it."""
@@ -61,7 +63,10 @@ class Tool(BaseModel):
 
 
 class _LeanSchema(GenerateJsonSchema):
-    """No titles, defaults, null unions or references: they cost tokens, and some providers refuse them."""
+    """No titles, defaults, bounds, null unions or references: they cost tokens, and some servers refuse them.
+
+    The bounds are still checked, and a call that breaks one is told so.
+    """
 
     def field_title_should_be_set(self, schema: object) -> bool:
         return False
@@ -82,7 +87,9 @@ class _LeanSchema(GenerateJsonSchema):
             if "$ref" in node:
                 return inline(definitions[node["$ref"].rpartition("/")[2]])
             return {
-                key: inline(value) for key, value in node.items() if key != "title" or isinstance(value, dict)
+                key: inline(value)
+                for key, value in node.items()
+                if key not in _LEFT_OUT or isinstance(value, dict)
             }
 
         lean: JsonSchemaValue = inline(whole)

@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterator
 
 from markdown_it.token import Token
-from rich.cells import cell_len
 
 from channels.markdown import is_blank, is_language, parse
 from channels.messages import Button, Post
 from channels.slack.api import Json
 from channels.slack.text import escape, flatten, readable
+from channels.tables import lay_out
 
 TEXT_LIMIT = 3000  # of a section, which is how a message goes without its formatting
 BLOCK_BYTES = 11_000  # Slack refuses blocks from about 13,000, though it documents no limit
@@ -18,7 +18,6 @@ NOTIFICATION_LIMIT = 1000
 LABEL_LIMIT = 75
 BUTTONS_IN_A_BLOCK = 25
 DEEPEST_LIST = 8
-WIDEST_COLUMN = 40  # a longer cell overflows, so that it does not pad every other row
 
 _STYLES = {"strong": "bold", "em": "italic", "s": "strike"}
 _ADDRESS = re.compile(r"(https?://[\w.:-]*\w(?:/(?:[\w./@%?=&#~+:,-]*[\w/=])?)?)", re.ASCII)
@@ -71,7 +70,7 @@ class _Page:
                     info = token.info.strip()
                     self._code(token.content if is_language(info) else f"{info}\n{token.content}")
                 case "table_open":
-                    self._code(_table(tokens))
+                    self._code(lay_out(tokens, _cell))
                 case "hr":
                     self._paragraph([_text("———")])
                 case "list_item_open":
@@ -175,26 +174,8 @@ def _append(spans: list[Json], span: Json) -> None:
         spans.append(span)
 
 
-def _table(tokens: Iterator[Token]) -> str:
-    """Take the rest of a table from `tokens`, and lay it out for a fixed-width font."""
-    rows: list[list[str]] = []
-    to_the_right: list[bool] = []
-    while (token := next(tokens)).type != "table_close":
-        if token.type == "tr_open":
-            rows.append([])
-        elif token.type == "th_open":
-            to_the_right.append(token.attrs.get("style") == "text-align:right")
-        elif token.type == "inline":
-            rows[-1].append(readable(flatten(_holder("section", _inline(token))), {}))
-    widths = [min(max(map(cell_len, column)), WIDEST_COLUMN) for column in zip(*rows, strict=True)]
-    lines = [" | ".join(map(_pad, row, widths, to_the_right)).rstrip() for row in rows]
-    lines.insert(1, "-+-".join("-" * width for width in widths))
-    return "\n".join(lines)
-
-
-def _pad(cell: str, width: int, to_the_right: bool) -> str:
-    padding = " " * (width - cell_len(cell))
-    return padding + cell if to_the_right else cell + padding
+def _cell(token: Token) -> str:
+    return readable(flatten(_holder("section", _inline(token))), {})
 
 
 def _shortened(wire: str, limit: int) -> str:

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from markdown_it.token import Token
-from rich.cells import cell_len
 
 from channels.markdown import is_blank, is_language, parse
+from channels.tables import lay_out
 
 TEXT_LIMIT = 4096  # UTF-16 units
 ENTITY_LIMIT = 100  # Telegram ignores any more
-WIDEST_COLUMN = 40  # a longer cell overflows, so that it does not pad every other row
 
 _STYLES = {"strong": "bold", "em": "italic", "s": "strikethrough"}
 _MENTION = re.compile(r"https?://[\w.:-]+/[\w./@%?=&#~+-]*|(?<!\w)@(?P<name>[A-Za-z0-9_]{2,})")
@@ -83,7 +82,7 @@ class _Page:
                 case "fence" | "code_block":
                     self._code(token.content, token.info.strip())
                 case "table_open":
-                    self._code(_table(tokens), "")
+                    self._code(lay_out(tokens, _cell), "")
                 case "hr":
                     self._line("———")
                 case "list_item_open":
@@ -193,25 +192,7 @@ class _Page:
         self._size += utf16_length(text)
 
 
-def _table(tokens: Iterator[Token]) -> str:
-    """Take the rest of a table from `tokens`, and lay it out for a fixed-width font."""
-    rows: list[list[str]] = []
-    to_the_right: list[bool] = []
-    while (token := next(tokens)).type != "table_close":
-        if token.type == "tr_open":
-            rows.append([])
-        elif token.type == "th_open":
-            to_the_right.append(token.attrs.get("style") == "text-align:right")
-        elif token.type == "inline":
-            cell = _Page()
-            cell.inline(token.children or [])
-            rows[-1].append(Formatted("".join(cell.pieces), cell.entities).plain().replace("@\u2060", "@"))
-    widths = [min(max(map(cell_len, column)), WIDEST_COLUMN) for column in zip(*rows, strict=True)]
-    lines = [" | ".join(map(_pad, row, widths, to_the_right)).rstrip() for row in rows]
-    lines.insert(1, "-+-".join("-" * width for width in widths))
-    return "\n".join(lines)
-
-
-def _pad(cell: str, width: int, to_the_right: bool) -> str:
-    padding = " " * (width - cell_len(cell))
-    return padding + cell if to_the_right else cell + padding
+def _cell(token: Token) -> str:
+    cell = _Page()
+    cell.inline(token.children or [])
+    return Formatted("".join(cell.pieces), cell.entities).plain().replace("@\u2060", "@")

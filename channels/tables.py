@@ -1,0 +1,30 @@
+"""A table laid out for a fixed-width font, on platforms that have no tables."""
+
+from collections.abc import Callable, Iterator
+
+from markdown_it.token import Token
+from rich.cells import cell_len
+
+WIDEST_COLUMN = 40  # a longer cell sticks out, rather than widening every row
+
+
+def lay_out(tokens: Iterator[Token], cell_text: Callable[[Token], str]) -> str:
+    """Takes the rest of a table from `tokens`."""
+    rows: list[list[str]] = []
+    to_the_right: list[bool] = []
+    while (token := next(tokens)).type != "table_close":
+        if token.type == "tr_open":
+            rows.append([])
+        elif token.type == "th_open":
+            to_the_right.append(token.attrs.get("style") == "text-align:right")
+        elif token.type == "inline":
+            rows[-1].append(cell_text(token))
+    widths = [min(max(map(cell_len, column)), WIDEST_COLUMN) for column in zip(*rows, strict=True)]
+    lines = [" | ".join(map(_pad, row, widths, to_the_right)).rstrip() for row in rows]
+    lines.insert(1, "-+-".join("-" * width for width in widths))
+    return "\n".join(lines)
+
+
+def _pad(cell: str, width: int, to_the_right: bool) -> str:
+    padding = " " * (width - cell_len(cell))
+    return padding + cell if to_the_right else cell + padding
