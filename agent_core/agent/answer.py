@@ -4,7 +4,8 @@ import posixpath
 
 from agent_core.agent import paths
 from agent_core.agent.context import RunContext
-from agent_core.models.stream import Reply
+from agent_core.messages import Message
+from agent_core.models.spec import Reply
 from agent_core.runs.lifecycle import Ending
 from agent_core.tools.delivery import MOST_FILES, hand_over
 from agent_core.workspace import OUTPUTS
@@ -15,9 +16,14 @@ _BLANKS = " \u2800"  # what prints and yet shows nothing
 async def conclude(context: RunContext, reply: Reply) -> Ending:
     own, message, files = context.transcript.own, reply.message, _files(context)
     sent = [path for path, problem in files.items() if not problem]
-    if context.is_lead and (unsent := paths.named(message.text, OUTPUTS, sent)):
+    unsent = paths.named(message.text, OUTPUTS, sent) if context.is_lead else []
+    if unsent:
         files |= (await hand_over(context, unsent[:MOST_FILES], len(own))).files
-    remarks = notices(context, files) + ([context.say("model.cut_off")] if reply.cut_off else [])
+    remarks = notices(context, files)
+    if len(unsent) > MOST_FILES:
+        remarks.append(context.say("file.too_many", limit=MOST_FILES, count=len(unsent) - MOST_FILES))
+    if reply.cut_off:
+        remarks.append(context.say("model.cut_off"))
 
     if any(char.isprintable() and char not in _BLANKS for char in message.text):
         return Ending("answered", _join(message.text, remarks), message, reply.usage)
@@ -35,12 +41,24 @@ def notices(context: RunContext, files: dict[str, str] | None = None) -> list[st
     """What went wrong in the run and was not put right later, whatever the model says of it."""
     files = _files(context) if files is None else files
     delivered = {posixpath.basename(path) for path, problem in files.items() if not problem}
-    latest = {subject: text for said in context.transcript.own for subject, text in said.notices.items()}
-    found = [text for text in latest.values() if text]
+    found = _standing(context.transcript.own)
     for path, problem in files.items():
         if (name := posixpath.basename(path)) not in delivered:
             found.append(context.say("file.missing", name=name, reason=problem))
     return found + ([context.say("model.blind")] if context.blind else [])
+
+
+def _standing(own: list[Message]) -> list[str]:
+    """Only a later turn can put a thing right: calls of one turn with the same subject are different jobs."""
+    latest: dict[str, list[str]] = {}
+    turn: dict[str, list[str]] = {}
+    for said in own:
+        if said.role == "assistant":
+            turn = {}
+        for subject, text in said.notices.items():
+            latest[subject] = turn.setdefault(subject, [])
+            latest[subject].append(text)
+    return [text for texts in latest.values() for text in texts if text]
 
 
 def _files(context: RunContext) -> dict[str, str]:

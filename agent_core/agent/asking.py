@@ -11,8 +11,8 @@ from agent_core.agent import compaction
 from agent_core.agent.context import RunContext
 from agent_core.events import Text, Waiting
 from agent_core.messages import Cut, Message
-from agent_core.models.spec import ModelError
-from agent_core.models.stream import Reply, whole
+from agent_core.models.spec import ModelError, Reply
+from agent_core.models.stream import whole
 from agent_core.signals import RunEvent
 from agent_core.store import history, runs
 from agent_core.workspace import WorkspaceError
@@ -46,7 +46,8 @@ async def ask(context: RunContext) -> Reply:
                 await context.keep(_BLIND)
             elif error.cause == "refused" and not without_history and await _history_is_suspect(context):
                 without_history = True
-                transcript.apply(Cut((transcript.turn, 0)))
+                cut = transcript.cut  # it may lie within this run already
+                transcript.apply(Cut(max(cut.since, (transcript.turn, 0)), cut.trimmed_before))
             else:
                 raise
     if without_history:  # it is given up for good only now that this has helped

@@ -34,12 +34,13 @@ _INSTRUCTIONS = (
 def room(context: RunContext, model: str | None = None) -> int:
     """Tokens for the messages of a request. A quarter of the window is left for the reply."""
     window = context.job.models.spec(model or context.model).context_window
-    return max(window * 3 // 4 - context.profile.tokens, LEAST_ROOM)
+    declared = max(window * 3 // 4 - context.profile.tokens, LEAST_ROOM)
+    return min(declared, context.room or declared)
 
 
 async def fit(context: RunContext) -> bool:
     """Returns whether anything was cut."""
-    transcript, limit = context.transcript, context.room or room(context)
+    transcript, limit = context.transcript, room(context)
     size, before = transcript.tokens, transcript.cut
     if size <= limit:
         return False
@@ -49,7 +50,7 @@ async def fit(context: RunContext) -> bool:
     # If the bulk is the request itself, a summary would lose the history and gain nothing.
     gain = sum(e.tokens for e in old if e.message.role != "user" or e.cursor[0] != transcript.turn)
     if transcript.tokens > limit * ENOUGH and gain > size // 10:
-        transcript.apply(Cut(recent, recent, await _summary(context, old, int(limit * SUMMARY))))
+        transcript.apply(Cut(recent, recent, await _summary(context, old) or _excerpt(context, old)))
     if transcript.tokens > limit:
         transcript.apply(replace(transcript.cut, trimmed_before=transcript.end))
     if transcript.tokens >= size:
@@ -59,11 +60,13 @@ async def fit(context: RunContext) -> bool:
     return True
 
 
-async def summarise_all(context: RunContext) -> None:
+async def summarise_all(context: RunContext) -> bool:
+    """Nothing forces this cut, so it is not made if the model gives no summary."""
     transcript = context.transcript
-    summary = await _summary(context, transcript.shown, int(room(context) * SUMMARY))
-    transcript.apply(Cut(transcript.end, transcript.end, summary))
-    await context.write(history.set_cut, context.run, transcript.cut)
+    if summary := await _summary(context, transcript.shown):
+        transcript.apply(Cut(transcript.end, transcript.end, summary))
+        await context.write(history.set_cut, context.run, transcript.cut)
+    return bool(summary)
 
 
 def _start_of_recent(shown: Sequence[Entry], tokens: int) -> Cursor | None:
@@ -78,12 +81,17 @@ def _start_of_recent(shown: Sequence[Entry], tokens: int) -> Cursor | None:
     return start
 
 
-async def _summary(context: RunContext, old: Sequence[Entry], tokens: int) -> str:
-    tokens, model = min(tokens, LONGEST_SUMMARY), context.services.options.summary_model or context.model
+def _summary_room(context: RunContext) -> int:
+    return min(int(room(context) * SUMMARY), LONGEST_SUMMARY)
+
+
+async def _summary(context: RunContext, old: Sequence[Entry]) -> str:
+    """Empty if the model gives none."""
+    tokens, model = _summary_room(context), context.services.options.summary_model or context.model
     record = "\n".join([context.transcript.cut.summary, *map(_line, old)]).strip()
     request = [
         {"role": "system", "content": _INSTRUCTIONS.format(words=max(tokens // 2, 50))},
-        {"role": "user", "content": _within(record, min(room(context, model), context.room or 2**31))},
+        {"role": "user", "content": _within(record, room(context, model))},
     ]
     try:
         async with asyncio.timeout(SUMMARY_SECONDS):
@@ -91,16 +99,17 @@ async def _summary(context: RunContext, old: Sequence[Entry], tokens: int) -> st
                 model, request, (), lambda *_: None, lambda: asyncio.sleep(0)
             )
     except (ModelError, TimeoutError) as error:
-        log.warning(
-            "Cannot summarise in run %d (%s), so an excerpt stands in", context.run.id, type(error).__name__
-        )
-    else:
-        context.job.tokens += reply.usage.input_tokens + reply.usage.output_tokens
-        await context.keep(None, reply.usage)
-        if text := context.services.secrets.redact(reply.message.text).strip():
-            return _within(text, tokens)
+        log.warning("Cannot summarise in run %d (%s)", context.run.id, type(error).__name__)
+        return ""
+    context.job.tokens += reply.usage.input_tokens + reply.usage.output_tokens
+    await context.keep(None, reply.usage)
+    return _within(context.services.secrets.redact(reply.message.text).strip(), tokens)
+
+
+def _excerpt(context: RunContext, old: Sequence[Entry]) -> str:
+    """Stands in for a summary, and needs no model."""
     spoken = (_line(entry)[:400] for entry in old if entry.message.role != "tool")
-    return _within("\n".join([context.transcript.cut.summary, *spoken]).strip(), tokens)
+    return _within("\n".join([context.transcript.cut.summary, *spoken]).strip(), _summary_room(context))
 
 
 def _line(entry: Entry) -> str:

@@ -118,10 +118,7 @@ async def _think(context: RunContext) -> Ending | None:
             await context.keep(None, reply.usage)
             reply = await asking.ask(context)
     except ModelError as error:
-        name = error.model or context.job.models.spec(context.model).name
-        text = context.say(f"model.{error.cause}", model=name, detail=asking.detail(context, error))
-        # What a provider has refused once, it would refuse in every later request.
-        return Ending("failed", text, joins_history=error.cause not in ("refused", "too_long"))
+        return _failure(context, error)
     if not reply.message.calls:
         return await answer.conclude(context, reply)
     # Stored before they run: asked afresh after a crash, the model would repeat their side effects.
@@ -129,11 +126,22 @@ async def _think(context: RunContext) -> Ending | None:
     return None
 
 
+def _failure(context: RunContext, error: ModelError) -> Ending:
+    name = error.model or context.job.models.spec(context.model).name
+    parts = [context.say(f"model.{error.cause}", model=name, detail=asking.detail(context, error))]
+    # What a provider has refused once, it would refuse in every later request.
+    left_out = error.cause in ("refused", "too_long")
+    if (left_out or not context.is_lead) and any(said.calls for said in context.transcript.own):
+        parts.append(context.say("run.partly_done"))  # no model will see these calls, to say so later
+    return Ending("failed", "\n\n".join([*parts, *answer.notices(context)]), joins_history=not left_out)
+
+
 async def _compact(context: RunContext) -> Ending:
     before = context.transcript.tokens
     if not context.transcript.shown:
         return Ending("answered", context.say("compact.nothing"))
-    await compaction.summarise_all(context)
+    if not await compaction.summarise_all(context):
+        return Ending("failed", context.say("compact.failed"))
     return Ending(
         "answered", context.say("compact.done", before=f"{before:,}", after=f"{context.transcript.tokens:,}")
     )

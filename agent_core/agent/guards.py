@@ -7,13 +7,14 @@ from dataclasses import replace
 
 from agent_core.agent import answer, asking
 from agent_core.agent.context import RunContext
-from agent_core.messages import Message
+from agent_core.messages import Call, Message
 from agent_core.models.spec import ModelError
 from agent_core.runs.lifecycle import Ending
 
 WARN_AFTER = 2  # model turns in a row that brought nothing new
 STOP_AFTER = 5
 LOOKED_BACK = 100  # messages
+COMPARED_CHARS = 500  # at each end of a result: the middle of a large one names a new file each time
 
 _WARNING = Message("note", "You are repeating calls and getting nothing new. Try another way, or answer now.")
 _WRAP_UP = Message(
@@ -52,16 +53,22 @@ def stale_turns(messages: Sequence[Message]) -> int:
         if message.role == "user":
             turns, calls = [], {}
         elif message.role == "assistant":
-            calls = {call.id: (call.name, call.arguments) for call in message.calls}
+            calls = {call.id: (call.name, _gist(call)) for call in message.calls}
             turns.append(set())
         elif message.call_id in calls:
-            turns[-1].add((*calls[message.call_id], "" if message.failed else message.text))
+            ends = message.text[:COMPARED_CHARS] + message.text[-COMPARED_CHARS:]
+            turns[-1].add((*calls[message.call_id], "" if message.failed else ends))
     seen: set[tuple[str, str, str]] = set()
     stale = 0
     for turn in turns:
         stale = stale + 1 if turn <= seen else 0
         seen |= turn
     return stale
+
+
+def _gist(call: Call) -> str:
+    """A model that goes round in circles often words the progress line anew."""
+    return json.dumps({**json.loads(call.arguments), "description": ""}, sort_keys=True)
 
 
 async def _pause(context: RunContext, reason: str, *, ask: bool) -> Ending:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import logging
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -10,10 +11,12 @@ from agent_core.agent.context import RunContext
 from agent_core.messages import Message
 from agent_core.runs.lifecycle import Ending
 from agent_core.runs.transcript import Transcript
-from agent_core.store import history, runs, usage
-from agent_core.store.database import Transaction
+from agent_core.store import history, leases, runs, usage
+from agent_core.store.database import StoreError, Transaction
 from agent_core.store.runs import Run
 from agent_core.workspace import USER_DATA, Workspace, WorkspaceError
+
+log = logging.getLogger(__name__)
 
 MOST_FILES = 50
 
@@ -57,6 +60,11 @@ async def _work(context: RunContext, minutes: float) -> Ending:
         return Ending(
             "timed_out", f"Stopped after {minutes:g} minutes. {next(filter(None, said), '')}".strip()
         )
+    except (leases.Stopped, leases.LeaseLost, StoreError):
+        raise
+    except Exception as error:
+        log.exception("The sub-agent of run %d failed", context.run.id)
+        return Ending("failed", f"It failed unexpectedly ({type(error).__name__}), and may be partly done.")
 
 
 def _open(

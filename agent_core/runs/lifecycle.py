@@ -65,7 +65,7 @@ def finish(tx: Transaction, claim: Claim, ending: Ending) -> None:
         history.append(tx, run.id, ending.last_message)
     if ending.usage:
         usage.record(tx, run, ending.usage)
-    if ending.outcome != "answered":
+    if ending.outcome != "answered" or run.state == "running":  # resumed, perhaps without a sub-agent's kind
         runs.end_children(tx, run)
     runs.end(tx, run, ending.outcome, lease.turns if ending.joins_history else None)
     outbox.post(tx, outbox.Destination.of(run), ending.text, kind="closing")

@@ -129,8 +129,9 @@ class Runner:
             raise
         except Exception:
             log.exception("Run %d failed", run.id)
-            return Ending(
-                "failed", self._say(run.speaker.language, "run.error", run=run.id), joins_history=False
-            )
+            text = self._say(run.speaker.language, "run.error", run=run.id)
+            if any(said.calls for said in claim.transcript.own):
+                text += "\n\n" + self._say(run.speaker.language, "run.partly_done")
+            return Ending("failed", text, joins_history=False)
         finally:
             del self._at_work[run.id]

@@ -75,6 +75,9 @@ class Transcript:
         pinned = [said for said in gone if said.role == "user"]
         if cut.since > (0, 0):
             pinned.insert(0, Message("note", f"{_BACKGROUND}. {cut.summary}".strip()))
+        known = {fact for said in (*pinned, *(entry.message for entry in self.shown)) for fact in said.facts}
+        if pinned and own and (lost := sorted(self.recalled.keys() - known)):  # they came with a cut turn
+            pinned.insert(1, Message("user", "", facts=lost))
         plans = [(at, call) for at, said in own for call in said.calls if call.name == "write_todos"]
         if plans and plans[-1][0] < cut.since:
             pinned.append(Message("note", f"Your plan so far: {plans[-1][1].arguments}"))

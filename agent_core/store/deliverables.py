@@ -8,7 +8,7 @@ from sqlalchemy import Select, select
 from agent_core.store.database import Transaction
 from agent_core.store.rooms import Address
 from agent_core.store.runs import Run
-from agent_core.store.schema import conversations, deliverables
+from agent_core.store.schema import conversations, deliverables, outbox
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,10 @@ def find(tx: Transaction, address: Address, name: str, version: int | None = Non
 
 
 def newest(tx: Transaction, address: Address, limit: int) -> list[Deliverable]:
-    return [Deliverable(*row) for row in tx.execute(_at(address).limit(limit))]
+    """Without those that never reached the chat."""
+    this = outbox.c.key == deliverables.c.snapshot
+    unsent = select(outbox.c.id).where(this, outbox.c.state == "failed", ~outbox.c.uncertain).exists()
+    return [Deliverable(*row) for row in tx.execute(_at(address).where(~unsent).limit(limit))]
 
 
 def _at(address: Address) -> Select[*tuple[Any, ...]]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import graphlib
+import hashlib
 import json
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
@@ -45,7 +46,7 @@ class Task(Tool):
     after: list[str] | None = Field(None, description="Ids of this turn's tasks whose results it needs")
 
     def check(self, context: RunContext) -> None:
-        if self._kind not in context.job.profiles:
+        if self._kind(context) not in context.job.profiles:
             raise ToolError(f"subagent_type must be one of: {', '.join(context.job.profiles)}.")
         if problem := _flaw(_nodes(context)):
             raise ToolError(
@@ -68,7 +69,7 @@ class Task(Tool):
             await context.record(self._state(position, "running"))
             inputs = (f"The result of task {name}:\n{result.text}" for name, result in needed.items())
             report = await subagents.delegate(
-                context, position, self._kind, "\n\n".join([self.prompt, *inputs])
+                context, position, self._kind(context), "\n\n".join([self.prompt, *inputs])
             )
         await context.record(self._state(position, report.status))
 
@@ -77,16 +78,17 @@ class Task(Tool):
             notices.insert(0, context.say(f"task.{report.status}", task=self._label))
         fields = {"status": report.status, "files": report.files, "missing_files": report.missing_files}
         text = json.dumps({**fields, "summary": report.summary}, ensure_ascii=False)
-        return Result(text, failed=report.status != "completed", notices={self._label: "\n".join(notices)})
+        # A second try clears the notices of the first. An id cannot show that: each turn uses them afresh.
+        subject = self.description or hashlib.sha256(self.prompt.encode()).hexdigest()[:12]
+        return Result(text, failed=report.status != "completed", notices={subject: "\n".join(notices)})
 
-    @property
-    def _kind(self) -> str:
-        kind = (self.subagent_type or "general-purpose").strip().lower().replace("_", "-")
-        return ALIASES.get(kind, kind)
+    def _kind(self, context: RunContext) -> str:
+        kind = (self.subagent_type or "general-purpose").strip().lower().replace("_", "-").replace(" ", "-")
+        return kind if kind in context.job.profiles else ALIASES.get(kind, kind)
 
     @property
     def _label(self) -> str:
-        return self.description or self.id or self.prompt[:60]
+        return " ".join((self.description or self.id or self.prompt[:60]).split())
 
     def _state(self, position: int, state: str) -> Subtask:
         return Subtask(position, self.id or "", self._label, self.after or [], state)

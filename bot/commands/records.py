@@ -44,10 +44,10 @@ def _figures(call: Invocation, total: usage.Total) -> str:
 def files(call: Invocation) -> str:
     tx, address = call.tx, call.conversation.address
     if call.argument:
-        name, version = (
-            match.groups() if (match := _VERSIONED.fullmatch(call.argument)) else (call.argument, "")
-        )
-        if found := deliverables.find(tx, address, name, int(version) if version else None):
+        found = deliverables.find(tx, address, call.argument)  # a name may end in a number itself
+        if not found and (versioned := _VERSIONED.fullmatch(call.argument)):
+            found = deliverables.find(tx, address, versioned[1], int(versioned[2]))
+        if found:
             outbox.post(tx, call.reply_to, found.name, kind="file", snapshot=found.snapshot)
             return ""
     lines = []

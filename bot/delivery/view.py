@@ -35,6 +35,8 @@ class View:
             case Plan():
                 self.plan = event
             case Subtask(position):
+                if position not in self.subtasks and all(map(_has_ended, self.subtasks.values())):
+                    self.subtasks = {}  # a new graph, which may use the same ids again
                 self.subtasks[position] = event
             case Step() | Waiting():
                 self.activity, self.deltas = event, []
@@ -83,7 +85,11 @@ class View:
             needs = ", ".join(str(numbers[name]) for name in task.after if name in numbers)
             label = plain(task.label, LINE_CHARS)
             lines.append(f"{_MARKS.get(task.state, '❌')} {number}. {label}{f' ← {needs}' if needs else ''}")
-        return _around(lines, [task.state not in ("waiting", "running") for task in tasks])
+        return _around(lines, [_has_ended(task) for task in tasks])
+
+
+def _has_ended(task: Subtask) -> bool:
+    return task.state not in ("waiting", "running")
 
 
 def _around(lines: list[str], done: list[bool]) -> list[str]:
