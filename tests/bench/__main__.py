@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from tests.bench.bot import Launcher
-from tests.bench.scenarios import SCENARIOS
+from tests.bench.scenarios import CHITAL_ONLY, SCENARIOS
 from tests.bench.stage import Bench, BotFailed, Json
 
 
@@ -30,7 +30,7 @@ async def measure(bench: Bench, names: Sequence[str]) -> Json:
         print(f"{bench.launcher.name}: {name}", file=sys.stderr, flush=True)
         wall, cpu = time.monotonic(), time.process_time()
         try:
-            report[name] = await SCENARIOS[name](bench)
+            report[name] = await (SCENARIOS | CHITAL_ONLY)[name](bench)
         except BotFailed as failure:
             report[name] = {"error": str(failure)}
         report[name]["run"] = {
@@ -44,7 +44,7 @@ async def measure(bench: Bench, names: Sequence[str]) -> Json:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m tests.bench", description=__doc__)
     parser.add_argument("launcher", type=Path)
-    parser.add_argument("--only", nargs="+", choices=SCENARIOS, default=list(SCENARIOS))
+    parser.add_argument("--only", nargs="+", choices=SCENARIOS | CHITAL_ONLY, default=list(SCENARIOS))
     parser.add_argument("--starts", type=int, default=3, help="timed cold starts (default 3)")
     parser.add_argument("--keep", type=Path, help="keep homes, logs and recorded traffic in this folder")
     args = parser.parse_args()

@@ -10,6 +10,7 @@ import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 
+from tests.bench.long_work import long_run, subagents
 from tests.bench.stage import QUESTION, TURN_TIMEOUT, Bench, BotFailed, Json, Stage
 from tests.fakes.markup import covered
 from tests.fakes.model import Reply, Request
@@ -279,6 +280,7 @@ SCENARIOS: dict[str, Callable[[Bench], Awaitable[Json]]] = {
     scenario.__name__: scenario
     for scenario in (cold_start, turns, burst, streams, crash, long_reply, send_faults)
 }
+CHITAL_ONLY = {scenario.__name__: scenario for scenario in (subagents, long_run)}
 
 
 def _percentiles(values: Sequence[float], scale: float) -> Json | None:

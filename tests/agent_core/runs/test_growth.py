@@ -4,32 +4,35 @@ from datetime import UTC
 
 from sqlalchemy import event
 
-from agent_core.messages import Message
-from agent_core.runs import lifecycle, transcript
+from agent_core.messages import Cut, Message
+from agent_core.models.spec import Usage
+from agent_core.runs import lifecycle
 from agent_core.runs.lifecycle import Ending
-from agent_core.store import leases, outbox, runs
+from agent_core.store import history, leases, outbox, runs
 
 WORDS = "0123456789" * 50
+SPENT = Usage("model", 1, 0, 1, None, "", estimated=False)
 
 
-def turn(tx, core, owner, images=(), chat="chat"):
+def turn(tx, core, owner, images=(), chat="chat", shown=0):
+    """The history is cut as compaction would cut it, to the last `shown` turns."""
     claim = lifecycle.claim(tx, core.submit(tx, WORDS, chat, images), owner, UTC)
-    lifecycle.finish(tx, claim, Ending("answered", WORDS, Message("assistant", WORDS), (1, 1)))
+    history.set_cut(tx, claim.run, Cut((max(claim.lease.turns + 1 - shown, 0), 0)))
+    lifecycle.finish(tx, claim, Ending("answered", WORDS, Message("assistant", WORDS), SPENT))
     outbox.settle(tx, outbox.next_for(tx, claim.run.conversation.address.room_id).id)
     return claim
 
 
-async def test_two_thousand_turns_take_room_in_proportion(core, monkeypatch):
-    monkeypatch.setattr(transcript, "HISTORY_CHARS", 5_000)
+async def test_two_thousand_turns_take_room_in_proportion(core):
     owner, sizes = core.owner(), []
 
     def five_hundred(tx):
-        turn(tx, core, owner, ["/mnt/user-data/uploads/photo.png"])
-        return [turn(tx, core, owner).transcript for _ in range(499)]
+        turn(tx, core, owner, ["/mnt/user-data/uploads/photo.png"], shown=4)
+        return [turn(tx, core, owner, shown=4).transcript for _ in range(499)]
 
     for _ in range(4):
         shown = await core.db.run(five_hundred)
-        assert all(1_000 < each.history_size() <= 5_000 for each in shown)
+        assert all(250 < each.tokens <= 1_500 for each in shown)
         [(size,)] = await core.rows("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
         sizes.append(size)
 
@@ -37,8 +40,7 @@ async def test_two_thousand_turns_take_room_in_proportion(core, monkeypatch):
     assert sizes[3] < 3 * 2_000 * 2 * len(WORDS)
 
 
-async def test_a_turn_and_a_sweep_take_no_more_steps_in_a_large_database(core, monkeypatch):
-    monkeypatch.setattr(transcript, "HISTORY_CHARS", 0)
+async def test_a_turn_and_a_sweep_take_no_more_steps_in_a_large_database(core):
     owner = core.owner()
 
     def steps(tx):

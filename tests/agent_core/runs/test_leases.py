@@ -129,7 +129,7 @@ async def test_a_stop_that_shares_a_commit_with_the_claim_does_not_wait_for_the_
 async def test_a_fault_in_the_agent_is_told_and_the_next_message_works(core):
     async def agent(claim):
         assert claim.transcript.own[0].text != "break"
-        return Ending("answered", f"after {len(claim.transcript.turns)} turns")
+        return Ending("answered", " ".join(entry.message.text for entry in claim.transcript.shown))
 
     core.serve(agent)
     for text in ("break", "hello"):
@@ -137,4 +137,4 @@ async def test_a_fault_in_the_agent_is_told_and_the_next_message_works(core):
             await core.db.run(core.submit, text)
             await core.until(posted.is_set)
 
-    assert await core.rows("SELECT text FROM outbox") == [("run.error",), ("after 0 turns",)]
+    assert await core.rows("SELECT text FROM outbox") == [("run.error",), ("hello",)]

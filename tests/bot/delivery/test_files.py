@@ -53,7 +53,7 @@ def snapshots(stage):
     return list(Home(stage.home).snapshots.iterdir())
 
 
-async def test_a_file_arrives_in_the_same_topic_and_its_snapshot_goes(stage):
+async def test_a_file_arrives_in_the_same_topic_and_one_copy_is_kept(stage):
     stage.model.respond = script(write(), present(), "Here.")
     await stage.start()
     topic = stage.telegram.open_topic(GROUP, user=ANA)
@@ -61,7 +61,7 @@ async def test_a_file_arrives_in_the_same_topic_and_its_snapshot_goes(stage):
     file, answer = stage.telegram.visible(GROUP)
     assert (file.file.data, file.topic, answer.topic) == (b"a,b", topic, topic)
     assert told(stage).endswith(": sent.")
-    await stage.until(lambda: not snapshots(stage))
+    assert [kept.read_bytes() for kept in snapshots(stage)] == [b"a,b"]
 
 
 async def test_a_missing_file_is_reported_to_both(stage):
@@ -205,3 +205,35 @@ async def test_a_long_upload_holds_up_no_other_chat(stage):
     held.end()
     await stage.settled()
     assert [len(file.data) for file in stage.files(ANA)] == [19 * 2**20]
+
+
+async def test_files_past_the_limit_of_one_answer_are_counted(stage, monkeypatch):
+    monkeypatch.setattr("agent_core.agent.answer.MOST_FILES", 2)
+    paths = [f"{OUTPUTS}/{name}.csv" for name in "abcde"]
+    shown = await work(stage, Reply(tool_calls=[write(path) for path in paths]), " ".join(paths))
+    assert names(stage) == ["a.csv", "b.csv"]
+    assert "up to 2 files to an answer, and left out 3" in shown
+
+
+async def test_an_earlier_version_can_be_had_after_the_file_was_rewritten(stage):
+    await work(stage, write(content="one"), present(), write(content="two"), present(), write(), "Here.")
+    await stage.ask(ANA, "/new")
+    listed = await stage.ask(ANA, "/files")
+    assert [line.split()[0] for line in listed.splitlines()[1:]] == ["report.csv@1", "report.csv@2"]
+
+    for wanted in ("report.csv@1", "report.csv", "report.csv v1"):
+        await stage.ask(ANA, f"/files {wanted}")
+    stage.model.respond = script(present("report.csv@1"), present("report.csv@3"), "Here.")
+    await stage.ask(ANA, "the first one again")
+
+    assert [file.data for file in stage.files(ANA)] == [b"one", b"two", b"one", b"two", b"one", b"one"]
+    assert set(names(stage)) == {"report.csv"} and "No such version" in told(stage)
+    assert "no such file" in await stage.ask(ANA, "/files report.csv@3")
+    assert "sent no files here" in await stage.ask(BEN, "/files report.csv@1")
+    assert not stage.files(BEN)
+
+
+async def test_a_file_that_never_arrived_is_not_listed_as_sent(stage):
+    stage.telegram.fail(400, methods=UPLOADS)
+    await work(stage, write(), present(), "Here.")
+    assert "sent no files here" in await stage.ask(ANA, "/files")
