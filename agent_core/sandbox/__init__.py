@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from agent_core.sandbox.base import Limits, Result, Sandbox, SandboxUnavailable
+from agent_core.sandbox.base import Connection, Limits, Result, Sandbox, SandboxUnavailable
 from agent_core.sandbox.bubblewrap import Bubblewrap
 
-__all__ = ["Limits", "Result", "Sandbox", "SandboxUnavailable", "open_sandbox"]
+__all__ = ["Connection", "Limits", "Result", "Sandbox", "SandboxUnavailable", "open_sandbox"]
 
 
 async def open_sandbox(kind: str, limits: Limits, *, hidden: Sequence[Path] = ()) -> Sandbox:

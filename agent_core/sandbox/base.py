@@ -1,8 +1,10 @@
 """What every sandbox offers."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Literal, Protocol
 
+from agent_core.sandbox import hosts
 from agent_core.workspace import Workspace
 
 MB = 1024 * 1024
@@ -16,6 +18,25 @@ class Limits:
     processes: int = 256  # threads count too
     file_mb: int = 1024  # each file
     output_mb: int = 10
+    allow_hosts: tuple[str, ...] = ()  # as `hosts.entry` spells them
+    pip_index_url: str = ""
+
+    @property
+    def reachable(self) -> tuple[str, ...]:
+        index = [hosts.entry(self.pip_index_url)] if self.pip_index_url else []
+        return tuple(dict.fromkeys([*self.allow_hosts, *index]))
+
+
+@dataclass(frozen=True)
+class Connection:
+    """One that a command asked for."""
+
+    host: str
+    port: int
+    verdict: Literal["allowed", "unlisted", "private"]  # private: a wildcard led to such an address
+
+
+Witness = Callable[[Connection], Awaitable[None]]
 
 
 @dataclass(frozen=True)
@@ -34,9 +55,12 @@ class Sandbox(Protocol):
     toolbox: tuple[str, ...]  # the toolbox libraries that its Python really has
     allowed_hosts: tuple[str, ...]  # all that a command can reach
 
-    async def run(self, workspace: Workspace, command: str, timeout: float) -> Result:
+    async def run(
+        self, workspace: Workspace, command: str, timeout: float, witness: Witness | None = None
+    ) -> Result:
         """Run a bash command in the working folder. None of its processes outlives this call.
 
+        `witness` hears of each connection before it is made or refused.
         Raises SandboxUnavailable or WorkspaceError if the command could not be started.
         """
 

@@ -7,17 +7,19 @@ import re
 import resource
 import shlex
 import shutil
+import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Self
 
-from agent_core.sandbox.base import MB, Limits, Output, Result, SandboxUnavailable
+from agent_core.sandbox.base import MB, Limits, Output, Result, SandboxUnavailable, Witness
 from agent_core.sandbox.diagnosis import OLDEST_VERSION, Host, diagnose, inspect_host
+from agent_core.sandbox.egress import Egress
 from agent_core.sandbox.filesystem import VENV, mount_arguments, venv_files
 from agent_core.sandbox.process import STARTED, Launch
 from agent_core.sandbox.seccomp import syscall_filter
@@ -53,10 +55,11 @@ _ENVIRONMENT = {
 
 class Bubblewrap:
     name = "bubblewrap"
-    allowed_hosts: tuple[str, ...] = ()
 
-    def __init__(self, host: Host, limits: Limits, hidden: Sequence[Path]) -> None:
+    def __init__(self, host: Host, limits: Limits, hidden: Sequence[Path], egress: Egress | None) -> None:
         self.toolbox: tuple[str, ...] = ()
+        self.allowed_hosts = limits.reachable
+        self._egress = egress
         self._host = host
         self._limits = limits
         self._hidden = tuple(hidden)
@@ -66,15 +69,20 @@ class Bubblewrap:
         host = await asyncio.to_thread(_find_bwrap)
         if host.system != "linux" or host.bwrap is None or host.version < OLDEST_VERSION:
             raise SandboxUnavailable(diagnose(host, f"{host.bwrap} --version gave no version"))
-        sandbox = cls(host, limits, hidden)
+        egress = await asyncio.to_thread(Egress, limits) if limits.reachable else None
+        sandbox = cls(host, limits, hidden, egress)
         modules = await sandbox._probe()
         sandbox.toolbox = tuple(name for name, module in TOOLBOX.items() if module in modules)
         return sandbox
 
-    async def run(self, workspace: Workspace, command: str, timeout: float) -> Result:
+    async def run(
+        self, workspace: Workspace, command: str, timeout: float, witness: Witness | None = None
+    ) -> Result:
+        output = Output(self._limits.output_mb * MB)
         try:
-            prepare = partial(self._arguments, workspace, command)
-            return await Launch(workspace.owner).run(prepare, timeout, Output(self._limits.output_mb * MB))
+            async with self._proxy(witness) as channel:
+                prepare = partial(self._arguments, workspace, command, channel)
+                return await Launch(workspace.owner).run(prepare, timeout, output)
         except SandboxUnavailable as error:
             raise SandboxUnavailable(diagnose(self._host, str(error))) from None
         except OSError as error:
@@ -82,6 +90,13 @@ class Bubblewrap:
                 f"The sandbox could not start: {error.strerror}. Check that bubblewrap is still installed, "
                 "and that the bot has disk space, memory and open files to spare."
             ) from error
+
+    def _proxy(self, witness: Witness | None) -> AbstractAsyncContextManager[socket.socket | None]:
+        if self._egress is None:
+            return nullcontext()
+        from agent_core.sandbox.proxy import Proxy  # most bots never need it
+
+        return Proxy(self.allowed_hosts, witness).serving()
 
     async def _probe(self) -> list[str]:
         """Run Python in the sandbox, and return the toolbox modules that it finds."""
@@ -106,8 +121,11 @@ class Bubblewrap:
             )
         return result.output.split()
 
-    def _arguments(self, workspace: Workspace, command: str, launch: Launch) -> list[str]:
+    def _arguments(
+        self, workspace: Workspace, command: str, channel: socket.socket | None, launch: Launch
+    ) -> list[str]:
         workspace.prepare()
+        egress = self._egress
         skills = {Path(SKILLS, name): folder for name, folder in workspace.skills.items()}
         return [
             str(self._host.bwrap),
@@ -116,11 +134,13 @@ class Bubblewrap:
             *self._scratch(launch, "/tmp"),
             *self._scratch(launch, "/dev/shm"),
             *(word for inner in (Path(SKILLS), *skills) for word in ("--dir", str(inner))),
-            *_files(launch, workspace.owner, command),
+            *_files(launch, workspace.owner, command, egress.files if egress else {}),
             *mount_arguments(skills, self._hidden),
             *("--bind", str(workspace.root.absolute()), USER_DATA),
             *("--remount-ro", "/dev", "--remount-ro", "/"),
-            *self._entry(workspace.owner),
+            *self._entry(
+                workspace.owner, egress.steps(launch.inherit(channel.fileno())) if egress and channel else []
+            ),
         ]
 
     def _isolation(self, launch: Launch) -> list[str]:
@@ -133,7 +153,7 @@ class Bubblewrap:
             arguments += ["--unshare-user"]
         if program := syscall_filter(platform.machine()):
             arguments += ["--seccomp", launch.descriptor(program)]
-        for name, value in _ENVIRONMENT.items():
+        for name, value in (_ENVIRONMENT | (self._egress.environment if self._egress else {})).items():
             arguments += ["--setenv", name, value]
         return arguments
 
@@ -148,7 +168,7 @@ class Bubblewrap:
         folder.chmod(0o1777)
         return ["--bind", str(folder), inner]
 
-    def _entry(self, owner: tuple[int, int]) -> list[str]:
+    def _entry(self, owner: tuple[int, int], egress: Sequence[str]) -> list[str]:
         """The programs that lead to the command: shed root, leave bwrap's process group, set the limits."""
         limits = self._limits
         steps = [
@@ -159,26 +179,29 @@ class Bubblewrap:
             # When the machine runs out of memory, the kernel ends a command rather than the bot.
             "{ echo 1000 >/proc/self/oom_score_adj || true; }",
             f"cd {WORKING}",
+            *egress,
             f"printf '{STARTED}'",
-            f"exec bash {_SCRIPT}",
+            f'exec -a bash "$BASH" {_SCRIPT}',
         ]
         shed_root = ["setpriv", f"--reuid={owner[0]}", f"--regid={owner[1]}", "--clear-groups"]
         shed_root += ["--inh-caps=-all", "--bounding-set=-all", "--no-new-privs"]
         return [*(shed_root if self._host.root else []), "setsid", "bash", "-c", " && ".join(steps)]
 
 
-def _files(launch: Launch, owner: tuple[int, int], command: str) -> list[str]:
+def _files(launch: Launch, owner: tuple[int, int], command: str, more: Mapping[str, str]) -> list[str]:
     """The files made for this command. It is one of them, since an argument holds only 128 kB."""
     files = venv_files() | {
         "/etc/passwd": f"sandbox:x:{owner[0]}:{owner[1]}::/tmp:/bin/bash\n",
         "/etc/group": f"sandbox:x:{owner[1]}:\n",
         "/etc/hosts": "127.0.0.1 localhost sandbox\n",
         _SCRIPT: command,
+        **more,
     }
     arguments = []
     for path, text in files.items():
         descriptor = launch.descriptor(text.encode(errors="replace"))
-        arguments += ["--dir", str(Path(path).parent), "--perms", "0444", "--file", descriptor, path]
+        mode = "0555" if Path(path).parent.name == "bin" else "0444"
+        arguments += ["--dir", str(Path(path).parent), "--perms", mode, "--file", descriptor, path]
     return arguments
 
 

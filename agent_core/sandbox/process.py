@@ -38,8 +38,11 @@ class Launch:
         file = self.resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         file.write(content)
         file.seek(0)
-        self._passed.append(file.fileno())
-        return str(file.fileno())
+        return self.inherit(file.fileno())
+
+    def inherit(self, descriptor: int) -> str:
+        self._passed.append(descriptor)
+        return str(descriptor)
 
     async def run(self, prepare: Callable[[Self], list[str]], timeout: float, output: Output) -> Result:
         """Run the command line that `prepare` makes. It is called on a thread, so it may touch the disk."""

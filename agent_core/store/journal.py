@@ -36,6 +36,11 @@ def finish(
     _audit(tx, run, position, call.name, "" if started else call.arguments, outcome)
 
 
+def connected(tx: Transaction, run: Run, position: int, target: str, *, allowed: bool) -> None:
+    """A connection that the command at `position` asked for."""
+    _audit(tx, run, position, "connect", target, "allowed" if allowed else "refused")
+
+
 def _audit(tx: Transaction, run: Run, position: int, action: str, arguments: str, outcome: str) -> None:
     tx.insert(
         audit.insert(),

@@ -1,17 +1,22 @@
 """The shell."""
 
 import contextlib
+from collections import Counter
 from collections.abc import AsyncIterator
 
 from pydantic import Field
 
 from agent_core.agent.context import RunContext
 from agent_core.events import Waiting
-from agent_core.sandbox import SandboxUnavailable
+from agent_core.sandbox import Connection, SandboxUnavailable, hosts
+from agent_core.store import journal
 from agent_core.tools.base import Result, Tool, ToolError
 
 DEFAULT_SECONDS = 300
 LONGEST_SECONDS = 3600
+SINGLE_ROWS = 100  # a command's further connections are counted by host
+COUNTED_HOSTS = 100  # and those to further hosts are counted together
+NAMED_REFUSALS = 5
 
 
 class Bash(Tool):
@@ -35,17 +40,70 @@ class Bash(Tool):
         sandbox = context.services.sandbox
         assert sandbox is not None, "the tool is offered only with a sandbox"
         seconds = min(self.timeout, LONGEST_SECONDS) if self.timeout and self.timeout > 0 else DEFAULT_SECONDS
+        traffic = _Traffic(context, position)
         try:
-            result = await sandbox.run(context.workspace, self.command, seconds)
+            result = await sandbox.run(context.workspace, self.command, seconds, traffic.witness)
         except SandboxUnavailable as error:
             raise ToolError(str(error)) from error
-        output = result.output or "(no output)"
+        finally:
+            await traffic.record_counts()
+        lines = [result.output or "(no output)", *map(_explain, traffic.refusals)]
         if result.exit_code is None:
-            return Result(
-                f"{output}\n[Timed out after {seconds:g} s, and was ended with its children.]", failed=True
-            )
-        return (
-            Result(f"{output}\n[Exit code {result.exit_code}]", failed=True)
-            if result.exit_code
-            else Result(output)
-        )
+            lines.append(f"[Timed out after {seconds:g} s, and was ended with its children.]")
+        elif result.exit_code:
+            lines.append(f"[Exit code {result.exit_code}]")
+        return Result("\n".join(lines), failed=result.exit_code != 0, notices=traffic.notices())
+
+
+class _Traffic:
+    """One command's connections. Its rows need no lease: a run that was stopped has still made them."""
+
+    def __init__(self, context: RunContext, position: int) -> None:
+        self.refusals: list[Connection] = []
+        self._context = context
+        self._position = position
+        self._seen = 0
+        self._counts: Counter[tuple[str, bool]] = Counter()
+
+    async def witness(self, connection: Connection) -> None:
+        allowed = connection.verdict == "allowed"
+        if not allowed and connection not in self.refusals and len(self.refusals) < NAMED_REFUSALS:
+            self.refusals.append(connection)
+        target = self._context.services.secrets.redact(hosts.join(connection.host, connection.port))
+        self._seen += 1
+        if self._seen <= SINGLE_ROWS:
+            await self._record(target, allowed)
+        elif (target, allowed) in self._counts or len(self._counts) < COUNTED_HOSTS:
+            self._counts[target, allowed] += 1
+        else:
+            self._counts["other hosts", allowed] += 1
+
+    async def record_counts(self) -> None:
+        for (target, allowed), count in self._counts.items():
+            await self._record(f"{target} ({count} more)", allowed)
+
+    def notices(self) -> dict[str, str]:
+        say, found = self._context.say, {}
+        for refusal in self.refusals:
+            host = self._context.services.secrets.redact(_wanted(refusal))
+            private = refusal.verdict == "private"
+            found[f"connect {host}"] = say("egress.private" if private else "egress.unlisted", host=host)
+        return found
+
+    async def _record(self, target: str, allowed: bool) -> None:
+        run = self._context.run
+        await self._context.services.db.run(journal.connected, run, self._position, target, allowed=allowed)
+
+
+def _wanted(refusal: Connection) -> str:
+    entry = hosts.entry_for(refusal.host, refusal.port)
+    # PyPI keeps its files on a second host, and learning that later would cost another restart.
+    return "pypi.org, files.pythonhosted.org" if entry == "pypi.org" else entry
+
+
+def _explain(refusal: Connection) -> str:
+    why = "has a private address" if refusal.verdict == "private" else "is not allowed"
+    return (
+        f"[Connection refused: {hosts.join(refusal.host, refusal.port)} {why}. Only the operator can change "
+        f"that, by adding {_wanted(refusal)} to sandbox.allow_hosts in config.yaml.]"
+    )

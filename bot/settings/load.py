@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from datetime import tzinfo
@@ -14,13 +15,14 @@ import tzlocal
 from agent_core import zones
 from agent_core.agent.options import Options
 from agent_core.models.spec import ModelSpec
+from agent_core.sandbox import hosts
 from agent_core.sandbox.base import Limits
 from bot.settings import work
 from bot.settings.models import read_models, read_transcriber
 from bot.settings.network import read_network
 from bot.settings.platforms import read_accounts, read_allowed, read_channels, read_people
 from bot.settings.sources import Sources
-from bot.settings.values import SettingsError, Value
+from bot.settings.values import QUOTES, SettingsError, Value
 
 SANDBOXES = ("auto", "bubblewrap", "none")
 # Each is a key of config.yaml, and the variable CHITAL_KEY.
@@ -66,8 +68,7 @@ def load_settings(environ: Mapping[str, str] | None = None, cwd: Path | None = N
     )
     general = {key: sources.variable(f"CHITAL_{key.upper()}") or config[key] for key in GENERAL}
     sandbox = sources.variable("CHITAL_SANDBOX").choice(SANDBOXES, "auto")
-    limits = asdict(Limits())
-    sources.warn_of_other_keys(config["sandbox"], limits)
+    limits = _sandbox_limits(sources)
     models = read_models(sources)
     options = work.read_work(sources, models)
     channels, extras = read_channels(sources)
@@ -82,7 +83,7 @@ def load_settings(environ: Mapping[str, str] | None = None, cwd: Path | None = N
         network=network,
         people=people,
         sandbox=sandbox,
-        sandbox_limits=Limits(**{key: config["sandbox"][key].number(limits[key]) for key in limits}),
+        sandbox_limits=limits,
         admins=admins,
         allowed=allowed,
         channels=channels,
@@ -98,6 +99,46 @@ def load_settings(environ: Mapping[str, str] | None = None, cwd: Path | None = N
         overrides=sources.overrides,
         warnings=tuple(dict.fromkeys(sources.warnings)),
     )
+
+
+def _sandbox_limits(sources: Sources) -> Limits:
+    section, defaults = sources.config["sandbox"], asdict(Limits())
+    sources.warn_of_other_keys(section, defaults)
+    numbers = {key: section[key].number(usual) for key, usual in defaults.items() if isinstance(usual, int)}
+    allowed = sources.variable("CHITAL_SANDBOX_ALLOW_HOSTS") or section["allow_hosts"]
+    index = sources.variable("CHITAL_SANDBOX_PIP_INDEX_URL") or section["pip_index_url"]
+    return Limits(
+        **numbers,
+        allow_hosts=tuple(host for value in allowed.entries() for host in _hosts(value, sources)),
+        pip_index_url=_package_index(index) if index else "",
+    )
+
+
+def _hosts(value: Value, sources: Sources) -> list[str]:
+    text = unicodedata.normalize("NFKC", value.text())
+    if text.startswith("[") and not re.match(r"\[[\da-fA-F:.]+\]", text):  # a list, not an IPv6 address
+        text = text[1:].removesuffix("]")
+    words = re.findall(rf"[^\s,;、{QUOTES}]+", text)
+    if any(re.search(r"[^/]/[^/]", word) for word in words):
+        sources.warn(value, "has a URL with a path. The whole host is allowed, not only that path")
+    try:
+        return [hosts.entry(word) for word in words]
+    except ValueError:
+        raise value.error(
+            "holds something that is not a host. Write example.com, example.com:8443 or *.example.com, "
+            "with no user name or password"
+        ) from None
+
+
+def _package_index(value: Value) -> str:
+    url = value.url()
+    try:
+        hosts.entry(url)
+    except ValueError:
+        raise value.error(
+            "must be a URL like https://pypi.org/simple, with no user name or password: commands can read it"
+        ) from None
+    return url
 
 
 def _database_url(value: Value, home: Path, cwd: Path) -> str:

@@ -1,0 +1,120 @@
+"""What a bubblewrap sandbox gains when hosts are allowed: a way to the proxy, certificates and pip."""
+
+import importlib.util
+import os
+import re
+import shlex
+import ssl
+import sysconfig
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from agent_core.sandbox.base import Limits
+from agent_core.sandbox.filesystem import VENV
+from agent_core.workspace import USER_DATA
+
+PORT = 3128
+PACKAGES = f"{USER_DATA}/.python"  # the conversation's own virtual environment
+
+_SITE = f"lib/{Path(sysconfig.get_path('stdlib')).name}/site-packages"
+_PATH_FILE = "/run/egress/toolbox.pth"
+_STARTER = "/run/egress/start.py"
+_BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
+_SYSTEM_BUNDLES = (_BUNDLE, "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem")
+_BUNDLE_VARIABLES = (
+    *("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
+    *("PIP_CERT", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS"),
+)
+# Links, so that the environment follows the bot's Python when that moves.
+_LINKS = {
+    f"{PACKAGES}/pyvenv.cfg": f"{VENV}/pyvenv.cfg",
+    f"{PACKAGES}/{_SITE}/toolbox.pth": _PATH_FILE,
+    **{f"{PACKAGES}/bin/{name}": f"{VENV}/bin/python" for name in ("python3", "python")},
+}
+# A socket stays in the network namespace where it was made. So the bot accepts on the sandbox's own
+# loopback, and no relay has to run beside the command. `_socket` loads much faster than `socket`.
+_START = f"""\
+import _socket, os, sys
+
+listener = _socket.socket()
+listener.bind(("127.0.0.1", {PORT}))
+listener.listen(1024)
+rights = (_socket.SOL_SOCKET, _socket.SCM_RIGHTS, listener.fileno().to_bytes(4, sys.byteorder))
+_socket.socket(fileno=int(sys.argv[1])).sendmsg([b"."], [rights])
+
+for link, target in {_LINKS!r}.items():
+    try:
+        os.makedirs(os.path.dirname(link), exist_ok=True)
+        os.symlink(target, link)
+    except OSError:
+        pass  # it is there already, or the folder is spoilt and a command must be able to remove it
+"""
+_PIP = f'#!/bin/sh\nexec {PACKAGES}/bin/python -P -m pip "$@"\n'
+_NO_PIP = (
+    '#!/bin/sh\necho "This Python came without pip. The operator can install python3-venv, '
+    "or pip in the bot's environment, and restart the bot.\" >&2\nexit 127\n"
+)
+
+
+class Egress:
+    """Reads the disk when it is made."""
+
+    def __init__(self, limits: Limits) -> None:
+        wheels = _pip_wheels()
+        pip = _PIP if wheels or importlib.util.find_spec("pip") else _NO_PIP
+        self.environment = _environment(limits)
+        self.files = {
+            _STARTER: _START,
+            _PATH_FILE: "\n".join([f"import site; site.addsitedir('{VENV}/{_SITE}')", *wheels[-1:], ""]),
+            _BUNDLE: _certificates(),
+            f"{VENV}/bin/pip": pip,
+            f"{VENV}/bin/pip3": pip,
+        }
+
+    def steps(self, channel: str) -> list[str]:
+        """For the shell that starts the command. `channel` is its end of the unix socket to the bot."""
+        return [
+            shlex.join([f"{VENV}/bin/python", "-I", "-S", _STARTER, channel]),
+            f"exec {channel}>&-",
+            # Not in bwrap's own PATH: commands write to this folder, and root looks there for setpriv.
+            f"PATH={PACKAGES}/bin:$PATH",
+        ]
+
+
+def _environment(limits: Limits) -> dict[str, str]:
+    listed = {urlsplit(f"//{entry}").hostname for entry in limits.reachable}
+    # Loopback names mean the command's own servers, unless the operator has listed the host's.
+    own = [name for name in ("localhost", "127.0.0.1", "::1") if name not in listed]
+    proxies = dict.fromkeys(("http_proxy", "https_proxy"), f"http://127.0.0.1:{PORT}")
+    proxies["no_proxy"] = ",".join([*own, "0.0.0.0"])
+    pip = {"DISABLE_PIP_VERSION_CHECK": "1", "NO_CACHE_DIR": "1", "PROGRESS_BAR": "off", "RETRIES": "2"}
+    if limits.pip_index_url:
+        pip["INDEX_URL"] = limits.pip_index_url
+    if limits.pip_index_url.startswith("http:"):  # or pip passes over it
+        pip["TRUSTED_HOST"] = urlsplit(limits.pip_index_url).netloc
+    return {
+        **proxies,
+        **{name.upper(): value for name, value in proxies.items()},
+        **dict.fromkeys(_BUNDLE_VARIABLES, _BUNDLE),
+        **{f"PIP_{name}": value for name, value in pip.items()},
+    }
+
+
+def _certificates() -> str:
+    """The certificates alone, since the operator's file may hold a private key too."""
+    files = [*_SYSTEM_BUNDLES, ssl.get_default_verify_paths().openssl_cafile, os.getenv("SSL_CERT_FILE", "")]
+    found: list[str] = []
+    for file in files:
+        with suppress(OSError):
+            text = Path(file).read_text("ascii", "replace")
+            found += re.findall(r"-----BEGIN (?:TRUSTED )?CERTIFICATE-----[^-]+-----END [A-Z ]+-----", text)
+    return "\n".join([*dict.fromkeys(found), ""])
+
+
+def _pip_wheels() -> list[str]:
+    """The wheel that Python keeps for `ensurepip`, from which pip runs as it is. Distributions move it."""
+    folders = [Path(sysconfig.get_path("stdlib"), "ensurepip/_bundled")]
+    if moved := sysconfig.get_config_var("WHEEL_PKG_DIR"):
+        folders.append(Path(moved))
+    return [str(wheel) for folder in folders for wheel in sorted(folder.glob("pip-*.whl"))]

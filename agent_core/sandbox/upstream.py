@@ -1,0 +1,62 @@
+"""The way from the bot to an allowed host: direct, or through the bot's own proxy."""
+
+import asyncio
+import socket
+import ssl
+from collections.abc import Sequence
+from contextlib import suppress
+from ipaddress import ip_address
+from urllib.parse import SplitResult, unquote, urlsplit
+from urllib.request import getproxies_environment, proxy_bypass
+
+from python_socks import ProxyError, ProxyType
+from python_socks.async_.asyncio.v2 import Proxy
+
+from agent_core.sandbox import hosts
+from agent_core.web import addresses
+
+CONNECT_SECONDS = 15
+
+Stream = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+
+
+def proxy_for(scheme: str, host: str, port: int) -> SplitResult | None:
+    proxies = getproxies_environment()
+    url = proxies.get(scheme) or proxies.get("all")
+    return urlsplit(url) if url and not proxy_bypass(hosts.join(host, port)) else None
+
+
+async def public_addresses(host: str, *, proxied: bool) -> list[str] | None:
+    """Where to connect for a name that only a wildcard allows. None if it is private; empty if unknown."""
+    found = []
+    with suppress(OSError):
+        async with asyncio.timeout(CONNECT_SECONDS):
+            answers = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
+        found = [ip_address(answer[4][0]) for answer in answers]
+    if proxied and all(address in addresses.FAKE_IPS for address in found):  # only the proxy can resolve it
+        return None if addresses.is_local_name(host) else [host]
+    return list(map(str, found)) if all(map(addresses.is_public, found)) else None
+
+
+async def connect(candidates: Sequence[str], port: int, proxy: SplitResult | None) -> Stream:
+    """To the first of them that answers. Raises OSError."""
+    for host in candidates:
+        with suppress(OSError, ProxyError):
+            async with asyncio.timeout(CONNECT_SECONDS):
+                if proxy:
+                    return await _tunnel(host, port, proxy)
+                return await asyncio.open_connection(host, port, happy_eyeballs_delay=0.25)
+    raise ConnectionError
+
+
+async def _tunnel(host: str, port: int, proxy: SplitResult) -> Stream:
+    secure = proxy.scheme == "https"
+    stream = await Proxy(
+        ProxyType.SOCKS5 if proxy.scheme.startswith("socks") else ProxyType.HTTP,
+        proxy.hostname or "",
+        proxy.port or (443 if secure else 80),
+        unquote(proxy.username or ""),
+        unquote(proxy.password or ""),
+        proxy_ssl=await asyncio.to_thread(ssl.create_default_context) if secure else None,
+    ).connect(host, port)
+    return stream.reader, stream.writer
