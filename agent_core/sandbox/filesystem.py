@@ -7,7 +7,11 @@ import sysconfig
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from agent_core.bundled import SKILLS
+
 VENV = "/run/python"
+
+_TOOLBOX = Path("/run/toolbox")  # fonts, matplotlib's defaults, and the package that skills share
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
 _SETTINGS = (
@@ -33,6 +37,7 @@ def venv_files() -> dict[str, str]:
         f"{VENV}/lib/{version}/site-packages/bot.pth": "".join(
             f"import site; site.addsitedir({str(folder)!a})\n" for folder in _site_packages()
         ),
+        f"{VENV}/lib/{version}/site-packages/toolbox.pth": f"{_TOOLBOX}\n",
     }
 
 
@@ -41,6 +46,10 @@ def mount_arguments(extra: Mapping[Path, Path], hidden: Iterable[Path]) -> list[
     arguments = ["--dir", f"{VENV}/bin"]
     for name in ("python", "python3"):
         arguments += ["--symlink", str(_interpreter()), f"{VENV}/bin/{name}"]
+    # /usr is read-only, which leaves HOME as the place where matplotlib and fontconfig both look for fonts.
+    arguments += ["--symlink", str(_TOOLBOX / "fonts"), "/tmp/.fonts"]
+    arguments += ["--setenv", "MATPLOTLIBRC", str(_TOOLBOX / "matplotlibrc")]
+    extra = {_TOOLBOX: SKILLS / "_toolbox", **extra}
     paths = [*map(Path, _SYSTEM + _SETTINGS), *_python_paths()]
     shown = {inner: host.resolve() for inner, host in [*zip(paths, paths, strict=True), *extra.items()]}
     return arguments + _layers(shown, [path.resolve() for path in (*hidden, *_checkout())])

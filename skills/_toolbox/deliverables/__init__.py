@@ -1,0 +1,1 @@
+"""What the built-in skills share. The sandbox's Python has it on its path."""

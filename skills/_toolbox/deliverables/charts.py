@@ -1,0 +1,63 @@
+"""The usual charts, labelled so that they can be read on a phone."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import matplotlib.pyplot as plt
+import pandas as pd
+
+from deliverables.command import Mend, prepare
+from deliverables.look import MUTED, width
+
+MOST_BARS = 60
+MOST_SERIES = 8  # colours
+
+
+def draw_chart(
+    file: str | Path,
+    data: "pd.Series[Any] | pd.DataFrame",
+    title: str,
+    *,
+    kind: Literal["bar", "line"] = "bar",
+    unit: str = "",
+    label: str = "{:,.10g}",
+) -> None:
+    """The index gives the categories, and each column a series. `label` formats the values."""
+    prepare(Path(file), ".png")
+    frame = pd.DataFrame(data)
+    if frame.empty or frame.select_dtypes("number").shape != frame.shape:
+        raise Mend("a chart needs columns of numbers only. Move the labels into the index with set_index.")
+    if frame.shape[1] > MOST_SERIES or (kind == "bar" and frame.size > MOST_BARS):
+        raise Mend(f"a chart shows {MOST_SERIES} series and {MOST_BARS} bars at most. Group the small ones.")
+    with plt.rc_context({"text.parse_math": False}):  # two dollar signs are not a formula
+        figure, axes = plt.subplots(figsize=(9.5, 3.9))
+        if kind == "line":
+            frame.plot(ax=axes, linewidth=2.2, marker="o" if len(frame) <= 24 else None, legend=False)
+            axes.yaxis.set_major_formatter(lambda value, _: label.format(value))
+            axes.grid(axis="y")
+        else:
+            _bars(axes, frame, label)
+        axes.set(xlabel="", ylabel="")
+        axes.tick_params(length=0, pad=6)
+        axes.set_title(title, pad=30)
+        axes.annotate(unit, (0, 1), (0, 11), "axes fraction", "offset points", color=f"#{MUTED}")
+        if frame.shape[1] > 1:
+            axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.09), ncols=4)
+        figure.savefig(file)
+        plt.close(figure)
+
+
+def _bars(axes: Any, frame: pd.DataFrame, label: str) -> None:
+    if frame.size > 10 or max(width(str(name)) for name in frame.index) * len(frame) > 70:
+        axes.figure.set_figheight(max(3.9, 1.2 + 0.26 * frame.size))
+        frame.plot.barh(ax=axes, width=0.72, legend=False)
+        axes.invert_yaxis()
+        axes.set_xticks([])
+        axes.spines["bottom"].set_visible(False)
+    else:
+        frame.plot.bar(ax=axes, width=0.68, rot=0, legend=False)
+        axes.set_yticks([])
+        axes.spines["left"].set_visible(False)
+    for bars, (_, values) in zip(axes.containers, frame.items(), strict=True):
+        axes.bar_label(bars, ["" if pd.isna(v) else label.format(round(v, 4)) for v in values], padding=3)
+    axes.margins(0.12)

@@ -1,0 +1,135 @@
+"""The cells of a CSV file or of a sheet, before anything is made of them."""
+
+import csv
+import io
+import unicodedata
+import zipfile
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import charset_normalizer
+
+from deliverables.command import Mend
+from deliverables.look import CONTROLS
+
+LARGEST_MB = 100
+ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
+
+Row = list[Any]  # text, numbers and dates, with None for an empty cell
+
+
+@dataclass
+class Grid:
+    rows: list[Row]
+    source: str  # how it was read
+    delimiter: str = ""
+    merges: list[tuple[int, int, int, int]] = field(default_factory=list)  # slices of rows, then of columns
+
+
+def read_grid(file: Path, sheet: str | None, encoding: str | None, delimiter: str | None) -> Grid:
+    if file.stat().st_size > LARGEST_MB * 2**20:
+        raise Mend(f"{file.name} is over {LARGEST_MB} MB. Read it in chunks with pandas.read_csv.")
+    data = file.read_bytes()
+    # Exports often carry the wrong ending, so the content decides.
+    if data.startswith(b"PK\x03\x04"):
+        grid = _xlsx(data, sheet)
+    elif data.startswith(b"\xd0\xcf\x11\xe0"):
+        grid = _xls(data, sheet)
+    else:
+        grid = _csv(data, encoding, delimiter)
+    grid.rows = [list(map(_clean, row)) for row in grid.rows]
+    for top, bottom, left, right in grid.merges:
+        for row in grid.rows[top:bottom]:
+            row += [None] * (right - len(row))
+            if isinstance(label := grid.rows[top][left], str):  # a repeated figure would be counted twice
+                row[left:right] = [label] * (right - left)
+    return grid
+
+
+def _csv(data: bytes, encoding: str | None, delimiter: str | None) -> Grid:
+    matches = charset_normalizer.from_bytes(
+        data, cp_isolation=[encoding] if encoding else ENCODINGS, threshold=100, enable_fallback=False
+    )
+    # Its ranking can put a garbled reading above valid UTF-8.
+    match = min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
+    if match is None:
+        raise Mend("the file is not text in a usual encoding. Give `encoding`, or ask for it as .xlsx.")
+    text = str(match)
+    if text.lstrip().startswith(("<", "%PDF", "{", "[{")):
+        raise Mend("the file is HTML, XML, JSON or PDF. Read it with a library for that, or ask for .xlsx.")
+    if text[:4].lower() == "sep=":  # Excel's own hint
+        delimiter, text = text[4:5], text[5:]
+    delimiter = delimiter or _delimiter(text)
+    reader = csv.reader(
+        io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True
+    )
+    try:
+        return Grid(list(reader), f"{match.encoding} text, split at {delimiter!r}", delimiter)
+    except csv.Error as error:
+        raise Mend(f"line {reader.line_num}: {error}. Look for a stray quotation mark up to there.") from None
+
+
+def _delimiter(text: str) -> str:
+    """The one that cuts the most lines into the same number of cells."""
+
+    def agreeing(delimiter: str) -> int:
+        rows = csv.reader(io.StringIO(text[:100_000], newline=""), delimiter=delimiter, skipinitialspace=True)
+        return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
+
+    # On a tie the comma loses, as it is also a decimal mark.
+    best = max("\t;,|", key=agreeing)
+    return best if agreeing(best) else ","
+
+
+def _clean(cell: Any) -> Any:
+    if not isinstance(cell, str):
+        return cell
+    return unicodedata.normalize("NFC", CONTROLS.sub("", cell)).strip() or None
+
+
+def _xlsx(data: bytes, wanted: str | None) -> Grid:
+    import openpyxl
+
+    try:
+        book, formulas = (openpyxl.load_workbook(io.BytesIO(data), data_only=only) for only in (True, False))
+    except (zipfile.BadZipFile, KeyError, OSError, ValueError):
+        raise Mend(
+            "the file is damaged, or is no Excel workbook. Ask for it again as .xlsx or CSV."
+        ) from None
+    used = [s.title for s in book.worksheets if any(cell is not None for row in s.values for cell in row)]
+    sheet = book[name := _choose(used, wanted)]
+    for cell in (cell for row in formulas[name].iter_rows() for cell in row if cell.data_type == "f"):
+        if (saved := sheet[cell.coordinate]).value is None and saved.data_type == "n":
+            raise Mend(
+                f"{cell.coordinate} is a formula with no saved result. Ask for the file saved by Excel."
+            )
+    merges = [(m.min_row - 1, m.max_row, m.min_col - 1, m.max_col) for m in sheet.merged_cells.ranges]
+    return Grid([list(row) for row in sheet.values], f"sheet {name!r}", merges=merges)
+
+
+def _xls(data: bytes, wanted: str | None) -> Grid:
+    import xlrd
+
+    def value(cell: Any) -> Any:
+        if cell.ctype == xlrd.XL_CELL_DATE:
+            return xlrd.xldate_as_datetime(cell.value, book.datemode)
+        return xlrd.error_text_from_code[cell.value] if cell.ctype == xlrd.XL_CELL_ERROR else cell.value
+
+    try:
+        book = xlrd.open_workbook(file_contents=data, formatting_info=True, logfile=io.StringIO())
+    except (xlrd.XLRDError, xlrd.compdoc.CompDocError, IndexError):
+        raise Mend("the workbook has a password, or is damaged. Ask for a copy that opens freely.") from None
+    sheet = book.sheet_by_name(_choose([sheet.name for sheet in book.sheets() if sheet.nrows], wanted))
+    rows = [list(map(value, row)) for row in sheet.get_rows()]
+    return Grid(rows, f"sheet {sheet.name!r}", merges=sheet.merged_cells)
+
+
+def _choose(names: list[str], wanted: str | None) -> str:
+    fitting = [name for name in names if wanted is None or name.strip().lower() == wanted.strip().lower()]
+    if len(fitting) != 1:
+        raise Mend(
+            f"the sheets with data are {names}. Name one as `sheet`, and ask if it is not clear which."
+        )
+    return fitting[0]

@@ -1,0 +1,47 @@
+import shutil
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from agent_core.bundled import SKILLS
+from agent_core.sandbox import Limits, open_sandbox
+from agent_core.workspace import Workspace
+
+SAMPLES = Path(__file__).with_name("samples")
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    workspace = Workspace(tmp_path / "chat", {"public": SKILLS})
+    workspace.prepare()
+    return workspace
+
+
+@pytest.fixture
+def folder(workspace):
+    """The sandbox's working folder, with the samples in it."""
+    folder = workspace.root / "workspace"
+    for sample in SAMPLES.iterdir():
+        shutil.copyfile(sample, folder / sample.name)
+    Image.new("RGB", (800, 400), "teal").save(folder / "chart.png")
+    return folder
+
+
+@pytest.fixture
+async def run(needs_sandbox, workspace, folder):
+    """Runs a command in the real sandbox, with $SKILLS set, and returns its output."""
+    sandbox = await open_sandbox("auto", Limits())
+
+    async def run(command, exit_code=0):
+        result = await sandbox.run(workspace, f"SKILLS=/mnt/skills/public\n{command}", 100)
+        assert result.exit_code == exit_code, result.output
+        return result.output
+
+    return run
+
+
+@pytest.fixture
+def toolbox(monkeypatch):
+    """Lets a test import `deliverables` in this process, where many small cases are cheap."""
+    monkeypatch.syspath_prepend(SKILLS / "_toolbox")
