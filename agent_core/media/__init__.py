@@ -1,1 +1,1 @@
-"""Media."""
+"""Pictures and video from an OpenAI-compatible endpoint, called from outside the sandbox."""

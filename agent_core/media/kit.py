@@ -1,7 +1,13 @@
-"""Media tools."""
+"""Offers each media tool only when its endpoint is set."""
 
+from collections.abc import Sequence
+
+from agent_core.media.tools import GenerateImage, GenerateVideo
+from agent_core.tools.base import Tool
 from agent_core.tools.kit import Kit
 
 
 class MediaKit(Kit):
-    pass
+    def tools(self) -> Sequence[type[Tool]]:
+        media = self.services.options.media
+        return [tool for tool, spec in ((GenerateImage, media.image), (GenerateVideo, media.video)) if spec]

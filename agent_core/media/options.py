@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 
+from agent_core.models.spec import ModelSpec
+
 
 @dataclass(frozen=True)
 class MediaOptions:
-    pass
+    image: ModelSpec | None = None
+    video: ModelSpec | None = None

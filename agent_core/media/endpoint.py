@@ -1,0 +1,69 @@
+"""Requests to a media endpoint, bounded in size. None is repeated here, since one may cost money."""
+
+import json
+from typing import Any
+
+import httpx2
+
+from agent_core.models.spec import ModelSpec
+from agent_core.tools.base import ToolError
+
+CONNECT_SECONDS = 15.0
+
+
+class Unavailable(ToolError):
+    """The same request may work later."""
+
+
+class Endpoint:
+    def __init__(self, client: httpx2.AsyncClient, spec: ModelSpec, setting: str, largest_mb: int) -> None:
+        self._client = client
+        self._spec = spec
+        self._setting = setting
+        self._largest_mb = largest_mb
+
+    async def ask(self, method: str, route: str, **body: Any) -> dict[str, Any]:
+        try:
+            answer = json.loads(await self.read(method, route, **body))
+        except ValueError:
+            answer = None
+        if not isinstance(answer, dict):
+            raise self.unexpected()
+        return answer
+
+    async def read(self, method: str, route: str, **body: Any) -> bytes:
+        headers = {"Authorization": f"Bearer {self._spec.api_key}"} if self._spec.api_key else {}
+        return await self.fetch(method, self._spec.base_url + route, headers=headers, **body)
+
+    async def fetch(self, method: str, url: str, **request: Any) -> bytes:
+        """Sends no key of itself, and the client drops one at a redirect to another server."""
+        timeout, data = httpx2.Timeout(None, connect=CONNECT_SECONDS), bytearray()
+        try:
+            async with self._client.stream(
+                method, url, timeout=timeout, follow_redirects=method == "GET", **request
+            ) as response:
+                async for chunk in response.aiter_bytes():
+                    data += chunk
+                    if len(data) > self._largest_mb * 2**20:
+                        raise ToolError(f"The result is over {self._largest_mb} MB. Ask for a smaller one.")
+        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+            raise Unavailable(
+                f"The provider could not be reached ({type(error).__name__}). "
+                f"If this lasts, an admin should check {self._setting}_URL."
+            ) from error
+        if not response.is_success:
+            raise self._refusal(response.status_code, data[:500].decode(errors="replace"))
+        return bytes(data)
+
+    def unexpected(self) -> ToolError:
+        return ToolError(
+            f"The provider's answer is not in OpenAI's form. An admin should check {self._setting}_URL."
+        )
+
+    def _refusal(self, status: int, reason: str) -> ToolError:
+        if status == 401:  # providers quote part of the key
+            return ToolError(f"The provider refused the key. An admin should check {self._setting}_KEY.")
+        text = f"The provider answered HTTP {status}: {reason}"
+        if status == 404:
+            text += f"\nAn admin should check {self._setting}_URL and {self._setting}_MODEL."
+        return Unavailable(text) if status == 429 or status >= 500 else ToolError(text)

@@ -1,0 +1,137 @@
+"""generate_image and generate_video."""
+
+import asyncio
+import base64
+import contextlib
+import hashlib
+import re
+from typing import Any
+from urllib.parse import quote
+
+import filetype
+import httpx2
+from pydantic import Field
+
+from agent_core import images
+from agent_core.agent.context import RunContext
+from agent_core.media.endpoint import Endpoint, Unavailable
+from agent_core.tools.base import Result, Tool, ToolError
+from agent_core.workspace import OUTPUTS, Workspace
+
+IMAGE_SECONDS = 300.0
+VIDEO_SECONDS = 1200.0
+POLL_SECONDS = 5.0
+IMAGE_MB = 50
+VIDEO_MB = 200
+
+
+class _Generation(Tool):
+    prompt: str
+    # `name` is the tool's own.
+    stem: str = Field("generated", alias="name", description="Of the file")
+    size: str | None = Field(None, description="WIDTHxHEIGHT")
+    reference: str | None = Field(None, description="Path of a picture to start from")
+
+    def _fields(self, model: str, **more: object) -> dict[str, str]:
+        fields = {"model": model, "prompt": self.prompt, "size": self.size, **more}
+        return {key: str(value) for key, value in fields.items() if value}
+
+    async def _form(self, workspace: Workspace, fields: dict[str, str], picture: str) -> dict[str, Any]:
+        """The parts of a multipart form, with the reference as the part named `picture`."""
+        parts: dict[str, Any] = {key: (None, value) for key, value in fields.items()}
+        if self.reference:
+            url = await asyncio.to_thread(images.data_url, workspace, self.reference)  # checks type and size
+            data = base64.b64decode(url.partition(",")[2])
+            kind = filetype.guess(data)
+            parts[picture] = (f"reference.{kind.extension}", data, kind.mime)
+        return parts
+
+    async def _save(self, workspace: Workspace, data: bytes, extension: str) -> Result:
+        stem = re.sub(r"[^\w-]+", "-", re.sub(r"^.*/|\.\w+$", "", self.stem))[:60].strip("-") or "generated"
+
+        def write() -> str:
+            # The digest keeps a second attempt from replacing the first.
+            path = f"{OUTPUTS}/{stem}-{hashlib.sha256(data).hexdigest()[:6]}.{extension}"
+            with workspace.open(path, "wb") as file:
+                file.write(data)
+            return path
+
+        return Result(f"Saved {await asyncio.to_thread(write)}. Send it with present_files.")
+
+
+class GenerateImage(_Generation):
+    """Make a picture from a description, or edit one, and save it."""
+
+    name = "generate_image"
+
+    async def run(self, context: RunContext, position: int) -> Result:
+        spec = context.services.options.media.image
+        assert spec is not None, "the tool is offered only with an endpoint"
+        try:
+            async with asyncio.timeout(IMAGE_SECONDS), await asyncio.to_thread(httpx2.AsyncClient) as client:
+                endpoint, fields = Endpoint(client, spec, "CHITAL_IMAGE", IMAGE_MB), self._fields(spec.model)
+                if self.reference:
+                    form = await self._form(context.workspace, fields, "image")
+                    answer = await endpoint.ask("POST", "/images/edits", files=form)
+                else:
+                    answer = await endpoint.ask("POST", "/images/generations", json=fields)
+                data = await _picture(endpoint, answer)
+        except TimeoutError:
+            raise ToolError(f"No picture came within {IMAGE_SECONDS:g} s. It may still be charged.") from None
+        if not (kind := filetype.image_match(data)):
+            raise endpoint.unexpected()
+        return await self._save(context.workspace, data, kind.extension)
+
+
+class GenerateVideo(_Generation):
+    """Make a short video from a description, and save it. Takes minutes."""
+
+    name = "generate_video"
+
+    seconds: int | None = None
+    job: str | None = Field(None, description="Collect this earlier job instead")
+
+    async def run(self, context: RunContext, position: int) -> Result:
+        spec, job = context.services.options.media.video, self.job
+        assert spec is not None, "the tool is offered only with an endpoint"
+        try:
+            async with asyncio.timeout(VIDEO_SECONDS), await asyncio.to_thread(httpx2.AsyncClient) as client:
+                endpoint = Endpoint(client, spec, "CHITAL_VIDEO", VIDEO_MB)
+                if not job:
+                    fields = self._fields(spec.model, seconds=self.seconds)
+                    form = await self._form(context.workspace, fields, "input_reference")
+                    job = str((await endpoint.ask("POST", "/videos", files=form)).get("id") or "")
+                if not job:
+                    raise endpoint.unexpected()
+                data = await _clip(endpoint, job)
+        except (TimeoutError, Unavailable) as error:
+            problem = str(error) or f"No video came within {VIDEO_SECONDS:g} s."
+            raise ToolError(f"{problem} To collect it later, give job={job}" if job else problem) from error
+        if not (kind := filetype.video_match(data)):
+            raise endpoint.unexpected()
+        return await self._save(context.workspace, data, kind.extension)
+
+
+async def _picture(endpoint: Endpoint, answer: dict[str, Any]) -> bytes:
+    match answer:
+        case {"data": [{"b64_json": str(encoded)}, *_]} if encoded:
+            with contextlib.suppress(ValueError):
+                return base64.b64decode(encoded.rpartition(",")[2])  # some send a data URL
+        case {"data": [{"url": str(url)}, *_]}:
+            return await endpoint.fetch("GET", url)
+    raise endpoint.unexpected()
+
+
+async def _clip(endpoint: Endpoint, job: str) -> bytes:
+    if not job.strip("."):
+        raise ToolError("That is not a job's id.")
+    route = f"/videos/{quote(job, safe='')}"
+    while True:
+        with contextlib.suppress(Unavailable):  # the job goes on, and is paid for
+            match await endpoint.ask("GET", route):
+                case {"status": "completed"}:
+                    break
+                case {"status": "failed" | "cancelled" | "expired"} as state:
+                    raise ToolError(f"The provider made no video: {state.get('error') or state['status']}")
+        await asyncio.sleep(POLL_SECONDS)
+    return await endpoint.read("GET", f"{route}/content")
