@@ -63,7 +63,7 @@ class Tool(BaseModel):
 
 
 class _LeanSchema(GenerateJsonSchema):
-    """No titles, defaults, bounds, null unions or references: they cost tokens, and some servers refuse them.
+    """No titles, defaults, bounds, null unions or references: they cost tokens, and some servers balk.
 
     The bounds are still checked, and a call that breaks one is told so.
     """
