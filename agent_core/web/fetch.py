@@ -1,0 +1,128 @@
+"""Fetches one URL, and gives back its text or saves it as a file."""
+
+import asyncio
+import hashlib
+import mimetypes
+import posixpath
+import re
+import shutil
+import tempfile
+from dataclasses import dataclass
+from typing import IO
+
+import aiohttp
+from yarl import URL
+
+from agent_core.web.addresses import literal
+from agent_core.web.guard import TRUST, Guard
+from agent_core.web.network import Network, Unreachable, WebError, proxy_for, receive
+from agent_core.workspace import WORKING, Workspace
+
+SECONDS = 60.0
+MOST_REDIRECTS = 10
+LARGEST_MB = 50.0
+LARGEST_TEXT_MB = 5.0  # anything larger is saved
+LONGEST_URL = 8000
+DOWNLOADS = f"{WORKING}/downloads"
+
+_TEXT = re.compile(r"text/.*|application/(.*\+|x-)?(json|ndjson|xml|javascript|yaml|toml|sh)")
+_HTML_START = re.compile(rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html)")
+
+
+@dataclass(frozen=True)
+class _Body:
+    url: URL  # after redirects
+    type: str
+    charset: str | None
+    name: str
+    size: int
+
+
+def parse(text: str, base: URL | None = None) -> URL:
+    """One spelling for each page, with any address in its plain form."""
+    text = text.strip().removeprefix("<").removesuffix(">")
+    try:
+        if base:
+            url = base.join(URL(text))
+        else:
+            url = URL(text if re.match(r"(?i)[a-z][a-z0-9+.-]*:(?!\d)", text) else f"https://{text}")
+        if (address := literal(url.raw_host or "")) is not None:
+            url = url.with_host(str(address))
+        named = re.fullmatch(r"[\w.:-]{1,253}", url.raw_host or "", re.ASCII)
+        if url.scheme in ("http", "https") and named and url.port and len(str(url)) <= LONGEST_URL:
+            return url.with_fragment(None)
+    except ValueError:
+        pass
+    what = "The page redirects to something that" if base else "That"
+    raise WebError(f"{what} is not an http:// or https:// URL of at most {LONGEST_URL:,} characters.")
+
+
+class Fetcher:
+    def __init__(self, network: Network, guard: Guard) -> None:
+        self._network, self._guard = network, guard
+        self._readers = asyncio.Semaphore(2)  # more would only take the interpreter from the event loop
+
+    async def fetch(self, url: URL, workspace: Workspace) -> str:
+        with tempfile.SpooledTemporaryFile(2**20) as file:
+            try:
+                async with asyncio.timeout(SECONDS):
+                    body = await self._download(url, file)
+            except TimeoutError:
+                raise WebError(f"{url.host} did not finish within the limit of {SECONDS:g} s.") from None
+            async with self._readers:
+                text = await asyncio.to_thread(_present, body, file, workspace)
+        return f"Source: {body.url}\n\n{text}"
+
+    async def _download(self, url: URL, file: IO[bytes]) -> _Body:
+        cookies = aiohttp.CookieJar()  # some sites redirect to themselves until one comes back
+        for _ in range(MOST_REDIRECTS + 1):
+            addresses = await self._guard.addresses(url)
+            pinned = addresses and proxy_for(url) and literal(url.raw_host or "") is None
+            hint = f" The proxy was given its address. If it needs the name, {TRUST}." if pinned else ""
+            sent = cookies.filter_cookies(url)
+            try:
+                async with self._network.request("GET", url, addresses, cookies=sent) as response:
+                    if response.status in (301, 302, 303, 307, 308) and "Location" in response.headers:
+                        cookies.update_cookies(response.cookies, url)
+                        url = parse(response.headers["Location"], url)
+                        continue
+                    if response.status >= 300:
+                        hint = hint if url.scheme == "http" else ""  # in a tunnel, it is the site that speaks
+                        raise WebError(f"{url} answered HTTP {response.status}.{hint}")
+                    size = await receive(response, file, LARGEST_MB)
+                    offered = response.content_disposition
+                    name = (offered and offered.filename) or url.name
+                    return _Body(url, response.content_type, response.charset, name, size)
+            except Unreachable as error:
+                raise WebError(f"Cannot fetch from {url.host}: {error}.{hint}") from None
+        raise WebError(f"The page redirects more than the limit of {MOST_REDIRECTS} times.")
+
+
+def _present(body: _Body, file: IO[bytes], workspace: Workspace) -> str:
+    if not body.size:
+        return "[The answer is empty.]"
+    file.seek(0)
+    head = file.read(1024)
+    file.seek(0)
+    # Servers often mislabel a file, and leave a page unlabelled.
+    is_binary = head.startswith(b"%PDF-") or (b"\0" in head and "16" not in (body.charset or ""))
+    is_page = "html" in body.type or (body.type == "application/octet-stream" and _HTML_START.match(head))
+    if is_binary or body.size > LARGEST_TEXT_MB * 2**20 or not (is_page or _TEXT.fullmatch(body.type)):
+        path = _path(body)
+        with workspace.open(path, "wb") as saved:
+            shutil.copyfileobj(file, saved)
+        return f"This is a file ({body.type}, {body.size:,} bytes). It is saved as {path}"
+
+    from agent_core.web import pages
+
+    text = pages.decoded(file.read(), body.charset).removeprefix("\ufeff")
+    return pages.markdown(text, str(body.url.with_user(None))) if is_page else text
+
+
+def _path(body: _Body) -> str:
+    """The same for the same URL, so a repeated call leaves one file, and no other download is replaced."""
+    stem, extension = posixpath.splitext(re.sub(r"[^\w.-]+", "_", body.name).strip("._-"))
+    if not re.fullmatch(r"\.[A-Za-z]\w{0,7}|\.7z", extension):  # as in a paper's number, 1706.03762
+        stem, extension = stem + extension, mimetypes.guess_extension(body.type) or ""
+    digest = hashlib.sha256(str(body.url).encode()).hexdigest()[:8]
+    return f"{DOWNLOADS}/{digest}/{stem[:50] or 'file'}{extension}"

@@ -1,0 +1,127 @@
+"""One HTTP exchange: through the right proxy, to the addresses given, with its failures in plain words."""
+
+import asyncio
+import contextlib
+import functools
+import socket
+import ssl
+import urllib.request
+from collections.abc import AsyncIterator, Iterator, Sequence
+from typing import IO, Any
+
+import aiohttp
+from aiohttp.abc import AbstractResolver, ResolveResult
+from yarl import URL
+
+from agent_core.web.addresses import Address
+
+CONNECT_SECONDS = 6.0
+HEADER_BYTES = 65_536  # large sites send security policies far longer than aiohttp's 8 kB
+USER_AGENT = "Mozilla/5.0 (compatible; Chital)"
+
+
+class WebError(Exception):
+    """Its text suits the model and the user."""
+
+
+class Unreachable(WebError):
+    """Its text is only the cause, for the caller to put in a sentence."""
+
+
+def proxy_for(url: URL) -> str | None:
+    proxies = urllib.request.getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    return proxy if proxy and not urllib.request.proxy_bypass(f"{url.raw_host}:{url.port}") else None
+
+
+class Network:
+    @functools.cached_property
+    def _tls(self) -> ssl.SSLContext:
+        return ssl.create_default_context()
+
+    @contextlib.asynccontextmanager
+    async def request(
+        self, method: str, url: URL, addresses: Sequence[Address] = (), **options: Any
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """Given `addresses`, neither we nor a proxy look the name up. Redirects are the caller's to follow.
+
+        Connections are not kept, so none that was opened for one host can serve another.
+        """
+        proxy, headers = proxy_for(url), {"User-Agent": USER_AGENT, **options.pop("headers", {})}
+        tls = self._tls if url.scheme == "https" else True
+        if proxy and proxy.startswith("socks"):
+            from agent_core.web.socks import SocksConnector
+
+            resolver = _Fixed(addresses or [url.raw_host])
+            connector: aiohttp.TCPConnector = SocksConnector(proxy, resolver=resolver, ssl=tls)
+        elif proxy:
+            connector, options["proxy"] = aiohttp.TCPConnector(ssl=tls), proxy
+            if addresses:
+                headers["Host"], options["server_hostname"] = url.host_port_subcomponent, url.raw_host
+                url = url.with_host(str(addresses[0]))
+        else:
+            connector = aiohttp.TCPConnector(resolver=_Fixed(addresses) if addresses else None, ssl=tls)
+        with _explained():
+            async with (
+                aiohttp.ClientSession(
+                    connector=connector,
+                    timeout=aiohttp.ClientTimeout(connect=CONNECT_SECONDS),
+                    max_field_size=HEADER_BYTES,
+                ) as session,
+                session.request(method, url, headers=headers, allow_redirects=False, **options) as response,
+            ):
+                yield response
+
+
+async def receive(response: aiohttp.ClientResponse, file: IO[bytes], most_mb: float) -> int:
+    """Counts the body as it is unpacked, and returns its size."""
+    size = 0
+    async for chunk in response.content.iter_chunked(65_536):
+        if max(size := size + len(chunk), response.content_length or 0) > most_mb * 2**20:
+            raise Unreachable(f"it sent more than the limit of {most_mb:g} MB")
+        file.write(chunk)
+        await asyncio.sleep(0)  # a well-packed body never has to wait for the network
+    return size
+
+
+class _Fixed(AbstractResolver):
+    def __init__(self, addresses: Sequence[object]) -> None:
+        self._addresses = list(map(str, addresses))
+
+    async def resolve(self, host: str, port: int = 0, family: int = 0) -> list[ResolveResult]:
+        return [
+            ResolveResult(
+                hostname=host,
+                host=address,
+                port=port,
+                family=socket.AF_INET6 if ":" in address else socket.AF_INET,
+                proto=0,
+                flags=socket.AI_NUMERICHOST,
+            )
+            for address in self._addresses
+        ]
+
+    async def close(self) -> None:
+        pass
+
+
+@contextlib.contextmanager
+def _explained() -> Iterator[None]:
+    """aiohttp's own texts may quote a proxy's password."""
+    try:
+        yield
+    except aiohttp.ClientConnectorCertificateError as error:
+        reason = getattr(error.certificate_error, "verify_message", "it cannot be verified")
+        raise Unreachable(
+            f"its certificate is not trusted ({reason}); a private authority belongs in SSL_CERT_FILE"
+        ) from None
+    except aiohttp.ClientHttpProxyError as error:
+        raise Unreachable(f"the proxy answered HTTP {error.status}") from None
+    except aiohttp.ClientProxyConnectionError:
+        raise Unreachable("the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY cannot be reached") from None
+    except aiohttp.ConnectionTimeoutError:
+        raise Unreachable(f"no connection was made in {CONNECT_SECONDS:g} s") from None
+    except aiohttp.ClientConnectorError as error:
+        raise Unreachable(f"no connection was made ({error.strerror or type(error).__name__})") from None
+    except aiohttp.ClientError as error:
+        raise Unreachable(f"the answer broke off or was malformed ({type(error).__name__})") from None

@@ -1,0 +1,45 @@
+"""Lets the runs of one job share a request, while it is under way and for a while after."""
+
+import asyncio
+import time
+from collections.abc import Callable, Coroutine, Hashable
+from dataclasses import dataclass, field
+
+FRESH_SECONDS = 300.0
+KEPT_CHARS = 4_000_000
+
+
+@dataclass
+class _Request:
+    task: asyncio.Task[str]
+    askers: int = 0
+    began: float = field(default_factory=time.monotonic)
+
+
+class Shared:
+    """Only answers are kept. Whoever asks after a failure tries again."""
+
+    def __init__(self) -> None:
+        self._requests: dict[Hashable, _Request] = {}
+
+    async def ask(self, key: Hashable, work: Callable[[], Coroutine[None, None, str]]) -> str:
+        self._forget_old()
+        if key not in self._requests:
+            self._requests[key] = _Request(asyncio.create_task(work()))
+        request = self._requests[key]
+        request.askers += 1
+        try:
+            return await asyncio.shield(request.task)
+        finally:
+            request.askers -= 1
+            task = request.task
+            if not request.askers and (task.cancel() or task.cancelled() or task.exception()):
+                del self._requests[key]
+
+    def _forget_old(self) -> None:
+        chars, stale = 0, time.monotonic() - FRESH_SECONDS
+        for key, request in reversed(list(self._requests.items())):
+            if not request.askers:
+                chars += len(request.task.result())
+                if chars > KEPT_CHARS or request.began < stale:
+                    del self._requests[key]

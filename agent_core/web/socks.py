@@ -1,0 +1,36 @@
+"""SOCKS 5 to an address of our choice, with the certificate still checked against the name.
+
+aiohttp-socks has one host for both, so it cannot be held to an address that has been judged.
+"""
+
+import asyncio
+import ssl
+from typing import Any
+
+import aiohttp
+from python_socks import ProxyConnectionError, ProxyError
+from python_socks.async_.asyncio import Proxy
+
+from agent_core.web.network import Unreachable
+
+
+class SocksConnector(aiohttp.TCPConnector):
+    def __init__(self, proxy: str, **options: Any) -> None:
+        super().__init__(**options)
+        self._socks = Proxy.from_url(proxy.replace("socks5h:", "socks5:"), rdns=True)
+
+    async def _wrap_create_connection(
+        self, *args: Any, addr_infos: list[Any], req: aiohttp.ClientRequest, **options: Any
+    ) -> Any:
+        try:
+            tunnel = await self._socks.connect(*addr_infos[0][4][:2])
+        except ProxyConnectionError:
+            raise Unreachable("the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY cannot be reached") from None
+        except (ProxyError, EOFError) as error:
+            raise Unreachable(f"the SOCKS proxy made no connection ({error})") from None
+        try:
+            return await asyncio.get_running_loop().create_connection(
+                *args, sock=tunnel, ssl=options["ssl"], server_hostname=options["server_hostname"]
+            )
+        except ssl.CertificateError as error:
+            raise aiohttp.ClientConnectorCertificateError(req.connection_key, error) from None

@@ -1,0 +1,61 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from agent_core.web.addresses import Rule
+from agent_core.web.options import PROVIDERS, WebOptions
+from bot.settings import SettingsError, web
+from bot.settings.sources import Sources
+
+MANUAL = (Path(__file__).parents[2] / "docs/web.md").read_text()
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(yaml="", **variables):
+        (tmp_path / "config.yaml").write_text(yaml)
+        return web.read(Sources({"CHITAL_HOME": str(tmp_path), **variables}, tmp_path))
+
+    return read
+
+
+def test_a_key_chooses_its_provider_and_one_setting_overrides_it(read):
+    assert read() == WebOptions(provider="duckduckgo")
+    for name, provider in PROVIDERS.items():
+        for variable in provider.key_variables:
+            assert read(**{variable: ' "k" '}) == WebOptions(provider=name, key="k")
+    assert read(SEARXNG_URL="localhost:8888/search/") == WebOptions(True, "searxng", "http://localhost:8888")
+    both = {"TAVILY_API_KEY": "t", "BOCHA_API_KEY": "b"}
+    assert read(**both).key == "t"
+    assert read(CHITAL_WEB="Bocha", **both).key == "b"
+    assert read(CHITAL_WEB="duckduckgo", **both).key == ""
+    assert read(CHITAL_WEB="fetch", **both) == WebOptions(provider=None)
+    for yaml in ("web: off", "web: {provider: off, api_key: $UNSET}"):
+        assert read(yaml, **both) == WebOptions(fetch=False, provider=None)
+
+
+def test_the_manual_names_every_setting_and_its_example_loads(read):
+    keys = [variable for provider in PROVIDERS.values() for variable in provider.key_variables]
+    assert [name for name in (*web.VARIABLES.values(), *keys) if f"`{name}`" not in MANUAL] == []
+    found = read(re.search(r"```yaml(.*?)```", MANUAL, re.DOTALL)[1], SEARCH_KEY="k")
+    rules = tuple(map(Rule.parse, ("wiki.corp", "*.dev.corp", "10.20.0.0/16", "127.0.0.1:3000")))
+    assert found == WebOptions(provider="bocha", key="k", allow_private=rules, trust_proxy=True)
+    assert len(read(CHITAL_WEB_ALLOW_PRIVATE="Wiki.corp， fd00::/8; ::1").allow_private) == 3
+
+
+@pytest.mark.parametrize(
+    ("yaml", "problem"),
+    [
+        ("web: google", "must be one of: auto, tavily"),
+        ("web: {provider: brave}", "Set BRAVE_SEARCH_API_KEY"),
+        ("web: {provider: searxng}", "Set SEARXNG_URL"),
+        ("web: {api_key: k}", "Set web.provider"),
+        ("web: {search_url: search.corp}", "no scheme"),
+        ("web: {allow_private: [http://wiki.corp]}", "no host or network"),
+        ("web: {trust_proxy: maybe}", "must be one of"),
+    ],
+)
+def test_a_bad_setting_names_its_remedy(read, yaml, problem):
+    with pytest.raises(SettingsError, match=problem):
+        read(yaml)
