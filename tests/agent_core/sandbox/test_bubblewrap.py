@@ -38,7 +38,8 @@ pytestmark = [pytest.mark.usefixtures("sandbox"), pytest.mark.parametrize("kind"
 def checkout(tmp_path):
     folder = tmp_path / "my checkout"
     shutil.copytree(CHECKOUT / "agent_core/sandbox", folder / "agent_core/sandbox")
-    shutil.copy(CHECKOUT / "agent_core/workspace.py", folder / "agent_core")
+    for name in ("bundled.py", "workspace.py"):
+        shutil.copy(CHECKOUT / "agent_core" / name, folder / "agent_core")
     for name in ("agent_core/__init__.py", "pyproject.toml", ".env"):
         (folder / name).touch()
     return folder
