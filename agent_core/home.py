@@ -24,9 +24,28 @@ class Home:
     def locks(self) -> Path:
         return self.root / "locks"
 
+    @property
+    def skills(self) -> Path:
+        """The custom ones."""
+        return self.root / "skills"
+
+    @property
+    def skill_mounts(self) -> dict[str, Path]:
+        """By their names in /mnt/skills. A skill in the later one replaces its namesake."""
+        return {"public": SKILLS, "custom": self.skills}
+
+    @property
+    def staged_skills(self) -> Path:
+        """Those that await an admin's decision, out of every sandbox's sight."""
+        return self.root / "staged-skills"
+
+    @property
+    def disabled_skills(self) -> Path:
+        """An empty file for each."""
+        return self.root / "disabled-skills"
+
     def workspace(self, conversation_id: str) -> Workspace:
-        skills = {"public": SKILLS, "custom": self.root / "skills"}
-        return Workspace(self.root / "conversations" / conversation_id, skills)
+        return Workspace(self.root / "conversations" / conversation_id, self.skill_mounts)
 
     def create(self) -> None:
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -98,6 +98,13 @@ class Workspace:
                 raise
             return os.fdopen(fd, mode)
 
+    def listing(self, path: str) -> Iterator[tuple[str, bool]]:
+        """Each name in a folder, and whether it is a folder itself. A link to one is not."""
+        with _explained("list", path):
+            top, names = self._locate(posixpath.join(path, "any"))
+            with self._enter(top, names[:-1]) as folder, os.scandir(folder) as entries:
+                yield from ((entry.name, entry.is_dir(follow_symlinks=False)) for entry in entries)
+
     def add_upload(self, name: str, source: Path) -> str:
         """Move `source` durably into uploads, under a free name like `name`, and return its path there."""
         stem, extension = _upload_name(name)

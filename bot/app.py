@@ -15,6 +15,7 @@ from agent_core.redaction import Secrets
 from agent_core.runs.runner import Runner
 from agent_core.sandbox import Sandbox, SandboxUnavailable, open_sandbox
 from agent_core.signals import Settled
+from agent_core.skills.library import Library, absent_tools
 from agent_core.store import migrate, outbox, runs
 from agent_core.store.database import Database, StoreError
 from bot import commands, pruning, scheduler
@@ -74,8 +75,9 @@ async def running(settings: Settings, channels: Sequence[Channel]) -> AsyncItera
         sender = Sender(db, home, routes, progress, say, secrets)
         fetcher = Fetcher(db, home, by_name, settings.transcriber, say, secrets)
         models = tuple(model.name for model in settings.models)
+        skills = Library(home, absent_tools(settings.work, shell=bool(sandbox)))
         overview = commands.Overview(
-            home, owner, models, sandbox.name if sandbox else "", sandbox_problem, settings.timezone
+            home, owner, models, sandbox.name if sandbox else "", sandbox_problem, settings.timezone, skills
         )
         intake = Intake(db, access, fetcher, overview, say, secrets)
         slots = asyncio.Semaphore(settings.max_commands)

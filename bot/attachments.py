@@ -17,6 +17,10 @@ from agent_core.messages import Piece
 from agent_core.models.spec import ModelError, ModelSpec
 from agent_core.redaction import Secrets
 from agent_core.runs import requests
+from agent_core.skills import sources
+from agent_core.skills.header import SkillError
+from agent_core.skills.offer import offer
+from agent_core.skills.shelf import Shelf, Staged
 from agent_core.store import inbox, outbox, runs
 from agent_core.store.database import Database, Transaction
 from agent_core.workspace import WorkspaceError
@@ -42,6 +46,8 @@ class _Haul:
     notes: list[str] = field(default_factory=list)
     pictures: list[str] = field(default_factory=list)
     failures: list[tuple[str, str]] = field(default_factory=list)  # what, and why
+    # Each .skill archive by its name: staged, refused, or None if its sender is no admin.
+    skills: list[tuple[str, Staged | SkillError | None]] = field(default_factory=list)
 
 
 class Fetcher:
@@ -75,6 +81,7 @@ class Fetcher:
     async def _fetch(self, fetch: inbox.Fetch) -> None:
         channel, haul = self._channels[fetch.platform], _Haul()
         attachments = [Attachment(**fields) for fields in fetch.wanted["files"]]
+        own = len(attachments)  # the rest come from earlier messages, perhaps of other people
         if context := fetch.wanted["context"]:
             try:
                 found = await self._patiently(channel.look_up, context)
@@ -83,20 +90,24 @@ class Fetcher:
             else:
                 haul.notes += (self._secrets.redact(quoted(quote)) for quote in found.quotes[-MOST_QUOTES:])
                 attachments += found.attachments[-MOST_QUOTED_FILES:]
-        for attachment in attachments:
+        for number, attachment in enumerate(attachments):
             target = self._home.downloads / secrets.token_hex(12)
             try:
                 name = await self._patiently(channel.download, attachment, target)
                 if attachment.voice and self.transcriber:
                     haul.words.append(await self._transcribe(self.transcriber, target, name))
-                else:
-                    await asyncio.to_thread(self._keep, haul, fetch.conversation_id, name, target)
+                    continue
+                if number < own and sources.is_archive(name):
+                    await asyncio.to_thread(self._stage, haul, fetch, name, target)
+                await asyncio.to_thread(self._keep, haul, fetch.conversation_id, name, target)
             except Exception as error:  # noqa: BLE001 - the request goes on without it
                 self._fail(haul, "the voice note" if attachment.voice else attachment.name or "a file", error)
             finally:
                 target.unlink(missing_ok=True)
         only_voice = bool(attachments) and all(attachment.voice for attachment in attachments)
-        await self._db.insist(self._record, fetch, haul, unheard=only_voice and not haul.words)
+        only_skills = bool(haul.skills) and len(haul.skills) == own
+        dealt_with = only_skills or (only_voice and not haul.words)
+        await self._db.insist(self._record, fetch, haul, dealt_with=dealt_with)
 
     async def _patiently(self, call: Callable[..., Awaitable[T]], *arguments: object) -> T:
         waits = iter(RETRY_SECONDS)
@@ -121,6 +132,18 @@ class Fetcher:
         haul.notes.append(f"[Attached: {path}, {size:,} bytes]")
         haul.pictures += [path] if is_picture else []
 
+    def _stage(self, haul: _Haul, fetch: inbox.Fetch, name: str, archive: Path) -> None:
+        outcome: Staged | SkillError | None = None
+        fate = "only an admin can install one"
+        if fetch.wanted.get("from_admin"):
+            try:
+                with archive.open("rb") as file, sources.from_archive(file, name) as source:
+                    outcome, fate = Shelf(self._home).stage(source), "they have a button to install it"
+            except SkillError as error:
+                outcome, fate = error, f"it cannot be installed. {error}"
+        haul.skills.append((name, outcome))
+        haul.notes.append(f"[The next file is a skill, not installed. The user has been told: {fate}]")
+
     def _fail(self, haul: _Haul, name: str, error: Exception) -> None:
         reason = self._secrets.redact(str(error))
         if not isinstance(error, ChannelError | WorkspaceError | ModelError):  # its text may hold a host path
@@ -129,19 +152,26 @@ class Fetcher:
         haul.failures.append((name, reason))
         haul.notes.append(f"[Could not fetch {' '.join(name.split())}: {reason}]")
 
-    def _record(self, tx: Transaction, fetch: inbox.Fetch, haul: _Haul, *, unheard: bool) -> None:
+    def _record(self, tx: Transaction, fetch: inbox.Fetch, haul: _Haul, *, dealt_with: bool) -> None:
         run_id = inbox.fetched(
             tx, fetch, Piece("\n".join(haul.words), notes=haul.notes, images=haul.pictures)
         )
-        if run_id is None or not haul.failures:
+        if run_id is None or not (haul.failures or haul.skills):
             return
         run = runs.get(tx, run_id)
         language = run.speaker.language
-        lines = (
+        lines = [
             self._say(language, "intake.not_fetched", name=name, reason=why) for name, why in haul.failures
-        )
+        ]
+        for name, outcome in haul.skills:
+            if isinstance(outcome, Staged):
+                offer(tx, run, outcome, self._say)
+            elif outcome is None:
+                lines.append(self._say(language, "skill.admins_only"))
+            else:
+                lines.append(self._say(language, "skill.refused", name=name, reason=outcome))
         unread = inbox.unread(tx, run_id)
-        if unheard and run.state == "queued" and len(unread) == 1 and not unread[0].piece.text:
+        if dealt_with and run.state == "queued" and len(unread) == 1 and not unread[0].piece.text:
             requests.stop(tx, run, "\n".join(lines))  # there is nothing to ask the model
-        else:
+        elif lines:
             outbox.post(tx, outbox.Destination.of(run), "\n".join(lines))

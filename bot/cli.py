@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from bot import skills_cli
+
 cli = typer.Typer(
     help="An agent that a team keeps in its chat.",
     no_args_is_help=True,
@@ -12,6 +14,7 @@ cli = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+cli.add_typer(skills_cli.cli, name="skills")
 
 
 @cli.command()

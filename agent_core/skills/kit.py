@@ -1,7 +1,105 @@
-"""Skill tools."""
+"""Tells the model of the skills, and lets it look for one or propose a new one."""
 
+import asyncio
+import logging
+import posixpath
+from collections.abc import Sequence
+
+from agent_core.agent.context import RunContext
+from agent_core.agent.services import Services
+from agent_core.roles import Role
+from agent_core.skills import sources
+from agent_core.skills.header import FILE, SkillError
+from agent_core.skills.library import Catalogue, Library, Skill, absent_tools, access_problem
+from agent_core.skills.listing import listing, search
+from agent_core.skills.offer import offer
+from agent_core.skills.shelf import Shelf, Staged
+from agent_core.store import outbox
+from agent_core.tools.base import Result, Tool, ToolError
 from agent_core.tools.kit import Kit
+from agent_core.workspace import WorkspaceError
+
+log = logging.getLogger(__name__)
 
 
 class SkillKit(Kit):
-    pass
+    def __init__(self, services: Services) -> None:
+        super().__init__(services)
+        self._library = Library(services.home, absent_tools(services.options, shell=bool(services.sandbox)))
+        self._known = Catalogue()
+        self._guidance, self._searchable = "", False
+        self._refresh()  # the first reading is the slow one, and kits are made off the event loop
+
+    def tools(self) -> Sequence[type[Tool]]:
+        self._refresh()
+        return (SaveSkill, FindSkill) if self._searchable else (SaveSkill,)
+
+    def guidance(self) -> str:
+        """As of the last call of `tools`, so that the two agree."""
+        return self._guidance
+
+    def usable(self) -> list[Skill]:
+        return [skill for skill in self._library.current().skills.values() if skill.usable]
+
+    def _refresh(self) -> None:
+        known, found = self._known, self._library.current()
+        if found is known:
+            return
+        self._known = found
+        for skipped in found.skipped:
+            if skipped not in known.skipped:
+                log.warning("The skill %s is skipped. %s", skipped.name, skipped.reason)
+        if found.skills == known.skills:
+            return
+        self._guidance, self._searchable = listing([skill for skill in found.skills.values() if skill.usable])
+        for name, skill in found.skills.items():
+            if name not in known.skills and (problem := access_problem(self.services.home, skill)):
+                log.warning("The skill %s may not work. %s", name, problem)
+
+
+class FindSkill(Tool):
+    """Search all skills by keywords, in English or the user's language."""
+
+    name = "find_skill"
+    read_only = concurrent = True
+
+    query: str
+
+    async def run(self, context: RunContext, position: int) -> Result:
+        found = search(context.kit(SkillKit).usable(), self.query)
+        lines = (f"{skill.name} ({skill.path}): {skill.description}" for skill in found)
+        return Result("\n".join(lines) or "No skill matches. Try other words, or do without.")
+
+
+class SaveSkill(Tool):
+    """Offer to install a folder with a SKILL.md as a skill."""
+
+    name = "save_skill"
+    lead_only = repeatable = True
+
+    path: str
+
+    async def run(self, context: RunContext, position: int) -> Result:
+        run, services = context.run, context.services
+        if run.speaker.role < Role.admin:
+            raise ToolError(
+                "only an admin can add a skill. Zip the folder as NAME.skill for them to pass on."
+            )
+        key = f"{run.conversation.id[:12]}-{run.id}-{position}"
+        if await services.db.run(outbox.find, key) is None:  # else it was offered just before a restart
+            try:
+                staged = await asyncio.to_thread(self._stage, context)
+            except (SkillError, WorkspaceError) as error:
+                raise ToolError(str(error)) from None
+            await context.write(offer, run, staged, services.say, key)
+        return Result(
+            "NOT installed yet. The user has been shown its files, and it is installed if they press the "
+            "button. Later changes to the folder need another call."
+        )
+
+    def _stage(self, context: RunContext) -> Staged:
+        shelf, path = Shelf(context.services.home), posixpath.normpath(self.path).removesuffix(f"/{FILE}")
+        if not sources.is_archive(path):
+            return shelf.stage(sources.from_workspace(context.workspace, path))
+        with context.workspace.open(path, "rb") as file, sources.from_archive(file, path) as source:
+            return shelf.stage(source)

@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from bot.commands import conversation, memory, records, schedules
+from bot.commands import conversation, memory, records, schedules, skills
 from bot.commands.invocation import Invocation, Overview
 from bot.texts import Texts
 from channels.messages import Command
 
-__all__ = ["Invocation", "Overview", "dispatch", "menu", "parse"]
+__all__ = ["Invocation", "Overview", "dispatch", "is_built_in", "menu", "parse"]
 
 _COMMAND = re.compile(r"/([a-z0-9_]{1,32})(?:\s+(.*))?", re.IGNORECASE | re.DOTALL)
 
@@ -40,6 +40,7 @@ TABLE = {
     "memory": Entry(memory.listing, "[PAGE|TEXT|export|on|off]"),
     "remember": Entry(memory.remember, "TEXT"),
     "forget": Entry(memory.forget, "ID|TEXT|all"),
+    "skills": Entry(skills.manage, "[PAGE|TEXT]"),
     "schedules": Entry(schedules.manage, "[ACTION] [ID]"),
     "timezone": Entry(schedules.timezone, "[ZONE]"),
     "compact": Entry(conversation.compact),
@@ -54,6 +55,10 @@ def parse(text: str) -> tuple[str, str] | None:
     """A command's name and argument. A path such as /var/log is not a command."""
     match = _COMMAND.fullmatch(text.strip())
     return (match[1].lower(), match[2] or "") if match else None
+
+
+def is_built_in(name: str) -> bool:
+    return name in TABLE or name == "start"
 
 
 def dispatch(call: Invocation) -> str:

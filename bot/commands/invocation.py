@@ -6,6 +6,7 @@ from datetime import tzinfo
 from agent_core import zones
 from agent_core.home import Home
 from agent_core.locks import Owner
+from agent_core.skills.library import Library
 from agent_core.store.database import Transaction
 from agent_core.store.outbox import Destination
 from agent_core.store.rooms import Conversation
@@ -24,6 +25,7 @@ class Overview:
     sandbox: str  # its name, if there is one
     sandbox_problem: str
     timezone: tzinfo
+    skills: Library
 
 
 @dataclass(frozen=True)

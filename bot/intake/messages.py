@@ -3,12 +3,15 @@
 from dataclasses import asdict, replace
 
 from agent_core.messages import Piece
+from agent_core.roles import Role
 from agent_core.runs import requests
+from agent_core.skills.library import Skill
 from agent_core.store import inbox, people, rooms
 from agent_core.store.database import Transaction
 from agent_core.store.rooms import Conversation
 from agent_core.store.runs import Speaker
 from bot import commands
+from bot.commands import skills
 from bot.intake import floating
 from bot.intake.arrival import Arrival
 from bot.quoting import quoted
@@ -38,13 +41,20 @@ def take(
         conversation = floating.latest_conversation(arrival, speaker)
     else:
         conversation = rooms.current_conversation(arrival.tx, arrival.to.address)
-    if not (command := _command(arrival.tx, conversation, speaker, message)):
+    command = _command(arrival.tx, conversation, speaker, message)
+    built_in = command and commands.is_built_in(command[0])
+    skill = None if built_in else _skill(arrival.tx, conversation, speaker, message, overview)
+    if skill and not skill.usable:
+        key = "skill.disabled" if skill.disabled else "skill.unavailable"
+        arrival.decline(key, name=skill.name, tool=skill.lacks)
+        return None
+    if skill or not command:
         if message.floating:
             conversation, message = (
                 floating.open_thread(arrival, speaker, message.text),
                 replace(message, id=""),
             )
-        return request(arrival, conversation, speaker, message)
+        return request(arrival, conversation, speaker, message, skill)
     arrival.mark_seen()
     call = commands.Invocation(arrival.tx, conversation, speaker, message, *command, overview, arrival.texts)
     if answer := commands.dispatch(call):
@@ -55,7 +65,11 @@ def take(
 
 
 def request(
-    arrival: Arrival, conversation: Conversation, speaker: Speaker, message: Message
+    arrival: Arrival,
+    conversation: Conversation,
+    speaker: Speaker,
+    message: Message,
+    skill: Skill | None = None,
 ) -> inbox.Fetch | None:
     """Returns the message's files, if it has any, to be fetched once it is on disk."""
     if len(message.text) > LONGEST_TEXT or len(message.attachments) > MOST_FILES:
@@ -67,8 +81,12 @@ def request(
             arrival.decline("intake.unreadable")
             return None
         notes.append("[Part of this message was of a kind that cannot be read.]")
+    if skill:
+        notes.append(f"[This asks for the skill {skill.name}. Read {skill.path} first, and follow it.]")
     files = [asdict(attachment) for attachment in message.attachments]
-    wanted = {"files": files, "context": message.context} if files or message.context else None
+    wanted: inbox.Wanted | None = None
+    if files or message.context:
+        wanted = {"files": files, "context": message.context, "from_admin": speaker.role >= Role.admin}
     try:
         receipt = requests.submit(
             arrival.tx,
@@ -88,6 +106,19 @@ def request(
         arrival.reply(arrival.say("intake.noted"))
     platform = conversation.address.platform
     return inbox.Fetch(receipt.inbox_id, platform, conversation.id, wanted) if wanted else None
+
+
+def _skill(
+    tx: Transaction,
+    conversation: Conversation,
+    speaker: Speaker,
+    message: Message,
+    overview: commands.Overview,
+) -> Skill | None:
+    if not (message.addressed or message.follow_up):
+        return None
+    skill = skills.invoked(overview.skills, message.text)
+    return skill if skill and requests.awaited(tx, conversation.id, speaker.id) != "paste" else None
 
 
 def _command(

@@ -1,0 +1,86 @@
+"""The header of a SKILL.md. Keys that we do not know are ignored, so none can grant anything."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+FILE = "SKILL.md"
+LARGEST_KB = 1_024
+LONGEST_HEADER = 20_000
+LONGEST_NAME = 64
+
+_HEADER = re.compile(r"\A(\s*)---[ \t]*(\n.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
+# People write prose here, where YAML would stumble over ": " and drop whatever follows " #".
+_PROSE = re.compile(r"""^(description)[ \t]*:[ \t]*([^\s"'|>\[{#].*(?:\n\s*[ \t]\S.*)*)""", re.I | re.M)
+_NAME = re.compile(r"[^\W_]+(-[^\W_]+)*")
+
+
+class SkillError(Exception):
+    """Why a skill cannot be used, with the remedy. The text suits the model and the user."""
+
+
+@dataclass(frozen=True)
+class Header:
+    name: str
+    description: str
+    needs_tool: str = ""
+
+
+def canonical(name: str) -> str:
+    """One spelling of a name. Telegram's commands cannot hold a hyphen, so people type underscores."""
+    return re.sub(r"[\s_.-]+", "-", unicodedata.normalize("NFKC", name).lower()).strip("-")
+
+
+def read_header(file: Path, folder_name: str) -> Header:
+    keys = _keys(_parse(_text(file)))
+    name = canonical(_line(keys.get("name")) or folder_name)
+    if len(name) > LONGEST_NAME or not _NAME.fullmatch(name):
+        raise SkillError(f"Give {FILE} a `name:` of at most {LONGEST_NAME} letters, digits and hyphens.")
+    if not (description := _line(keys.get("description"))):
+        raise SkillError(f"Give {FILE} a `description:` that says what the skill does and when to use it.")
+    return Header(name, description, _line(_keys(keys.get("metadata")).get("needs-tool")))
+
+
+def _text(file: Path) -> str:
+    try:
+        if file.stat().st_size > LARGEST_KB * 1024:
+            raise SkillError(f"{FILE} is over {LARGEST_KB:,} kB. Move the detail to other files.")
+        return file.read_text("utf-8-sig")
+    except UnicodeDecodeError:
+        raise SkillError(f"{FILE} is not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise SkillError(f"Cannot read {FILE}: {error.strerror}. Check its permissions.") from None
+
+
+def _parse(text: str) -> object:
+    if not (found := _HEADER.match(text)):
+        raise SkillError(f"{FILE} must begin with `name:` and `description:` between two lines of ---.")
+    if len(found[2]) > LONGEST_HEADER:
+        raise SkillError(f"The header of {FILE} is over {LONGEST_HEADER:,} characters. Shorten it.")
+    spaced = re.sub("[\u00a0\u3000]", " ", found[2])  # as pasted from a page, or typed in Chinese
+    quoted = _PROSE.sub(lambda prose: "{}: '{}'".format(prose[1], prose[2].replace("'", "''")), spaced)
+    try:
+        # This loader makes only text, lists and mappings, so `name: 2048` and `null: x` are harmless.
+        return yaml.load("\n" * found[1].count("\n") + quoted, yaml.BaseLoader)
+    except yaml.MarkedYAMLError as error:
+        mark = error.context_mark or error.problem_mark
+        problem = f"{error.problem}, near line {mark.line + 1 if mark else 1}"
+    except (yaml.YAMLError, ValueError, OverflowError):
+        problem = "it holds a character that is not allowed"
+    except RecursionError:
+        problem = "it is nested too deeply"
+    raise SkillError(f"The header of {FILE} is not valid YAML: {problem}. Correct it.")
+
+
+def _keys(node: object) -> dict[str, object]:
+    return {canonical(key): value for key, value in node.items()} if isinstance(node, dict) else {}
+
+
+def _line(value: object) -> str:
+    """On one line, with nothing invisible: an admin must see all that the model will."""
+    if not isinstance(value, str) or value in ("~", "null"):
+        return ""
+    return "".join(filter(str.isprintable, " ".join(value.split())))

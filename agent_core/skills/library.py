@@ -1,0 +1,202 @@
+"""Finds the skills on disk, and notices when they change."""
+
+import itertools
+import math
+import os
+import shlex
+import stat
+import time
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from agent_core.agent.options import Options
+from agent_core.home import Home
+from agent_core.skills.header import FILE, Header, SkillError, canonical, read_header
+from agent_core.workspace import SKILLS
+
+RESCAN_SECONDS = 2.0  # how long an edit inside a skill's folder may go unnoticed
+DEEPEST_GROUP = 4
+MOST_FOLDERS = 5_000
+
+_LINK = "It is a symbolic link, which the sandbox cannot follow. Put a copy there instead."
+_ARCHIVE = "It is an archive. Install it with `chital skills install`, and delete it from this folder."
+
+_Stamp = tuple[int, int, int] | None
+
+
+@dataclass(frozen=True)
+class Skill:
+    name: str
+    description: str
+    folder: Path
+    path: str  # of its SKILL.md, in the sandbox
+    built_in: bool
+    disabled: bool
+    lacks: str  # a tool that it needs, and that is not offered
+
+    @property
+    def usable(self) -> bool:
+        return not (self.disabled or self.lacks)
+
+
+@dataclass(frozen=True)
+class Skipped:
+    name: str  # its path below the skills folder
+    reason: str
+    folder: Path
+    built_in: bool
+
+
+@dataclass(eq=False)
+class Catalogue:
+    """What one scan found."""
+
+    skills: dict[str, Skill] = field(default_factory=dict)
+    skipped: list[Skipped] = field(default_factory=list)
+    groups: dict[Path, _Stamp] = field(default_factory=dict)  # folders that change as skills come and go
+    headers: dict[tuple[Path, _Stamp], Header | str] = field(default_factory=dict)  # or why there is none
+    files: dict[str, _Stamp] = field(default_factory=dict)  # whatever else the scan went by
+    settled: bool = False  # nothing was so new that a further change could have left the same stamp
+
+    def find(self, name: str) -> Skill | None:
+        return self.skills.get(canonical(name))
+
+
+class Library:
+    def __init__(self, home: Home, absent_tools: Collection[str] = ()) -> None:
+        self._home, self._absent_tools = home, absent_tools
+        self._last, self._checked = Catalogue(), -math.inf
+
+    def current(self) -> Catalogue:
+        """Costs three calls of stat, and now and then one for each skill, until something changes."""
+        last, now = self._last, time.monotonic()
+        stale = any(_stamp(folder) != stamp for folder, stamp in last.groups.items())
+        if not stale and now - self._checked >= RESCAN_SECONDS:
+            self._checked = now
+            stale = not last.settled or any(_stamp(file) != stamp for file, stamp in last.files.items())
+        if stale:
+            self._last = self._scan()
+        return self._last
+
+    def _scan(self) -> Catalogue:
+        calm = (time.time() - RESCAN_SECONDS) * 1e9
+        found = Catalogue(groups={self._home.disabled_skills: _stamp(self._home.disabled_skills)})
+        disabled = {switch.name for switch in self._home.disabled_skills.glob("*")}
+        for mount, top in self._home.skill_mounts.items():
+            built_in = top != self._home.skills
+            for inner, folder, file in _discover(top, "", found.groups):
+                try:
+                    header = self._header(folder, file, found)
+                    if (twin := found.skills.get(header.name)) and twin.built_in == built_in:
+                        raise SkillError(f"The skill in {twin.folder.name} has the same name. Rename one.")
+                except SkillError as error:
+                    found.skipped.append(Skipped(inner, str(error), folder, built_in))
+                    continue
+                found.skills[header.name] = Skill(
+                    header.name,
+                    header.description,
+                    folder,
+                    f"{SKILLS}/{mount}/{inner}/{file}",
+                    built_in,
+                    disabled=header.name in disabled,
+                    lacks=header.needs_tool if header.needs_tool in self._absent_tools else "",
+                )
+        stamps = (*found.groups.values(), *found.files.values())
+        found.settled = all(stamp[2] < calm for stamp in stamps if stamp)
+        return found
+
+    def _header(self, folder: Path, file: str | SkillError, found: Catalogue) -> Header:
+        if isinstance(file, SkillError):
+            found.files[str(folder)] = _stamp(folder)
+            raise file
+        stamp = found.files[f"{folder}/{file}"] = _stamp(f"{folder}/{file}")
+        key = folder, stamp
+        try:
+            known = self._last.headers.get(key) or read_header(folder / file, folder.name)
+        except SkillError as error:
+            known = str(error)
+        found.headers[key] = known
+        if isinstance(known, str):
+            raise SkillError(known)
+        return known
+
+
+def absent_tools(options: Options, *, shell: bool) -> frozenset[str]:
+    """Of the built-in tools that depend on the settings, those that are not offered."""
+    offered: Mapping[str, object] = {
+        "bash": shell,
+        "generate_image": options.media.image,
+        "generate_video": options.media.video,
+    }
+    return frozenset(name for name, present in offered.items() if not present)
+
+
+def access_problem(home: Home, skill: Skill) -> str:
+    """When the bot is root, commands run as another user, who needs the permissions of everybody."""
+    if os.geteuid() != 0 or skill.built_in:
+        return ""
+    above = [folder for folder in skill.folder.parents if folder.is_relative_to(home.skills)]
+    for path in itertools.chain(above, [skill.folder], itertools.islice(skill.folder.rglob("*"), 5_000)):
+        try:
+            mode = path.stat().st_mode
+        except OSError:
+            continue
+        needed = stat.S_IROTH | (stat.S_IXOTH if stat.S_ISDIR(mode) else 0)
+        if mode & needed != needed:
+            target = shlex.quote(_printable(str(path if path in above else skill.folder)))
+            return f"Commands in the sandbox cannot read all of it. Run: chmod -R a+rX {target}"
+    return ""
+
+
+def _discover(
+    folder: Path, inner: str, groups: dict[Path, _Stamp]
+) -> Iterator[tuple[str, Path, str | SkillError]]:
+    """Each skill's path below the top, its folder, and the name of its SKILL.md or why it has none."""
+    stamp = _stamp(folder)
+    try:
+        with os.scandir(folder) as listing:
+            entries = sorted(listing, key=lambda entry: entry.name)
+    except OSError as error:
+        entries = []
+        if not isinstance(error, FileNotFoundError):
+            yield inner or folder.name, folder, SkillError(f"Cannot list it: {error.strerror}.")
+            groups[folder] = stamp
+            return
+    if inner and (file := next((entry for entry in entries if entry.name.lower() == FILE.lower()), None)):
+        regular = file.is_file(follow_symlinks=False)
+        problem = f"{FILE} is a link, or not a regular file. Put a copy there instead."
+        yield inner, folder, file.name if regular else SkillError(problem)
+        return
+    groups[folder] = stamp
+    found = False
+    for entry in entries if inner.count("/") < DEEPEST_GROUP and len(groups) < MOST_FOLDERS else ():
+        if entry.name.startswith((".", "_")):
+            continue
+        path, below = folder / entry.name, f"{inner}/{_printable(entry.name)}".lstrip("/")
+        if entry.is_symlink():
+            yield below, path, SkillError(_LINK)
+        elif entry.name.lower().endswith((".skill", ".zip")) and not entry.is_dir():
+            yield below, path, SkillError(_ARCHIVE)
+        elif entry.name.lower() == FILE.lower():
+            yield below, path, SkillError("Move it into a folder of its own, named after the skill.")
+        elif entry.name != _printable(entry.name):
+            yield below, path, SkillError("Its name holds a character that cannot be shown. Rename it.")
+        elif entry.is_dir():
+            for item in _discover(path, below, groups):
+                found = True
+                yield item
+    if inner and "/" not in inner and not found:
+        yield inner, folder, SkillError(f"It has no {FILE}. Add one.")
+
+
+def _printable(name: str) -> str:
+    return name if name.isprintable() else "".join(c if c.isprintable() else "?" for c in name)
+
+
+def _stamp(path: Path | str) -> _Stamp:
+    try:
+        status = os.stat(path)  # noqa: PTH116 (making a Path costs more than the call)
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_ctime_ns

@@ -1,0 +1,55 @@
+"""What the model is told of the skills: all of them while they fit, and past that, what it searches for."""
+
+import math
+from collections.abc import Sequence
+
+from agent_core.skills.header import FILE
+from agent_core.skills.library import Skill
+from agent_core.store.search import MOST_TERMS, terms
+from agent_core.workspace import SKILLS
+
+BUDGET = 1_850  # characters of the system text
+MOST_FOUND = 8
+
+_OPENING = "If a skill fits the task, first read it and follow it."
+_MORE = "There are more: before other work, look with find_skill."
+
+
+def listing(skills: Sequence[Skill]) -> tuple[str, bool]:
+    """The guidance, and whether it leaves anything out."""
+    if len(whole := _described(skills)) <= BUDGET:
+        return whole, False
+    listed: list[Skill] = []
+    for skill in skills:
+        if skill.built_in and len(_described([*listed, skill])) + len(_MORE) < BUDGET:
+            listed.append(skill)
+    text, lead = f"{_described(listed) or _OPENING}\n{_MORE}", " Among them: "
+    for skill in skills:
+        if skill not in listed and len(longer := text + lead + skill.name) <= BUDGET:
+            text, lead = longer, ", "
+    return text, True
+
+
+def search(skills: Sequence[Skill], query: str) -> list[Skill]:
+    """Best first. A rare word counts for more, and so does one in the name."""
+    texts = [f"{skill.name} {skill.description}".casefold() for skill in skills]
+    scores = [float(skill.name == query.strip()) * 1_000 for skill in skills]
+    for term in terms(query)[:MOST_TERMS]:
+        stem = term.removesuffix("s") if len(term) > 3 else term
+        hits = [n for n, text in enumerate(texts) if stem in text]
+        for n in hits:
+            scores[n] += math.log(1 + len(skills) / len(hits)) * (2 if stem in skills[n].name else 1)
+    best = sorted(range(len(skills)), key=lambda n: -scores[n])[:MOST_FOUND]
+    return [skills[n] for n in best if scores[n]]
+
+
+def _described(skills: Sequence[Skill]) -> str:
+    lines = []
+    for mount in ("public", "custom"):
+        pattern = f"{SKILLS}/{mount}/{{}}/{FILE}"
+        if group := [skill for skill in skills if skill.built_in == (mount == "public")]:
+            lines.append(f"In {pattern.format('NAME')}:")
+        for skill in group:
+            elsewhere = "" if skill.path == pattern.format(skill.name) else f" (at {skill.path})"
+            lines.append(f"{skill.name}{elsewhere}: {skill.description}")
+    return "\n".join([_OPENING, *lines]) if lines else ""

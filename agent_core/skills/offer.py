@@ -1,0 +1,32 @@
+"""Shows an admin what a staged skill holds. The words and the buttons are ours, not the model's."""
+
+import functools
+import itertools
+
+from agent_core.skills.shelf import Staged
+from agent_core.store import actions, outbox
+from agent_core.store.database import Transaction
+from agent_core.store.runs import Run
+from agent_core.wording import Wording
+
+FILES_SHOWN = 40
+
+
+def offer(tx: Transaction, run: Run, staged: Staged, wording: Wording, key: str = "") -> None:
+    say, to = functools.partial(wording, run.speaker.language), outbox.Destination.of(run)
+    files = [
+        say("skill.file", path=path, size=f"{size:,}")
+        for path, size in itertools.islice(staged.files.items(), FILES_SHOWN)
+    ]
+    if len(staged.files) > FILES_SHOWN:
+        files.append(say("skill.more_files", count=len(staged.files) - FILES_SHOWN))
+    paragraphs = [
+        say("skill.offer", name=staged.header.name, description=staged.header.description),
+        "\n".join(files),
+        say("skill.replaces") if staged.replaces else "",
+        say("skill.caution"),
+    ]
+    commands = [f"/skills {verb} {staged.ticket}" for verb in ("install", "discard")]
+    install, discard = actions.offer(tx, to.address.room_id, run.speaker.id, "command", commands)
+    buttons = [(say("skill.install"), install), (say("skill.discard"), discard)]
+    outbox.post(tx, to, "\n\n".join(filter(None, paragraphs)), buttons=buttons, key=key)

@@ -1,0 +1,168 @@
+"""Changes which skills there are. A new one is copied aside and checked, and only that copy is installed."""
+
+import contextlib
+import os
+import re
+import secrets
+import shutil
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from agent_core.home import Home
+from agent_core.skills import sources
+from agent_core.skills.header import FILE, Header, SkillError, read_header
+from agent_core.skills.library import Library, Skill
+from agent_core.skills.sources import Names, Source, shown
+from agent_core.workspace import remove_tree
+
+STAGED_DAYS = 7
+MOST_STAGED = 50
+IN_TRANSIT = ".moving-"  # the library passes over such a folder
+
+_TICKET = re.compile(r"[0-9a-f]{32}")
+# ELF, Windows and Mach-O. A text may well begin with MZ, but holds no NUL.
+_PROGRAM = re.compile(
+    rb"\x7fELF|MZ.{0,62}\0|\xfe\xed\xfa[\xce\xcf]|[\xce\xcf]\xfa\xed\xfe|\xca\xfe\xba[\xbe\xbf]", re.DOTALL
+)
+
+
+@dataclass(frozen=True)
+class Staged:
+    ticket: str  # only the buttons know it
+    header: Header
+    files: dict[str, int]  # sizes, by path
+    replaces: Skill | None
+
+
+class Shelf:
+    def __init__(self, home: Home) -> None:
+        self._home = home
+
+    def stage(self, source: Source) -> Staged:
+        """Raises SkillError, and then leaves nothing behind."""
+        main = _main_file(source)
+        ticket, top = secrets.token_hex(16), main[:-1]
+        place = self._home.staged_skills / ticket
+        try:
+            self._sweep()
+            place.mkdir(parents=True)
+            files = _copy(source, main, place / "skill")
+            header = read_header(place / "skill" / FILE, top[-1] if top else source.name)
+            (place / "name").write_text(header.name, "utf-8")
+            return Staged(ticket, header, files, self._rival(header.name))
+        except BaseException as error:
+            remove_tree(place)
+            if isinstance(error, OSError):
+                raise SkillError(f"Cannot copy it: {error.strerror}.") from error
+            raise
+
+    def install(self, ticket: str) -> str | None:
+        """Returns its name, or None if it is no longer staged. A second call finishes what a first began."""
+        place = self._home.staged_skills / ticket
+        if not (_TICKET.fullmatch(ticket) and (place / "name").exists()):
+            return None
+        name, arriving = (place / "name").read_text("utf-8"), self._home.skills / f"{IN_TRANSIT}{ticket}"
+        if (place / "skill").exists():
+            with contextlib.suppress(FileExistsError):
+                self._home.skills.mkdir()
+                self._home.skills.chmod(0o755)
+            remove_tree(arriving)
+            shutil.move(place / "skill", arriving)  # the skills folder may be a volume of its own
+        if arriving.exists():
+            rival = self._rival(name)
+            target = rival.folder if rival and not rival.built_in else self._home.skills / name
+            old = self._set_aside(target) if os.path.lexists(target) else None
+            arriving.rename(target)
+            if old:
+                _delete(old)
+        self.switch(name, on=True)
+        return name
+
+    def discard(self, ticket: str) -> None:
+        if _TICKET.fullmatch(ticket):
+            remove_tree(self._home.staged_skills / ticket)
+
+    def switch(self, name: str, *, on: bool) -> None:
+        """`name` is that of a skill in the library."""
+        if on:
+            (self._home.disabled_skills / name).unlink(missing_ok=True)
+        else:
+            self._home.disabled_skills.mkdir(exist_ok=True)
+            (self._home.disabled_skills / name).touch()
+
+    def remove(self, name: str) -> None:
+        """A custom skill by its name, or a broken one by its folder's."""
+        found = Library(self._home).current()
+        skill = next((broken for broken in found.skipped if broken.name == name), None) or found.find(name)
+        if skill is None or skill.folder == self._home.skills:
+            raise SkillError(f"There is no skill {name}. `chital skills list` shows them.")
+        if skill.built_in:
+            raise SkillError(f"{skill.name} is built in. Use: chital skills disable {skill.name}")
+        _delete(self._set_aside(skill.folder))
+        if isinstance(skill, Skill):
+            self.switch(skill.name, on=True)
+
+    def _rival(self, name: str) -> Skill | None:
+        """The skill that one of this name would replace. Anything else in its way is not ours to delete."""
+        rival, target = Library(self._home).current().find(name), self._home.skills / name
+        if (rival is None or rival.built_in) and os.path.lexists(target):
+            raise SkillError(f"The skills folder has something else named {name}. Remove or rename it first.")
+        return rival
+
+    def _set_aside(self, folder: Path) -> Path:
+        return folder.rename(self._home.skills / f"{IN_TRANSIT}{secrets.token_hex(16)}")
+
+    def _sweep(self) -> None:
+        for folder in (*self._home.staged_skills.glob("*"), *self._home.skills.glob(f"{IN_TRANSIT}*")):
+            with contextlib.suppress(FileNotFoundError):
+                if folder.lstat().st_ctime < time.time() - STAGED_DAYS * 86_400:
+                    _delete(folder)
+        if len(list(self._home.staged_skills.glob("*/skill"))) >= MOST_STAGED:
+            raise SkillError(f"{MOST_STAGED} skills await a decision. Install or discard some first.")
+
+
+def _main_file(source: Source) -> Names:
+    """The topmost SKILL.md. Deeper ones are the skill's data."""
+    found = sorted((names for names in source.files if names[-1].lower() == FILE.lower()), key=len)
+    if not found:
+        raise SkillError(f"It has no {FILE}. A skill is a folder with that file in it.")
+    top = found[0][:-1]
+    if any(names[: len(top)] != top or len(names) == len(found[0]) for names in found[1:]):
+        raise SkillError("It holds several skills. Install them one at a time.")
+    return found[0]
+
+
+def _copy(source: Source, main: Names, folder: Path) -> dict[str, int]:
+    """Counts the bytes that really come, whatever size was declared. Everybody may read the copy."""
+    sizes: dict[str, int] = {}
+    top, room = main[:-1], sources.LARGEST_MB * 2**20
+    for names in sorted(source.files, key=lambda names: (names != main, names)):
+        if names[: len(top)] != top:
+            continue
+        inner = (FILE,) if names == main else names[len(top) :]
+        target = folder.joinpath(*inner)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with source.files[names]() as original, target.open("xb") as copy:
+            chunk = original.read(2**16)
+            if _PROGRAM.match(chunk):
+                raise SkillError(f"{shown(inner)} is a compiled program. A skill may hold only scripts.")
+            target.chmod(0o755 if chunk.startswith(b"#!") else 0o644)
+            while chunk:
+                if (room := room - len(chunk)) < 0:
+                    raise SkillError(sources.TOO_LARGE)
+                copy.write(chunk)
+                chunk = original.read(2**16)
+            copy.flush()
+            os.fsync(copy.fileno())
+            sizes["/".join(inner)] = copy.tell()
+    for made in folder.glob("**/"):
+        made.chmod(0o755)
+    return sizes
+
+
+def _delete(path: Path) -> None:
+    if path.is_symlink() or path.is_file():
+        path.unlink()
+    else:
+        remove_tree(path)

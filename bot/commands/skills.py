@@ -1,0 +1,83 @@
+"""Commands about skills: the list, the buttons of an offer, and /NAME."""
+
+import math
+import re
+
+from agent_core.roles import Role
+from agent_core.skills.header import SkillError
+from agent_core.skills.library import Library, Skill, access_problem
+from agent_core.skills.listing import search
+from agent_core.skills.shelf import Shelf
+from bot.commands.invocation import Invocation
+from bot.texts import plain
+
+PAGE = 25
+LONGEST_DESCRIPTION = 120
+
+_DECISION = re.compile(r"(install|discard)(?:\s+([0-9a-f]{32}))?", re.IGNORECASE)
+_INVOCATION = re.compile(r"\s*/([\w-]{1,64})(?:\s|$)")
+
+
+def invoked(library: Library, text: str) -> Skill | None:
+    match = _INVOCATION.match(text)
+    return library.current().find(match[1]) if match else None
+
+
+def manage(call: Invocation) -> str:
+    if decision := _DECISION.fullmatch(call.argument):
+        return _decide(call, decision[1].lower(), decision[2])
+    found = call.overview.skills.current()
+    is_admin = call.speaker.role >= Role.admin
+    skills = [skill for skill in found.skills.values() if skill.usable or is_admin]
+    if call.argument and not re.fullmatch(r"\d{1,6}", call.argument):
+        lines = [_line(call, skill) for skill in search(skills, call.argument)]
+        return "\n".join([call.say("skill.heading"), "", *lines]) if lines else call.say("skill.no_match")
+    lines = [call.say("skill.skipped", name=broken.name, reason=broken.reason) for broken in found.skipped]
+    pages = max(math.ceil((len(skills) + len(lines)) / PAGE), 1)
+    page = min(max(int(call.argument or 1), 1), pages)
+    items: list[str | Skill] = [*lines, *skills]  # what is wrong comes first, to be seen
+    shown = items[(page - 1) * PAGE : page * PAGE]
+    paragraphs = [
+        call.say("skill.heading") if skills else call.say("skill.none"),
+        "\n".join(item if isinstance(item, str) else _line(call, item) for item in shown),
+        call.say("skill.page", page=page, pages=pages) if pages > 1 else "",
+    ]
+    return "\n\n".join(filter(None, paragraphs))
+
+
+def _line(call: Invocation, skill: Skill) -> str:
+    remark = ""
+    if skill.disabled:
+        remark = call.say("skill.is_disabled")
+    elif skill.lacks:
+        remark = call.say("skill.lacks", tool=skill.lacks)
+    elif call.speaker.role >= Role.admin and (problem := access_problem(call.overview.home, skill)):
+        remark = f"⚠️ {plain(problem)}"
+    return (
+        f"- {plain(_command(skill.name))} – {plain(skill.description, LONGEST_DESCRIPTION)} {remark}".strip()
+    )
+
+
+def _decide(call: Invocation, verb: str, ticket: str | None) -> str:
+    if call.speaker.role < Role.admin:
+        return call.say("skill.admins_only")
+    if ticket is None:
+        return call.say("skill.how")
+    shelf = Shelf(call.overview.home)
+    try:
+        if verb == "discard":
+            shelf.discard(ticket)
+            return call.say("skill.discarded")
+        name = shelf.install(ticket)
+    except SkillError as error:
+        return call.say("skill.not_installed", reason=error)
+    except OSError as error:
+        return call.say("skill.not_installed", reason=f"{error.strerror}. Check the bot's skills folder.")
+    return (
+        call.say("skill.installed", name=name, command=_command(name)) if name else call.say("skill.expired")
+    )
+
+
+def _command(name: str) -> str:
+    """With underscores, Telegram makes the whole of it a link."""
+    return f"/{name.replace('-', '_')}"

@@ -1,0 +1,116 @@
+"""`chital skills`. It needs no model, and a running bot notices what it does."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from agent_core.home import Home
+    from agent_core.skills.library import Catalogue
+
+cli = typer.Typer(help="List, install and remove skills.", no_args_is_help=True, rich_markup_mode=None)
+
+Name = Annotated[str, typer.Argument(help="As `chital skills list` shows it.")]
+
+
+@cli.command("list")
+def list_skills() -> None:
+    """Show every skill, and why any is skipped."""
+    from agent_core.skills.library import access_problem
+
+    with _opened() as (home, found):
+        width = max(map(len, found.skills), default=0)
+        for skill in found.skills.values():
+            origin = "built-in" if skill.built_in else "custom"
+            state = "disabled" if skill.disabled else f"needs {skill.lacks}" if skill.lacks else "enabled"
+            typer.echo(f"{skill.name:{width}}  {origin:8}  {state:8}  {skill.description}")
+            if problem := access_problem(home, skill):
+                typer.echo(f"  {problem}")
+        for broken in found.skipped:
+            typer.echo(f"{broken.name} is skipped. {broken.reason}")
+        typer.echo(f"\nCustom skills are in {home.skills}")
+
+
+@cli.command()
+def install(
+    path: Annotated[Path, typer.Argument(help="A skill's folder, or a .skill archive.", exists=True)],
+    replace: Annotated[bool, typer.Option("--replace", help="Replace a skill of the same name.")] = False,
+) -> None:
+    """Check a skill, and copy it into the data folder."""
+    from agent_core.skills import sources
+    from agent_core.skills.header import FILE, SkillError
+    from agent_core.skills.shelf import Shelf
+
+    with _opened() as (home, _):
+        shelf = Shelf(home)
+        if path.is_dir() or path.name == FILE:
+            staged = shelf.stage(sources.from_folder(path if path.is_dir() else path.parent))
+        else:
+            with path.open("rb") as file, sources.from_archive(file, path.name) as source:
+                staged = shelf.stage(source)
+        try:
+            if staged.replaces and not replace:
+                raise SkillError(
+                    f"There is a skill {staged.header.name} already. Add --replace to replace it."
+                )
+            typer.echo(f"Installed {shelf.install(staged.ticket)}: {staged.header.description}")
+        finally:
+            shelf.discard(staged.ticket)
+
+
+@cli.command()
+def remove(name: Name) -> None:
+    """Delete a custom skill."""
+    from agent_core.skills.shelf import Shelf
+
+    with _opened() as (home, _):
+        Shelf(home).remove(name)
+        typer.echo(f"Removed {name}.")
+
+
+@cli.command()
+def enable(name: Name) -> None:
+    """Offer a disabled skill again."""
+    _switch(name, on=True)
+
+
+@cli.command()
+def disable(name: Name) -> None:
+    """Stop offering a skill, but keep its files."""
+    _switch(name, on=False)
+
+
+def _switch(name: str, *, on: bool) -> None:
+    from agent_core.skills.header import SkillError
+    from agent_core.skills.shelf import Shelf
+
+    with _opened() as (home, found):
+        if (skill := found.find(name)) is None:
+            raise SkillError(f"There is no skill {name}. `chital skills list` shows them.")
+        Shelf(home).switch(skill.name, on=on)
+        typer.echo(f"{'Enabled' if on else 'Disabled'} {skill.name}.")
+
+
+@contextlib.contextmanager
+def _opened() -> Iterator[tuple["Home", "Catalogue"]]:
+    from agent_core.home import Home
+    from agent_core.skills.header import SkillError
+    from agent_core.skills.library import Library, absent_tools
+    from bot.settings import SettingsError, load_settings
+
+    try:
+        settings = load_settings()
+        home = Home(settings.home)
+        home.create()
+        yield home, Library(home, absent_tools(settings.work, shell=settings.sandbox != "none")).current()
+    except (SettingsError, SkillError) as error:
+        typer.echo(error, err=True)
+        raise typer.Exit(2 if isinstance(error, SettingsError) else 1) from None
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        typer.echo(f"Cannot use {error.filename}: {error.strerror}.", err=True)
+        raise typer.Exit(1) from None
