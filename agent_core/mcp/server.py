@@ -59,25 +59,15 @@ class Server:
             return await self._send(await self._connected(), tool, arguments)
 
     async def serve(self) -> None:
-        pause = FIRST_PAUSE
+        pause, task = FIRST_PAUSE, asyncio.current_task()
         while True:
-            began, session = time.monotonic(), await self._new_session()
-            try:
-                async with session.open() as tools:
-                    await self._take(tools)
-                    log.info("MCP server %s has %d tools", self.spec.name, len(self.entries or ()))
-                    self._session, self._problem = session, ""
-                    self._attempt_ended()
-                    await self._watch(session)
-            except Fault as fault:
-                if (problem := self.redact(str(fault))) != self._problem:
-                    log.warning("MCP server %s is down: %s", self.spec.name, self._explain(fault, session))
-                self._problem = problem
-            if self._session is not session:
-                self._attempt_ended()
-            elif time.monotonic() - began > LONGEST_PAUSE:
+            began = time.monotonic()
+            # In a task of its own, as the SDK swallows a cancellation that comes together with a failure.
+            was_up = await asyncio.create_task(self._attend())
+            if task and task.cancelling():
+                raise asyncio.CancelledError
+            if was_up and time.monotonic() - began > LONGEST_PAUSE:
                 pause = FIRST_PAUSE
-            self._session = None
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(pause):
                     await self._wanted.wait()
@@ -92,6 +82,24 @@ class Server:
         except Fault as fault:
             return self._explain(fault, session)
         return ""
+
+    async def _attend(self) -> bool:
+        """Keep one session for as long as it lasts. False if it never began."""
+        session = await self._new_session()
+        try:
+            async with session.open() as tools:
+                await self._take(tools)
+                log.info("MCP server %s has %d tools", self.spec.name, len(self.entries or ()))
+                self._session, self._problem = session, ""
+                self._attempt_ended()
+                await self._watch(session)
+        except Fault as fault:
+            if (problem := self.redact(str(fault))) != self._problem:
+                log.warning("MCP server %s is down: %s", self.spec.name, self._explain(fault, session))
+            self._problem = problem
+        if not (was_up := self._session is session):
+            self._attempt_ended()
+        return was_up
 
     async def _new_session(self) -> "Session":
         module = await asyncio.to_thread(importlib.import_module, "agent_core.mcp.session")

@@ -42,16 +42,12 @@ class Session:
     async def open(self) -> AsyncIterator[list[Any]]:
         """Gives the tools as the server sent them. Whatever ends the session leaves as a `Fault`."""
         _silence_libraries()
-        self._client = Client(
-            self._streams(),
-            mode="legacy" if self._spec.transport == "sse" else "auto",
-            client_info=types.Implementation(name="chital", version="1"),
-            message_handler=self._notified,
-            middleware=[self._take_tools],
-            validate_tool_results=False,  # a call that has run should not fail over the shape of its result
-        )
         try:
-            async with asyncio.timeout(self._spec.handshake_seconds) as deadline, self._client:
+            async with (
+                asyncio.timeout(self._spec.handshake_seconds) as deadline,
+                contextlib.AsyncExitStack() as stack,
+            ):
+                self._client = await self._shake_hands(stack)
                 tools = await self.list_tools()
                 deadline.reschedule(None)
                 yield tools
@@ -91,12 +87,37 @@ class Session:
             raise Unanswered(CLOSED) from None
         except MCPError as error:
             self.doubted.set()  # some servers report a forgotten session in their own way
-            if isinstance(self._way, transports.Http) and self.clue.startswith("HTTP 5"):
-                raise Unanswered(f"it answered {self.clue}") from None  # perhaps a gateway that gave up
-            raise Fault(error.message) from None
+            status = self.clue if isinstance(self._way, transports.Http) else ""
+            problem = f"{error.message} ({status})" if status else error.message
+            # A gateway that gives up on a call does not stop it.
+            raise (Unanswered if status.startswith("HTTP 5") else Fault)(problem) from None
         except (ValueError, RuntimeError):  # their text could quote part of a secret
             raise Unanswered("its answer could not be read") from None
         return result.model_dump(by_alias=True, mode="json", exclude_none=True)
+
+    async def _shake_hands(self, stack: contextlib.AsyncExitStack) -> Client:
+        """Asking for the newest protocol kills older local servers, so those get the old handshake first."""
+        if self._spec.transport != "http":
+            try:
+                return await stack.enter_async_context(self._new_client("legacy"))
+            except (MCPError, ExceptionGroup) as error:
+                if not isinstance(cause := _first(error), MCPError) or isinstance(
+                    cause, ConnectionClosedError
+                ):
+                    raise
+            self.lost = False
+            self.doubted.clear()
+        return await stack.enter_async_context(self._new_client("auto"))
+
+    def _new_client(self, mode: str) -> Client:
+        return Client(
+            self._streams(),
+            mode=mode,
+            client_info=types.Implementation(name="chital", version="1"),
+            message_handler=self._notified,
+            middleware=[self._take_tools],
+            validate_tool_results=False,  # a call that has run should not fail over the shape of its result
+        )
 
     @contextlib.asynccontextmanager
     async def _streams(self) -> AsyncIterator[transports.Streams]:
@@ -123,8 +144,7 @@ class Session:
 
     def _explain(self, error: BaseException) -> str:
         """The libraries' own texts are left out where they could quote an address or a header."""
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
+        error = _first(error)
         if isinstance(error, ConnectionClosedError) and error.__cause__:
             error = error.__cause__
         match error:
@@ -158,6 +178,10 @@ class _Watched:
     async def __aexit__(self, *_: object) -> None:
         self._ended()
         await self._stream.aclose()
+
+
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
 def _silence_libraries() -> None:

@@ -56,7 +56,7 @@ class _Remote(Tool):
             )
         except Unanswered as fault:
             problem = (
-                f"gave no result, as {fault}. The call may have run: check what it did before you repeat it."
+                f"gave no result: {fault}. The call may have run: check what it did before you repeat it."
             )
         except Fault as fault:
             problem = f"refused the call: {fault}"

@@ -30,8 +30,12 @@ OAUTH = (
 )
 
 _VARIABLE = re.compile(r"\$\$|\$\{(?:env:)?(\w+)\}|(?<![A-Za-z0-9])\$([A-Z_][A-Z0-9_]*)\b")
-_SECRET_NAME = re.compile(r"(?i)key|token|secret|pass|pwd|auth(?!or\b)|credential|cookie|sig|(\b|_)pat\b")
-_PLAIN_HEADER = re.compile(r"(?i)accept.*|content-type|user-agent|x-mcp-(toolsets|tools|readonly)")
+_SECRET_NAME = re.compile(
+    r"(?i)(key|token|secret|pass|pwd|auth(?!or\b)|credential|cookie|signature|(\b|_)(pat|sig)\b)"
+    r"(?!.*(type|mode|method|dir|path|file)$)"
+)
+_PLAIN_WORDS = re.compile(r"[A-Za-z]{1,12}([,_][A-Za-z]{1,12})*")
+_PLAIN_HEADER = re.compile(r"(?i)accept.*|content-type|user-agent|.*version|x-mcp-(toolsets|tools)")
 
 
 def read(sources: Sources) -> McpOptions:
@@ -189,11 +193,18 @@ def _secrets(spec: ServerSpec) -> Iterator[str]:
     """Not every value: a hidden text is also taken out of the model's calls, and a path is needed there."""
     flags = ["", *(word if word.startswith("-") else "" for word in spec.command)]
     pairs = [*spec.env.items(), *zip(flags, spec.command, strict=False), ("", spec.url)]
-    pairs += [("key", text) for name, text in spec.headers.items() if not _PLAIN_HEADER.fullmatch(name)]
+    pairs += [("key", text) for name, text in spec.headers.items() if not _is_plain(name, text)]
     if spec.oauth:
         pairs += [("secret", spec.oauth.client_secret), ("", spec.oauth.token_url), *spec.oauth.form.items()]
     for name, text in pairs:
         yield from _in_value(name, text)
+
+
+def _is_plain(name: str, text: str) -> bool:
+    """Of a header or a query. To hide a word such as "production" would mangle every answer."""
+    return bool(
+        _PLAIN_HEADER.fullmatch(name) or (_PLAIN_WORDS.fullmatch(text) and not _SECRET_NAME.search(name))
+    )
 
 
 def _in_value(name: str, text: str) -> Iterator[str]:
@@ -219,7 +230,8 @@ def _in_url(url: str) -> Iterator[str]:
         yield url
         return
     found = [step for step in parts.path.split("/") if len(step) >= 16 or re.search(r"\d", step)]
-    found += [pair.split("=", 1)[-1] for pair in parts.query.split("&")]
+    query = [pair.partition("=") for pair in parts.query.split("&")]
+    found += [text or name for name, _, text in query if not _is_plain(name, text or name)]
     if parts.username or parts.password:
         found.append(parts.password or parts.username or "")
         login = unquote(f"{parts.username}:{parts.password or ''}")

@@ -104,12 +104,13 @@ def test_secrets_are_found_wherever_they_are_and_ordinary_values_are_left(read):
       --no-auth, --read-only, $FOLDER]
     env:
       LOGIN: $LOGIN
+      AUTH_TYPE: password
       TZ: Asia/Shanghai
       PEM_KEY: "hush-line-one\\nhush-line-two"
       HEADERS: '{"Authorization": "Bearer hush-json"}'
   remote:
-    url: https://example.com/connectors/hush-in-the-long-path/mcp?k=hush%2Bquery
-    headers: {X-Team: hush-team, Cookie: a=hush-cookie; b=c, X-MCP-Toolsets: pull_requests}
+    url: https://example.com/connectors/hush-in-the-long-path/mcp?k=hush%2Bquery&features=database&key=hushplain
+    headers: {X-Team: hush-team, Cookie: a=hush-cookie; b=c, X-MCP-Toolsets: pull_requests, X-Env: production}
     oauth: {token_url: "https://example.com/t?code=hush-code", client_id: me, client_secret: hush-client}
 """,
         LOGIN="hush-variable",
@@ -117,9 +118,16 @@ def test_secrets_are_found_wherever_they_are_and_ordinary_values_are_left(read):
     )
     redact = Secrets(options.secrets).redact
     hidden = "flag joined pair head line-two json variable in-the-long-path team cookie code client"
-    secrets = [*(f"hush-{end}" for end in hidden.split()), "hush/word", "hush+query", "hush0123456789abcdef"]
+    secrets = [
+        *(f"hush-{end}" for end in hidden.split()),
+        "hush/word",
+        "hush+query",
+        "hushplain",
+        "hush0123456789abcdef",
+    ]
     plain = "/srv/repos/2026/website mcp-server-git --read-only /srv/documents Asia/Shanghai pull_requests"
 
     assert [secret for secret in secrets if redact(secret) != "[redacted]"] == []
-    assert redact(f"{plain} connectors") == f"{plain} connectors"
+    for text in (plain, "connectors database production password"):
+        assert redact(text) == text
     assert "hush" not in repr(options)

@@ -73,29 +73,38 @@ async def test_odd_names_and_schemas_cost_only_the_tool_that_cannot_be_used(scen
     assert "the tool 'bad' is off, as its schema refers to another document" in caplog.text
 
 
-async def test_a_malformed_tool_does_not_take_the_list_with_it(scene, caplog):
-    """Written by hand, as the SDK's server will not send such a list."""
-    listed = [tool("text", "", {"type": "string"}), {"name": 5}, {"name": "bare"}, tool("good")]
-    hello = {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}}
-    replies = [
-        {"error": {"code": -32601, "message": "Method not found"}},
-        {"result": {**hello, "serverInfo": {"name": "old", "version": "1"}}},
-        {"result": {"tools": listed}},
-    ]
-    program = f"""
+BY_HAND = """
 import json, sys
-replies = json.loads({json.dumps(replies)!r})
+replies = json.loads(sys.argv[1])
 print("A banner, which is not JSON", flush=True)
 for request in map(json.loads, sys.stdin):
-    if "id" in request:
-        print(json.dumps(dict(jsonrpc="2.0", id=request["id"], **replies.pop(0))), flush=True)
+    if "id" in request:  # a method that it does not know kills it
+        print(json.dumps(dict(jsonrpc="2.0", id=request["id"], **replies[request["method"]])), flush=True)
 """
-    await scene.start({"old": scene.local() | {"args": ["-c", program]}})
+
+
+async def test_an_old_server_with_malformed_tools_and_one_with_only_the_newest_protocol(scene, caplog):
+    """Written by hand, as the SDK's server will be neither."""
+    about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "by hand", "version": "1"}}
+    listed = [tool("text", "", {"type": "string"}), {"name": 5}, {"name": "bare"}, tool("good")]
+    old = {
+        "initialize": {"result": {"protocolVersion": "2024-11-05", **about}},
+        "tools/list": {"result": {"tools": listed}},
+    }
+    whole = {"resultType": "complete", "ttlMs": 0, "cacheScope": "public"}
+    new = {
+        "initialize": {"error": {"code": -32601, "message": "Method not found"}},
+        "server/discover": {"result": {"supportedVersions": ["2026-07-28"], **about, **whole}},
+        "tools/list": {"result": {"tools": [tool("good")], **whole}},
+    }
+    servers = {"old": old, "new": new}
+    await scene.start({n: scene.local(args=["-c", BY_HAND, json.dumps(s)]) for n, s in servers.items()})
 
     _, tools = await scene.opening()
 
-    assert [name for name in tools if "__" in name] == ["old__bare", "old__good"]
+    assert [name for name in tools if "__" in name] == ["old__bare", "old__good", "new__good"]
     assert "the tool 'text' is off" in caplog.text
+    assert "is down" not in caplog.text
 
 
 async def test_300_tools_go_behind_a_search_and_a_few_are_offered_directly(scene, stage):
