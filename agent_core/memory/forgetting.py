@@ -2,26 +2,49 @@
 
 import hashlib
 
-from agent_core.store import facts, said, search
+from agent_core import scopes
+from agent_core.store import facts, lessons, said, search
 from agent_core.store.database import Transaction
+from agent_core.store.rooms import Address
 
-ALIKE = 0.6  # the share of words in common at which two texts say the same
+REPEATED = 0.6  # a message with this share of a fact's words repeats it
 MOST_SOURCES = 100
 
 
-def forget(tx: Transaction, fact: facts.Fact, *, find_sources: bool = True) -> None:
+def forget(tx: Transaction, fact: facts.Fact, address: Address) -> None:
+    """What the room has yet to learn is dropped too: it may hold the same thing in any wording."""
+    retire(tx, fact)
+    said.note_forgotten(tx, fact.scope, [sorted(_fingerprint(fact.content))])
+    lessons.skip(tx, address.room_id)
+
+
+def forget_all(tx: Transaction, address: Address, person_id: int) -> int:
+    """The team's facts stay. Returns how many went."""
+    scope = scopes.own(address, person_id)
+    if contents := facts.clear(tx, scope):
+        said.note_forgotten(tx, scope, [sorted(_fingerprint(content)) for content in contents])
+    said.hide_all(tx, address, person_id)
+    lessons.skip(tx, address.room_id)
+    return len(contents)
+
+
+def retire(tx: Transaction, fact: facts.Fact, *, before: int | None = None) -> None:
+    """Delete it, and hide the turns that state or repeat it: all, or those before a given run."""
     facts.delete(tx, fact)
-    marks = _fingerprint(fact.content)
-    said.note_forgotten(tx, fact.scope, sorted(marks))
-    # It may have been said more than once, and in other words.
-    lines = said.find(tx, fact.scope, fact.content, MOST_SOURCES) if find_sources else []
-    sources = {line.run_id for line in lines if len(marks & _fingerprint(line.text)) >= ALIKE * len(marks)}
-    said.hide(tx, sources | ({fact.run_id} if fact.run_id else set()))
+    where = said.EVERYWHERE if fact.scope == scopes.TEAM else [fact.scope]
+    lines = said.find(tx, where, fact.content, MOST_SOURCES)
+    # A fact names whom it is about, while that person says "I".
+    marks, names = _fingerprint(fact.content), _fingerprint(" ".join(line.speaker or "" for line in lines))
+    marks = marks - names or marks
+    sources = {line.run_id for line in lines if len(marks & _fingerprint(line.text)) >= REPEATED * len(marks)}
+    said.hide(tx, [run for run in (*sources, fact.run_id) if run and (before is None or run < before)])
 
 
 def was_forgotten(fingerprints: list[list[str]], content: str) -> bool:
+    """The same words, or a few more or fewer. With one word in place of another, it is a new fact."""
     marks = _fingerprint(content)
-    return any(len(marks.intersection(old)) >= ALIKE * len(marks.union(old)) for old in fingerprints)
+    pairs = (sorted((marks, set(old)), key=len) for old in fingerprints)
+    return any(fewer <= more and 2 * len(fewer) >= len(more) > 0 for fewer, more in pairs)
 
 
 def _fingerprint(text: str) -> set[str]:

@@ -1,8 +1,7 @@
 """Lasting facts. Every function takes the scopes that it may see, and none can see past them."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from sqlalchemy import bindparam, func, select
 
@@ -22,8 +21,7 @@ class FactRefused(Exception):
         self.reason = reason
 
 
-@dataclass(frozen=True)
-class Fact:
+class Fact(NamedTuple):
     id: int
     content: str
     scope: str
@@ -33,11 +31,8 @@ class Fact:
 
 
 _WITHIN = facts.c.scope.in_(bindparam("scopes", expanding=True))
-_FACTS = select(*facts.c["id", "content", "scope", "source", "run_id", "created_at"]).order_by(
-    facts.c.id.desc()
-)
+_FACTS = select(*facts.c[Fact._fields]).order_by(facts.c.id.desc())
 _NEWEST = _FACTS.where(_WITHIN).limit(bindparam("limit")).offset(bindparam("skip"))
-_BY_ID = _FACTS.where(facts.c.id.in_(bindparam("ids", expanding=True)))
 
 
 def add(
@@ -67,8 +62,13 @@ def newest(tx: Transaction, scopes: Sequence[str], limit: int, skip: int = 0) ->
 
 def get(tx: Transaction, scopes: Sequence[str], ids: Collection[int]) -> list[Fact]:
     """In the order of `ids`."""
-    rows = tx.execute(_BY_ID, {"ids": [number for number in ids if 0 < number < 2**31]}).all() if ids else []
-    found = {row.id: Fact(*row) for row in rows if row.scope in scopes}
+    if not (numbers := ",".join(f"{number:d}" for number in ids if 0 < number < 2**31)):
+        return []
+    # A turn may ask for hundreds, and binding each costs more than reading it.
+    rows = tx.connection.exec_driver_sql(
+        f"SELECT {', '.join(Fact._fields)} FROM facts WHERE id IN ({numbers})"
+    )
+    found = {fact.id: fact for fact in map(Fact._make, rows.all()) if fact.scope in scopes}
     return [found[number] for number in ids if number in found]
 
 
@@ -84,4 +84,12 @@ def relevant(tx: Transaction, scopes: Sequence[str], query: str, limit: int) -> 
 
 def delete(tx: Transaction, fact: Fact) -> None:
     tx.execute(facts.delete().where(facts.c.id == fact.id))
-    search.remove(tx, "search_facts", fact.id)
+    search.remove(tx, "search_facts", [fact.id])
+
+
+def clear(tx: Transaction, scope: str) -> list[str]:
+    """Returns what they said."""
+    gone = tx.execute(facts.delete().where(facts.c.scope == scope).returning(*facts.c["id", "content"])).all()
+    if gone:
+        search.remove(tx, "search_facts", [row.id for row in gone])
+    return [row.content for row in gone]

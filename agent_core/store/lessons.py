@@ -17,7 +17,7 @@ class Lesson:
 
 
 def take_due(tx: Transaction, retry_seconds: float, limit: int) -> list[Lesson]:
-    """Each falls due again after `retry_seconds`, unless it is finished by then."""
+    """Unless it is finished, each falls due again: after `retry_seconds`, then 4 times that, then 9."""
     columns = (*conversations.c["id", "learned_turns", "turns", "learn_tries"], rooms.c.learning)
     due = select(*columns).join(rooms).where(conversations.c.learn_at <= tx.now).limit(limit)
     taken = [
@@ -27,7 +27,8 @@ def take_due(tx: Transaction, retry_seconds: float, limit: int) -> list[Lesson]:
         these = conversations.update().where(
             conversations.c.id.in_([lesson.conversation_id for lesson in taken])
         )
-        tx.execute(these.values(learn_at=tx.now + retry_seconds, learn_tries=conversations.c.learn_tries + 1))
+        tries = conversations.c.learn_tries + 1
+        tx.execute(these.values(learn_at=tx.now + retry_seconds * tries * tries, learn_tries=tries))
     return taken
 
 
@@ -36,7 +37,7 @@ def next_due(tx: Transaction) -> float | None:
 
 
 def finish(tx: Transaction, lesson: Lesson) -> bool:
-    """False if another process has done it."""
+    """False if another process has done it, or it has been skipped meanwhile."""
     this = conversations.update().where(conversations.c.id == lesson.conversation_id)
     done = this.where(conversations.c.learned_turns == lesson.turns.start)
     if not tx.execute(done.values(learned_turns=lesson.turns.stop, learn_tries=0)).rowcount:
@@ -47,10 +48,11 @@ def finish(tx: Transaction, lesson: Lesson) -> bool:
 
 def switch(tx: Transaction, room_id: int, *, on: bool) -> None:
     """Either way, what was said before is not learned from."""
-    tx.execute(rooms.update().where(rooms.c.id == room_id).values(learning=on))
-    skip(tx, room_id)
+    changing = rooms.update().where(rooms.c.id == room_id, rooms.c.learning != on)
+    if tx.execute(changing.values(learning=on)).rowcount:
+        skip(tx, room_id)
 
 
 def skip(tx: Transaction, room_id: int) -> None:
     here = conversations.update().where(conversations.c.room_id == room_id)
-    tx.execute(here.values(learned_turns=conversations.c.turns, learn_at=None))
+    tx.execute(here.values(learned_turns=conversations.c.turns, learn_at=None, learn_tries=0))

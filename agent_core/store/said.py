@@ -1,6 +1,6 @@
 """What people and the agent said, as memory reads it: for search, and to learn from."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import select
@@ -12,6 +12,7 @@ from agent_core.store.rooms import Address
 from agent_core.store.schema import conversations, forgotten, messages, people, rooms, runs
 
 INDEXED_AT_ONCE = 500
+EVERYWHERE = ("person*", "room*")  # only to hide what repeats a fact of the team's, never to show
 
 
 @dataclass(frozen=True)
@@ -46,10 +47,10 @@ def index_more(tx: Transaction) -> bool:
     return len(rows) == INDEXED_AT_ONCE
 
 
-def find(tx: Transaction, scope: str, query: str, limit: int) -> list[Line]:
+def find(tx: Transaction, within: Sequence[str], query: str, limit: int) -> list[Line]:
     """Best first."""
     index_more(tx)
-    ids = search.find(tx, "search_messages", [scope], query, 5 * limit)  # some may be hidden
+    ids = search.find(tx, "search_messages", within, query, 5 * limit)  # some may be hidden
     found = {row.id: Line(*row) for row in tx.execute(_LINES.where(messages.c.id.in_(ids)))}
     return [found[message_id] for message_id in ids if message_id in found][:limit]
 
@@ -65,9 +66,19 @@ def hide(tx: Transaction, run_ids: Collection[int]) -> None:
     tx.execute(runs.update().where(runs.c.id.in_(run_ids)).values(hidden=True))
 
 
-def note_forgotten(tx: Transaction, scope: str, fingerprint: list[str]) -> None:
-    tx.insert(forgotten.insert(), scope=scope, fingerprint=fingerprint)
+def hide_all(tx: Transaction, address: Address, person_id: int) -> None:
+    """Everything said so far in the scope that this place has for its own."""
+    there = select(conversations.c.id).join(rooms)
+    if address.private:
+        theirs = runs.c.conversation_id.in_(there.where(rooms.c.private)) & (runs.c.speaker_id == person_id)
+    else:
+        theirs = runs.c.conversation_id.in_(there.where(rooms.c.id == address.room_id))
+    tx.execute(runs.update().where(theirs).values(hidden=True))
 
 
-def forgotten_in(tx: Transaction, scope: str) -> list[list[str]]:
-    return list(tx.execute(select(forgotten.c.fingerprint).where(forgotten.c.scope == scope)).scalars())
+def note_forgotten(tx: Transaction, scope: str, fingerprints: Sequence[list[str]]) -> None:
+    tx.connection.execute(forgotten.insert(), [{"scope": scope, "fingerprint": one} for one in fingerprints])
+
+
+def forgotten_in(tx: Transaction, within: Sequence[str]) -> list[list[str]]:
+    return list(tx.execute(select(forgotten.c.fingerprint).where(forgotten.c.scope.in_(within))).scalars())

@@ -1,9 +1,9 @@
 """Full-text search, on SQLite's FTS5. Chinese has no spaces, so it is indexed as pairs of characters."""
 
+import json
 import math
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Sequence
 from typing import Literal
 
@@ -13,12 +13,14 @@ from agent_core.store.database import Transaction
 
 Index = Literal["search_facts", "search_messages"]
 
-MOST_TERMS = 24
+MOST_TERMS = 16
 READ_CHARS = 20_000
-HITS_PER_TERM = 200  # the newest; a word in more texts than this says little about any of them
+HITS_PER_TERM = 100  # the newest; a word in more texts than this says little about any of them
 
 _CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
-_RUN = re.compile(rf"([{_CJK}]+)|([^\W_{_CJK}]+)")
+# These are letters to Python, but SQLite's older tables part words at them, and it refuses such a query.
+_PARTING = "\u19b0-\u19c9\u1cf2\u1cf3"
+_RUN = re.compile(rf"([{_CJK}]+)|([^\W_{_CJK}{_PARTING}]+)")
 _COMMON = re.compile(
     "a|an|and|are|as|at|be|by|can|do|does|for|from|has|have|how|i|in|is|it|me|my|of|on|or|our|please|"
     "s|so|that|the|this|to|us|was|we|what|when|where|which|who|why|will|with|you|your"
@@ -41,8 +43,8 @@ def add(tx: Transaction, index: Index, row_id: int, scope: str, source: str) -> 
     tx.execute(text(f"INSERT INTO {index} (rowid, scope, terms) VALUES (:id, :scope, :terms)"), row)
 
 
-def remove(tx: Transaction, index: Index, row_id: int) -> None:
-    tx.execute(text(f"DELETE FROM {index} WHERE rowid = :id"), {"id": row_id})
+def remove(tx: Transaction, index: Index, row_ids: Sequence[int]) -> None:
+    tx.connection.execute(text(f"DELETE FROM {index} WHERE rowid = :id"), [{"id": n} for n in row_ids])
 
 
 def last(tx: Transaction, index: Index) -> int:
@@ -54,14 +56,28 @@ def find(tx: Transaction, index: Index, scopes: Sequence[str], query: str, limit
     wanted = terms(query)
     if len(wanted) > MOST_TERMS:  # a long message says what it wants at one end or the other
         wanted = wanted[: MOST_TERMS // 2] + wanted[-MOST_TERMS // 2 :]
-    hits = text(
-        f"SELECT group_concat(rowid) FROM "
-        f"(SELECT rowid FROM {index} WHERE {index} MATCH :match ORDER BY rowid DESC LIMIT {HITS_PER_TERM})"
-    )
-    scores: Counter[int] = Counter()
-    for term in wanted:  # letters and digits only, so none can be read as an operator
-        if found := tx.execute(hits, {"match": f'terms:"{term}" AND scope:({" OR ".join(scopes)})'}).scalar():
-            ids = found.split(",")
-            weight = round(100 * math.log(2 * HITS_PER_TERM / len(ids)))
-            scores.update(dict.fromkeys(map(int, ids), weight))
-    return sorted(scores, key=lambda row_id: (scores[row_id], row_id), reverse=True)[:limit]
+    scores: dict[int, int] = {}
+
+    def count(ids: list[int], words: int) -> None:
+        weight = round(100 * words * math.log(2 * HITS_PER_TERM / max(len(ids), 1)))
+        for row_id in ids:
+            scores[row_id] = scores.get(row_id, 0) + weight
+
+    widespread = []
+    for term, ids in zip(wanted, _hits(tx, index, scopes, [[term] for term in wanted]), strict=True):
+        count(ids, 1)
+        if len(ids) == HITS_PER_TERM:
+            widespread.append(term)
+    if len(widespread) > 1:  # words that are each in many texts may be together in one old one
+        count(_hits(tx, index, scopes, [widespread])[0], len(widespread))
+    return sorted(sorted(scores, reverse=True), key=scores.__getitem__, reverse=True)[:limit]
+
+
+def _hits(tx: Transaction, index: Index, scopes: Sequence[str], groups: list[list[str]]) -> list[list[int]]:
+    """For each group, the newest texts with all its words. No word holds a quote or an operator."""
+    within = f"scope:({' OR '.join(scopes)})"
+    matches = [" AND ".join([*(f'terms:"{word}"' for word in words), within]) for words in groups]
+    newest = f"SELECT rowid FROM {index} WHERE {index} MATCH value ORDER BY rowid DESC LIMIT {HITS_PER_TERM}"
+    each = f"SELECT (SELECT group_concat(rowid) FROM ({newest})) FROM json_each(?) ORDER BY key"
+    rows = tx.connection.exec_driver_sql(each, (json.dumps(matches, ensure_ascii=False),)).all()
+    return [list(map(int, found.split(","))) if found else [] for (found,) in rows]

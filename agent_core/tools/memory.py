@@ -16,6 +16,8 @@ MOST_FACTS = 20
 MOST_LINES = 8
 EXCERPT_CHARS = 500
 
+_EARLIER = "From earlier conversations, oldest first. It may be out of date:"
+
 
 class MemoryAdd(Tool):
     """Remember one lasting fact for later conversations here. Name whom it is about."""
@@ -59,11 +61,14 @@ class MemorySearch(Tool):
             found = [
                 f"Memory {f.id}: {f.content}" for f in facts.relevant(tx, visible, self.query, MOST_FACTS)
             ]
-            for line in said.find(tx, visible[0], self.query, MOST_LINES):
-                if line.run_id != (run.parent_id or run.id):
-                    day = datetime.fromtimestamp(line.at, context.zone).date()
-                    found.append(f"On {day}, {line.speaker or 'you'} said: {self._excerpt(line.text)}")
-            return found
+            lines = said.find(tx, visible[:1], self.query, MOST_LINES)
+            earlier = [
+                f"On {datetime.fromtimestamp(line.at, context.zone).date()}, "
+                f"{line.speaker or 'you'} said: {self._excerpt(line.text)}"
+                for line in sorted(lines, key=lambda line: line.id)
+                if line.run_id != (run.parent_id or run.id)
+            ]
+            return [*found, _EARLIER, *earlier] if earlier else found
 
         return Result("\n".join(await context.services.db.run(look)) or "Nothing found.")
 
@@ -88,7 +93,7 @@ class MemoryDelete(Tool):
             if not found:
                 raise ToolError(f"there is no memory {self.fact_id} here.")
             _require_right(context, found[0].scope)
-            forgetting.forget(tx, found[0])
+            forgetting.forget(tx, found[0], run.conversation.address)
             said.hide(tx, [run.parent_id or run.id])  # asking to forget a thing names it
 
         await context.write(forget)

@@ -13,7 +13,7 @@ from bot.commands.invocation import Invocation
 from bot.texts import plain
 
 PAGE = 25
-MOST_TRACED = 200  # of facts forgotten at once, those whose other mentions are searched for
+CLOSEST = 5
 
 _FOR_THE_TEAM = re.compile(r"(?:team|团队)\s*[:：]\s*(\S.*)", re.IGNORECASE | re.DOTALL)
 
@@ -22,13 +22,17 @@ def listing(call: Invocation) -> str:
     word, _, rest = call.argument.partition(" ")
     match word.lower(), rest.strip():
         case ("on" | "off" as state, ""):
+            if refusal := _refusal(call):
+                return refusal
             lessons.switch(call.tx, call.conversation.address.room_id, on=state == "on")
             return call.say("memory.learning_on" if state == "on" else "memory.learning_off")
         case "export", "":
             return _export(call)
         case "", "":
             return _page(call, 1)
-        case ("page", number) | (number, "") if re.fullmatch(r"\d{1,3}", number):
+        case ("page", number) | (number, "") if re.fullmatch(r"\d{1,4}", number) and int(number) <= _pages(
+            call
+        ):
             return _page(call, int(number))
         case "search", query if query:
             return _search(call, query)
@@ -38,9 +42,9 @@ def listing(call: Invocation) -> str:
 def remember(call: Invocation) -> str:
     scope, content = _visible(call)[0], call.argument
     if team := _FOR_THE_TEAM.fullmatch(content):
-        if call.speaker.role < Role.admin:
-            return call.say("memory.team_needs_admin")
         scope, content = scopes.TEAM, team[1]
+    if refusal := _refusal(call, scope):
+        return refusal
     try:
         return call.say("memory.stored", id=facts.add(call.tx, scope, content, "told", call.speaker.id))
     except facts.FactRefused as refusal:
@@ -54,30 +58,41 @@ def forget(call: Invocation) -> str:
         found = facts.get(call.tx, _visible(call), [int(number[1])])
     else:
         found = facts.containing(call.tx, _visible(call), call.argument)
-    if len(found) != 1:
-        return _listed(call, call.say("memory.several"), found) if found else call.say("memory.no_match")
-    if found[0].scope == scopes.TEAM and call.speaker.role < Role.admin:
-        return call.say("memory.team_needs_admin")
-    forgetting.forget(call.tx, found[0])
+    if len(found) > 1:
+        return _listed(call, call.say("memory.several"), found)
+    if not found:
+        closest = facts.relevant(call.tx, _visible(call), call.argument, CLOSEST)
+        return _listed(call, call.say("memory.closest"), closest) if closest else call.say("memory.no_match")
+    if refusal := _refusal(call, found[0].scope):
+        return refusal
+    forgetting.forget(call.tx, found[0], call.conversation.address)
     return call.say("memory.forgotten", content=found[0].content)
 
 
 def _forget_all(call: Invocation) -> str:
-    """The team's facts stay. What was yet to be learned here goes too."""
     address = call.conversation.address
     if not address.private and call.speaker.role < Role.admin:
         return call.say("memory.all_needs_admin")
-    everything = facts.newest(call.tx, _visible(call)[:1], facts.MOST)
-    for number, fact in enumerate(everything):
-        forgetting.forget(call.tx, fact, find_sources=number < MOST_TRACED)
-    lessons.skip(call.tx, address.room_id)
-    return call.say("memory.all_forgotten", count=len(everything))
+    return call.say("memory.all_forgotten", count=forgetting.forget_all(call.tx, address, call.speaker.id))
+
+
+def _refusal(call: Invocation, scope: str = "") -> str | None:
+    """Why the speaker may not change this memory, if so."""
+    if scope == scopes.TEAM and call.speaker.role < Role.admin:
+        return call.say("memory.team_needs_admin")
+    if not call.conversation.address.private and call.speaker.role < Role.member:
+        return call.say("memory.room_needs_member")
+    return None
+
+
+def _pages(call: Invocation) -> int:
+    return math.ceil(facts.count(call.tx, _visible(call)) / PAGE)
 
 
 def _page(call: Invocation, number: int) -> str:
-    if not (pages := math.ceil(facts.count(call.tx, _visible(call)) / PAGE)):
+    if not (pages := _pages(call)):
         return call.say("memory.none")
-    number = min(max(number, 1), pages)
+    number = max(number, 1)
     heading = call.say("memory.person" if call.conversation.address.private else "memory.room")
     text = _listed(call, heading, facts.newest(call.tx, _visible(call), PAGE, (number - 1) * PAGE))
     return (
@@ -98,7 +113,8 @@ def _export(call: Invocation) -> str:
     if not (everything := facts.newest(call.tx, _visible(call), 2 * facts.MOST)):
         return call.say("memory.none")
     # Named for the message, so that this does no harm if the transaction is made again.
-    snapshot = f"memory-{hashlib.sha256(call.message.key.encode()).hexdigest()[:24]}"
+    key = f"{call.conversation.id} {call.message.key}"
+    snapshot = f"memory-{hashlib.sha256(key.encode()).hexdigest()[:24]}"
     lines = (f"- {_line(call, fact)}\n" for fact in reversed(everything))
     (call.overview.home.snapshots / snapshot).write_text("".join(lines), "utf-8")
     outbox.post(call.tx, call.reply_to, "memory.md", kind="file", snapshot=snapshot)

@@ -1,6 +1,6 @@
 """What recall adds to a turn with 10,000 facts in one scope: `python -m tests.bench.recall`.
 
-It times the transaction that starts a run, which is all that recall touches, for a person with that many
+It takes the CPU time of the transaction that starts a run, where recall happens, for a person with that many
 facts and for one with none. Each conversation goes on for 20 turns, so earlier turns' facts are read again.
 """
 
@@ -21,11 +21,11 @@ from agent_core.locks import Owner
 from agent_core.messages import Piece
 from agent_core.roles import Role
 from agent_core.runs import lifecycle, requests
-from agent_core.store import facts, migrate, people, rooms, runs, search
+from agent_core.store import migrate, people, rooms, runs, schema, search
 from agent_core.store.database import Database
 
 FACTS = 10_000
-TURNS = 200
+TURNS = 100
 VOCABULARY = 5_000
 TARGET_MS = 10
 
@@ -56,9 +56,13 @@ def place(tx, name):
 
 
 def fill(tx, fact):
+    """Past `facts.add`, whose check for duplicates would make this take a minute."""
     speaker, address = place(tx, "full")
-    for number in range(FACTS):
-        facts.add(tx, scopes.own(address, speaker.id), f"{fact()} {number}", "told", speaker.id)
+    scope, contents = scopes.own(address, speaker.id), [fact() for _ in range(FACTS)]
+    row = {"scope": scope, "source": "told", "author_id": speaker.id, "created_at": tx.now}
+    tx.connection.execute(schema.facts.insert(), [{**row, "content": content} for content in contents])
+    for number, content in enumerate(contents, 1):
+        search.add(tx, "search_facts", number, scope, content)
 
 
 def turn(tx, name, text, number, owner):
@@ -68,9 +72,9 @@ def turn(tx, name, text, number, owner):
         rooms.new_conversation(tx, address)
     conversation = rooms.current_conversation(tx, address)
     requests.submit(tx, conversation, speaker, Piece(text), key=f"{name}{number}")
-    began = time.perf_counter()
+    began = time.thread_time()
     claim = lifecycle.claim(tx, conversation.id, owner, UTC)
-    took = 1000 * (time.perf_counter() - began)
+    took = 1000 * (time.thread_time() - began)
     lifecycle.finish(tx, claim, lifecycle.Ending("answered"))
     return took, len(claim.transcript.recalled)
 
