@@ -33,6 +33,11 @@ class Scene:
         count = len(servers) if listed is None else listed
         await self.stage.until(lambda: len(list(self.stage.home.glob("mcp/*.json"))) >= count)
 
+    @property
+    def last_turn(self):
+        """Requests made in the background offer no tools."""
+        return next(request for request in reversed(self.stage.model.requests) if request.tools)
+
     def plan(self, *calls):
         self.stage.model.respond = script(Reply(tool_calls=[ToolCall(*call) for call in calls]), "Done.")
 
@@ -40,7 +45,7 @@ class Scene:
         """The results of calls made in one model turn, each a name and perhaps arguments."""
         self.plan(*calls)
         assert "Done." in await self.stage.ask(chat, "Go")
-        return results(self.stage.model.requests[-1])[-len(calls) :]
+        return results(self.last_turn)[-len(calls) :]
 
     async def call(self, *call):
         return (await self.calls(call))[0]
@@ -49,7 +54,7 @@ class Scene:
         """The system text and the tools that the model gets for "hi"."""
         self.stage.model.respond = lambda request: "Hello."
         assert "Hello." in await self.stage.ask(ANA, "hi")
-        request = self.stage.model.requests[-1]
+        request = self.last_turn
         return request.text("system"), {tool["function"]["name"]: tool for tool in request.tools}
 
 

@@ -161,7 +161,7 @@ async def test_calls_run_side_by_side_under_a_cap_and_hold_up_no_other_server(sc
     slow.release.set()
     await stage.sees(ANA, "Done.")
 
-    assert results(stage.model.requests[-1]) == [*(f'hold {{"n": {n}}}' for n in range(5)), "echo {}"]
+    assert results(scene.last_turn) == [*(f'hold {{"n": {n}}}' for n in range(5)), "echo {}"]
 
 
 async def test_a_changed_list_is_followed(scene, stage):

@@ -55,7 +55,7 @@ async def test_the_very_first_request_can_reach_a_server_that_is_still_starting(
     remote.awake.set()
     await stage.sees(ANA, "Done.")
 
-    found, echo = results(stage.model.requests[-1])
+    found, echo = results(scene.last_turn)
     assert (json.loads(found)["name"], echo) == ("docs__echo", "echo {}")
 
 
@@ -92,7 +92,7 @@ async def test_a_call_cut_off_is_not_repeated_and_a_forgotten_session_costs_no_c
     await remote.start()
     await stage.sees(ANA, "Done.")
 
-    assert "The call may have run" in results(stage.model.requests[-1])[0]
+    assert "The call may have run" in results(scene.last_turn)[0]
     assert await scene.call("docs__echo") == "echo {}"
     assert remote.calls == ["hold", "echo"]
 
