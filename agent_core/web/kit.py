@@ -10,6 +10,7 @@ from yarl import URL
 
 from agent_core.agent.context import Job, RunContext
 from agent_core.agent.services import Services
+from agent_core.redaction import MARK
 from agent_core.tools.base import Result, Tool, ToolError
 from agent_core.tools.kit import Kit
 from agent_core.web import fetch, guard
@@ -108,5 +109,5 @@ class WebFetch(Tool):
 def _refuse_secrets(context: RunContext, *texts: str) -> None:
     for text in texts:
         for form in (text, unquote(text), unquote(unquote(text))):
-            if context.services.secrets.redact(form) != form:
+            if MARK in context.services.secrets.redact(form):  # a plain one arrives already redacted
                 raise ToolError("it holds one of the bot's secrets, which must not leave this machine.")

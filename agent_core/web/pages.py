@@ -4,6 +4,7 @@ Slow to import and to run, so both happen in a thread.
 """
 
 import contextlib
+import logging
 import re
 import sys
 import time
@@ -16,6 +17,8 @@ from lxml import etree  # type: ignore[import-untyped]
 warnings.filterwarnings("ignore", module="urllib3.contrib.socks")  # about a downloader that we do not use
 import trafilatura  # noqa: E402
 from trafilatura.utils import decode_file  # noqa: E402
+
+logging.getLogger("trafilatura").setLevel(logging.CRITICAL)  # it logs each odd page, with its URL
 
 SECONDS = 5.0  # for each of the two readings
 MOST_CHARS = 2_000_000
@@ -46,17 +49,23 @@ def decoded(body: bytes, charset: str | None) -> str:
 def markdown(html: str, url: str) -> str:
     page = _Whole(url)
     complete = page.read(html)
-    article = ""
-    if complete and page.is_tame and not page.is_index:
+    whole, article = page.text(), ""
+    if complete and page.is_tame and not page.is_index and len(whole) >= SHORTEST_ARTICLE:
         with contextlib.suppress(_Overdue, RecursionError), _deadline():
-            options = {"output_format": "markdown", "include_links": True, "favor_recall": True, "fast": True}
-            article = trafilatura.extract(html, page.base, **options) or ""  # type: ignore[arg-type]
-    text = article if len(article) >= SHORTEST_ARTICLE else page.text()
+            article = _article(html, page.base)
+    text = article if len(article) >= SHORTEST_ARTICLE else whole
     title = " ".join(page.title.split())[:300]
     heading = f"# {title}" if title and not text.startswith(f"# {title}") else ""
     if not complete:
         text += "\n\n[The rest of the page is too long or too intricate to read.]"
     return f"{heading}\n\n{text or '[The page shows no text. It may need JavaScript.]'}".strip()
+
+
+def _article(html: str, url: str) -> str:
+    found = trafilatura.extract(
+        html, url, output_format="markdown", include_links=True, favor_recall=True, fast=True
+    )
+    return found or ""
 
 
 class _Whole:

@@ -1,9 +1,14 @@
 import asyncio
+import weakref
+from types import SimpleNamespace
 
 import pytest
+from aiohttp import web
 
-from agent_core.web import sharing
+from agent_core.web import kit, sharing
+from agent_core.web.addresses import Rule
 from agent_core.web.network import WebError
+from agent_core.web.options import WebOptions
 
 
 class Work:
@@ -48,3 +53,26 @@ async def test_failures_old_answers_and_too_much_text_are_not_kept(limit, monkey
     monkeypatch.setattr(sharing, limit, 0)
     await shared.ask("a", work)
     assert len(work.tasks) == 2
+
+
+async def test_fetches_keep_to_their_cap_and_do_not_keep_their_job_alive(site, monkeypatch):
+    class Job:
+        pass
+
+    async def slow(request):
+        at_once.append(len(site.requests) - len(answered))
+        await asyncio.sleep(0.05)
+        answered.append(request)
+        return web.Response(text=request.query["n"])
+
+    site.pages["/"], at_once, answered, job = slow, [], [], Job()
+    monkeypatch.setattr(kit, "MOST_FETCHES", 2)
+    options = WebOptions(allow_private=(Rule.parse(f"127.0.0.1:{site.port}"),))
+    tools = kit.WebKit(SimpleNamespace(options=SimpleNamespace(web=options)))
+    texts = await asyncio.gather(*[tools.fetch(job, f"{site.url}/?n={n}", None) for n in "112234"])
+    assert [text[-1] for text in texts] == list("112234")
+    assert len(at_once) == 4 and max(at_once) <= 2
+
+    held = weakref.ref(job)
+    del job
+    assert held() is None
