@@ -32,17 +32,18 @@ def draw_chart(
     with plt.rc_context({"text.parse_math": False}):  # two dollar signs are not a formula
         figure, axes = plt.subplots(figsize=(9.5, 3.9))
         if kind == "line":
-            frame.plot(ax=axes, linewidth=2.2, marker="o" if len(frame) <= 24 else None, legend=False)
+            marker = "o" if len(frame) <= 24 else None
+            frame.plot(ax=axes, linewidth=2.2, marker=marker, clip_on=False, legend=False)
             axes.yaxis.set_major_formatter(lambda value, _: label.format(value))
             axes.grid(axis="y")
         else:
             _bars(axes, frame, label)
         axes.set(xlabel="", ylabel="")
-        axes.tick_params(length=0, pad=6)
-        axes.set_title(title, pad=30)
+        axes.tick_params(which="both", length=0, pad=6)
+        axes.set_title(title, pad=30 if unit else 14)
         axes.annotate(unit, (0, 1), (0, 11), "axes fraction", "offset points", color=f"#{MUTED}")
         if frame.shape[1] > 1:
-            axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.09), ncols=4)
+            axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.12), ncols=4)
         figure.savefig(file)
         plt.close(figure)
 

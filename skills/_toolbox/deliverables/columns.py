@@ -1,6 +1,7 @@
 """Makes a column into numbers, dates or text, and stops where its values can be read in two ways."""
 
 import contextlib
+import functools
 import re
 import unicodedata
 from datetime import date, datetime
@@ -21,6 +22,7 @@ _ID_NAME = re.compile(
 _ID = re.compile(r"0\d+|\d{15,}[Xx]?")
 _ROUNDED = re.compile(r"\d([.,]\d+)?E\+(1[1-9]|2\d)", re.IGNORECASE)
 _CURRENCY = re.compile(r"[$€£¥元]|\b(?:USD|EUR|GBP|CNY|RMB|CHF)\b")
+_PLAIN = re.compile(r"-?\d+(\.\d+)?")
 _NUMBERS = {
     mark: re.compile(
         rf"[-+]?(\d+|[1-9]\d{{0,2}}([{group} '’]\d{{2,3}})*[{group} '’]\d{{3}}|(?=\{mark}\d))"
@@ -36,6 +38,8 @@ def number(cell: Any, mark: str) -> float | None:
     """`mark` is the decimal mark. 12% is 0.12."""
     if not isinstance(cell, str):
         return cell if type(cell) in (int, float) else None
+    if mark == "." and _PLAIN.fullmatch(cell):  # most cells, at a tenth of the cost
+        return float(cell)
     text = _CURRENCY.sub("", unicodedata.normalize("NFKC", cell)).replace("−", "-").strip().lstrip("'")
     if negative := re.fullmatch(r"\((.+)\)|(.+)-|- (.+)", text):
         text = "-" + "".join(negative.groups("")).strip()
@@ -75,14 +79,19 @@ def lost_digits(name: str, cells: Cells) -> int | None:
 def decimal_marks(cells: Cells) -> set[str]:
     """Those under which every number among the cells can be read."""
     marks = {".", ","}
-    for cell in set(cells.values()):
-        marks &= {mark for mark in ".," if number(cell, mark) is not None} or marks
+    for cell in {cell for cell in cells.values() if isinstance(cell, str) and ("." in cell or "," in cell)}:
+        if not any(number(cell, mark) is not None for mark in marks) and is_number(cell):
+            return set()
+        if len(marks) == 2:
+            marks = {mark for mark in marks if number(cell, mark) is not None} or marks
     return marks
 
 
 def convert(name: str, cells: Cells, decimal: str | None, dates: str | None) -> "pd.Series[Any]":
     given = {row: cell for row, cell in cells.items() if str(cell).lower() not in BLANKS}
     for fits, kind in ((is_number, "number"), (is_date, "date")):
+        if not any(map(fits, list(given.values())[:: len(given) // 200 + 1])):
+            continue
         verdicts = {cell: fits(cell) for cell in set(given.values())}
         odd = [row for row, cell in given.items() if not verdicts[cell]]
         if len(odd) * 2 >= len(given):
@@ -113,7 +122,7 @@ def doubt(name: str, column: "pd.Series[Any]") -> str:
 
 
 def _numbers(name: str, cells: Cells, decimal: str | None) -> "pd.Series[Any]":
-    signs = {s for cell in cells.values() for s in _CURRENCY.findall(str(cell).replace("元", "¥"))}
+    signs = set(_CURRENCY.findall(" ".join(map(str, cells.values())).replace("元", "¥")))
     if len(signs) > 1:
         raise Mend(
             f"column {name!r} mixes {' and '.join(sorted(signs))}. List it in `text`, and ask for rates."
@@ -137,8 +146,9 @@ def _numbers(name: str, cells: Cells, decimal: str | None) -> "pd.Series[Any]":
 
 
 def _dates(name: str, cells: Cells, order: str | None) -> "pd.Series[Any]":
+    parse = functools.cache(_date)
     readings = [
-        {row: _date(cell, candidate) for row, cell in cells.items()}
+        {row: parse(cell, candidate) for row, cell in cells.items()}
         for candidate in ([order] if order else ["dmy", "mdy"])
     ]
     whole = [reading for reading in readings if all(reading.values())]

@@ -73,9 +73,12 @@ def total_rows(rows: Rows, mark: str, policy: str | None) -> dict[int, bool]:
     found: dict[int, bool] = {}
     overall, section = Counter[int](), Counter[int]()
     last = max(rows, default=0)
+    labels = {n for n, row in rows.items() if _is_total(row)}
+    if not rows or (not labels and rows[last][0] is not None):
+        return found
     for count, (n, row) in enumerate(rows.items()):
         figures: dict[int, Any] = {i: v for i, cell in enumerate(row) if (v := number(cell, mark))}
-        labelled = _is_total(row)
+        labelled = n in labels
         bare = n == last and count > 1 and row[0] is None and all(map(is_number, _filled(row)))
         if labelled or bare:
             adds_up = any(abs(sums[i] - v) < 0.011 for sums in (overall, section) for i, v in figures.items())
@@ -87,8 +90,9 @@ def total_rows(rows: Rows, mark: str, policy: str | None) -> dict[int, bool]:
                     f"row {n} ({shown(row)}) reads like a total, but is not the sum of the rows above. "
                     "Give `totals` as drop or keep, and tell the user."
                 )
-        overall.update(figures)
-        section.update(figures)
+        for index, value in figures.items():
+            overall[index] += value
+            section[index] += value
     return found
 
 

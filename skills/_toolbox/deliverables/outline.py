@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_block import StateBlock
 from markdown_it.tree import SyntaxTreeNode as Node
 from PIL import Image, ImageOps
 
@@ -21,6 +22,8 @@ MOST_COLUMNS = 12
 DEEPEST_LIST = 5
 LONGEST_PICTURE_SIDE = 2400
 
+NOTES = re.compile(r"(notes|备注)\s*[:：]\s*", re.IGNORECASE)
+
 _PLAIN = Span("")
 
 
@@ -32,6 +35,7 @@ def read_outline(file: Path) -> blocks.Outline:
     except UnicodeDecodeError:
         raise Mend(f"{file.name} is not UTF-8. Convert it with iconv.") from None
     parser = MarkdownIt("commonmark", {"html": False, "maxNesting": 50}).enable("table")
+    parser.block.ruler.before("paragraph", "notes", _notes_begin, {"alt": ["paragraph", "blockquote"]})
     nodes = Node(parser.parse(source)).children
     if not nodes or nodes[0].tag != "h1":
         raise Mend(f"{file.name} must begin with its title, as `# Title`.")
@@ -42,6 +46,11 @@ def read_outline(file: Path) -> blocks.Outline:
         subtitle, body = body[0].text, body[1:]
     chinese = len(HAN.findall(source)) > len(source) / 20
     return blocks.Outline(title, subtitle, body, "zh-CN" if chinese else "en-US")
+
+
+def _notes_begin(state: StateBlock, line: int, end: int, probing: bool) -> bool:
+    """Ends a bullet or a table at `Notes:`, which would otherwise continue it and show on the slide."""
+    return probing and bool(NOTES.match(state.src, state.bMarks[line] + state.tShift[line]))
 
 
 def _blocks(node: Node, folder: Path, depth: int) -> Iterator[Block]:

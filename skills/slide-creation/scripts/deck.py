@@ -2,7 +2,6 @@
 
 import argparse
 import copy
-import re
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +10,11 @@ import shapes
 from deliverables import blocks, look
 from deliverables.blocks import Block, Span, Text, plain
 from deliverables.command import Mend, prepare, run
-from deliverables.outline import read_outline
+from deliverables.outline import NOTES, read_outline
 
 MOST_SLIDES = 200
 GAP = 22
 FIGURES_HEIGHT = 108
-NOTES = re.compile(r"(notes|备注)\s*[:：]\s*", re.IGNORECASE)
 
 
 def build(outline: blocks.Outline) -> Any:
