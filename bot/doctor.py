@@ -82,6 +82,12 @@ async def check_everything(settings: Settings) -> bool:
     ]
     if settings.transcriber:
         checks.append(("transcription", _check_transcriber(settings.transcriber), MODEL_SECONDS))
+    if settings.work.mcp.servers:
+        checks.append(("mcp", _check_mcp(settings), MODEL_SECONDS))
+    if (
+        web := settings.work.web
+    ).key or web.url:  # the default provider is nobody's choice, so it is not called
+        checks.append(("web search", _check_search(settings), CHANNEL_SECONDS))
     checks += [(name, _check_platform(settings, name), CHANNEL_SECONDS) for name in settings.channels]
     secrets, passed = Secrets(settings.secrets), True
     async with asyncio.TaskGroup() as tasks:
@@ -283,6 +289,20 @@ async def _check_transcriber(spec: ModelSpec) -> Check:
                 yield _model_failure(spec, error, "Check CHITAL_TRANSCRIPTION_MODEL, _URL and _KEY.")
                 return
     yield Finding("ok", f"{_located(spec)} took a second of silence.")
+
+
+async def _check_mcp(settings: Settings) -> Check:
+    from agent_core.mcp.examine import examine
+
+    for passed, text in await examine(settings.work.mcp, settings.secrets):
+        yield Finding("ok" if passed else "FAIL", text)
+
+
+async def _check_search(settings: Settings) -> Check:
+    from agent_core.web.search import examine
+
+    for passed, text in await examine(settings.work.web):
+        yield Finding("ok" if passed else "FAIL", text)
 
 
 def _model_failure(spec: ModelSpec, error: ModelError, otherwise: str) -> Finding:

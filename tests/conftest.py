@@ -3,6 +3,7 @@ import os
 import pytest
 
 from agent_core.sandbox import Limits, SandboxUnavailable, open_sandbox
+from agent_core.store import leases
 from tests.fakes.model import FakeModel
 from tests.fakes.telegram import FakeTelegram
 from tests.stage import Stage
@@ -18,7 +19,8 @@ def no_proxy(monkeypatch):
 
 
 @pytest.fixture
-async def stage(tmp_path):
+async def stage(tmp_path, monkeypatch):
+    monkeypatch.setattr(leases, "QUIET_SECONDS", 3600)  # on a slow machine, learning would call the model
     async with FakeTelegram(privacy=False) as telegram, FakeModel() as model:
         stage = Stage(telegram, model, tmp_path)
         try:

@@ -11,8 +11,7 @@ from pydantic_core import from_json
 
 from agent_core.messages import Call, Message
 from agent_core.models.faults import classify
-from agent_core.models.spec import ModelError, ModelSpec, Usage, estimate_tokens
-from agent_core.models.spec import Reply as Reply
+from agent_core.models.spec import ModelError, ModelSpec, Reply, Usage, estimate_tokens
 from agent_core.models.thinking import Speech
 from agent_core.models.wire import Wire
 

@@ -18,7 +18,8 @@ from agent_core.models.spec import ModelSpec
 from agent_core.sandbox import hosts
 from agent_core.sandbox.base import Limits
 from bot.settings import work
-from bot.settings.models import read_models, read_transcriber
+from bot.settings.media import read_endpoint
+from bot.settings.models import read_models
 from bot.settings.network import read_network
 from bot.settings.platforms import read_accounts, read_allowed, read_channels, read_people
 from bot.settings.sources import Sources
@@ -73,7 +74,11 @@ def load_settings(environ: Mapping[str, str] | None = None, cwd: Path | None = N
     options = work.read_work(sources, models)
     channels, extras = read_channels(sources)
     admins, allowed = frozenset(read_accounts(general["admins"], sources)), read_allowed(sources)
-    people, transcriber, network = read_people(sources), read_transcriber(sources), read_network(sources, cwd)
+    people, transcriber, network = (
+        read_people(sources),
+        read_endpoint(sources, "TRANSCRIPTION", "/audio/transcriptions"),
+        read_network(sources, cwd),
+    )
     sources.warn_of_other_variables()
     return Settings(
         home=sources.home,
@@ -94,7 +99,9 @@ def load_settings(environ: Mapping[str, str] | None = None, cwd: Path | None = N
         max_runs=general["max_runs"].number(256),
         max_commands=general["max_commands"].number(16),
         keep_days=general["keep_days"].number(30, least=0),
-        secrets=frozenset(sources.secrets() | {model.api_key for model in models if model.api_key}),
+        secrets=frozenset(
+            sources.secrets() | {*options.mcp.secrets} | {model.api_key for model in models if model.api_key}
+        ),
         files=tuple(sources.files),
         overrides=sources.overrides,
         warnings=tuple(dict.fromkeys(sources.warnings)),

@@ -89,17 +89,6 @@ def read_models(sources: Sources) -> tuple[ModelSpec, ...]:
     return tuple(models.values())
 
 
-def read_transcriber(sources: Sources) -> ModelSpec | None:
-    model, url, key = (sources.variable(f"CHITAL_TRANSCRIPTION_{name}") for name in ("MODEL", "URL", "KEY"))
-    if not model:
-        return None
-    if not url:
-        url, key = sources.variable("OPENAI_BASE_URL"), key or sources.variable("OPENAI_API_KEY")
-    return ModelSpec(
-        model.text(), model.text(), base_url(url).removesuffix("/audio/transcriptions"), key.credential()
-    )
-
-
 def base_url(value: Value) -> str:
     return value.url("/chat/completions") if value else OPENAI_URL
 
