@@ -84,9 +84,7 @@ async def check_everything(settings: Settings) -> bool:
         checks.append(("transcription", _check_transcriber(settings.transcriber), MODEL_SECONDS))
     if settings.work.mcp.servers:
         checks.append(("mcp", _check_mcp(settings), MODEL_SECONDS))
-    if (
-        web := settings.work.web
-    ).key or web.url:  # the default provider is nobody's choice, so it is not called
+    if (web := settings.work.web).key or web.url:  # nobody chose the default, so it is not called
         checks.append(("web search", _check_search(settings), CHANNEL_SECONDS))
     checks += [(name, _check_platform(settings, name), CHANNEL_SECONDS) for name in settings.channels]
     secrets, passed = Secrets(settings.secrets), True

@@ -34,6 +34,7 @@ TOOLBOX = {
     "python-docx": "docx",
     "python-pptx": "pptx",
     "pypdf": "pypdf",
+    "reportlab": "reportlab",
     "pillow": "PIL",
 }
 
