@@ -31,8 +31,8 @@ def forget_all(tx: Transaction, address: Address, person_id: int) -> int:
 def retire(tx: Transaction, fact: facts.Fact, *, before: int | None = None) -> None:
     """Delete it, and hide the turns that state or repeat it: all, or those before a given run."""
     facts.delete(tx, fact)
-    where = said.EVERYWHERE if fact.scope == scopes.TEAM else [fact.scope]
-    lines = said.find(tx, where, fact.content, MOST_SOURCES)
+    where = said.every_scope(tx) if fact.scope == scopes.TEAM else [fact.scope]
+    lines = said.find(tx, where, fact.content, MOST_SOURCES) if where else []
     # A fact names whom it is about, while that person says "I".
     marks, names = _fingerprint(fact.content), _fingerprint(" ".join(line.speaker or "" for line in lines))
     marks = marks - names or marks

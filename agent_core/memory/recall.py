@@ -14,7 +14,7 @@ def for_turn(tx: Transaction, scopes: Sequence[str], text: str) -> dict[int, str
     """All, if they fit. Else the most relevant, and the newest in what room is left."""
     newest = facts.newest(tx, scopes, TURN_FACTS + 1)
     if len(newest) > TURN_FACTS or sum(len(fact.content) for fact in newest) > TURN_CHARS:
-        relevant = facts.relevant(tx, scopes, text, TURN_FACTS * 2 // 3)
+        relevant = facts.relevant(tx, scopes, text, TURN_FACTS // 2)
         newest = list(dict.fromkeys([*relevant, *newest]))[:TURN_FACTS]
     return within(((fact.id, fact.content) for fact in newest), TURN_CHARS)
 

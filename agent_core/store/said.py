@@ -12,7 +12,6 @@ from agent_core.store.rooms import Address
 from agent_core.store.schema import conversations, forgotten, messages, people, rooms, runs
 
 INDEXED_AT_ONCE = 500
-EVERYWHERE = ("person*", "room*")  # only to hide what repeats a fact of the team's, never to show
 
 
 @dataclass(frozen=True)
@@ -55,6 +54,15 @@ def find(tx: Transaction, within: Sequence[str], query: str, limit: int) -> list
     return [found[message_id] for message_id in ids if message_id in found][:limit]
 
 
+def every_scope(tx: Transaction) -> list[str]:
+    """Only to hide what repeats a fact of the team's, never to show anything."""
+    places = select(*rooms.c["id", "platform", "private"], runs.c.speaker_id).distinct()
+    rows = tx.execute(places.select_from(runs.join(conversations).join(rooms)))
+    return sorted(
+        {scopes.own(Address(room, "", platform, private), who) for room, platform, private, who in rows}
+    )
+
+
 def by_people(tx: Transaction, conversation_id: str, turns: range) -> list[Line]:
     """Their own words alone: no quote, file, tool result or scheduled prompt, and nothing from a viewer."""
     theirs = (messages.c.role == "user", runs.c.kind == "request", runs.c.role != "viewer")
@@ -68,12 +76,10 @@ def hide(tx: Transaction, run_ids: Collection[int]) -> None:
 
 def hide_all(tx: Transaction, address: Address, person_id: int) -> None:
     """Everything said so far in the scope that this place has for its own."""
-    there = select(conversations.c.id).join(rooms)
-    if address.private:
-        theirs = runs.c.conversation_id.in_(there.where(rooms.c.private)) & (runs.c.speaker_id == person_id)
-    else:
-        theirs = runs.c.conversation_id.in_(there.where(rooms.c.id == address.room_id))
-    tx.execute(runs.update().where(theirs).values(hidden=True))
+    places = rooms.c.private if address.private else rooms.c.id == address.room_id
+    there = runs.c.conversation_id.in_(select(conversations.c.id).join(rooms).where(places))
+    theirs = [there, runs.c.speaker_id == person_id] if address.private else [there]
+    tx.execute(runs.update().where(*theirs).values(hidden=True))
 
 
 def note_forgotten(tx: Transaction, scope: str, fingerprints: Sequence[list[str]]) -> None:

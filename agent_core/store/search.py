@@ -17,7 +17,7 @@ MOST_TERMS = 16
 READ_CHARS = 20_000
 HITS_PER_TERM = 100  # the newest; a word in more texts than this says little about any of them
 
-_CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+_CJK = "\u3041-\u3096\u30a1-\u30fa\u30fc\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7a3"
 # These are letters to Python, but SQLite's older tables part words at them, and it refuses such a query.
 _PARTING = "\u19b0-\u19c9\u1cf2\u1cf3"
 _RUN = re.compile(rf"([{_CJK}]+)|([^\W_{_CJK}{_PARTING}]+)")
@@ -39,7 +39,8 @@ def terms(source: str) -> list[str]:
 
 def add(tx: Transaction, index: Index, row_id: int, scope: str, source: str) -> None:
     singles = dict.fromkeys(re.findall(f"[{_CJK}]", source[:READ_CHARS]))  # for a query of one character
-    row = {"id": row_id, "scope": scope, "terms": " ".join([*terms(source), *singles])}
+    tag = _tag(scope)
+    row = {"id": row_id, "scope": scope, "terms": " ".join(tag + term for term in (*terms(source), *singles))}
     tx.execute(text(f"INSERT INTO {index} (rowid, scope, terms) VALUES (:id, :scope, :terms)"), row)
 
 
@@ -73,10 +74,18 @@ def find(tx: Transaction, index: Index, scopes: Sequence[str], query: str, limit
     return sorted(sorted(scores, reverse=True), key=scores.__getitem__, reverse=True)[:limit]
 
 
+def _tag(scope: str) -> str:
+    """Goes before each word, so that a query reads only its own scopes. A vowel would change the stemming."""
+    return re.sub("[aeiouy]", "", scope) + "x"
+
+
 def _hits(tx: Transaction, index: Index, scopes: Sequence[str], groups: list[list[str]]) -> list[list[int]]:
     """For each group, the newest texts with all its words. No word holds a quote or an operator."""
-    within = f"scope:({' OR '.join(scopes)})"
-    matches = [" AND ".join([*(f'terms:"{word}"' for word in words), within]) for words in groups]
+    tags = list(map(_tag, scopes))
+    matches = [
+        " AND ".join("(" + " OR ".join(f'"{tag}{word}"' for tag in tags) + ")" for word in words)
+        for words in groups
+    ]
     newest = f"SELECT rowid FROM {index} WHERE {index} MATCH value ORDER BY rowid DESC LIMIT {HITS_PER_TERM}"
     each = f"SELECT (SELECT group_concat(rowid) FROM ({newest})) FROM json_each(?) ORDER BY key"
     rows = tx.connection.exec_driver_sql(each, (json.dumps(matches, ensure_ascii=False),)).all()

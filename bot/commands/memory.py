@@ -47,8 +47,8 @@ def remember(call: Invocation) -> str:
         return refusal
     try:
         return call.say("memory.stored", id=facts.add(call.tx, scope, content, "told", call.speaker.id))
-    except facts.FactRefused as refusal:
-        return call.say(f"memory.{refusal.reason}", longest=f"{facts.LONGEST:,}", most=f"{facts.MOST:,}")
+    except facts.FactRefused as error:
+        return call.say(f"memory.{error.reason}", longest=f"{facts.LONGEST:,}", most=f"{facts.MOST:,}")
 
 
 def forget(call: Invocation) -> str:

@@ -55,5 +55,5 @@ async def test_no_message_is_read_as_a_query_of_its_own(recalled, monkeypatch):
     letters = [f"x{chr(n)}y" for n in range(0x3400) if chr(n).isalnum() or n >= 0x3000]
     messages = ["".join(letters[start : start + 50]) for start in range(0, len(letters), 50)]
 
-    for text in ('" OR scope:person2 NEAR(a b) NOT * ^ \x00', "・", "?", " ".join(messages)):
+    for text in ('" OR scope:person2 NEAR(a b) NOT * ^ \x00', "ア・イ ䷀一", "?", " ".join(messages)):
         assert len(await recalled([], text)) == recall.TURN_FACTS
