@@ -15,7 +15,7 @@ from agent_core.store.database import Transaction
 from agent_core.store.leases import Lease
 from agent_core.store.runs import Run
 
-MOST_FACTS = 1_000
+MOST_FACTS = 300
 MOST_IMAGES = 10
 IMAGE_TOKENS = 1_000
 TRIMMED_CHARS = 300

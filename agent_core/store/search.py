@@ -40,8 +40,8 @@ def terms(source: str) -> list[str]:
 def add(tx: Transaction, index: Index, row_id: int, scope: str, source: str) -> None:
     singles = dict.fromkeys(re.findall(f"[{_CJK}]", source[:READ_CHARS]))  # for a query of one character
     tag = _tag(scope)
-    row = {"id": row_id, "scope": scope, "terms": " ".join(tag + term for term in (*terms(source), *singles))}
-    tx.execute(text(f"INSERT INTO {index} (rowid, scope, terms) VALUES (:id, :scope, :terms)"), row)
+    row = {"id": row_id, "terms": " ".join(tag + term for term in (*terms(source), *singles))}
+    tx.execute(text(f"INSERT INTO {index} (rowid, terms) VALUES (:id, :terms)"), row)
 
 
 def remove(tx: Transaction, index: Index, row_ids: Sequence[int]) -> None:

@@ -310,6 +310,6 @@ def upgrade() -> None:
     op.create_index("ix_usage_run_id", "usage", ["run_id"])
 
     # Full-text indexes. A row's id is that of its fact or message.
-    layout = "scope, terms, tokenize='porter unicode61', detail=column"
+    layout = "terms, tokenize='porter unicode61', detail=none"
     for name in ("search_facts", "search_messages"):
         op.execute(f"CREATE VIRTUAL TABLE {name} USING fts5({layout})")
