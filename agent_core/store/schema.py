@@ -1,9 +1,7 @@
-"""The tables. A change here needs a revision in migrations/. Times are seconds since the epoch.
-
-The two full-text indexes, search_facts and search_messages, are virtual tables that only the migration names.
-"""
+"""The tables. A change here needs a revision in migrations/. Times are seconds since the epoch."""
 
 from sqlalchemy import (
+    DDL,
     JSON,
     BigInteger,
     Boolean,
@@ -17,6 +15,7 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    event,
 )
 
 from agent_core.roles import Role
@@ -303,3 +302,8 @@ links = Table(
     Column("problem", Text, nullable=False),  # empty while it is up
     Column("since", Double, nullable=False),
 )
+
+# Full-text indexes. A row's id is that of its fact or message.
+for _name in ("search_facts", "search_messages"):
+    _create = f"CREATE VIRTUAL TABLE {_name} USING fts5(terms, tokenize='porter unicode61', detail=none)"
+    event.listen(metadata, "after_create", DDL(_create))  # type: ignore[no-untyped-call]

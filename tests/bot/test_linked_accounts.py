@@ -15,13 +15,17 @@ def link(stage):
     return link
 
 
+def listed(answer):
+    return [line.partition(" (")[0] for line in answer.splitlines()[1:]]
+
+
 async def test_they_share_one_memory_and_unlinking_leaves_it_with_the_first(stage, link):
     await link(ANA, STRANGER)
     await stage.ask(ANA, "/remember green tea")
     await stage.ask(STRANGER, "/remember a window seat")
 
     for chat in (ANA, STRANGER):
-        assert (await stage.ask(chat, "/memory")).endswith("#1 green tea\n#2 a window seat")
+        assert listed(await stage.ask(chat, "/memory")) == ["#1 green tea", "#2 a window seat"]
     assert "remember nothing" in await stage.ask(BEN, "/memory")
     await stage.ask(STRANGER, "hello")
     assert "green tea" in stage.model.requests[-1].text()
@@ -50,6 +54,6 @@ async def test_what_a_later_account_knew_before_comes_back_when_it_is_unlinked(s
     assert "my own" not in await stage.ask(ANA, "/memory")
 
     await link(ANA)
-    assert (await stage.ask(BEN, "/memory")).endswith(":\n#1 my own fact")
+    assert listed(await stage.ask(BEN, "/memory")) == ["#1 my own fact"]
     await stage.ask(BEN, "hello")
     assert "shared fact" not in stage.model.requests[-1].text()

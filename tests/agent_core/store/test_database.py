@@ -102,18 +102,22 @@ async def test_insisting_waits_out_a_full_disk(db, monkeypatch, caplog):
     assert await db.run(sql, "SELECT count(*) FROM t") == [1]
 
 
-async def test_the_migrations_make_the_schema(url):
+async def test_the_migrations_make_the_same_tables_as_a_first_start(url):
     def differences(tx):
-        return compare_metadata(MigrationContext.configure(tx.connection), schema.metadata)
+        ordinary = {"include_name": lambda name, kind, _: kind != "table" or not name.startswith("search_")}
+        return compare_metadata(MigrationContext.configure(tx.connection, opts=ordinary), schema.metadata)
 
-    def counters(tx):
-        return set(sql(tx, "SELECT name FROM sqlite_master WHERE sql LIKE '%AUTOINCREMENT%'"))
+    def the_rest(tx):
+        counters = sql(tx, "SELECT name FROM sqlite_master WHERE sql LIKE '%AUTOINCREMENT%'")
+        indexes = sql(tx, "SELECT sql FROM sqlite_master WHERE sql LIKE '%VIRTUAL%'")
+        return set(counters), set(indexes), sql(tx, "SELECT * FROM alembic_version")
 
-    async with Database(url) as db, Database("sqlite://") as declared:
-        await db.run(migrate.upgrade)
-        await declared.run(lambda tx: schema.metadata.create_all(tx.connection))
-        assert await db.run(differences) == []
-        assert await db.run(counters) == await declared.run(counters)
+    async with Database(url) as migrated, Database("sqlite://") as new:
+        await migrated.run(migrate.apply_migrations)
+        await new.run(migrate.upgrade)
+        await new.run(migrate.apply_migrations)  # Alembic finds nothing left to do
+        assert await migrated.run(differences) == []
+        assert await migrated.run(the_rest) == await new.run(the_rest)
     assert ScriptDirectory(str(MIGRATIONS)).get_heads() == [schema.REVISION]
 
 
@@ -133,7 +137,7 @@ async def test_opening_waits_for_a_process_that_is_creating_the_database(url, tm
             assert await db.run(sql, "PRAGMA journal_mode") == ["wal"]
 
 
-def test_of_two_processes_that_start_at_once_only_one_loads_alembic(url):
+def test_two_processes_can_start_at_once_on_a_new_database_without_alembic(url):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with (
         subprocess.Popen([sys.executable, "-c", START, url], **pipes) as first,
@@ -143,4 +147,4 @@ def test_of_two_processes_that_start_at_once_only_one_loads_alembic(url):
         second.stdout.readline()
         first.stdin.close()
         second.stdin.close()
-        assert {first.stdout.read(), second.stdout.read()} == {"True\n", "False\n"}
+        assert {first.stdout.read(), second.stdout.read()} == {"False\n"}
