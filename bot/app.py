@@ -127,13 +127,14 @@ async def _work(settings: Settings, services: Services, owner: Owner, platforms:
     runner = Runner(
         services.db, owner, platforms, agent.work, services.say, settings.timezone, settings.max_runs
     )
-    background = asyncio.create_task(agent.serve())
+    parts = [asyncio.create_task(runner.serve()), asyncio.create_task(agent.serve())]
     try:
-        await runner.serve()
-    finally:  # only now, or a run would see its model or its tools close under it
-        background.cancel()
-        with contextlib.suppress(asyncio.CancelledError):
-            await background
+        await asyncio.wait(parts, return_when=asyncio.FIRST_COMPLETED)  # the bot cannot go on without either
+    finally:
+        for task in parts:  # in this order, or a run would see its model or its tools close under it
+            task.cancel()
+            with contextlib.suppress(asyncio.CancelledError):
+                await task
 
 
 def open_home(settings: Settings) -> Home:

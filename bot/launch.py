@@ -7,7 +7,9 @@ import logging
 import os
 import signal
 import sys
+import threading
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from agent_core.home import Home
@@ -23,6 +25,9 @@ log = logging.getLogger(__name__)
 Job = Callable[[Settings], Coroutine[None, None, int]]
 
 GC_THRESHOLD = 20_000  # at the default of 700, imports and bursts spend a tenth of their time collecting
+
+STOP_SECONDS = 4.5  # then it leaves behind any thread that is stuck, as in looking up a name
+THREADS = 64  # made on demand: a few slow name look-ups must not hold up every file
 
 UNCLAIMED = "Nobody is admitted yet. To become admin, send the bot this code in private:"
 NO_CHANNEL = (
@@ -87,6 +92,7 @@ async def serve(settings: Settings) -> int:
             raise SettingsError(NO_CHANNEL)
         return await chat(settings, None, [], Path())
     _start_log(settings, quiet=False)
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS))
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
@@ -96,6 +102,9 @@ async def serve(settings: Settings) -> int:
             print(UNCLAIMED, bot.pairing_code, flush=True)
         await stop.wait()
         log.info("Stopping. Unfinished work will be resumed at the next start")
+        last = threading.Timer(STOP_SECONDS, os._exit, [0])
+        last.daemon = True
+        last.start()
     return 0
 
 

@@ -20,15 +20,18 @@ from agent_core.agent.services import Services
 from agent_core.mcp.kit import McpKit
 from agent_core.media.kit import MediaKit
 from agent_core.memory.learning import Learner
+from agent_core.messages import Message
 from agent_core.models.pool import Models
 from agent_core.models.spec import ModelError, ModelSpec
 from agent_core.runs.lifecycle import Claim, Ending
-from agent_core.schedules import firing
 from agent_core.skills.kit import SkillKit
 from agent_core.store import usage
 from agent_core.web.kit import WebKit
+from agent_core.workspace import UPLOADS
 
-EMPTY_RETRIES = 1
+_ACT = Message(
+    "note", "You described tool calls, but made none. Make the first call now, with no other text."
+)
 
 
 class State(TypedDict):
@@ -64,10 +67,7 @@ class Agent:
         if claim.run.state == "running":  # resumed
             job.steps, job.tokens = await services.db.run(usage.of_job, claim.run.id)
         context = RunContext(services, job, claim.run, claim.transcript, lead)
-        ending = await (_compact(context) if claim.run.kind == "compact" else self._loop(context))
-        if claim.run.kind == "schedule":
-            return await context.write(firing.conclude, claim.run, ending, services.say, services.timezone)
-        return ending
+        return await (_compact(context) if claim.run.kind == "compact" else self._loop(context))
 
     async def serve(self) -> None:
         """Learning and the kits' background work, until cancelled."""
@@ -112,11 +112,11 @@ async def _think(context: RunContext) -> Ending | None:
         return paused
     try:
         reply = await asking.ask(context)
-        for _ in range(EMPTY_RETRIES):
-            if reply.message.text.strip() or reply.message.calls or answer.has_delivered(context):
-                break
-            await context.keep(None, reply.usage)
-            reply = await asking.ask(context)
+        if not reply.message.calls:  # it gets one more try if it says nothing, or only talks of tools
+            talks = _only_talks(context, reply.message.text)
+            if talks or not (reply.message.text.strip() or answer.has_delivered(context)):
+                await context.keep(_ACT if talks else None, reply.usage)
+                reply = await asking.ask(context)
     except ModelError as error:
         return _failure(context, error)
     if not reply.message.calls:
@@ -124,6 +124,13 @@ async def _think(context: RunContext) -> Ending | None:
     # Stored before they run: asked afresh after a crash, the model would repeat their side effects.
     await context.keep(reply.message, reply.usage)
     return None
+
+
+def _only_talks(context: RunContext, text: str) -> bool:
+    """Given a file, a small model may write out the calls that it would make, and stop there."""
+    own = context.transcript.own
+    untouched = len(own) == 1 and UPLOADS in own[0].preface
+    return untouched and any(name in text for name in context.profile.tools if "_" in name)
 
 
 def _failure(context: RunContext, error: ModelError) -> Ending:

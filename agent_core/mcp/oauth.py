@@ -27,9 +27,9 @@ class ClientCredentials(httpx2.Auth):
     async def async_auth_flow(
         self, request: httpx2.Request
     ) -> AsyncGenerator[httpx2.Request, httpx2.Response]:
-        token = await self._current()
+        token = self._token if request.method == "DELETE" else await self._current()  # a farewell is brief
         request.headers["Authorization"] = f"Bearer {token}"
-        if (yield request).status_code == 401:  # revoked, and the request was turned away at the door
+        if (yield request).status_code == 401 and request.method != "DELETE":  # revoked, so it did not run
             request.headers["Authorization"] = f"Bearer {await self._current(refused=token)}"
             yield request
 

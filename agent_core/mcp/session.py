@@ -90,7 +90,10 @@ class Session:
             status = self.clue if isinstance(self._way, transports.Http) else ""
             problem = f"{error.message} ({status})" if status else error.message
             # A gateway that gives up on a call does not stop it.
-            raise (Unanswered if status.startswith("HTTP 5") else Fault)(problem) from None
+            unsure = status.startswith("HTTP 5") or (
+                error.code == types.INTERNAL_ERROR and not status.startswith("HTTP 4")
+            )
+            raise (Unanswered if unsure else Fault)(problem) from None
         except (ValueError, RuntimeError):  # their text could quote part of a secret
             raise Unanswered("its answer could not be read") from None
         return result.model_dump(by_alias=True, mode="json", exclude_none=True)

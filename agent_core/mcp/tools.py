@@ -62,7 +62,12 @@ class _Remote(Tool):
             problem = f"refused the call: {fault}"
         else:
             stem = f"{WORKING}/mcp/{context.run.id}-{position}"
-            text = await asyncio.to_thread(results.render, result, server.redact, context.workspace, stem)
+
+            def redact(value: Any) -> Any:  # a file is saved before the gate sees the result
+                value = server.redact(value)
+                return context.services.secrets.redact(value) if isinstance(value, str) else value
+
+            text = await asyncio.to_thread(results.render, result, redact, context.workspace, stem)
             return Result(f"Error: {text}", failed=True) if result.get("isError") else Result(text)
         raise ToolError(server.redact(f"the MCP server {entry.server} {problem}"))
 

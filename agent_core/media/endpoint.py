@@ -47,8 +47,12 @@ class Endpoint:
                     if len(data) > self._largest_mb * 2**20:
                         raise ToolError(f"The result is over {self._largest_mb} MB. Ask for a smaller one.")
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+            unsent = isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.InvalidURL)
+            doubt = (
+                "" if unsent and method != "GET" else "It may have been charged: ask before repeating it. "
+            )
             raise Unavailable(
-                f"The provider could not be reached ({type(error).__name__}). "
+                f"The provider could not be reached ({type(error).__name__}). {doubt}"
                 f"If this lasts, an admin should check {self._setting}_URL."
             ) from error
         if not response.is_success:

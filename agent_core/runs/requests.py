@@ -42,7 +42,7 @@ def submit(
     if max(len(own), len(unread)) >= MOST_WAITING:
         raise TooManyWaiting
     gathering = inbox.incomplete(tx, unread)
-    at_work = bool(own) and own[-1].state == "running" and own[-1].kind == "request"
+    at_work = bool(own) and own[-1].state == "running"
     if gathering or at_work:
         run_id = own[-1].id
         runs.wake(tx, conversation)
@@ -82,4 +82,8 @@ def stop(tx: Transaction, run: Run, notice: str = "") -> None:
 
 def _own_runs(tx: Transaction, conversation_id: str, speaker_id: int) -> list[Run]:
     unfinished = runs.unfinished(tx, conversation_id)
-    return [run for run in unfinished if run.speaker.id == speaker_id and not run.stop_asked]
+    return [
+        run
+        for run in unfinished
+        if run.speaker.id == speaker_id and run.kind == "request" and not run.stop_asked
+    ]

@@ -12,9 +12,10 @@ from agent_core.locks import Owner
 from agent_core.messages import Message
 from agent_core.runs import lifecycle
 from agent_core.runs.lifecycle import Claim, Ending, Held
+from agent_core.schedules import firing
 from agent_core.signals import Runnable, StopAsked
 from agent_core.store import leases, runs
-from agent_core.store.database import Database, StoreError
+from agent_core.store.database import Database, StoreError, Transaction
 from agent_core.wording import Wording
 
 log = logging.getLogger(__name__)
@@ -104,11 +105,16 @@ class Runner:
 
     async def _perform(self, claim: Claim) -> None:
         try:
-            await self._db.insist(lifecycle.finish, claim, await self._work(claim))
+            await self._db.insist(self._finish, claim, await self._work(claim))
         except leases.Stopped:
             note = Message("note", "The user stopped that task. Do not take it up again unless asked.")
             text = self._say(claim.run.speaker.language, "run.stopped")
             await self._db.insist(lifecycle.finish, claim, Ending("stopped", text, note))
+
+    def _finish(self, tx: Transaction, claim: Claim, ending: Ending) -> None:
+        if claim.run.kind == "schedule":
+            ending = firing.conclude(tx, claim, ending, self._say, self._zone)
+        lifecycle.finish(tx, claim, ending)
 
     async def _work(self, claim: Claim) -> Ending:
         run = claim.run

@@ -6,9 +6,10 @@ from datetime import datetime, tzinfo
 
 from agent_core import zones
 from agent_core.roles import Role
+from agent_core.runs import requests
 from agent_core.schedules import cron
 from agent_core.signals import Rescheduled
-from agent_core.store import actions, outbox, schedules
+from agent_core.store import actions, outbox, runs, schedules
 from agent_core.store.database import Transaction
 from agent_core.store.rooms import Address
 from agent_core.store.runs import Speaker
@@ -62,12 +63,16 @@ class Book:
         if schedule.state == "unconfirmed" and action not in ("confirm", "delete"):
             raise Refused(self._say("schedule.confirm_first", id=schedule.id))
         tx.announce(Rescheduled())
+        if action in ("pause", "delete") and schedule.last_run_id:
+            last = runs.get(tx, schedule.last_run_id)
+            if last.state == "queued":
+                requests.stop(tx, last)
         match action:
             case "delete":
                 schedules.delete(tx, schedule.id)
                 return self._say("schedule.deleted", id=schedule.id)
             case "run":
-                schedules.change(tx, schedule.id, asked_now=True)
+                schedules.change(tx, schedule.id, asked_now=True, failures=0)
                 return self._say("schedule.running", id=schedule.id)
             case "pause":
                 schedules.change(tx, schedule.id, state="paused", next_at=None)

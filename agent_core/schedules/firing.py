@@ -6,11 +6,11 @@ from datetime import tzinfo
 from agent_core import zones
 from agent_core.messages import Piece
 from agent_core.roles import Role
-from agent_core.runs.lifecycle import Ending
+from agent_core.runs.lifecycle import Claim, Ending
 from agent_core.schedules.book import local, upcoming
 from agent_core.store import inbox, outbox, rooms, runs, schedules
 from agent_core.store.database import Transaction
-from agent_core.store.runs import Run, Speaker
+from agent_core.store.runs import Speaker
 from agent_core.store.schedules import Schedule
 from agent_core.wording import Wording
 
@@ -56,24 +56,28 @@ def fire(tx: Transaction, schedule: Schedule, role: Role | None, say: Wording, z
     schedules.change(tx, schedule.id, last_run_id=run_id)
 
 
-def conclude(tx: Transaction, run: Run, ending: Ending, say: Wording, zone: tzinfo) -> Ending:
+def conclude(tx: Transaction, claim: Claim, ending: Ending, say: Wording, zone: tzinfo) -> Ending:
     """A check with no news is silent, and a schedule that keeps failing says so once and is then paused."""
-    schedule, language = schedules.get(tx, run.schedule_id or 0), run.speaker.language
+    run = runs.get(tx, claim.run.id)
+    schedule, language, parts = schedules.get(tx, run.schedule_id or 0), run.speaker.language, [ending.text]
     failures = 0 if ending.outcome in ("answered", "asked") else 1 + (schedule.failures if schedule else 0)
     if schedule:
         schedules.change(tx, schedule.id, failures=failures)
     if schedule and failures >= MOST_FAILURES:
         schedules.change(tx, schedule.id, state="paused", next_at=None)
-        return replace(ending, text=say(language, "schedule.gave_up", id=schedule.id, times=failures))
-    if failures > 1:
+        parts.append(say(language, "schedule.gave_up", id=schedule.id, times=failures))
+    elif failures > 1:
         return replace(ending, text="")
-    if not failures and SILENCE in ending.text:
-        rest = ending.text.replace(SILENCE, "").strip("\n *_`.:")
-        if not ("\n" in rest or "⚠" in rest):  # a model may add a sentence, but a report is not dropped
+    elif failures and not schedule:  # it will not come again, so its words must not be lost
+        parts.append(say(language, "schedule.was", prompt=claim.transcript.own[0].text))
+    elif SILENCE in ending.text:
+        # Words before the marker may be an alert about something else, so they are sent.
+        before, _, after = (part.strip("\n *_`.:") for part in ending.text.partition(SILENCE))
+        if not before and "\n" not in after and "⚠" not in after:
             return replace(ending, text="", joins_history=False)
-        ending = replace(ending, text=rest)
+        parts = [ending.text.replace(SILENCE, "").strip()]
     heading = say(language, "schedule.result", id=run.schedule_id)
-    if run.due_at and (run.started_at or tx.now) - run.due_at > LATE_SECONDS:
+    if run.due_at and run.started_at and run.started_at - run.due_at > LATE_SECONDS:
         due = local(run.due_at, zones.stored(schedule.timezone if schedule else run.speaker.timezone, zone))
         heading += " " + say(language, "schedule.late", due=due)
-    return replace(ending, text=f"{heading}\n\n{ending.text}" if ending.text else "")
+    return replace(ending, text="\n\n".join([heading, *parts]) if any(parts) else "")

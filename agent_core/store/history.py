@@ -15,6 +15,11 @@ _EARLIER = (
     _MESSAGES.add_columns(runs.c.turn, messages.c.position)
     .select_from(messages.join(runs))
     .where(runs.c.conversation_id == bindparam("conversation"), runs.c.turn >= bindparam("first_turn"))
+    # Of a schedule that works in another chat's folder, only the prompt and the answer are shared.
+    .where(
+        (func.coalesce(runs.c.folder, runs.c.conversation_id) == runs.c.conversation_id)
+        | ((messages.c.role != "tool") & messages.c.details["calls"].as_string().is_(None))
+    )
     .order_by(runs.c.turn, messages.c.position)
 )
 _NEXT = select(func.coalesce(func.max(messages.c.position) + 1, 0)).where(

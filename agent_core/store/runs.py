@@ -88,7 +88,7 @@ def latest_thread(tx: Transaction, room_id: int, speaker_id: int) -> str | None:
     theirs = (
         select(conversations.c.thread)
         .join(runs)
-        .where(conversations.c.room_id == room_id, runs.c.speaker_id == speaker_id)
+        .where(conversations.c.room_id == room_id, runs.c.speaker_id == speaker_id, runs.c.kind == "request")
     )
     return tx.execute(theirs.order_by(runs.c.id.desc()).limit(1)).scalar()
 

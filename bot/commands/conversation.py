@@ -21,6 +21,7 @@ def stop(call: Invocation) -> str:
     if not unfinished:
         return call.say("command.nothing_to_stop")
     own = [run for run in unfinished if run.speaker.id == call.speaker.id]
+    own = [run for run in own if run.kind != "schedule" or run.state == "running"] or own  # spare a reminder
     if not own and call.speaker.role < Role.operator:
         return call.say("command.not_yours_to_stop", name=unfinished[0].speaker.name)
     for run in (stopped := own or unfinished):

@@ -37,7 +37,8 @@ class Intake:
 
     async def receive(self, channel: Channel, batch: Sequence[Inbound]) -> None:
         """Raises StoreError unless all of it is on disk, so that the platform will offer it again."""
-        await asyncio.gather(*(self._receive(channel, item) for item in batch))
+        # A link that drops meanwhile must not leave a message stored but its files never fetched.
+        await asyncio.shield(asyncio.gather(*(self._receive(channel, item) for item in batch)))
 
     async def _receive(self, channel: Channel, item: Inbound) -> None:
         if isinstance(item, Move):

@@ -1,5 +1,6 @@
 """Files on their way in."""
 
+import asyncio
 import base64
 import io
 import re
@@ -9,6 +10,7 @@ from PIL import Image
 
 from agent_core.runs import requests
 from bot import attachments
+from bot.intake import Intake
 from tests.fakes.model import ToolCall
 from tests.fakes.telegram import File
 from tests.stage import ANA, BEN, GROUP, last_said, results, script
@@ -157,3 +159,20 @@ async def test_a_fault_of_ours_shows_no_host_path(stage, monkeypatch):
 
     assert "could not fetch a.csv" in shown
     assert str(stage.home) not in shown + stage.model.requests[0].text()
+
+
+async def test_a_link_that_drops_as_a_message_is_stored_does_not_strand_its_file(stage, monkeypatch):
+    receive = Intake.receive
+
+    async def dropped(self, channel, batch):
+        receiving = asyncio.create_task(receive(self, channel, batch))
+        for _ in range(3):  # until its transaction is on its way
+            await asyncio.sleep(0)
+        receiving.cancel()
+
+    monkeypatch.setattr(Intake, "receive", dropped)
+    await stage.start()
+
+    stage.telegram.say(ANA, "read this", file=File("a.txt", b"words"))
+
+    await stage.sees(ANA, "ok")

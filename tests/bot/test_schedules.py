@@ -204,10 +204,10 @@ async def test_a_check_with_no_news_is_silent_and_leaves_no_trace_in_the_history
     await stage.start()
     await order(stage, ANA, **DAILY)
 
-    for words in ("NOTHING_TO_REPORT", "**NOTHING_TO_REPORT**.", "All is well. NOTHING_TO_REPORT"):
+    for words in ("NOTHING_TO_REPORT", "**NOTHING_TO_REPORT**.", "NOTHING_TO_REPORT: all is well"):
         stage.model.respond = script(words)
         assert await tick(stage, ANA) == []
-    stage.model.respond = script("api: NOTHING_TO_REPORT\nweb: down\nsince noon")
+    stage.model.respond = script("web: down. The rest: NOTHING_TO_REPORT")
     [report] = await tick(stage, ANA)
 
     assert "web: down" in report
@@ -313,6 +313,10 @@ async def test_once_confirmed_it_delivers_to_a_group_with_its_files_and_without_
     assert "private aside" not in request.text()
     assert "Be brief." in request.text("system")
     assert "Use euros." in request.text("system")
+    stage.model.respond = script("ok")
+    await stage.ask(GROUP, f"{BOT} show the rows that you read", user=BEN)
+    assert results(stage.model.requests[-1]) == []
+    assert "1,2" in stage.model.requests[-1].text("assistant")
 
 
 async def test_it_runs_with_its_owners_rights_of_today(stage):
@@ -344,3 +348,36 @@ async def test_killed_between_falling_due_and_its_run_it_runs_once(stage):
 
     assert sum("the summary" in text for text in stage.texts(ANA)) == 1
     assert stage.rows("SELECT count(*) FROM runs WHERE kind = 'schedule'") == [(1,)]
+
+
+async def test_a_firing_that_waits_behind_a_task_is_not_mixed_up_with_it(stage):
+    await stage.start()
+    await order(stage, ANA, prompt="stretch", cron="0 * * * *")
+    await order(stage, ANA, **DAILY)
+    stage.model.respond = lambda request: (
+        "Stretch!" if "falling due" in last_said(request) else asyncio.Future()
+    )
+    asked = len(stage.model.requests)
+    stage.telegram.say(ANA, "a long task")
+    await stage.until(lambda: len(stage.model.requests) > asked)
+    await fire(stage)
+
+    stage.telegram.say(ANA, "use euros")
+    await stage.sees(ANA, "Got it")
+    stage.telegram.say(ANA, "/schedules delete 2")
+    told = await stage.ask(ANA, "/stop")
+
+    assert "⏰ Schedule #1\n\nStretch!" in told
+    assert "⏰ Schedule #2\n" not in told
+
+
+async def test_a_slow_run_is_not_late_and_a_failed_reminder_keeps_its_words(stage, monkeypatch):
+    monkeypatch.setattr(firing, "LATE_SECONDS", 3)
+    await stage.start()
+    await order(stage, ANA, prompt="call Bo", at="2050-01-01T09:00")
+    stage.model.respond = script(Reply("no", status=401, delay=3.1))
+
+    [told] = await tick(stage, ANA)
+
+    assert "It was: call Bo" in told
+    assert "late" not in told

@@ -16,7 +16,8 @@ from tests.agent_core.agent.team import (
     turn,
 )
 from tests.fakes.model import Reply
-from tests.stage import ANA, results, script
+from tests.fakes.telegram_records import File
+from tests.stage import ANA, BEN, results, script
 
 SEARCH = call("memory_search", query="x")
 PLAN = call(
@@ -166,3 +167,13 @@ async def test_a_run_that_is_left_out_after_its_tools_ran_says_so(stage, monkeyp
     monkeypatch.setattr(answer, "conclude", lambda *_: 1 / 0)
     stage.model.respond = script(write, "done")
     assert "part of it may have been done" in await stage.ask(ANA, "work")
+
+
+async def test_a_model_that_only_describes_its_calls_is_told_once_to_make_them(stage):
+    stage.model.respond = lambda request: "Step 1: use `read_file`."
+    await stage.start()
+
+    assert await stage.ask(ANA, "chart this", file=File("a.csv", b"1")) == "Step 1: use read_file."
+    assert ["made none" in request.text() for request in stage.model.requests] == [False, True]
+    await stage.ask(BEN, "which tool reads files?")
+    assert len(stage.model.requests) == 3
