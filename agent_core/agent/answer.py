@@ -1,6 +1,7 @@
 """Makes the model's last words fit to send. What it names is attached, and what failed is said by us."""
 
 import posixpath
+import re
 
 from agent_core.agent import paths
 from agent_core.agent.context import RunContext
@@ -8,8 +9,11 @@ from agent_core.messages import Message
 from agent_core.models.spec import Reply
 from agent_core.runs.lifecycle import Ending
 from agent_core.tools.delivery import MOST_FILES, hand_over
-from agent_core.workspace import OUTPUTS
+from agent_core.workspace import OUTPUTS, UPLOADS, USER_DATA
 
+_WRITTEN_CALL = re.compile(
+    r'\{\s?"name": ?"(\w{1,64})", ?"arguments"|^([a-z]{1,32}_\w{1,32})[:(]', re.MULTILINE
+)
 _BLANKS = " \u2800"  # what prints and yet shows nothing
 
 
@@ -31,6 +35,17 @@ async def conclude(context: RunContext, reply: Reply) -> Ending:
         caption = next(said.text for said in reversed(own) if said.role == "assistant")
         return Ending("answered", _join(caption, remarks), usage=reply.usage)
     return Ending("failed", _join(context.say("model.empty"), remarks), usage=reply.usage)
+
+
+def only_talks(context: RunContext, text: str) -> bool:
+    """A small model may write a call out as text, or claim a result without touching the file it was given."""
+    own, tools = context.transcript.own, context.profile.tools
+    if any((match[1] or match[2]) in tools for match in _WRITTEN_CALL.finditer(text)):
+        return True
+    if len(own) > 1 or UPLOADS not in own[0].preface:
+        return False
+    invented = any(path not in own[0].preface for path in paths.named(text, USER_DATA))
+    return invented or any(name in text for name in tools if "_" in name)
 
 
 def has_delivered(context: RunContext) -> bool:

@@ -27,10 +27,11 @@ from agent_core.runs.lifecycle import Claim, Ending
 from agent_core.skills.kit import SkillKit
 from agent_core.store import usage
 from agent_core.web.kit import WebKit
-from agent_core.workspace import UPLOADS
 
 _ACT = Message(
-    "note", "You described tool calls, but made none. Make the first call now, with no other text."
+    "note",
+    "Your reply only wrote about tool calls, so nothing ran and nothing was sent. Make the next call for real, "
+    "in the function-calling format. If none is needed, give your answer again.",
 )
 
 
@@ -113,7 +114,7 @@ async def _think(context: RunContext) -> Ending | None:
     try:
         reply = await asking.ask(context)
         if not reply.message.calls:  # it gets one more try if it says nothing, or only talks of tools
-            talks = _only_talks(context, reply.message.text)
+            talks = answer.only_talks(context, reply.message.text)
             if talks or not (reply.message.text.strip() or answer.has_delivered(context)):
                 await context.keep(_ACT if talks else None, reply.usage)
                 reply = await asking.ask(context)
@@ -124,13 +125,6 @@ async def _think(context: RunContext) -> Ending | None:
     # Stored before they run: asked afresh after a crash, the model would repeat their side effects.
     await context.keep(reply.message, reply.usage)
     return None
-
-
-def _only_talks(context: RunContext, text: str) -> bool:
-    """Given a file, a small model may write out the calls that it would make, and stop there."""
-    own = context.transcript.own
-    untouched = len(own) == 1 and UPLOADS in own[0].preface
-    return untouched and any(name in text for name in context.profile.tools if "_" in name)
 
 
 def _failure(context: RunContext, error: ModelError) -> Ending:

@@ -174,6 +174,16 @@ async def test_a_model_that_only_describes_its_calls_is_told_once_to_make_them(s
     await stage.start()
 
     assert await stage.ask(ANA, "chart this", file=File("a.csv", b"1")) == "Step 1: use read_file."
-    assert ["made none" in request.text() for request in stage.model.requests] == [False, True]
+    assert ["nothing ran" in request.text() for request in stage.model.requests] == [False, True]
     await stage.ask(BEN, "which tool reads files?")
     assert len(stage.model.requests) == 3
+
+
+@pytest.mark.parametrize(
+    "text", ['{"name": "bash", "arguments": {}}', "Sending it.\npresent_files:\n- a.txt"]
+)
+async def test_a_call_written_as_text_is_not_taken_for_the_answer(stage, text):
+    stage.model.respond = lambda request: "done" if "nothing ran" in request.text() else text
+    await stage.start()
+
+    assert await stage.ask(ANA, "go") == "done"
