@@ -38,7 +38,7 @@ async def conclude(context: RunContext, reply: Reply) -> Ending:
 
 
 def only_talks(context: RunContext, text: str) -> bool:
-    """A small model may write a call out as text, or claim a result without touching the file it was given."""
+    """A small model may write a call out as text, or claim a result from a file that it never opened."""
     own, tools = context.transcript.own, context.profile.tools
     if any((match[1] or match[2]) in tools for match in _WRITTEN_CALL.finditer(text)):
         return True

@@ -30,8 +30,8 @@ from agent_core.web.kit import WebKit
 
 _ACT = Message(
     "note",
-    "Your reply only wrote about tool calls, so nothing ran and nothing was sent. Make the next call for real, "
-    "in the function-calling format. If none is needed, give your answer again.",
+    "Your reply only wrote about tool calls, so nothing ran and nothing was sent. Make the next call for "
+    "real, in the function-calling format. If none is needed, give your answer again.",
 )
 
 
