@@ -11,7 +11,7 @@ from agent_core.workspace import SKILLS
 BUDGET = 1_850  # characters of the system text
 MOST_FOUND = 8
 
-_OPENING = "If a skill fits the task, first read it and follow it."
+_OPENING = "Skills are files, not tools. If one fits the task, first read it with read_file and follow it."
 _MORE = "There are more: before other work, look with find_skill."
 
 

@@ -118,13 +118,23 @@ async def test_300_tools_go_behind_a_search_and_a_few_are_offered_directly(scene
     await scene.start({"few": {"url": few.url}})
     direct = await scene.opening()
     await stage.stop()
-    await scene.start({"few": {"url": few.url}, "hub": {"url": many.url, "description": "Code and staff"}})
+    servers = {"few": {"url": few.url}, "hub": {"url": many.url, "description": "Code and staff"}}
+    await scene.start(servers)
     hidden = await scene.opening()
+    await stage.stop()
+    for n in range(200):
+        (folder := stage.home / "skills" / f"skill-{n}").mkdir(parents=True)
+        (folder / "SKILL.md").write_text(
+            f"---\nname: skill-{n}\ndescription: {'Does a thing. ' * 20}\n---\nGo."
+        )
+    await scene.start(servers)
+    crowded = await scene.opening()
 
     assert direct[1].keys() - bare[1].keys() == {f"few__get_record_{n}" for n in range(9)}
     assert size(direct) - size(bare) <= 3_500
     assert hidden[1].keys() - bare[1].keys() == PAIR
     assert size(hidden) - size(bare) <= 1_000
+    assert "find_skill" in crowded[1] and size(crowded) < 16_000
     assert "hub (Code and staff)" in hidden[0]
 
     english, chinese, nothing, called, quoted, unknown = await scene.calls(
