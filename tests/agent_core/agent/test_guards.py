@@ -180,7 +180,7 @@ async def test_a_model_that_only_describes_its_calls_is_told_once_to_make_them(s
 
 
 @pytest.mark.parametrize(
-    "text", ['{"name": "bash", "arguments": {}}', "Sending it.\npresent_files:\n- a.txt"]
+    "text", ['{"name": "read_file", "arguments": {}}', "Sending it.\npresent_files:\n- a.txt"]
 )
 async def test_a_call_written_as_text_is_not_taken_for_the_answer(stage, text):
     stage.model.respond = lambda request: "done" if "nothing ran" in request.text() else text

@@ -1,6 +1,7 @@
 """Servers' tools as the model meets them."""
 
 import json
+import shutil
 import re
 
 import pytest
@@ -129,6 +130,9 @@ async def test_300_tools_go_behind_a_search_and_a_few_are_offered_directly(scene
         )
     await scene.start(servers)
     crowded = await scene.opening()
+    await stage.stop()
+    shutil.rmtree(stage.home / "skills")
+    await scene.start(servers)
 
     assert direct[1].keys() - bare[1].keys() == {f"few__get_record_{n}" for n in range(9)}
     assert size(direct) - size(bare) <= 3_500
