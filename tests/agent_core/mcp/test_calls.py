@@ -1,8 +1,8 @@
 """Servers' tools as the model meets them."""
 
 import json
-import shutil
 import re
+import shutil
 
 import pytest
 
