@@ -28,6 +28,8 @@ async def conclude(context: RunContext, reply: Reply) -> Ending:
         remarks.append(context.say("file.too_many", limit=MOST_FILES, count=len(unsent) - MOST_FILES))
     if reply.cut_off:
         remarks.append(context.say("model.cut_off"))
+    if _writes_call(context, message.text):  # and it may go on to claim the result
+        remarks.append(context.say("model.wrote_call"))
 
     if any(char.isprintable() and char not in _BLANKS for char in message.text):
         return Ending("answered", _join(message.text, remarks), message, reply.usage)
@@ -40,12 +42,16 @@ async def conclude(context: RunContext, reply: Reply) -> Ending:
 def only_talks(context: RunContext, text: str) -> bool:
     """A small model may write a call out as text, or claim a result from a file that it never opened."""
     own, tools = context.transcript.own, context.profile.tools
-    if any((match[1] or match[2]) in tools for match in _WRITTEN_CALL.finditer(text)):
+    if _writes_call(context, text):
         return True
     if len(own) > 1 or UPLOADS not in own[0].preface:
         return False
     invented = any(path not in own[0].preface for path in paths.named(text, USER_DATA))
     return invented or any(name in text for name in tools if "_" in name)
+
+
+def _writes_call(context: RunContext, text: str) -> bool:
+    return any((match[1] or match[2]) in context.profile.tools for match in _WRITTEN_CALL.finditer(text))
 
 
 def has_delivered(context: RunContext) -> bool:

@@ -187,3 +187,5 @@ async def test_a_call_written_as_text_is_not_taken_for_the_answer(stage, text):
     await stage.start()
 
     assert await stage.ask(ANA, "go") == "done"
+    stage.model.respond = lambda request: f"{text}\n\nIt has been sent."
+    assert "was not run" in await stage.ask(BEN, "go")
