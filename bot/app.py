@@ -77,11 +77,19 @@ async def running(settings: Settings, channels: Sequence[Channel]) -> AsyncItera
         models = tuple(model.name for model in settings.models)
         skills = Library(home, absent_tools(settings.work, shell=bool(sandbox)))
         overview = commands.Overview(
-            home, owner, models, sandbox.name if sandbox else "", sandbox_problem, settings.timezone, skills
+            home,
+            owner,
+            models,
+            sandbox.name if sandbox else "",
+            sandbox_problem,
+            settings.timezone,
+            skills,
+            access,
+            settings.work,
         )
         intake = Intake(db, access, fetcher, overview, say, secrets)
         slots = asyncio.Semaphore(settings.max_commands)
-        services = Services(db, home, secrets, say, settings.timezone, settings.work, sandbox, slots)
+        services = Services(db, home, secrets, say, settings.timezone, settings.work, sandbox, slots, access)
         await fetcher.recover()
         unclaimed = any(not channel.abilities.local for channel in channels) and await db.run(
             access.unclaimed

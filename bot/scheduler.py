@@ -23,7 +23,9 @@ async def serve(db: Database, platforms: Collection[str], access: Access, say: T
     def fire(tx: Transaction, schedule_id: int) -> None:
         schedule = schedules.get(tx, schedule_id)
         if schedule and (schedule.asked_now or (schedule.next_at and schedule.next_at <= tx.now)):
-            firing.fire(tx, schedule, access.role_of(tx, schedule.owner_id), say, zone)
+            firing.fire(
+                tx, schedule, access.role_of(tx, schedule.owner_id, schedule.address.room_id), say, zone
+            )
 
     with db.signals.watching(Rescheduled) as changed:
         while True:

@@ -31,6 +31,7 @@ class Abilities:
     forgives_bursts: bool = False  # the rates are kept only after the platform has asked for a wait
     live_life: float = math.inf  # seconds for which a live message can be edited
     deletes: bool = True  # without a trace. If not, a live message is cleared by a last edit
+    threads: bool = False  # any message in a group can be the root of a thread, which then goes by its id
     shows_typing: bool = True
     replies_quote: bool = True  # so only the first part of an answer is sent as a reply
     card_buttons: int = 0  # if set, buttons cannot go under a text: they follow it, so many to a card

@@ -199,7 +199,7 @@ def write_pins(arguments: list[str]) -> None:
         "uv": ["--group", "uv"],
         "build": ["--group", "build"],
         "run": project,
-        "dev": [*project, "--group", "dev", "--constraints", "requirements/run.txt"],
+        "dev": [*project, "--extra", "kubernetes", "--group", "dev", "--constraints", "requirements/run.txt"],
     }
     options = ["--quiet", "--universal", "--generate-hashes", "--custom-compile-command=make pins"]
     options += [f"--python={PYTHON}", "--python-version=3.11", *arguments]

@@ -29,6 +29,7 @@ class Stage:
         self.env = {
             "HOME": str(folder),
             "CHITAL_HOME": str(self.home),
+            "CHITAL_PORT": "0",
             "CHITAL_TIMEZONE": "UTC",
             "CHITAL_MODEL": MODEL_NAME,
             "OPENAI_API_KEY": API_KEY,

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from agent_core.mcp.options import McpOptions
 from agent_core.media.options import MediaOptions
+from agent_core.policy.options import Policy
 from agent_core.web.options import WebOptions
 
 
@@ -54,3 +55,4 @@ class Options:
     web: WebOptions = field(default_factory=WebOptions)
     mcp: McpOptions = field(default_factory=McpOptions)
     media: MediaOptions = field(default_factory=MediaOptions)
+    policy: Policy = field(default_factory=Policy)

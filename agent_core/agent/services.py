@@ -6,6 +6,7 @@ from datetime import tzinfo
 
 from agent_core.agent.options import Options
 from agent_core.home import Home
+from agent_core.policy.authority import Authority
 from agent_core.redaction import Secrets
 from agent_core.sandbox import Sandbox
 from agent_core.store.database import Database
@@ -22,3 +23,4 @@ class Services:
     options: Options
     sandbox: Sandbox | None
     command_slots: asyncio.Semaphore
+    authority: Authority

@@ -8,7 +8,7 @@ from typing import Literal
 from sqlalchemy import select
 
 from agent_core.store.database import Transaction
-from agent_core.store.schema import actions
+from agent_core.store.schema.core import actions
 
 Kind = Literal["answer", "resend", "command"]  # its value: an answer, an outbox key, or a command of ours
 

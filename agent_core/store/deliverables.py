@@ -8,7 +8,7 @@ from sqlalchemy import Select, select
 from agent_core.store.database import Transaction
 from agent_core.store.rooms import Address
 from agent_core.store.runs import Run
-from agent_core.store.schema import conversations, deliverables, outbox
+from agent_core.store.schema.core import conversations, deliverables, outbox
 
 
 @dataclass(frozen=True)

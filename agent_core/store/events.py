@@ -5,7 +5,7 @@ from sqlalchemy import bindparam, func, select
 from agent_core.events import Plan, Stored, Subtask
 from agent_core.signals import RunEvent
 from agent_core.store.database import Transaction
-from agent_core.store.schema import events
+from agent_core.store.schema.core import events
 
 _NEXT = select(func.coalesce(func.max(events.c.number), 0) + 1).where(events.c.run_id == bindparam("run"))
 _APPEND = events.insert().values(run_id=bindparam("run"), number=_NEXT.scalar_subquery()).inline()

@@ -7,7 +7,7 @@ from sqlalchemy import bindparam, func, select
 
 from agent_core.store import search
 from agent_core.store.database import Transaction
-from agent_core.store.schema import facts
+from agent_core.store.schema.core import facts
 
 LONGEST = 1_000  # characters
 MOST = 20_000  # in one scope

@@ -7,7 +7,7 @@ from sqlalchemy import bindparam, func, select
 from agent_core.messages import Call, Cursor, Cut, Message
 from agent_core.store.database import Transaction
 from agent_core.store.runs import Run
-from agent_core.store.schema import conversations, messages, runs
+from agent_core.store.schema.core import conversations, messages, runs
 
 _MESSAGES = select(*messages.c["role", "text", "speaker_id", "details"])
 _OF_RUN = _MESSAGES.where(messages.c.run_id == bindparam("run")).order_by(messages.c.position)

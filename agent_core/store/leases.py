@@ -8,7 +8,7 @@ from sqlalchemy import bindparam, select
 from agent_core.locks import Owner
 from agent_core.messages import Cut
 from agent_core.store.database import Transaction
-from agent_core.store.schema import conversations, runs
+from agent_core.store.schema.core import conversations, runs
 
 SECONDS = 30.0
 QUIET_SECONDS = 30.0  # after a run, until the conversation is learned from

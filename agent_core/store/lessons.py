@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from sqlalchemy import func, select
 
 from agent_core.store.database import Transaction
-from agent_core.store.schema import conversations, rooms
+from agent_core.store.schema.core import conversations, rooms
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from sqlalchemy import select
 
 from agent_core.store.database import Transaction
-from agent_core.store.schema import links
+from agent_core.store.schema.core import links
 
 
 @dataclass(frozen=True)

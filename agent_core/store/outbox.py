@@ -11,7 +11,7 @@ from agent_core.signals import Posted, Runnable, Settled
 from agent_core.store.database import Transaction
 from agent_core.store.rooms import Address, locate, move, rename_thread
 from agent_core.store.runs import Run
-from agent_core.store.schema import outbox, rooms, runs
+from agent_core.store.schema.core import outbox, rooms, runs
 
 # A closing row ends a run and clears its live message; its text may be empty.
 # A chosen row first takes the buttons off the message that it replies to.
@@ -42,6 +42,7 @@ class Outgoing:
     text: str
     snapshot: str
     buttons: list[tuple[str, str]]  # label, action id
+    mentions: list[tuple[str, str]]  # the platform's user id, name
     state: Literal["pending", "sent", "failed"]
     parts_sent: int
     uncertain: bool
@@ -65,6 +66,7 @@ def post(
     *,
     kind: Kind = "text",
     buttons: Sequence[tuple[str, str]] = (),
+    mentions: Sequence[tuple[str, str]] = (),
     key: str = "",
     snapshot: str = "",
 ) -> int:
@@ -81,6 +83,7 @@ def post(
         text=text,
         snapshot=snapshot,
         buttons=list(buttons),
+        mentions=list(mentions),
         created_at=tx.now,
     )
 
@@ -163,6 +166,7 @@ def _outgoing(row: Row[*tuple[Any, ...]] | None) -> Outgoing | None:
         text=row.text,
         snapshot=row.snapshot,
         buttons=[(label, action) for label, action in row.buttons],
+        mentions=[(user_id, name) for user_id, name in row.mentions],
         state=row.state,
         parts_sent=row.parts_sent,
         uncertain=row.uncertain,

@@ -1,60 +1,72 @@
 """People, and the platform accounts by which they are known."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any
 
-from sqlalchemy import bindparam, or_, select
+from sqlalchemy import Row, bindparam, or_, select, tuple_
 
 from agent_core.roles import Role
 from agent_core.store.database import Transaction
-from agent_core.store.schema import accounts, people
+from agent_core.store.schema.core import accounts, people
+
+Account = tuple[str, str]  # a platform, and a user's id there
 
 
 @dataclass(frozen=True)
 class Person:
     id: int
+    account: Account  # of linked ones, the first
     name: str
     language: str
-    role: Role | None
+    role: Role | None = None  # granted in chat
+    barred: bool = False
     timezone: str = ""
 
 
-_BY_ACCOUNT = (
-    select(people)
-    .join(accounts)
-    .where(accounts.c.platform == bindparam("platform"), accounts.c.user_id == bindparam("user_id"))
+_PEOPLE = select(people, *accounts.c["platform", "user_id"]).join(accounts)
+_BY_ID = _PEOPLE.where(people.c.id == bindparam("person"))
+_BY_ACCOUNT = _PEOPLE.where(
+    accounts.c.platform == bindparam("platform"), accounts.c.user_id == bindparam("user_id")
 )
 
 
-def identify(tx: Transaction, platform: str, user_id: str, name: str, language: str) -> Person:
+def identify(tx: Transaction, account: Account, name: str, language: str) -> Person:
     """The person behind an account, made at first sight. Name and language follow the platform's."""
-    row = tx.execute(_BY_ACCOUNT, {"platform": platform, "user_id": user_id}).first()
-    if row is None:
+    platform, user_id = account
+    if (person := find(tx, account)) is None:
         person_id = tx.insert(people.insert(), name=name, language=language)
         tx.execute(accounts.insert(), {"platform": platform, "user_id": user_id, "person_id": person_id})
-        return Person(person_id, name, language, None)
+        return Person(person_id, account, name, language)
     # An adapter that could not look a name up gives the id in its place.
-    name, language = row.name if name == user_id else name, language or row.language
-    if (name, language) != (row.name, row.language):
-        tx.execute(people.update().where(people.c.id == row.id).values(name=name, language=language))
-    return Person(row.id, name, language, row.role, row.timezone)
+    name, language = person.name if name == user_id else name, language or person.language
+    if (name, language) == (person.name, person.language):
+        return person
+    tx.execute(people.update().where(people.c.id == person.id).values(name=name, language=language))
+    return replace(person, name=name, language=language)
 
 
-def find(tx: Transaction, platform: str, user_id: str) -> int | None:
-    return tx.execute(_BY_ACCOUNT, {"platform": platform, "user_id": user_id}).scalar()
+def find(tx: Transaction, account: Account) -> Person | None:
+    row = tx.execute(_BY_ACCOUNT, {"platform": account[0], "user_id": account[1]}).first()
+    return _person(row) if row else None
 
 
-def standing(tx: Transaction, person_id: int) -> tuple[tuple[str, str], Role | None]:
-    """The account under which a person is stored, and any role granted in chat."""
-    row = tx.execute(select(accounts, people.c.role).join(people).where(people.c.id == person_id)).one()
-    return (row.platform, row.user_id), row.role
+def get(tx: Transaction, person_id: int) -> Person:
+    return _person(tx.execute(_BY_ID, {"person": person_id}).one())
+
+
+def with_role_or_account(tx: Transaction, wanted: Collection[Account]) -> list[Person]:
+    either = people.c.role.is_not(None) | tuple_(accounts.c.platform, accounts.c.user_id).in_(wanted)
+    return [_person(row) for row in tx.execute(_PEOPLE.where(either).order_by(people.c.id))]
 
 
 def set_timezone(tx: Transaction, person_id: int, name: str) -> None:
     tx.execute(people.update().where(people.c.id == person_id).values(timezone=name))
 
 
-def grant(tx: Transaction, person_id: int, role: Role) -> None:
-    tx.execute(people.update().where(people.c.id == person_id).values(role=role))
+def grant(tx: Transaction, person_id: int, role: Role | None) -> None:
+    """None bars them."""
+    tx.execute(people.update().where(people.c.id == person_id).values(role=role, barred=role is None))
 
 
 def anyone_granted(tx: Transaction) -> bool:
@@ -68,3 +80,8 @@ def note_refusal(tx: Transaction, person_id: int, interval: float) -> bool:
         tx.execute(people.update().where(people.c.id == person_id, due).values(refused_at=tx.now)).rowcount
         > 0
     )
+
+
+def _person(row: Row[*tuple[Any, ...]]) -> Person:
+    account = (row.platform, row.user_id)
+    return Person(row.id, account, row.name, row.language, row.role, row.barred, row.timezone)

@@ -3,7 +3,7 @@
 from sqlalchemy import ColumnElement, func, select
 
 from agent_core.store.database import Transaction
-from agent_core.store.schema import actions, conversations, deliverables, inbox, outbox, runs, schedules
+from agent_core.store.schema.core import actions, conversations, deliverables, inbox, outbox, runs, schedules
 
 KEYS_KEPT = 7 * 86_400  # longer than any platform goes on repeating a message
 

@@ -5,8 +5,25 @@ from dataclasses import dataclass
 
 from sqlalchemy import bindparam, select
 
+from agent_core.roles import Role
 from agent_core.store.database import Transaction
-from agent_core.store.schema import addresses, conversations, rooms
+from agent_core.store.schema.core import addresses, conversations, rooms
+
+
+@dataclass(frozen=True)
+class Room:
+    id: int
+    platform: str
+    chat: str
+    private: bool
+    admits: Role | None = None  # the role that everybody has there
+
+    @property
+    def name(self) -> str:
+        return f"{self.platform}:{self.chat}"
+
+    def at(self, thread: str) -> "Address":
+        return Address(self.id, thread, self.platform, self.private)
 
 
 @dataclass(frozen=True)
@@ -25,7 +42,9 @@ class Conversation:
 
 
 _UNOPENED = "unopened-"
-_ROOM = select(rooms.c.id).where(rooms.c.platform == bindparam("platform"), rooms.c.chat == bindparam("chat"))
+_ROOMS = select(*rooms.c["id", "platform", "chat", "private", "admits"])
+_BY_ID = _ROOMS.where(rooms.c.id == bindparam("room"))
+_ROOM = _ROOMS.where(rooms.c.platform == bindparam("platform"), rooms.c.chat == bindparam("chat"))
 _CURRENT = (
     select(conversations.c.id, conversations.c.model)
     .join(addresses, addresses.c.conversation_id == conversations.c.id)
@@ -33,11 +52,24 @@ _CURRENT = (
 )
 
 
+def enter(tx: Transaction, platform: str, chat: str, *, private: bool) -> Room:
+    """Made at first sight."""
+    if row := tx.execute(_ROOM, {"platform": platform, "chat": chat}).first():
+        return Room(row.id, platform, chat, private, row.admits)
+    room_id = tx.insert(rooms.insert(), platform=platform, chat=chat, private=private)
+    return Room(room_id, platform, chat, private)
+
+
 def locate(tx: Transaction, platform: str, chat: str, thread: str, *, private: bool) -> Address:
-    room_id = tx.execute(_ROOM, {"platform": platform, "chat": chat}).scalar()
-    if room_id is None:
-        room_id = tx.insert(rooms.insert(), platform=platform, chat=chat, private=private)
-    return Address(room_id, thread, platform, private)
+    return enter(tx, platform, chat, private=private).at(thread)
+
+
+def get(tx: Transaction, room_id: int) -> Room:
+    return Room(*tx.execute(_BY_ID, {"room": room_id}).one())
+
+
+def admit(tx: Transaction, room_id: int, role: Role | None) -> None:
+    tx.execute(rooms.update().where(rooms.c.id == room_id).values(admits=role))
 
 
 def move(tx: Transaction, platform: str, old_chat: str, new_chat: str) -> bool:
@@ -89,6 +121,11 @@ def new_conversation(tx: Transaction, address: Address) -> None:
     conversation = _create(tx, address, current_conversation(tx, address).model)
     here = (addresses.c.room_id == address.room_id) & (addresses.c.thread == address.thread)
     tx.execute(addresses.update().where(here).values(conversation_id=conversation.id))
+
+
+def side_conversation(tx: Transaction, address: Address) -> Conversation:
+    """One that the address does not point to: its runs speak there, but queue behind nothing."""
+    return _create(tx, address, None)
 
 
 def choose_model(tx: Transaction, conversation_id: str, model: str) -> None:

@@ -12,7 +12,7 @@ from agent_core.signals import Runnable, StopAsked
 from agent_core.store import events
 from agent_core.store.database import Transaction
 from agent_core.store.rooms import Address, Conversation
-from agent_core.store.schema import conversations, people, rooms, runs
+from agent_core.store.schema.core import conversations, people, rooms, runs
 
 
 @dataclass(frozen=True)

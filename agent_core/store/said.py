@@ -9,7 +9,7 @@ from agent_core import scopes
 from agent_core.store import search
 from agent_core.store.database import Transaction
 from agent_core.store.rooms import Address
-from agent_core.store.schema import conversations, forgotten, messages, people, rooms, runs
+from agent_core.store.schema.core import conversations, forgotten, messages, people, rooms, runs
 
 INDEXED_AT_ONCE = 500
 

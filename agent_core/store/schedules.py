@@ -10,7 +10,7 @@ from agent_core.signals import Rescheduled
 from agent_core.store.database import Transaction
 from agent_core.store.rooms import Address
 from agent_core.store.runs import Run
-from agent_core.store.schema import conversations, people, rooms, runs, schedules
+from agent_core.store.schema.core import conversations, people, rooms, runs, schedules
 
 State = Literal["active", "paused", "unconfirmed"]
 

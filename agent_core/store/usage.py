@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, func, select
 from agent_core.models.spec import Usage
 from agent_core.store.database import Transaction
 from agent_core.store.runs import Run
-from agent_core.store.schema import usage
+from agent_core.store.schema.core import usage
 
 
 @dataclass

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from datetime import tzinfo
 
 from agent_core import zones
+from agent_core.agent.options import Options
 from agent_core.home import Home
 from agent_core.locks import Owner
+from agent_core.policy.authority import Authority
 from agent_core.skills.library import Library
 from agent_core.store.database import Transaction
 from agent_core.store.outbox import Destination
@@ -26,6 +28,8 @@ class Overview:
     sandbox_problem: str
     timezone: tzinfo
     skills: Library
+    authority: Authority
+    options: Options
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from agent_core.redaction import Secrets
-from agent_core.store import inbox, rooms
+from agent_core.store import inbox, people, rooms
 from agent_core.store.database import Database, StoreError, Transaction
 from agent_core.store.outbox import Destination
 from agent_core.store.runs import Speaker
@@ -79,14 +79,13 @@ class Intake:
         self, tx: Transaction, channel: Channel, item: Message | Click
     ) -> tuple[Arrival, Speaker] | None:
         """None for what is not meant for the bot, for a repeat, and for a stranger."""
-        overheard = isinstance(item, Message) and not messages.is_for_the_bot(
-            tx, channel.name, item, self._access.account(channel, item.author)
-        )
+        account, place = self._access.account(channel, item.author), item.place
+        overheard = isinstance(item, Message) and not messages.is_for_the_bot(tx, channel.name, item, account)
         if overheard or inbox.seen(tx, channel.name, item.key):
             return None
-        person, role = self._access.identify(tx, channel, item.author)
-        place = item.place
-        address = rooms.locate(tx, channel.name, place.chat, place.thread, private=place.private)
+        person = people.identify(tx, account, item.author.name, item.author.language)
+        room = rooms.enter(tx, channel.name, place.chat, private=place.private)
+        address, role = room.at(place.thread), self._access.role(person, room)
         arrival = Arrival(tx, item.key, Destination(address, item.id, person.language), self._say)
         if role is None:
             if isinstance(item, Click) or item.addressed:  # else they may be talking to a colleague

@@ -28,9 +28,9 @@ def is_for_the_bot(tx: Transaction, platform: str, message: Message, account: tu
     conversation_id = rooms.find_conversation(tx, platform, message.place.chat, message.place.thread)
     if not conversation_id or message.follow_up:
         return bool(conversation_id)
-    if not (person_id := people.find(tx, *account)):
+    if not (person := people.find(tx, account)):
         return False
-    awaited = requests.awaited(tx, conversation_id, person_id)
+    awaited = requests.awaited(tx, conversation_id, person.id)
     return message.in_album if awaited == "album" else awaited is not None
 
 

@@ -2,30 +2,28 @@
 
 import os
 import re
-import unicodedata
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from datetime import tzinfo
 from pathlib import Path
 from typing import Literal
-from urllib.parse import unquote
 
 import tzlocal
 
 from agent_core import zones
 from agent_core.agent.options import Options
 from agent_core.models.spec import ModelSpec
-from agent_core.sandbox import hosts
 from agent_core.sandbox.base import Limits
-from bot.settings import work
+from bot.settings import gateway, work
+from bot.settings.database import read_database_url
 from bot.settings.media import read_endpoint
 from bot.settings.models import read_models
 from bot.settings.network import read_network
 from bot.settings.platforms import read_accounts, read_allowed, read_channels, read_people
+from bot.settings.sandbox import read_sandbox
 from bot.settings.sources import Sources
-from bot.settings.values import QUOTES, SettingsError, Value
+from bot.settings.values import SettingsError, Value
 
-SANDBOXES = ("auto", "bubblewrap", "none")
 # Each is a key of config.yaml, and the variable CHITAL_KEY.
 GENERAL = (
     *("database_url", "admins", "timezone", "language"),
@@ -50,6 +48,7 @@ class Settings:
     timezone: tzinfo
     language: Literal["en", "zh"]
     work: Options
+    gateway: gateway.GatewayOptions
     max_runs: int
     max_commands: int
     keep_days: int  # 0 keeps for ever
@@ -65,11 +64,12 @@ def load_settings(environ: Mapping[str, str] | None = None, cwd: Path | None = N
     sources = Sources(os.environ if environ is None else environ, cwd)
     config = sources.config
     sources.warn_of_other_keys(
-        config, [*GENERAL, *work.KEYS, *work.SECTIONS, "models", "channels", "sandbox", "people"]
+        config,
+        [*GENERAL, *work.KEYS, *work.SECTIONS, *gateway.KEYS, "models", "channels", "sandbox", "people"],
     )
     general = {key: sources.variable(f"CHITAL_{key.upper()}") or config[key] for key in GENERAL}
-    sandbox = sources.variable("CHITAL_SANDBOX").choice(SANDBOXES, "auto")
-    limits = _sandbox_limits(sources)
+    sandbox, limits = read_sandbox(sources)
+    served = gateway.read(sources)
     models = read_models(sources)
     options = work.read_work(sources, models)
     channels, extras = read_channels(sources)
@@ -82,7 +82,7 @@ def load_settings(environ: Mapping[str, str] | None = None, cwd: Path | None = N
     sources.warn_of_other_variables()
     return Settings(
         home=sources.home,
-        database_url=_database_url(general["database_url"], sources.home, cwd),
+        database_url=read_database_url(general["database_url"], sources.home, cwd),
         models=models,
         transcriber=transcriber,
         network=network,
@@ -96,6 +96,7 @@ def load_settings(environ: Mapping[str, str] | None = None, cwd: Path | None = N
         timezone=_timezone(general["timezone"]),
         language=_language(general["language"]),
         work=options,
+        gateway=served,
         max_runs=general["max_runs"].number(256),
         max_commands=general["max_commands"].number(16),
         keep_days=general["keep_days"].number(30, least=0),
@@ -106,55 +107,6 @@ def load_settings(environ: Mapping[str, str] | None = None, cwd: Path | None = N
         overrides=sources.overrides,
         warnings=tuple(dict.fromkeys(sources.warnings)),
     )
-
-
-def _sandbox_limits(sources: Sources) -> Limits:
-    section, defaults = sources.config["sandbox"], asdict(Limits())
-    sources.warn_of_other_keys(section, defaults)
-    numbers = {key: section[key].number(usual) for key, usual in defaults.items() if isinstance(usual, int)}
-    allowed = sources.variable("CHITAL_SANDBOX_ALLOW_HOSTS") or section["allow_hosts"]
-    index = sources.variable("CHITAL_SANDBOX_PIP_INDEX_URL") or section["pip_index_url"]
-    return Limits(
-        **numbers,
-        allow_hosts=tuple(host for value in allowed.entries() for host in _hosts(value, sources)),
-        pip_index_url=_package_index(index) if index else "",
-    )
-
-
-def _hosts(value: Value, sources: Sources) -> list[str]:
-    text = unicodedata.normalize("NFKC", value.text())
-    if text.startswith("[") and not re.match(r"\[[\da-fA-F:.]+\]", text):  # a list, not an IPv6 address
-        text = text[1:].removesuffix("]")
-    words = re.findall(rf"[^\s,;、{QUOTES}]+", text)
-    if any(re.search(r"[^/]/[^/]", word) for word in words):
-        sources.warn(value, "has a URL with a path. The whole host is allowed, not only that path")
-    try:
-        return [hosts.entry(word) for word in words]
-    except ValueError:
-        raise value.error(
-            "holds something that is not a host. Write example.com, example.com:8443 or *.example.com, "
-            "with no user name or password"
-        ) from None
-
-
-def _package_index(value: Value) -> str:
-    url = value.url()
-    try:
-        hosts.entry(url)
-    except ValueError:
-        raise value.error(
-            "must be a URL like https://pypi.org/simple, with no user name or password: commands can read it"
-        ) from None
-    return url
-
-
-def _database_url(value: Value, home: Path, cwd: Path) -> str:
-    file = home / "chital.db"
-    if value:
-        if not (match := re.fullmatch(r"(?i)sqlite:///(?!:memory:)([^?]+)", value.text())):
-            raise value.error("must be sqlite:///PATH, as this version keeps its data only in a SQLite file")
-        file = Value(value.name, value.origin, unquote(match[1]).replace("$", "$$")).path(cwd, {})
-    return "sqlite:///" + str(file).replace("%", "%25").replace("?", "%3F")
 
 
 def _timezone(value: Value) -> tzinfo:

@@ -5,7 +5,7 @@ from dataclasses import fields, replace
 
 from agent_core.agent.options import KINDS, Kind, Options
 from agent_core.models.spec import ModelSpec
-from bot.settings import mcp, media, web
+from bot.settings import mcp, media, policy, web
 from bot.settings.sources import Sources
 from bot.settings.values import Value, normal_key
 from channels.platforms import PLATFORMS
@@ -13,7 +13,7 @@ from channels.platforms import PLATFORMS
 LIMITS = ("max_steps", "max_minutes", "max_tokens", "max_subagents")
 ROLES = ("summary_model", "memory_model")
 KEYS = ("instructions", *LIMITS, *ROLES)  # each is a key of config.yaml, and the variable CHITAL_KEY
-SECTIONS = ("subagents", "rooms", *web.KEYS, *mcp.KEYS, *media.KEYS)
+SECTIONS = ("subagents", "rooms", *web.KEYS, *mcp.KEYS, *media.KEYS, *policy.KEYS)
 
 
 def read_work(sources: Sources, models: Sequence[ModelSpec]) -> Options:
@@ -32,6 +32,7 @@ def read_work(sources: Sources, models: Sequence[ModelSpec]) -> Options:
         web=web.read(sources),
         mcp=mcp.read(sources),
         media=media.read(sources),
+        policy=policy.read(sources),
         summary_model=_model(given["summary_model"], models),
         memory_model=_model(given["memory_model"], models),
         **{key: given[key].number(getattr(Options, key)) for key in LIMITS},
@@ -45,7 +46,7 @@ def _room_instructions(sources: Sources) -> dict[str, str]:
         room = rooms[normal_key(key)]
         if platform.lower() not in PLATFORMS or not chat:
             raise room.error('must be named platform:chat-id, such as "telegram:-1001". /whoami shows it')
-        sources.warn_of_other_keys(room, ["instructions"])
+        sources.warn_of_other_keys(room, ["instructions", "ceiling"])
         found[f"{platform.lower()}:{chat}"] = room["instructions"].prose()
     return found
 

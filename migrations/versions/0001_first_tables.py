@@ -34,6 +34,7 @@ def upgrade() -> None:
             "role",
             sa.Enum("viewer", "member", "operator", "admin", name="role", native_enum=False, length=16),
         ),
+        sa.Column("barred", sa.Boolean(), nullable=False),
         sa.Column("refused_at", sa.Double()),
         sa.PrimaryKeyConstraint("id"),
     )
@@ -44,6 +45,10 @@ def upgrade() -> None:
         sa.Column("chat", sa.Text(), nullable=False),
         sa.Column("private", sa.Boolean(), nullable=False),
         sa.Column("learning", sa.Boolean(), nullable=False),
+        sa.Column(
+            "admits",
+            sa.Enum("viewer", "member", "operator", "admin", name="role", native_enum=False, length=16),
+        ),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("platform", "chat"),
     )
@@ -90,6 +95,13 @@ def upgrade() -> None:
     )
     op.create_index("ix_conversations_learn_at", "conversations", ["learn_at"])
     op.create_index("ix_conversations_room_id_thread", "conversations", ["room_id", "thread"])
+    op.create_table(
+        "freezes",
+        sa.Column("person_id", sa.Integer(), nullable=False),
+        sa.Column("since", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["person_id"], ["people.id"]),
+        sa.PrimaryKeyConstraint("person_id"),
+    )
     op.create_table(
         "addresses",
         sa.Column("room_id", sa.Integer(), nullable=False),
@@ -162,6 +174,28 @@ def upgrade() -> None:
     op.create_index("ix_schedules_next_at", "schedules", ["next_at"])
     op.create_index("ix_schedules_owner_id", "schedules", ["owner_id"])
     op.create_table(
+        "approvals",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("run_id", sa.Integer(), nullable=False),
+        sa.Column("caller_id", sa.Integer(), nullable=False),
+        sa.Column("position", sa.Integer(), nullable=False),
+        sa.Column("tool", sa.Text(), nullable=False),
+        sa.Column("server", sa.Text(), nullable=False),
+        sa.Column("shown", sa.Text(), nullable=False),
+        sa.Column("needed", sa.Integer(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("heeded", sa.Boolean(), nullable=False),
+        sa.Column("card", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["caller_id"], ["runs.id"]),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"]),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_approvals_run_id", "approvals", ["run_id"])
+    op.create_index("ix_approvals_state_expires_at", "approvals", ["state", "expires_at"])
+    op.create_table(
         "audit",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("at", sa.Double(), nullable=False),
@@ -171,12 +205,15 @@ def upgrade() -> None:
         sa.Column("position", sa.Integer()),
         sa.Column("action", sa.Text(), nullable=False),
         sa.Column("arguments", sa.Text(), nullable=False),
+        sa.Column("approvers", sa.JSON(), nullable=False),
         sa.Column("outcome", sa.Text(), nullable=False),
         sa.ForeignKeyConstraint(["person_id"], ["people.id"]),
         sa.ForeignKeyConstraint(["room_id"], ["rooms.id"]),
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"]),
         sa.PrimaryKeyConstraint("id"),
     )
+    op.create_index("ix_audit_room_id", "audit", ["room_id"])
+    op.create_index("ix_audit_run_id", "audit", ["run_id"])
     op.create_table(
         "deliverables",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -270,6 +307,8 @@ def upgrade() -> None:
         sa.Column("text", sa.Text(), nullable=False),
         sa.Column("snapshot", sa.Text(), nullable=False),
         sa.Column("buttons", sa.JSON(), nullable=False),
+        sa.Column("mentions", sa.JSON(), nullable=False),
+        sa.Column("message_id", sa.Text(), nullable=False),
         sa.Column("language", sa.Text(), nullable=False),
         sa.Column("state", sa.Text(), nullable=False),
         sa.Column("parts_sent", sa.Integer(), nullable=False),
@@ -297,6 +336,7 @@ def upgrade() -> None:
         sa.Column("output_tokens", sa.Integer(), nullable=False),
         sa.Column("cost", sa.Double()),
         sa.Column("currency", sa.Text(), nullable=False),
+        sa.Column("seconds", sa.Double(), nullable=False),
         sa.Column("estimated", sa.Boolean(), nullable=False),
         sa.ForeignKeyConstraint(["conversation_id"], ["conversations.id"]),
         sa.ForeignKeyConstraint(["person_id"], ["people.id"]),
@@ -308,6 +348,18 @@ def upgrade() -> None:
     op.create_index("ix_usage_person_id_at", "usage", ["person_id", "at"])
     op.create_index("ix_usage_room_id_at", "usage", ["room_id", "at"])
     op.create_index("ix_usage_run_id", "usage", ["run_id"])
+    op.create_table(
+        "votes",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("approval_id", sa.Integer(), nullable=False),
+        sa.Column("person_id", sa.Integer(), nullable=False),
+        sa.Column("verdict", sa.Text(), nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["approval_id"], ["approvals.id"]),
+        sa.ForeignKeyConstraint(["person_id"], ["people.id"]),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("approval_id", "person_id"),
+    )
 
     # Full-text indexes. A row's id is that of its fact or message.
     layout = "terms, tokenize='porter unicode61', detail=none"

@@ -50,7 +50,7 @@ class Language:
 
 
 def place(tx, name):
-    person = people.identify(tx, "bench", name, name, "en")
+    person = people.identify(tx, ("bench", name), name, "en")
     speaker = runs.Speaker(person.id, name, "en", Role.member)
     return speaker, rooms.locate(tx, "bench", name, "", private=True)
 

@@ -14,7 +14,7 @@ async def recalled(tmp_path):
     """Stores some facts, oldest first, and returns those that go with a message."""
 
     def work(tx, contents, text):
-        author = people.identify(tx, "test", "ana", "Ana", "en")
+        author = people.identify(tx, ("test", "ana"), "Ana", "en")
         for content in contents:
             facts.add(tx, "person1", content, "told", author.id)
         return list(recall.for_turn(tx, SCOPES, text).values())

@@ -29,7 +29,7 @@ class Core:
 
     def submit(self, tx, text="hello", chat="chat", images=()):
         """Returns the conversation's id."""
-        person = people.identify(tx, "test", "ana", "Ana", "en")
+        person = people.identify(tx, ("test", "ana"), "Ana", "en")
         speaker = runs.Speaker(person.id, person.name, person.language, Role.member)
         conversation = rooms.current_conversation(tx, rooms.locate(tx, "test", chat, "", private=True))
         requests.submit(tx, conversation, speaker, Piece(text, images=[*images]), key=str(next(self._keys)))

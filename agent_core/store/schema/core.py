@@ -1,7 +1,6 @@
-"""The tables. A change here needs a revision in migrations/. Times are seconds since the epoch."""
+"""The tables on the way of a message, and those of memory and schedules."""
 
 from sqlalchemy import (
-    DDL,
     JSON,
     BigInteger,
     Boolean,
@@ -15,12 +14,9 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
-    event,
 )
 
 from agent_core.roles import Role
-
-REVISION = "0001"  # the newest migration; a test keeps this true
 
 metadata = MetaData(
     naming_convention={
@@ -30,7 +26,7 @@ metadata = MetaData(
         "ix": "ix_%(table_name)s_%(column_0_N_name)s",
     }
 )
-_ROLE = Enum(Role, native_enum=False, length=16)
+ROLE = Enum(Role, native_enum=False, length=16)
 
 people = Table(
     "people",
@@ -39,7 +35,8 @@ people = Table(
     Column("name", Text, nullable=False),
     Column("language", Text, nullable=False),
     Column("timezone", Text, nullable=False, default=""),  # empty: the default
-    Column("role", _ROLE),  # granted in chat; the settings may grant more
+    Column("role", ROLE),  # granted in chat; the settings may grant more
+    Column("barred", Boolean, nullable=False, default=False),  # by /role none, whatever else admits them
     Column("refused_at", Double),  # when a stranger was last told how to get in
 )
 
@@ -59,6 +56,7 @@ rooms = Table(
     Column("chat", Text, nullable=False),
     Column("private", Boolean, nullable=False),
     Column("learning", Boolean, nullable=False, default=True),
+    Column("admits", ROLE),  # the role that everybody has here, if an admin has admitted the whole group
     UniqueConstraint("platform", "chat"),
 )
 
@@ -98,13 +96,13 @@ runs = Table(
     Column("parent_id", ForeignKey("runs.id")),  # of a sub-agent
     Column("position", Integer),  # of the call that started a sub-agent, in its parent's journal
     Column("cut", JSON(none_as_null=True)),  # of a sub-agent's messages
-    Column("kind", Text, nullable=False),  # request, schedule, compact, or the kind of sub-agent
+    Column("kind", Text, nullable=False),  # request, schedule, alert, runbook, compact, or an agent
     Column("schedule_id", Integer),  # no foreign key: it outlasts the schedule
     Column("due_at", Double),
     Column("folder", Text),  # the conversation whose files it uses, if not its own
     Column("hidden", Boolean, nullable=False, default=False),  # from search and learning, by /forget
     Column("speaker_id", ForeignKey("people.id"), nullable=False),
-    Column("role", _ROLE, nullable=False),
+    Column("role", ROLE, nullable=False),
     Column("state", Text, nullable=False),  # queued, running, waiting or ended
     Column("outcome", Text),
     Column("turn", Integer),  # its place in the history, taken when it ends
@@ -170,20 +168,6 @@ events = Table(
     Column("at", Double, nullable=False),
 )
 
-audit = Table(
-    "audit",
-    metadata,
-    Column("id", Integer, primary_key=True),
-    Column("at", Double, nullable=False),
-    Column("person_id", ForeignKey("people.id"), nullable=False),
-    Column("room_id", ForeignKey("rooms.id"), nullable=False),
-    Column("run_id", ForeignKey("runs.id")),
-    Column("position", Integer),
-    Column("action", Text, nullable=False),
-    Column("arguments", Text, nullable=False),
-    Column("outcome", Text, nullable=False),
-)
-
 outbox = Table(
     "outbox",
     metadata,
@@ -197,6 +181,8 @@ outbox = Table(
     Column("text", Text, nullable=False),  # whole Markdown, or a file's name
     Column("snapshot", Text, nullable=False),  # a file's name in the folder of sent files
     Column("buttons", JSON, nullable=False),
+    Column("mentions", JSON, nullable=False),
+    Column("message_id", Text, nullable=False, default=""),  # of its last part, once that is sent
     Column("language", Text, nullable=False),  # of any notice about this row
     Column("state", Text, nullable=False, default="pending"),  # then sent or failed
     Column("parts_sent", Integer, nullable=False, default=0),
@@ -235,6 +221,7 @@ usage = Table(
     Column("output_tokens", Integer, nullable=False),
     Column("cost", Double),  # null: the model has no pricing
     Column("currency", Text, nullable=False),
+    Column("seconds", Double, nullable=False, default=0),  # that the provider took
     Column("estimated", Boolean, nullable=False),  # the provider gave no count
     Index(None, "person_id", "at"),
     Index(None, "room_id", "at"),
@@ -302,8 +289,3 @@ links = Table(
     Column("problem", Text, nullable=False),  # empty while it is up
     Column("since", Double, nullable=False),
 )
-
-# Full-text indexes. A row's id is that of its fact or message.
-for _name in ("search_facts", "search_messages"):
-    _create = f"CREATE VIRTUAL TABLE {_name} USING fts5(terms, tokenize='porter unicode61', detail=none)"
-    event.listen(metadata, "after_create", DDL(_create))  # type: ignore[no-untyped-call]

@@ -1,0 +1,61 @@
+"""A person's role in a room, from the settings and from what admins have said in chat."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from agent_core.roles import Role
+from agent_core.store import people, rooms
+from agent_core.store.database import Transaction
+from agent_core.store.people import Account, Person
+
+LOCAL_OWNER = ("local", "owner")
+
+
+class Authority:
+    def __init__(
+        self,
+        admins: Collection[Account],
+        allowed: Mapping[str, frozenset[str]],
+        linked: Sequence[tuple[Account, ...]],
+        ceilings: Mapping[str, Role],
+    ) -> None:
+        self._admins, self._allowed, self._ceilings = admins, allowed, ceilings
+        self._linked = {account: accounts for accounts in linked for account in accounts}
+
+    def accounts(self, account: Account) -> tuple[Account, ...]:
+        """All of one person's. The person is stored under the first."""
+        return self._linked.get(account, (account,))
+
+    def is_fixed_admin(self, account: Account) -> bool:
+        """One whom no chat command can demote, so that the operator cannot be locked out."""
+        return any(linked == LOCAL_OWNER or linked in self._admins for linked in self.accounts(account))
+
+    def role(self, person: Person, room: rooms.Room | None = None) -> Role | None:
+        """None for a stranger."""
+        role = self._own_role(person)
+        if room is None or (role is None and person.barred):
+            return role
+        role = role or room.admits
+        return role and min(role, self._ceilings.get(room.name, role))
+
+    def role_of(self, tx: Transaction, person_id: int, room_id: int | None = None) -> Role | None:
+        return self.role(people.get(tx, person_id), rooms.get(tx, room_id) if room_id else None)
+
+    def staff(self, tx: Transaction, least: Role, room: rooms.Room | None = None) -> list[Person]:
+        """Everybody who has at least this role, which is operator or admin."""
+        for account in sorted(self._admins):  # they may never have spoken
+            stored = self.accounts(account)[0]
+            people.identify(tx, stored, stored[1], "")
+        known = people.with_role_or_account(tx, [LOCAL_OWNER, *(self.accounts(a)[0] for a in self._admins)])
+        return [person for person in known if (role := self.role(person, room)) and role >= least]
+
+    def unclaimed(self, tx: Transaction) -> bool:
+        return not (self._admins or any(self._allowed.values()) or people.anyone_granted(tx))
+
+    def _own_role(self, person: Person) -> Role | None:
+        if self.is_fixed_admin(person.account):
+            return Role.admin
+        if person.barred or person.role:
+            return person.role
+        accounts = self.accounts(person.account)
+        listed = any({user_id, "*"} & self._allowed.get(platform, set()) for platform, user_id in accounts)
+        return Role.member if listed else None

@@ -1,0 +1,39 @@
+"""The audit trail. Rows are only ever added, and whoever adds one has redacted it."""
+
+from collections.abc import Sequence
+
+from agent_core.store.database import Transaction
+from agent_core.store.runs import Run
+from agent_core.store.schema.team import audit
+
+LONGEST = 2_000  # characters; a call's whole arguments are in its run's messages
+
+
+def record(
+    tx: Transaction,
+    person_id: int,
+    room_id: int,
+    action: str,
+    arguments: str,
+    outcome: str,
+    *,
+    run_id: int | None = None,
+    position: int | None = None,
+    approvers: Sequence[int] = (),
+) -> None:
+    whose = {"at": tx.now, "person_id": person_id, "room_id": room_id, "run_id": run_id, "position": position}
+    what = {"action": action, "arguments": arguments[:LONGEST], "outcome": outcome}
+    tx.execute(audit.insert(), {**whose, **what, "approvers": list(approvers)})
+
+
+def record_call(
+    tx: Transaction,
+    run: Run,
+    position: int,
+    action: str,
+    arguments: str,
+    outcome: str,
+    approvers: Sequence[int] = (),
+) -> None:
+    whose = (run.speaker.id, run.conversation.address.room_id)
+    record(tx, *whose, action, arguments, outcome, run_id=run.id, position=position, approvers=approvers)

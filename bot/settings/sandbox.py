@@ -1,0 +1,56 @@
+"""Which sandbox runs commands, and within what limits."""
+
+import re
+import unicodedata
+from dataclasses import asdict
+
+from agent_core.sandbox import hosts
+from agent_core.sandbox.base import Limits
+from bot.settings.sources import Sources
+from bot.settings.values import QUOTES, Value
+
+SANDBOXES = ("auto", "bubblewrap", "none")
+
+
+def read_sandbox(sources: Sources) -> tuple[str, Limits]:
+    return sources.variable("CHITAL_SANDBOX").choice(SANDBOXES, "auto"), _sandbox_limits(sources)
+
+
+def _sandbox_limits(sources: Sources) -> Limits:
+    section, defaults = sources.config["sandbox"], asdict(Limits())
+    sources.warn_of_other_keys(section, defaults)
+    numbers = {key: section[key].number(usual) for key, usual in defaults.items() if isinstance(usual, int)}
+    allowed = sources.variable("CHITAL_SANDBOX_ALLOW_HOSTS") or section["allow_hosts"]
+    index = sources.variable("CHITAL_SANDBOX_PIP_INDEX_URL") or section["pip_index_url"]
+    return Limits(
+        **numbers,
+        allow_hosts=tuple(host for value in allowed.entries() for host in _hosts(value, sources)),
+        pip_index_url=_package_index(index) if index else "",
+    )
+
+
+def _hosts(value: Value, sources: Sources) -> list[str]:
+    text = unicodedata.normalize("NFKC", value.text())
+    if text.startswith("[") and not re.match(r"\[[\da-fA-F:.]+\]", text):  # a list, not an IPv6 address
+        text = text[1:].removesuffix("]")
+    words = re.findall(rf"[^\s,;、{QUOTES}]+", text)
+    if any(re.search(r"[^/]/[^/]", word) for word in words):
+        sources.warn(value, "has a URL with a path. The whole host is allowed, not only that path")
+    try:
+        return [hosts.entry(word) for word in words]
+    except ValueError:
+        raise value.error(
+            "holds something that is not a host. Write example.com, example.com:8443 or *.example.com, "
+            "with no user name or password"
+        ) from None
+
+
+def _package_index(value: Value) -> str:
+    url = value.url()
+    try:
+        hosts.entry(url)
+    except ValueError:
+        raise value.error(
+            "must be a URL like https://pypi.org/simple, with no user name or password: commands can read it"
+        ) from None
+    return url
