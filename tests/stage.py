@@ -22,6 +22,11 @@ PATIENCE = float(os.environ.get("TEST_PATIENCE", 60))  # seconds; only a failing
 CHITAL = Path(sys.executable).with_name("chital")
 
 
+def no_docker(folder):
+    """Nothing listens there, so no test reaches this machine's own Docker."""
+    return f"unix://{folder}/no-docker.sock"
+
+
 class Stage:
     def __init__(self, telegram, model, folder):
         self.telegram, self.model, self.folder = telegram, model, folder
@@ -30,6 +35,7 @@ class Stage:
             "HOME": str(folder),
             "CHITAL_HOME": str(self.home),
             "CHITAL_PORT": "0",
+            "DOCKER_HOST": no_docker(folder),
             "CHITAL_TIMEZONE": "UTC",
             "CHITAL_MODEL": MODEL_NAME,
             "OPENAI_API_KEY": API_KEY,
@@ -108,7 +114,8 @@ class Stage:
         return process.returncode, out.decode(), err.decode()
 
     def process_env(self):
-        return {"PATH": os.environ["PATH"], "LANG": "C.UTF-8", **self.env}
+        safe = {"DOCKER_HOST": no_docker(self.folder), "CHITAL_PORT": "0"}  # even if a test empties `env`
+        return {"PATH": os.environ["PATH"], "LANG": "C.UTF-8", **safe, **self.env}
 
     @property
     def log(self):
