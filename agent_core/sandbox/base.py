@@ -52,17 +52,31 @@ class SandboxUnavailable(Exception):
 
 class Sandbox(Protocol):
     name: str
+    isolated: bool  # if not, a command can do all that the bot can
     toolbox: tuple[str, ...]  # the toolbox libraries that its Python really has
     allowed_hosts: tuple[str, ...]  # all that a command can reach
 
     async def run(
-        self, workspace: Workspace, command: str, timeout: float, witness: Witness | None = None
+        self,
+        workspace: Workspace,
+        command: str,
+        timeout: float,
+        witness: Witness | None = None,
+        *,
+        read_only: bool = False,
     ) -> Result:
         """Run a bash command in the working folder. None of its processes outlives this call.
 
         `witness` hears of each connection before it is made or refused.
+        With `read_only` the command can write only to scratch space, and can reach no host.
         Raises SandboxUnavailable or WorkspaceError if the command could not be started.
         """
+
+    async def serve(self) -> None:
+        """Do the upkeep between commands until cancelled. Returns at once if there is none."""
+
+    async def aclose(self) -> None:
+        """Release what commands ran in."""
 
 
 class Output:

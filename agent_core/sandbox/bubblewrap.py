@@ -56,6 +56,7 @@ _ENVIRONMENT = {
 
 class Bubblewrap:
     name = "bubblewrap"
+    isolated = True
 
     def __init__(self, host: Host, limits: Limits, hidden: Sequence[Path], egress: Egress | None) -> None:
         self.toolbox: tuple[str, ...] = ()
@@ -77,12 +78,18 @@ class Bubblewrap:
         return sandbox
 
     async def run(
-        self, workspace: Workspace, command: str, timeout: float, witness: Witness | None = None
+        self,
+        workspace: Workspace,
+        command: str,
+        timeout: float,
+        witness: Witness | None = None,
+        *,
+        read_only: bool = False,
     ) -> Result:
         output = Output(self._limits.output_mb * MB)
         try:
-            async with self._proxy(witness) as channel:
-                prepare = partial(self._arguments, workspace, command, channel)
+            async with nullcontext() if read_only else self._proxy(witness) as channel:
+                prepare = partial(self._arguments, workspace, command, channel, read_only)
                 return await Launch(workspace.owner).run(prepare, timeout, output)
         except SandboxUnavailable as error:
             raise SandboxUnavailable(diagnose(self._host, str(error))) from None
@@ -91,6 +98,12 @@ class Bubblewrap:
                 f"The sandbox could not start: {error.strerror}. Check that bubblewrap is still installed, "
                 "and that the bot has disk space, memory and open files to spare."
             ) from error
+
+    async def serve(self) -> None:
+        """Nothing outlives a command, so there is no upkeep."""
+
+    async def aclose(self) -> None:
+        """Nor anything to release."""
 
     def _proxy(self, witness: Witness | None) -> AbstractAsyncContextManager[socket.socket | None]:
         if self._egress is None:
@@ -123,25 +136,33 @@ class Bubblewrap:
         return result.output.split()
 
     def _arguments(
-        self, workspace: Workspace, command: str, channel: socket.socket | None, launch: Launch
+        self,
+        workspace: Workspace,
+        command: str,
+        channel: socket.socket | None,
+        read_only: bool,
+        launch: Launch,
     ) -> list[str]:
         workspace.prepare()
         egress = self._egress
+        environment = _ENVIRONMENT | (egress.environment if egress and channel else {})
+        if read_only:
+            environment["XDG_CACHE_HOME"] = "/tmp/.cache"
         skills = {Path(SKILLS, name): folder for name, folder in workspace.skills.items()}
+        steps = egress.steps(launch.inherit(channel.fileno()) if channel else None) if egress else []
         return [
             str(self._host.bwrap),
             *self._isolation(launch),
+            *(word for pair in environment.items() for word in ("--setenv", *pair)),
             *("--proc", "/proc", "--dev", "/dev"),
             *self._scratch(launch, "/tmp"),
             *self._scratch(launch, "/dev/shm"),
             *(word for inner in (Path(SKILLS), *skills) for word in ("--dir", str(inner))),
             *_files(launch, workspace.owner, command, egress.files if egress else {}),
             *mount_arguments(skills, self._hidden),
-            *("--bind", str(workspace.root.absolute()), USER_DATA),
+            *("--ro-bind" if read_only else "--bind", str(workspace.root.absolute()), USER_DATA),
             *("--remount-ro", "/dev", "--remount-ro", "/"),
-            *self._entry(
-                workspace.owner, egress.steps(launch.inherit(channel.fileno())) if egress and channel else []
-            ),
+            *self._entry(workspace.owner, steps),
         ]
 
     def _isolation(self, launch: Launch) -> list[str]:
@@ -154,8 +175,6 @@ class Bubblewrap:
             arguments += ["--unshare-user"]
         if program := syscall_filter(platform.machine()):
             arguments += ["--seccomp", launch.descriptor(program)]
-        for name, value in (_ENVIRONMENT | (self._egress.environment if self._egress else {})).items():
-            arguments += ["--setenv", name, value]
         return arguments
 
     def _scratch(self, launch: Launch, inner: str) -> list[str]:

@@ -72,14 +72,14 @@ class Egress:
             f"{VENV}/bin/pip3": pip,
         }
 
-    def steps(self, channel: str) -> list[str]:
-        """For the shell that starts the command. `channel` is its end of the unix socket to the bot."""
-        return [
-            shlex.join([f"{VENV}/bin/python", "-I", "-S", _STARTER, channel]),
-            f"exec {channel}>&-",
-            # Not in bwrap's own PATH: commands write to this folder, and root looks there for setpriv.
-            f"PATH={PACKAGES}/bin:$PATH",
-        ]
+    def steps(self, channel: str | None) -> list[str]:
+        """For the shell that starts the command. `channel` is its end of a unix socket to the bot, if any."""
+        # Not in bwrap's own PATH: commands write to this folder, and root looks there for setpriv.
+        installed = f"PATH={PACKAGES}/bin:$PATH"
+        if channel is None:
+            return [installed]
+        start = shlex.join([f"{VENV}/bin/python", "-I", "-S", _STARTER, channel])
+        return [start, f"exec {channel}>&-", installed]
 
 
 def _environment(limits: Limits) -> dict[str, str]:

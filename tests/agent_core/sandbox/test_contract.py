@@ -85,6 +85,25 @@ async def test_only_the_conversations_folder_and_scratch_space_are_writable(run)
     assert result.output == "a skill/tmp\n/dev/shm\n.\n"
 
 
+async def test_a_read_only_command_reads_the_folders_and_writes_only_scratch_space(sandbox, run, workspace):
+    await run("echo kept >file")
+    folders = f".. {UPLOADS} {WORKING} {OUTPUTS} /tmp"
+    command = f"rm file 2>&-; cat file; for d in {folders}; do touch $d/new 2>&- && echo $d; done"
+    assert (await sandbox.run(workspace, command, 100, read_only=True)).output == "kept\n/tmp\n"
+    assert (await run("rm file")).exit_code == 0
+
+
+async def test_a_read_only_command_reaches_not_even_an_allowed_host(kind, workspace):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        host = f"127.0.0.1:{server.getsockname()[1]}"
+        sandbox = await open_sandbox(kind, Limits(allow_hosts=(host,)))
+        command = (
+            f"exec 3<>/dev/tcp/127.0.0.1/3128; printf 'CONNECT {host} HTTP/1.0\r\n\r\n' >&3; head -1 <&3"
+        )
+        assert "200" in (await sandbox.run(workspace, command, 100)).output
+        assert "Connection refused" in (await sandbox.run(workspace, command, 100, read_only=True)).output
+
+
 async def test_conversations_share_nothing(sandbox, run, workspace):
     assert (await run("touch mine /tmp/mine /dev/shm/mine")).exit_code == 0
     other = Workspace(workspace.root.with_name("two"), {})
