@@ -128,7 +128,7 @@ async def test_a_silent_platform_fails_at_its_deadline_and_holds_nothing_else_up
 @pytest.mark.usefixtures("needs_sandbox")
 async def test_a_toolbox_library_that_does_not_import_is_named(examine, monkeypatch):
     # The second is there to be found, and fails only when it is really imported.
-    monkeypatch.setattr(doctor, "TOOLBOX", {"sound": "json", "broken": "asyncio.windows_utils"})
+    monkeypatch.setattr(doctor.sandbox, "TOOLBOX", {"sound": "json", "broken": "asyncio.windows_utils"})
 
     found = await examine(CHITAL_SANDBOX="auto")
 

@@ -1,0 +1,44 @@
+"""What a check finds, and how one is run to its end."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from typing import Literal
+
+from agent_core.redaction import Secrets
+from agent_core.sandbox import SandboxUnavailable
+from bot.settings import SettingsError
+from channels.errors import ChannelError
+
+
+@dataclass(frozen=True)
+class Finding:
+    mark: Literal["ok", "warn", "FAIL"]
+    text: str
+
+    def safe_text(self, secrets: Secrets) -> str:
+        """It may quote a server, which must neither show a key nor drive the terminal."""
+        return "".join(char if char.isprintable() else " " for char in secrets.redact(self.text))
+
+    def line(self, subject: str, secrets: Secrets) -> str:
+        return f"{self.mark:<4}  {subject}: {self.safe_text(secrets)}"
+
+
+Check = AsyncIterator[Finding]
+
+
+async def settle(check: Check, seconds: float) -> list[Finding]:
+    """Whatever goes wrong is one more finding, so that the other checks go on."""
+    findings = []
+    try:
+        async with asyncio.timeout(seconds):
+            async for finding in check:
+                findings.append(finding)
+    except TimeoutError:
+        remedy = "Check its address, the network and this machine's load."
+        findings.append(Finding("FAIL", f"No answer came in {seconds:g} s. {remedy}"))
+    except (SettingsError, SandboxUnavailable, ChannelError) as error:
+        findings.append(Finding("FAIL", str(error)))
+    except Exception as error:  # noqa: BLE001
+        findings.append(Finding("FAIL", f"The check broke ({error!r}). Mend that cause, or report it."))
+    return findings

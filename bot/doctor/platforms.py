@@ -1,0 +1,68 @@
+"""Each platform's credentials and SDK, and the link of a bot that is running."""
+
+import asyncio
+import contextlib
+import sys
+import time
+from collections.abc import Mapping
+
+from agent_core.home import Home
+from agent_core.locks import try_lock
+from agent_core.store import links
+from agent_core.store.database import Database
+from bot.doctor.findings import Check, Finding
+from bot.settings import Settings, adapters
+from bot.texts import duration
+from channels.errors import ChannelError
+from channels.platforms import PLATFORMS
+
+
+async def check_channel(settings: Settings, name: str, options: Mapping[str, str]) -> Check:
+    channel = adapters.open_channel(name, options)
+    try:
+        if channel.abilities.exclusive and is_served(settings, name):
+            yield Finding("warn", "The credentials were not tried, as that would disconnect the running bot.")
+            return
+        yield Finding("ok", f"{adapters.title(name)} knows the bot as {await channel.check()}.")
+        try:
+            advice = await channel.advice()
+        except ChannelError as error:
+            advice = [f"Its permissions could not be read: {error}"]
+        for text in advice:
+            yield Finding("warn", text)
+    finally:
+        await channel.close()
+
+
+async def check_platform(settings: Settings, name: str) -> Check:
+    if is_served(settings, name):
+        async with Database(settings.database_url) as db:
+            stored = [link for link in await db.run(links.health) if link.platform == name]
+        for link in stored:
+            since = duration(time.time() - link.since)
+            if link.problem:
+                yield Finding("FAIL", f"The running bot has been cut off for {since}: {link.problem}")
+            else:
+                yield Finding("ok", f"The running bot has been connected for {since}.")
+    async for finding in check_channel(settings, name, settings.channels[name]):
+        yield finding
+    if (sdk := PLATFORMS[name].sdk) and sdk not in sys.modules:  # its adapter needs it only to listen
+        process = await asyncio.create_subprocess_exec(
+            sys.executable, "-P", "-c", f"import {sdk}", stderr=asyncio.subprocess.PIPE
+        )
+        try:
+            _, complaint = await process.communicate()
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                process.kill()
+        if process.returncode:
+            raise adapters.unloadable(name, complaint.decode(errors="replace").strip().rpartition("\n")[2])
+
+
+def is_served(settings: Settings, platform: str) -> bool:
+    """The lock is let go at once, or a bot that starts meanwhile would take this for a second copy."""
+    if not (path := Home(settings.home).locks / platform).exists():
+        return False
+    if lock := try_lock(path):
+        lock.close()
+    return lock is None

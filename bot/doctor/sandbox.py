@@ -1,0 +1,47 @@
+"""Whether commands run, and find the toolbox."""
+
+import shlex
+import tempfile
+from pathlib import Path
+
+from agent_core.sandbox import open_sandbox
+from agent_core.sandbox.bubblewrap import TOOLBOX
+from agent_core.workspace import Workspace
+from bot.doctor.findings import Check, Finding
+from bot.settings import Settings
+
+IMPORT_SECONDS = 120.0
+
+_IMPORT_EACH = """
+import sys
+for module in sys.argv[1:]:
+    try:
+        __import__(module)
+        print("imported", module)
+    except Exception as error:
+        print(f"{module}: {error}")
+"""
+
+
+async def check_sandbox(settings: Settings) -> Check:
+    if settings.sandbox == "none":
+        yield Finding("warn", "It is off, so the agent runs no code. To turn it on, set CHITAL_SANDBOX=auto.")
+        return
+    hidden = [settings.home, *settings.files]
+    sandbox = await open_sandbox(settings.sandbox, settings.sandbox_limits, hidden=hidden)
+    yield Finding("ok", f"A command ran in {sandbox.name}.")
+    workspace = Workspace(Path(tempfile.mkdtemp(prefix="chital-")), {})
+    try:
+        command = shlex.join(["python", "-c", _IMPORT_EACH, *TOOLBOX.values()])
+        lines = (await sandbox.run(workspace, command, IMPORT_SECONDS)).output.splitlines()
+    finally:
+        workspace.remove()
+    if not (lacking := [name for name, module in TOOLBOX.items() if f"imported {module}" not in lines]):
+        yield Finding("ok", f"The toolbox was imported there: {', '.join(TOOLBOX)}.")
+        return
+    cause = next((line for line in lines if not line.startswith("imported ")), "Python was ended")[:200]
+    yield Finding(
+        "FAIL",
+        f"The toolbox cannot be imported there ({cause}). Unless sandbox.memory_mb is too low, "
+        f"run: pip install --force-reinstall {' '.join(lacking)}",
+    )
