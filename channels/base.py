@@ -66,6 +66,13 @@ class Channel(ABC):
     abilities: Abilities
 
     @abstractmethod
+    def is_private(self, chat: str) -> bool:
+        """Judged by the form of its id, for a chat that has yet to speak. In doubt, it is a group.
+
+        A user's id always serves as that of their private chat, though what they type may come under another.
+        """
+
+    @abstractmethod
     async def check(self) -> str:
         """Prove that the platform answers and takes the credentials. Returns the bot's name there."""
 
@@ -101,7 +108,8 @@ class Channel(ABC):
         raise NotImplementedError
 
     @abstractmethod
-    async def remove_buttons(self, place: Place, message_id: str) -> None: ...
+    async def remove_buttons(self, place: Place, message_id: str) -> None:
+        """By a click's id, or the one that `send` gave. A click alone leaves the buttons as they are."""
 
     async def show_typing(self, place: Place) -> None:
         """A sign of life that fades by itself. Needed only if the abilities say so."""

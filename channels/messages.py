@@ -107,7 +107,7 @@ class Post:
     key: str = ""  # the same on every try, for platforms that can refuse a repeat
     reply_to: str = ""
     buttons: tuple[Button, ...] = ()
-    mentions: tuple[User, ...] = ()  # they are notified, on a last line. No text can do that
+    mentions: tuple[User, ...] = ()  # on a last line. A send notifies them, which no text or edit can
     plain: bool = False  # the platform refused the formatting: send the same content without it
     live: bool = False  # progress or a draft, which will be edited
 

@@ -51,10 +51,10 @@ PLATFORMS = {
     "wecom": Platform(
         "channels.wecom:WeComChannel",
         ("bot_id", "bot_secret"),
-        ("ws_url",),
+        ("ws_url", "bot_name"),
         title="WeCom",
         guide="Create an AI bot in WeCom's admin console, in API mode with a long connection. "
-        "Paste its Bot ID and Secret.",
+        "Paste its Bot ID and Secret. For groups, also put its name in .env as WECOM_BOT_NAME.",
         sdk="cryptography",
         package="cryptography",
     ),

@@ -17,6 +17,7 @@ from channels.base import Abilities, Channel, Listener
 from channels.errors import Permanent
 from channels.markdown import parse
 from channels.messages import Attachment, Button, Click, Inbound, Message, Place, Post, User
+from channels.names import label
 
 PLACE = Place("local", private=True)
 LARGEST_FILE = 2**30
@@ -45,13 +46,17 @@ class TerminalChannel(Channel):
         self._listener: Listener | None = None
         self._listening = asyncio.Event()
         self._buttons: Sequence[Button] = ()
+        self._holder = ""  # the id of the message that has them
+
+    def is_private(self, chat: str) -> bool:
+        return True
 
     async def say(self, text: str, files: Sequence[Path] = ()) -> None:
         """Returns once it is stored. A number alone presses that button of the last question."""
         key = uuid.uuid4().hex
         item: Inbound
         if text in (numbers := [str(number) for number in range(1, len(self._buttons) + 1)]):
-            item = Click(key, key, PLACE, self._user, self._buttons[numbers.index(text)].action)
+            item = Click(key, self._holder, PLACE, self._user, self._buttons[numbers.index(text)].action)
         else:
             attachments = tuple(
                 Attachment(str(file.absolute()), file.name, media_type=mimetypes.guess_type(file)[0] or "")
@@ -60,7 +65,7 @@ class TerminalChannel(Channel):
             item = Message(
                 key, key, PLACE, self._user, text.encode(errors="replace").decode(), attachments=attachments
             )
-        self._buttons = ()
+            self._buttons = ()  # the talk has moved on, and a later number may mean something else
         await self._listening.wait()
         assert self._listener
         await self._listener.receive([item])
@@ -91,12 +96,15 @@ class TerminalChannel(Channel):
         if post.live:
             self.show_live(text)
             return "live"
+        message_id = uuid.uuid4().hex
+        if post.mentions:
+            text += "\n\n" + " ".join(f"`@{label(user)}`" for user in post.mentions)
         if post.buttons:
-            self._buttons = post.buttons
+            self._buttons, self._holder = post.buttons, message_id
             labels = (" ".join(_CONTROLS.sub("", button.label).split()) for button in post.buttons)
-            text += "\n\n" + "\n".join(f"{number}. {label}" for number, label in enumerate(labels, 1))
+            text += "\n\n" + "\n".join(f"{number}. {words}" for number, words in enumerate(labels, 1))
         _print(text)
-        return uuid.uuid4().hex
+        return message_id
 
     async def send_file(self, place: Place, file: Path, name: str, *, key: str, reply_to: str) -> None:
         try:
@@ -128,7 +136,9 @@ class TerminalChannel(Channel):
         self.show_live("")
 
     async def remove_buttons(self, place: Place, message_id: str) -> None:
-        """What is printed stays printed, and `say` has already forgotten them."""
+        """What is printed stays printed, but a number no longer presses them."""
+        if message_id == self._holder:
+            self._buttons = ()
 
     async def show_typing(self, place: Place) -> None:
         """Whoever reads the keyboard shows that it is waiting."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from bot.settings.network import proxy_url
 from bot.settings.sources import Sources
-from bot.settings.values import Value
+from bot.settings.values import QUOTES, Value
 from channels.platforms import PLATFORMS
 
 
@@ -75,6 +75,8 @@ def read_option(key: str, value: Value) -> str:
         return "direct" if value.text().lower() == "direct" else proxy_url(value)
     if key.endswith("_only"):
         return "yes" if value.parse(bool, "true or false") else ""
+    if key == "bot_name":
+        return " ".join(value.prose().strip(QUOTES).split())  # a copied mention ends in an odd space
     if key == "ws_url":
         return "ws" + replace(value, written=re.sub(r"(?i)^ws(s?):", r"http\1:", value.text())).url()[4:]
     return value.url("/bot") if key.endswith(("_url", "domain")) else value.credential()

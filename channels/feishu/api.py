@@ -23,6 +23,7 @@ GRANT = "under Permissions & Scopes in the developer console, then publish a new
 _STALE_TOKEN = (99991661, 99991663, 99991664, 99991665, 99991668)
 _NO_SCOPE, _APP_RATE, _CHAT_RATE, _TOO_LARGE = 99991672, 99991400, 230020, 234037
 _BUSY = (1, 1500, 2200, 5000, 55001, 230049, 300120, 1000040343)
+_UNKNOWN_USER = "ErrCode: 100290"  # one reason for a bad card
 _BAD_CARD = (200220, 200860, 230025, 230099)
 _NO_TARGET = (230011, 230019, 230050, 230054, 230071, 230072, 230110, 230111, 231003)
 _REMEDIES = {
@@ -36,6 +37,10 @@ _REMEDIES = {
 
 class MissingScope(Permanent):
     """The app has not been granted what this call needs."""
+
+
+class UnknownUser(BadMarkup):
+    """A card mentions an id that is nobody's to this app."""
 
 
 def serialised(value: object) -> str:
@@ -142,7 +147,8 @@ def _classify(status: int, code: int, words: str) -> ChannelError:
     if code == _TOO_LARGE:
         return too_large(DOWNLOAD_LIMIT)
     if code in _BAD_CARD:
-        return BadMarkup(f"Feishu refused the card ({reason})")
+        kind = UnknownUser if _UNKNOWN_USER in words else BadMarkup
+        return kind(f"Feishu refused the card ({reason})")
     if code in _NO_TARGET:
         return NoTarget(f"the message is gone, or takes no reply ({reason})")
     if code in _BUSY or status >= 500:

@@ -5,11 +5,13 @@ import re
 from channels.feishu.api import Json, serialised
 from channels.feishu.markup import inert, render
 from channels.markdown import parse_blocks
-from channels.messages import Button, Place, Post
+from channels.messages import Button, Place, Post, User
+from channels.names import label
 
 TEXT_LIMIT = 24_000  # bytes. A request may have 30 KB: the rest is for the card around the text, and buttons
 MOST_TABLES = 3
 TEXT_ELEMENT = "text"
+OPEN_ID = re.compile(r"ou_\w+", re.ASCII)
 
 
 def measure(markdown: str) -> int:
@@ -23,7 +25,8 @@ def measure(markdown: str) -> int:
 def content(place: Place, post: Post) -> tuple[str, Json]:
     """A message's type and content."""
     if post.plain and not post.buttons:
-        return "text", {"text": inert(post.text)}
+        line = " ".join(_mention(user, '<at user_id="{id}">{name}</at>') for user in post.mentions)
+        return "text", {"text": inert(post.text) + (line and f"\n\n{line}")}
     return "interactive", card(place, post)
 
 
@@ -31,6 +34,8 @@ def card(place: Place, post: Post, *, streaming: bool = False) -> Json:
     text: Json = {"tag": "markdown", "element_id": TEXT_ELEMENT, "content": render(post.text)}
     if post.plain:
         text = {"tag": "div", "text": {"tag": "plain_text", "content": post.text}}
+    line = " ".join(_mention(user, "<at id={id}></at>") for user in post.mentions)
+    mentions = [{"tag": "markdown", "content": line}] if line else []
     preview = " ".join(re.sub(r"[<>*`#|]", "", post.text[:300]).split())[:80]  # for the list of chats
     return {
         "schema": "2.0",
@@ -40,13 +45,18 @@ def card(place: Place, post: Post, *, streaming: bool = False) -> Json:
             "enable_forward": not post.buttons,
             "summary": {"content": preview},
         },
-        "body": {"elements": [text, *(_button(place, button) for button in post.buttons)]},
+        "body": {"elements": [text, *mentions, *(_button(place, button) for button in post.buttons)]},
     }
 
 
+def _mention(user: User, tag: str) -> str:
+    """Only an open id goes into a tag: "all" would notify everybody."""
+    return (tag if OPEN_ID.fullmatch(user.id) else "@{name}").format(id=user.id, name=label(user))
+
+
 def _button(place: Place, button: Button) -> Json:
-    """A click names its chat, but neither the kind of chat nor the topic."""
-    value = {"action": button.action, "thread": place.thread, "private": place.private}
+    """A click names its chat, but not the kind of chat, the topic, or the id by which it was addressed."""
+    value = {"action": button.action, "chat": place.chat, "thread": place.thread, "private": place.private}
     return {
         "tag": "button",
         "text": {"tag": "plain_text", "content": button.label[:100]},

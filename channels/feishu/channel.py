@@ -5,6 +5,7 @@ import contextlib
 import functools
 import hashlib
 import json
+import logging
 import re
 import secrets
 import time
@@ -20,13 +21,16 @@ from channels.base import Abilities, Channel, Listener, Rate
 from channels.download import too_large
 from channels.errors import Passing, Permanent
 from channels.feishu import cards, connection
-from channels.feishu.api import DOWNLOAD_LIMIT, GRANT, Api, Json, MissingScope, serialised
+from channels.feishu.api import DOWNLOAD_LIMIT, GRANT, Api, Json, MissingScope, UnknownUser, serialised
 from channels.feishu.context import Surroundings, fetch
 from channels.feishu.inbound import translate
 from channels.feishu.markup import render
 from channels.feishu.names import Names
-from channels.messages import Attachment, Click, Context, Place, Post
+from channels.messages import Attachment, Click, Context, Place, Post, User
+from channels.names import label
 from channels.network import Network
+
+log = logging.getLogger(__name__)
 
 PICTURE_LIMIT = 10 * 2**20
 
@@ -57,6 +61,7 @@ class FeishuChannel(Channel):
         app_rates=(Rate(50, 1), Rate(1000, 60)),
         live_life=540.0,  # streaming ends after ten minutes
         deletes=False,  # a recall leaves a notice
+        threads=True,
         shows_typing=False,
     )
 
@@ -73,6 +78,10 @@ class FeishuChannel(Channel):
         self._api = Api(app_id, app_secret, domain, self._network)
         self._names = Names(self._api)
         self._me, self._last_tick = "", 0
+
+    def is_private(self, chat: str) -> bool:
+        """A chat's own id does not tell, but a person's can stand for it."""
+        return bool(cards.OPEN_ID.fullmatch(chat))
 
     async def check(self) -> str:
         bot = (await self._api.call("GET", "/bot/v3/info")).get("bot") or {}
@@ -116,7 +125,13 @@ class FeishuChannel(Channel):
                 content = {"type": "card", "data": {"card_id": card_id}}
                 sent = await self._post(place, "interactive", content, post.key, post.reply_to)
                 return f"{sent}:{card_id}:{born}"
-        return await self._post(place, *cards.content(place, post), post.key, post.reply_to)
+        try:
+            return await self._post(place, *cards.content(place, post), post.key, post.reply_to)
+        except UnknownUser:  # one mistyped id must not keep the card from everybody
+            ids = ", ".join(user.id for user in post.mentions)
+            log.warning("Feishu does not know one of %s, so none of them was notified. Correct that id", ids)
+            post = replace(post, mentions=tuple(User("", label(user)) for user in post.mentions))
+            return await self._post(place, *cards.content(place, post), post.key, post.reply_to)
 
     async def send_file(self, place: Place, file: Path, name: str, *, key: str, reply_to: str) -> None:
         size, media_type = await asyncio.to_thread(_inspect, file)
@@ -147,6 +162,7 @@ class FeishuChannel(Channel):
 
     async def remove_buttons(self, place: Place, message_id: str) -> None:
         """A card can only be replaced whole, so it is read back first."""
+        message_id = _bare(message_id)
         found = await fetch(self._api, message_id)
         try:
             card = json.loads(found[0]["body"]["content"])
@@ -172,14 +188,15 @@ class FeishuChannel(Channel):
     async def _post(self, place: Place, kind: str, content: Json, key: str, reply_to: str) -> str:
         uuid = hashlib.sha256(key.encode()).hexdigest()[:32] if key else secrets.token_hex(16)
         body: Json = {"msg_type": kind, "content": serialised(content), "uuid": uuid}
-        target = "" if place.private and not place.thread else reply_to or place.thread
+        target = "" if place.private and not place.thread else _bare(reply_to or place.thread)
         try:
             if target:
                 body["reply_in_thread"] = bool(place.thread)
                 sent = await self._api.call("POST", f"/im/v1/messages/{target}/reply", body)
             else:
                 body["receive_id"] = place.chat
-                sent = await self._api.call("POST", "/im/v1/messages", body, receive_id_type="chat_id")
+                id_type = "open_id" if self.is_private(place.chat) else "chat_id"
+                sent = await self._api.call("POST", "/im/v1/messages", body, receive_id_type=id_type)
         except MissingScope as error:  # once it is granted, what waits is delivered
             raise Passing(str(error)) from None
         except Passing as error:  # Feishu refuses a repeat of a key
@@ -206,6 +223,10 @@ class FeishuChannel(Channel):
         """The time in milliseconds, never the same twice."""
         self._last_tick = max(self._last_tick + 1, time.time_ns() // 10**6)
         return self._last_tick
+
+
+def _bare(message_id: str) -> str:
+    return message_id.partition(":")[0]
 
 
 def _entity(card: Json) -> Json:

@@ -65,7 +65,8 @@ def _message(event: Json, me: str, mention_only: bool) -> Message:
 
 def _click(event: Json, event_id: str) -> Click:
     value, where, user = event["action"]["value"], event["context"], _required(event["operator"]["open_id"])
-    place = Place(_required(where["open_chat_id"]), string(value.get("thread")), value.get("private") is True)
+    chat = user if value.get("chat") == user else _required(where["open_chat_id"])
+    place = Place(chat, string(value.get("thread")), value.get("private") is True)
     holder = _required(where["open_message_id"])
     return Click(f"click:{event_id}", holder, place, User(user, user), string(value.get("action")))
 

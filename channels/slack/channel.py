@@ -24,6 +24,7 @@ from channels.slack.markup import TEXT_LIMIT, content, measure
 from channels.slack.people import People
 from channels.slack.router import Router
 from channels.slack.socket import Socket
+from channels.slack.text import USER_ID
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +51,7 @@ class SlackChannel(Channel):
         group_rates=(Rate(1, 1),),
         app_rates=(Rate(300, 60),),
         forgives_bursts=True,
+        threads=True,
         shows_typing=False,
         replies_quote=False,
     )
@@ -68,6 +70,10 @@ class SlackChannel(Channel):
         self._people, self._catch_up = People(self._api), history.CatchUp(self._api)
         self._me, self._heard_until = "", 0.0
         self._told: set[str] = set()
+        self._direct_chats: dict[str, str] = {}  # by user
+
+    def is_private(self, chat: str) -> bool:
+        return chat.startswith(("D", "U", "W"))
 
     async def check(self) -> str:
         return f"@{(await self._api.auth_test())['user']}"
@@ -123,27 +129,31 @@ class SlackChannel(Channel):
     async def send(self, place: Place, post: Post) -> str:
         """A reply is a message in the same thread, so only a slash command's id counts as `reply_to`."""
         expiry, _, response_url = post.reply_to.partition(" ")
-        if response_url:
-            return await self._respond(float(expiry), response_url, post)
+        if response_url and not post.mentions:  # who must be able to see it
+            return await self._respond(float(expiry), response_url, place, post)
         sent = await self._api.chat_postMessage(
-            channel=place.chat, thread_ts=place.thread or None, **content(post), **_LITERAL
+            channel=await self._chat(place),
+            thread_ts=place.thread or None,
+            **content(place, post),
+            **_LITERAL,
         )
         return str(sent["ts"])
 
     async def send_file(self, place: Place, file: Path, name: str, *, key: str, reply_to: str) -> None:
-        name = re.sub(r"[\x00-\x1f\x7f\ud800-\udfff]", "_", name)
+        chat, name = await self._chat(place), re.sub(r"[\x00-\x1f\x7f\ud800-\udfff]", "_", name)
         try:
             with await asyncio.to_thread(_open, file) as data:
                 file_id = await self._upload(data, name)
         except Passing as error:
             raise Passing(str(error)) from None  # not uncertain: nobody sees it before the next call
         await self._api.files_completeUploadExternal(
-            files=[{"id": file_id, "title": name}], channel_id=place.chat, thread_ts=place.thread or None
+            files=[{"id": file_id, "title": name}], channel_id=chat, thread_ts=place.thread or None
         )
 
     async def edit(self, place: Place, message_id: str, post: Post) -> None:
+        chat = await self._chat(place)
         try:
-            await self._api.chat_update(channel=place.chat, ts=message_id, parse="none", **content(post))
+            await self._api.chat_update(channel=chat, ts=message_id, parse="none", **content(place, post))
         except Throttled as error:
             if post.live:  # a wait for edits must not hold up the chat's new messages
                 raise Passing(str(error)) from None
@@ -151,22 +161,33 @@ class SlackChannel(Channel):
 
     async def delete(self, place: Place, message_id: str) -> None:
         with _unless_gone():
-            await self._api.chat_delete(channel=place.chat, ts=message_id)
+            await self._api.chat_delete(channel=await self._chat(place), ts=message_id)
 
     async def remove_buttons(self, place: Place, message_id: str) -> None:
         """An edit replaces all the blocks, so the others have to be read first."""
+        chat = await self._chat(place)
         only = {"oldest": message_id, "latest": message_id, "inclusive": "true"}
-        for message in await history.read(self._api, place.chat, place.thread, **only):
+        for message in await history.read(self._api, chat, place.thread, **only):
             if message["ts"] == message_id:
                 blocks = [block for block in message.get("blocks") or () if block["type"] != "actions"]
                 with _unless_gone():
                     await self._api.chat_update(
-                        channel=place.chat, ts=message_id, parse="none", text=message["text"], blocks=blocks
+                        channel=chat, ts=message_id, parse="none", text=message["text"], blocks=blocks
                     )
 
     async def close(self) -> None:
         await self._people.close()
         await self._network.close()
+
+    async def _chat(self, place: Place) -> str:
+        """Slack's id for it. Few methods take a user's id in place of that of their direct messages."""
+        if USER_ID.fullmatch(place.chat) and place.chat not in self._direct_chats:
+            try:
+                opened = await self._api.conversations_open(users=place.chat)
+            except Passing as error:
+                raise Passing(str(error)) from None  # not uncertain: nothing has been posted yet
+            self._direct_chats[place.chat] = opened["channel"]["id"]
+        return self._direct_chats.get(place.chat, place.chat)
 
     async def _introduce(self) -> list[str]:
         """Learn the bot's own id. Returns a remedy for each scope that it lacks."""
@@ -200,11 +221,11 @@ class SlackChannel(Channel):
             if frames:
                 self._heard_until = time.time() - DOUBT_SECONDS
 
-    async def _respond(self, expiry: float, url: str, post: Post) -> str:
+    async def _respond(self, expiry: float, url: str, place: Place, post: Post) -> str:
         """Only the caller sees it, and it works where the bot is not a member. It has no id."""
         if time.time() > expiry or not self._api.is_slacks(url):
             raise NoTarget("the slash command can no longer be answered")
-        body = {"response_type": "ephemeral", **content(post), **_LITERAL}
+        body = {"response_type": "ephemeral", **content(place, post), **_LITERAL}
         async with self._network.request("POST", url, CALL_SECONDS, json=body) as response:
             reason = await response.read()
         if b"invalid_blocks" in reason and not post.plain:

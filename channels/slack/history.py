@@ -11,6 +11,7 @@ from channels.errors import ChannelError, Permanent, Throttled
 from channels.messages import Inbound, Known, Message
 from channels.slack.api import Api, Json
 from channels.slack.inbound import MALFORMED, Reader
+from channels.slack.text import USER_ID
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +50,8 @@ class CatchUp:
         """Before any live message is stored, since that moves `Known.since` past the gap."""
         floor, self._hurried = max(heard_until, time.time() - LONGEST_GAP), 0
         for one in known:
+            if USER_ID.fullmatch(one.place.chat):  # what they write comes under the chat's own id
+                continue
             for thread in ("", one.place.thread):  # a new mention starts at the channel's top level
                 self._gaps.setdefault((one.place.chat, thread), max(one.since, floor))
 

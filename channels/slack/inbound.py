@@ -95,6 +95,8 @@ class Reader:
         await self._people.names([author])
         # The answer to a slash command is no message, and may be in a chat between two people.
         private = _is_direct(chat) and "message" in payload
+        if private and action.get("value") == author:
+            chat = author
         return Click(
             f"click:{author}:{action['action_ts']}",
             payload["container"]["message_ts"],

@@ -16,6 +16,7 @@ SCOPES = {  # and what each is for
     "groups:history": "read threads in private channels",
     "im:history": "read direct messages",
     "im:read": "take slash commands in direct messages",
+    "im:write": "write first to a person",
     "mpim:history": "read threads in group messages",
     "users:read": "call people by name",
 }

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from markdown_it.token import Token
 
 from channels.markdown import is_blank, is_language, parse
-from channels.messages import Button, Post
+from channels.messages import Button, Place, Post
 from channels.slack.api import Json
-from channels.slack.text import escape, flatten, readable
+from channels.slack.text import USER_ID, escape, flatten, readable
 from channels.tables import lay_out
 
 TEXT_LIMIT = 3000  # of a section, which is how a message goes without its formatting
@@ -23,16 +23,20 @@ _STYLES = {"strong": "bold", "em": "italic", "s": "strike"}
 _ADDRESS = re.compile(r"(https?://[\w.:-]*\w(?:/(?:[\w./@%?=&#~+:,-]*[\w/=])?)?)", re.ASCII)
 
 
-def content(post: Post) -> Json:
+def content(place: Place, post: Post) -> Json:
     """A message's blocks, and the text that notifications show."""
     block = render(post.text)
-    text, buttons = flatten(block), [_button(button) for button in post.buttons]
+    text, buttons = flatten(block), [_button(place, button) for button in post.buttons]
     if post.plain:
         block = {"type": "section", "text": _plain_text(text)}
     rows = (buttons[n : n + BUTTONS_IN_A_BLOCK] for n in range(0, len(buttons), BUTTONS_IN_A_BLOCK))
+    notification, blocks = _shortened(text, NOTIFICATION_LIMIT), [block]
+    if line := " ".join(f"<@{user.id}>" for user in post.mentions if USER_ID.fullmatch(user.id)):
+        notification += f"\n{line}"
+        blocks.append({"type": "section", "text": {"type": "mrkdwn", "text": line, "verbatim": True}})
     return {
-        "text": _shortened(text, NOTIFICATION_LIMIT),
-        "blocks": [block, *({"type": "actions", "elements": row} for row in rows)],
+        "text": notification,
+        "blocks": [*blocks, *({"type": "actions", "elements": row} for row in rows)],
     }
 
 
@@ -117,7 +121,7 @@ class _Page:
                 self.elements.append({**kind, "offset": max(number - 1, 0), "elements": [item]})
 
     def _code(self, code: str) -> None:
-        if code := code.rstrip().lstrip("\n"):
+        if (code := code.removesuffix("\n")).strip():
             self._open_items()
             self.elements.append({**_holder("preformatted", [_text(code)]), "border": min(self._quotes, 1)})
             self._line = None
@@ -186,9 +190,10 @@ def _shortened(wire: str, limit: int) -> str:
     return re.sub(r"&\w*$", "", units[: 2 * limit - 2].decode("utf-16-le", "ignore")) + "…"
 
 
-def _button(button: Button) -> Json:
+def _button(place: Place, button: Button) -> Json:
+    """A click names the chat by Slack's id, so the value keeps the one by which it was addressed."""
     label = _shortened(escape(button.label), LABEL_LIMIT)
-    return {"type": "button", "action_id": button.action, "text": _plain_text(label)}
+    return {"type": "button", "action_id": button.action, "value": place.chat, "text": _plain_text(label)}
 
 
 def _plain_text(wire: str) -> Json:

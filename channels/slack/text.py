@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from channels.slack.api import Json
 
 USER = re.compile(r"<@([A-Z0-9]+)(?:\|[^<>]*)?>")
+USER_ID = re.compile(r"[UW][A-Z0-9]+")
 ANY_MENTION = re.compile(r"<@|<!(?:here|channel|everyone|subteam)")
 
 _TOKEN = re.compile(r"<([^<>|]+)(?:\|([^<>]*))?>")

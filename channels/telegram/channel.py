@@ -15,7 +15,7 @@ from channels.download import save, too_large
 from channels.errors import ChannelError, Permanent
 from channels.messages import Attachment, Command, Place, Post
 from channels.telegram.inbound import Identity, translate
-from channels.telegram.markup import TEXT_LIMIT, measure, render
+from channels.telegram.markup import TEXT_LIMIT, Formatted, measure, render
 from channels.telegram.transport import Transport, unwrapped
 
 log = logging.getLogger(__name__)
@@ -53,6 +53,9 @@ class TelegramChannel(Channel):
         self._bot = self._transport.bot()
         self._errands: set[asyncio.Task[None]] = set()
         self._privacy_explained = False
+
+    def is_private(self, chat: str) -> bool:
+        return chat.isdecimal()
 
     async def check(self) -> str:
         with unwrapped():
@@ -191,9 +194,9 @@ def _destination(place: Place, reply_to: str) -> dict[str, Any]:
 def _content(post: Post) -> dict[str, Any]:
     formatted = render(post.text)
     rows = [[telegram.InlineKeyboardButton(b.label, callback_data=b.action)] for b in post.buttons]
-    entities = [] if post.plain else formatted.entities
+    text, entities = (Formatted(formatted.plain(), []) if post.plain else formatted).mentioning(post.mentions)
     return {
-        "text": formatted.plain() if post.plain else formatted.text,
+        "text": text,
         "entities": [telegram.MessageEntity(**entity._asdict()) for entity in entities] or None,
         "link_preview_options": _NO_PREVIEW,
         "reply_markup": telegram.InlineKeyboardMarkup(rows) if rows else None,

@@ -1,12 +1,14 @@
 """Markdown as Telegram shows it: text, and entities that format stretches of it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from markdown_it.token import Token
 
 from channels.markdown import is_blank, is_language, parse
+from channels.messages import User
+from channels.names import label
 from channels.tables import lay_out
 
 TEXT_LIMIT = 4096  # UTF-16 units
@@ -38,6 +40,17 @@ class Formatted(NamedTuple):
                 position = max(position, end)
         text = "".join(pieces) + units[position:].decode("utf-16-le")
         return _MENTION.sub(lambda found: f"@\u2060{found['name']}" if found["name"] else found[0], text)
+
+    def mentioning(self, users: Sequence[User]) -> "Formatted":
+        """A link to a user notifies them, even if they have no username."""
+        text, entities = self.text, list(self.entities)
+        for number, user in enumerate(users):
+            text, name = text + (", " if number else "\n\n"), label(user)
+            if user.id.isdecimal():  # somebody who posts as a chat has that chat's id
+                link = f"tg://user?id={user.id}"
+                entities.append(Entity("text_link", utf16_length(text), utf16_length(name), link))
+            text += name
+        return Formatted(text, entities)
 
 
 def render(markdown: str) -> Formatted:
@@ -158,11 +171,11 @@ class _Page:
     def _code(self, code: str, info: str) -> None:
         if not is_language(info):
             code, info = f"{info}\n{code}", ""
-        if code := code.rstrip().lstrip("\n"):
+        if code.strip():
             if self._bullets:
                 self._line("")
             self._begin_block(indent=False)
-            self._span("pre", code, language=info or None)
+            self._span("pre", code.removesuffix("\n"), language=info or None)
             self._gap = "\n\n"
 
     def _line(self, text: str) -> None:

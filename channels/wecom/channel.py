@@ -2,19 +2,19 @@
 
 import asyncio
 import logging
+import re
 import secrets
 from pathlib import Path
 
 from channels.base import Abilities, Channel, Listener, Rate
 from channels.errors import NoTarget, Passing, Permanent
-from channels.messages import Attachment, Inbound, Place, Post
+from channels.messages import Attachment, Click, Inbound, Place, Post
 from channels.network import CALL_SECONDS, Network
 from channels.wecom import media
 from channels.wecom.connection import Connection, Json, Refused
 from channels.wecom.handles import Handle
 from channels.wecom.inbound import translate
-from channels.wecom.markup import CARD_BUTTONS, TEXT_LIMIT, button_card, measure, render, spent_card
-from channels.wecom.mention import Mention
+from channels.wecom.markup import CARD_BUTTONS, TEXT_LIMIT, button_card, content, measure, spent_card
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +22,8 @@ STREAM_SECONDS = 330.0  # WeCom ends a stream after six minutes, and may then co
 CLICK_SECONDS = 5.0
 MOST_HELD = 10_000  # messages that wait to be stored
 
+_GROUP = re.compile(r"wr[\w-]{24,}")
+_UNKNOWN_CHAT = 93006
 _RATES = (Rate(30, 60), Rate(1000, 3600))
 
 
@@ -46,17 +48,26 @@ class WeComChannel(Channel):
     )
 
     def __init__(
-        self, bot_id: str, bot_secret: str, ws_url: str = "wss://openws.work.weixin.qq.com", proxy: str = ""
+        self,
+        bot_id: str,
+        bot_secret: str,
+        ws_url: str = "wss://openws.work.weixin.qq.com",
+        bot_name: str = "",
+        proxy: str = "",
     ) -> None:
         self._bot_id, self._secret, self._url = bot_id, bot_secret, ws_url
-        self._network, self._mention = Network("WeCom", proxy), Mention()
+        self._network, self._name = Network("WeCom", proxy), bot_name
         self._connection: Connection | None = None
         self._listening = False
-        self._commands: set[str] = set()
+        self._clicks: dict[str, Handle] = {}  # the latest on each card, while it can still change the card
         self._held: list[Inbound] = []
         self._news = asyncio.Event()
         self._connecting, self._upload_turn = asyncio.Lock(), asyncio.Lock()
         self._uploaded: dict[str, Json] = {}  # by key, until the file has been posted
+
+    def is_private(self, chat: str) -> bool:
+        """A private chat goes by its user's id."""
+        return not _GROUP.fullmatch(chat)
 
     async def check(self) -> str:
         """Returns the bot's id, since WeCom does not tell its name."""
@@ -69,7 +80,7 @@ class WeComChannel(Channel):
 
     async def listen(self, listener: Listener) -> None:
         """If the listener fails, the socket stays open for the next call: WeCom repeats nothing."""
-        self._listening, self._commands = True, {command.name for command in listener.commands}
+        self._listening = True
         async with self._connecting:
             connection = self._connection = self._connection or await self._connect()
         try:
@@ -100,11 +111,11 @@ class WeComChannel(Channel):
             await self._write(stream, post)
             return str(stream)
         if post.buttons:
-            kind, content = "template_card", button_card(name, post.text, post.buttons)
+            kind, body = "template_card", button_card(name, post)
         else:
-            kind, content = "markdown", {"content": render(post.text)}
-        await self._post(place, post.reply_to, {"msgtype": kind, kind: content})
-        return name  # WeCom gives none
+            kind, body = "markdown", {"content": content(post)}
+        await self._post(place, post.reply_to, {"msgtype": kind, kind: body})
+        return str(Handle(name))  # WeCom gives none
 
     async def send_file(self, place: Place, file: Path, name: str, *, key: str, reply_to: str) -> None:
         _require_answerable(reply_to)
@@ -120,12 +131,13 @@ class WeComChannel(Channel):
 
     async def edit(self, place: Place, message_id: str, post: Post) -> None:
         stream = Handle.read(message_id)
-        if not stream or stream.age > STREAM_SECONDS or post.buttons:
+        if not (stream and stream.req_id) or stream.age > STREAM_SECONDS or post.buttons:
             raise Permanent("WeCom can change only the text of a live message, and only for a few minutes")
         await self._write(stream, post)
 
     async def remove_buttons(self, place: Place, message_id: str) -> None:
-        card = Handle.read(message_id)
+        named = Handle.read(message_id)
+        card = self._clicks.get(named.name) if named else None
         if not card or card.age > CLICK_SECONDS:
             raise Permanent(f"WeCom can change a card only within {CLICK_SECONDS:g} s of a click")
         body = {"response_type": "update_template_card", "template_card": spent_card(card.name)}
@@ -165,22 +177,32 @@ class WeComChannel(Channel):
     def _hold(self, frame: Json) -> None:
         if len(self._held) >= MOST_HELD:
             log.error("Dropped a WeCom message: %d others are still waiting to be stored", MOST_HELD)
-        elif item := translate(frame, self._mention, self._commands):
+        elif item := translate(frame, self._name):
+            if isinstance(item, Click) and (card := Handle.read(item.id)):
+                recent = {name: click for name, click in self._clicks.items() if click.age <= CLICK_SECONDS}
+                self._clicks = recent | {card.name: card}
             self._held.append(item)
             self._news.set()
 
     async def _post(self, place: Place, reply_to: str, body: Json) -> None:
         if reply_to:
             await self._link().respond("aibot_respond_msg", reply_to, body)
-        else:
-            to = {"chatid": place.chat, "chat_type": 1 if place.private else 2}
+            return
+        to = {"chatid": place.chat, "chat_type": 1 if place.private else 2}
+        try:
             await self._link().call("aibot_send_msg", to | body)
+        except Refused as error:
+            if error.code == _UNKNOWN_CHAT:
+                raise Refused(
+                    error.code, "check the chat's id, and have somebody there write to the bot"
+                ) from None
+            raise
 
     async def _write(self, stream: Handle, post: Post) -> None:
-        frame = {"id": stream.name, "finish": not post.live, "content": render(post.text, live=post.live)}
+        frame = {"id": stream.name, "finish": not post.live, "content": content(post)}
         await self._link().respond("aibot_respond_msg", stream.req_id, {"msgtype": "stream", "stream": frame})
 
 
 def _require_answerable(reply_to: str) -> None:
     if Handle.read(reply_to):
-        raise NoTarget("WeCom takes no reply to a click")
+        raise NoTarget("WeCom takes no reply to a click, or to the bot's own message")

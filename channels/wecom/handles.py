@@ -11,7 +11,7 @@ class Handle:
     """A stream or a card, with the callback through which it can be changed, and since when."""
 
     name: str  # the stream's id, or the card's task id
-    req_id: str
+    req_id: str = ""  # empty for a finished message, which has no such callback
     since: float = field(default_factory=time.time)
 
     @classmethod

@@ -1,19 +1,18 @@
 """WeCom's callbacks as typed messages. Any field may be missing or null."""
 
 import logging
-from collections.abc import Collection
 from dataclasses import replace
 
 from channels.messages import Attachment, Click, Message, Place, Quote, User
 from channels.wecom.connection import Json
 from channels.wecom.handles import Handle
 from channels.wecom.media import attachment
-from channels.wecom.mention import Mention
+from channels.wecom.mention import without_mention
 
 log = logging.getLogger(__name__)
 
 
-def translate(frame: Json, mention: Mention, commands: Collection[str]) -> Message | Click | None:
+def translate(frame: Json, bot_name: str) -> Message | Click | None:
     body, req_id = _object(frame.get("body")), _string(_object(frame.get("headers")).get("req_id"))
     event, is_message = _object(body.get("event")), frame.get("cmd") == "aibot_msg_callback"
     if not is_message and event.get("eventtype") != "template_card_event":
@@ -31,7 +30,7 @@ def translate(frame: Json, mention: Mention, commands: Collection[str]) -> Messa
         return Click(key, str(card), place, author, _string(click.get("event_key")))
     text, files, unreadable = _content(body)
     message = Message(key, req_id, place, author, attachments=files, unreadable=unreadable)
-    return _quoting(replace(message, text=text if private else mention.remove(text, commands)), body)
+    return _quoting(replace(message, text=text if private else without_mention(text, bot_name)), body)
 
 
 def _quoting(message: Message, body: Json) -> Message:

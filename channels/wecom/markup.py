@@ -5,12 +5,13 @@ and written out again, with as few escapes as will do.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from markdown_it.token import Token
 
 from channels.markdown import escape_block_marker, is_blank, is_language, parse
-from channels.messages import Button
+from channels.messages import Post
+from channels.names import label
 from channels.wecom.connection import Json
 
 TEXT_LIMIT = 20480  # bytes
@@ -32,6 +33,14 @@ _ALIGNED = {"text-align:right": "--:", "text-align:center": ":-:"}
 _STYLES = {"strong": "**", "em": "*", "s": "~~"}
 
 
+def content(post: Post) -> str:
+    """An AI bot can notify nobody, so a mention is only a name."""
+    if not post.mentions:
+        return render(post.text, live=post.live)
+    names = " ".join(f"`@{label(user)}`" for user in post.mentions)
+    return f"{render(post.text)}\n\n{names}{_UNFINISHED * post.live}"
+
+
 def render(markdown: str, *, live: bool = False) -> str:
     """WeCom may ignore a stream's last frame if it is blank or repeats the one before. Here it never does."""
     text = _blocks(iter(parse(markdown.encode(errors="replace").decode()))).rstrip(f"\n {_BREAK}")
@@ -42,18 +51,20 @@ def measure(markdown: str) -> int:
     return len(render(markdown, live=True).encode())
 
 
-def button_card(task_id: str, markdown: str, buttons: Sequence[Button]) -> Json:
+def button_card(task_id: str, post: Post) -> Json:
     words = " ".join(
         "".join(child.content or " " * (child.tag == "br") for child in token.children or [token])
-        for token in parse(markdown)
+        for token in parse(post.text)
     )
-    words = " ".join(words.split()) or "…"
+    words = " ".join([*words.split(), *(f"@{label(user)}" for user in post.mentions)]) or "…"
     return {
         "card_type": "button_interaction",
         "task_id": task_id,
         "main_title": {"title": _cut(words, TITLE_CHARS)},
         **({"sub_title_text": _cut(words, SUBTITLE_CHARS)} if len(words) > TITLE_CHARS else {}),
-        "button_list": [{"text": _cut(b.label, TITLE_CHARS), "style": 1, "key": b.action} for b in buttons],
+        "button_list": [
+            {"text": _cut(b.label, TITLE_CHARS), "style": 1, "key": b.action} for b in post.buttons
+        ],
     }
 
 
@@ -62,7 +73,7 @@ def spent_card(task_id: str) -> Json:
     return {
         "card_type": "text_notice",
         "task_id": task_id,
-        "main_title": {"title": "✓"},
+        "main_title": {"title": "Closed · 已结束"},  # a tick would read as consent, even after a denial
         "card_action": {"type": 1, "url": "https://work.weixin.qq.com"},
     }
 
