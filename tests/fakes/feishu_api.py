@@ -58,6 +58,7 @@ class Api:
     def __init__(self, app):
         self.records, self.files, self.cards, self.names = {}, {}, {}, {BOT: "Chital", APP_ID: "Chital"}
         self.scopes, self.tokens, self.refusals, self.calls = set(SCOPES), set(), [], []
+        self.private_chats = {}  # by open id
         self.downloads, self.spoilt, self.failures, self.lose_after = 0, False, 0, None
         self.throttled_until, self._told_to_wait = 0.0, False
         self.chat_rate, self.most_tables, self.stream_life = math.inf, 3, 600.0
@@ -143,11 +144,10 @@ class Api:
     async def _send(self, request):
         body = await request.json()
         target = self._record(request) if "id" in request.match_info else None
-        if not target and request.query.get("receive_id_type") != "chat_id":
-            raise Refused(99992402, "field validation failed")
+        chat = target.chat if target else self._chat(body["receive_id"], request.query.get("receive_id_type"))
         if not 0 < len(body.get("uuid", "")) <= 50:
             raise Refused(99992402, "no uuid, or too long a one")
-        record = Record(target.chat if target else body["receive_id"], APP_ID, body["msg_type"], "", True)
+        record = Record(chat, APP_ID, body["msg_type"], "", True)
         self._admit(record.chat)
         if body["uuid"] not in self._uuids:
             await self._check_size(request, 150 if record.kind == "text" else 30)
@@ -160,6 +160,11 @@ class Api:
             if self.lose_after is not None and not record.streaming:
                 self.lose_after = self.lose_after - 1 if self.lose_after else request.transport.abort()
         return {"message_id": self._uuids[body["uuid"]].id}
+
+    def _chat(self, receiver, id_type):
+        if id_type != ("open_id" if receiver.startswith("ou_") else "chat_id"):
+            raise Refused(99992402, "field validation failed")
+        return self.private_chats.get(receiver, receiver.replace("ou_", "oc_"))
 
     def _admit(self, chat):
         now = time.monotonic()
@@ -194,6 +199,9 @@ class Api:
         reading = read_card(card)
         if card.get("schema") != "2.0" or reading.foreign_picture:
             raise Refused(230099, "Failed to create card content, ext=ErrCode: 200570")
+        if not {*reading.mentions} <= {*self.names, "all"}:
+            words = "Failed to create card content, ext=ErrCode: 100290; there is an invalid user resource"
+            raise Refused(230099, words, fair=True)
         if reading.tables > self.most_tables:
             words = "Failed to create card content, ext=ErrCode: 11310; card table number over limit"
             raise Refused(230099, words, fair=reading.tables <= 3)

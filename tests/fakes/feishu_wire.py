@@ -8,6 +8,8 @@ from markdown_it import MarkdownIt
 
 _MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 _AT = re.compile(r"<at\s[^>]*>", re.I)
+_EMOJI = re.compile(r"^(`{3,}).*?^\1$|:[A-Z]+:", re.M | re.S)
+_WHO = re.compile(r'<at\s+(?:user_)?id="?([^">\s]*)', re.I)
 
 
 def encode(method, headers, payload=b""):
@@ -50,12 +52,17 @@ class Reading:
     buttons: dict = field(default_factory=dict)  # the value of each label
     tables: int = 0
     pings: bool = False
+    mentions: list = field(default_factory=list)  # open ids, or "all"
     foreign_picture: bool = False
 
 
 def read_text(text):
     shown = re.sub(r"</?(?:at|[bius])\b[^>]*>", "", text)
-    return Reading(re.sub(r"\[(.*?)\]\(http.*?\)", r"\1", shown), pings=bool(_AT.search(text)))
+    return Reading(
+        re.sub(r"\[(.*?)\]\(http.*?\)", r"\1", shown),
+        pings=bool(_AT.search(text)),
+        mentions=_WHO.findall(text),
+    )
 
 
 def read_card(card):
@@ -67,14 +74,15 @@ def read_card(card):
             reading.text += element["text"]["content"]
         else:
             reading.pings |= bool(_AT.search(element["content"]))  # at worst, even within code
+            reading.mentions += _WHO.findall(element["content"])
             _read_markdown(element["content"], reading)
     reading.text = reading.text.strip()
     return reading
 
 
 def _read_markdown(source, reading):
-    """CommonMark with tables, in which tags vanish and :NAME: is an emoji."""
-    for block in _MARKDOWN.parse(re.sub(r":[A-Z]+:", "☺", source)):
+    """CommonMark with tables, in which tags vanish and :NAME: outside a fence is an emoji."""
+    for block in _MARKDOWN.parse(_EMOJI.sub(lambda found: found[0] if found[1] else "☺", source)):
         reading.tables += block.type == "table_open"
         if block.type in ("fence", "code_block"):
             reading.code.append(block.content)

@@ -72,6 +72,9 @@ class FakeSlack(FakeSlackApi):
 
     def press(self, chat, user, message, action_id):
         action = {"type": "button", "action_id": action_id, "block_id": "b", "action_ts": self.next_ts()}
+        for block in message.get("blocks", ()):
+            for button in block["elements"] if block["type"] == "actions" else ():
+                action |= button if button["action_id"] == action_id else {}
         where = {"team": {"id": TEAM}, "channel": {"id": chat}, "container": {"message_ts": message["ts"]}}
         click = {"type": "block_actions", "user": {"id": user}, "message": message, "actions": [action]}
         self.emit("interactive", click | where)

@@ -24,6 +24,7 @@ _METHODS = {
     "chat.update": ("chat:write", 50),
     "conversations.history": ("history", 50),
     "conversations.info": ("im:read", 50),
+    "conversations.open": ("im:write", 50),
     "conversations.replies": ("history", 50),
     "files.completeUploadExternal": ("files:write", 100),
     "files.getUploadURLExternal": ("files:write", 100),
@@ -175,6 +176,13 @@ class FakeSlackApi(LoopbackServer):
 
     def _conversations_info(self, arguments):
         return {"channel": {"id": arguments["channel"], "user": self.members[arguments["channel"]]}}
+
+    def _conversations_open(self, arguments):
+        if (user := arguments["users"]) not in self.names:
+            raise Refusal("user_not_found")
+        chat = next((chat for chat, member in self.members.items() if member == user), f"D{user[1:]}")
+        self.members[chat] = user
+        return {"channel": {"id": chat}}
 
     def _chat_postMessage(self, arguments):
         text, blocks = arguments.get("text", ""), arguments.get("blocks", [])

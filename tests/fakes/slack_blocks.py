@@ -18,6 +18,7 @@ class Reading:
     code: list[str] = field(default_factory=list)
     buttons: dict[str, str] = field(default_factory=dict)  # action ids by label
     pings: bool = False
+    mentions: list[str] = field(default_factory=list)  # user ids
 
     @property
     def text(self):
@@ -36,6 +37,12 @@ def read(text, blocks):
             _require(block["elements"])
             for element in block["elements"]:
                 _rich(element, reading)
+        elif block["type"] == "section" and block["text"]["type"] == "mrkdwn":
+            wire = block["text"]["text"]
+            _require(0 < len(wire) <= 3000)
+            reading.lines.append(_unescape(re.sub(r"<(@\w+)>", r"\1", wire)))
+            reading.mentions += re.findall(r"<@(\w+)>", wire)
+            reading.pings |= bool(PING.search(wire))
         elif block["type"] == "section":
             reading.lines.append(_plain(block["text"], 3000))
             reading.pings |= bool(PING.search(block["text"]["text"]))

@@ -228,7 +228,9 @@ class FakeWeCom(LoopbackServer):
 
     def _push(self, req_id, body):
         require(req_id not in self.callbacks, 40058, "a push with a callback's req_id")
-        require(self._chats.get(body["chatid"]) == body["chat_type"], 93006, "invalid chatid")
+        if body["chatid"] not in self._chats:  # nobody there has written to the bot
+            raise Refusal(93006, "invalid chatid", fair=True)
+        require(self._chats[body["chatid"]] == body["chat_type"], 93006, "invalid chatid")
         self._post(Posted(body["chatid"], "push"), body)
 
     def _post(self, posted, body):

@@ -37,6 +37,7 @@ class Shown:
     unfinished: bool = False  # the platform shows it as still being written
     history: list[str] = field(default_factory=list)  # each text that it has shown
     native: Any = None
+    mentions: list[str] = field(default_factory=list)  # the ids of those whom it notifies
 
 
 class World(ABC):
@@ -50,6 +51,8 @@ class World(ABC):
     ids: dict[
         str, str
     ]  # by user. Their display names are their names here, capitalised, where the platform has any
+    group: str  # its chat id
+    notifies = True  # a bot can mention people
     keeps_backlog: bool  # a message sent while the bot is away reaches it later
     repeats_uncertain_send: bool  # it has no key by which to refuse a repeated send
     refusals: list[str]  # every call that broke one of the platform's limits or rules
@@ -70,6 +73,11 @@ class World(ABC):
     def env(self):
         allowed = f"{self.ids['ana']},{self.ids['ben']}"
         return {**self.credentials, f"{self.name.upper()}_ALLOWED_USERS": allowed}
+
+    def open(self):
+        """An adapter for it, with no bot behind it."""
+        options = {key.lower().partition("_")[2]: value for key, value in self.credentials.items()}
+        return PLATFORMS[self.name].open(options)
 
     @abstractmethod
     def hurry(self, monkeypatch):
@@ -100,7 +108,19 @@ class World(ABC):
     def repeat(self, said):
         """Deliver the same message again, in each way that the platform does."""
 
+    @abstractmethod
+    def answer(self, user, text, shown):
+        """Mention the bot in a reply to one of its messages in the group. Returns a `Said`."""
+
     # What users see
+
+    def private(self, user):
+        """The `Spot` of their private chat with the bot."""
+        return Spot(self.ids[user])
+
+    def under(self, shown):
+        """The `Spot` of the bot's replies to one of its own messages in the group."""
+        return Spot(self.group)
 
     @abstractmethod
     def shown(self, spot):

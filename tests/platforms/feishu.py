@@ -8,12 +8,14 @@ GROUP = "oc_group"
 
 class Fake(World):
     name, keeps_backlog, repeats_uncertain_send = "feishu", True, False
+    group = GROUP
 
     def __init__(self):
         self.ids = {user: f"ou_{user}7f3" for user in ("admin", "ana", "ben", "stranger")}
         self.server = FakeFeishu()
         self.api, self.refusals = self.server.api, self.server.api.refusals
         self.api.names |= {open_id: user.capitalize() for user, open_id in self.ids.items()}
+        self.api.private_chats |= {open_id: f"oc_{user}" for user, open_id in self.ids.items()}
 
     @property
     def credentials(self):
@@ -46,6 +48,18 @@ class Fake(World):
     def press(self, user, shown, label):
         self.server.press(self.ids[user], shown.native, label)
 
+    def answer(self, user, text, shown):
+        record = shown.native
+        if record.topic:
+            return self.say(user, text, group=True, topic=self.api.records[record.root or record.id])
+        return self.say(user, text, group=True, quoting=Said(None, record))
+
+    def private(self, user):
+        return Spot(f"oc_{user}")
+
+    def under(self, shown):
+        return Spot(GROUP, f"omt_{shown.native.id}")
+
     def repeat(self, said):
         self.server.deliver(said.native)
         self.server.deliver(said.native, message_id=f"{said.native.id}_again")
@@ -61,6 +75,7 @@ class Fake(World):
                 record.streaming,
                 record.history,
                 record,
+                record.reading.mentions,
             )
             for record in self.api.records.values()
             if record.sender == APP_ID and Spot(record.chat, record.topic) == spot

@@ -10,6 +10,7 @@ CHANNEL = "C0TEAM"
 
 class Fake(World):
     name, keeps_backlog, repeats_uncertain_send = "slack", True, True  # the backlog is the chat's history
+    group = CHANNEL
 
     def __init__(self):
         self.ids = {user: f"U0{user.upper()}" for user in ("admin", "ana", "ben", "stranger")}
@@ -58,6 +59,15 @@ class Fake(World):
         chat, message, buttons = shown.native
         self.server.press(chat, self.ids[user], message, buttons[label])
 
+    def answer(self, user, text, shown):
+        return self.say(user, text, group=True, quoting=Said(None, shown.native[1]))
+
+    def private(self, user):
+        return Spot(self.direct(user))
+
+    def under(self, shown):
+        return Spot(CHANNEL, shown.native[1]["ts"])
+
     def repeat(self, said):
         self.server.announce(said.spot.chat, said.native)
         self.server.preview(said.spot.chat, said.native)
@@ -81,6 +91,7 @@ class Fake(World):
             pings=now.pings,
             history=[reading.text for reading in readings],
             native=(chat, message, now.buttons),
+            mentions=now.mentions,
         )
 
     @property

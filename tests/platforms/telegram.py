@@ -1,7 +1,7 @@
 from channels.telegram import channel
 from tests.fakes.markup import covered
 from tests.fakes.telegram import SENDING, FakeTelegram
-from tests.fakes.telegram_records import File
+from tests.fakes.telegram_records import Chat, File
 from tests.platforms import Said, Shown, Spot, World
 
 GROUP = -100
@@ -9,10 +9,12 @@ GROUP = -100
 
 class Fake(World):
     name, keeps_backlog, repeats_uncertain_send = "telegram", True, True
+    group = str(GROUP)
 
     def __init__(self):
         self.ids = {"admin": "1", "ana": "11", "ben": "12", "stranger": "9009"}
         self.server = FakeTelegram(privacy=False)
+        self.server.chats[GROUP] = Chat(GROUP)
         self._throttled, self._spoilt = None, False
         for user, number in self.ids.items():
             self.server.set_profile(int(number), user.capitalize())
@@ -48,6 +50,9 @@ class Fake(World):
     def press(self, user, shown, label):
         self.server.press(shown.native, label, user=int(self.ids[user]))
 
+    def answer(self, user, text, shown):
+        return self._say(user, text, True, reply_to=shown.native)
+
     def repeat(self, said):
         self.server.inject("message", self.server._wire(said.native))
 
@@ -58,9 +63,10 @@ class Fake(World):
                 "\n".join(covered(message.text, e) for e in message.entities if e["type"] == "pre"),
                 message.file and (message.file.name, message.file.data),
                 [button["text"] for row in message.keyboard for button in row],
-                pings=_pings(message),
+                pings=_pings(message) or bool(_mentions(message)),
                 history=[text for _, text in message.history],
                 native=message,
+                mentions=_mentions(message),
             )
             for message in self.server.visible(int(spot.chat))
         ]
@@ -95,6 +101,11 @@ class Fake(World):
     async def drop_links(self):
         await self.go_offline()
         await self.come_back()
+
+
+def _mentions(message):
+    links = (entity.get("url") or "" for entity in message.entities)
+    return [url.removeprefix("tg://user?id=") for url in links if url.startswith("tg://user?id=")]
 
 
 def _pings(message):

@@ -5,11 +5,12 @@ from tests.fakes import wecom
 from tests.fakes.wecom_markup import read
 from tests.platforms import Said, Shown, Spot, World
 
-GROUP = "wrMadeUpGroup"
+GROUP = "wrMadeUpGroupAAAAq1w2e3r4t5y6u7i"
 
 
 class Fake(World):
     name, keeps_backlog, repeats_uncertain_send = "wecom", False, True
+    group, notifies = GROUP, False
 
     def __init__(self):
         self.ids = {"admin": "AdminWu", "ana": "AnaLi", "ben": "BenZhao", "stranger": "woQx9-Stranger"}
@@ -55,6 +56,9 @@ class Fake(World):
     def press(self, user, shown, label):
         [key] = [button["key"] for button in shown.native.card["button_list"] if button["text"] == label]
         self.server.click(self.ids[user], shown.native, key)
+
+    def answer(self, user, text, shown):
+        return self._say(user, wecom.text(f"@Chital {text}") | {"quote": wecom.text(shown.text)}, GROUP)
 
     def repeat(self, said):
         self.server.deliver(said.native)

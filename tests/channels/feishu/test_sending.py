@@ -10,7 +10,7 @@ from bot.delivery.route import Route
 from channels.errors import NoTarget, Passing, Permanent
 from channels.feishu import FeishuChannel, cards
 from channels.markdown import escape, parse
-from channels.messages import Button, Place, Post
+from channels.messages import Button, Place, Post, User
 from channels.split import split
 from tests.fakes.feishu_api import APP_ID, SECRET
 from tests.fakes.feishu_wire import read_card
@@ -141,3 +141,23 @@ async def test_the_declared_rate_keeps_within_the_platforms(world, channel):
             await channel.send(ANA, Post(str(number)))
 
     assert len(world.shown(SPOT)) == 12
+
+
+async def test_a_card_that_mentions_an_unknown_id_arrives_with_names(world, channel, caplog):
+    mentions = (User(world.ids["ana"], "Ana"), User("ou_mistyped", "Ben"))
+
+    card = await channel.send(
+        Place("oc_group"), Post("Go?", mentions=mentions, buttons=(Button("Yes", "y"),))
+    )
+
+    reading = world.api.records[card].reading
+    assert (reading.text, list(reading.buttons)) == ("Go?\n@Ana @Ben", ["Yes"])
+    assert "ou_mistyped" in caplog.text
+
+
+async def test_a_streamed_card_can_be_the_root_of_a_topic(world, channel):
+    root = await channel.send(Place("oc_group"), Post("Looking", live=True))
+
+    reply = await channel.send(Place("oc_group", root), Post("Found it"))
+
+    assert world.api.records[reply].topic == f"omt_{root.partition(':')[0]}"

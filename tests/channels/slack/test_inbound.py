@@ -5,9 +5,10 @@ import time
 import pytest
 
 from channels.errors import Passing
-from channels.messages import Known, Place, Quote
+from channels.messages import Known, Place, Post, Quote, User
 from channels.slack import history, people
 from tests.fakes.slack_api import BOT
+from tests.platforms import Spot
 from tests.platforms.slack import CHANNEL
 
 ME = f"<@{BOT}>"
@@ -147,7 +148,7 @@ async def test_a_slash_command_in_an_unknown_direct_chat_is_left_to_fail_visibly
     await inbox.until(lambda: len(slack.unacknowledged) == 1)
 
     assert [envelope.kind for envelope in slack.unacknowledged.values()] == ["slash_commands"]
-    assert [message.text for message in inbox.items.values()] == ["next"]
+    assert [message.text for message in inbox.items] == ["next"]
 
 
 async def test_what_was_missed_comes_oldest_first_past_a_lost_chat_and_a_wait(
@@ -190,7 +191,7 @@ async def test_slack_ending_the_link_ends_the_listening_with_nothing_dropped(wor
     world.say("ana", "just in time")
     slack.send_frame('{"type": "disconnect", "reason": "refresh_requested"}')
     await inbox.task
-    assert [message.text for message in inbox.items.values()] == ["just in time"]
+    assert [message.text for message in inbox.items] == ["just in time"]
 
     await inbox.start()
     slack.send_frame('{"type": "disconnect", "reason": "link_disabled"}')
@@ -211,3 +212,13 @@ async def test_a_missing_scope_a_wrong_app_token_and_a_second_copy_are_named(sla
     assert "files:read" in scope and "OAuth & Permissions" in scope and scope in caplog.text
     assert "SLACK_APP_TOKEN" in token
     assert "second copy" in caplog.text
+
+
+async def test_an_answer_to_a_slash_command_is_public_if_it_mentions_people(world, slack, channel, inbox):
+    await inbox.start()
+    for_the_caller = slack.slash(CHANNEL, "U0ANA", "/status")
+    [command] = await inbox.drain()
+
+    await channel.send(command.place, Post("Approve?", reply_to=command.id, mentions=(User("U0BEN", "Ben"),)))
+
+    assert ([shown.mentions for shown in world.shown(Spot(CHANNEL))], for_the_caller) == ([["U0BEN"]], [])

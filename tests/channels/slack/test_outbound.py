@@ -57,7 +57,7 @@ PIECES += [
 @settings(derandomize=True, max_examples=150, deadline=None)
 @given(st.lists(st.sampled_from(PIECES), max_size=25).map("".join), st.booleans())
 def test_any_markdown_is_taken_in_either_form_and_pings_nobody(markdown, plain):
-    reading = read(**content(Post(markdown, plain=plain)))
+    reading = read(**content(Place(CHANNEL), Post(markdown, plain=plain)))
 
     assert not reading.pings
     assert reading.text.count("word") >= markdown.count("word") or "```" in markdown
@@ -68,17 +68,21 @@ def test_every_part_of_a_dense_answer_is_taken_in_either_form(markdown):
     parts = list(split(markdown, TEXT_LIMIT, measure))
 
     assert len(parts) > 1
-    assert all(read(**content(Post(part, plain=plain))).text for part in parts for plain in (False, True))
+    assert all(
+        read(**content(Place(CHANNEL), Post(part, plain=plain))).text
+        for part in parts
+        for plain in (False, True)
+    )
 
 
 def test_markdown_keeps_its_shape():
     markdown = "# Plan\n\n3. see [it](https://a.io)\n   - `x`\n4. b\n\n|n|\n|-:|\n|100|\n\nAt https://b.io/c."
 
-    assert read(**content(Post(markdown))).text.splitlines() == [
+    assert read(**content(Place(CHANNEL), Post(markdown))).text.splitlines() == [
         *("Plan", "3. see it", "  • x", "4. b"),
         *("  n", "---", "100", "At https://b.io/c."),
     ]
-    assert "see it (https://a.io)" in read(**content(Post(markdown, plain=True))).text
+    assert "see it (https://a.io)" in read(**content(Place(CHANNEL), Post(markdown, plain=True))).text
     heading, *_, last = render(markdown)["elements"]
     assert heading["elements"] == [{"type": "text", "text": "Plan", "style": {"bold": True}}]
     assert [span.get("url") for span in last["elements"]] == [None, "https://b.io/c", None]

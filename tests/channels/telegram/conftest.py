@@ -1,35 +1,10 @@
-import asyncio
+"""These tests provoke refusals, and so use the bare fake."""
 
 import pytest
 
-from channels.messages import Command
 from channels.telegram import TelegramChannel
-from tests.fakes.server import until
 from tests.fakes.telegram import FakeTelegram
-
-
-class Inbox:
-    """A listener that keeps what it is given."""
-
-    commands = (Command("new", {"en": "Start afresh", "zh": "重新开始"}),)
-
-    def __init__(self, telegram, channel):
-        self.telegram, self.channel = telegram, channel
-        self.items, self.polls, self.task = [], 0, None
-
-    def connected(self):
-        self.polls += 1
-
-    async def receive(self, batch):
-        self.items += batch
-
-    async def drain(self):
-        """Listen until Telegram has nothing unconfirmed, and return what was new."""
-        known = len(self.items)
-        self.task = self.task or asyncio.create_task(self.channel.listen(self))
-        assert await until(lambda: self.task.done() or (self.polls and not self.telegram.pending), 30, 0.002)
-        assert not self.task.done(), self.task.exception()
-        return self.items[known:]
+from tests.platforms.inbox import Inbox
 
 
 @pytest.fixture
@@ -47,8 +22,6 @@ async def channel(telegram):
 
 @pytest.fixture
 async def inbox(telegram, channel):
-    inbox = Inbox(telegram, channel)
+    inbox = Inbox(channel, lambda: telegram.pending)
     yield inbox
-    if inbox.task:
-        inbox.task.cancel()
-        await asyncio.gather(inbox.task, return_exceptions=True)
+    await inbox.stop()

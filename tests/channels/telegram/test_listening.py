@@ -63,14 +63,14 @@ async def test_a_deaf_poll_ends_the_link(telegram, channel, inbox, monkeypatch):
     telegram.deaf = True
     with pytest.raises(Passing):
         await channel.listen(inbox)
-    assert inbox.polls == 0
+    assert inbox.signs == 0
     assert [call.status for call in telegram.calls if call.method == "getUpdates"] == [0]
 
 
 async def test_a_quiet_link_lasts_and_hears_restarted_update_ids(telegram, inbox, short_polls):
     telegram.say(1, "before")
     await inbox.drain()
-    assert await until(lambda: inbox.polls >= 2 and "offset" not in telegram.calls[-1].params, 30)
+    assert await until(lambda: inbox.signs >= 2 and "offset" not in telegram.calls[-1].params, 30)
     telegram.restart_update_ids(5)
     telegram.say(1, "after")
     await inbox.drain()

@@ -3,32 +3,15 @@
 import asyncio
 from dataclasses import replace
 
-import pytest
-
-from bot import link
 from bot.delivery import progress
 from channels.base import Rate
 from channels.wecom import WeComChannel
 from tests.fakes.model import ToolCall
 from tests.fakes.wecom import text
 from tests.platforms import Said, Spot
-from tests.platforms.scene import Scene
-from tests.platforms.wecom import Fake
 from tests.stage import script
 
 REPORT = "/mnt/user-data/outputs/report.txt"
-
-
-@pytest.fixture
-async def scene(stage, monkeypatch):
-    monkeypatch.setattr(link, "FIRST_RETRY", 0.05)
-    async with Fake() as world:
-        stage.env |= {"TELEGRAM_BOT_TOKEN": "", **world.env, "CHITAL_ADMINS": f"wecom:{world.ids['admin']}"}
-        try:
-            yield Scene(stage, world)
-        finally:
-            await stage.stop()
-        assert world.refusals == []
 
 
 def long_task(release):

@@ -1,52 +1,62 @@
 import pytest
 
+from bot.settings import load_settings
 from channels.errors import Permanent
 from channels.messages import Place, Quote
 from channels.wecom import media
 from channels.wecom.inbound import translate
-from channels.wecom.mention import Mention
+from channels.wecom.mention import without_mention
 from tests.fakes.wecom import text
 
 
 @pytest.mark.parametrize(
-    "conversation",
+    ("name", "said", "read"),
     [
-        [("@Chital ask @Dana about the release", "ask @Dana about the release")],
-        [("@Chital", ""), ("@Dana and @Chital look", "@Dana and look"), ("thanks @Chital", "thanks")],
-        [("@Data Bot\u2005what is up", "what is up"), ("@Data Bot and now?", "and now?")],
-        [("@Data Bot 2 /new", "/new"), ("@Data Bot 2 hello @Dana", "hello @Dana")],
-        [("@数据 助手 你好", "助手 你好"), ("@数据 助手 /new", "/new"), ("@数据 助手 再见", "再见")],
-        [("@Chital explain /new", "explain /new"), ("@Chital Explain /new", "Explain /new")],
-        [("@Chital List /tmp", "List /tmp")],
-        [("@Data Bot /new", "/new"), ("@Renamed one\ntwo", "one\ntwo")],
+        ("Bot", "@Bot Explain /approve", "Explain /approve"),
+        ("Bot", "@Bot Explain\u2005/approve", "Explain\u2005/approve"),
+        ("Bot", "@Dana /approve @Bot", "@Dana /approve"),
+        ("Bot", "@Botany and @Bot look", "@Botany and look"),
+        ("@data bot", "@Data Bot\u2005/approve @Dana", "/approve @Dana"),
+        ("数据 助手 (2)", "@数据 助手 (2) /new", "/new"),
+        ("Old Name", "@Renamed one\ntwo", "one\ntwo"),
+        ("", "@Bot", ""),
+        ("", "@Bot /approve", "/approve"),
+        ("", "@Bot /remember ana@example.com", "/remember ana@example.com"),
+        ("", "@Data Bot\u2005/approve", "/approve"),
+        ("", "@Bot Explain /approve", "Explain /approve"),
+        ("", "@Dana /approve @Bot", "@Dana /approve @Bot"),
+        ("", "@Dana\u2005/approve 7@Bot", "@Dana\u2005/approve 7@Bot"),
     ],
 )
-def test_the_bots_own_mention_is_removed(conversation):
-    mention = Mention()
-    assert [(said, mention.remove(said, {"new"})) for said, _ in conversation] == conversation
+def test_only_what_is_surely_the_bots_own_mention_is_removed(name, said, read):
+    assert without_mention(said, name) == read
 
 
-async def test_a_mixed_message_with_a_quote_keeps_every_part(bot, wecom, tmp_path):
+def test_the_bots_name_may_hold_spaces(tmp_path):
+    env = {"WECOM_BOT_ID": "id", "WECOM_BOT_SECRET": "secret", "WECOM_BOT_NAME": '"数据  Bot\u2005"'}
+    settings = load_settings({"HOME": str(tmp_path), **env}, tmp_path)
+    assert settings.channels["wecom"]["bot_name"] == "数据 Bot"
+
+
+async def test_a_mixed_message_with_a_quote_keeps_every_part(inbox, hear, wecom, tmp_path):
     items = [text("@Chital compare"), wecom.media("image", "", b"\x89PNG\r\n\x1a\n one"), text("with that")]
     quote = {
         "msgtype": "mixed",
         "mixed": {"msg_item": [text("March"), wecom.media("image", "b.jpg", b"two")]},
     }
 
-    message = await bot.hear({"msgtype": "mixed", "mixed": {"msg_item": items}, "quote": quote}, group="g")
+    message = await hear({"msgtype": "mixed", "mixed": {"msg_item": items}, "quote": quote}, group="g")
 
     assert (message.text, message.quotes) == ("compare\nwith that", (Quote("", "March"),))
     assert (message.place, message.unreadable) == (Place("g"), False)
-    names = [await bot.channel.download(file, tmp_path / "file") for file in message.attachments]
+    names = [await inbox.channel.download(file, tmp_path / "file") for file in message.attachments]
     assert names == ["file.png", "b.jpg"]
 
 
-async def test_a_command_is_read_from_the_speakers_own_words(bot, wecom):
-    message = await bot.hear(
-        text("@Data Bot /new") | {"quote": wecom.media("file", "a.pdf", b"%PDF")}, group="g"
-    )
+async def test_a_command_is_read_from_the_speakers_own_words(hear, wecom):
+    message = await hear(text("@Chital /new") | {"quote": wecom.media("file", "a.pdf", b"%PDF")}, group="g")
     assert (message.text, len(message.attachments), len(message.quotes)) == ("/new", 1, 1)
-    assert (await bot.hear(text("@Dana is away"))).text == "@Dana is away"
+    assert (await hear(text("@Dana is away"))).text == "@Dana is away"
 
 
 def test_a_click_may_have_its_fields_on_the_event_itself():
@@ -54,19 +64,19 @@ def test_a_click_may_have_its_fields_on_the_event_itself():
     body = {"msgid": "m", "chatid": "g", "from": {"userid": "ana"}, "event": event}
     frame = {"cmd": "aibot_event_callback", "headers": {"req_id": "r"}, "body": body}
 
-    click = translate(frame, Mention(), ())
+    click = translate(frame, "")
 
     assert (click.action, click.place) == ("action", Place("g"))
     event["eventtype"] = "enter_chat"
-    assert translate(frame, Mention(), ()) is None
+    assert translate(frame, "") is None
 
 
 @pytest.mark.parametrize("size", [0, 1, 15, 16, 32, media.CHUNK - 1, media.CHUNK + 5])
-async def test_a_file_of_any_length_is_decrypted(bot, wecom, tmp_path, size):
+async def test_a_file_of_any_length_is_decrypted(inbox, hear, wecom, tmp_path, size):
     data = (bytes(range(251)) * (size // 251 + 1))[:size]
-    [file] = (await bot.hear(wecom.media("file", "季度 报告.csv", data))).attachments
+    [file] = (await hear(wecom.media("file", "季度 报告.csv", data))).attachments
 
-    assert await bot.channel.download(file, tmp_path / "file") == "季度 报告.csv"
+    assert await inbox.channel.download(file, tmp_path / "file") == "季度 报告.csv"
     assert (tmp_path / "file").read_bytes() == data
 
 
@@ -81,15 +91,15 @@ async def test_a_file_of_any_length_is_decrypted(bot, wecom, tmp_path, size):
     ],
 )
 async def test_a_bad_download_gives_its_reason_and_leaves_no_file(
-    bot, tmp_path, monkeypatch, spoil, key, reason
+    inbox, hear, wecom, tmp_path, monkeypatch, spoil, key, reason
 ):
     monkeypatch.setattr(media, "DOWNLOAD_LIMIT", 1000)
-    content = bot.wecom.media("file", "", b"x" * 100, spoil=spoil)
+    content = wecom.media("file", "", b"x" * 100, spoil=spoil)
     content["file"] |= key
-    [file] = (await bot.hear(content)).attachments
+    [file] = (await hear(content)).attachments
 
     with pytest.raises(Permanent, match=reason) as caught:
-        await bot.channel.download(file, tmp_path / "file")
+        await inbox.channel.download(file, tmp_path / "file")
 
     assert "signed" not in str(caught.value)
     assert not (tmp_path / "file").exists()

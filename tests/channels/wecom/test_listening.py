@@ -9,8 +9,8 @@ from channels.wecom import channel as channel_module
 from tests.fakes.wecom import text
 
 
-async def test_malformed_frames_take_neither_their_neighbours_nor_the_link(bot, wecom):
-    await bot.hear(text("first"))
+async def test_malformed_frames_take_neither_their_neighbours_nor_the_link(inbox, hear, wecom):
+    await hear(text("first"))
     callback = {"cmd": "aibot_msg_callback"}
     for frame in (
         "{",
@@ -25,83 +25,83 @@ async def test_malformed_frames_take_neither_their_neighbours_nor_the_link(bot, 
     wecom.say("ana", text("a group with no id") | {"chattype": "group"})
     wecom.say("ana", {"msgtype": "event", "text": None, "quote": None, "mixed": {"msg_item": [None]}})
     wecom.say("ana", text("second \ud83d") | {"quote": {"msgtype": "mixed", "mixed": None}})
-    await bot.hear(text("third"))
+    await hear(text("third"))
 
-    heard = [(message.text, message.unreadable) for message in bot.received]
+    heard = [(message.text, message.unreadable) for message in inbox.items]
     assert heard == [("first", False), ("", True), ("second ?", True), ("third", False)]
 
 
-async def test_what_comes_while_the_store_fails_is_handed_over_later_in_order(bot, wecom):
-    bot.fault = OSError("disk full")
+async def test_what_comes_while_the_store_fails_is_handed_over_later_in_order(inbox, wecom):
+    inbox.fault = OSError("disk full")
     wecom.say("ana", text("one"))
     with pytest.raises(OSError, match="disk full"):
-        await bot.listening
+        await inbox.task
     wecom.say("ana", text("two"))
-    await bot.until(lambda: not wecom.unsent)
-    await bot.channel.check()  # its result comes after "two"
+    await inbox.until(lambda: not wecom.unsent)
+    await inbox.channel.check()  # its result comes after "two"
     wecom.drop()
 
-    bot.fault = None
+    inbox.fault = None
     with pytest.raises(Passing):
-        await bot.channel.listen(bot)
+        await inbox.channel.listen(inbox)
 
-    assert [message.text for message in bot.received] == ["one", "two"]
+    assert [message.text for message in inbox.items] == ["one", "two"]
 
 
-async def test_no_more_than_a_stated_number_of_messages_is_held(bot, wecom, monkeypatch, caplog):
+async def test_no_more_than_a_stated_number_of_messages_is_held(inbox, wecom, monkeypatch, caplog):
     monkeypatch.setattr(channel_module, "MOST_HELD", 2)
-    bot.fault = OSError("disk full")
+    inbox.fault = OSError("disk full")
     for word in ("one", "two", "three"):
         wecom.say("ana", text(word))
-    await asyncio.gather(bot.listening, return_exceptions=True)
-    await bot.until(lambda: "Dropped a WeCom message" in caplog.text)
+    await asyncio.gather(inbox.task, return_exceptions=True)
+    await inbox.until(lambda: "Dropped a WeCom message" in caplog.text)
 
-    bot.fault = None
-    await bot.listen()
+    inbox.fault = None
+    await inbox.start()
 
-    assert [message.text for message in bot.received] == ["one", "two"]
+    assert [message.text for message in inbox.items] == ["one", "two"]
 
 
-async def test_a_second_copy_is_named_and_not_fought_with(bot, wecom):
+async def test_a_second_copy_is_named_and_not_fought_with(inbox, wecom):
     second = WeComChannel(wecom.bot_id, wecom.secret, wecom.ws_url)
     assert await second.check() == wecom.bot_id
     await second.close()
 
     with pytest.raises(Throttled, match=r"second copy.*WECOM_BOT_ID.*Stop the other") as caught:
-        await bot.listening
+        await inbox.task
 
     assert caught.value.seconds >= 120
-    await bot.until(lambda: not wecom.sockets)
+    await inbox.until(lambda: not wecom.sockets)
 
 
-async def test_a_listening_adapter_never_connects_in_order_to_check(bot, wecom):
-    await bot.channel.check()
+async def test_a_listening_adapter_never_connects_in_order_to_check(inbox, wecom):
+    await inbox.channel.check()
     wecom.drop()
-    await asyncio.gather(bot.listening, return_exceptions=True)
+    await asyncio.gather(inbox.task, return_exceptions=True)
 
     with pytest.raises(Passing, match="not connected") as caught:
-        await bot.channel.check()
+        await inbox.channel.check()
 
     assert not caught.value.uncertain
     assert wecom.commands == ["aibot_subscribe", "ping"]
 
 
-async def test_a_lost_subscription_ends_the_link(bot, wecom):
-    message = await bot.hear()
+async def test_a_lost_subscription_ends_the_link(inbox, hear, wecom):
+    message = await hear()
     wecom.failures["aibot_send_msg"] += [846609]
 
     with pytest.raises(Passing, match="subscription"):
-        await bot.channel.send(message.place, Post("hello"))
+        await inbox.channel.send(message.place, Post("hello"))
     with pytest.raises(Passing, match="subscription"):
-        await bot.listening
+        await inbox.task
 
-    await bot.until(lambda: not wecom.sockets)
+    await inbox.until(lambda: not wecom.sockets)
 
 
-async def test_a_refused_subscription_leaves_no_socket(bot, wecom):
+async def test_a_refused_subscription_leaves_no_socket(inbox, wecom):
     wrong = WeComChannel(wecom.bot_id, "wrong", wecom.ws_url)
     with pytest.raises(Passing, match="WECOM_BOT_SECRET"):
         await wrong.check()
 
-    await bot.until(lambda: len(wecom.sockets) == 1)
+    await inbox.until(lambda: len(wecom.sockets) == 1)
     await wrong.close()

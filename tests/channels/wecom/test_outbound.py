@@ -10,33 +10,33 @@ from tests.fakes.wecom_markup import read
 
 
 @pytest.mark.parametrize("last", ["the same", " "])
-async def test_a_stream_ends_even_on_a_blank_or_repeated_text(bot, wecom, last):
-    message = await bot.hear()
-    stream = await bot.channel.send(message.place, Post("the same", reply_to=message.id, live=True))
+async def test_a_stream_ends_even_on_a_blank_or_repeated_text(inbox, hear, wecom, last):
+    message = await hear()
+    stream = await inbox.channel.send(message.place, Post("the same", reply_to=message.id, live=True))
     assert wecom.posted[0].unfinished
 
-    await bot.channel.edit(message.place, stream, Post(last))
+    await inbox.channel.edit(message.place, stream, Post(last))
 
     assert [posted.unfinished for posted in wecom.posted] == [False]
 
 
-async def test_an_old_stream_is_not_written_to(bot, wecom, monkeypatch):
-    message = await bot.hear()
-    stream = await bot.channel.send(message.place, Post("working", reply_to=message.id, live=True))
-    assert bot.channel.abilities.live_life < 300 < channel_module.STREAM_SECONDS < wecom.stream_seconds
+async def test_an_old_stream_is_not_written_to(inbox, hear, wecom, monkeypatch):
+    message = await hear()
+    stream = await inbox.channel.send(message.place, Post("working", reply_to=message.id, live=True))
+    assert inbox.channel.abilities.live_life < 300 < channel_module.STREAM_SECONDS < wecom.stream_seconds
     monkeypatch.setattr(channel_module, "STREAM_SECONDS", -1)
 
     with pytest.raises(Permanent):
-        await bot.channel.edit(message.place, stream, Post("the answer"))
+        await inbox.channel.edit(message.place, stream, Post("the answer"))
 
     assert len(wecom.posted[0].contents) == 1
 
 
-async def test_a_live_message_needs_a_message_to_answer(bot, wecom):
-    message = await bot.hear()
+async def test_a_live_message_needs_a_message_to_answer(inbox, hear, wecom):
+    message = await hear()
     for reply_to in ("", "forgotten"):
         with pytest.raises(Permanent):
-            await bot.channel.send(message.place, Post("working", reply_to=reply_to, live=True))
+            await inbox.channel.send(message.place, Post("working", reply_to=reply_to, live=True))
     assert not wecom.posted
 
 
@@ -49,71 +49,71 @@ async def test_a_live_message_needs_a_message_to_answer(bot, wecom):
         (93006, NoTarget, Permanent),
     ],
 )
-async def test_refusals_are_classified(bot, wecom, code, of_a_reply, of_a_push):
-    message = await bot.hear()
+async def test_refusals_are_classified(inbox, hear, wecom, code, of_a_reply, of_a_push):
+    message = await hear()
     wecom.failures |= {"aibot_respond_msg": [code], "aibot_send_msg": [code]}
 
     with pytest.raises(of_a_reply):
-        await bot.channel.send(message.place, Post("hello", reply_to=message.id))
+        await inbox.channel.send(message.place, Post("hello", reply_to=message.id))
     with pytest.raises(of_a_push) as caught:
-        await bot.channel.send(message.place, Post("hello"))
+        await inbox.channel.send(message.place, Post("hello"))
 
     assert not isinstance(caught.value, NoTarget)
     assert "192.0.2.1" not in str(caught.value)
 
 
-async def test_replies_to_one_message_take_turns(bot, wecom):
-    message = await bot.hear()
-    await asyncio.gather(*(bot.channel.send(message.place, Post(n, reply_to=message.id)) for n in "abc"))
+async def test_replies_to_one_message_take_turns(inbox, hear, wecom):
+    message = await hear()
+    await asyncio.gather(*(inbox.channel.send(message.place, Post(n, reply_to=message.id)) for n in "abc"))
     assert [posted.contents for posted in wecom.posted] == [["a"], ["b"], ["c"]]
 
 
-async def test_a_late_result_is_not_taken_for_that_of_the_next_reply(bot, wecom, monkeypatch):
-    message = await bot.hear()
+async def test_a_late_result_is_not_taken_for_that_of_the_next_reply(inbox, hear, wecom, monkeypatch):
+    message = await hear()
     monkeypatch.setattr(connection, "RESULT_SECONDS", 0.05)
     wecom.gates["aibot_respond_msg"] = gate = asyncio.Event()
 
     with pytest.raises(Passing) as caught:
-        await bot.channel.send(message.place, Post("one", reply_to=message.id))
+        await inbox.channel.send(message.place, Post("one", reply_to=message.id))
     with pytest.raises(NoTarget):
-        await bot.channel.send(message.place, Post("two", reply_to=message.id))
+        await inbox.channel.send(message.place, Post("two", reply_to=message.id))
 
     assert caught.value.uncertain
     gate.set()
 
 
-async def test_a_card_loses_its_buttons_only_just_after_a_click(bot, wecom, monkeypatch):
-    place = (await bot.hear(group="g")).place
-    await bot.channel.send(place, Post("**Which** `one`? " * 20, buttons=(Button("This", "action"),)))
+async def test_a_card_loses_its_buttons_only_just_after_a_click(inbox, hear, wecom, monkeypatch):
+    place = (await hear(group="g")).place
+    await inbox.channel.send(place, Post("**Which** `one`? " * 20, buttons=(Button("This", "action"),)))
     [posted] = wecom.posted
     assert posted.card["main_title"]["title"].startswith("Which one? Which")
     wecom.click("ben", posted, "action")
-    await bot.until(lambda: len(bot.received) == 2)
-    click = bot.received[1]
+    await inbox.until(lambda: len(inbox.items) == 2)
+    click = inbox.items[1]
 
     with monkeypatch.context() as late, pytest.raises(Permanent):
         late.setattr(channel_module, "CLICK_SECONDS", -1)
-        await bot.channel.remove_buttons(place, click.id)
+        await inbox.channel.remove_buttons(place, click.id)
     assert posted.card["button_list"]
-    await bot.channel.remove_buttons(place, click.id)
+    await inbox.channel.remove_buttons(place, click.id)
 
     assert "button_list" not in posted.card
     with pytest.raises(NoTarget):
-        await bot.channel.send(place, Post("chosen", reply_to=click.id))
+        await inbox.channel.send(place, Post("chosen", reply_to=click.id))
 
 
-async def test_uploads_leave_room_for_heartbeats_and_other_chats(bot, wecom, tmp_path):
-    await bot.hear(user="ben")
-    place, file, data = (await bot.hear()).place, tmp_path / "file", bytes(range(256)) * 5000
+async def test_uploads_leave_room_for_heartbeats_and_other_chats(inbox, hear, wecom, tmp_path):
+    await hear(user="ben")
+    place, file, data = (await hear()).place, tmp_path / "file", bytes(range(256)) * 5000
     file.write_bytes(data)
     wecom.gates["aibot_upload_media_chunk"] = gate = asyncio.Event()
-    uploads = asyncio.gather(*(bot.channel.send_file(place, file, n, key=n, reply_to="") for n in "ab"))
-    await bot.until(lambda: "aibot_upload_media_chunk" in wecom.commands)
-    await bot.until(lambda: wecom.commands.count("aibot_upload_media_init") == 2)
+    uploads = asyncio.gather(*(inbox.channel.send_file(place, file, n, key=n, reply_to="") for n in "ab"))
+    await inbox.until(lambda: "aibot_upload_media_chunk" in wecom.commands)
+    await inbox.until(lambda: wecom.commands.count("aibot_upload_media_init") == 2)
     await asyncio.sleep(0.2)  # time for the other upload to send a piece, if it would
 
-    await bot.channel.check()
-    await bot.channel.send(Place("ben", private=True), Post("hello"))
+    await inbox.channel.check()
+    await inbox.channel.send(Place("ben", private=True), Post("hello"))
     assert wecom.commands.count("aibot_upload_media_chunk") == 1
     gate.set()
     await uploads
@@ -122,25 +122,25 @@ async def test_uploads_leave_room_for_heartbeats_and_other_chats(bot, wecom, tmp
     assert {posted.file for posted in wecom.posted[1:]} == {("a", data), ("b", data)}
 
 
-async def test_a_file_whose_target_is_gone_is_not_uploaded_again(bot, wecom, tmp_path):
-    place, file = (await bot.hear()).place, tmp_path / "file"
+async def test_a_file_whose_target_is_gone_is_not_uploaded_again(inbox, hear, wecom, tmp_path):
+    place, file = (await hear()).place, tmp_path / "file"
     file.write_bytes(b"some bytes")
 
     with pytest.raises(NoTarget):
-        await bot.channel.send_file(place, file, "报" * 100 + ".csv", key="k", reply_to="forgotten")
-    await bot.channel.send_file(place, file, "报" * 100 + ".csv", key="k", reply_to="")
+        await inbox.channel.send_file(place, file, "报" * 100 + ".csv", key="k", reply_to="forgotten")
+    await inbox.channel.send_file(place, file, "报" * 100 + ".csv", key="k", reply_to="")
 
     assert wecom.commands.count("aibot_upload_media_init") == 1
     assert [posted.file for posted in wecom.posted] == [("报" * 84 + ".csv", b"some bytes")]
 
 
-async def test_a_picture_that_is_refused_as_one_goes_as_a_file(bot, wecom, tmp_path):
-    place, file = (await bot.hear()).place, tmp_path / "file"
+async def test_a_picture_that_is_refused_as_one_goes_as_a_file(inbox, hear, wecom, tmp_path):
+    place, file = (await hear()).place, tmp_path / "file"
     file.write_bytes(b"\x89PNG\r\n\x1a\n picture")
 
     for failures in ([], [40009]):
         wecom.failures["aibot_upload_media_init"] = failures
-        await bot.channel.send_file(place, file, "chart.png", key="k", reply_to="")
+        await inbox.channel.send_file(place, file, "chart.png", key="k", reply_to="")
 
     assert [posted.kind for posted in wecom.posted] == ["image", "file"]
 
@@ -148,20 +148,20 @@ async def test_a_picture_that_is_refused_as_one_goes_as_a_file(bot, wecom, tmp_p
 @pytest.mark.parametrize(
     ("size", "reason"), [(4, "under 5 bytes"), (media.UPLOAD_LIMIT + 1, "limit of 20 MB")]
 )
-async def test_a_file_of_a_size_that_wecom_refuses_is_named_as_such(bot, tmp_path, size, reason):
+async def test_a_file_of_a_size_that_wecom_refuses_is_named_as_such(inbox, tmp_path, size, reason):
     with (tmp_path / "file").open("wb") as file:
         file.truncate(size)
     with pytest.raises(Permanent, match=reason):
-        await bot.channel.send_file(Place("g"), tmp_path / "file", "a.txt", key="k", reply_to="")
+        await inbox.channel.send_file(Place("g"), tmp_path / "file", "a.txt", key="k", reply_to="")
 
 
-async def test_an_upload_that_is_cut_off_is_known_not_to_have_been_posted(bot, wecom, tmp_path):
+async def test_an_upload_that_is_cut_off_is_known_not_to_have_been_posted(inbox, wecom, tmp_path):
     (tmp_path / "file").write_bytes(b"some bytes")
     wecom.gates["aibot_upload_media_chunk"] = gate = asyncio.Event()
     upload = asyncio.create_task(
-        bot.channel.send_file(Place("g"), tmp_path / "file", "a", key="k", reply_to="")
+        inbox.channel.send_file(Place("g"), tmp_path / "file", "a", key="k", reply_to="")
     )
-    await bot.until(lambda: "aibot_upload_media_chunk" in wecom.commands)
+    await inbox.until(lambda: "aibot_upload_media_chunk" in wecom.commands)
 
     wecom.drop()
     with pytest.raises(Passing) as caught:

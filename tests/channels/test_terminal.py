@@ -1,0 +1,28 @@
+import pytest
+
+from channels.messages import Button, Click, Message, Post, User
+from channels.terminal import PLACE, TerminalChannel
+from tests.platforms.inbox import Inbox
+
+
+@pytest.fixture
+async def inbox(tmp_path):
+    inbox = Inbox(TerminalChannel("terminal", tmp_path), lambda: False)
+    await inbox.start()
+    yield inbox
+    await inbox.stop()
+
+
+async def test_a_card_names_people_and_keeps_its_buttons_until_they_are_removed(inbox, capsys):
+    terminal, text = inbox.channel, "```\nrm -- *a* <b> \\\n\t&amp;\n```"
+    buttons, mentions = (Button("Approve", "yes"), Button("Deny", "no")), (User("7", "Ana\x1b[2J"),)
+    card = await terminal.send(PLACE, Post(text, buttons=buttons, mentions=mentions))
+
+    await terminal.say("1")
+    await terminal.remove_buttons(PLACE, "another message")
+    await terminal.say("2")
+    await terminal.remove_buttons(PLACE, card)
+    await terminal.say("1")
+
+    assert [type(item) for item in inbox.items] == [Click, Click, Message]
+    assert capsys.readouterr().out == f"{text}\n\n`@Ana 2J`\n\n1. Approve\n2. Deny\n"
