@@ -4,11 +4,24 @@ import pytest
 
 from agent_core.sandbox import Limits, SandboxUnavailable, open_sandbox
 from agent_core.store import leases
+from tests import postgres
 from tests.fakes.model import FakeModel
 from tests.fakes.telegram import FakeTelegram
 from tests.stage import Stage, no_docker
 
 collect_ignore = ["live"]  # unless it is named
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--database", choices=("sqlite", "postgresql"), default="sqlite", help="what the bots under test use"
+    )
+
+
+def pytest_configure(config):
+    config.addinivalue_line(
+        "markers", "sqlite: looks into SQLite itself, so it uses that whatever --database is"
+    )
 
 
 @pytest.fixture(autouse=True)
@@ -27,14 +40,43 @@ def nothing_of_this_machine(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="session")
+def cluster():
+    if not postgres.programs():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(postgres.MISSING)
+    with postgres.Cluster() as cluster:
+        yield cluster
+
+
 @pytest.fixture
-async def stage(tmp_path, monkeypatch):
+def postgresql_url(cluster):
+    """An empty database, whatever --database is."""
+    with cluster.database() as url:
+        yield url
+
+
+@pytest.fixture
+def on_postgresql(request):
+    return request.config.getoption("database") == "postgresql" and not request.node.get_closest_marker(
+        "sqlite"
+    )
+
+
+@pytest.fixture
+def database_url(request, on_postgresql, tmp_path):
+    """An empty database of the kind that --database names."""
+    return request.getfixturevalue("postgresql_url") if on_postgresql else f"sqlite:///{tmp_path}/chital.db"
+
+
+@pytest.fixture
+async def stage(tmp_path, monkeypatch, on_postgresql, database_url):
     monkeypatch.setattr(leases, "QUIET_SECONDS", 3600)  # on a slow machine, learning would call the model
     async with FakeTelegram(privacy=False) as telegram, FakeModel() as model:
-        stage = Stage(telegram, model, tmp_path)
+        stage = Stage(telegram, model, tmp_path, database_url if on_postgresql else "")
         try:
             yield stage
         finally:
+            stage.disconnect()
             await stage.kill()
             await stage.stop()
 
@@ -42,6 +84,6 @@ async def stage(tmp_path, monkeypatch):
 @pytest.fixture
 async def needs_sandbox():
     try:
-        await open_sandbox("auto", Limits())
+        await open_sandbox("bubblewrap", Limits())
     except SandboxUnavailable as error:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))

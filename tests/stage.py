@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import os
 import signal
-import sqlite3
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +11,7 @@ from pathlib import Path
 from bot import app
 from bot.settings import load_settings
 from channels.platforms import PLATFORMS
+from tests import postgres
 from tests.fakes.model import MODEL_NAME
 from tests.fakes.server import until
 
@@ -28,7 +28,7 @@ def no_docker(folder):
 
 
 class Stage:
-    def __init__(self, telegram, model, folder):
+    def __init__(self, telegram, model, folder, database_url=""):
         self.telegram, self.model, self.folder = telegram, model, folder
         self.home = folder / "data"
         self.env = {
@@ -45,7 +45,9 @@ class Stage:
             "TELEGRAM_ALLOWED_USERS": f"{ANA},{BEN}",
             "CHITAL_ADMINS": f"telegram:{ADMIN}",
         }
-        self.app = self.process = self._serving = None
+        if database_url:
+            self.env["CHITAL_DATABASE_URL"] = database_url
+        self.app = self.process = self._serving = self._reader = None
 
     # In this process, where a test can shorten a wait by patching a constant
 
@@ -154,9 +156,27 @@ class Stage:
         await self.settled()
         return "\n".join(answer.text for answer in self.telegram.visible(chat) if answer.id > message.id)
 
+    @property
+    def database_url(self):
+        return self.env.get("CHITAL_DATABASE_URL") or f"sqlite:///{self.home}/chital.db"
+
     def rows(self, query):
-        with contextlib.closing(sqlite3.connect(self.home / "chital.db")) as db:
-            return db.execute(query).fetchall()
+        """Runs any statement on the bot's database, and commits it."""
+        url = self.database_url
+        if url.startswith("sqlite:"):
+            return postgres.sql(url, query)
+        import psycopg
+
+        if self._reader and self._reader[0] == url:  # tests poll, and each connection costs a process
+            with contextlib.suppress(psycopg.OperationalError):
+                return postgres.rows(self._reader[1], query)
+        self.disconnect()
+        self._reader = url, postgres.connect(url)
+        return postgres.rows(self._reader[1], query)
+
+    def disconnect(self):
+        if self._reader:
+            self._reader[1].close()
 
 
 def script(*steps):

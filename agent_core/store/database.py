@@ -1,22 +1,22 @@
 """One connection on one thread. Transactions that wait at the same moment share a commit."""
 
 import asyncio
-import contextlib
-import functools
-import json
 import logging
 import queue
-import sqlite3
+import re
 import threading
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from urllib.parse import unquote
 
-from sqlalchemy import Connection, CursorResult, Engine, Executable, create_engine, event
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy import Connection, CursorResult, Executable
 
 from agent_core.signals import Signal, Signals
+from agent_core.store.driver import Clock, Driver, Unreachable
+from agent_core.store.driver import StoreError as StoreError
+from agent_core.store.sqlite import SQLite
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -26,18 +26,17 @@ log = logging.getLogger(__name__)
 
 RETRY_SECONDS = 5.0
 BATCH = 64  # keeps a command from waiting behind a whole burst
-BUSY_SECONDS = 30  # how long another process may keep the write lock
-
-
-class StoreError(Exception):
-    """The database could not be read or written. Nothing of the transaction was kept."""
 
 
 @dataclass
 class Transaction:
     connection: Connection
-    now: float = field(default_factory=time.time)
+    now: float = field(default_factory=time.time)  # on PostgreSQL, by the server's clock
     signals: list[Signal] = field(default_factory=list)
+
+    @property
+    def on_postgresql(self) -> bool:
+        return self.connection.dialect.name == "postgresql"
 
     def execute(self, statement: Executable, values: Mapping[str, Any] | None = None) -> Rows:
         return self.connection.execute(statement, values)
@@ -65,20 +64,18 @@ class _Job:
 class Database:
     def __init__(self, url: str) -> None:
         self.signals = Signals()
-        self._engine = _open(url)
+        self._driver = driver_for(url)
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._serve, name="database", daemon=True)
 
     async def __aenter__(self) -> Self:
         self._loop = asyncio.get_running_loop()
-        try:
-            self._connection = await asyncio.to_thread(self._engine.connect)
-        except DBAPIError as error:
-            raise StoreError(str(error.orig)) from error
+        await asyncio.to_thread(self._driver.open)
         self._thread.start()
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        self._driver.closing.set()
         self._jobs.put(None)
         await asyncio.to_thread(self._thread.join)
 
@@ -96,7 +93,7 @@ class Database:
     async def insist(
         self, work: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        """Like `run`, but waits out a full disk: for recording what must not happen twice."""
+        """Like `run`, but waits out a full disk or an outage: for recording what must not happen twice."""
         while True:
             try:
                 return await self.run(work, *args, **kwargs)
@@ -112,27 +109,25 @@ class Database:
                 waiting.append(self._jobs.get())
             closing = None in waiting
             batch = [job for job in waiting if job]
-            if len(batch) == 1 or not self._commit(batch):
-                for job in batch:  # alone, so that one failure costs the others nothing
-                    self._commit([job])
-            self._loop.call_soon_threadsafe(self._finish, batch)
-        self._connection.close()
-        self._engine.dispose()
+            if batch:
+                self._commit(batch)
+                self._loop.call_soon_threadsafe(self._finish, batch)
+        self._driver.close()
 
-    def _commit(self, batch: list[_Job]) -> bool:
-        try:
-            with self._connection.begin():
-                for job in batch:
-                    tx = Transaction(self._connection)
-                    job.result, job.error, job.signals = job.work(tx), None, tx.signals
-        except Exception as error:  # noqa: BLE001 - raised again in whoever asked
-            with contextlib.suppress(sqlite3.Error, DBAPIError):
-                self._connection.connection.rollback()  # SQLAlchemy leaves it open if COMMIT itself failed
+    def _commit(self, batch: list[_Job]) -> None:
+        def work(connection: Connection, clock: Clock) -> None:
             for job in batch:
-                job.error = StoreError(str(error.orig)) if isinstance(error, DBAPIError) else error
-                job.signals = []
-            return False
-        return True
+                tx = Transaction(connection, clock())
+                job.result, job.signals = job.work(tx), tx.signals
+
+        try:
+            self._driver.transact(work)
+        except Exception as error:  # noqa: BLE001 - raised again in whoever asked
+            for job in batch:
+                if len(batch) == 1 or isinstance(error, Unreachable):
+                    job.error, job.signals = error, []
+                else:
+                    self._commit([job])  # alone, so that one failure costs the others nothing
 
     def _finish(self, batch: list[_Job]) -> None:
         for job in batch:
@@ -147,36 +142,20 @@ class Database:
                 self.signals.send(signal)
 
 
-def _open(url: str) -> Engine:
-    engine = create_engine(
-        url,
-        connect_args={"timeout": BUSY_SECONDS, "isolation_level": None, "check_same_thread": False},
-        json_serializer=functools.partial(json.dumps, ensure_ascii=False, separators=(",", ":")),
-        hide_parameters=True,
-    )
+def driver_for(url: str) -> Driver:
+    if is_postgresql(url):
+        from agent_core.store.postgresql import PostgreSQL
 
-    @event.listens_for(engine, "connect")
-    def configure(connection: sqlite3.Connection, _: object) -> None:
-        _use_wal(connection)
-        for pragma in ("synchronous=FULL", "foreign_keys=ON"):
-            connection.execute(f"PRAGMA {pragma}")
-
-    @event.listens_for(engine, "begin")
-    def begin(connection: Connection) -> None:
-        # A transaction that reads first and asks for the write lock later can fail without waiting.
-        connection.exec_driver_sql("BEGIN IMMEDIATE")
-
-    return engine
+        return PostgreSQL(url)
+    return SQLite(url)
 
 
-def _use_wal(connection: sqlite3.Connection) -> None:
-    """The switch ignores the busy timeout, and two processes may both be first to open a new database."""
-    deadline = time.monotonic() + BUSY_SECONDS
-    while True:
-        try:
-            connection.execute("PRAGMA journal_mode=WAL")
-            return
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                raise
-            time.sleep(0.05)
+def is_postgresql(url: str) -> bool:
+    return url.startswith("postgresql://")
+
+
+def describe(url: str) -> str:
+    """Safe to print: a file's path, or a server's address without the password and the options."""
+    if is_postgresql(url):
+        return re.sub(r"(//[^:@/]*):[^@]*@", r"\1@", url).partition("?")[0]
+    return unquote(url.removeprefix("sqlite:///"))

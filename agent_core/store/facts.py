@@ -52,6 +52,12 @@ def add(
     return fact_id
 
 
+def index_all(tx: Transaction) -> None:
+    """Into an empty index, after a restore."""
+    for row in tx.execute(select(*facts.c["id", "scope", "content"])).all():
+        search.add(tx, "search_facts", *row)
+
+
 def count(tx: Transaction, scopes: Sequence[str]) -> int:
     return int(tx.execute(select(func.count()).where(_WITHIN), {"scopes": scopes}).scalar_one())
 

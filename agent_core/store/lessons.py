@@ -19,7 +19,8 @@ class Lesson:
 def take_due(tx: Transaction, retry_seconds: float, limit: int) -> list[Lesson]:
     """Unless it is finished, each falls due again: after `retry_seconds`, then 4 times that, then 9."""
     columns = (*conversations.c["id", "learned_turns", "turns", "learn_tries"], rooms.c.learning)
-    due = select(*columns).join(rooms).where(conversations.c.learn_at <= tx.now).limit(limit)
+    due = select(*columns).join(rooms).where(conversations.c.learn_at <= tx.now)
+    due = due.order_by(conversations.c.learn_at).limit(limit)
     taken = [
         Lesson(key, range(start, stop), tries + 1, on) for key, start, stop, tries, on in tx.execute(due)
     ]

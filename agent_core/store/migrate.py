@@ -1,5 +1,7 @@
 """Brings the tables up to date. Alembic costs time and 10 MB, so it is loaded only to change old ones."""
 
+import re
+
 from sqlalchemy import inspect, text
 
 from agent_core.bundled import MIGRATIONS
@@ -8,22 +10,32 @@ from agent_core.store.schema import REVISION, metadata
 
 
 def upgrade(tx: Transaction) -> None:
-    if not inspect(tx.connection).has_table("alembic_version"):
+    found = revision(tx)
+    if found is None:
+        if taken := sorted(metadata.tables.keys() & inspect(tx.connection).get_table_names()):
+            raise StoreError(f"another program has a table named {taken[0]} there; use an empty database")
         metadata.create_all(tx.connection, checkfirst=False)  # a test holds this equal to the migrations
         tx.execute(text("CREATE TABLE alembic_version (version_num VARCHAR(32) NOT NULL PRIMARY KEY)"))
         tx.execute(text("INSERT INTO alembic_version VALUES (:revision)"), {"revision": REVISION})
-        return
-    found = tx.execute(text("SELECT version_num FROM alembic_version")).scalar_one()
-    if found > REVISION:
+    elif not re.fullmatch(r"\d{4}", found):
+        raise StoreError("another program keeps its tables there; use an empty database")
+    elif found > REVISION:
         raise StoreError("it was written by a newer Chital; install that version again")
-    if found < REVISION:
+    elif found < REVISION:
         apply_migrations(tx)
 
 
-def apply_migrations(tx: Transaction) -> None:
+def revision(tx: Transaction) -> str | None:
+    """None for a database that has no tables of ours yet."""
+    if not inspect(tx.connection).has_table("alembic_version"):
+        return None
+    return tx.execute(text("SELECT version_num FROM alembic_version")).scalar() or ""
+
+
+def apply_migrations(tx: Transaction, up_to: str = "head") -> None:
     from alembic import command
     from alembic.config import Config
 
     config = Config(attributes={"connection": tx.connection})
     config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-    command.upgrade(config, "head")
+    command.upgrade(config, up_to)

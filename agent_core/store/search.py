@@ -1,8 +1,10 @@
-"""Full-text search, on SQLite's FTS5. Chinese has no spaces, so it is indexed as pairs of characters."""
+"""Full-text search, on FTS5 or GIN. Chinese has no spaces, so it is indexed as pairs of characters."""
 
+import contextlib
 import json
 import math
 import re
+import sqlite3
 import unicodedata
 from collections.abc import Sequence
 from typing import Literal
@@ -10,11 +12,13 @@ from typing import Literal
 from sqlalchemy import text
 
 from agent_core.store.database import Transaction
+from agent_core.store.schema.fulltext import TOKENIZER
 
 Index = Literal["search_facts", "search_messages"]
 
 MOST_TERMS = 16
 READ_CHARS = 20_000
+LONGEST_STEM = 500  # characters; PostgreSQL indexes at most 2,700 bytes
 HITS_PER_TERM = 100  # the newest; a word in more texts than this says little about any of them
 
 _CJK = "\u3041-\u3096\u30a1-\u30fa\u30fc\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7a3"
@@ -40,7 +44,8 @@ def terms(source: str) -> list[str]:
 def add(tx: Transaction, index: Index, row_id: int, scope: str, source: str) -> None:
     singles = dict.fromkeys(re.findall(f"[{_CJK}]", source[:READ_CHARS]))  # for a query of one character
     tag = _tag(scope)
-    row = {"id": row_id, "terms": " ".join(tag + term for term in (*terms(source), *singles))}
+    words = [tag + term for term in (*terms(source), *singles)]
+    row = {"id": row_id, "terms": list(_stems(words).values()) if tx.on_postgresql else " ".join(words)}
     tx.execute(text(f"INSERT INTO {index} (rowid, terms) VALUES (:id, :terms)"), row)
 
 
@@ -82,6 +87,12 @@ def _tag(scope: str) -> str:
 def _hits(tx: Transaction, index: Index, scopes: Sequence[str], groups: list[list[str]]) -> list[list[int]]:
     """For each group, the newest texts with all its words. No word holds a quote or an operator."""
     tags = list(map(_tag, scopes))
+    if not groups:
+        return []
+    return (_gin_hits if tx.on_postgresql else _fts5_hits)(tx, index, tags, groups)
+
+
+def _fts5_hits(tx: Transaction, index: Index, tags: list[str], groups: list[list[str]]) -> list[list[int]]:
     matches = [
         " AND ".join("(" + " OR ".join(f'"{tag}{word}"' for tag in tags) + ")" for word in words)
         for words in groups
@@ -90,3 +101,24 @@ def _hits(tx: Transaction, index: Index, scopes: Sequence[str], groups: list[lis
     each = f"SELECT (SELECT group_concat(rowid) FROM ({newest})) FROM json_each(?) ORDER BY key"
     rows = tx.connection.exec_driver_sql(each, (json.dumps(matches, ensure_ascii=False),)).all()
     return [list(map(int, found.split(","))) if found else [] for (found,) in rows]
+
+
+def _gin_hits(tx: Transaction, index: Index, tags: list[str], groups: list[list[str]]) -> list[list[int]]:
+    stems = _stems([tag + word for words in groups for word in words for tag in tags])
+    wanted = [[stems.get(tag + word, "") for tag in tags] for words in groups for word in words]
+    # OFFSET keeps the planner from walking the whole table, newest first, in search of a rare word.
+    each = (
+        f"ARRAY(SELECT rowid FROM (SELECT rowid FROM {index} WHERE {match} OFFSET 0) AS found"
+        f" ORDER BY rowid DESC LIMIT {HITS_PER_TERM})"
+        for match in (" AND ".join(["terms && %s"] * len(words)) for words in groups)
+    )
+    return list(tx.connection.exec_driver_sql(f"SELECT {', '.join(each)}", [tuple(wanted)]).one())
+
+
+def _stems(words: list[str]) -> dict[str, str]:
+    """By FTS5's own tokenizer. PostgreSQL's stems differently, so a search would find other things there."""
+    with contextlib.closing(sqlite3.connect(":memory:")) as scratch:
+        scratch.execute(f"CREATE VIRTUAL TABLE words USING fts5(word, content='', tokenize='{TOKENIZER}')")
+        scratch.execute("CREATE VIRTUAL TABLE stems USING fts5vocab(words, instance)")
+        scratch.executemany("INSERT INTO words (rowid, word) VALUES (?, ?)", enumerate(words))
+        return {words[n]: stem[:LONGEST_STEM] for n, stem in scratch.execute("SELECT doc, term FROM stems")}

@@ -364,4 +364,8 @@ def upgrade() -> None:
     # Full-text indexes. A row's id is that of its fact or message.
     layout = "terms, tokenize='porter unicode61', detail=none"
     for name in ("search_facts", "search_messages"):
-        op.execute(f"CREATE VIRTUAL TABLE {name} USING fts5({layout})")
+        if op.get_bind().dialect.name == "postgresql":
+            op.execute(f'CREATE TABLE {name} (rowid BIGINT PRIMARY KEY, terms TEXT[] COLLATE "C" NOT NULL)')
+            op.execute(f"CREATE INDEX ix_{name}_terms ON {name} USING gin (terms) WITH (fastupdate = off)")
+        else:
+            op.execute(f"CREATE VIRTUAL TABLE {name} USING fts5({layout})")

@@ -1,8 +1,6 @@
 """Old files go by default. Recent ones, work in hand, history and memory stay."""
 
-import contextlib
 import os
-import sqlite3
 import time
 
 import pytest
@@ -25,9 +23,8 @@ def no_sandbox(stage):
 def age(stage, seconds=OLD):
     """Make all that has happened so far this much older."""
     times = {"conversations": "used_at", **dict.fromkeys(("outbox", "actions", "deliverables"), "created_at")}
-    with contextlib.closing(sqlite3.connect(stage.home / "chital.db")) as db, db:
-        for table, column in {**times, "inbox": "received_at"}.items():
-            db.execute(f"UPDATE {table} SET {column} = {column} - ?", [seconds])
+    for table, column in {**times, "inbox": "received_at"}.items():
+        stage.rows(f"UPDATE {table} SET {column} = {column} - {seconds}")
     for file in (*stage.home.glob("sent/*"), *stage.home.glob("downloads/*")):
         os.utime(file, (time.time() - seconds,) * 2)
 

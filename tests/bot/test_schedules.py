@@ -1,8 +1,6 @@
 """Schedules, as the people in the chat see them. Time passes by moving a stored due time."""
 
 import asyncio
-import contextlib
-import sqlite3
 import time
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -33,11 +31,8 @@ async def order(stage, chat, action="add", /, *, user=None, topic=None, **argume
     return told
 
 
-def make_due(stage, ago=0, which="1"):
-    with contextlib.closing(sqlite3.connect(stage.home / "chital.db")) as db, db:
-        db.execute(
-            f"UPDATE schedules SET next_at = ? WHERE state = 'active' AND ({which})", (time.time() - ago,)
-        )
+def make_due(stage, ago=0, which="true"):
+    stage.rows(f"UPDATE schedules SET next_at = {time.time() - ago} WHERE state = 'active' AND ({which})")
 
 
 async def fire(stage, **how):
@@ -301,8 +296,7 @@ async def test_once_confirmed_it_delivers_to_a_group_with_its_files_and_without_
 
     stage.telegram.press(card, "Confirm")
     await stage.ask(ANA, "/new")
-    with contextlib.closing(sqlite3.connect(stage.home / "chital.db")) as db, db:
-        db.execute("UPDATE conversations SET used_at = 0")
+    stage.rows("UPDATE conversations SET used_at = 0")
     await pruning.prune(stage.app.db, Home(stage.home), keep_days=30)
     read = ToolCall("read_file", {"path": "/mnt/user-data/uploads/data.csv"})
     stage.model.respond = script(read, lambda request: results(request)[-1])

@@ -1,8 +1,6 @@
 """A scripted memory model, and time that passes by moving the stored due times."""
 
-import contextlib
 import json
-import sqlite3
 
 from agent_core.signals import Rescheduled
 
@@ -32,8 +30,7 @@ def teach(stage, learner, lead="ok"):
 
 
 def change(stage, statement):
-    with contextlib.closing(sqlite3.connect(stage.home / "chital.db")) as db, db:
-        db.execute(statement)
+    stage.rows(statement)
 
 
 def make_quiet(stage):
@@ -54,7 +51,7 @@ def stored(stage):
 
 
 async def fire_schedules(stage, *ids):
-    change(stage, f"UPDATE schedules SET asked_now = 1 WHERE id IN ({', '.join(map(str, ids))})")
+    change(stage, f"UPDATE schedules SET asked_now = true WHERE id IN ({', '.join(map(str, ids))})")
     stage.app.db.signals.send(Rescheduled())
     await stage.until(lambda: not stage.rows("SELECT 1 FROM schedules WHERE asked_now"))
     await stage.settled()

@@ -10,7 +10,7 @@ SCOPES = ["person1", "team"]
 
 
 @pytest.fixture
-async def recalled(tmp_path):
+async def recalled(database_url):
     """Stores some facts, oldest first, and returns those that go with a message."""
 
     def work(tx, contents, text):
@@ -19,7 +19,7 @@ async def recalled(tmp_path):
             facts.add(tx, "person1", content, "told", author.id)
         return list(recall.for_turn(tx, SCOPES, text).values())
 
-    async with Database(f"sqlite:///{tmp_path}/chital.db") as db:
+    async with Database(database_url) as db:
         await db.run(migrate.upgrade)
         yield lambda contents, text: db.run(work, contents, text)
 

@@ -52,7 +52,7 @@ class Core:
 
 
 @pytest.fixture
-async def core(tmp_path):
-    async with Database(f"sqlite:///{tmp_path}/chital.db") as db, contextlib.AsyncExitStack() as stack:
+async def core(tmp_path, database_url):
+    async with Database(database_url) as db, contextlib.AsyncExitStack() as stack:
         await db.run(migrate.upgrade)
         yield Core(db, tmp_path, stack)

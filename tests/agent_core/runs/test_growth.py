@@ -2,6 +2,7 @@
 
 from datetime import UTC
 
+import pytest
 from sqlalchemy import event
 
 from agent_core.messages import Cut, Message
@@ -9,6 +10,8 @@ from agent_core.models.spec import Usage
 from agent_core.runs import lifecycle
 from agent_core.runs.lifecycle import Ending
 from agent_core.store import history, leases, outbox, runs
+
+pytestmark = pytest.mark.sqlite
 
 WORDS = "0123456789" * 50
 SPENT = Usage("model", 1, 0, 1, None, "", estimated=False)

@@ -14,6 +14,7 @@ from agent_core.bundled import MIGRATIONS
 from agent_core.signals import StopAsked
 from agent_core.store import database, migrate, schema
 from agent_core.store.database import Database, StoreError
+from agent_core.store.driver import Rejected
 
 START = """
 import asyncio, sys
@@ -31,14 +32,16 @@ print("alembic" in sys.modules)
 
 
 @pytest.fixture
-def url(tmp_path):
-    return f"sqlite:///{tmp_path}/chital.db"
+def url(database_url):
+    return database_url
 
 
 @pytest.fixture
 async def db(url):
     async with Database(url) as db:
-        await db.run(sql, "CREATE TABLE t (n PRIMARY KEY, above REFERENCES t DEFERRABLE INITIALLY DEFERRED)")
+        await db.run(
+            sql, "CREATE TABLE t (n INT PRIMARY KEY, above INT REFERENCES t DEFERRABLE INITIALLY DEFERRED)"
+        )
         yield db
 
 
@@ -68,7 +71,7 @@ async def in_one_commit(db, *jobs):
 
 @pytest.mark.parametrize(
     ("fault", "raised"),
-    [({"error": KeyError()}, KeyError), ({"above": "no_column"}, StoreError), ({"above": 99}, StoreError)],
+    [({"error": KeyError()}, KeyError), ({"above": "no_column"}, Rejected), ({"above": 99}, Rejected)],
     ids=["in Python", "in a statement", "at the commit"],
 )
 async def test_a_failure_in_a_shared_commit_costs_the_others_nothing(db, fault, raised):
@@ -89,6 +92,7 @@ async def test_a_caller_that_is_cancelled_still_commits(db):
         assert heard.is_set()
 
 
+@pytest.mark.sqlite
 async def test_insisting_waits_out_a_full_disk(db, monkeypatch, caplog):
     monkeypatch.setattr(database, "RETRY_SECONDS", 0.01)
     await db.run(sql, "PRAGMA max_page_count = 1")
@@ -102,22 +106,37 @@ async def test_insisting_waits_out_a_full_disk(db, monkeypatch, caplog):
     assert await db.run(sql, "SELECT count(*) FROM t") == [1]
 
 
-async def test_the_migrations_make_the_same_tables_as_a_first_start(url):
+async def test_the_migrations_make_the_same_tables_as_a_first_start(url, on_postgresql, request):
     def differences(tx):
-        ordinary = {"include_name": lambda name, kind, _: kind != "table" or not name.startswith("search_")}
-        return compare_metadata(MigrationContext.configure(tx.connection, opts=ordinary), schema.metadata)
+        apart = ("search_", "commit_receipts")
+        ordinary = {"include_name": lambda name, kind, _: kind != "table" or not name.startswith(apart)}
+        options = {**ordinary, "compare_type": not on_postgresql}  # there, an Integer is made a BIGINT
+        return compare_metadata(MigrationContext.configure(tx.connection, opts=options), schema.metadata)
 
     def the_rest(tx):
+        if on_postgresql:
+            ours = "information_schema.columns WHERE table_schema = 'public'"
+            columns = sql(
+                tx, f"SELECT (table_name, column_name, data_type, column_default)::text FROM {ours}"
+            )
+            indexes = sql(tx, "SELECT indexdef FROM pg_indexes WHERE indexname LIKE 'ix_search%%'")
+            return set(columns), set(indexes), sql(tx, "SELECT * FROM alembic_version")
         counters = sql(tx, "SELECT name FROM sqlite_master WHERE sql LIKE '%AUTOINCREMENT%'")
         indexes = sql(tx, "SELECT sql FROM sqlite_master WHERE sql LIKE '%VIRTUAL%'")
         return set(counters), set(indexes), sql(tx, "SELECT * FROM alembic_version")
 
-    async with Database(url) as migrated, Database("sqlite://") as new:
-        await migrated.run(migrate.apply_migrations)
-        await new.run(migrate.upgrade)
-        await new.run(migrate.apply_migrations)  # Alembic finds nothing left to do
-        assert await migrated.run(differences) == []
-        assert await migrated.run(the_rest) == await new.run(the_rest)
+    other = (
+        request.getfixturevalue("cluster").database()
+        if on_postgresql
+        else contextlib.nullcontext("sqlite://")
+    )
+    with other as other_url:
+        async with Database(url) as migrated, Database(other_url) as new:
+            await migrated.run(migrate.apply_migrations)
+            await new.run(migrate.upgrade)
+            await new.run(migrate.apply_migrations)  # Alembic finds nothing left to do
+            assert await migrated.run(differences) == []
+            assert await migrated.run(the_rest) == await new.run(the_rest)
     assert ScriptDirectory(str(MIGRATIONS)).get_heads() == [schema.REVISION]
 
 
@@ -129,6 +148,7 @@ async def test_a_newer_database_is_refused(db):
         await db.run(migrate.upgrade)
 
 
+@pytest.mark.sqlite
 async def test_opening_waits_for_a_process_that_is_creating_the_database(url, tmp_path):
     with contextlib.closing(sqlite3.connect(tmp_path / "chital.db", isolation_level=None)) as other:
         other.execute("BEGIN IMMEDIATE")

@@ -1,0 +1,76 @@
+"""What SQLite and PostgreSQL both offer the store: transactions that take turns, across processes too."""
+
+import abc
+import contextlib
+import json
+import threading
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+from sqlalchemy import Connection, Engine
+from sqlalchemy.exc import DBAPIError
+
+T = TypeVar("T")
+Clock = Callable[[], float]
+
+BUSY_SECONDS = 30  # how long another process may keep its turn
+
+
+class StoreError(Exception):
+    """The database cannot be used now, but may be later. Nothing of the transaction was kept."""
+
+
+class Unreachable(StoreError):
+    """The server is away, or another process keeps it. No other transaction would fare better."""
+
+
+class Rejected(Exception):
+    """The database will never take this transaction, so there is no use in trying again."""
+
+
+class Driver(abc.ABC):
+    """One connection, for one thread at a time. Its methods block."""
+
+    engine: Engine
+    connection: Connection
+
+    def __init__(self) -> None:
+        self.closing = threading.Event()  # ends any wait for a server
+
+    def open(self) -> None:
+        with self.explained():
+            self.connection = self.engine.connect()
+
+    def close(self) -> None:
+        self.connection.close()
+        self.engine.dispose()
+
+    @abc.abstractmethod
+    def transact(self, work: Callable[[Connection, Clock], T]) -> T:
+        """Commit `work` exactly once, or raise. It may be rolled back and called again."""
+
+    @abc.abstractmethod
+    def snapshot(self) -> contextlib.AbstractContextManager[Connection]:
+        """For reading everything as it is at one moment, while others go on writing."""
+
+    @abc.abstractmethod
+    def is_outage(self, error: BaseException | None) -> bool: ...
+
+    def explain(self, error: BaseException | None) -> Exception:
+        return (StoreError if self.is_outage(error) else Rejected)(summary(error))
+
+    @contextlib.contextmanager
+    def explained(self) -> Iterator[None]:
+        try:
+            yield
+        except DBAPIError as error:
+            raise self.explain(error.orig) from None
+
+
+def summary(error: BaseException | None) -> str:
+    """Further lines may quote a row."""
+    return str(error).partition("\n")[0].rstrip(".")
+
+
+def to_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))

@@ -1,0 +1,209 @@
+"""PostgreSQL, where one advisory lock makes transactions take turns, so that ids grow in commit order.
+
+A transaction costs two round trips beyond its own statements. Each one that writes leaves a receipt, from
+which a commit whose answer was lost is told from one that never arrived. pg_xact_status cannot do that:
+after a crash, the server may give the same transaction id to somebody else.
+"""
+
+import contextlib
+import itertools
+import logging
+import math
+import secrets
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+from sqlalchemy import Connection, NullPool, create_engine
+from sqlalchemy.exc import DBAPIError
+
+from agent_core.store import postgresql_types
+from agent_core.store.driver import BUSY_SECONDS, Clock, Driver, Rejected, StoreError, T, Unreachable, summary
+
+log = logging.getLogger(__name__)
+
+LOCK = (0x43686974, 1)  # other locks of ours share the first number
+STALL_SECONDS = 4.0  # a process that holds the lock and says nothing for this long is disconnected
+RESTART_SECONDS = 10.0  # transactions wait this long for a server that went away, and then fail at once
+PAUSE_SECONDS = 0.2
+ATTEMPTS = 3
+OLDEST_SERVER = 13
+
+_DEFAULTS = {
+    "application_name": "chital",
+    "connect_timeout": "5",
+    "keepalives_idle": "5",
+    "keepalives_interval": "2",
+    "keepalives_count": "5",
+    "tcp_user_timeout": "15000",
+}
+# Connection, read-only, login, no such database, rollback, resources, locks, shutdown, system, rights.
+_OUTAGES = ("08", "25", "28", "3D", "40", "53", "55", "57", "58", "XX", "42501")
+
+_BEGIN = """
+BEGIN ISOLATION LEVEL READ COMMITTED;
+SET LOCAL lock_timeout = {glance}; SET LOCAL idle_in_transaction_session_timeout = {busy};
+SELECT pg_advisory_xact_lock({lock[0]}, {lock[1]});
+SET LOCAL lock_timeout = {busy};
+SELECT date_part('epoch', clock_timestamp())
+"""
+# The server's own timeouts miss a client that stops halfway through sending a query or reading an answer.
+_EVICT = """
+SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
+WHERE locktype = 'advisory' AND granted AND (classid, objid, objsubid) = ({lock[0]}, {lock[1]}, 2)
+  AND datname = current_database() AND wait_event_type = 'Client'
+  AND state_change < clock_timestamp() - interval '{seconds} seconds'
+"""
+_RECEIPTS = "CREATE TABLE IF NOT EXISTS commit_receipts (writer text PRIMARY KEY, number bigint, at date)"
+_COMMIT = """
+INSERT INTO commit_receipts SELECT '{writer}', {number}, current_date
+WHERE pg_current_xact_id_if_assigned() IS NOT NULL
+ON CONFLICT (writer) DO UPDATE SET number = excluded.number, at = excluded.at;
+COMMIT
+"""
+
+
+class _Lost(Exception):
+    """The connection broke."""
+
+
+class PostgreSQL(Driver):
+    def __init__(self, url: str) -> None:
+        super().__init__()
+        self._url = url
+        self._writer, self._numbers = secrets.token_hex(12), itertools.count(1)
+        self._away_since = math.inf
+        self.engine = create_engine(
+            "postgresql+chital://",
+            creator=self._connect,
+            poolclass=NullPool,
+            isolation_level="AUTOCOMMIT",  # BEGIN and COMMIT are ours, to share their round trips
+            use_native_hstore=False,
+            hide_parameters=True,
+        )
+
+    def open(self) -> None:
+        super().open()
+        try:
+            with self._guarded():
+                if self._send("SELECT to_regclass('commit_receipts')") is None:
+                    self._take_turn()
+                    self._send(f"{_RECEIPTS}; COMMIT")
+        except (_Lost, StoreError, Rejected) as error:
+            super().close()
+            raise StoreError(str(error)) from None
+
+    def close(self) -> None:
+        with contextlib.suppress(psycopg.Error):  # old ones are those of processes that were killed
+            self._send(
+                f"DELETE FROM commit_receipts WHERE writer = '{self._writer}' OR at < current_date - 30"
+            )
+        with contextlib.suppress(DBAPIError):
+            super().close()
+
+    def transact(self, work: Callable[[Connection, Clock], T]) -> T:
+        for _ in range(ATTEMPTS):
+            self._reconnect(RESTART_SECONDS)
+            number = 0
+            try:
+                with self._guarded(), self.connection.begin():
+                    result = work(self.connection, self._take_turn())
+                    number = next(self._numbers)
+                    self._send(_COMMIT.format(writer=self._writer, number=number))
+            except _Lost as error:
+                problem = str(error)
+                if not (number and self._was_committed(number)):
+                    continue
+            return result
+        raise Unreachable(problem)
+
+    @contextlib.contextmanager
+    def snapshot(self) -> Iterator[Connection]:
+        try:
+            with self._guarded(), self.connection.begin():
+                self._send("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+                yield self.connection
+        except _Lost as error:
+            raise Unreachable(str(error)) from None
+
+    def is_outage(self, error: BaseException | None) -> bool:
+        if state := getattr(error, "sqlstate", None):
+            return bool(state.startswith(_OUTAGES))
+        return isinstance(error, psycopg.OperationalError)
+
+    def _connect(self) -> psycopg.Connection[Any]:
+        try:
+            options: dict[str, Any] = {**_DEFAULTS, **conninfo_to_dict(self._url), "client_encoding": "utf8"}
+            raw = psycopg.connect(autocommit=True, **options)
+        except psycopg.Error as error:
+            raise Unreachable(summary(error)) from None
+        if raw.info.server_version < OLDEST_SERVER * 10_000:
+            raw.close()
+            raise StoreError(f"it needs PostgreSQL {OLDEST_SERVER} or newer")
+        if raw.info.parameter_status("server_encoding") != "UTF8":
+            raw.close()
+            raise StoreError("its encoding is not UTF8; make one with `createdb -E UTF8 -T template0`")
+        postgresql_types.adapt(raw)
+        self._raw = raw
+        return raw
+
+    def _reconnect(self, patience: float) -> None:
+        while self._raw.closed:
+            self._away_since = min(self._away_since, time.monotonic())
+            self.connection.invalidate()
+            try:
+                super().open()
+            except StoreError as error:
+                if time.monotonic() - self._away_since >= patience or self.closing.wait(PAUSE_SECONDS):
+                    raise Unreachable(str(error)) from None
+        self._away_since = math.inf
+
+    def _take_turn(self) -> Clock:
+        """Begins a transaction. Returns the server's clock, which all machines share."""
+        deadline = time.monotonic() + BUSY_SECONDS
+        begin = _BEGIN.format(lock=LOCK, glance=round(500 * STALL_SECONDS), busy=1000 * BUSY_SECONDS)
+        while time.monotonic() < deadline:
+            try:
+                ahead = self._send(begin) - time.monotonic()
+            except psycopg.errors.LockNotAvailable:
+                self._raw.rollback()
+                if self._send(_EVICT.format(lock=LOCK, seconds=STALL_SECONDS)):
+                    log.warning("Disconnected a process that had stalled in a transaction")
+            else:
+                return lambda: ahead + time.monotonic()
+        raise Unreachable("another process keeps the database locked")
+
+    def _was_committed(self, number: int) -> bool:
+        """Waits for as long as the server is away, since either guess could do harm."""
+        log.warning("Lost the database during a commit. Waiting to learn whether it went through")
+        while True:
+            try:
+                self._reconnect(math.inf)
+                with self._guarded(), self.connection.begin():
+                    self._take_turn()  # so the transaction in question is over
+                    last = self._send(f"SELECT number FROM commit_receipts WHERE writer = '{self._writer}'")
+                    return bool(last == number)
+            except (_Lost, StoreError):
+                if self.closing.wait(PAUSE_SECONDS):
+                    raise Unreachable("the server went away, and may have kept the last commit") from None
+
+    def _send(self, statements: str) -> Any:
+        """In one round trip. Returns the first value of the last one."""
+        cursor = self._raw.execute(statements, prepare=False)
+        while cursor.nextset():
+            pass
+        return row[0] if cursor.description and (row := cursor.fetchone()) else None
+
+    @contextlib.contextmanager
+    def _guarded(self) -> Iterator[None]:
+        try:
+            yield
+        except (DBAPIError, psycopg.Error) as error:
+            cause = error.orig if isinstance(error, DBAPIError) else error
+            if getattr(cause, "sqlstate", None) == "25006":  # a failover left us on a standby
+                self._raw.close()
+            if self._raw.closed:
+                raise _Lost(summary(cause)) from None
+            raise self.explain(cause) from None

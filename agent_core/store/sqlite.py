@@ -1,0 +1,74 @@
+"""SQLite, where the file's write lock makes transactions take turns."""
+
+import contextlib
+import sqlite3
+import time
+from collections.abc import Callable, Iterator
+
+from sqlalchemy import Connection, create_engine, event
+from sqlalchemy.exc import DBAPIError
+
+from agent_core.store.driver import BUSY_SECONDS, Clock, Driver, T, to_json
+
+_OUR_FAULT = (
+    sqlite3.SQLITE_ERROR,
+    sqlite3.SQLITE_CONSTRAINT,
+    sqlite3.SQLITE_MISMATCH,
+    sqlite3.SQLITE_RANGE,
+    sqlite3.SQLITE_TOOBIG,
+)
+
+
+class SQLite(Driver):
+    def __init__(self, url: str) -> None:
+        super().__init__()
+        self.engine = create_engine(
+            url,
+            connect_args={"timeout": BUSY_SECONDS, "isolation_level": None, "check_same_thread": False},
+            json_serializer=to_json,
+            hide_parameters=True,
+        )
+        event.listen(self.engine, "connect", _configure)
+
+    def transact(self, work: Callable[[Connection, Clock], T]) -> T:
+        # A transaction that reads first and asks for the write lock later can fail without waiting.
+        with self._begun("BEGIN IMMEDIATE") as connection:
+            return work(connection, time.time)
+
+    def snapshot(self) -> contextlib.AbstractContextManager[Connection]:
+        return self._begun("BEGIN")
+
+    def is_outage(self, error: BaseException | None) -> bool:
+        code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR)
+        # We make no triggers, so one that refuses is somebody else's, and may be taken away.
+        return code & 0xFF not in _OUR_FAULT or code == sqlite3.SQLITE_CONSTRAINT_TRIGGER
+
+    @contextlib.contextmanager
+    def _begun(self, how: str) -> Iterator[Connection]:
+        try:
+            with self.explained(), self.connection.begin():
+                self.connection.exec_driver_sql(how)
+                yield self.connection
+        except Exception:
+            with contextlib.suppress(sqlite3.Error, DBAPIError):
+                self.connection.connection.rollback()  # SQLAlchemy leaves it open if COMMIT itself failed
+            raise
+
+
+def _configure(connection: sqlite3.Connection, _: object) -> None:
+    _use_wal(connection)
+    for pragma in ("synchronous=FULL", "foreign_keys=ON"):
+        connection.execute(f"PRAGMA {pragma}")
+
+
+def _use_wal(connection: sqlite3.Connection) -> None:
+    """The switch ignores the busy timeout, and two processes may both be first to open a new database."""
+    deadline = time.monotonic() + BUSY_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode=WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.05)

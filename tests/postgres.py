@@ -1,0 +1,105 @@
+"""A private PostgreSQL cluster on loopback, and plain SQL on either database."""
+
+import contextlib
+import itertools
+import os
+import shutil
+import socket
+import sqlite3
+import subprocess
+import tempfile
+from pathlib import Path
+
+MISSING = "PostgreSQL is not installed. On Debian: apt-get install postgresql"
+
+
+def programs():
+    """The folder that holds initdb, or None."""
+    if found := shutil.which("initdb"):
+        return Path(found).resolve().parent
+    return max(Path("/usr/lib/postgresql").glob("*/bin"), default=None)
+
+
+class Cluster:
+    """Its methods block. `durable` makes it sync to disk, as a benchmark should."""
+
+    def __init__(self, *, durable=False):
+        self._durable, self._numbers = durable, itertools.count(1)
+        self.running = False
+
+    def __enter__(self):
+        self.folder = Path(tempfile.mkdtemp(prefix="chital-postgres-"))  # pytest's own is closed to others
+        if os.geteuid() == 0:
+            shutil.chown(self.folder, "postgres")
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.port = probe.getsockname()[1]
+        self._run("initdb", "-U", "postgres", "-A", "trust", "-N", "-E", "UTF8", "--no-locale")
+        rules = "host all postgres 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n"
+        (self.folder / "db/pg_hba.conf").write_text(rules)
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop("immediate")
+        shutil.rmtree(self.folder)
+
+    def start(self):
+        if not self.running:
+            options = f"-p {self.port} -h 127.0.0.1 -k '' -c fsync={self._durable}"
+            self._run("pg_ctl", "-w", "-l", self.folder / "log", "-o", options, "start")
+            self.running = True
+
+    def stop(self, mode="fast"):
+        """The mode "immediate" is a crash."""
+        if self.running:
+            self._run("pg_ctl", "-w", "-m", mode, "stop")
+            self.running = False
+
+    def restart(self, mode="fast"):
+        self.stop(mode)
+        self.start()
+
+    def url(self, name="postgres"):
+        return f"postgresql://postgres@127.0.0.1:{self.port}/{name}"
+
+    @contextlib.contextmanager
+    def database(self):
+        """The URL of an empty one."""
+        name = f"test{next(self._numbers)}"
+        sql(self.url(), f"CREATE DATABASE {name}")
+        try:
+            yield self.url(name)
+        finally:
+            self.start()
+            sql(self.url(), f"DROP DATABASE {name} WITH (FORCE)")
+
+    def _run(self, program, *arguments):
+        user = {"user": "postgres", "group": "postgres", "extra_groups": []} if os.geteuid() == 0 else {}
+        command = [programs() / program, "-D", self.folder / "db", *arguments]
+        done = subprocess.run(command, cwd="/", env={}, capture_output=True, text=True, **user)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+
+def sql(url, statement):
+    """Commits one statement, and returns its rows. JSON comes as text from both databases."""
+    if url.startswith("sqlite:///"):
+        with contextlib.closing(sqlite3.connect(url.removeprefix("sqlite:///"), timeout=30)) as db, db:
+            return db.execute(statement).fetchall()
+    with connect(url) as db:
+        return rows(db, statement)
+
+
+def connect(url):
+    import psycopg
+    from psycopg.types.string import TextLoader
+
+    db = psycopg.connect(
+        url, autocommit=True, prepare_threshold=None, sslmode="disable", gssencmode="disable"
+    )
+    db.adapters.register_loader("json", TextLoader)
+    return db
+
+
+def rows(db, statement):
+    cursor = db.execute(statement)
+    return cursor.fetchall() if cursor.description else []
