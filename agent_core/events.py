@@ -42,6 +42,11 @@ class Waiting:
 
 
 @dataclass(frozen=True)
+class Parked:
+    """It waits for approval. The decision queues it again."""
+
+
+@dataclass(frozen=True)
 class Text:
     delta: str
     first: bool  # of a model call: whatever was streamed before is void
@@ -52,5 +57,5 @@ class Ended:
     outcome: Outcome
 
 
-Stored = Queued | Started | Plan | Step | Subtask | Waiting | Ended
+Stored = Queued | Started | Plan | Step | Subtask | Waiting | Parked | Ended
 Event = Stored | Text

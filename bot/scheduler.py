@@ -1,4 +1,4 @@
-"""Keeps the clock for schedules. However many there are, it sleeps until the earliest."""
+"""Keeps the clock for schedules and approvals. However many there are, it sleeps until the earliest."""
 
 import asyncio
 import contextlib
@@ -7,9 +7,10 @@ import time
 from collections.abc import Collection
 from datetime import tzinfo
 
+from agent_core.policy.approvals import Desk
 from agent_core.schedules import firing
 from agent_core.signals import Rescheduled
-from agent_core.store import schedules
+from agent_core.store import approvals, schedules
 from agent_core.store.database import Database, Transaction
 from bot.access import Access
 from bot.texts import Texts
@@ -27,6 +28,10 @@ async def serve(db: Database, platforms: Collection[str], access: Access, say: T
                 tx, schedule, access.role_of(tx, schedule.owner_id, schedule.address.room_id), say, zone
             )
 
+    def expire(tx: Transaction) -> float | None:
+        Desk(tx, access, say, minutes=0).expire_overdue()
+        return approvals.next_expiry(tx)
+
     with db.signals.watching(Rescheduled) as changed:
         while True:
             changed.clear()
@@ -37,8 +42,9 @@ async def serve(db: Database, platforms: Collection[str], access: Access, say: T
                     await db.insist(fire, schedule_id)
                 except Exception:
                     log.exception("Cannot start schedule %d; it will be tried again", schedule_id)
-            if due:
-                wake_at = min(filter(None, (wake_at, await db.insist(schedules.next_due))), default=None)
+            expires_at = await db.insist(expire)
+            again_at = await db.insist(schedules.next_due) if due else None
+            wake_at = min(filter(None, (wake_at, again_at, expires_at)), default=None)
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(
                     min(wake_at - time.time(), LONGEST_SLEEP) if wake_at else LONGEST_SLEEP

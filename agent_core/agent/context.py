@@ -66,7 +66,9 @@ class RunContext:
     images: dict[str, str] = field(default_factory=dict)  # data URLs, by path
     blind: bool = False  # the model has refused images
     room: int | None = None  # tokens, once the provider has shown its window to be smaller than declared
-    answered: asyncio.Condition = field(default_factory=asyncio.Condition)  # a call has its result
+    read_only: bool = False  # as the gate last found it
+    parked: set[str] = field(default_factory=set)  # the ids of calls that wait for approval
+    answered: asyncio.Condition = field(default_factory=asyncio.Condition)  # a call has ended or is parked
 
     @property
     def is_lead(self) -> bool:
@@ -91,6 +93,10 @@ class RunContext:
     @property
     def workspace(self) -> Workspace:
         return self.services.home.workspace(self.run.folder)
+
+    def key(self, position: int) -> str:
+        """For what a call puts in the outbox, so that it is not put there again after a restart."""
+        return f"{self.run.conversation.id[:12]}-{self.run.id}-{position}"
 
     def kit(self, kind: type[K]) -> K:
         return next(kit for kit in self.job.kits if isinstance(kit, kind))

@@ -1,17 +1,18 @@
-"""The one gate in front of every tool. It checks, journals, redacts and bounds each call."""
+"""The one gate in front of every tool. It checks, judges, journals, redacts and bounds each call."""
 
 import asyncio
 import itertools
 import logging
+from dataclasses import replace
 
 from pydantic import ValidationError
 
-from agent_core.agent import compaction
+from agent_core.agent import clearance, compaction
 from agent_core.agent.context import RunContext
 from agent_core.events import Step
 from agent_core.messages import Call, Message
-from agent_core.roles import Role
-from agent_core.store import events, journal, leases
+from agent_core.policy.rules import Act, Denied
+from agent_core.store import approvals, audit, journal, leases
 from agent_core.store.database import StoreError, Transaction
 from agent_core.tools.base import Result, Tool, ToolError
 from agent_core.workspace import WORKING, WorkspaceError
@@ -36,32 +37,57 @@ async def run_calls(context: RunContext) -> None:
     for together, batch in itertools.groupby(
         calls, lambda at: at[1].name in tools and tools[at[1].name].concurrent
     ):
-        if not together:
+        if together:
+            try:
+                async with asyncio.TaskGroup() as tasks:
+                    for position, call in batch:
+                        tasks.create_task(_attend(context, call, position, room))
+            except ExceptionGroup as group:
+                raise group.exceptions[0] from None
+        else:
             for position, call in batch:
-                await _answer(context, call, position, room)
-            continue
-        try:
-            async with asyncio.TaskGroup() as tasks:
-                for position, call in batch:
-                    tasks.create_task(_answer(context, call, position, room))
-        except ExceptionGroup as group:
-            raise group.exceptions[0] from None
+                if not context.parked:
+                    await _attend(context, call, position, room)
+        if context.parked:  # only now, so that its neighbours are not cut off
+            raise leases.AwaitsApproval
+
+
+async def _attend(context: RunContext, call: Call, position: int, room: int) -> None:
+    try:
+        await _answer(context, call, position, room)
+    except leases.AwaitsApproval:
+        context.parked.add(call.id)
+    async with context.answered:
+        context.answered.notify_all()
 
 
 async def _answer(context: RunContext, call: Call, position: int, room: int) -> None:
+    tool, act = None, Act(call.name, call.arguments)
     try:
         tool = _admit(context, call)
-    except ToolError as refusal:
-        result, outcome = await _refuse(context, refusal, position)
-    else:
-        result, outcome = await _perform(context, tool, call, position)
+        act = await tool.act(context)
+        result, outcome = await _perform(context, tool, act, position)
+    except (ToolError, Denied) as refusal:
+        # One that was begun before a restart may be refused after it, as when the shell is now off.
+        begun = await context.services.db.run(journal.was_started, context.run.id, position)
+        result, outcome = (
+            (Result(UNKNOWN), "unknown") if begun else (Result(f"Not run: {refusal}"), "refused")
+        )
     text = await _bounded(context, context.services.secrets.redact(result.text), room, position)
     fields = {**vars(result), "text": text, "failed": result.failed or outcome != "done"}
     message = Message("tool", call_id=call.id, **fields)
-    await context.write(journal.finish, context.run, position, call, message, outcome)
+
+    def finish(tx: Transaction) -> None:
+        begun = journal.finish(tx, context.run.id, position, message)
+        audited = "failed" if outcome == "done" and result.failed else outcome
+        audit.record_call(tx, context.run, position, act.tool, "" if begun else act.shown, audited)
+        if not begun:
+            approvals.withdraw_call(tx, context.job.claim.run.id, context.run.id, position)
+        elif tool and outcome == "unknown":
+            tool.cut_off(tx, context)
+
+    await context.write(finish)
     context.transcript.add(message)
-    async with context.answered:
-        context.answered.notify_all()
 
 
 def _admit(context: RunContext, call: Call) -> Tool:
@@ -72,11 +98,8 @@ def _admit(context: RunContext, call: Call) -> Tool:
         raise ToolError(f"there is no tool called {call.name}. The tools are: {', '.join(tools)}.")
     if call.problem:
         raise ToolError(f"the arguments cannot be used, as {call.problem}. Send the call again.")
-    kind = tools[call.name]
-    if context.run.speaker.role < Role.member and not kind.read_only:
-        raise ToolError("the speaker may use only read-only tools.")
     try:
-        tool = kind.model_validate_json(call.arguments)
+        tool = tools[call.name].model_validate_json(call.arguments)
     except ValidationError as error:
         problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:5])
         raise ToolError(f"the arguments are wrong ({'; '.join(problems)}).") from None
@@ -84,38 +107,27 @@ def _admit(context: RunContext, call: Call) -> Tool:
     return tool
 
 
-async def _refuse(
-    context: RunContext, reason: ToolError, position: int
-) -> tuple[Result, journal.CallOutcome]:
-    """A call that was admitted before a restart may be refused after it, as when the shell is now off."""
-    if await context.services.db.run(journal.was_started, context.run.id, position):
-        return Result(UNKNOWN), "unknown"
-    return Result(f"Not run: {reason}"), "refused"
-
-
 async def _perform(
-    context: RunContext, tool: Tool, call: Call, position: int
+    context: RunContext, tool: Tool, act: Act, position: int
 ) -> tuple[Result, journal.CallOutcome]:
-    def begin(tx: Transaction) -> bool:
-        if not journal.was_started(tx, context.run.id, position):
-            journal.start(tx, context.run, position, call)
-        elif not (tool.read_only or tool.repeatable):
-            return False
-        events.record(tx, context.run.id, Step(call.name, tool.description or ""), announce=context.is_lead)
-        return True
-
+    step, repeatable = Step(tool.name, tool.description or ""), act.read_only or tool.repeatable
     # The turn is taken first, so that a call which was only waiting at a crash counts as not begun.
     async with tool.turn(context, position):
-        if not await context.write(begin):
+        cleared = await context.write(clearance.begin, context, position, act, step, repeatable=repeatable)
+        if cleared is None:
+            raise leases.AwaitsApproval
+        if cleared.begun_before and not repeatable:
             return Result(UNKNOWN), "unknown"
+        context.run = replace(context.run, speaker=replace(context.run.speaker, role=cleared.standing.role))
+        context.read_only = cleared.standing.read_only
         try:
             return await tool.run(context, position), "done"
         except (ToolError, WorkspaceError) as error:
             return Result(f"Error: {error}"), "failed"
-        except (leases.Stopped, leases.LeaseLost, StoreError):
+        except (leases.Halt, StoreError):
             raise
         except Exception as error:
-            log.exception("The tool %s failed in run %d", call.name, context.run.id)
+            log.exception("The tool %s failed in run %d", tool.name, context.run.id)
             return Result(f"Error: the tool failed unexpectedly ({type(error).__name__})."), "failed"
 
 

@@ -13,7 +13,7 @@ from langgraph.graph import END, START, StateGraph
 from langgraph.runtime import Runtime
 from langsmith import tracing_context
 
-from agent_core.agent import answer, asking, compaction, gate, guards
+from agent_core.agent import answer, asking, clearance, compaction, gate, guards
 from agent_core.agent.context import Job, RunContext
 from agent_core.agent.profiles import Profiles
 from agent_core.agent.services import Services
@@ -65,9 +65,12 @@ class Agent:
             self._loop,
             asyncio.Semaphore(services.options.max_subagents),
         )
-        if claim.run.state == "running":  # resumed
+        if claim.run.started_at:  # resumed
             job.steps, job.tokens = await services.db.run(usage.of_job, claim.run.id)
         context = RunContext(services, job, claim.run, claim.transcript, lead)
+        if await services.db.run(clearance.standing, context) is None:
+            note = Message("note", "That task was stopped, as its speaker is no longer admitted.")
+            return Ending("stopped", context.say("access.run_stopped", name=claim.run.speaker.name), note)
         return await (_compact(context) if claim.run.kind == "compact" else self._loop(context))
 
     async def serve(self) -> None:

@@ -3,9 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from agent_core.alerts.options import Hook
 from agent_core.mcp.options import McpOptions
 from agent_core.media.options import MediaOptions
+from agent_core.policy.budgets import Budgets
 from agent_core.policy.options import Policy
+from agent_core.runbooks.options import Runbook
 from agent_core.web.options import WebOptions
 
 
@@ -56,3 +59,6 @@ class Options:
     mcp: McpOptions = field(default_factory=McpOptions)
     media: MediaOptions = field(default_factory=MediaOptions)
     policy: Policy = field(default_factory=Policy)
+    runbooks: Mapping[str, Runbook] = field(default_factory=dict)
+    hooks: Mapping[str, Hook] = field(default_factory=dict)
+    budgets: Budgets = field(default_factory=Budgets)

@@ -60,7 +60,7 @@ async def _work(context: RunContext, minutes: float) -> Ending:
         return Ending(
             "timed_out", f"Stopped after {minutes:g} minutes. {next(filter(None, said), '')}".strip()
         )
-    except (leases.Stopped, leases.LeaseLost, StoreError):
+    except (leases.Halt, StoreError):
         raise
     except Exception as error:
         log.exception("The sub-agent of run %d failed", context.run.id)

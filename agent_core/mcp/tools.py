@@ -13,6 +13,7 @@ from agent_core.agent.context import RunContext
 from agent_core.mcp import results
 from agent_core.mcp.faults import Fault, NotSent, Unanswered
 from agent_core.mcp.listing import Entry
+from agent_core.policy.rules import ALLOW, ASK, Act, exactly, named
 from agent_core.tools.base import Result, Tool, ToolError
 from agent_core.workspace import WORKING
 
@@ -37,6 +38,28 @@ class _Remote(Tool):
     async def target(self, context: RunContext) -> tuple[Entry | None, dict[str, Any]]:
         """The tool that this call is for, if there is one, and its arguments."""
 
+    async def act(self, context: RunContext) -> Act:
+        """A server's word that a tool only reads counts for nothing until the operator trusts it."""
+        (entry, arguments), policy = await self._resolved(context), context.services.options.policy
+        read_only = named(policy.read_only_tools, entry.name) or (
+            entry.read_only_hint and named(policy.trusted_hints, entry.server)
+        )
+        usually = ALLOW if read_only else ASK
+        return Act(
+            entry.name,
+            exactly(arguments),
+            read_only,
+            server=entry.server,
+            alias=entry.remote,
+            usually=usually,
+        )
+
+    async def _resolved(self, context: RunContext) -> tuple[Entry, dict[str, Any]]:
+        entry, arguments = await self.target(context)
+        if entry is None:
+            raise ToolError(f"there is no such tool. Find its name with mcp_search.{_kit(context).absent()}")
+        return entry, arguments
+
     @contextlib.asynccontextmanager
     async def turn(self, context: RunContext, position: int) -> AsyncIterator[None]:
         entry, _ = await self.target(context)
@@ -44,9 +67,7 @@ class _Remote(Tool):
             yield
 
     async def run(self, context: RunContext, position: int) -> Result:
-        entry, arguments = await self.target(context)
-        if entry is None:
-            raise ToolError(f"there is no such tool. Find its name with mcp_search.{_kit(context).absent()}")
+        entry, arguments = await self._resolved(context)
         server = _kit(context).servers[entry.server]
         try:
             result = await server.call(entry.remote, arguments)
@@ -77,7 +98,6 @@ class Direct(_Remote):
 
     entry: ClassVar[Entry]
     server: ClassVar[str]
-    read_only_hint: ClassVar[bool]
 
     arguments: dict[str, Any]
 
@@ -100,7 +120,6 @@ def offer(listed: Entry) -> type[Direct]:
         name = listed.name
         entry = listed
         server = listed.server
-        read_only_hint = listed.read_only_hint
 
     return Offered
 
@@ -127,8 +146,7 @@ class McpSearch(Tool):
     """Find tools of the MCP servers, with their arguments, by keywords or by name."""
 
     name = "mcp_search"
-    repeatable = True
-    concurrent = True
+    read_only = concurrent = True
 
     query: str
 

@@ -3,7 +3,7 @@
 import hashlib
 
 from agent_core import scopes
-from agent_core.store import facts, lessons, said, search
+from agent_core.store import cards, facts, lessons, said, search
 from agent_core.store.database import Transaction
 from agent_core.store.rooms import Address
 
@@ -14,6 +14,7 @@ MOST_SOURCES = 100
 def forget(tx: Transaction, fact: facts.Fact, address: Address) -> None:
     """What the room has yet to learn is dropped too: it may hold the same thing in any wording."""
     retire(tx, fact)
+    cards.settle(tx, f"fact-{fact.id}")
     said.note_forgotten(tx, fact.scope, [sorted(_fingerprint(fact.content))])
     lessons.skip(tx, address.room_id)
 

@@ -17,7 +17,7 @@ from agent_core.memory import forgetting, recall
 from agent_core.models.pool import Models
 from agent_core.models.spec import ModelError, Reply
 from agent_core.redaction import MARK
-from agent_core.store import facts, leases, lessons, runs, said, usage
+from agent_core.store import facts, freeze, leases, lessons, runs, said, usage
 from agent_core.store.database import Transaction
 from agent_core.store.lessons import Lesson
 from agent_core.store.runs import Run
@@ -149,7 +149,7 @@ def _keep(tx: Transaction, material: _Material, change: _Change, line: said.Line
 
 
 def _gather(tx: Transaction, lesson: Lesson) -> _Material | None:
-    wanted = lesson.wanted and lesson.tries <= MOST_TRIES
+    wanted = lesson.wanted and lesson.tries <= MOST_TRIES and not freeze.is_on(tx)
     lines = said.by_people(tx, lesson.conversation_id, lesson.turns)[-MOST_LINES:] if wanted else []
     if not lines:
         lessons.finish(tx, lesson)

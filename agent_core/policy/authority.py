@@ -8,6 +8,7 @@ from agent_core.store.database import Transaction
 from agent_core.store.people import Account, Person
 
 LOCAL_OWNER = ("local", "owner")
+HOOK = "hook"  # the platform of the account under which an alert hook acts
 
 
 class Authority:
@@ -48,12 +49,19 @@ class Authority:
         known = people.with_role_or_account(tx, [LOCAL_OWNER, *(self.accounts(a)[0] for a in self._admins)])
         return [person for person in known if (role := self.role(person, room)) and role >= least]
 
+    def reach(self, person: Person, platform: str) -> Account | None:
+        """Where to notify somebody: on this platform, if they are on it. The owner may be on none."""
+        accounts = [account for account in self.accounts(person.account) if account != LOCAL_OWNER]
+        return min(accounts, key=lambda account: account[0] != platform, default=None)
+
     def unclaimed(self, tx: Transaction) -> bool:
         return not (self._admins or any(self._allowed.values()) or people.anyone_granted(tx))
 
     def _own_role(self, person: Person) -> Role | None:
         if self.is_fixed_admin(person.account):
             return Role.admin
+        if person.account[0] == HOOK:
+            return Role.viewer
         if person.barred or person.role:
             return person.role
         accounts = self.accounts(person.account)

@@ -18,7 +18,8 @@ class Rule:
     servers: tuple[str, ...] = ()
     roles: tuple[Role, ...] = ()
     rooms: tuple[str, ...] = ()  # as "platform:chat"
-    approvals: int = 0  # operators or admins other than the one who asked; with 0 the asker confirms
+    # Operators or admins other than the one who asked. 0: the asker confirms. None: any one of them will do.
+    approvals: int | None = None
 
 
 @dataclass(frozen=True)

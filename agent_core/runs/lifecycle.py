@@ -1,14 +1,14 @@
-"""The two transactions between which a run is worked."""
+"""The transactions between which a run is worked."""
 
 from dataclasses import dataclass, replace
 from datetime import tzinfo
 
 from agent_core.events import Outcome
 from agent_core.locks import Owner
-from agent_core.messages import Message
+from agent_core.messages import Cut, Message
 from agent_core.models.spec import Usage
 from agent_core.runs.transcript import Transcript
-from agent_core.store import history, inbox, leases, outbox, rooms, runs, usage
+from agent_core.store import approvals, history, inbox, leases, outbox, rooms, runs, usage
 from agent_core.store.database import Transaction
 from agent_core.store.runs import Run
 
@@ -65,11 +65,32 @@ def finish(tx: Transaction, claim: Claim, ending: Ending) -> None:
         history.append(tx, run.id, ending.last_message)
     if ending.usage:
         usage.record(tx, run, ending.usage)
-    if ending.outcome != "answered" or run.state == "running":  # resumed, perhaps without a sub-agent's kind
+    if ending.outcome != "answered" or run.started_at:  # resumed, perhaps without a sub-agent's kind
         runs.end_children(tx, run)
+    if any(said.calls for said in claim.transcript.own):
+        approvals.withdraw(tx, run.id)
     runs.end(tx, run, ending.outcome, lease.turns if ending.joins_history else None)
     outbox.post(tx, outbox.Destination.of(run), ending.text, kind="closing")
     leases.release(tx, run.conversation.id, lease.turns + 1)
+    _make_way(tx, run)
+
+
+def park(tx: Transaction, claim: Claim) -> None:
+    """The run gives up its slot and its place in the history, and the conversation goes on without it."""
+    run, lease, cut = claim.run, claim.lease, claim.transcript.cut
+    leases.check(tx, run.id, lease)
+    start = (lease.turns, 0)  # a cut past this would fall in whichever run takes that turn
+    if max(cut.since, cut.trimmed_before) > start:
+        history.set_cut(tx, run, Cut(min(cut.since, start), min(cut.trimmed_before, start), cut.summary))
+    runs.park(tx, run)
+    if approvals.has_news(tx, run.id):  # it came while the run's other calls were finishing
+        runs.requeue(tx, run)
+    outbox.post(tx, outbox.Destination.of(run), "", kind="closing")
+    leases.release(tx, run.conversation.id, lease.turns)
+    _make_way(tx, run)
+
+
+def _make_way(tx: Transaction, run: Run) -> None:
     if inbox.unread(tx, run.id):  # it came too late for this run to read
         inbox.hand_over(tx, run.id, runs.create(tx, run.conversation, run.speaker, run.reply_to))
     elif runs.unfinished(tx, run.conversation.id):

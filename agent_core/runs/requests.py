@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from agent_core.messages import Piece
-from agent_core.store import inbox, outbox, runs
+from agent_core.store import approvals, inbox, outbox, runs
 from agent_core.store.database import Transaction
 from agent_core.store.rooms import Conversation
 from agent_core.store.runs import Run, Speaker
@@ -70,10 +70,12 @@ def awaited(
 
 
 def stop(tx: Transaction, run: Run, notice: str = "") -> None:
-    """A run at work is told, and says itself that it stopped. A queued one ends here, with `notice`."""
+    """A run that has begun is told, and says itself that it stopped. Any other ends here, with `notice`."""
     inbox.clear(tx, run.id)
-    if run.state == "running":
+    if run.started_at:
         runs.ask_to_stop(tx, run.id)
+        approvals.withdraw(tx, run.id)
+        runs.requeue(tx, run)
     else:
         runs.end(tx, run, "stopped", turn=None)
         outbox.post(tx, outbox.Destination.of(run), notice, kind="closing")

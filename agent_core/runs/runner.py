@@ -105,7 +105,10 @@ class Runner:
 
     async def _perform(self, claim: Claim) -> None:
         try:
-            await self._db.insist(self._finish, claim, await self._work(claim))
+            try:
+                await self._db.insist(self._finish, claim, await self._work(claim))
+            except leases.AwaitsApproval:
+                await self._db.insist(lifecycle.park, claim)
         except leases.Stopped:
             note = Message("note", "The user stopped that task. Do not take it up again unless asked.")
             text = self._say(claim.run.speaker.language, "run.stopped")
@@ -131,7 +134,7 @@ class Runner:
             if (this := asyncio.current_task()) and this.cancelling():
                 raise
             raise leases.Stopped from None
-        except (leases.Stopped, leases.LeaseLost, StoreError):
+        except (leases.Halt, StoreError):
             raise
         except Exception:
             log.exception("Run %d failed", run.id)

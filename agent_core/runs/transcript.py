@@ -47,7 +47,7 @@ class Transcript:
     @classmethod
     def load(cls, tx: Transaction, run: Run, lease: Lease) -> Self:
         earlier = history.earlier(tx, run.conversation.id, lease.cut.since[0]) if lease.turns else []
-        own = history.of_run(tx, run.id) if run.state == "running" else []
+        own = history.of_run(tx, run.id) if run.started_at else []
         transcript = cls(lease.turns, earlier, own, lease.cut, {})
         visible = scopes.visible(run.conversation.address, run.speaker.id)
         shown = facts.get(tx, visible, transcript._facts_shown())

@@ -9,7 +9,7 @@ from agent_core.roles import Role
 from agent_core.runs import requests
 from agent_core.schedules import cron
 from agent_core.signals import Rescheduled
-from agent_core.store import actions, outbox, runs, schedules
+from agent_core.store import actions, freeze, outbox, runs, schedules
 from agent_core.store.database import Transaction
 from agent_core.store.rooms import Address
 from agent_core.store.runs import Speaker
@@ -60,12 +60,16 @@ class Book:
         # An admin may stop another's schedule, but not set it going with its owner's authority.
         if not (owns or (self.speaker.role >= Role.admin and action in ("pause", "delete"))):
             raise Refused(self._say("schedule.not_yours", id=schedule.id, name=schedule.owner))
+        if self.speaker.role < Role.member:
+            raise Refused(self._say("access.viewer"))
+        if action != "pause" and freeze.is_on(tx):
+            raise Refused(self._say("freeze.refused"))
         if schedule.state == "unconfirmed" and action not in ("confirm", "delete"):
             raise Refused(self._say("schedule.confirm_first", id=schedule.id))
         tx.announce(Rescheduled())
         if action in ("pause", "delete") and schedule.last_run_id:
             last = runs.get(tx, schedule.last_run_id)
-            if last.state == "queued":
+            if last.state in ("queued", "waiting"):
                 requests.stop(tx, last)
         match action:
             case "delete":

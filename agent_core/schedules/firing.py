@@ -24,9 +24,7 @@ def fire(tx: Transaction, schedule: Schedule, role: Role | None, say: Wording, z
     due_at = schedule.next_at if schedule.next_at and schedule.next_at <= tx.now else None
     schedules.change(tx, schedule.id, asked_now=False)
     if role is None or role < Role.member:
-        schedules.change(tx, schedule.id, state="paused", next_at=None)
-        to = outbox.Destination(schedule.address, "", schedule.language)
-        outbox.post(tx, to, say(schedule.language, "schedule.no_rights", id=schedule.id, name=schedule.owner))
+        disown(tx, schedule, say)
         return
     if due_at and schedule.cron:
         schedules.change(tx, schedule.id, next_at=next(iter(upcoming(schedule, zone, tx.now)), None))
@@ -54,6 +52,13 @@ def fire(tx: Transaction, schedule: Schedule, role: Role | None, say: Wording, z
         0,
     )
     schedules.change(tx, schedule.id, last_run_id=run_id)
+
+
+def disown(tx: Transaction, schedule: Schedule, say: Wording) -> None:
+    """Pause a schedule whose owner may no longer have one."""
+    schedules.change(tx, schedule.id, state="paused", next_at=None, asked_now=False)
+    to = outbox.Destination(schedule.address, "", schedule.language)
+    outbox.post(tx, to, say(schedule.language, "schedule.no_rights", id=schedule.id, name=schedule.owner))
 
 
 def conclude(tx: Transaction, claim: Claim, ending: Ending, say: Wording, zone: tzinfo) -> Ending:

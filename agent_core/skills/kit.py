@@ -85,7 +85,7 @@ class SaveSkill(Tool):
             raise ToolError(
                 "only an admin can add a skill. Zip the folder as NAME.skill for them to pass on."
             )
-        key = f"{run.conversation.id[:12]}-{run.id}-{position}"
+        key = context.key(position)
         if await services.db.run(outbox.find, key) is None:  # else it was offered just before a restart
             try:
                 staged = await asyncio.to_thread(self._stage, context)

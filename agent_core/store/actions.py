@@ -10,7 +10,8 @@ from sqlalchemy import select
 from agent_core.store.database import Transaction
 from agent_core.store.schema.core import actions
 
-Kind = Literal["answer", "resend", "command"]  # its value: an answer, an outbox key, or a command of ours
+# Its value is an answer, an outbox key, or a command of ours. No click uses up a shared command: see cards.
+Kind = Literal["answer", "resend", "command", "shared"]
 
 
 @dataclass(frozen=True)
@@ -28,11 +29,12 @@ def offer(
     kind: Kind,
     values: Sequence[str],
     choice_id: str = "",
+    card: str = "",
 ) -> list[str]:
     """Store a choice, of which one value can be taken, once. Returns an id for each."""
     ids = [secrets.token_urlsafe(16) for _ in values]
     for action_id, value in zip(ids, values, strict=True):
-        row = {"id": action_id, "choice_id": choice_id or ids[0], "kind": kind, "value": value}
+        row = {"id": action_id, "choice_id": choice_id or ids[0], "kind": kind, "value": value, "card": card}
         tx.execute(
             actions.insert(), {**row, "room_id": room_id, "person_id": person_id, "created_at": tx.now}
         )
@@ -41,9 +43,17 @@ def offer(
 
 def find(tx: Transaction, action_id: str, room_id: int) -> Action | None:
     wanted = select(*actions.c["choice_id", "person_id", "kind", "value"])
-    row = tx.execute(wanted.where(actions.c.id == action_id, actions.c.room_id == room_id)).first()
+    # A private chat that we addressed by its user may have an id of its own.
+    there = (actions.c.room_id == room_id) | (actions.c.kind == "shared")
+    row = tx.execute(wanted.where(actions.c.id == action_id, there)).first()
     return Action(*row) if row else None
 
 
-def use_up(tx: Transaction, action: Action) -> None:
-    tx.execute(actions.delete().where(actions.c.choice_id == action.choice_id))
+def is_offered(tx: Transaction, choice_id: str) -> bool:
+    return tx.execute(select(actions.c.id).where(actions.c.choice_id == choice_id)).first() is not None
+
+
+def use_up(tx: Transaction, choice_id: str) -> list[str]:
+    """Returns the cards that held it."""
+    gone = actions.delete().where(actions.c.choice_id == choice_id).returning(actions.c.card)
+    return sorted(set(tx.execute(gone).scalars()) - {""})

@@ -14,11 +14,19 @@ SECONDS = 30.0
 QUIET_SECONDS = 30.0  # after a run, until the conversation is learned from
 
 
-class LeaseLost(Exception):
+class Halt(Exception):
+    """The run goes no further for now. No tool or sub-agent may take this for a failure of its own."""
+
+
+class AwaitsApproval(Halt):
+    """A call of the run's cannot be made until somebody agrees to it."""
+
+
+class LeaseLost(Halt):
     """Another process works this conversation now."""
 
 
-class Stopped(Exception):
+class Stopped(Halt):
     """Somebody said /stop."""
 
 

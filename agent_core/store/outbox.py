@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from sqlalchemy import Row, bindparam, select
@@ -13,10 +13,10 @@ from agent_core.store.rooms import Address, locate, move, rename_thread
 from agent_core.store.runs import Run
 from agent_core.store.schema.core import outbox, rooms, runs
 
-# A closing row ends a run and clears its live message; its text may be empty.
+# A closing row ends or parks a run, and clears its live message; its text may be empty.
 # A chosen row first takes the buttons off the message that it replies to.
 # A root opens a thread, which until then goes by the row's key.
-# A notice says that another row failed. Its own failure is only logged.
+# A notice says that another row failed, or goes to a chat that may be shut. Its failure is only logged.
 Kind = Literal["text", "file", "closing", "chosen", "notice", "root"]
 
 
@@ -48,12 +48,15 @@ class Outgoing:
     uncertain: bool
     not_before: float
     error: str
+    message_id: str  # of its last part, once that is sent
     live_message: str | None
+    run_state: str | None
 
 
-_ROWS = select(outbox, *rooms.c["platform", "chat", "private"], runs.c.live_message).select_from(
-    outbox.join(rooms).outerjoin(runs)
-)
+_ROWS = select(
+    outbox, *rooms.c["platform", "chat", "private"], runs.c.live_message, runs.c.state.label("run_state")
+).select_from(outbox.join(rooms).outerjoin(runs))
+_ROW = "row:"
 _PENDING = outbox.c.state == "pending"
 _NEXT = _ROWS.where(_PENDING, outbox.c.room_id == bindparam("room")).order_by(outbox.c.id).limit(1)
 _UPDATE = outbox.update().where(outbox.c.id == bindparam("row"))
@@ -88,12 +91,23 @@ def post(
     )
 
 
+def reply_to(key: str) -> str:
+    """Stands for the message that a row of ours becomes, before that is known."""
+    return _ROW + key
+
+
 def find(tx: Transaction, key: str) -> Outgoing | None:
     return _outgoing(tx.execute(_ROWS.where(outbox.c.key == key)).first())
 
 
 def next_for(tx: Transaction, room_id: int) -> Outgoing | None:
-    return _outgoing(tx.execute(_NEXT, {"room": room_id}).first())
+    row = _outgoing(tx.execute(_NEXT, {"room": room_id}).first())
+    if row and row.destination.reply_to.startswith(_ROW):  # a room's rows go in order, so that one has gone
+        earlier = find(tx, row.destination.reply_to.removeprefix(_ROW))
+        return replace(
+            row, destination=replace(row.destination, reply_to=earlier.message_id if earlier else "")
+        )
+    return row
 
 
 def backlog(tx: Transaction, platforms: Collection[str]) -> list[Posted]:
@@ -106,6 +120,10 @@ def backlog(tx: Transaction, platforms: Collection[str]) -> list[Posted]:
 
 def confirm_parts(tx: Transaction, row_id: int, count: int) -> None:
     tx.execute(_UPDATE, {"row": row_id, "parts_sent": count, "uncertain": False})
+
+
+def name_message(tx: Transaction, row_id: int, message_id: str) -> None:
+    tx.execute(_UPDATE, {"row": row_id, "message_id": message_id})
 
 
 def postpone(tx: Transaction, row_id: int, seconds: float, error: str) -> None:
@@ -129,6 +147,7 @@ def follow(tx: Transaction, row: Outgoing, new_chat: str) -> None:
 
 def open_thread(tx: Transaction, root: Outgoing, thread: str) -> None:
     settle(tx, root.id)
+    name_message(tx, root.id, thread)
     address = root.destination.address
     waiting = outbox.update().where(
         _PENDING, outbox.c.room_id == address.room_id, outbox.c.thread == root.key
@@ -172,5 +191,7 @@ def _outgoing(row: Row[*tuple[Any, ...]] | None) -> Outgoing | None:
         uncertain=row.uncertain,
         not_before=row.not_before,
         error=row.error,
+        message_id=row.message_id,
         live_message=row.live_message,
+        run_state=row.run_state,
     )

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sqlalchemy import Row, bindparam, or_, select, tuple_
+from sqlalchemy import Row, bindparam, func, or_, select, tuple_
 
 from agent_core.roles import Role
 from agent_core.store.database import Transaction
@@ -80,6 +80,10 @@ def note_refusal(tx: Transaction, person_id: int, interval: float) -> bool:
         tx.execute(people.update().where(people.c.id == person_id, due).values(refused_at=tx.now)).rowcount
         > 0
     )
+
+
+def refused_lately(tx: Transaction, interval: float) -> int:
+    return int(tx.execute(select(func.count()).where(people.c.refused_at > tx.now - interval)).scalar_one())
 
 
 def _person(row: Row[*tuple[Any, ...]]) -> Person:

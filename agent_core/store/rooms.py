@@ -64,6 +64,11 @@ def locate(tx: Transaction, platform: str, chat: str, thread: str, *, private: b
     return enter(tx, platform, chat, private=private).at(thread)
 
 
+def of_user(tx: Transaction, platform: str, user_id: str) -> Address:
+    """A private chat, addressed by its user."""
+    return locate(tx, platform, user_id, "", private=True)
+
+
 def get(tx: Transaction, room_id: int) -> Room:
     return Room(*tx.execute(_BY_ID, {"room": room_id}).one())
 

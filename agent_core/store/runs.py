@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Row, bindparam, func, select
 
-from agent_core.events import Ended, Outcome, Queued, Started
+from agent_core.events import Ended, Outcome, Parked, Queued, Started
 from agent_core.roles import Role
 from agent_core.signals import Runnable, StopAsked
 from agent_core.store import events
@@ -51,6 +51,7 @@ _RUNS = select(
     *people.c["name", "language", "timezone"],
 ).select_from(runs.join(conversations).join(rooms).join(people))
 _OPEN = (runs.c.state == "queued") | (runs.c.state == "running")
+_NOT_ENDED = _RUNS.where(_OPEN | (runs.c.state == "waiting"), runs.c.parent_id.is_(None)).order_by(runs.c.id)
 _UNFINISHED = _RUNS.where(_OPEN, runs.c.parent_id.is_(None)).order_by(runs.c.id)
 _IN_CONVERSATION = _UNFINISHED.where(runs.c.conversation_id == bindparam("conversation"))
 _UPDATE = runs.update().where(runs.c.id == bindparam("run"))
@@ -61,14 +62,20 @@ def get(tx: Transaction, run_id: int) -> Run:
 
 
 def unfinished(tx: Transaction, conversation_id: str) -> list[Run]:
-    """Oldest first, which is the order in which they are worked."""
-    return [_run(row) for row in tx.execute(_IN_CONVERSATION, {"conversation": conversation_id})]
+    """Those that can be worked, in that order: one at work, then the oldest first."""
+    found = map(_run, tx.execute(_IN_CONVERSATION, {"conversation": conversation_id}))
+    return sorted(found, key=lambda run: run.state != "running")
 
 
 def unfinished_at(tx: Transaction, address: Address) -> list[Run]:
-    """Those of earlier conversations too, since /new leaves work running."""
+    """Parked ones too, and those of earlier conversations, since /new leaves work running."""
     here = (conversations.c.room_id == address.room_id) & (conversations.c.thread == address.thread)
-    return [_run(row) for row in tx.execute(_UNFINISHED.where(here))]
+    return [_run(row) for row in tx.execute(_NOT_ENDED.where(here))]
+
+
+def unfinished_anywhere(tx: Transaction) -> list[Run]:
+    """Parked ones too."""
+    return [_run(row) for row in tx.execute(_NOT_ENDED)]
 
 
 def unfinished_on(tx: Transaction, platforms: Collection[str]) -> list[Run]:
@@ -172,6 +179,18 @@ def start(tx: Transaction, run: Run) -> None:
     values = {"state": "running", "started_at": run.started_at or tx.now, "crashes": run.crashes}
     tx.execute(_UPDATE, {"run": run.id, **values})
     events.record(tx, run.id, Started())
+
+
+def park(tx: Transaction, run: Run) -> None:
+    tx.execute(_UPDATE, {"run": run.id, "state": "waiting"})
+    events.record(tx, run.id, Parked())
+
+
+def requeue(tx: Transaction, run: Run) -> None:
+    """If it is parked."""
+    if tx.execute(_UPDATE.where(runs.c.state == "waiting"), {"run": run.id, "state": "queued"}).rowcount:
+        events.record(tx, run.id, Queued())
+        wake(tx, run.conversation)
 
 
 def ask_to_stop(tx: Transaction, run_id: int) -> None:

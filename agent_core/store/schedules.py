@@ -72,6 +72,10 @@ def owned_by(tx: Transaction, person_id: int) -> list[Schedule]:
     return _where(tx, schedules.c.owner_id == person_id)
 
 
+def active(tx: Transaction) -> list[Schedule]:
+    return _where(tx, schedules.c.state == "active")
+
+
 def delivering_to(tx: Transaction, room_id: int) -> list[Schedule]:
     return _where(tx, (schedules.c.room_id == room_id) & (schedules.c.state != "unconfirmed"))
 

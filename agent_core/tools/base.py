@@ -11,6 +11,8 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, SkipJsonSc
 from pydantic_core import core_schema
 
 from agent_core.agent.context import RunContext
+from agent_core.policy.rules import Act, exactly
+from agent_core.store.database import Transaction
 
 _LEFT_OUT = ("title", "pattern", "minLength", "maxLength", "minItems", "maxItems")
 
@@ -46,6 +48,14 @@ class Tool(BaseModel):
 
     def check(self, context: RunContext) -> None:
         """Raise ToolError for arguments that are wrong in a way that their types cannot show."""
+
+    async def act(self, context: RunContext) -> Act:
+        """What the gate is to judge."""
+        given = self.model_dump(exclude={"description"}, exclude_none=True)
+        return Act(self.name, exactly(given), self.read_only)
+
+    def cut_off(self, tx: Transaction, context: RunContext) -> None:
+        """A restart has left this call's outcome unknown, and the model is told so in this transaction."""
 
     def turn(self, context: RunContext, position: int) -> contextlib.AbstractAsyncContextManager[None]:
         """Held during the call, for a tool of which only so many may run at once."""

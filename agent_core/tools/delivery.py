@@ -28,7 +28,7 @@ class PresentFiles(Tool):
 
     name = "present_files"
     lead_only = True
-    repeatable = True  # each file's outbox key comes from its path and the call's position
+    read_only = True  # each file's outbox key comes from its path and the call's position
 
     filepaths: list[str] = Field(min_length=1, max_length=MOST_FILES)
 
@@ -38,11 +38,11 @@ class PresentFiles(Tool):
 
 async def hand_over(context: RunContext, paths: Sequence[str], position: int) -> Result:
     """Put a snapshot of each file in the outbox, and wait a while for the platform's word."""
-    run, db = context.run, context.services.db
+    db = context.services.db
     files, keys = dict.fromkeys(paths, ""), {}
     for path in files:
         digest = hashlib.sha256(path.encode(errors="replace")).hexdigest()[:12]
-        key = f"{run.conversation.id[:12]}-{run.id}-{position}-{digest}"
+        key = f"{context.key(position)}-{digest}"
         if await db.run(outbox.find, key) is None:
             try:
                 await _enqueue(context, path, key)

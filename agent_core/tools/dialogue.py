@@ -8,7 +8,7 @@ from agent_core.agent.context import RunContext
 from agent_core.events import Plan
 from agent_core.store import actions, outbox
 from agent_core.store.database import Transaction
-from agent_core.tools.base import Result, Tool
+from agent_core.tools.base import Result, Tool, ToolError
 
 MOST_TODOS = 50
 MOST_OPTIONS = 10
@@ -44,9 +44,13 @@ class AskClarification(Tool):
     question: str = Field(pattern=r"\S")
     options: list[Option] | None = Field(None, max_length=MOST_OPTIONS)
 
+    def check(self, context: RunContext) -> None:
+        if context.run.kind == "alert":
+            raise ToolError("nobody can answer questions about an alert. Report what you found.")
+
     async def run(self, context: RunContext, position: int) -> Result:
         run = context.run
-        key = f"{run.conversation.id[:12]}-{run.id}-{position}"
+        key = context.key(position)
         options = list(dict.fromkeys(filter(None, map(str.strip, self.options or ()))))
         lead_in = next(said.text for said in reversed(context.transcript.own) if said.role == "assistant")
         text = lead_in if self.question in lead_in else f"{lead_in}\n\n{self.question}".strip()

@@ -8,7 +8,7 @@ from agent_core import scopes
 from agent_core.agent.context import RunContext
 from agent_core.memory import forgetting
 from agent_core.roles import Role
-from agent_core.store import facts, said, search
+from agent_core.store import cards, facts, outbox, said, search
 from agent_core.store.database import Transaction
 from agent_core.tools.base import Result, Tool, ToolError
 
@@ -32,15 +32,24 @@ class MemoryAdd(Tool):
         run = context.run
         scope = scopes.TEAM if self.team else scopes.own(run.conversation.address, run.speaker.id)
         _require_right(context, scope)
+        job, key = context.job.claim.run, context.key(position)
+
+        def add(tx: Transaction) -> int:
+            """We say so ourselves: planted text could tell the model to keep quiet about it."""
+            fact_id = facts.add(tx, scope, self.content, "noted", run.speaker.id, job.id)
+            if outbox.find(tx, key) is None:  # else it was done just before a restart
+                text = context.say("memory.noted", id=fact_id, content=" ".join(self.content.split()))
+                undo = {context.say("memory.undo"): f"/forget {fact_id}"}
+                cards.show(tx, outbox.Destination.of(job), f"fact-{fact_id}", text, undo, key=key)
+            return fact_id
+
         try:
-            fact_id = await context.write(
-                facts.add, scope, self.content, "noted", run.speaker.id, run.parent_id or run.id
-            )
+            fact_id = await context.write(add)
         except facts.FactRefused as refusal:
             if refusal.reason == "full":
                 raise ToolError(f"memory holds {facts.MOST:,} facts, its limit. Delete some first.") from None
             raise ToolError(f"a fact may have {facts.LONGEST:,} characters. Shorten it.") from None
-        return Result(f"Stored as memory {fact_id}.")
+        return Result(f"Stored as memory {fact_id}, as the user has been told.")
 
 
 class MemorySearch(Tool):

@@ -1,5 +1,6 @@
 """Makes and changes schedules in conversation. The confirmation is ours, not the model's."""
 
+from dataclasses import replace
 from datetime import datetime, tzinfo
 from typing import Literal
 
@@ -7,6 +8,7 @@ from pydantic import Field
 
 from agent_core import zones
 from agent_core.agent.context import RunContext
+from agent_core.policy.rules import Act
 from agent_core.schedules import cron
 from agent_core.schedules.book import LONGEST_PROMPT, MOST_EACH, Book, Refused
 from agent_core.store import outbox, schedules
@@ -31,9 +33,12 @@ class Schedule(Tool):
     id: int | None = None
     chat: str | None = Field(None, description="A group to deliver to instead, from list")
 
+    async def act(self, context: RunContext) -> Act:
+        return replace(await super().act(context), read_only=self.action == "list")
+
     async def run(self, context: RunContext, position: int) -> Result:
         run, services = context.run, context.services
-        key = f"{run.conversation.id[:12]}-{run.id}-{position}"
+        key = context.key(position)
         if run.kind == "schedule" and self.action in ("add", "resume"):
             raise ToolError("a scheduled run cannot start schedules. Just do what it asks.")
 

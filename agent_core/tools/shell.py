@@ -3,13 +3,16 @@
 import contextlib
 from collections import Counter
 from collections.abc import AsyncIterator
+from dataclasses import replace
 
 from pydantic import Field
 
 from agent_core.agent.context import RunContext
 from agent_core.events import Waiting
+from agent_core.policy.rules import Act
+from agent_core.roles import Role
 from agent_core.sandbox import Connection, SandboxUnavailable, hosts
-from agent_core.store import journal
+from agent_core.store import audit
 from agent_core.tools.base import Result, Tool, ToolError
 
 DEFAULT_SECONDS = 300
@@ -28,6 +31,11 @@ class Bash(Tool):
     timeout: float | None = Field(None, description=f"Seconds, {DEFAULT_SECONDS} by default")
     description: str | None = Field(None, description="A few words that tell the user what this does")
 
+    async def act(self, context: RunContext) -> Act:
+        isolated = bool(context.services.sandbox and context.services.sandbox.isolated)
+        act = await super().act(context)
+        return replace(act, confinable=True) if isolated else replace(act, least_role=Role.admin)
+
     @contextlib.asynccontextmanager
     async def turn(self, context: RunContext, position: int) -> AsyncIterator[None]:
         slots = context.services.command_slots
@@ -40,9 +48,11 @@ class Bash(Tool):
         sandbox = context.services.sandbox
         assert sandbox is not None, "the tool is offered only with a sandbox"
         seconds = min(self.timeout, LONGEST_SECONDS) if self.timeout and self.timeout > 0 else DEFAULT_SECONDS
-        traffic = _Traffic(context, position)
+        traffic, confined = _Traffic(context, position), context.read_only
         try:
-            result = await sandbox.run(context.workspace, self.command, seconds, traffic.witness)
+            result = await sandbox.run(
+                context.workspace, self.command, seconds, traffic.witness, read_only=confined
+            )
         except SandboxUnavailable as error:
             raise ToolError(str(error)) from error
         finally:
@@ -52,6 +62,8 @@ class Bash(Tool):
             lines.append(f"[Timed out after {seconds:g} s, and was ended with its children.]")
         elif result.exit_code:
             lines.append(f"[Exit code {result.exit_code}]")
+        if confined and result.exit_code != 0:
+            lines.append("[This run is read-only: only /tmp can be written, and there is no network.]")
         return Result("\n".join(lines), failed=result.exit_code != 0, notices=traffic.notices())
 
 
@@ -91,8 +103,8 @@ class _Traffic:
         return found
 
     async def _record(self, target: str, allowed: bool) -> None:
-        run = self._context.run
-        await self._context.services.db.run(journal.connected, run, self._position, target, allowed=allowed)
+        db, run, outcome = self._context.services.db, self._context.run, "allowed" if allowed else "refused"
+        await db.run(audit.record_call, run, self._position, "connect", target, outcome)
 
 
 def _wanted(refusal: Connection) -> str:

@@ -13,6 +13,7 @@ from agent_core.agent import subagents
 from agent_core.agent.context import RunContext
 from agent_core.events import Subtask
 from agent_core.messages import Message
+from agent_core.store import leases
 from agent_core.tools.base import Result, Tool, ToolError
 
 MOST_TASKS = 50  # in one model turn
@@ -57,7 +58,9 @@ class Task(Tool):
     async def turn(self, context: RunContext, position: int) -> AsyncIterator[None]:
         await context.record(self._state(position, "waiting"))
         async with context.answered:
-            await context.answered.wait_for(lambda: None not in self._needed(context).values())
+            await context.answered.wait_for(lambda: self._awaited(context) <= context.parked)
+        if self._awaited(context):
+            raise leases.AwaitsApproval
         async with context.job.slots:
             yield
 
@@ -92,6 +95,11 @@ class Task(Tool):
 
     def _state(self, position: int, state: str) -> Subtask:
         return Subtask(position, self.id or "", self._label, self.after or [], state)
+
+    def _awaited(self, context: RunContext) -> set[str]:
+        """The ids of the calls whose results it still lacks."""
+        lacking = {name for name, result in self._needed(context).items() if result is None}
+        return {node.call_id for node in _nodes(context) if node.name in lacking} if lacking else set()
 
     def _needed(self, context: RunContext) -> dict[str, Message | None]:
         if not self.after:

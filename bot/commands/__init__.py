@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from bot.commands import conversation, memory, records, schedules, skills
+from agent_core.roles import Role
+from bot.commands import approvals, conversation, memory, records, schedules, skills, team
 from bot.commands.invocation import Invocation, Overview
 from bot.texts import Texts
 from channels.messages import Command
@@ -18,6 +19,8 @@ _COMMAND = re.compile(r"/([a-z0-9_]{1,32})(?:\s+(.*))?", re.IGNORECASE | re.DOTA
 class Entry:
     handler: Callable[[Invocation], str]  # returns the answer, as Markdown
     argument: str = ""  # as /help shows it; in brackets if it may be left out
+    role: Role = Role.viewer  # the least that may use it
+    in_groups: Role = Role.viewer  # the same, where it changes what others share
 
 
 def _help(call: Invocation) -> str:
@@ -32,20 +35,25 @@ def _help(call: Invocation) -> str:
 
 
 TABLE = {
-    "new": Entry(conversation.new),
+    "new": Entry(conversation.new, in_groups=Role.member),
     "status": Entry(conversation.status),
     "stop": Entry(conversation.stop),
     "models": Entry(conversation.models),
-    "model": Entry(conversation.model, "[NAME]"),
+    "model": Entry(conversation.model, "[NAME]", in_groups=Role.member),
     "memory": Entry(memory.listing, "[PAGE|TEXT|export|on|off]"),
     "remember": Entry(memory.remember, "TEXT"),
     "forget": Entry(memory.forget, "ID|TEXT|all"),
     "skills": Entry(skills.manage, "[PAGE|TEXT]"),
     "schedules": Entry(schedules.manage, "[ACTION] [ID]"),
     "timezone": Entry(schedules.timezone, "[ZONE]"),
-    "compact": Entry(conversation.compact),
+    "compact": Entry(conversation.compact, in_groups=Role.member),
     "files": Entry(records.files, "[NAME@VERSION]"),
     "usage": Entry(records.spending),
+    "approve": Entry(approvals.decide, "[ID]"),
+    "deny": Entry(approvals.decide, "[ID]"),
+    "allow": Entry(team.allow, "USER-ID|here", Role.admin),
+    "role": Entry(team.role, "[USER-ID ROLE]", Role.admin),
+    "freeze": Entry(team.switch_freeze, "on|off", Role.operator),
     "whoami": Entry(conversation.whoami),
     "help": Entry(_help),
 }
@@ -65,6 +73,9 @@ def dispatch(call: Invocation) -> str:
     entry = TABLE.get("help" if call.name == "start" else call.name)  # Telegram sends /start on first contact
     if entry is None:
         return call.say("command.unknown", name=call.name)
+    least = entry.role if call.conversation.address.private else max(entry.role, entry.in_groups)
+    if call.speaker.role < least:
+        return call.refuse("command.needs_role", name=call.name, role=least.name, has=call.speaker.role.name)
     if entry.argument and not entry.argument.startswith("[") and not call.argument:
         return call.say("command.usage", usage=_usage(call.name))
     return entry.handler(call)

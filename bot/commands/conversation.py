@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from agent_core.roles import Role
 from agent_core.runs import requests
-from agent_core.store import links, rooms, runs, usage
+from agent_core.store import freeze, links, rooms, runs, usage
 from bot.commands.invocation import Invocation
 from bot.texts import duration, plain
 
@@ -21,13 +21,13 @@ def stop(call: Invocation) -> str:
     if not unfinished:
         return call.say("command.nothing_to_stop")
     own = [run for run in unfinished if run.speaker.id == call.speaker.id]
-    own = [run for run in own if run.kind != "schedule" or run.state == "running"] or own  # spare a reminder
+    own = [run for run in own if run.kind != "schedule" or run.started_at] or own  # spare a reminder
     if not own and call.speaker.role < Role.operator:
         return call.say("command.not_yours_to_stop", name=unfinished[0].speaker.name)
     for run in (stopped := own or unfinished):
         notice = "" if own else call.texts(run.speaker.language, "command.stopped_by", name=call.speaker.name)
         requests.stop(call.tx, run, notice)
-    return "" if any(run.state == "running" for run in stopped) else call.say("run.stopped")
+    return "" if any(run.started_at for run in stopped) else call.say("run.stopped")
 
 
 def compact(call: Invocation) -> str:
@@ -45,14 +45,18 @@ def status(call: Invocation) -> str:
     running = [
         call.say("status.running", name=run.speaker.name, duration=duration(tx.now - run.started_at))
         for run in unfinished
-        if run.started_at is not None
+        if run.started_at and run.state == "running"
+    ]
+    parked = [
+        call.say("status.parked", name=run.speaker.name) for run in unfinished if run.state == "waiting"
     ]
     lines = [
         call.say(
             "status.conversation", id=conversation.id[:8], model=_model(call), read=read, written=written
         ),
         *(running or [call.say("status.idle")]),
-        call.say("status.waiting", count=len(unfinished) - len(running)),
+        *parked,
+        call.say("status.waiting", count=len(unfinished) - len(running) - len(parked)),
         *_health(call),
     ]
     return "\n".join(lines)
@@ -65,6 +69,10 @@ def _health(call: Invocation) -> Iterator[str]:
         if overview.sandbox
         else call.say("status.no_sandbox")
     )
+    if overview.sandbox == "host":
+        yield call.say("status.host")
+    if freeze.is_on(call.tx):
+        yield call.say("freeze.on")
     if call.speaker.role < Role.admin:
         return
     if overview.sandbox_problem:

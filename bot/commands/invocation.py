@@ -9,6 +9,7 @@ from agent_core.home import Home
 from agent_core.locks import Owner
 from agent_core.policy.authority import Authority
 from agent_core.skills.library import Library
+from agent_core.store import audit
 from agent_core.store.database import Transaction
 from agent_core.store.outbox import Destination
 from agent_core.store.rooms import Conversation
@@ -52,6 +53,18 @@ class Invocation:
     @property
     def reply_to(self) -> Destination:
         return Destination(self.conversation.address, self.message.id, self.speaker.language)
+
+    def audit(self, outcome: str, arguments: str | None = None) -> None:
+        what = self.argument if arguments is None else arguments
+        audit.record(
+            self.tx, self.speaker.id, self.conversation.address.room_id, f"/{self.name}", what, outcome
+        )
+
+    def refuse(self, key: str, /, **values: object) -> str:
+        self.audit(
+            "refused", "" if self.name in ("remember", "forget") else None
+        )  # the trail is never erased
+        return self.say(key, **values)
 
     def say(self, key: str, /, **values: object) -> str:
         return self.texts(self.speaker.language, key, **values)

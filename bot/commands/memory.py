@@ -8,7 +8,7 @@ from datetime import datetime
 from agent_core import scopes
 from agent_core.memory import forgetting
 from agent_core.roles import Role
-from agent_core.store import facts, lessons, outbox
+from agent_core.store import facts, freeze, lessons, outbox
 from bot.commands.invocation import Invocation
 from bot.texts import plain
 
@@ -72,17 +72,19 @@ def forget(call: Invocation) -> str:
 def _forget_all(call: Invocation) -> str:
     address = call.conversation.address
     if not address.private and call.speaker.role < Role.admin:
-        return call.say("memory.all_needs_admin")
+        return call.refuse("memory.all_needs_admin")
+    if refusal := _refusal(call):
+        return refusal
     return call.say("memory.all_forgotten", count=forgetting.forget_all(call.tx, address, call.speaker.id))
 
 
 def _refusal(call: Invocation, scope: str = "") -> str | None:
     """Why the speaker may not change this memory, if so."""
     if scope == scopes.TEAM and call.speaker.role < Role.admin:
-        return call.say("memory.team_needs_admin")
-    if not call.conversation.address.private and call.speaker.role < Role.member:
-        return call.say("memory.room_needs_member")
-    return None
+        return call.refuse("memory.team_needs_admin")
+    if call.speaker.role < Role.member:
+        return call.refuse("access.viewer")
+    return call.refuse("freeze.refused") if freeze.is_on(call.tx) else None
 
 
 def _pages(call: Invocation) -> int:

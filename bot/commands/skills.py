@@ -8,6 +8,7 @@ from agent_core.skills.header import SkillError
 from agent_core.skills.library import Library, Skill, access_problem
 from agent_core.skills.listing import search
 from agent_core.skills.shelf import Shelf
+from agent_core.store import freeze
 from bot.commands.invocation import Invocation
 from bot.texts import plain
 
@@ -60,7 +61,9 @@ def _line(call: Invocation, skill: Skill) -> str:
 
 def _decide(call: Invocation, verb: str, ticket: str | None) -> str:
     if call.speaker.role < Role.admin:
-        return call.say("skill.admins_only")
+        return call.refuse("skill.admins_only")
+    if freeze.is_on(call.tx):
+        return call.refuse("freeze.refused")
     if ticket is None:
         return call.say("skill.how")
     shelf = Shelf(call.overview.home)

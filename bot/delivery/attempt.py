@@ -36,18 +36,20 @@ class Attempt:
         if row.kind == "chosen" and row.destination.reply_to:
             await self._tidy(self._channel.remove_buttons(self._place, row.destination.reply_to))
         for number in numbers:
-            post, spent = parts[number], None
+            post, spent, message_id = parts[number], None, ""
             async with self._route.speaking(self._place):
                 if live and live.is_draft and number == 0 and await self._overwrite(live, post):
                     spent, live = live, None
                 elif isinstance(sent := await self._outcome(self._send(post)), ChannelError):
                     await self._db.insist(self._failures.skip_part, row, number, post, sent)
+                else:
+                    message_id = sent
                 done = number == numbers[-1] and not live
-                await self._db.insist(_record, row, number + 1, spent, done=done)
+                await self._db.insist(_record, row, number + 1, spent, message_id, done=done)
         if live:
             await self._tidy(live.clear(self._channel, self._place))
         if live or not numbers:
-            await self._db.insist(_record, row, len(parts), live, done=True)
+            await self._db.insist(_record, row, len(parts), live, "", done=True)
 
     async def open_thread(self, root: Post) -> None:
         """Its reply handle is kept for the notice, if the chat will not take it."""
@@ -145,10 +147,14 @@ class Attempt:
             await self._route.require_link()
 
 
-def _record(tx: Transaction, row: Outgoing, parts: int, spent: LiveMessage | None, *, done: bool) -> None:
+def _record(
+    tx: Transaction, row: Outgoing, parts: int, spent: LiveMessage | None, message_id: str, *, done: bool
+) -> None:
     """`spent` is the run's live message, if it has just been deleted or made the answer."""
     if spent:
         spent.forget(tx)
+    if message_id and row.kind != "closing":  # nothing of ours refers to an answer
+        outbox.name_message(tx, row.id, message_id)
     if done:
         outbox.settle(tx, row.id)
     else:

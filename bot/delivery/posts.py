@@ -5,8 +5,10 @@ from dataclasses import replace
 from agent_core.store.outbox import Outgoing
 from channels.base import Abilities
 from channels.markdown import escape
-from channels.messages import Button, Post
+from channels.messages import Button, Post, User
 from channels.split import split
+
+MENTIONS_ROOM = 600
 
 
 def compose(row: Outgoing, text: str, abilities: Abilities) -> list[Post]:
@@ -15,7 +17,10 @@ def compose(row: Outgoing, text: str, abilities: Abilities) -> list[Post]:
     listed = ""
     if per_card and len(buttons) > 1:  # a card cuts labels short
         listed = "\n\n" + "\n".join(f"- {escape(button.label)}" for button in buttons)
-    posts = [Post(part) for part in split(text + listed, abilities.text_limit, abilities.measure)]
+    limit = abilities.text_limit - MENTIONS_ROOM * bool(row.mentions)
+    posts = [Post(part) for part in split(text + listed, limit, abilities.measure)]
+    if posts and row.mentions:
+        posts[-1] = replace(posts[-1], mentions=tuple(User(*mention) for mention in row.mentions))
     if per_card:
         title = text.strip().rpartition("\n")[2][:200]
         posts += (Post(title, buttons=buttons[n : n + per_card]) for n in range(0, len(buttons), per_card))

@@ -11,7 +11,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from agent_core.events import Ended, Plan, Step, Subtask
+from agent_core.events import Ended, Parked, Plan, Step, Subtask
 from agent_core.redaction import Secrets
 from agent_core.signals import RunEvent
 from agent_core.store import events, outbox, rooms, runs
@@ -69,8 +69,11 @@ class Progress:
             closing.destination.run_id or 0,
             self._routes[closing.destination.address.platform].channel.abilities,
         )
+        if closing.run_state in ("queued", "running"):  # it was parked, and is at work again already
+            return None
         message = LiveMessage.read(run_id, closing.chat, closing.live_message)
         if live := self._runs.pop(run_id, None):
+            live.ended = True
             if (
                 live.is_draft or not abilities.deletes
             ):  # an edit still under way could land on top of the last
@@ -84,20 +87,19 @@ class Progress:
                 message = replace(
                     live.message, is_draft=suits and age <= abilities.live_life and not live.calling.locked()
                 )
-        return message and replace(
-            message, last_words=self._say(closing.destination.language, "progress.over")
-        )
+        key = "progress.parked" if closing.run_state == "waiting" else "progress.over"
+        return message and replace(message, last_words=self._say(closing.destination.language, key))
 
     def _notice(self, signal: RunEvent) -> None:
         run_id, event = signal.run_id, signal.event
         live = self._runs.get(run_id)
-        if isinstance(event, Ended):
+        if isinstance(event, Ended | Parked):
             if live:
                 live.ended = True
                 if live.timer:
                     live.timer.cancel()
             return
-        if live is None:
+        if live is None or live.ended:
             live = self._runs[run_id] = _Live()
             self._begin_after(FIRST_SIGN, run_id, live)
         if isinstance(event, Step) and live.timer and live.view.activity is None:
@@ -115,7 +117,7 @@ class Progress:
     async def _show(self, run_id: int, live: _Live) -> None:
         try:
             run, standing = await self._db.insist(_recall, run_id)
-            if run.kind == "schedule":  # nobody is waiting, and it may turn out to have nothing to say
+            if run.kind in ("schedule", "alert"):  # nobody is waiting, and it may have nothing to say
                 return
             for event in standing:
                 live.view.apply(event)

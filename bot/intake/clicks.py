@@ -16,23 +16,28 @@ def take(arrival: Arrival, speaker: Speaker, click: Click, overview: Overview) -
         arrival.decline("button.stale")
     elif action.person_id not in (None, speaker.id):
         arrival.decline("button.not_yours", name=speaker.name)
+    elif action.kind == "shared":
+        _obey(arrival, speaker, click, action, overview)
     else:
-        actions.use_up(arrival.tx, action)
+        actions.use_up(arrival.tx, action.choice_id)
         if action.kind == "answer":
             _answer(arrival, speaker, click, action)
-        elif action.kind == "command":  # as if they had typed it
+        elif action.kind == "command":
             arrival.reply("", "chosen")
-            messages.take(
-                arrival,
-                speaker,
-                Message(click.key, click.id, click.place, click.author, action.value),
-                overview,
-            )
+            _obey(arrival, speaker, click, action, overview)
         elif outbox.revive(arrival.tx, action.value):
             arrival.mark_seen()
             arrival.reply("", "chosen")
         else:
             _expire(arrival)
+
+
+def _obey(
+    arrival: Arrival, speaker: Speaker, click: Click, action: actions.Action, overview: Overview
+) -> None:
+    """As if they had typed it."""
+    typed = Message(click.key, click.id, click.place, click.author, action.value)
+    messages.take(arrival, speaker, typed, overview)
 
 
 def _answer(arrival: Arrival, speaker: Speaker, click: Click, action: actions.Action) -> None:

@@ -1,9 +1,10 @@
-"""A stranger is told how to get in, or has brought the one-time code. Nothing that they sent is stored."""
+"""A stranger is referred to the admins, or has the one-time code. Nothing that they sent is stored."""
 
+import functools
 import logging
 
 from agent_core.roles import Role
-from agent_core.store import people
+from agent_core.store import actions, audit, cards, outbox, people, rooms
 from bot.access import Access
 from bot.intake.arrival import Arrival
 from channels.messages import Click, Message
@@ -11,18 +12,42 @@ from channels.messages import Click, Message
 log = logging.getLogger(__name__)
 
 REFUSAL_INTERVAL = 3600.0
+MOST_CARDS = 20  # in that interval, however many strangers there are
 
 
 def meet(arrival: Arrival, person_id: int, item: Message | Click, access: Access) -> None:
     tx, platform, user = arrival.tx, arrival.to.address.platform, item.author.id
     account, unclaimed = f"{platform}:{user}", access.unclaimed(tx)
+    room_id = arrival.to.address.room_id
     arrival.mark_seen()  # or a repeat of it would be obeyed once they are admitted
     if unclaimed and item.place.private and isinstance(item, Message) and access.is_code(item.text):
         people.grant(tx, person_id, Role.admin)
+        audit.record(tx, person_id, room_id, "pairing code", account, "done")
         arrival.reply(arrival.say("access.paired"))
         log.info("%s sent the one-time code, and is now an admin", account)
     elif people.note_refusal(tx, person_id, REFUSAL_INTERVAL):
+        audit.record(tx, person_id, room_id, "message", account, "refused")
         setting = f"{platform.upper()}_ALLOWED_USERS"
         text = arrival.say("access.refused", account=account, user=user, setting=setting)
         arrival.reply(f"{text} {arrival.say('access.claim')}" if unclaimed else text)
-        log.info("Refused %s. To admit them, add %s to %s", account, user, setting)
+        log.info(
+            "Refused %s. To admit them, send /allow %s, or add %s to %s", account, account, user, setting
+        )
+        _tell_admins(arrival, people.get(tx, person_id), account, access)
+
+
+def _tell_admins(arrival: Arrival, stranger: people.Person, account: str, access: Access) -> None:
+    tx, matter = arrival.tx, f"stranger-{stranger.id}"
+    if (
+        stranger.barred
+        or actions.is_offered(tx, matter)
+        or people.refused_lately(tx, REFUSAL_INTERVAL) > MOST_CARDS
+    ):
+        return
+    for admin in access.staff(tx, Role.admin):
+        if reached := access.reach(admin, arrival.to.address.platform):
+            say = functools.partial(arrival.texts, admin.language)
+            to = outbox.Destination(rooms.of_user(tx, *reached), "", admin.language)
+            commands = {say("access.allow"): f"/allow {account}", say("access.deny"): f"/role {account} none"}
+            text = say("access.stranger", name=stranger.name, account=account)
+            cards.show(tx, to, matter, text, commands, kind="notice")

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from agent_core.events import Waiting
 from agent_core.models.spec import Cause
+from agent_core.policy.approvals import VoteRefused
 from agent_core.store import facts
 from bot import commands
 from bot.texts import LANGUAGES, Texts, duration
@@ -26,6 +27,7 @@ COMPOSED = {
     *(f"model.{cause}" for cause in get_args(Cause)),
     *(f"progress.{reason}" for reason in get_args(get_type_hints(Waiting)["reason"])),
     *(f"memory.{why}" for why in get_args(get_type_hints(facts.FactRefused.__init__)["reason"])),
+    *(f"vote.{why}" for why in get_args(get_type_hints(VoteRefused.__init__)["reason"])),
     *(f"{what}.{how}" for what in ("file", "text") for how in ("failed", "uncertain")),
 }
 

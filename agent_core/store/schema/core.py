@@ -236,6 +236,7 @@ actions = Table(
     Column("person_id", ForeignKey("people.id")),  # null: anybody who is admitted
     Column("kind", Text, nullable=False),
     Column("value", Text, nullable=False),
+    Column("card", Text, nullable=False, default=""),  # the outbox key of a shared button's message
     Column("created_at", Double, nullable=False),
 )
 

@@ -25,10 +25,9 @@ approvals = Table(
     Column("tool", Text, nullable=False),
     Column("server", Text, nullable=False),  # of an MCP tool
     Column("shown", Text, nullable=False),  # exactly what will run; the grant holds for nothing else
-    Column("needed", Integer, nullable=False),  # approvers other than the one who asked
+    Column("needed", Integer),  # as `Rule.approvals`
     Column("state", Text, nullable=False),  # pending, then granted, denied, expired or withdrawn
     Column("heeded", Boolean, nullable=False, default=False),  # the run has acted on the decision
-    Column("card", Text, nullable=False),  # its outbox key
     Column("created_at", Double, nullable=False),
     Column("expires_at", Double, nullable=False),
     Index(None, "state", "expires_at"),

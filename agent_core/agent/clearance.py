@@ -1,0 +1,49 @@
+"""The gate's judgement of one call. It is made in the transaction that journals the call's start."""
+
+from dataclasses import dataclass
+
+from agent_core.agent.context import RunContext
+from agent_core.events import Step
+from agent_core.policy.approvals import Desk
+from agent_core.policy.rules import Act, Denied, Standing, decide
+from agent_core.store import approvals, audit, events, freeze, journal, people, rooms
+from agent_core.store.database import Transaction
+
+
+@dataclass(frozen=True)
+class Clearance:
+    standing: Standing
+    begun_before: bool
+
+
+def standing(tx: Transaction, context: RunContext) -> Standing | None:
+    """A run never gains on the role that it was queued with, but loses whatever its speaker does."""
+    job = context.job.claim.run
+    room = rooms.get(tx, job.conversation.address.room_id)
+    role = context.services.authority.role(people.get(tx, job.speaker.id), room)
+    return Standing(min(role, job.speaker.role), room.name, freeze.is_on(tx)) if role else None
+
+
+def begin(
+    tx: Transaction, context: RunContext, position: int, act: Act, step: Step, *, repeatable: bool
+) -> Clearance | None:
+    """None if the call must wait for approval. Raises Denied."""
+    services, run, job = context.services, context.run, context.job.claim.run
+    if (now := standing(tx, context)) is None:
+        raise Denied("the speaker is no longer admitted.")
+    rule = decide(services.options.policy, act, now)
+    begun = journal.was_started(tx, run.id, position)
+    if not begun:
+        approvers: list[int] | None = []
+        if rule.effect == "ask":
+            desk = Desk(tx, services.authority, services.say, services.options.policy.approval_minutes)
+            approvers = desk.clear(job, run, position, act, rule.approvals)
+        elif job.started_at:  # the rule that asked may be gone since
+            approvals.withdraw_call(tx, job.id, run.id, position)
+        if approvers is None:
+            return None
+        journal.start(tx, run.id, position, act.tool)
+        audit.record_call(tx, run, position, act.tool, act.shown, "started", approvers)
+    if repeatable or not begun:
+        events.record(tx, run.id, step, announce=context.is_lead)
+    return Clearance(now, begun)

@@ -1,0 +1,1 @@
+"""Alerts from monitoring systems: their threads, and their investigation."""

@@ -1,0 +1,198 @@
+"""Asking people to agree to a call, and counting their answers. Each step is one transaction."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from agent_core.policy.authority import Authority
+from agent_core.policy.rules import Act, Denied
+from agent_core.roles import Role
+from agent_core.store import approvals, audit, cards, outbox, people, rooms, runs
+from agent_core.store.approvals import Approval, Verdict
+from agent_core.store.database import Transaction
+from agent_core.store.runs import Run, Speaker
+from agent_core.wording import Wording, fenced
+
+LONGEST_SHOWN = 12_000  # characters. Nobody can check more
+MOST_PENDING = 20  # of one run
+MOST_NOTIFIED = 10
+
+_REFUSALS = {
+    "denied": "an approver denied it. Do not ask again, or try to get around that.",
+    "expired": "nobody approved it in time, which counts as a denial.",
+}
+
+
+class VoteRefused(Exception):
+    def __init__(self, reason: Literal["unknown", "closed", "no_right", "own", "askers", "again"]) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+
+@dataclass(frozen=True)
+class Desk:
+    tx: Transaction
+    authority: Authority
+    say: Wording
+    minutes: float  # for which a request, and then a grant, stays good
+
+    def clear(self, job: Run, caller: Run, position: int, act: Act, needed: int | None) -> list[int] | None:
+        """Those who approved this call, using their grant up; or None while it must wait. Raises Denied."""
+        tx, earlier = self.tx, approvals.of_run(self.tx, job.id)
+        alike = [a for a in earlier if a.needed == needed and a.server == act.server]
+        same = [a for a in alike if (a.tool, a.shown) == (act.tool, act.shown)]
+        own = next(
+            (a for a in same if (a.caller_id, a.position, a.heeded) == (caller.id, position, False)), None
+        )
+        if refused := next((a for a in same if a.state in _REFUSALS), None):
+            raise Denied(_REFUSALS[refused.state])
+        if own and own.state == "granted" and own.expires_at <= tx.now:
+            raise Denied("it was approved, but too long ago, as the bot was down or busy. Say so.")
+        for approval in alike:
+            if approval.state == "granted":
+                verdicts = approvals.verdicts(tx, approval.id)
+                if approval is own or set(verdicts.values()) == {"server"}:
+                    approvals.withdraw_call(tx, job.id, caller.id, position)
+                    return list(verdicts)
+        if own is None:
+            if len(act.shown) > LONGEST_SHOWN:
+                raise Denied(f"it needs approval, and nobody can check over {LONGEST_SHOWN:,} characters.")
+            if sum(approval.state == "pending" for approval in earlier) >= MOST_PENDING:
+                raise Denied(f"{MOST_PENDING} calls are waiting for approval already. Ask again after them.")
+            approvals.withdraw_call(tx, job.id, caller.id, position)  # the settings have changed since
+            self._ask(job, caller, position, act, needed)
+        return None
+
+    def open_to(self, speaker: Speaker) -> list[tuple[Approval, Run]]:
+        """The pending ones that somebody has asked for, or may decide."""
+        found = ((approval, runs.get(self.tx, approval.run_id)) for approval in approvals.pending(self.tx))
+        return [(approval, run) for approval, run in found if self._may_see(approval, run, speaker)]
+
+    def vote(self, approval_id: int, speaker: Speaker, verdict: Verdict) -> tuple[Approval, set[int]]:
+        """Returns it as it then stands, and the rooms that were told of a decision. Raises VoteRefused."""
+        tx, approval = self.tx, approvals.get(self.tx, approval_id)
+        if approval is None:
+            raise VoteRefused("unknown")
+        run = runs.get(tx, approval.run_id)
+        verdict = "once" if verdict == "server" and not approval.server else verdict
+        if reason := self._objection(approval, run, speaker, verdict):
+            self._audit(approval, run, speaker.id, "deny" if verdict == "deny" else "approve", "refused")
+            raise VoteRefused(reason)
+        approvals.vote(tx, approval.id, speaker.id, verdict)
+        if verdict == "deny":
+            self._audit(approval, run, speaker.id, "deny", "denied")
+            text = self.say(run.speaker.language, "approval.denied", id=approval.id, name=speaker.name)
+            return approval._replace(state="denied"), self._close(approval, run, "denied", text)
+        self._audit(approval, run, speaker.id, "approve", "server" if verdict == "server" else "approved")
+        if self.lacking(approval):
+            return approval, set()
+        verdicts = approvals.verdicts(tx, approval.id)
+        names = ", ".join(people.get(tx, person_id).name for person_id in verdicts)
+        text = self.say(run.speaker.language, "approval.granted", id=approval.id, names=names)
+        if set(verdicts.values()) == {"server"}:
+            text += " " + self.say(run.speaker.language, "approval.for_run", server=approval.server)
+        return approval._replace(state="granted"), self._close(approval, run, "granted", text)
+
+    def lacking(self, approval: Approval) -> int:
+        """How many more must agree. The vote of somebody who has lost the right since is struck out."""
+        tx, room_id = self.tx, runs.get(self.tx, approval.run_id).conversation.address.room_id
+        counted = 0
+        for person_id in approvals.verdicts(tx, approval.id):
+            if approval.needed == 0 or (self.authority.role_of(tx, person_id, room_id) or 0) >= Role.operator:
+                counted += 1
+            else:
+                approvals.unvote(tx, approval.id, person_id)
+        return max((approval.needed or 1) - counted, 0)
+
+    def expire_overdue(self) -> None:
+        for approval in approvals.overdue(self.tx):
+            run = runs.get(self.tx, approval.run_id)
+            self._close(
+                approval, run, "expired", self.say(run.speaker.language, "approval.expired", id=approval.id)
+            )
+
+    def _role(self, run: Run, speaker: Speaker) -> int:
+        """They may be answering from another room, or by a token with a lesser role."""
+        there = self.authority.role_of(self.tx, speaker.id, run.conversation.address.room_id)
+        return min(there or 0, speaker.role)
+
+    def _may_see(self, approval: Approval, run: Run, speaker: Speaker) -> bool:
+        if speaker.id == run.speaker.id:
+            return True
+        concerns_others = approval.needed != 0 or not run.conversation.address.private
+        return concerns_others and self._role(run, speaker) >= Role.operator
+
+    def _objection(
+        self, approval: Approval, run: Run, speaker: Speaker, verdict: Verdict
+    ) -> Literal["closed", "no_right", "own", "askers", "again"] | None:
+        is_asker, may_approve = speaker.id == run.speaker.id, self._role(run, speaker) >= Role.operator
+        if not self._may_see(approval, run, speaker) or speaker.role < min(run.speaker.role, Role.member):
+            return "no_right"
+        if approval.state != "pending" or approval.expires_at <= self.tx.now:
+            return "closed"
+        if verdict == "deny":
+            return None
+        if approval.needed == 0:
+            return None if is_asker else "askers"
+        if is_asker and approval.needed:
+            return "own"
+        if not may_approve:
+            return "no_right"
+        return "again" if approvals.verdicts(self.tx, approval.id).get(speaker.id) == verdict else None
+
+    def _close(self, approval: Approval, run: Run, state: approvals.State, text: str) -> set[int]:
+        approvals.change(self.tx, approval.id, state=state, expires_at=self.tx.now + self.minutes * 60)
+        told = cards.settle(self.tx, approval.matter, text)
+        runs.requeue(self.tx, run)
+        return told
+
+    def _audit(self, approval: Approval, run: Run, person_id: int, action: str, outcome: str) -> None:
+        what, room_id = f"#{approval.id} {approval.tool}", run.conversation.address.room_id
+        which = {"run_id": approval.caller_id, "position": approval.position}
+        audit.record(self.tx, person_id, room_id, action, what, outcome, approvers=(), **which)
+
+    def _ask(self, job: Run, caller: Run, position: int, act: Act, needed: int | None) -> None:
+        tx, address = self.tx, job.conversation.address
+        what = {"tool": act.tool, "server": act.server, "shown": act.shown, "needed": needed}
+        which = {"run_id": job.id, "caller_id": caller.id, "position": position}
+        approval = approvals.add(tx, **which, **what, expires_at=tx.now + self.minutes * 60)
+        audit.record_call(tx, caller, position, act.tool, act.shown, "asked")
+        staff = [] if needed == 0 else self.authority.staff(tx, Role.operator, rooms.get(tx, address.room_id))
+        able = [person for person in staff if needed is None or person.id != job.speaker.id]
+        mentions = []
+        for person in [p for p in able if self.authority.reach(p, address.platform)][:MOST_NOTIFIED]:
+            platform, user_id = self.authority.reach(person, address.platform) or person.account
+            if platform == address.platform and not address.private:
+                mentions.append((user_id, person.name))
+            elif person.id != job.speaker.id:  # they cannot see the chat in which it was asked
+                to = outbox.Destination(rooms.of_user(tx, platform, user_id), "", person.language)
+                card = self._card(approval, job, person.language, able)
+                cards.show(tx, to, approval.matter, *card, kind="notice")
+        card = self._card(approval, job, job.speaker.language, able)
+        # Not as a reply, which on some platforms only the asker would see.
+        cards.show(
+            tx, replace(outbox.Destination.of(job), reply_to=""), approval.matter, *card, mentions=mentions
+        )
+
+    def _card(
+        self, approval: Approval, job: Run, language: str, able: list[people.Person]
+    ) -> tuple[str, dict[str, str]]:
+        def say(key: str, **values: object) -> str:
+            return self.say(language, key, **values)
+
+        number, needed, name = approval.id, approval.needed, job.speaker.name
+        if needed == 0:
+            who = say("approval.by_asker", name=name)
+        elif len(able) < (needed or 1):
+            who = say("approval.by_nobody", needed=needed or 1, able=len(able))
+        else:
+            names = ", ".join(person.name for person in able[:MOST_NOTIFIED])
+            who = say("approval.by_others" if needed else "approval.by_any", needed=needed, names=names)
+        account = ":".join(people.get(self.tx, job.speaker.id).account)  # anybody can take any name
+        heading = say("approval.heading", id=number, name=name, account=account, tool=approval.tool)
+        if job.schedule_id:
+            heading += " " + say("approval.scheduled", id=job.schedule_id)
+        how = say("approval.how", id=number, minutes=f"{self.minutes:g}")
+        commands = {say("approval.approve"): f"/approve {number}", say("approval.deny"): f"/deny {number}"}
+        if approval.server:
+            commands[say("approval.server")] = f"/approve {number} server"
+        return f"{heading}\n\n{fenced(approval.shown)}\n\n{who}\n{how}", commands

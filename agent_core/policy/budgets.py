@@ -1,0 +1,8 @@
+"""Budgets."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Budgets:
+    pass

@@ -1,0 +1,83 @@
+"""Whether a call is allowed, needs approval or is refused. A pure decision."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from agent_core.policy.options import Policy, Rule
+from agent_core.roles import Role
+
+ALLOW, ASK = Rule("allow"), Rule("ask")
+
+
+class Denied(Exception):
+    """Its text is for the model."""
+
+
+@dataclass(frozen=True)
+class Act:
+    """What a call would do."""
+
+    tool: str
+    shown: str  # exactly what will run, as an approver sees it
+    read_only: bool = False
+    confinable: bool = False  # it can be made to run without writing or reaching anything
+    server: str = ""
+    alias: str = ""  # another name that a rule may know it by
+    usually: Rule = ALLOW  # where no rule of the operator's matches
+    binding: bool = False  # a rule may make `usually` stricter, but not lift it
+    least_role: Role = Role.viewer
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Whose run it is, and where, as things are now."""
+
+    role: Role
+    room: str
+    frozen: bool = False
+
+    @property
+    def read_only(self) -> bool:
+        return self.frozen or self.role < Role.member
+
+
+def decide(policy: Policy, act: Act, standing: Standing) -> Rule:
+    """The rule that allows the call, or asks about it. Raises Denied."""
+    if standing.read_only and not (act.read_only or act.confinable):
+        cause = "The bot is frozen" if standing.frozen else "This run is a viewer's"
+        raise Denied(f"{cause}, so it may use only read-only tools.")
+    if standing.role < act.least_role:
+        raise Denied(f"this needs the role {act.least_role.name}, and the speaker is a {standing.role.name}.")
+    rule = next((rule for rule in policy.rules if _matches(rule, act, standing)), act.usually)
+    if act.binding:
+        rule = max(rule, act.usually, key=_strictness)
+    if rule.effect == "deny":
+        raise Denied("the operator's policy forbids this here. Do not try to get around that.")
+    return rule
+
+
+def exactly(arguments: object) -> str:
+    """As JSON in which nothing can hide: no character that is invisible, or turns the text around."""
+    text = json.dumps(arguments, ensure_ascii=False)
+    return (
+        text if text.isprintable() else "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in text)
+    )
+
+
+def named(patterns: Iterable[str], *names: str) -> bool:
+    return any(fnmatchcase(name.lower(), pattern.lower()) for pattern in patterns for name in names if name)
+
+
+def _matches(rule: Rule, act: Act, standing: Standing) -> bool:
+    return (
+        (not rule.tools or named(rule.tools, act.tool, act.alias))
+        and (not rule.servers or named(rule.servers, act.server))
+        and (not rule.roles or standing.role in rule.roles)
+        and (not rule.rooms or standing.room in rule.rooms)
+    )
+
+
+def _strictness(rule: Rule) -> tuple[int, float]:
+    return ("allow", "ask", "deny").index(rule.effect), 0.5 if rule.approvals is None else rule.approvals

@@ -1,0 +1,1 @@
+"""The operator's own commands, which run outside the sandbox."""

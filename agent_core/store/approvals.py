@@ -1,0 +1,102 @@
+"""Calls that wait for people to agree, and what each of those people said."""
+
+from typing import Any, Literal, NamedTuple
+
+from sqlalchemy import ColumnElement, func, select
+
+from agent_core.signals import Rescheduled
+from agent_core.store import cards
+from agent_core.store.database import Transaction
+from agent_core.store.schema.team import approvals, votes
+
+State = Literal["pending", "granted", "denied", "expired", "withdrawn"]
+Verdict = Literal["once", "server", "deny"]  # server: every call to it, for the rest of the run
+
+
+class Approval(NamedTuple):
+    id: int
+    run_id: int
+    caller_id: int
+    position: int
+    tool: str
+    server: str
+    shown: str
+    needed: int | None
+    state: State
+    heeded: bool
+    created_at: float
+    expires_at: float
+
+    @property
+    def matter(self) -> str:
+        """Of its cards."""
+        return f"approval-{self.id}"
+
+
+def add(tx: Transaction, **fields: Any) -> Approval:
+    tx.announce(Rescheduled())
+    number = tx.insert(approvals.insert(), state="pending", created_at=tx.now, **fields)
+    return _where(tx, approvals.c.id == number)[0]
+
+
+def get(tx: Transaction, approval_id: int) -> Approval | None:
+    return next(iter(_where(tx, approvals.c.id == approval_id)), None) if 0 < approval_id < 2**31 else None
+
+
+def of_run(tx: Transaction, run_id: int) -> list[Approval]:
+    return _where(tx, approvals.c.run_id == run_id)
+
+
+def pending(tx: Transaction) -> list[Approval]:
+    return _where(tx, approvals.c.state == "pending")
+
+
+def overdue(tx: Transaction) -> list[Approval]:
+    return _where(tx, approvals.c.state == "pending", approvals.c.expires_at <= tx.now)
+
+
+def next_expiry(tx: Transaction) -> float | None:
+    return tx.execute(select(func.min(approvals.c.expires_at)).where(approvals.c.state == "pending")).scalar()
+
+
+def has_news(tx: Transaction, run_id: int) -> bool:
+    """Whether there is a decision that the run has yet to act on, or nothing left to wait for."""
+    states = [approval.state for approval in of_run(tx, run_id) if not approval.heeded]
+    return set(states) != {"pending"}
+
+
+def change(tx: Transaction, approval_id: int, **fields: Any) -> None:
+    tx.execute(approvals.update().where(approvals.c.id == approval_id).values(**fields))
+
+
+def withdraw(tx: Transaction, run_id: int, *conditions: ColumnElement[bool]) -> None:
+    for approval in _where(tx, approvals.c.run_id == run_id, ~approvals.c.heeded, *conditions):
+        state = "withdrawn" if approval.state == "pending" else approval.state
+        change(tx, approval.id, state=state, heeded=True)
+        cards.settle(tx, approval.matter)
+
+
+def withdraw_call(tx: Transaction, run_id: int, caller_id: int, position: int) -> None:
+    withdraw(tx, run_id, approvals.c.caller_id == caller_id, approvals.c.position == position)
+
+
+def verdicts(tx: Transaction, approval_id: int) -> dict[int, Verdict]:
+    """By person, in the order given."""
+    cast = select(votes.c.person_id, votes.c.verdict).where(votes.c.approval_id == approval_id)
+    return {row.person_id: row.verdict for row in tx.execute(cast.order_by(votes.c.id))}
+
+
+def vote(tx: Transaction, approval_id: int, person_id: int, verdict: Verdict) -> None:
+    """It replaces any earlier one of that person's."""
+    unvote(tx, approval_id, person_id)
+    row = {"approval_id": approval_id, "person_id": person_id, "verdict": verdict, "at": tx.now}
+    tx.execute(votes.insert(), row)
+
+
+def unvote(tx: Transaction, approval_id: int, person_id: int) -> None:
+    tx.execute(votes.delete().where(votes.c.approval_id == approval_id, votes.c.person_id == person_id))
+
+
+def _where(tx: Transaction, *conditions: ColumnElement[bool]) -> list[Approval]:
+    wanted = select(*approvals.c[Approval._fields]).where(*conditions).order_by(approvals.c.id)
+    return [Approval(*row) for row in tx.execute(wanted)]

@@ -1,0 +1,25 @@
+"""Whether the whole bot is read-only."""
+
+from sqlalchemy import select
+
+from agent_core.store.database import Transaction
+from agent_core.store.schema.team import freezes
+
+_WHO = select(freezes.c.person_id)
+
+
+def frozen_by(tx: Transaction) -> int | None:
+    return tx.execute(_WHO).scalar()
+
+
+def is_on(tx: Transaction) -> bool:
+    return frozen_by(tx) is not None
+
+
+def impose(tx: Transaction, person_id: int) -> None:
+    lift(tx)
+    tx.execute(freezes.insert(), {"person_id": person_id, "since": tx.now})
+
+
+def lift(tx: Transaction) -> None:
+    tx.execute(freezes.delete())

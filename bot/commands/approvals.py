@@ -1,0 +1,37 @@
+"""/approve and /deny, which a card's buttons stand for."""
+
+import re
+
+from agent_core.policy.approvals import Desk, VoteRefused
+from agent_core.store import approvals, runs
+from bot.commands.invocation import Invocation
+
+_ARGUMENT = re.compile(r"(?:#?([0-9]{1,9}))?\s*(server)?", re.IGNORECASE)
+
+
+def decide(call: Invocation) -> str:
+    overview, address = call.overview, call.conversation.address
+    desk = Desk(call.tx, overview.authority, call.texts, overview.options.policy.approval_minutes)
+    if not (given := _ARGUMENT.fullmatch(call.argument)):
+        return call.say("command.usage", usage=f"/{call.name} ID")
+    if given[1]:
+        number = int(given[1])
+    else:
+        waiting = [(a, runs.get(call.tx, a.run_id)) for a in approvals.pending(call.tx)]
+        here = [(a, run) for a, run in waiting if run.conversation.address == address]
+        if len(here) != 1:  # nobody should agree to something that they may not have seen
+            seen = desk.open_to(call.speaker) if address.private else here
+            lines = [
+                call.say("approval.line", id=a.id, name=run.speaker.name, tool=a.tool) for a, run in seen
+            ]
+            which = call.say("approval.which", command=call.name)
+            return "\n".join([which, *lines]) if lines else call.say("approval.none")
+        number = here[0][0].id
+    verdict: approvals.Verdict = "deny" if call.name == "deny" else "server" if given[2] else "once"
+    try:
+        approval, told = desk.vote(number, call.speaker, verdict)
+    except VoteRefused as refusal:
+        return call.say(f"vote.{refusal.reason}", id=number, name=call.speaker.name)
+    if approval.state == "pending":
+        return call.say("approval.counted", id=number, name=call.speaker.name, count=desk.lacking(approval))
+    return "" if address.room_id in told else call.say("approval.decided", id=number)

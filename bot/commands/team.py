@@ -1,0 +1,106 @@
+"""Commands that say who may do what. Each takes effect at once."""
+
+import re
+
+from agent_core.roles import Role
+from agent_core.runs import requests
+from agent_core.schedules import firing
+from agent_core.store import cards, freeze, outbox, people, rooms, runs, schedules
+from agent_core.store.people import Account
+from bot.commands.invocation import Invocation
+from channels.platforms import PLATFORMS
+
+HERE = "here"
+ROLES: dict[str, Role | None] = {**Role.__members__, "none": None}
+
+_ACCOUNT = re.compile(r"(?:([A-Za-z]+):)?(\w[\w.@-]{0,127})")
+
+
+def allow(call: Invocation) -> str:
+    who, _, role = call.argument.partition(" ")
+    return _assign(call, who, role.strip() or "member", raising_only=not role.strip())
+
+
+def role(call: Invocation) -> str:
+    if not call.argument:
+        staff = call.overview.authority.staff(call.tx, Role.operator)
+        return "\n".join(_describe(call, person) for person in staff)
+    who, _, role = call.argument.rpartition(" ")
+    return _assign(call, who.strip(), role)
+
+
+def switch_freeze(call: Invocation) -> str:
+    """An operator may freeze the bot. An admin may lift any freeze, and an operator their own."""
+    tx, word = call.tx, call.argument.lower()
+    frozen_by = freeze.frozen_by(tx)
+    if word not in ("on", "off"):
+        return call.say("command.usage", usage="/freeze on|off")
+    if word == "off" and frozen_by not in (None, call.speaker.id) and call.speaker.role < Role.admin:
+        return call.refuse("freeze.not_yours")
+    if word == "off":
+        freeze.lift(tx)
+    elif frozen_by is None or call.speaker.role >= Role.admin:
+        freeze.impose(tx, call.speaker.id)
+    call.audit("done")
+    return call.say("freeze.on" if word == "on" else "freeze.off")
+
+
+def _assign(call: Invocation, who: str, name: str, *, raising_only: bool = False) -> str:
+    if name.lower() not in ROLES or not who:
+        return call.say("role.how")
+    role = ROLES[name.lower()]
+    if who.lower() == HERE:
+        return _admit_group(call, role)
+    tx, authority = call.tx, call.overview.authority
+    if (account := _account(call, who)) is None:
+        return call.say("role.no_account", platforms=", ".join(PLATFORMS))
+    stored = authority.accounts(account)[0]
+    person = people.identify(tx, stored, stored[1], "")
+    had = authority.role(person)
+    if not (raising_only and had and role and had >= role):
+        if authority.is_fixed_admin(stored) or person.id == call.speaker.id:  # so one admin always remains
+            return call.refuse("role.own" if person.id == call.speaker.id else "role.fixed")
+        people.grant(tx, person.id, role)
+        call.audit("done", f"{':'.join(account)} {had.name if had else 'none'} -> {name.lower()}")
+        _enforce(call)
+        if role and not had:
+            to = outbox.Destination(rooms.of_user(tx, *account), "", person.language)
+            outbox.post(tx, to, call.texts(person.language, "access.admitted", role=role.name), kind="notice")
+    answer = _describe(call, people.get(tx, person.id))
+    told = cards.settle(tx, f"stranger-{person.id}", answer)
+    return "" if call.conversation.address.room_id in told else answer
+
+
+def _admit_group(call: Invocation, role: Role | None) -> str:
+    address = call.conversation.address
+    if address.private or (role and role > Role.member):  # whoever can add people could make approvers
+        return call.say("role.group_how")
+    rooms.admit(call.tx, address.room_id, role)
+    call.audit("done", f"{HERE} -> {role.name if role else 'none'}")
+    _enforce(call)
+    return call.say("role.group", role=role.name) if role else call.say("role.group_closed")
+
+
+def _account(call: Invocation, typed: str) -> Account | None:
+    if not (match := _ACCOUNT.fullmatch(typed)):
+        return None
+    platform = (match[1] or call.conversation.address.platform).lower()
+    return (platform, match[2]) if platform in PLATFORMS else None
+
+
+def _describe(call: Invocation, person: people.Person) -> str:
+    role, account = call.overview.authority.role(person), ":".join(person.account)
+    return call.say("role.has", name=person.name, account=account, role=role.name if role else "none")
+
+
+def _enforce(call: Invocation) -> None:
+    """Stop the work of whoever has just lost the right to it. Lesser demotions take hold at the gate."""
+    tx, authority = call.tx, call.overview.authority
+    for run in runs.unfinished_anywhere(tx):
+        if not run.stop_asked and not authority.role_of(tx, run.speaker.id, run.conversation.address.room_id):
+            requests.stop(
+                tx, run, call.texts(run.speaker.language, "access.run_stopped", name=run.speaker.name)
+            )
+    for schedule in schedules.active(tx):
+        if (authority.role_of(tx, schedule.owner_id, schedule.address.room_id) or 0) < Role.member:
+            firing.disown(tx, schedule, call.texts)
