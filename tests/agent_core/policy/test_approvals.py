@@ -7,7 +7,7 @@ import pytest
 from tests.agent_core.agent.team import asked_by, call, hello_works, task, team, turn
 from tests.fakes import mcp_server
 from tests.fakes.model import Reply
-from tests.staff import OLGA, OMAR, VERA, appoint, presses, quiet, rules, says
+from tests.staff import OLGA, OMAR, VERA, appoint, presses, rules, says
 from tests.stage import ADMIN, ANA, BEN, GROUP, last_said, results, script
 
 TOO_LONG = Reply("The maximum context length is exceeded", status=400)
@@ -169,12 +169,13 @@ async def test_a_waiting_run_holds_no_slot_and_the_room_goes_on_talking(stage):
 async def test_a_cut_within_a_waiting_run_hides_nothing_of_the_next(stage):
     rules(stage, {"tool": "write_file", "effect": "ask"})
     await stage.start()
-    plans = [call("write_todos", todos=[{"content": str(n) * 400, "status": "pending"}]) for n in range(3)]
-    refusals = iter([TOO_LONG])
-    steps = script(*plans, lambda request: next(refusals, WRITE), report)
-    stage.model.respond = lambda request: steps(request) if request.tools else "A summary."
+    steps = iter(
+        [*(turn(call("memory_search", query=str(n)), text=f"{n} " * 4000) for n in range(4)), TOO_LONG]
+    )
+    stage.model.respond = lambda request: next(steps, WRITE) if request.tools else "A summary."
     await says(stage, ANA, "write it", GROUP)
     await stage.sees(GROUP, "Approval #1")
+    assert "A summary." in stage.model.requests[-1].text("user")
 
     stage.model.respond = lambda request: "fine"
     await says(stage, BEN, "first words", GROUP)
@@ -258,7 +259,6 @@ async def test_an_approver_can_allow_a_server_for_the_rest_of_that_run(stage):
         assert remote.calls == ["echo", "echo", "fail"]
         assert not second.keyboard
         assert "Approval #3" in await says(stage, ANA, "again", GROUP)
-        await quiet(stage)
     finally:
         await stage.stop()
         await remote.stop()
