@@ -1,25 +1,53 @@
 """Where the model's commands run."""
 
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from agent_core.sandbox.base import Connection, Limits, Result, Sandbox, SandboxUnavailable
 from agent_core.sandbox.bubblewrap import Bubblewrap
+from agent_core.sandbox.inside import TOOLBOX
 
-__all__ = ["Connection", "Limits", "Result", "Sandbox", "SandboxUnavailable", "open_sandbox"]
+__all__ = ["TOOLBOX", "Connection", "Limits", "Result", "Sandbox", "SandboxUnavailable", "open_sandbox"]
+
+KINDS = ("auto", "bubblewrap", "docker", "host", "none")
 
 
-async def open_sandbox(kind: str, limits: Limits, *, hidden: Sequence[Path] = ()) -> Sandbox:
-    """A sandbox in which a command has really run, or SandboxUnavailable. Never the host.
+async def open_sandbox(
+    kind: str, limits: Limits, *, hidden: Sequence[Path] = (), data: Path | None = None
+) -> Sandbox:
+    """A sandbox in which a command has really run, or SandboxUnavailable. The host only by name.
 
-    Commands cannot see the host paths in `hidden`, even those under a folder that they can see.
+    Docker's trial waits if its image has yet to be built. `data` is the data folder, which its engine must
+    be able to see. Commands cannot see the paths in `hidden`, even those under a folder that they can see.
     """
-    if kind in ("auto", "bubblewrap"):
-        return await Bubblewrap.open(limits, hidden)
-    if kind == "none":
-        raise SandboxUnavailable("The sandbox is set to none. To run commands, set CHITAL_SANDBOX=auto.")
-    if kind in ("docker", "kubernetes", "host"):
-        cause = f"The {kind} sandbox is not available in this version."
-    else:
-        cause = f"There is no sandbox called {kind!r}."
-    raise SandboxUnavailable(f"{cause} Set CHITAL_SANDBOX to auto, bubblewrap or none.")
+    match kind:
+        case "auto":
+            return await _first_that_works(limits, hidden, data)
+        case "bubblewrap":
+            return await Bubblewrap.open(limits, hidden)
+        case "docker":
+            from agent_core.sandbox.docker import Docker  # its SDK is slow to load
+
+            return await Docker.open(limits, data)
+        case "host":
+            from agent_core.sandbox.host import Unconfined
+
+            return await Unconfined.open(limits)
+        case "none":
+            raise SandboxUnavailable("The sandbox is set to none. To run commands, set CHITAL_SANDBOX=auto.")
+    raise SandboxUnavailable(
+        f"There is no sandbox called {kind!r}. Set CHITAL_SANDBOX to {', '.join(KINDS)}."
+    )
+
+
+async def _first_that_works(limits: Limits, hidden: Sequence[Path], data: Path | None) -> Sandbox:
+    problems = []
+    for kind in ("bubblewrap", "docker") if sys.platform == "linux" else ("docker",):
+        try:
+            return await open_sandbox(kind, limits, hidden=hidden, data=data)
+        except SandboxUnavailable as error:
+            problems.append(str(error))
+    raise SandboxUnavailable(
+        "\nDocker could stand in for bubblewrap, but does not work either. ".join(problems)
+    )

@@ -1,18 +1,22 @@
 """What every sandbox offers."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal, Protocol, TypeVar
 
 from agent_core.sandbox import hosts
 from agent_core.workspace import Workspace
 
 MB = 1024 * 1024
 
+_T = TypeVar("_T")
+
 
 @dataclass(frozen=True)
 class Limits:
-    """What one command may use."""
+    """What commands may use."""
 
     memory_mb: int = 2048  # each process
     processes: int = 256  # threads count too
@@ -20,6 +24,8 @@ class Limits:
     output_mb: int = 10
     allow_hosts: tuple[str, ...] = ()  # as `hosts.entry` spells them
     pip_index_url: str = ""
+    containers: int = 32  # busy and idle, in each of the bot's processes
+    image: str = ""  # for containers, in place of our own
 
     @property
     def reachable(self) -> tuple[str, ...]:
@@ -100,3 +106,14 @@ class Output:
         gap = f"\n[... {self.dropped:,} bytes of output left out ...]\n" if self.dropped else ""
         text = (self._head + gap.encode() + self._tail).decode(errors="replace")
         return Result(exit_code, text, truncated=self.dropped > 0)
+
+
+async def to_completion(work: Awaitable[_T]) -> _T:
+    """A cancellation waits for `work`, so that nothing is left half made or half dead."""
+    future = asyncio.ensure_future(work)
+    try:
+        return await asyncio.shield(future)
+    finally:
+        while not future.done():
+            with suppress(asyncio.CancelledError):  # the first one is already on its way up
+                await asyncio.wait([future])

@@ -17,41 +17,18 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
+from agent_core.sandbox import inside
 from agent_core.sandbox.base import MB, Limits, Output, Result, SandboxUnavailable, Witness
 from agent_core.sandbox.diagnosis import OLDEST_VERSION, Host, diagnose, inspect_host
 from agent_core.sandbox.egress import Egress
-from agent_core.sandbox.filesystem import VENV, mount_arguments, venv_files
+from agent_core.sandbox.filesystem import accounts, mount_arguments, venv_files
+from agent_core.sandbox.inside import TOOLBOX as TOOLBOX
 from agent_core.sandbox.process import STARTED, Launch
 from agent_core.sandbox.seccomp import syscall_filter
-from agent_core.workspace import SKILLS, USER_DATA, WORKING, Workspace, WorkspaceError, remove_tree
-
-# Each library's name, and the module that shows it is installed.
-TOOLBOX = {
-    "pandas": "pandas",
-    "matplotlib": "matplotlib",
-    "openpyxl": "openpyxl",
-    "xlrd": "xlrd",
-    "python-docx": "docx",
-    "python-pptx": "pptx",
-    "pypdf": "pypdf",
-    "reportlab": "reportlab",
-    "pillow": "PIL",
-}
+from agent_core.workspace import SKILLS, USER_DATA, Workspace, remove_tree
 
 _SIZED_TMPFS_VERSION = (0, 7)
-_PROBE_SECONDS = 60
 _SCRIPT = "/run/command"
-_ENVIRONMENT = {
-    "PATH": f"{VENV}/bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin",
-    "HOME": "/tmp",
-    "USER": "sandbox",
-    "LANG": "C.UTF-8",
-    "PYTHONUNBUFFERED": "1",  # keeps stdout in order with stderr, and what was printed before a deadline
-    "MPLBACKEND": "Agg",
-    "XDG_CACHE_HOME": f"{USER_DATA}/.cache",  # matplotlib lists the fonts once per conversation
-    # By default each of these starts a thread per core, with buffers that count against the limits.
-    **{f"{pool}_NUM_THREADS": "1" for pool in ("OMP", "OPENBLAS", "MKL", "NUMEXPR")},
-}
 
 
 class Bubblewrap:
@@ -73,8 +50,8 @@ class Bubblewrap:
             raise SandboxUnavailable(diagnose(host, f"{host.bwrap} --version gave no version"))
         egress = await asyncio.to_thread(Egress, limits) if limits.reachable else None
         sandbox = cls(host, limits, hidden, egress)
-        modules = await sandbox._probe()
-        sandbox.toolbox = tuple(name for name, module in TOOLBOX.items() if module in modules)
+        remedy = f"Let every user read it (chmod -R a+rX {shlex.quote(sys.base_prefix)})"
+        sandbox.toolbox = await inside.try_out(sandbox.run, remedy)
         return sandbox
 
     async def run(
@@ -112,29 +89,6 @@ class Bubblewrap:
 
         return Proxy(self.allowed_hosts, witness).serving()
 
-    async def _probe(self) -> list[str]:
-        """Run Python in the sandbox, and return the toolbox modules that it finds."""
-        code = "import importlib.util, sys; print(*filter(importlib.util.find_spec, sys.argv[1:]))"
-        command = shlex.join([f"{VENV}/bin/python", "-c", code, *TOOLBOX.values()])
-        try:
-            workspace = Workspace(Path(await asyncio.to_thread(tempfile.mkdtemp, prefix="chital-")), {})
-            try:
-                result = await self.run(workspace, command, _PROBE_SECONDS)
-            finally:
-                await asyncio.to_thread(workspace.remove)
-        except (OSError, WorkspaceError) as error:
-            raise SandboxUnavailable(
-                f"The sandbox's trial folder could not be made ({error.__cause__ or error}). Set TMPDIR to "
-                "a writable folder. If root may not change a file's owner here, run as an ordinary user."
-            ) from error
-        if result.exit_code != 0:
-            raise SandboxUnavailable(
-                f"Python does not start in the sandbox ({result.output.strip()[-400:] or 'no output'}). "
-                f"Let every user read it (chmod -R a+rX {shlex.quote(sys.base_prefix)}), and check that "
-                "sandbox.memory_mb and sandbox.processes are not too low."
-            )
-        return result.output.split()
-
     def _arguments(
         self,
         workspace: Workspace,
@@ -145,9 +99,8 @@ class Bubblewrap:
     ) -> list[str]:
         workspace.prepare()
         egress = self._egress
-        environment = _ENVIRONMENT | (egress.environment if egress and channel else {})
-        if read_only:
-            environment["XDG_CACHE_HOME"] = "/tmp/.cache"
+        environment = inside.environment(read_only=read_only)
+        environment |= egress.environment if egress and channel else {}
         skills = {Path(SKILLS, name): folder for name, folder in workspace.skills.items()}
         steps = egress.steps(launch.inherit(channel.fileno()) if channel else None) if egress else []
         return [
@@ -191,14 +144,10 @@ class Bubblewrap:
     def _entry(self, owner: tuple[int, int], egress: Sequence[str]) -> list[str]:
         """The programs that lead to the command: shed root, leave bwrap's process group, set the limits."""
         limits = self._limits
+        memory = _capped(resource.RLIMIT_DATA, limits.memory_mb * MB)
         steps = [
-            f"ulimit -c 0 -d {_capped(resource.RLIMIT_DATA, limits.memory_mb * MB) // 1024}"
-            f" -f {_capped(resource.RLIMIT_FSIZE, limits.file_mb * MB) // 1024}"
-            f" -u {_capped(resource.RLIMIT_NPROC, limits.processes)}",
-            "umask 022",
-            # When the machine runs out of memory, the kernel ends a command rather than the bot.
-            "{ echo 1000 >/proc/self/oom_score_adj || true; }",
-            f"cd {WORKING}",
+            *inside.first_steps(memory, _capped(resource.RLIMIT_FSIZE, limits.file_mb * MB)),
+            f"ulimit -u {_capped(resource.RLIMIT_NPROC, limits.processes)}",
             *egress,
             f"printf '{STARTED}'",
             f'exec -a bash "$BASH" {_SCRIPT}',
@@ -211,8 +160,7 @@ class Bubblewrap:
 def _files(launch: Launch, owner: tuple[int, int], command: str, more: Mapping[str, str]) -> list[str]:
     """The files made for this command. It is one of them, since an argument holds only 128 kB."""
     files = venv_files() | {
-        "/etc/passwd": f"sandbox:x:{owner[0]}:{owner[1]}::/tmp:/bin/bash\n",
-        "/etc/group": f"sandbox:x:{owner[1]}:\n",
+        **accounts(owner),
         "/etc/hosts": "127.0.0.1 localhost sandbox\n",
         _SCRIPT: command,
         **more,
@@ -237,6 +185,6 @@ def _find_bwrap() -> Host:
         path = os.path.realpath(path)
         with suppress(OSError, subprocess.TimeoutExpired):
             version = subprocess.run(
-                [path, "--version"], capture_output=True, text=True, env={}, timeout=_PROBE_SECONDS
+                [path, "--version"], capture_output=True, text=True, env={}, timeout=inside.TRIAL_SECONDS
             ).stdout
     return inspect_host(path, tuple(map(int, re.findall(r"\d+", version)[:3])))

@@ -60,11 +60,7 @@ def diagnose(host: Host, error: str) -> str:
     sudo = "" if host.root else "sudo "
     if host.system != "linux":
         name = "macOS" if host.system == "darwin" else host.system
-        return (
-            f"The sandbox, bubblewrap, needs Linux, and this is {name}. Run Chital in a Linux virtual "
-            "machine (on macOS: brew install lima && limactl start && lima), or set CHITAL_SANDBOX=none "
-            "to go on without commands."
-        )
+        return f"bubblewrap needs Linux, and this is {name}. Use Docker, with CHITAL_SANDBOX=auto or docker."
     if host.bwrap is None:
         install = next((_INSTALL[name] for name in host.distributions if name in _INSTALL), None)
         remedy = f"Run: {sudo}{install}" if install else "Install your system's bubblewrap package."

@@ -1,4 +1,4 @@
-"""What a bubblewrap sandbox gains when hosts are allowed: a way to the proxy, certificates and pip."""
+"""What a sandbox gains when hosts are allowed: a way to the proxy, certificates and pip."""
 
 import importlib.util
 import os
@@ -27,7 +27,7 @@ _BUNDLE_VARIABLES = (
     *("PIP_CERT", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS"),
 )
 # Links, so that the environment follows the bot's Python when that moves.
-_LINKS = {
+LINKS = {
     f"{PACKAGES}/pyvenv.cfg": f"{VENV}/pyvenv.cfg",
     f"{PACKAGES}/{_SITE}/toolbox.pth": _PATH_FILE,
     **{f"{PACKAGES}/bin/{name}": f"{VENV}/bin/python" for name in ("python3", "python")},
@@ -43,14 +43,15 @@ listener.listen(1024)
 rights = (_socket.SOL_SOCKET, _socket.SCM_RIGHTS, listener.fileno().to_bytes(4, sys.byteorder))
 _socket.socket(fileno=int(sys.argv[1])).sendmsg([b"."], [rights])
 
-for link, target in {_LINKS!r}.items():
+for link, target in {LINKS!r}.items():
     try:
         os.makedirs(os.path.dirname(link), exist_ok=True)
         os.symlink(target, link)
     except OSError:
         pass  # it is there already, or the folder is spoilt and a command must be able to remove it
 """
-_PIP = f'#!/bin/sh\nexec {PACKAGES}/bin/python -P -m pip "$@"\n'
+PIP_PATHS = (f"{VENV}/bin/pip", f"{VENV}/bin/pip3")
+PIP = f'#!/bin/sh\nexec {PACKAGES}/bin/python -P -m pip "$@"\n'
 _NO_PIP = (
     '#!/bin/sh\necho "This Python came without pip. The operator can install python3-venv, '
     "or pip in the bot's environment, and restart the bot.\" >&2\nexit 127\n"
@@ -58,18 +59,17 @@ _NO_PIP = (
 
 
 class Egress:
-    """Reads the disk when it is made."""
+    """For bubblewrap. Reads the disk when it is made."""
 
     def __init__(self, limits: Limits) -> None:
         wheels = _pip_wheels()
-        pip = _PIP if wheels or importlib.util.find_spec("pip") else _NO_PIP
-        self.environment = _environment(limits)
+        pip = PIP if wheels or importlib.util.find_spec("pip") else _NO_PIP
+        self.environment = environment(limits, _BUNDLE)
         self.files = {
             _STARTER: _START,
             _PATH_FILE: "\n".join([f"import site; site.addsitedir('{VENV}/{_SITE}')", *wheels[-1:], ""]),
-            _BUNDLE: _certificates(),
-            f"{VENV}/bin/pip": pip,
-            f"{VENV}/bin/pip3": pip,
+            _BUNDLE: certificates(),
+            **dict.fromkeys(PIP_PATHS, pip),
         }
 
     def steps(self, channel: str | None) -> list[str]:
@@ -82,7 +82,7 @@ class Egress:
         return [start, f"exec {channel}>&-", installed]
 
 
-def _environment(limits: Limits) -> dict[str, str]:
+def environment(limits: Limits, bundle: str) -> dict[str, str]:
     listed = {urlsplit(f"//{entry}").hostname for entry in limits.reachable}
     # Loopback names mean the command's own servers, unless the operator has listed the host's.
     own = [name for name in ("localhost", "127.0.0.1", "::1") if name not in listed]
@@ -96,12 +96,12 @@ def _environment(limits: Limits) -> dict[str, str]:
     return {
         **proxies,
         **{name.upper(): value for name, value in proxies.items()},
-        **dict.fromkeys(_BUNDLE_VARIABLES, _BUNDLE),
+        **dict.fromkeys(_BUNDLE_VARIABLES, bundle),
         **{f"PIP_{name}": value for name, value in pip.items()},
     }
 
 
-def _certificates() -> str:
+def certificates() -> str:
     """The certificates alone, since the operator's file may hold a private key too."""
     files = [*_SYSTEM_BUNDLES, ssl.get_default_verify_paths().openssl_cafile, os.getenv("SSL_CERT_FILE", "")]
     found: list[str] = []

@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Self, TypeVar
 
-from agent_core.sandbox.base import Output, Result, SandboxUnavailable
+from agent_core.sandbox.base import Output, Result, SandboxUnavailable, to_completion
 
 # The sandbox prints this just before the command. It tells a failed start from a failed command. And if
 # the bot died before bwrap asked to die with it, the broken pipe keeps the command from starting.
@@ -48,7 +48,7 @@ class Launch:
         """Run the command line that `prepare` makes. It is called on a thread, so it may touch the disk."""
         process = None
         try:
-            argv = await _to_completion(partial(self._command_line, prepare))
+            argv = await _on_thread(partial(self._command_line, prepare))
             process, pipe = self._start(argv)
             finished = await _collect(pipe, timeout, output)
         finally:
@@ -56,7 +56,7 @@ class Launch:
                 # The group holds bwrap and the sandbox's first process, whose death ends all the others.
                 with suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
-            await _to_completion(partial(self._finish, process))
+            await _on_thread(partial(self._finish, process))
         code = process.returncode
         return output.result((code if code >= 0 else 128 - code) if finished else None)
 
@@ -100,15 +100,8 @@ class Launch:
                     os.waitpid(int(first[1]), os.WNOHANG)
 
 
-async def _to_completion(work: Callable[[], _T]) -> _T:
-    """Do `work` on a thread. A cancellation waits for it, so that nothing is left half made or half dead."""
-    future = asyncio.get_running_loop().run_in_executor(None, work)
-    try:
-        return await asyncio.shield(future)
-    finally:
-        while not future.done():
-            with suppress(asyncio.CancelledError):  # the first one is already on its way up
-                await asyncio.wait([future])
+async def _on_thread(work: Callable[[], _T]) -> _T:
+    return await to_completion(asyncio.get_running_loop().run_in_executor(None, work))
 
 
 async def _collect(pipe: int, timeout: float, output: Output) -> bool:

@@ -5,7 +5,7 @@ import logging
 import os
 import re
 import socket
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
 from urllib.parse import SplitResult
 
@@ -34,6 +34,7 @@ class Proxy:
     def __init__(self, allowed: Sequence[str], witness: Witness | None) -> None:
         self._allowed = allowed
         self._witness = witness
+        self._slots = asyncio.Semaphore(MOST_CONNECTIONS)
         self._looking_up = asyncio.Semaphore(2)  # each look-up holds one of the bot's few threads
 
     @asynccontextmanager
@@ -48,24 +49,30 @@ class Proxy:
                 task.cancel()
                 await asyncio.wait([task])
 
+    async def attend(self, client: socket.socket) -> None:
+        """Serve one connection that was accepted elsewhere."""
+        with client:
+            async with self._slots:
+                await self._serve(lambda: client)
+
     async def _accept(self, channel: socket.socket) -> None:
         await _readable(channel)
         _, (descriptor,), _, _ = socket.recv_fds(channel, 1, 1)
         os.set_inheritable(descriptor, False)
-        slots = asyncio.Semaphore(MOST_CONNECTIONS)
         with socket.socket(fileno=descriptor) as listener:
             listener.setblocking(False)
             async with asyncio.TaskGroup() as tasks:
                 while True:
                     await _readable(listener)
-                    await slots.acquire()
-                    tasks.create_task(self._serve(listener)).add_done_callback(lambda _: slots.release())
+                    await self._slots.acquire()
+                    task = tasks.create_task(self._serve(lambda: listener.accept()[0]))
+                    task.add_done_callback(lambda _: self._slots.release())
                     await asyncio.sleep(_PAUSE_SECONDS)
 
-    async def _serve(self, listener: socket.socket) -> None:
+    async def _serve(self, accept: Callable[[], socket.socket]) -> None:
         try:
             with ExitStack() as sockets:
-                client = await asyncio.open_connection(sock=listener.accept()[0])
+                client = await asyncio.open_connection(sock=accept())
                 sockets.callback(client[1].transport.abort)
                 try:
                     await self._exchange(client, sockets)

@@ -4,16 +4,14 @@ import re
 import unicodedata
 from dataclasses import asdict
 
-from agent_core.sandbox import hosts
+from agent_core.sandbox import KINDS, hosts
 from agent_core.sandbox.base import Limits
 from bot.settings.sources import Sources
 from bot.settings.values import QUOTES, Value
 
-SANDBOXES = ("auto", "bubblewrap", "none")
-
 
 def read_sandbox(sources: Sources) -> tuple[str, Limits]:
-    return sources.variable("CHITAL_SANDBOX").choice(SANDBOXES, "auto"), _sandbox_limits(sources)
+    return sources.variable("CHITAL_SANDBOX").choice(KINDS, "auto"), _sandbox_limits(sources)
 
 
 def _sandbox_limits(sources: Sources) -> Limits:
@@ -22,10 +20,12 @@ def _sandbox_limits(sources: Sources) -> Limits:
     numbers = {key: section[key].number(usual) for key, usual in defaults.items() if isinstance(usual, int)}
     allowed = sources.variable("CHITAL_SANDBOX_ALLOW_HOSTS") or section["allow_hosts"]
     index = sources.variable("CHITAL_SANDBOX_PIP_INDEX_URL") or section["pip_index_url"]
+    image = sources.variable("CHITAL_SANDBOX_IMAGE") or section["image"]
     return Limits(
         **numbers,
         allow_hosts=tuple(host for value in allowed.entries() for host in _hosts(value, sources)),
         pip_index_url=_package_index(index) if index else "",
+        image=_image(image) if image else "",
     )
 
 
@@ -43,6 +43,12 @@ def _hosts(value: Value, sources: Sources) -> list[str]:
             "holds something that is not a host. Write example.com, example.com:8443 or *.example.com, "
             "with no user name or password"
         ) from None
+
+
+def _image(value: Value) -> str:
+    if not re.fullmatch(r"\w[\w./:@-]*", value.text(), re.ASCII) or re.search(r"\.\.|//", value.text()):
+        raise value.error("must be the name of an image, like registry.example.com/team/sandbox:1")
+    return value.text()
 
 
 def _package_index(value: Value) -> str:

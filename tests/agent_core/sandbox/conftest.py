@@ -1,14 +1,21 @@
 import os
+from contextlib import AsyncExitStack
+from unittest.mock import AsyncMock
 
 import pytest
 
-from agent_core.sandbox import Limits, SandboxUnavailable, open_sandbox
+from agent_core.sandbox import Limits, SandboxUnavailable, inside, open_sandbox
 from agent_core.workspace import Workspace
+from tests.dockerd import dockerd  # noqa: F401
 
 
-@pytest.fixture(params=["bubblewrap"])
-def kind(request):
+@pytest.fixture(params=["bubblewrap", pytest.param("docker", marks=pytest.mark.heavy)])
+def kind(request, monkeypatch):
     """A sandbox joins the contract suite by being listed here."""
+    if request.param == "docker":
+        request.getfixturevalue("dockerd")
+        # The trial would cost each test a second container. It has tests of its own.
+        monkeypatch.setattr(inside, "try_out", AsyncMock(return_value=tuple(inside.TOOLBOX)))
     return request.param
 
 
@@ -18,11 +25,26 @@ def missing():
 
 
 @pytest.fixture
-async def sandbox(kind, missing):
-    try:
-        return await open_sandbox(kind, Limits())
-    except SandboxUnavailable as error:
-        missing(str(error))
+async def limited(kind, missing, tmp_path):
+    """Opens a sandbox with these limits, for the rest of the test."""
+
+    async def limited(**limits):
+        try:
+            sandbox = await open_sandbox(kind, Limits(**limits), data=tmp_path / "data")
+        except SandboxUnavailable as error:
+            if kind != "bubblewrap":
+                raise
+            missing(str(error))
+        stack.push_async_callback(sandbox.aclose)
+        return sandbox
+
+    async with AsyncExitStack() as stack:
+        yield limited
+
+
+@pytest.fixture
+async def sandbox(limited):
+    return await limited()
 
 
 @pytest.fixture

@@ -24,7 +24,7 @@ from agent_core.sandbox import Limits, SandboxUnavailable, open_sandbox
 from agent_core.workspace import Workspace
 async def main(root, command, *hidden):
     try:
-        sandbox = await open_sandbox("auto", Limits(), hidden=[pathlib.Path(path) for path in hidden])
+        sandbox = await open_sandbox("bubblewrap", Limits(), hidden=[pathlib.Path(path) for path in hidden])
     except SandboxUnavailable as error:
         return [None, str(error)]
     return [sandbox.toolbox, (await sandbox.run(Workspace(pathlib.Path(root), {}), command, 100)).output]
@@ -101,18 +101,6 @@ def test_a_checkout_under_a_mounted_folder_is_hidden_but_its_venv_works(checkout
     assert run_in_bot([checkout / ".venv/bin/python"], checkout, command, env=env)[1] == "imported\n.venv\n"
 
 
-async def test_a_command_has_no_privilege_and_can_gain_none(run, workspace):
-    result = await run(
-        "grep -E '^(Cap(Prm|Eff)|NoNewPrivs)' /proc/self/status | cut -f2; touch made\n"
-        "test -w /proc/sys/kernel/core_pattern && echo real root; unshare --user true; ls /proc/self/fd"
-    )
-    lines = result.output.splitlines()
-    assert lines[:3] == ["0" * 16, "0" * 16, "1"]
-    assert "Operation not permitted" in lines[3]
-    assert lines[4:] == ["0", "1", "2", "3"]  # the last is the listing's own
-    assert (workspace.root / "workspace/made").stat().st_uid != 0
-
-
 async def test_threads_and_process_pools_work_under_the_system_call_filter(run):
     code = "from concurrent.futures import ProcessPoolExecutor as P; print(*P(2).map(abs, [-1, -2]))"
     assert (await run(f"python -c '{code}'")).output == "1 2\n"
@@ -121,7 +109,7 @@ async def test_threads_and_process_pools_work_under_the_system_call_filter(run):
 async def test_a_bwrap_without_sized_tmpfs_gets_fresh_scratch_on_disk(tmp_path, monkeypatch, workspace):
     old = 'case " $* " in *" --version "*) echo bubblewrap 0.6.1; exit;; *" --size "*) exit 1;; esac'
     bwrap_or_else(tmp_path, monkeypatch, old)
-    sandbox = await open_sandbox("auto", Limits())
+    sandbox = await open_sandbox("bubblewrap", Limits())
     command = "mkdir -m 0 /tmp/a /dev/shm/a && grep -o 'chital-[^/]*/scratch' /proc/self/mountinfo"
     for _ in range(2):
         result = await sandbox.run(workspace, command, 100)
@@ -132,12 +120,12 @@ async def test_a_bwrap_without_sized_tmpfs_gets_fresh_scratch_on_disk(tmp_path, 
 async def test_a_missing_bwrap_is_named(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(SandboxUnavailable, match="not installed"):
-        await open_sandbox("auto", Limits())
+        await open_sandbox("bubblewrap", Limits())
 
 
 async def test_a_failed_start_is_not_taken_for_a_failed_command(tmp_path, monkeypatch, workspace):
     bwrap_or_else(tmp_path, monkeypatch, f"test -e {tmp_path}/broken && echo 'bwrap: out of order' && exit 1")
-    sandbox = await open_sandbox("auto", Limits())
+    sandbox = await open_sandbox("bubblewrap", Limits())
     (tmp_path / "broken").touch()
     with pytest.raises(SandboxUnavailable, match="out of order"):
         await sandbox.run(workspace, "true", 100)
@@ -145,10 +133,11 @@ async def test_a_failed_start_is_not_taken_for_a_failed_command(tmp_path, monkey
 
 async def test_limits_too_low_for_python_are_named():
     with pytest.raises(SandboxUnavailable, match=r"sandbox\.memory_mb"):
-        await open_sandbox("auto", Limits(memory_mb=1))
+        await open_sandbox("bubblewrap", Limits(memory_mb=1))
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="the suite is already running as an ordinary user")
+@pytest.mark.heavy
 @pytest.mark.timeout(600)
 def test_everything_also_holds_for_an_ordinary_user():
     # The same interpreter, in a view of the machine where the closed folders above it are open.
@@ -159,7 +148,8 @@ def test_everything_also_holds_for_an_ordinary_user():
         view += ["--dir", path.parent, *(["--tmpfs", path] if path in closed else ["--ro-bind", path, path])]
     user = ["setpriv", "--reuid=60705", "--regid=60705", "--clear-groups"]
     here = Path(__file__).parent
-    tests = [f"--confcutdir={here.parent}", here, here.parent / "test_workspace.py"]
+    tests = ["-m", "not heavy", f"--confcutdir={here.parent}", here.parent / "test_workspace.py"]
+    tests += [here / f"test_{name}.py" for name in ("bubblewrap", "contract", "proxy")]
     home = Path(tempfile.mkdtemp(dir="/tmp"))
     os.chown(home, 60705, 60705)
     try:
@@ -173,5 +163,5 @@ def test_everything_also_holds_for_an_ordinary_user():
     finally:
         remove_tree(home)
     assert result.returncode == 0, result.stdout + result.stderr
-    if " 1 skipped" not in result.stdout:
+    if " skipped" in result.stdout:
         pytest.skip(result.stdout)

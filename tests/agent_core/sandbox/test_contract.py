@@ -8,12 +8,9 @@ import tracemalloc
 from pathlib import Path
 
 import psutil
-import pytest
 
-from agent_core.sandbox import Limits, Result, open_sandbox
+from agent_core.sandbox import Result
 from agent_core.workspace import OUTPUTS, UPLOADS, WORKING, Workspace
-
-pytestmark = pytest.mark.usefixtures("sandbox")
 
 
 class Sleepers:
@@ -51,9 +48,46 @@ async def test_a_command_may_be_longer_than_an_argument(run):
     assert (await run(f"wc -c <<'END'\n{'x' * 1_000_000}\nEND")).output == "1000001\n"
 
 
-@pytest.mark.parametrize("command", ["echo a\0b", "echo \ud800", "echo 'open", "kill -9 $$", "kill 0"])
-async def test_odd_commands_end_with_a_code(run, command):
-    assert (await run(command)).exit_code in range(256)
+async def test_odd_commands_end_with_a_code(run):
+    for command in ["echo a\0b", "echo \ud800", "echo 'open", "kill -9 $$", "kill 0"]:
+        assert (await run(command)).exit_code in range(256)
+
+
+async def test_a_command_has_no_privilege_and_can_gain_none(run, workspace):
+    result = await run(
+        "grep -E '^(Cap(Prm|Eff)|NoNewPrivs)' /proc/self/status | cut -f2; touch made\n"
+        "test -w /proc/sys/kernel/core_pattern && echo real root; unshare --user true; ls /proc/self/fd"
+    )
+    lines = result.output.splitlines()
+    assert lines[:3] == ["0" * 16, "0" * 16, "1"]
+    assert "Operation not permitted" in lines[3]
+    assert lines[4:] == ["0", "1", "2", "3"]  # the last is the listing's own
+    assert (workspace.root / "workspace/made").stat().st_uid != 0
+
+
+async def test_scratch_space_is_fresh_for_each_command(run):
+    for leave in ("mkdir /tmp/a; touch /tmp/a/b /dev/shm/b", "mkdir -p /tmp/a/b; chmod 0 /tmp/a"):
+        assert (await run(leave)).exit_code == 0
+        assert (await run("ls -d /tmp/a /dev/shm/b 2>&-")).output == ""
+
+
+async def test_one_command_of_a_conversation_ends_without_ending_another(run, workspace):
+    sleepers = Sleepers()
+    task = asyncio.create_task(run(f"{sleepers.start} until test -e go; do sleep 0.02; done"))
+    await sleepers.reach(3)
+    assert (await run("true")).exit_code == 0
+    assert sleepers.count() == 3
+    await run("touch go")
+    assert (await task).exit_code == 0
+
+
+async def test_a_folder_that_is_replaced_or_made_later_is_seen(run, workspace):
+    await run("touch old")
+    workspace.root.rename(workspace.root.with_name("discarded"))
+    assert (await run("touch new; ls")).output == "new\n"
+    workspace.skills["custom"].mkdir()
+    (workspace.skills["custom"] / "added").touch()
+    assert (await run("ls /mnt/skills/custom")).output == "added\n"
 
 
 async def test_commands_and_file_tools_can_change_each_others_files(run, workspace, tmp_path):
@@ -79,7 +113,7 @@ async def test_the_next_command_works_after_one_wrecked_the_folders(run):
 
 
 async def test_only_the_conversations_folder_and_scratch_space_are_writable(run):
-    site = "$(python -c 'import pytest; print(pytest.__path__[0])')"
+    site = "$(python -c 'import xlrd; print(xlrd.__path__[0])')"
     folders = f"/ /usr /etc /dev /run /mnt/skills/public /mnt/skills/custom {site} /tmp /dev/shm ."
     result = await run(f"cat /mnt/skills/public/SKILL.md; for d in {folders}; do test -w $d && echo $d; done")
     assert result.output == "a skill/tmp\n/dev/shm\n.\n"
@@ -93,10 +127,10 @@ async def test_a_read_only_command_reads_the_folders_and_writes_only_scratch_spa
     assert (await run("rm file")).exit_code == 0
 
 
-async def test_a_read_only_command_reaches_not_even_an_allowed_host(kind, workspace):
+async def test_a_read_only_command_reaches_not_even_an_allowed_host(limited, workspace):
     with socket.create_server(("127.0.0.1", 0)) as server:
         host = f"127.0.0.1:{server.getsockname()[1]}"
-        sandbox = await open_sandbox(kind, Limits(allow_hosts=(host,)))
+        sandbox = await limited(allow_hosts=(host,))
         command = (
             f"exec 3<>/dev/tcp/127.0.0.1/3128; printf 'CONNECT {host} HTTP/1.0\r\n\r\n' >&3; head -1 <&3"
         )
@@ -159,21 +193,22 @@ async def test_cancelling_ends_every_process_before_it_returns(run):
     assert sleepers.count() == 0
 
 
-async def test_cancelling_during_the_start_leaves_nothing(run, workspace):
+async def test_cancelling_during_the_start_leaves_nothing(sandbox, run, workspace):
     descriptors = psutil.Process().num_fds()
-    for delay in range(0, 40, 2):
+    for delay in (0, 1, 2, 4, 8, 16, 32, 64):
         task = asyncio.create_task(run("sleep 500"))
         await asyncio.sleep(delay / 1000)
         task.cancel()
         await asyncio.wait([task])
         assert task.cancelled()
+    await sandbox.aclose()
     assert not [
         p for p in psutil.process_iter(["cmdline"]) if str(workspace.root) in (p.info["cmdline"] or [])
     ]
     assert psutil.Process().num_fds() <= descriptors
 
 
-async def test_killing_the_bot_ends_its_commands(kind, workspace):
+async def test_killing_the_bot_ends_its_commands(sandbox, kind, workspace):
     sleepers = Sleepers()
     code = """
 import asyncio, pathlib, sys
@@ -193,8 +228,8 @@ asyncio.run(main(*sys.argv[1:]))
     await sleepers.reach(0)
 
 
-async def test_a_flood_of_output_keeps_head_and_tail_in_bounded_memory(kind, workspace):
-    sandbox = await open_sandbox(kind, Limits(output_mb=1))
+async def test_a_flood_of_output_keeps_head_and_tail_in_bounded_memory(limited, workspace):
+    sandbox = await limited(output_mb=1)
     tracemalloc.start()
     try:
         result = await sandbox.run(workspace, "echo first; yes | head -c 20000000; echo last", 100)
@@ -209,8 +244,8 @@ async def test_a_flood_of_output_keeps_head_and_tail_in_bounded_memory(kind, wor
     assert (await sandbox.run(workspace, "yes", 0.3)).exit_code is None
 
 
-async def test_memory_and_file_size_are_limited(kind, workspace):
-    sandbox = await open_sandbox(kind, Limits(memory_mb=128, file_mb=1))
+async def test_memory_and_file_size_are_limited(limited, workspace):
+    sandbox = await limited(memory_mb=128, file_mb=1)
     allocate = "python -c 'bytearray({} << 20)'".format
     assert (await sandbox.run(workspace, allocate(32), 100)).exit_code == 0
     assert (await sandbox.run(workspace, f"ulimit -d unlimited; {allocate(200)}", 100)).exit_code != 0
@@ -218,14 +253,15 @@ async def test_memory_and_file_size_are_limited(kind, workspace):
     assert (workspace.root / "workspace/big").stat().st_size == 2**20
 
 
-@pytest.mark.parametrize("folder", ["/tmp", "/dev/shm"])
-async def test_scratch_space_is_limited(kind, workspace, folder):
-    sandbox = await open_sandbox(kind, Limits(memory_mb=64))
-    assert "No space left" in (await sandbox.run(workspace, f"head -c 65M /dev/zero >{folder}/f", 100)).output
+async def test_scratch_space_is_limited(limited, workspace):
+    sandbox = await limited(memory_mb=64)
+    for folder in ("/tmp", "/dev/shm"):
+        result = await sandbox.run(workspace, f"head -c 65M /dev/zero >{folder}/f", 100)
+        assert "No space left" in result.output
 
 
-async def test_a_conversation_at_its_process_limit_does_not_starve_another(kind, workspace):
-    sandbox = await open_sandbox(kind, Limits(processes=20))
+async def test_a_conversation_at_its_process_limit_does_not_starve_another(limited, workspace):
+    sandbox = await limited(processes=20)
     fill = python("""
 import os, subprocess, time
 jobs = []
@@ -249,11 +285,12 @@ while os.path.exists("full"):
     assert other.output == "fine\n"
 
 
-async def test_sixteen_busy_commands_run_at_once(sandbox, workspace):
+async def test_many_busy_commands_run_at_once(kind, sandbox, workspace):
+    many = 16 if kind == "bubblewrap" else 4  # containers are slow to start
     command = "for i in {1..30}; do sleep 500 & done; sleep 1; jobs -r | wc -l"
-    spaces = [Workspace(workspace.root.with_name(f"chat-{number}"), {}) for number in range(16)]
+    spaces = [Workspace(workspace.root.with_name(f"chat-{number}"), {}) for number in range(many)]
     results = await asyncio.gather(*(sandbox.run(space, command, 100) for space in spaces))
-    assert [result.output for result in results] == ["30\n"] * 16
+    assert [result.output for result in results] == ["30\n"] * many
 
 
 async def test_the_toolbox_works_under_the_default_limits(sandbox, run, workspace, missing):
@@ -261,8 +298,9 @@ async def test_the_toolbox_works_under_the_default_limits(sandbox, run, workspac
         missing("Install the toolbox extra: pip install '.[toolbox]'")
     result = await run(
         python(f"""
-import docx, numpy, pandas, PIL.Image, pptx, pypdf, xlrd
+import deliverables, docx, matplotlib.font_manager, numpy, pandas, PIL.Image, pptx, pypdf, xlrd
 table = pandas.DataFrame({{"region": ["east", "west", "east"], "sales": [1, 2, 4]}}).groupby("region").sum()
+assert "NotoSansSC" in matplotlib.font_manager.findfont("Noto Sans SC")
 table.plot.bar().figure.savefig("{OUTPUTS}/chart.png")
 table.to_excel("sales.xlsx")
 print(pandas.read_excel("sales.xlsx").sales.tolist(), (numpy.eye(300) @ numpy.eye(300)).trace())

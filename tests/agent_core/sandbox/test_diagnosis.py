@@ -45,9 +45,6 @@ def test_an_unrelated_failure_is_quoted_and_not_blamed_on_the_machine(facts):
     ("name", "cause"),
     [
         ("none", "set to none"),
-        ("docker", "not available in this version"),
-        ("kubernetes", "not available in this version"),
-        ("host", "not available in this version"),
         ("chroot", "no sandbox called 'chroot'"),
     ],
 )

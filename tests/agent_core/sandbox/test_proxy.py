@@ -11,11 +11,9 @@ import subprocess
 import pytest
 from aiohttp import web
 
-from agent_core.sandbox import Connection, Limits, open_sandbox, proxy, upstream
+from agent_core.sandbox import Connection, proxy, upstream
 from agent_core.web import addresses
 from tests.fakes.server import LoopbackServer, until
-
-pytestmark = pytest.mark.usefixtures("sandbox")
 
 CLIENT = """
 import socket
@@ -71,12 +69,12 @@ def seen():
 
 
 @pytest.fixture
-def python(kind, workspace, seen):
+def python(limited, workspace, seen):
     async def witness(connection):
         seen.append(connection)
 
     async def python(allowed, code):
-        sandbox = await open_sandbox(kind, Limits(allow_hosts=tuple(allowed)))
+        sandbox = await limited(allow_hosts=tuple(allowed))
         result = await sandbox.run(workspace, f"python -c {shlex.quote(CLIENT + code)}", 60, witness)
         assert result.exit_code == 0, result.output
         return result.output
@@ -237,8 +235,8 @@ except OSError as error:
     assert "hello" in await python([target], code)
 
 
-async def test_what_a_command_leaves_on_its_path_has_no_part_in_starting_the_next(kind, workspace, site):
-    sandbox = await open_sandbox(kind, Limits(allow_hosts=(f"127.0.0.1:{site.port}",)))
+async def test_what_a_command_leaves_on_its_path_has_no_part_in_starting_the_next(limited, workspace, site):
+    sandbox = await limited(allow_hosts=(f"127.0.0.1:{site.port}",))
     leave = "cd ../.python/bin; for name in setpriv setsid bash; do ln -s /bin/false $name; done"
     assert (await sandbox.run(workspace, leave, 60)).exit_code == 0
     assert (await sandbox.run(workspace, "rm -r ../.python; touch ../.python", 60)).exit_code == 0

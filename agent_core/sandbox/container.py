@@ -1,0 +1,119 @@
+"""Runs commands in one long-lived container, through its resident, whatever engine holds it."""
+
+import asyncio
+import json
+import socket
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from agent_core.sandbox import resident
+from agent_core.sandbox.base import MB, Limits, Output, Result, SandboxUnavailable, Witness, to_completion
+from agent_core.sandbox.resident import Kind, Tunnels, Wire
+
+ANSWER_SECONDS = 30  # for the resident to answer, or to end a command that is past its deadline
+
+_PAUSE_SECONDS = 0.002  # endless output or connections must not take the bot's core
+_KILLED = 137
+_LOST = b"\n[The sandbox ended during this command. The files are kept, and the next command gets a new one.]"
+
+
+class Stream(Protocol):
+    """The standard input and output of a process started with `resident_arguments`."""
+
+    complaints: str  # the end of its standard error
+
+    async def read(self) -> bytes:
+        """Empty at the end. May raise OSError."""
+
+    async def write(self, data: bytes) -> None:
+        """All of it or none, even if cancelled, and in the order of the calls. May raise OSError."""
+
+    async def close(self) -> None:
+        """Destroy the container, and return when its processes are dead. Never raises."""
+
+
+def resident_arguments(idle_seconds: float) -> list[str]:
+    """For Python 3.11 or newer. The resident ends by itself after that long without a command."""
+    return ["-I", "-S", "-c", Path(resident.__file__).read_text(), str(idle_seconds)]
+
+
+@dataclass(frozen=True)
+class Job:
+    entry: str  # for bash -c
+    timeout: float
+    environment: dict[str, str]
+    files: dict[str, str]
+    links: dict[str, str | None] = field(default_factory=dict)  # None leads to the resident's Python
+    scratch: tuple[str, ...] = ()  # folders that are emptied afterwards
+    port: int = 0  # of the proxy, if the command has one
+
+
+class Container:
+    def __init__(self, stream: Stream, limits: Limits) -> None:
+        self.reusable = False
+        self._stream = stream
+        self._limits = limits
+        self._wire = Wire(stream.read, stream.write)
+
+    async def check(self) -> None:
+        """Raises SandboxUnavailable unless it is alive. Unlike a command, this is safe to try twice."""
+        self.reusable = False
+        try:
+            async with asyncio.timeout(ANSWER_SECONDS):
+                await self._wire.send(Kind.PING)
+                await self._wire.receive()
+        except OSError:
+            said = " ".join(self._stream.complaints.split()) or "it printed nothing"
+            raise SandboxUnavailable(
+                f"The sandbox started but does not answer ({said}). Check that its python3 is 3.11 or "
+                "newer, and that sandbox.memory_mb and sandbox.processes are not too low."
+            ) from None
+
+    async def run(self, job: Job, witness: Witness | None) -> Result:
+        """Unless it is `reusable` afterwards, only closing it ends the command's processes."""
+        self.reusable = False
+        output = Output(self._limits.output_mb * MB)
+        try:
+            async with asyncio.timeout(job.timeout + ANSWER_SECONDS):
+                await self._wire.send(Kind.JOB, json.dumps(asdict(job)).encode())
+                code, self.reusable = await self._follow(job, witness, output)
+        except TimeoutError:
+            code = None
+        except OSError:
+            code = _KILLED
+            output.add(_LOST)
+        return output.result(code)
+
+    async def close(self) -> None:
+        await to_completion(self._stream.close())
+
+    async def _follow(self, job: Job, witness: Witness | None, output: Output) -> tuple[int | None, bool]:
+        tunnels, proxy = Tunnels(self._wire), None
+        connections: set[asyncio.Task[None]] = set()
+        if job.port:
+            from agent_core.sandbox.proxy import Proxy  # most bots never need it
+
+            proxy = Proxy(self._limits.reachable, witness)
+        try:
+            while True:
+                kind, data, number = await self._wire.receive()
+                if kind == Kind.ENDED:
+                    code, clean = json.loads(data)
+                    return code, clean
+                if kind == Kind.OUTPUT:
+                    output.add(data)
+                    if output.dropped:
+                        await asyncio.sleep(_PAUSE_SECONDS)
+                elif kind != Kind.CONNECT:
+                    tunnels.deliver(kind, data, number)
+                elif proxy and len(connections) < 2 * resident.MOST_TUNNELS:
+                    near, far = socket.socketpair()
+                    tunnels.carry(number, near)
+                    connections.add(task := asyncio.create_task(proxy.attend(far)))
+                    task.add_done_callback(connections.discard)
+                    await asyncio.sleep(_PAUSE_SECONDS)
+                else:
+                    await self._wire.send(Kind.RESET, tunnel=number)
+        finally:
+            await to_completion(asyncio.gather(tunnels.close(), resident.end(*connections)))

@@ -1,0 +1,150 @@
+"""The Docker sandbox: a container for each conversation, with no network but the way to the bot's proxy."""
+
+import asyncio
+import logging
+import socket
+import tempfile
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Self
+
+from agent_core.sandbox import inside, pool
+from agent_core.sandbox.base import Limits, Result, SandboxUnavailable, Witness
+from agent_core.sandbox.docker.engine import CONVERSATION, INSTANCE, Attachment, Engine, ImageMissing
+from agent_core.sandbox.docker.image import Image
+from agent_core.sandbox.docker.mounts import Mounts
+from agent_core.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+BUILD_WAIT_SECONDS = 90.0  # a command waits this long for the image, and is then told how far it is
+UPKEEP_SECONDS = 30.0
+
+
+class Docker:
+    """Calls the engine when it is made."""
+
+    name = "docker"
+    isolated = True
+
+    def __init__(self, limits: Limits, data: Path | None) -> None:
+        self.toolbox = tuple(inside.TOOLBOX)  # what our image will have, until a trial can tell
+        self.allowed_hosts = limits.reachable
+        self._limits = limits
+        self._pool = pool.Pool(self._start, limits)
+        self._preparing: asyncio.Task[str] | None = None
+        with ExitStack() as resources:
+            self._engine = Engine()
+            resources.callback(self._engine.api.close)
+            self._image = Image(self._engine)
+            self._image_name = limits.image or self._image.name
+            data = data or Path(resources.enter_context(tempfile.TemporaryDirectory(prefix="chital-")))
+            self._mounts = Mounts(self._engine, data / "sandbox")
+            self._resources = resources.pop_all()
+
+    @classmethod
+    async def open(cls, limits: Limits, data: Path | None) -> Self:
+        """Does not wait for an image that has yet to be built."""
+        try:
+            sandbox = await asyncio.to_thread(cls, limits, data)
+        except OSError as error:
+            raise _unwritable(error) from error
+        try:
+            built = await asyncio.to_thread(sandbox._engine.has, sandbox._image_name)
+            if (built or limits.image) and (problem := await sandbox._prepared()):
+                raise SandboxUnavailable(problem)
+        except BaseException:
+            await sandbox.aclose()
+            raise
+        return sandbox
+
+    async def run(
+        self,
+        workspace: Workspace,
+        command: str,
+        timeout: float,
+        witness: Witness | None = None,
+        *,
+        read_only: bool = False,
+    ) -> Result:
+        await self._ready()
+        with suppress(ImageMissing):
+            return await self._pool.run(workspace, command, timeout, witness, read_only=read_only)
+        if self._preparing and self._preparing.done():  # somebody has pruned it
+            self._preparing = None
+        await self._ready()
+        return await self._pool.run(workspace, command, timeout, witness, read_only=read_only)
+
+    async def serve(self) -> None:
+        self._prepared()
+        while True:
+            await self._pool.reclaim(pool.IDLE_SECONDS)
+            try:
+                await asyncio.to_thread(self._engine.remove_leftovers, self._mounts.instance)
+            except SandboxUnavailable as error:
+                log.warning("Cannot look for leftover containers. %s", error)
+            await asyncio.sleep(UPKEEP_SECONDS)
+
+    async def aclose(self) -> None:
+        if self._preparing:
+            self._preparing.cancel()
+            await asyncio.wait([self._preparing])
+        await self._pool.close()
+        await asyncio.to_thread(self._resources.close)
+
+    async def _ready(self) -> None:
+        done, _ = await asyncio.wait([self._prepared()], timeout=BUILD_WAIT_SECONDS)
+        if not done:
+            raise SandboxUnavailable(
+                f"The sandbox's image is still being built ({self._image.step}), which takes a few minutes, "
+                f"once. Try again shortly while the bot runs, or run: {self._image.by_hand}"
+            )
+        if problem := done.pop().result():
+            raise SandboxUnavailable(problem)
+
+    def _prepared(self) -> asyncio.Task[str]:
+        """One attempt for all who wait, and a new one if the last failed."""
+        if not self._preparing or (self._preparing.done() and self._preparing.result()):
+            self._preparing = asyncio.create_task(self._prepare())
+        return self._preparing
+
+    async def _prepare(self) -> str:
+        """Returns what went wrong, if anything."""
+        name = self._image_name
+        remedy = "Use an engine on this machine that is not rootless, with an image that has python3 and bash"
+        try:
+            if not await asyncio.to_thread(self._engine.has, name):
+                if self._limits.image:
+                    return f"Docker has no image {name}. Run docker pull {name}, or correct sandbox.image."
+                await self._build()
+            self.toolbox = await inside.try_out(self._pool.run, remedy, self._mounts.folder)
+            await self._pool.close()  # the trial's container has no further use
+        except SandboxUnavailable as error:
+            return str(error)
+        return ""
+
+    async def _build(self) -> None:
+        try:
+            await self._image.build()
+        except SandboxUnavailable as error:
+            log.warning("%s", error)  # perhaps no command is waiting to be told
+            raise
+
+    async def _start(self, workspace: Workspace, read_only: bool) -> Attachment:
+        def start() -> tuple[str, socket.socket]:
+            mounts = self._mounts.of(workspace, read_only)
+            labels = {INSTANCE: self._mounts.instance, CONVERSATION: workspace.root.name}
+            return self._engine.start(self._image_name, workspace.owner, mounts, self._limits, labels)
+
+        try:
+            container, sock = await asyncio.to_thread(start)
+        except OSError as error:
+            raise _unwritable(error) from error
+        return Attachment(self._engine, container, *await asyncio.open_connection(sock=sock))
+
+
+def _unwritable(error: OSError) -> SandboxUnavailable:
+    return SandboxUnavailable(
+        f"The sandbox's own files could not be written ({error}). Check that CHITAL_HOME belongs to the "
+        "bot's user, and that its disk has space."
+    )

@@ -1,0 +1,197 @@
+"""The calls to the Docker engine. The SDK blocks, so all but `Attachment` is for a thread."""
+
+import asyncio
+import logging
+import socket
+import struct
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import docker
+from docker.errors import APIError, DockerException, ImageNotFound, NotFound
+from docker.types import LogConfig, Mount
+
+from agent_core.sandbox import pool
+from agent_core.sandbox.base import MB, Limits, SandboxUnavailable
+from agent_core.sandbox.container import resident_arguments
+from agent_core.sandbox.filesystem import VENV
+
+log = logging.getLogger(__name__)
+
+GREETING_SECONDS = 10
+CALL_SECONDS = 60
+STARTING_SECONDS = 120  # until then, a container that is not running may be another worker's newest
+INSTANCE, CONVERSATION = "chital.instance", "chital.conversation"  # labels
+
+_FRAME = struct.Struct(">B3xI")  # stream, length
+_STDOUT = 1
+
+
+class ImageMissing(SandboxUnavailable):
+    pass
+
+
+class Engine:
+    def __init__(self) -> None:
+        with explained():
+            self.api = docker.from_env(timeout=GREETING_SECONDS).api
+        self.api.timeout = CALL_SECONDS
+        if not self.api.base_url.startswith(("http+docker://localhost", "http://")):
+            self.api.close()
+            raise SandboxUnavailable(
+                "Docker is reached by TLS or SSH, but the sandbox needs an engine that shares the bot's "
+                "files. Set DOCKER_HOST to a local socket, such as unix:///var/run/docker.sock."
+            )
+
+    def has(self, image: str) -> bool:
+        with explained(), suppress(NotFound):
+            return bool(self.api.inspect_image(image))  # type: ignore[no-untyped-call]
+        return False
+
+    def mounts_of(self, container: str) -> dict[Path, Path] | None:
+        """The engine's path for each path in a container. None if the engine has no such container."""
+        with explained(), suppress(NotFound):
+            mounts = self.api.inspect_container(container)["Mounts"]
+            return {Path(mount["Destination"]): Path(mount["Source"]) for mount in mounts if mount["Source"]}
+        return None
+
+    def start(
+        self,
+        image: str,
+        owner: tuple[int, int],
+        mounts: list[Mount],
+        limits: Limits,
+        labels: Mapping[str, str],
+    ) -> tuple[str, socket.socket]:
+        """A running container, and the socket that keeps it alive."""
+        with explained(), ExitStack() as undo:
+            container = self.api.create_container(
+                image,
+                entrypoint=["python3"],
+                command=resident_arguments(2 * pool.IDLE_SECONDS),
+                user=f"{owner[0]}:{owner[1]}",
+                hostname="sandbox",
+                working_dir="/",
+                labels=dict(labels),
+                stdin_open=True,  # and, as it is not detached, closed when we hang up or die
+                stop_signal="SIGKILL",
+                healthcheck={"test": ["NONE"]},
+                use_config_proxy=False,  # or the SDK would put the operator's proxy password in there
+                host_config=self.api.create_host_config(mounts=mounts, **_confinement(limits)),
+            )["Id"]
+            undo.callback(self.remove, container)
+            attached: Any = self.api.attach_socket(
+                container, {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
+            )
+            with attached._response:
+                sock = undo.enter_context(socket.socket(fileno=socket.dup(attached.fileno())))
+            self.api.start(container)
+            undo.pop_all()
+        return container, sock
+
+    def remove(self, container: str) -> None:
+        try:
+            self.api.remove_container(container, force=True, v=True)
+        except (DockerException, OSError) as error:
+            if getattr(error, "status_code", None) not in (404, 409):  # it has gone, or is going
+                log.warning("Cannot remove the container %.12s: %s", container, error)
+
+    def remove_leftovers(self, instance: str) -> None:
+        """Those that cannot end by themselves, such as one whose bot died before it could start it."""
+        with explained():
+            containers = self.api.containers(all=True, filters={"label": f"{INSTANCE}={instance}"})
+        for container in containers:
+            young = container["State"] == "created" and time.time() - container["Created"] < STARTING_SECONDS
+            if container["State"] != "running" and not young:
+                self.remove(container["Id"])
+
+
+def _confinement(limits: Limits) -> dict[str, Any]:
+    sizes = dict.fromkeys(pool.SCRATCH, limits.memory_mb * MB // 4) | {VENV: 64 * MB}
+    return {
+        "auto_remove": True,
+        "init": False,  # the resident must be the first process
+        "network_mode": "none",
+        "ipc_mode": "private",
+        "userns_mode": "host",  # a remapped user could not use the bot's files
+        "read_only": True,
+        "cap_drop": ["ALL"],
+        "security_opt": ["no-new-privileges"],
+        "mem_limit": limits.memory_mb * MB,
+        "memswap_limit": limits.memory_mb * MB,
+        "pids_limit": limits.processes,
+        "tmpfs": {path: f"exec,mode=1777,size={size}" for path, size in sizes.items()},
+        "log_config": LogConfig(type="none"),  # or the engine would keep every command's output
+    }
+
+
+class Attachment:
+    """A container's standard streams, which the engine sends as frames on one socket."""
+
+    def __init__(
+        self, engine: Engine, container: str, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
+        self.complaints = ""
+        self._engine, self._container = engine, container
+        self._reader, self._writer = reader, writer
+
+    async def read(self) -> bytes:
+        with suppress(asyncio.IncompleteReadError):
+            while True:
+                stream, length = _FRAME.unpack(await self._reader.readexactly(_FRAME.size))
+                data = await self._reader.readexactly(length)
+                if stream == _STDOUT and data:
+                    return data
+                self.complaints = (self.complaints + data.decode(errors="replace"))[-400:]
+        return b""
+
+    async def write(self, data: bytes) -> None:
+        self._writer.write(data)
+        await self._writer.drain()
+
+    async def close(self) -> None:
+        self._writer.transport.abort()
+        await asyncio.to_thread(self._engine.remove, self._container)
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    try:
+        yield
+    except ImageNotFound as error:
+        raise ImageMissing(f"Docker has lost the image ({error.explanation}). Try again.") from error
+    except (DockerException, OSError) as error:
+        raise SandboxUnavailable(diagnose(error, sys.platform)) from error
+
+
+def diagnose(error: Exception, system: str) -> str:
+    """The cause and the remedy."""
+    if isinstance(error, APIError):
+        said = " ".join(str(error.explanation).split())[-400:]
+        if "source path does not exist" in said or "ounts denied" in said:
+            return (
+                f"Docker cannot see the bot's files ({said}). Keep CHITAL_HOME in a folder that the engine "
+                "shares (Docker Desktop: Settings, Resources, File sharing), or in a volume if the bot "
+                "itself runs in a container."
+            )
+        return (
+            f"Docker refused to run the sandbox ({said}). Check that its image has python3 and bash, that "
+            "sandbox.memory_mb is not too low, and that the engine has disk space (docker system df)."
+        )
+    if "Permission denied" in str(error):
+        return (
+            "The bot's user may not use Docker's socket. Add it to the socket's group, which gives it as "
+            "much power as root: sudo usermod -aG docker $USER, then log in again (in Compose: group_add)."
+        )
+    if "timed out" in str(error):
+        return "Docker does not answer. Restart it, or check DOCKER_HOST."
+    start = (
+        "Install and start Docker Desktop, OrbStack or Colima"
+        if system == "darwin"
+        else "Install and start it (sudo systemctl start docker), or mount its socket in the bot's container"
+    )
+    return f"Docker is not running, or not where DOCKER_HOST says. {start}."

@@ -1,0 +1,89 @@
+"""What a command finds in every kind of sandbox, and the trial that shows it is there."""
+
+import asyncio
+import shlex
+import tempfile
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from agent_core.sandbox.base import Result, SandboxUnavailable
+from agent_core.sandbox.filesystem import VENV
+from agent_core.workspace import USER_DATA, WORKING, Workspace, WorkspaceError
+
+TRIAL_SECONDS = 60
+# Each library's name, and the module that shows it is installed.
+TOOLBOX = {
+    "pandas": "pandas",
+    "matplotlib": "matplotlib",
+    "openpyxl": "openpyxl",
+    "xlrd": "xlrd",
+    "python-docx": "docx",
+    "python-pptx": "pptx",
+    "pypdf": "pypdf",
+    "reportlab": "reportlab",
+    "pillow": "PIL",
+}
+SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
+
+# The file shows that the sandbox has the bot's own folder, and may write to it.
+_TRIAL = (
+    "import importlib.util, os, sys; os.remove('trial'); "
+    "print(*filter(importlib.util.find_spec, sys.argv[1:]))"
+)
+
+
+def environment(*, read_only: bool) -> dict[str, str]:
+    return {
+        "PATH": f"{VENV}/bin:{SYSTEM_PATH}",
+        "HOME": "/tmp",
+        "USER": "sandbox",
+        "LANG": "C.UTF-8",
+        "PYTHONUNBUFFERED": "1",  # keeps stdout in order with stderr, and what was printed before a deadline
+        "MPLBACKEND": "Agg",
+        # matplotlib lists the fonts once per conversation.
+        "XDG_CACHE_HOME": f"{'/tmp' if read_only else USER_DATA}/.cache",
+        # By default each of these starts a thread per core, with buffers that count against the limits.
+        **{f"{pool}_NUM_THREADS": "1" for pool in ("OMP", "OPENBLAS", "MKL", "NUMEXPR")},
+    }
+
+
+def first_steps(memory_bytes: int, file_bytes: int) -> list[str]:
+    """For the shell that starts the command."""
+    return [
+        f"ulimit -c 0 -d {memory_bytes // 1024} -f {file_bytes // 1024}",
+        "umask 022",
+        # When memory runs out, the kernel ends a command rather than the bot.
+        "{ echo 1000 >/proc/self/oom_score_adj || true; }",
+        f"cd {WORKING}",
+    ]
+
+
+async def try_out(
+    run: Callable[[Workspace, str, float], Awaitable[Result]], remedy: str, within: Path | None = None
+) -> tuple[str, ...]:
+    """Run Python in a sandbox, on a folder made `within` another, and return the libraries that it finds."""
+
+    def make() -> Workspace:
+        workspace = Workspace(Path(tempfile.mkdtemp(prefix="chital-", dir=within)), {})
+        workspace.open("trial", "wb").close()
+        return workspace
+
+    try:
+        workspace = await asyncio.to_thread(make)
+        try:
+            command = shlex.join(["python", "-c", _TRIAL, *TOOLBOX.values()])
+            result = await run(workspace, command, TRIAL_SECONDS)
+        finally:
+            await asyncio.to_thread(workspace.remove)
+    except (OSError, WorkspaceError) as error:
+        where = f"Make {within} writable" if within else "Set TMPDIR to a writable folder"
+        raise SandboxUnavailable(
+            f"The sandbox's trial folder could not be made ({error.__cause__ or error}). {where}. "
+            "If root may not change a file's owner here, run as an ordinary user."
+        ) from error
+    if result.exit_code != 0:
+        raise SandboxUnavailable(
+            f"Python does not start in the sandbox ({result.output.strip()[-400:] or 'no output'}). "
+            f"{remedy}, and check that sandbox.memory_mb and sandbox.processes are not too low."
+        )
+    return tuple(name for name, module in TOOLBOX.items() if module in result.output.split())

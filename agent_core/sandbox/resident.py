@@ -1,0 +1,290 @@
+"""The program that lives in a container and runs its commands, one at a time, and the wire to it.
+
+It is started from its own text, so it uses only the standard library. It ends when its input does, which
+is how a killed bot takes its containers along. As a container's first process no command can kill it.
+"""
+
+import asyncio
+import ctypes
+import itertools
+import json
+import os
+import shutil
+import signal
+import socket
+import struct
+import sys
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
+from enum import IntEnum
+from pathlib import Path
+from typing import Any, NamedTuple
+
+MOST_TUNNELS = 128  # at once; further connections wait
+CHUNK = 1 << 16
+
+_HEADER = struct.Struct(">BII")  # kind, tunnel, length
+_LONGEST_FRAME = 64 << 20
+_SET_DUMPABLE, _SET_CHILD_SUBREAPER = 4, 36
+
+
+class Kind(IntEnum):
+    PING = 1
+    JOB = 2
+    OUTPUT = 3
+    ENDED = 4
+    CONNECT = 5
+    DATA = 6  # empty at the end of one direction
+    TAKEN = 7
+    RESET = 8
+
+
+class Wire:
+    """Frames over a stream of bytes. Raises OSError once that is broken."""
+
+    def __init__(
+        self, read: Callable[[], Awaitable[bytes]], write: Callable[[bytes], Awaitable[None]]
+    ) -> None:
+        self._read, self._write = read, write
+        self._buffer = bytearray()
+
+    async def send(self, kind: Kind, data: bytes = b"", tunnel: int = 0) -> None:
+        await self._write(_HEADER.pack(kind, tunnel, len(data)) + data)
+
+    async def receive(self) -> tuple[int, bytes, int]:
+        kind, tunnel, length = _HEADER.unpack(await self._take(_HEADER.size))
+        if length > _LONGEST_FRAME:
+            raise ConnectionError("the frame is too long")
+        return kind, await self._take(length), tunnel
+
+    async def _take(self, size: int) -> bytes:
+        while len(self._buffer) < size:
+            if not (chunk := await self._read()):
+                raise ConnectionError("the stream ended")
+            self._buffer += chunk
+        data = bytes(self._buffer[:size])
+        del self._buffer[:size]
+        return data
+
+
+class _Tunnel(NamedTuple):
+    incoming: asyncio.Queue[bytes]
+    taken: asyncio.Event
+    task: asyncio.Task[None]
+
+
+class Tunnels:
+    """Sockets carried over the wire. Each has one chunk under way, so a slow one holds up no other."""
+
+    def __init__(self, wire: Wire) -> None:
+        self.open: dict[int, _Tunnel] = {}
+        self._wire = wire
+
+    def carry(self, number: int, sock: socket.socket) -> asyncio.Task[None]:
+        def release(_: object) -> None:
+            sock.close()
+            del self.open[number]
+
+        sock.setblocking(False)
+        task = asyncio.create_task(self._carry(number, sock))
+        task.add_done_callback(release)
+        self.open[number] = _Tunnel(asyncio.Queue(1), asyncio.Event(), task)
+        return task
+
+    def deliver(self, kind: int, data: bytes, number: int) -> None:
+        if not (tunnel := self.open.get(number)):
+            return
+        if kind == Kind.TAKEN:
+            tunnel.taken.set()
+        elif kind == Kind.DATA and not tunnel.incoming.full():
+            tunnel.incoming.put_nowait(data)
+        else:
+            tunnel.task.cancel()
+
+    async def close(self) -> None:
+        await end(*(tunnel.task for tunnel in self.open.values()))
+
+    async def _carry(self, number: int, sock: socket.socket) -> None:
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._outward(number, sock))
+                tasks.create_task(self._inward(number, sock))
+        except* OSError:
+            with suppress(OSError):
+                await self._wire.send(Kind.RESET, tunnel=number)
+
+    async def _outward(self, number: int, sock: socket.socket) -> None:
+        taken = self.open[number].taken
+        while data := await asyncio.get_running_loop().sock_recv(sock, CHUNK):
+            await self._wire.send(Kind.DATA, data, number)
+            await taken.wait()
+            taken.clear()
+        await self._wire.send(Kind.DATA, tunnel=number)
+
+    async def _inward(self, number: int, sock: socket.socket) -> None:
+        while data := await self.open[number].incoming.get():
+            await asyncio.get_running_loop().sock_sendall(sock, data)
+            await self._wire.send(Kind.TAKEN, tunnel=number)
+        with suppress(OSError):  # it is closed already, but what it sent may still be under way
+            sock.shutdown(socket.SHUT_WR)
+
+
+async def end(*tasks: asyncio.Task[None]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def _serve(idle_seconds: float) -> None:
+    loop = asyncio.get_running_loop()
+    reader = await _reader(sys.stdin.fileno())
+    protocol = asyncio.StreamReaderProtocol(asyncio.StreamReader())
+    transport, _ = await loop.connect_write_pipe(lambda: protocol, sys.stdout)
+    writer = asyncio.StreamWriter(transport, protocol, None, loop)
+
+    async def write(data: bytes) -> None:
+        writer.write(data)
+        await writer.drain()
+
+    wire = Wire(lambda: reader.read(CHUNK), write)
+    tunnels, numbers = Tunnels(wire), itertools.count(1)
+    async with asyncio.timeout(idle_seconds) as patience, asyncio.TaskGroup() as jobs:
+        while True:
+            kind, data, number = await wire.receive()
+            if kind == Kind.PING:
+                patience.reschedule(loop.time() + idle_seconds)
+                await wire.send(Kind.PING)
+            elif kind == Kind.JOB:
+                job = json.loads(data)
+                patience.reschedule(loop.time() + job["timeout"] + idle_seconds)
+                jobs.create_task(_work(job, wire, tunnels, numbers))
+            else:
+                tunnels.deliver(kind, data, number)
+
+
+async def _work(job: dict[str, Any], wire: Wire, tunnels: Tunnels, numbers: Iterator[int]) -> None:
+    _furnish(job["files"], job["links"])
+    accepting = []
+    if job["port"]:
+        listener = socket.create_server(("127.0.0.1", job["port"]), backlog=1024)
+        accepting.append(asyncio.create_task(_accept(listener, wire, tunnels, numbers)))
+    reading, writing = os.pipe()
+    first = os.posix_spawnp(  # noqa: ASYNC221 (it does not wait)
+        "bash",
+        ["bash", "-c", job["entry"]],
+        job["environment"],
+        file_actions=[
+            (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+            *((os.POSIX_SPAWN_DUP2, writing, stream) for stream in (1, 2)),
+        ],
+        setsid=True,
+        setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # Python ignores them
+    )
+    os.close(writing)
+    relaying = asyncio.create_task(_relay(reading, wire))
+    code = await _exit_code(first, job["timeout"])
+    _kill_descendants()
+    await relaying
+    await end(*accepting)
+    await tunnels.close()
+    await wire.send(Kind.ENDED, json.dumps([code, _empty(job["scratch"])]).encode())
+
+
+def _furnish(files: dict[str, str], links: dict[str, str | None]) -> None:
+    """A link with no target leads to this Python."""
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text, "utf-8", "replace")
+        Path(name).chmod(0o555)
+    for name, target in links.items():
+        with suppress(OSError):  # it is there, or the folder is spoilt and a command must be able to mend it
+            Path(name).parent.mkdir(parents=True, exist_ok=True)
+            Path(name).symlink_to(target or sys.executable)
+
+
+async def _accept(listener: socket.socket, wire: Wire, tunnels: Tunnels, numbers: Iterator[int]) -> None:
+    slots = asyncio.Semaphore(MOST_TUNNELS)
+    with listener:
+        listener.setblocking(False)
+        for number in numbers:
+            await slots.acquire()
+            sock, _ = await asyncio.get_running_loop().sock_accept(listener)
+            tunnels.carry(number, sock).add_done_callback(lambda _: slots.release())
+            await wire.send(Kind.CONNECT, tunnel=number)
+
+
+async def _relay(pipe: int, wire: Wire) -> None:
+    reader = await _reader(pipe)
+    while chunk := await reader.read(4 * CHUNK):
+        await wire.send(Kind.OUTPUT, chunk)
+
+
+async def _reader(pipe: int) -> asyncio.StreamReader:
+    reader, file = asyncio.StreamReader(), os.fdopen(pipe, "rb", buffering=0)
+    await asyncio.get_running_loop().connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), file)
+    return reader
+
+
+async def _exit_code(first: int, timeout: float) -> int | None:
+    """Reaps orphans meanwhile, or they would count against the limit on processes."""
+    died = asyncio.Event()
+    asyncio.get_running_loop().add_signal_handler(signal.SIGCHLD, died.set)
+    with suppress(TimeoutError):
+        async with asyncio.timeout(timeout):
+            while True:
+                pid, status = os.waitpid(-1, os.WNOHANG)  # noqa: ASYNC222 (it does not wait)
+                if pid == first:
+                    code = os.waitstatus_to_exitcode(status)
+                    return code if code >= 0 else 128 - code
+                if not pid:
+                    await died.wait()
+                    died.clear()
+    return None
+
+
+def _kill_descendants() -> None:
+    """Every orphan becomes our child, so when no child is left, nothing is."""
+    with suppress(ChildProcessError):
+        while True:
+            for pid in [-1] if os.getpid() == 1 else _children():
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+            os.wait()
+
+
+def _children() -> Iterator[int]:
+    for file in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if int((file / "stat").read_bytes().rpartition(b") ")[2].split()[1]) == os.getpid():
+                yield int(file.name)
+
+
+def _empty(folders: list[str]) -> bool:
+    """Says whether it could. If not, the container is replaced."""
+    try:
+        for entry in [entry for folder in folders for entry in Path(folder).iterdir()]:
+            if entry.is_dir() and not entry.is_symlink():
+                shutil.rmtree(entry)
+            else:
+                entry.unlink()
+    except (OSError, RecursionError):
+        return False
+    return True
+
+
+def _main() -> None:
+    libc = ctypes.CDLL(None)
+    libc.prctl(_SET_DUMPABLE, 0, 0, 0, 0)  # commands share our user, but must not reach the wire
+    libc.prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    os.umask(0o022)
+    try:
+        asyncio.run(_serve(float(sys.argv[1])))
+    except* (ConnectionError, TimeoutError):
+        pass  # the bot has gone, or has forgotten us
+    finally:
+        _kill_descendants()
+
+
+if __name__ == "__main__":
+    _main()
