@@ -60,5 +60,21 @@ def doctor() -> None:
     raise typer.Exit(launch.doctor())
 
 
+@cli.command()
+def backup(file: Annotated[Path, typer.Argument(help="The archive to make.")]) -> None:
+    """Save the database and the files in one archive. Safe beside a running bot."""
+    from bot import backup
+
+    raise typer.Exit(backup.execute(backup.back_up, file))
+
+
+@cli.command()
+def restore(file: Annotated[Path, typer.Argument(help="An archive made by `chital backup`.")]) -> None:
+    """Restore a backup into an empty data folder and an empty database, of either kind."""
+    from bot import backup
+
+    raise typer.Exit(backup.execute(backup.restore, file))
+
+
 def main() -> None:
     cli(prog_name="chital")

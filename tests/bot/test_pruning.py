@@ -97,7 +97,7 @@ async def test_the_upload_of_a_task_that_never_ran_is_pruned_too(stage):
     stage.telegram.say(ANA, "", file=File("a.csv", b"data"))
     stage.telegram.say(ANA, "/stop")
     await stage.start()
-    await stage.until(lambda: stage.rows("SELECT 1 FROM conversations WHERE used_at"))
+    await stage.until(lambda: stage.rows("SELECT 1 FROM conversations WHERE used_at > 0"))
     assert uploads(stage)
     age(stage)
     await prune(stage)

@@ -1,0 +1,164 @@
+"""Every table as plain rows that either database can take.
+
+Tables are read from the database and not from our schema, since a dump may be of an older revision.
+"""
+
+import base64
+import contextlib
+import itertools
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import JSON, Column, Connection, LargeBinary, MetaData, Table, func, inspect, select, text
+
+from agent_core.store import facts, migrate, said
+from agent_core.store.database import Transaction
+from agent_core.store.driver import Rejected, StoreError
+from agent_core.store.schema import REVISION, metadata
+from agent_core.store.schema.core import conversations, deliverables, links, outbox, runs
+from agent_core.store.schema.fulltext import INDEXES
+
+Row = dict[str, Any]
+
+ROWS_AT_ONCE = 200
+
+_DERIVED = re.compile("search_|procrastinate_|alembic_version|commit_receipts")
+
+
+@dataclass(frozen=True)
+class Contents:
+    revision: str
+    rows: dict[str, int]  # how many each table has
+    last_ids: dict[str, int]  # given out so far; an id that people know is never used again
+
+
+def export(connection: Connection, write: Callable[[str, Iterator[Row]], int]) -> Contents:
+    """`write` gets each table's name and rows, and returns their number."""
+    tx = Transaction(connection)
+    if not (revision := migrate.revision(tx)):
+        raise StoreError("it has no data of Chital's")
+    if revision > REVISION:
+        raise StoreError("it was written by a newer Chital; use that version")
+    counts, last_ids = {}, {}
+    for table in _tables(tx):
+        everything = select(table).order_by(*table.primary_key).execution_options(yield_per=ROWS_AT_ONCE)
+        with contextlib.closing(tx.execute(everything)) as rows:
+            counts[table.name] = write(table.name, (_plain(row._asdict()) for row in rows))
+        if last := _last_id(tx, table):
+            last_ids[table.name] = last
+    return Contents(revision, counts, last_ids)
+
+
+def holds_data(tx: Transaction) -> bool:
+    """A bot that has started but heard from nobody has only noted the health of its links."""
+    return any(
+        tx.execute(select(table).limit(1)).first() for table in _tables(tx) if table.name != links.name
+    )
+
+
+def load(tx: Transaction, contents: Contents, read: Callable[[str], Iterable[Row]]) -> None:
+    """Into a database that holds no data. Raises Rejected if the rows do not fit their tables."""
+    _make_tables(tx, contents.revision)
+    tables = _tables(tx)
+    if strange := contents.rows.keys() - {table.name for table in tables}:
+        raise Rejected(f"this version has no table {min(strange)!r}")
+    for table in tables:
+        if table.name in contents.rows:
+            if _fill(tx, table, read(table.name)) != contents.rows[table.name]:
+                raise Rejected(f"rows of {table.name} are missing")
+            _count_on(tx, table, contents.last_ids.get(table.name, 0))
+    migrate.upgrade(tx)
+    for name in (conversations.c.id, runs.c.folder, outbox.c.snapshot, deliverables.c.snapshot):
+        if tx.execute(select(name).where(name.contains("/") | (name == "..")).limit(1)).first():
+            raise Rejected(f"{name} leads out of its folder")
+    tx.execute(conversations.update().values(lease_expires_at=0))  # their holders are elsewhere
+    tx.execute(links.delete())
+    facts.index_all(tx)
+    while said.index_more(tx):
+        pass
+
+
+def _tables(tx: Transaction) -> list[Table]:
+    """Ours, each after those that it refers to."""
+    revision, found = migrate.revision(tx), MetaData()
+    names = inspect(tx.connection).get_table_names()
+    if revision and revision < REVISION:
+        found.reflect(tx.connection, only=[name for name in names if not _DERIVED.match(name)])
+    else:
+        found.reflect(tx.connection, only=[name for name in names if name in metadata.tables])
+    return found.sorted_tables
+
+
+def _make_tables(tx: Transaction, revision: str) -> None:
+    if migrate.revision(tx):
+        migrate.upgrade(tx)  # refuses what is not ours to drop
+        for name in (*(table.name for table in reversed(_tables(tx))), *INDEXES, "alembic_version"):
+            tx.execute(text(f'DROP TABLE "{name}"'))
+    if revision == REVISION:
+        migrate.upgrade(tx)
+    else:
+        migrate.apply_migrations(tx, revision)
+
+
+def _plain(row: Row) -> Row:
+    return {key: base64.b64encode(it).decode() if isinstance(it, bytes) else it for key, it in row.items()}
+
+
+def _fill(tx: Transaction, table: Table, rows: Iterable[Row]) -> int:
+    readers = {column.name: _reader(column) for column in table.columns}
+    count, rows = 0, iter(rows)
+    while some := list(itertools.islice(rows, ROWS_AT_ONCE)):
+        if any(row.keys() != some[0].keys() or not row.keys() <= readers.keys() for row in some):
+            raise Rejected(f"the columns of {table.name} are not this version's")
+        tx.connection.execute(
+            table.insert(), [{name: readers[name](value) for name, value in row.items()} for row in some]
+        )
+        count += len(some)
+    return count
+
+
+def _reader(column: Column[Any]) -> Callable[[Any], Any]:
+    """SQLite would store a value of any type in any column."""
+    if isinstance(column.type, JSON):
+        column.type.none_as_null = bool(column.nullable)
+        return lambda value: value
+    if isinstance(column.type, LargeBinary):
+        return lambda value: value and base64.b64decode(str(value))
+    kind = column.type.python_type
+
+    def checked(value: Any) -> Any:
+        if value is None or type(value) is kind or (kind is float and type(value) is int):
+            return value
+        raise Rejected(f"{column} holds a value of another type")
+
+    return checked
+
+
+def _sequence(tx: Transaction, table: Table) -> str | None:
+    if (column := table.autoincrement_column) is None:
+        return None
+    names = {"table": f'"{table.name}"', "column": column.name}
+    return tx.execute(text("SELECT pg_get_serial_sequence(:table, :column)"), names).scalar()
+
+
+def _last_id(tx: Transaction, table: Table) -> int | None:
+    if not tx.on_postgresql:
+        query = text("SELECT seq FROM sqlite_sequence WHERE name = :name")
+        return tx.execute(query, {"name": table.name}).scalar()
+    if sequence := _sequence(tx, table):
+        return tx.execute(text(f"SELECT last_value FROM {sequence} WHERE is_called")).scalar()
+    return None
+
+
+def _count_on(tx: Transaction, table: Table, last: int) -> None:
+    if (column := table.autoincrement_column) is None:
+        return
+    last = max(last, tx.execute(select(func.max(column))).scalar() or 0)
+    if not tx.on_postgresql:
+        values = {"name": table.name, "last": last}
+        tx.execute(text("DELETE FROM sqlite_sequence WHERE name = :name"), values)
+        tx.execute(text("INSERT INTO sqlite_sequence VALUES (:name, :last)"), values)
+    elif last and (sequence := _sequence(tx, table)):
+        tx.execute(text("SELECT setval(:sequence, :last)"), {"sequence": sequence, "last": last})

@@ -1,0 +1,220 @@
+"""`chital backup` and `chital restore`: one zip of every table, as JSON lines, and of the files."""
+
+import contextlib
+import functools
+import json
+import os
+import re
+import shutil
+import signal
+import sys
+import tempfile
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
+
+from agent_core.home import Home
+from agent_core.locks import Owner, try_lock
+from agent_core.store import dump
+from agent_core.store.database import Transaction, describe, driver_for, is_postgresql
+from agent_core.store.driver import Driver, Rejected, StoreError
+from agent_core.store.schema import REVISION
+from agent_core.workspace import remove_tree
+from bot import backup_files
+from bot.settings import Settings, SettingsError, load_settings
+
+FORMAT = 1
+MANIFEST = "chital-backup.json"
+LONGEST_ROW = 64 * 2**20  # bytes
+
+_DAMAGE = (BadZipFile, zlib.error, EOFError, ValueError, OverflowError, RecursionError, NotImplementedError)
+
+
+class BackupError(Exception):
+    """Its text names the cause and the remedy."""
+
+
+def execute(job: Callable[[Settings, Path], str], file: Path) -> int:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that what is half done is cleared away
+    try:
+        print(job(load_settings(), file))
+    except (SettingsError, BackupError) as error:
+        print(error, file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def back_up(settings: Settings, file: Path) -> str:
+    """The tables come first: a row names only files that were there before it."""
+    home, url = Home(settings.home), settings.database_url
+    if not is_postgresql(url) and not os.path.isfile(describe(url)):  # noqa: PTH113 (Path.is_file can raise)
+        raise BackupError(f"There is no database at {describe(url)}. Check CHITAL_HOME.")
+    if not os.path.isdir(home.root):  # noqa: PTH112
+        raise BackupError(f"There is no data folder at {home.root}. Check CHITAL_HOME.")
+    if any(file.resolve().is_relative_to((home.root / name).resolve()) for name in backup_files.FOLDERS):
+        raise BackupError(f"{file} would be part of its own backup. Name a file in another folder.")
+    if os.path.lexists(file):
+        raise BackupError(f"{file} exists already. Name a new file.")
+    try:
+        with _new_archive(file) as archive:
+            with _opened(url) as driver, driver.snapshot() as connection:
+                contents = dump.export(connection, functools.partial(_write_table, archive))
+            for problem in backup_files.pack(archive, home):
+                print(f"Left out {problem}.", file=sys.stderr)
+            archive.writestr(MANIFEST, json.dumps({"format": FORMAT, **vars(contents)}, indent=1))
+            return f"Saved {_summary(archive, contents)} in {file}."
+    except Rejected as error:
+        raise BackupError(f"Cannot read {describe(url)}: {error}. Run `chital doctor`.") from None
+    except OSError as error:
+        raise BackupError(
+            f"Cannot back up to {file}: {error.strerror}. "
+            f"Name a folder that has room, as a user who can write there and read {home.root}."
+        ) from None
+
+
+@contextlib.contextmanager
+def _new_archive(file: Path) -> Iterator[ZipFile]:
+    """It gets its name only once it is whole and on disk. Only its owner can read it."""
+    descriptor, partial = tempfile.mkstemp(".partial", ".chital-", file.parent)
+    try:
+        with os.fdopen(descriptor, "wb") as stream:
+            with ZipFile(stream, "w", ZIP_DEFLATED) as archive:
+                yield archive
+            stream.flush()
+            os.fsync(descriptor)
+        Path(partial).rename(file)
+    finally:
+        Path(partial).unlink(missing_ok=True)
+
+
+def _write_table(archive: ZipFile, table: str, rows: Iterator[dump.Row]) -> int:
+    count = 0
+    with archive.open(f"tables/{table}.jsonl", "w", force_zip64=True) as member:
+        for row in rows:
+            member.write(json.dumps(row, ensure_ascii=False).encode() + b"\n")
+            count += 1
+    return count
+
+
+def restore(settings: Settings, file: Path) -> str:
+    home = Home(settings.home)
+    try:
+        with ZipFile(file) as archive:
+            contents = _read_manifest(archive)
+            home.create()
+            with _alone(home), _opened(settings.database_url) as driver:
+                _restore(archive, contents, home, driver)
+            where = f"{describe(settings.database_url)} and {home.root}"
+            return f"Restored {_summary(archive, contents)} into {where}."
+    except (Rejected, *_DAMAGE) as error:
+        raise BackupError(
+            f"{file} is damaged, or is not Chital's: {error}. Nothing was restored. Use another copy."
+        ) from None
+    except OSError as error:
+        raise BackupError(
+            f"Cannot restore {file}: {error}. Nothing was restored. Check the path, rights and free space."
+        ) from None
+
+
+def _restore(archive: ZipFile, contents: dump.Contents, home: Home, driver: Driver) -> None:
+    def require_no_data(tx: Transaction) -> None:
+        if dump.holds_data(tx):
+            raise BackupError("The database has data already. Set CHITAL_DATABASE_URL to an empty one.")
+
+    def load(tx: Transaction) -> None:
+        require_no_data(tx)
+        dump.load(tx, contents, functools.partial(_read_table, archive))
+
+    for folder in (home.root / name for name in backup_files.FOLDERS):
+        if folder.exists() and any(entry.name != "lost+found" for entry in folder.iterdir()):
+            raise BackupError(f"{folder} has files already. Set CHITAL_HOME to a new folder.")
+    driver.transact(lambda connection, _: require_no_data(Transaction(connection)))
+    if (size := sum(member.file_size for member in archive.infolist())) > shutil.disk_usage(home.root).free:
+        raise BackupError(f"The backup needs {size // 2**20:,} MB, and {home.root} has less free. Make room.")
+    with _files_in_place(archive, home):
+        driver.transact(lambda connection, _: load(Transaction(connection)))
+
+
+@contextlib.contextmanager
+def _files_in_place(archive: ZipFile, home: Home) -> Iterator[None]:
+    """Takes them away again unless the block succeeds."""
+    staging = home.root / "restoring"
+    remove_tree(staging)  # of a restore that was killed
+    staging.mkdir(mode=0o700)
+    with contextlib.ExitStack() as undo:
+        try:
+            backup_files.unpack(archive, staging)
+            for staged in list(staging.glob("*/*")):
+                path = home.root / staged.relative_to(staging)
+                path.parent.mkdir(exist_ok=True)
+                undo.callback(
+                    remove_tree if staged.is_dir() else functools.partial(Path.unlink, missing_ok=True), path
+                )
+                shutil.move(staged, path)  # its folder may be a volume of its own
+                if path.parent.name == "conversations" and path.is_dir():
+                    backup_files.hand_over(home, path.name)
+        finally:
+            remove_tree(staging)
+        os.sync()
+        yield
+        undo.pop_all()
+
+
+def _read_manifest(archive: ZipFile) -> dump.Contents:
+    if any(
+        it.flag_bits & 1 or it.compress_type not in (ZIP_STORED, ZIP_DEFLATED) for it in archive.infolist()
+    ):
+        raise BadZipFile("it is encrypted, or compressed in another way")
+    if MANIFEST not in archive.namelist():
+        raise BadZipFile(f"it has no {MANIFEST}")
+    with archive.open(MANIFEST) as member:
+        manifest = json.loads(member.read(2**20))
+    match manifest:
+        case {"format": int(number), "revision": str(revision)} if number > FORMAT or revision > REVISION:
+            raise BackupError("The backup was made by a newer Chital. Install that version to restore it.")
+        case {"revision": str(revision), "rows": dict(rows), "last_ids": dict(last_ids)} if (
+            re.fullmatch(r"(?!0000)[0-9]{4}", revision)
+            and all(type(number) is int for number in (*rows.values(), *last_ids.values()))
+            and {f"tables/{table}.jsonl" for table in rows} <= set(archive.namelist())
+        ):
+            return dump.Contents(revision, rows, last_ids)
+    raise BadZipFile(f"its {MANIFEST} does not describe it")
+
+
+def _read_table(archive: ZipFile, table: str) -> Iterator[dump.Row]:
+    with archive.open(f"tables/{table}.jsonl") as member:
+        while line := member.readline(LONGEST_ROW):
+            if not isinstance(row := json.loads(line), dict):
+                raise BadZipFile(f"a line of {table} is not a row")
+            yield row
+
+
+@contextlib.contextmanager
+def _alone(home: Home) -> Iterator[None]:
+    busy = BackupError(f"Another Chital is using {home.root}. Stop it first.")
+    if (lock := try_lock(home.locks / "restore")) is None:
+        raise busy
+    with lock, contextlib.closing(Owner(home.locks)) as us:
+        if any(us.sees_alive(file.name) for file in home.locks.glob("owner-*") if file.name != us.name):
+            raise busy
+        yield
+
+
+@contextlib.contextmanager
+def _opened(url: str) -> Iterator[Driver]:
+    driver = driver_for(url)
+    try:
+        driver.open()
+        with contextlib.closing(driver):
+            yield driver
+    except StoreError as error:
+        raise BackupError(f"Cannot use {describe(url)}: {error}. Check CHITAL_DATABASE_URL.") from None
+
+
+def _summary(archive: ZipFile, contents: dump.Contents) -> str:
+    files = sum(it.filename.startswith(backup_files.PREFIX) and not it.is_dir() for it in archive.infolist())
+    counts = {name: contents.rows.get(name, 0) for name in ("conversations", "facts", "schedules")}
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items()) + f" and {files:,} files"

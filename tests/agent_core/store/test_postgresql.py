@@ -1,0 +1,172 @@
+"""What only a server can do wrong: restart, lose an answer, or be held by a process that has stopped."""
+
+import asyncio
+import contextlib
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from agent_core.signals import StopAsked
+from agent_core.store import postgresql
+from agent_core.store.database import Database, StoreError
+from tests.postgres import sql
+
+PAUSED = """
+import asyncio, signal, sys
+from agent_core.store.database import Database
+
+def work(tx, pauses=[True]):
+    raw = tx.connection.connection.driver_connection
+    raw.execute("INSERT INTO t VALUES (1)")
+    if pauses and pauses.pop():
+        if sys.argv[2] == "reading":
+            raw.pgconn.send_query(b"SELECT repeat('x', 1000) FROM generate_series(1, 100000)")
+        print(flush=True)
+        signal.raise_signal(signal.SIGSTOP)
+        while raw.pgconn.get_result():
+            pass
+
+async def main():
+    async with Database(sys.argv[1]) as db:
+        await db.run(work)
+
+asyncio.run(main())
+"""
+
+
+@pytest.fixture
+def url(postgresql_url):
+    sql(postgresql_url, "CREATE TABLE t (n INT, id SERIAL)")
+    return postgresql_url
+
+
+def add(tx, number):
+    tx.connection.exec_driver_sql(f"INSERT INTO t VALUES ({number})")
+    tx.announce(StopAsked(number))
+    return number
+
+
+def stored(url):
+    return [number for (number,) in sql(url, "SELECT n FROM t ORDER BY id")]
+
+
+class Wire:
+    """Between the bot and the server. It breaks once, at the first commit after `cut` is set."""
+
+    def __init__(self, port):
+        self.port, self.cut, self.meanwhile = port, None, lambda: None
+
+    async def carry(self, reader, writer):
+        async def answers(server):
+            while data := await server.read(65536):
+                if self.cut == "answer" and b"COMMIT" in data:
+                    return await self.sever(writer)
+                writer.write(data)
+            return writer.close()
+
+        with contextlib.suppress(OSError), contextlib.closing(writer):
+            from_server, to_server = await asyncio.open_connection("127.0.0.1", self.port)
+            back = asyncio.create_task(answers(from_server))
+            with contextlib.closing(to_server):
+                while data := await reader.read(65536):
+                    if self.cut == "request" and b";\nCOMMIT" in data:
+                        await self.sever(writer)
+                        break
+                    to_server.write(data)
+            await back
+
+    async def sever(self, writer):
+        self.cut = None
+        await asyncio.to_thread(self.meanwhile)
+        writer.close()
+
+
+@pytest.mark.parametrize("crash", [False, pytest.param(True, marks=pytest.mark.heavy)])
+@pytest.mark.parametrize("lost", ["request", "answer"])
+async def test_a_commit_that_is_cut_off_is_applied_once_and_reported_as_done(cluster, url, lost, crash):
+    def crash_and_let_others_commit():
+        cluster.restart("immediate")
+        for _ in range(20):
+            sql(url, "SELECT pg_current_xact_id()")
+
+    wire, heard = Wire(cluster.port), []
+    if crash:
+        wire.meanwhile = crash_and_let_others_commit
+    server = await asyncio.start_server(wire.carry, "127.0.0.1", 0)
+    async with (
+        server,
+        Database(url.replace(str(cluster.port), str(server.sockets[0].getsockname()[1]))) as db,
+    ):
+        await db.run(add, 1)
+        wire.cut = lost
+        with db.signals.listening(StopAsked, heard.append):
+            assert await db.run(add, 2) == 2
+
+    assert wire.cut is None
+    assert (stored(url), heard) == ([1, 2], [StopAsked(2)])
+
+
+@pytest.mark.heavy
+async def test_a_restart_goes_unnoticed_and_a_longer_outage_is_an_error_until_it_ends(
+    cluster, url, monkeypatch
+):
+    async with Database(url) as db:
+        cluster.stop()
+        waiting = asyncio.create_task(db.run(add, 1))
+        await asyncio.to_thread(cluster.start)
+        assert await waiting == 1
+
+        monkeypatch.setattr(postgresql, "RESTART_SECONDS", 0.1)
+        cluster.stop("immediate")
+        failures = await asyncio.gather(db.run(add, 2), db.run(add, 3), return_exceptions=True)
+        assert [isinstance(failure, StoreError) for failure in failures] == [True, True]
+        cluster.start()
+        await db.run(add, 4)
+    assert stored(url) == [1, 4]
+
+
+@pytest.mark.parametrize("state", ["idle", pytest.param("reading", marks=pytest.mark.heavy)])
+async def test_a_paused_process_is_put_out_and_does_its_work_again_afterwards(url, monkeypatch, state):
+    monkeypatch.setattr(postgresql, "STALL_SECONDS", 0.3)
+    command = (sys.executable, "-c", PAUSED, url, state)
+    paused = await asyncio.create_subprocess_exec(*command, stdout=subprocess.PIPE)
+    try:
+        await paused.stdout.readline()
+        async with Database(url) as db:
+            await db.run(add, 2)
+        assert stored(url) == [2]
+    finally:
+        paused.send_signal(signal.SIGCONT)
+        await paused.wait()
+    assert (paused.returncode, stored(url)) == (0, [2, 1])
+
+
+async def test_transactions_of_several_connections_take_turns(url):
+    def count_on(tx):
+        seen = tx.connection.exec_driver_sql("SELECT count(*) FROM t").scalar()
+        time.sleep(0.002)
+        add(tx, seen)
+
+    async def writer():
+        async with Database(url) as db:
+            for _ in range(15):
+                await db.run(count_on)
+
+    await asyncio.gather(writer(), writer(), writer())
+    assert stored(url) == list(range(45))
+
+
+async def test_the_time_is_the_servers(url, monkeypatch):
+    now = time.time()
+    monkeypatch.setattr(time, "time", lambda: now - 86_400)
+    async with Database(url) as db:
+        assert now <= await db.run(lambda tx: tx.now) < now + 3_600
+
+
+async def test_a_database_in_another_encoding_is_refused(cluster):
+    sql(cluster.url(), "CREATE DATABASE latin ENCODING LATIN1 TEMPLATE template0")
+    with pytest.raises(StoreError, match="createdb -E UTF8"):
+        await Database(cluster.url("latin")).__aenter__()
