@@ -25,6 +25,11 @@ class Home:
         return self.root / "locks"
 
     @property
+    def api_token(self) -> Path:
+        """The local owner's, unless the settings give one."""
+        return self.root / "api-token"
+
+    @property
     def skills(self) -> Path:
         """The custom ones."""
         return self.root / "skills"

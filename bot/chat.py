@@ -12,7 +12,7 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from agent_core.events import Ended
+from agent_core.events import Ended, Parked
 from agent_core.home import Home
 from agent_core.locks import try_lock
 from agent_core.signals import RunEvent, Settled
@@ -23,6 +23,10 @@ from channels.terminal import TerminalChannel
 LIVE_LINES = 14
 STOP_SECONDS = 2.0
 
+_PARKED = (
+    'The run waits for approval. If you may give it, run: chital chat "/approve ID". '
+    'Once somebody else has, the run goes on with the next `chital chat`, as in: chital chat "/status".'
+)
 _GREETING = "Chital. /help lists the commands, /attach PATH adds a file, Ctrl-C stops work, Ctrl-D leaves."
 
 
@@ -40,9 +44,13 @@ def open_terminal(home: Home, out: Path) -> Iterator[TerminalChannel]:
 async def _one_turn(app: App, terminal: TerminalChannel, message: str, files: Sequence[Path]) -> bool:
     """True if it was answered and all was delivered. Progress goes to stderr."""
     failures: list[bool] = []
+    parked: set[int] = set()
 
     def on_event(signal: RunEvent) -> None:
-        if isinstance(signal.event, Ended):
+        if isinstance(signal.event, Parked):
+            parked.add(signal.run_id)
+        elif isinstance(signal.event, Ended):
+            parked.discard(signal.run_id)
             failures.append(signal.event.outcome not in ("answered", "asked"))
 
     signals, spinner, console = app.db.signals, Spinner("dots"), Console(stderr=True)
@@ -59,7 +67,9 @@ async def _one_turn(app: App, terminal: TerminalChannel, message: str, files: Se
         except asyncio.CancelledError:
             await _stop(app, terminal)
             raise
-    return not any(failures)
+    if parked:
+        print(_PARKED, file=sys.stderr)
+    return not (any(failures) or parked)
 
 
 async def turns(app: App, terminal: TerminalChannel, lines: Sequence[str], files: Sequence[Path]) -> bool:

@@ -30,10 +30,7 @@ STOP_SECONDS = 4.5  # then it leaves behind any thread that is stuck, as in look
 THREADS = 64  # made on demand: a few slow name look-ups must not hold up every file
 
 UNCLAIMED = "Nobody is admitted yet. To become admin, send the bot this code in private:"
-NO_CHANNEL = (
-    "No channel is set up, and there is no terminal to chat in. "
-    'Set credentials such as TELEGRAM_BOT_TOKEN, or run `chital init` or `chital chat "MESSAGE"`.'
-)
+NO_CHANNEL = "No chat channel is set up, so only the gateway is served. `chital init` connects one."
 
 
 def execute(job: Job | None) -> int:
@@ -53,7 +50,7 @@ def execute(job: Job | None) -> int:
             return 0
         if not settings.models:
             raise SettingsError(NO_MODEL)
-        return asyncio.run(job(settings))
+        return asyncio.run(job(app.with_token(settings)))
     except SettingsError as error:
         print(error, file=sys.stderr)
         return 2
@@ -87,10 +84,8 @@ def print_manifest(platform: str) -> int:
 
 
 async def serve(settings: Settings) -> int:
-    if not settings.channels:
-        if not _on_terminal():
-            raise SettingsError(NO_CHANNEL)
-        return await chat(settings, None, [], Path())
+    if not settings.channels and _on_terminal():
+        return await chat(settings, None, [], Path(), gateway=True)
     _start_log(settings, quiet=False)
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS))
     stop = asyncio.Event()
@@ -98,6 +93,9 @@ async def serve(settings: Settings) -> int:
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     channels, problems = _open_channels(settings)
     async with app.running(settings, channels) as bot, _reported(bot, settings, problems):
+        if not channels:
+            log.info(NO_CHANNEL)
+        _offer_sign_in(bot, settings)
         if bot.pairing_code:  # not through the log, which may be kept or shipped elsewhere
             print(UNCLAIMED, bot.pairing_code, flush=True)
         await stop.wait()
@@ -108,7 +106,9 @@ async def serve(settings: Settings) -> int:
     return 0
 
 
-async def chat(settings: Settings, message: str | None, files: Sequence[Path], out: Path) -> int:
+async def chat(
+    settings: Settings, message: str | None, files: Sequence[Path], out: Path, *, gateway: bool = False
+) -> int:
     from bot import chat
 
     _start_log(settings, quiet=True)
@@ -124,11 +124,22 @@ async def chat(settings: Settings, message: str | None, files: Sequence[Path], o
     if task := asyncio.current_task():
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
     with chat.open_terminal(app.open_home(settings), out) as terminal:
-        async with app.running(settings, [terminal]) as bot:
+        async with app.running(settings, [terminal], threads="web" if gateway else None) as bot:
+            _offer_sign_in(bot, settings)
             if message is not None or lines:
                 return 0 if await chat.turns(bot, terminal, lines or [message or ""], files) else 1
             await chat.at_prompt(bot, terminal, files)
             return 0
+
+
+def _offer_sign_in(bot: app.App, settings: Settings) -> None:
+    """Only a terminal gets the link: any other output may be kept or shipped elsewhere."""
+    if not (bot.gateway and bot.gateway.sign_in_link):
+        return
+    if sys.stdout.isatty():
+        print("Sign in to the console:", bot.gateway.sign_in_link, flush=True)
+    else:
+        log.info("Its token is CHITAL_API_TOKEN if that is set, or else in %s", Home(settings.home).api_token)
 
 
 def _prepare() -> Settings:
@@ -149,7 +160,7 @@ def _open_channels(settings: Settings) -> tuple[list[Channel], dict[str, str]]:
             channels.append(adapters.open_channel(name, options))
         except SettingsError as error:
             problems[name] = Secrets(settings.secrets).redact(str(error))
-    if not channels:
+    if problems and not channels:
         raise SettingsError("\n".join(problems.values()))
     for name, problem in problems.items():
         log.error("%s stays off until the next start. %s", name, problem)

@@ -35,11 +35,16 @@ def find(tx: Transaction, address: Address, name: str, version: int | None = Non
     return Deliverable(*row) if row else None
 
 
-def newest(tx: Transaction, address: Address, limit: int) -> list[Deliverable]:
+def newest(tx: Transaction, address: Address, limit: int, offset: int = 0) -> list[Deliverable]:
     """Without those that never reached the chat."""
     this = outbox.c.key == deliverables.c.snapshot
     unsent = select(outbox.c.id).where(this, outbox.c.state == "failed", ~outbox.c.uncertain).exists()
-    return [Deliverable(*row) for row in tx.execute(_at(address).where(~unsent).limit(limit))]
+    return [Deliverable(*row) for row in tx.execute(_at(address).where(~unsent).limit(limit).offset(offset))]
+
+
+def version_of(tx: Transaction, address: Address, snapshot: str) -> int | None:
+    row = tx.execute(_at(address).where(deliverables.c.snapshot == snapshot)).first()
+    return row.version if row else None
 
 
 def _at(address: Address) -> Select[*tuple[Any, ...]]:

@@ -1,11 +1,21 @@
 """The stored events of runs."""
 
+from typing import Any, NamedTuple
+
 from sqlalchemy import bindparam, func, select
 
 from agent_core.events import Plan, Stored, Subtask
 from agent_core.signals import RunEvent
 from agent_core.store.database import Transaction
 from agent_core.store.schema.core import events
+
+
+class Recorded(NamedTuple):
+    number: int
+    kind: str
+    data: dict[str, Any]
+    at: float
+
 
 _NEXT = select(func.coalesce(func.max(events.c.number), 0) + 1).where(events.c.run_id == bindparam("run"))
 _APPEND = events.insert().values(run_id=bindparam("run"), number=_NEXT.scalar_subquery()).inline()
@@ -27,3 +37,8 @@ def standing(tx: Transaction, run_id: int) -> list[Plan | Subtask]:
     )
     rows = tx.execute(wanted.order_by(events.c.number))
     return [Plan(**data) if kind == "plan" else Subtask(**data) for kind, data in rows]
+
+
+def since(tx: Transaction, run_id: int, number: int) -> list[Recorded]:
+    later = select(*events.c[Recorded._fields]).where(events.c.run_id == run_id, events.c.number > number)
+    return [Recorded(*row) for row in tx.execute(later.order_by(events.c.number))]

@@ -4,6 +4,7 @@ from sqlalchemy import ColumnElement, func, select
 
 from agent_core.store.database import Transaction
 from agent_core.store.schema.core import actions, conversations, deliverables, inbox, outbox, runs, schedules
+from agent_core.store.schema.web import enclosures
 
 KEYS_KEPT = 7 * 86_400  # longer than any platform goes on repeating a message
 
@@ -17,7 +18,11 @@ def drop_deliveries(tx: Transaction, before: float) -> set[str]:
     tx.execute(actions.delete().where(actions.c.created_at < before))
     tx.execute(outbox.delete().where(outbox.c.created_at < before, outbox.c.state != "pending"))
     tx.execute(deliverables.delete().where(deliverables.c.created_at < before))
-    wanted = select(outbox.c.snapshot).where(outbox.c.kind == "file").union(select(deliverables.c.snapshot))
+    # A thread goes on naming a file that is no longer kept.
+    tx.execute(enclosures.delete().where(enclosures.c.created_at < before, enclosures.c.entry_id.is_(None)))
+    shown = select(enclosures.c.snapshot).where(enclosures.c.created_at >= before)
+    sent = select(outbox.c.snapshot).where(outbox.c.kind == "file")
+    wanted = sent.union(select(deliverables.c.snapshot), shown)
     return set(tx.execute(wanted).scalars())
 
 

@@ -56,9 +56,11 @@ class Intake:
                 log.exception("Cannot take in a message from %s", channel.name)
 
     def _accept(self, tx: Transaction, channel: Channel, item: Message | Click) -> inbox.Fetch | None:
-        if not (admitted := self._admit(tx, channel, item)):
-            return None
-        arrival, speaker = admitted
+        admitted = self._admit(tx, channel, item)
+        return self.take(*admitted, item) if admitted else None
+
+    def take(self, arrival: Arrival, speaker: Speaker, item: Message | Click) -> inbox.Fetch | None:
+        """For a speaker who is admitted. What it returns is for the fetcher, once it is on disk."""
         if isinstance(item, Click):
             clicks.take(arrival, speaker, item, self._overview)
             return None

@@ -9,14 +9,14 @@ import pytest
 from tests.fakes.model import Reply, ToolCall
 from tests.stage import ANA, last_said, results, script
 
-NO_TELEGRAM = {"TELEGRAM_BOT_TOKEN": ""}
-
 
 @pytest.mark.parametrize(
     ("arguments", "env", "words"),
     [
         (["run"], {"CHITAL_MODEL": ""}, ["CHITAL_MODEL", "chital init", "make demo"]),
-        (["run"], NO_TELEGRAM, ["TELEGRAM_BOT_TOKEN", "chital chat"]),
+        (["run"], {"CHITAL_PORT": "70000"}, ["CHITAL_PORT", "65535"]),
+        (["run"], {"CHITAL_HOST": "http://localhost"}, ["CHITAL_HOST", "no scheme"]),
+        (["run"], {"CHITAL_API_TOKEN": "secret"}, ["CHITAL_API_TOKEN", "16 characters"]),
         (["run"], {"CHITAL_MAX_RUNS": "many"}, ["CHITAL_MAX_RUNS"]),
         (["run"], {"CHITAL_HOME": "/proc/chital"}, ["/proc/chital", "CHITAL_HOME"]),
         (["run"], {"CHITAL_DATABASE_URL": "sqlite:///nowhere/x.db"}, ["nowhere", "CHITAL_DATABASE_URL"]),

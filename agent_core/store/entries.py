@@ -1,0 +1,137 @@
+"""What a thread shows: the messages of both sides, and the files that go with them."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from sqlalchemy import ColumnElement, Select, select
+
+from agent_core.store.database import Transaction
+from agent_core.store.schema.core import actions
+from agent_core.store.schema.web import enclosures, entries, threads
+from agent_core.store.threads import Thread
+
+Author = Literal["user", "bot"]
+
+
+@dataclass(frozen=True)
+class Enclosure:
+    id: int
+    entry_id: int | None
+    name: str
+    version: int | None
+    snapshot: str
+    size: int
+    created_at: float
+
+
+@dataclass(frozen=True)
+class Entry:
+    id: int
+    revision: int
+    author: Author
+    text: str
+    run_id: int | None
+    created_at: float
+    buttons: list[tuple[str, str]]  # the label and action of those that still work
+    files: list[Enclosure]
+
+
+_ENTRIES = select(*entries.c["id", "revision", "author", "text", "run_id", "created_at", "buttons"])
+_ENCLOSURES = select(*enclosures.c["id", "entry_id", "name", "version", "snapshot", "size", "created_at"])
+
+
+def add(
+    tx: Transaction,
+    thread: Thread,
+    key: str,
+    author: Author,
+    text: str,
+    *,
+    buttons: Sequence[tuple[str, str]] = (),
+    run_id: int | None = None,
+) -> int:
+    place = {"thread_id": thread.id, "key": key, "revision": _revise(tx, thread), "created_at": tx.now}
+    return tx.insert(
+        entries.insert(), author=author, text=text, buttons=list(buttons), run_id=run_id, **place
+    )
+
+
+def change(tx: Transaction, thread: Thread, entry_id: int, **fields: Any) -> None:
+    this = entries.update().where(entries.c.thread_id == thread.id, entries.c.id == entry_id)
+    tx.execute(this.values(revision=_revise(tx, thread), **fields))
+
+
+def find(tx: Transaction, thread: Thread, key: str) -> Entry | None:
+    return next(iter(_read(tx, thread, _ENTRIES.where(entries.c.key == key))), None)
+
+
+def get(tx: Transaction, thread: Thread, entry_id: int) -> Entry | None:
+    return next(iter(_read(tx, thread, _ENTRIES.where(entries.c.id == entry_id))), None)
+
+
+def newest(tx: Transaction, thread: Thread, limit: int, before: int | None = None) -> list[Entry]:
+    """Newest first."""
+    wanted = _ENTRIES.where(entries.c.id < before) if before else _ENTRIES
+    return _read(tx, thread, wanted.order_by(entries.c.id.desc()).limit(limit))
+
+
+def revised(tx: Transaction, thread: Thread, after: int, limit: int) -> list[Entry]:
+    wanted = _ENTRIES.where(entries.c.revision > after).order_by(entries.c.revision)
+    return _read(tx, thread, wanted.limit(limit))
+
+
+def enclose(tx: Transaction, thread: Thread, name: str, snapshot: str, size: int, **more: Any) -> int:
+    row = {"thread_id": thread.id, "name": name, "snapshot": snapshot, "size": size, "created_at": tx.now}
+    return tx.insert(enclosures.insert(), **row, **more)
+
+
+def enclosure(tx: Transaction, thread: Thread, enclosure_id: int) -> Enclosure | None:
+    found = _enclosures(tx, enclosures.c.thread_id == thread.id, enclosures.c.id == enclosure_id)
+    return next(iter(found), None)
+
+
+def uploads(tx: Transaction, thread: Thread) -> list[Enclosure]:
+    return _enclosures(tx, enclosures.c.thread_id == thread.id, enclosures.c.uploaded)
+
+
+def attach(tx: Transaction, entry_id: int, enclosure_ids: Collection[int]) -> None:
+    tx.execute(enclosures.update().where(enclosures.c.id.in_(enclosure_ids)).values(entry_id=entry_id))
+
+
+def discard(tx: Transaction, enclosure_id: int) -> None:
+    tx.execute(enclosures.delete().where(enclosures.c.id == enclosure_id))
+
+
+def _revise(tx: Transaction, thread: Thread) -> int:
+    this = threads.update().where(threads.c.id == thread.id)
+    raised = this.values(revision=threads.c.revision + 1, updated_at=tx.now).returning(threads.c.revision)
+    return int(tx.execute(raised).scalar_one())
+
+
+def _enclosures(tx: Transaction, *conditions: ColumnElement[bool]) -> list[Enclosure]:
+    return [Enclosure(*row) for row in tx.execute(_ENCLOSURES.where(*conditions).order_by(enclosures.c.id))]
+
+
+def _read(tx: Transaction, thread: Thread, wanted: Select[*tuple[Any, ...]]) -> list[Entry]:
+    if not (rows := tx.execute(wanted.where(entries.c.thread_id == thread.id)).all()):
+        return []
+    files = defaultdict(list)
+    for file in _enclosures(tx, enclosures.c.entry_id.in_([row.id for row in rows])):
+        files[file.entry_id].append(file)
+    offered = [action for row in rows for _, action in row.buttons]
+    live = set(tx.execute(select(actions.c.id).where(actions.c.id.in_(offered))).scalars() if offered else ())
+    return [
+        Entry(
+            row.id,
+            row.revision,
+            row.author,
+            row.text,
+            row.run_id,
+            row.created_at,
+            [(label, action) for label, action in row.buttons if action in live],
+            files[row.id],
+        )
+        for row in rows
+    ]

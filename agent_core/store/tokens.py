@@ -1,0 +1,46 @@
+"""Issued tokens. Only a digest of each is kept."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import ColumnElement, select, true
+
+from agent_core.roles import Role
+from agent_core.store.database import Transaction
+from agent_core.store.schema.core import people
+from agent_core.store.schema.web import tokens
+
+
+@dataclass(frozen=True)
+class Token:
+    id: int
+    person_id: int
+    role: Role
+    name: str
+    created_at: float
+    issuer: str
+
+
+def add(tx: Transaction, digest: str, person_id: int, role: Role, name: str) -> int:
+    row = {"digest": digest, "person_id": person_id, "role": role, "name": name}
+    return tx.insert(tokens.insert(), created_at=tx.now, **row)
+
+
+def find(tx: Transaction, digest: str) -> Token | None:
+    return next(iter(_where(tx, tokens.c.digest == digest)), None)
+
+
+def get(tx: Transaction, token_id: int) -> Token | None:
+    return next(iter(_where(tx, tokens.c.id == token_id)), None)
+
+
+def issued(tx: Transaction, person_id: int | None = None) -> list[Token]:
+    return _where(tx, tokens.c.person_id == person_id if person_id else true())
+
+
+def revoke(tx: Transaction, token_id: int) -> None:
+    tx.execute(tokens.delete().where(tokens.c.id == token_id))
+
+
+def _where(tx: Transaction, condition: ColumnElement[bool]) -> list[Token]:
+    rows = select(*tokens.c["id", "person_id", "role", "name", "created_at"], people.c.name).join(people)
+    return [Token(*row) for row in tx.execute(rows.where(condition).order_by(tokens.c.id))]

@@ -1,0 +1,34 @@
+"""/token. An admin's browser or script makes a token, and only its digest, which is no secret, comes here."""
+
+import re
+
+from agent_core.roles import Role
+from agent_core.store import tokens
+from bot.commands.invocation import Invocation
+from bot.service.keys import MOST_TOKENS
+
+_CLAIM = re.compile(rf"([0-9a-f]{{40}})(?:\s+({'|'.join(role.name for role in Role)}))?")
+_REVOKE = re.compile(r"revoke\s+#?([0-9]{1,9})")
+
+
+def manage(call: Invocation) -> str:
+    if not call.conversation.address.private:  # or another admin could send the same digest first
+        return call.say("token.private_only")
+    tx, argument, own = call.tx, call.argument.lower(), tokens.issued(call.tx, call.speaker.id)
+    if claim := _CLAIM.fullmatch(argument):
+        if tokens.find(tx, claim[1]):
+            return call.say("token.taken")
+        if len(own) >= MOST_TOKENS:
+            return call.say("token.too_many", most=MOST_TOKENS)
+        role = Role[claim[2] or "admin"]
+        token_id = tokens.add(tx, claim[1], call.speaker.id, role, "/token")
+        call.audit("done", f"{token_id} {role.name}")
+        return call.say("token.claimed", id=token_id, role=role.name)
+    if revoke := _REVOKE.fullmatch(argument):
+        if tokens.get(tx, token_id := int(revoke[1])) is None:
+            return call.say("token.unknown", id=token_id)
+        tokens.revoke(tx, token_id)
+        call.audit("done")
+        return call.say("token.revoked", id=token_id)
+    lines = (call.say("token.line", id=token.id, name=token.name, role=token.role.name) for token in own)
+    return "\n".join([*lines, call.say("token.how")])

@@ -1,0 +1,84 @@
+"""Who is calling. There is no cookie, so another site can make a browser send nothing that counts."""
+
+import hmac
+import math
+import re
+import time
+
+from aiohttp import web
+
+from agent_core.store import tokens
+from agent_core.store.database import Transaction
+from bot.service import keys
+from bot.service.desk import Caller, Desk
+from bot.service.errors import Refusal
+
+LINK_SECONDS = 3600
+PER_SECOND = 100.0  # requests of one token, or refused ones from one address
+BURST = 1_000
+MOST_SENDERS = 10_000
+
+_PASS = re.compile(r"([0-9]{1,9})\.([0-9]{1,12})\.[0-9a-f]{64}")
+_HOW = "Send `Authorization: Bearer TOKEN`. The owner's is CHITAL_API_TOKEN, or api-token in the data folder."
+
+
+class Credentials:
+    def __init__(self, desk: Desk) -> None:
+        self._desk, self._owner_token = desk, desk.settings.gateway.token
+        self._full_at: dict[object, float] = {}  # when each sender will have its whole burst again
+
+    async def identify(self, request: web.Request, *, linkable: bool) -> Caller:
+        try:
+            if linkable and "pass" in request.query:
+                caller = await self._desk.db.run(self._desk.caller, self._signer(request))
+            else:
+                caller = await self._desk.db.run(self._bearer, presented(request))
+        except Refusal:
+            self._count(request.remote)
+            raise
+        self._count(caller.token_id or 0)
+        return caller
+
+    def sign(self, caller: Caller, path: str) -> str:
+        """Good for that path alone, and no longer than the caller's token."""
+        return self._pass(caller.token_id or 0, math.ceil(time.time() + LINK_SECONDS), path)
+
+    def _bearer(self, tx: Transaction, token: str) -> Caller:
+        if not token:
+            raise Refusal("unauthorized", f"This needs a token. {_HOW}")
+        digest = keys.digest(token)
+        if hmac.compare_digest(digest, keys.digest(self._owner_token)):
+            return self._desk.caller(tx)
+        if issued := tokens.find(tx, digest):
+            return self._desk.caller(tx, issued.id)
+        raise Refusal("unauthorized", f"The token is wrong, or has been revoked. {_HOW}")
+
+    def _signer(self, request: web.Request) -> int | None:
+        if given := _PASS.fullmatch(request.query["pass"]):
+            token_id, expiry = int(given[1]), int(given[2])
+            if (
+                hmac.compare_digest(given[0], self._pass(token_id, expiry, request.path))
+                and expiry > time.time()
+            ):
+                return token_id or None
+        raise Refusal("unauthorized", "The link is wrong, or has expired. Ask /api/link for a new one.")
+
+    def _pass(self, token_id: int, expiry: int, path: str) -> str:
+        signed = f"{token_id}.{expiry}.{path}".encode(errors="replace")
+        return f"{token_id}.{expiry}.{hmac.new(self._owner_token.encode(), signed, 'sha256').hexdigest()}"
+
+    def _count(self, sender: object) -> None:
+        now = time.monotonic()
+        full_at = max(self._full_at.pop(sender, now), now)
+        refused = full_at - now > (BURST - 1) / PER_SECOND
+        self._full_at[sender] = full_at if refused else full_at + 1 / PER_SECOND
+        if len(self._full_at) > MOST_SENDERS:
+            del self._full_at[next(iter(self._full_at))]
+        if refused:
+            raise Refusal("too_many", f"That is over {PER_SECOND:g} requests a second. Slow down.")
+
+
+def presented(request: web.Request) -> str:
+    """LangGraph's clients send theirs as X-Api-Key."""
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    return (token if scheme.lower() == "bearer" else request.headers.get("X-Api-Key", "")).strip()

@@ -1,0 +1,61 @@
+"""Keeps the gateway listening. Without its port, the chat channels go on, and it tries again."""
+
+import asyncio
+import errno
+import logging
+import os
+from urllib.parse import quote
+
+from agent_core.store import links
+from bot.gateway.server import Gateway
+from bot.service.desk import Desk
+
+log = logging.getLogger(__name__)
+
+RETRY_SECONDS = 5.0
+
+
+class Presence:
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
+        self.url: str | None = None  # while it listens
+        self.problem = ""
+        self.tried = asyncio.Event()
+
+    @property
+    def sign_in_link(self) -> str | None:
+        """A browser never sends the part after #, so no log or Referer gets the token."""
+        return self.url and f"{self.url}/#token={quote(self._desk.settings.gateway.token, safe='')}"
+
+    async def serve(self, *, vital: bool) -> None:
+        """If it is all that the bot has, the first failure is the last, and is for the caller to tell."""
+        options = self._desk.settings.gateway
+        while True:
+            try:
+                async with Gateway(self._desk).listening(options.host, options.port) as port:
+                    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(options.host, options.host)
+                    self.url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+                    log.info("The gateway is at %s", self.url)
+                    await self._report("")
+                    await asyncio.Future()
+            except OSError as error:
+                if (problem := _explain(error, options.host, options.port)) != self.problem:
+                    await self._report(problem)
+                    if vital:
+                        return
+                    log.error("%s The chat channels go on, and it will be tried again.", problem)
+            await asyncio.sleep(RETRY_SECONDS)
+
+    async def _report(self, problem: str) -> None:
+        desk, self.problem = self._desk, problem
+        await desk.db.insist(links.report, desk.channel.name, desk.overview.owner.name, problem)
+        self.tried.set()
+
+
+def _explain(error: OSError, host: str, port: int) -> str:
+    if error.errno == errno.EADDRINUSE:
+        cause = "another program has that port. Stop it, or set CHITAL_PORT to a free one"
+    else:
+        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror or error
+        cause = f"{reason}. Check CHITAL_HOST and CHITAL_PORT"
+    return f"The gateway cannot listen on {host}:{port}: {cause}."

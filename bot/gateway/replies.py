@@ -1,0 +1,90 @@
+"""JSON, the one shape of an error, and the headers that keep a browser safe."""
+
+import logging
+
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from pydantic_core import to_json
+from typing_extensions import TypedDict
+
+from agent_core.store.database import StoreError
+from bot.service.errors import Refusal
+
+log = logging.getLogger(__name__)
+
+LARGEST_JSON = 2 * 2**20  # of a request
+
+STATUS = {
+    "invalid": 400,
+    "unauthorized": 401,
+    "forbidden": 403,
+    "not_found": 404,
+    "wrong_method": 405,
+    "timeout": 408,
+    "conflict": 409,
+    "gone": 410,
+    "too_large": 413,
+    "frozen": 423,
+    "too_many": 429,
+    "internal": 500,
+    "unavailable": 503,
+}
+SAFE = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "sandbox; default-src 'none'; frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+_FURTHER = {"unauthorized": {"WWW-Authenticate": "Bearer"}, "too_many": {"Retry-After": "1"}}
+
+
+class Error(TypedDict):
+    error: str
+    message: str
+
+
+def encode(data: object) -> bytes:
+    return to_json(data, inf_nan_mode="null")
+
+
+def as_json(data: object, status: int = 200) -> web.Response:
+    return web.Response(body=encode(data), status=status, content_type="application/json")
+
+
+def error(code: str, message: str) -> web.Response:
+    response = as_json(Error(error=code, message=message), STATUS[code])
+    response.headers.update(_FURTHER.get(code, {}))
+    return response
+
+
+def explain(error: Exception) -> Error:
+    match error:
+        case Refusal():
+            return Error(error=error.code, message=str(error).encode(errors="replace").decode())
+        case web.HTTPNotFound():
+            code, message = "not_found", "There is no such route. /api/openapi.json lists them."
+        case web.HTTPMethodNotAllowed():
+            code, message = "wrong_method", f"This route takes {', '.join(sorted(error.allowed_methods))}."
+        case web.HTTPRequestEntityTooLarge():
+            code, message = (
+                "too_large",
+                f"The body is over {LARGEST_JSON // 2**20} MB. Upload bulk as a file.",
+            )
+        case web.RequestPayloadError() | HttpProcessingError():
+            code, message = "invalid", "The body is malformed or cut short. Send it again."
+        case TimeoutError():
+            code, message = "timeout", "The body took too long to arrive. Send it again."
+        case StoreError():
+            log.error("Cannot use the database: %s", error)
+            code, message = "unavailable", "The database cannot be used just now. Try again shortly."
+        case _:
+            log.error("A request to the gateway failed", exc_info=error)
+            code, message = "internal", "Something went wrong in the bot. Its log has the cause."
+    return Error(error=code, message=message)
+
+
+async def make_safe(_: web.Request, response: web.StreamResponse) -> None:
+    for name, value in SAFE.items():
+        response.headers.setdefault(name, value)
+    response.headers["Server"] = "chital"

@@ -1,0 +1,59 @@
+"""What a route declares, and what its handler is given."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+from aiohttp import web
+from pydantic import BaseModel
+
+from agent_core.roles import Role
+from bot.gateway.credentials import Credentials
+from bot.service.desk import Caller, Desk
+
+
+@dataclass(frozen=True)
+class Call:
+    request: web.Request
+    desk: Desk
+    credentials: Credentials
+    known: Caller | None  # None on a route that asks for no role
+    query: Any
+    body: Any
+
+    @property
+    def caller(self) -> Caller:
+        assert self.known
+        return self.known
+
+    @property
+    def by(self) -> tuple[Desk, Caller]:
+        """How most calls of the service begin."""
+        return self.desk, self.caller
+
+    @property
+    def in_thread(self) -> tuple[Desk, Caller, str]:
+        return self.desk, self.caller, self["thread_id"]
+
+    @property
+    def id(self) -> int:
+        return int(self["id"])
+
+    def __getitem__(self, name: str) -> str:
+        return self.request.match_info[name]
+
+
+@dataclass(frozen=True)
+class Route:
+    method: str
+    path: str  # `{id}` and `{version}` are numbers, and `{path}` may hold slashes
+    role: Role | None  # the least. None: anybody, or whoever its handler lets in
+    summary: str
+    handler: Callable[[Call], Awaitable[object]]  # returns a response, or what to send as JSON
+    returns: Any  # a shape, or a media type
+    query: type[BaseModel] | None = None
+    body: type[BaseModel] | None = None
+    takes: str = ""  # the media type of a body that the handler reads itself
+    own_token: bool = False  # the handler checks a bearer token that is not one of the API's
+    linkable: bool = False  # a signed link will do for a token, as a browser sends no header with it
+    idempotent: bool = False  # it heeds Idempotency-Key

@@ -1,0 +1,119 @@
+"""Serves the route table. Every request is identified, counted and checked here, before its handler."""
+
+import asyncio
+import codecs
+import contextlib
+import functools
+import logging
+import re
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from typing import Any
+
+from aiohttp import web
+from pydantic import BaseModel, ValidationError
+
+from bot.gateway import openapi, replies
+from bot.gateway.credentials import Credentials
+from bot.gateway.replies import LARGEST_JSON
+from bot.gateway.routes import ROUTES
+from bot.gateway.routing import Call, Route
+from bot.service.desk import Caller, Desk
+from bot.service.errors import Refusal
+
+BODY_SECONDS = 30.0
+MOST_OPEN = 500  # requests of one token at once, streams among them
+
+# aiohttp would log a request that it cannot parse, token and all.
+_SILENT = logging.Logger(__name__, logging.CRITICAL)
+
+
+class Gateway:
+    def __init__(self, desk: Desk) -> None:
+        self._desk, self._credentials = desk, Credentials(desk)
+        self._open: Counter[int | None] = Counter()
+        self._app = web.Application(middlewares=[_one_shape], client_max_size=LARGEST_JSON)
+        self._app.on_response_prepare.append(replies.make_safe)
+        for route in ROUTES:
+            self._app.router.add_route(
+                route.method, _pattern(route.path), functools.partial(self._answer, route)
+            )
+
+    @contextlib.asynccontextmanager
+    async def listening(self, host: str, port: int) -> AsyncIterator[int]:
+        """Gives the port. Raises OSError if it cannot be had."""
+        runner = web.AppRunner(
+            self._app,
+            handler_cancellation=True,
+            shutdown_timeout=0.1,  # a stream would never end, and its reader can resume
+            auto_decompress=False,
+            access_log=None,  # a link's pass is in its URL
+            logger=_SILENT,
+        )
+        await runner.setup()
+        try:
+            await web.TCPSite(runner, host, port).start()
+            yield runner.addresses[0][1]
+        finally:
+            await runner.cleanup()
+
+    async def _answer(self, route: Route, request: web.Request) -> web.StreamResponse:
+        caller = None
+        if route.role:
+            caller = await self._credentials.identify(request, linkable=route.linkable)
+            if caller.role < route.role:
+                need, has = route.role.name, caller.role.name
+                raise Refusal("forbidden", f"This needs the role {need}, and this token acts as {has}.")
+        with self._counted(caller) if caller else contextlib.nullcontext():
+            given = {name: value for name, value in request.query.items() if name != "pass"}
+            query = route.query and _checked("query", route.query.model_validate, given)
+            body = route.body and await _body(route.body, request)
+            result = await route.handler(Call(request, self._desk, self._credentials, caller, query, body))
+        return result if isinstance(result, web.StreamResponse) else replies.as_json(result)
+
+    @contextlib.contextmanager
+    def _counted(self, caller: Caller) -> Iterator[None]:
+        if self._open[caller.token_id] >= MOST_OPEN:
+            raise Refusal("too_many", f"A token may have {MOST_OPEN} requests open. Close some streams.")
+        self._open[caller.token_id] += 1
+        try:
+            yield
+        finally:
+            self._open[caller.token_id] -= 1
+
+
+@web.middleware
+async def _one_shape(
+    request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
+) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except ConnectionError:  # the caller has gone
+        raise
+    except Exception as error:
+        if request.writer.output_size:  # the status has been sent
+            raise
+        explained = replies.explain(error)
+        return replies.error(explained["error"], explained["message"])
+
+
+async def _body(shape: type[BaseModel], request: web.Request) -> BaseModel:
+    """Whatever its Content-Type says, as curl's default is a form. With no cookie, that is safe."""
+    if (request.content_length or 0) > LARGEST_JSON:
+        raise web.HTTPRequestEntityTooLarge(LARGEST_JSON, request.content_length or 0)
+    async with asyncio.timeout(BODY_SECONDS):
+        raw = await request.read()
+    return _checked("body", shape.model_validate_json, raw.removeprefix(codecs.BOM_UTF8).strip() or b"{}")
+
+
+def _checked(what: str, validate: Callable[[Any], BaseModel], given: object) -> BaseModel:
+    try:
+        return validate(given)
+    except ValidationError as error:
+        problems = (f"{'.'.join(map(str, e['loc']))[:100] or what}: {e['msg']}" for e in error.errors()[:5])
+        raise Refusal("invalid", f"The {what} cannot be used ({'; '.join(problems)}).") from None
+
+
+def _pattern(path: str) -> str:
+    forms = {"path": ".+", **dict.fromkeys(openapi.NUMBERS, "[0-9]{1,9}")}
+    return re.sub(r"{(\w+)}", lambda part: f"{{{part[1]}:{forms.get(part[1], '[^/]+')}}}", path)

@@ -1,0 +1,145 @@
+"""The web as a platform. Sending is storing: a thread's entries are all that its readers ever see."""
+
+import asyncio
+import contextlib
+import shutil
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from agent_core.home import Home
+from agent_core.store import deliverables, entries, outbox, rooms, threads
+from agent_core.store.database import Database, Transaction
+from agent_core.store.threads import Thread
+from channels.base import Abilities, Channel, Listener
+from channels.errors import Permanent
+from channels.messages import Attachment, Place, Post
+
+WEB = "web"  # the gateway's platform
+CLIENT = "client"  # an embedded client's; a second one beside it is client-2
+LARGEST_UPLOAD = 200 * 2**20
+MAIN = "main"  # the thread for what is sent to a person and to no thread of theirs
+
+_LIVE = "live"  # readers follow a run's events, so its live message is not kept
+
+
+def keeps_threads(platform: str) -> bool:
+    return platform.partition("-")[0] in (WEB, CLIENT)
+
+
+class ThreadChannel(Channel):
+    """A chat is a person's id."""
+
+    abilities = Abilities(
+        text_limit=10_000_000,
+        measure=len,
+        upload_limit=2**30,
+        download_limit=LARGEST_UPLOAD,
+        edit_interval=60.0,
+        group_edit_interval=60.0,
+        live_rate=0.0,
+    )
+
+    def __init__(self, name: str, db: Database, home: Home) -> None:
+        self.name, self._db, self._home = name, db, home
+        self._readers: dict[Place, list[Callable[[], None]]] = {}
+
+    @contextlib.contextmanager
+    def reading(self, place: Place, wake: Callable[[], None]) -> Iterator[None]:
+        readers = self._readers.setdefault(place, [])
+        readers.append(wake)
+        try:
+            yield
+        finally:
+            readers.remove(wake)
+            if not readers:
+                del self._readers[place]
+
+    def wake_readers(self, place: Place) -> None:
+        for wake in self._readers.get(place, ()):
+            wake()
+
+    def is_private(self, chat: str) -> bool:
+        return True
+
+    async def check(self) -> str:
+        return self.name
+
+    async def listen(self, listener: Listener) -> None:
+        """The service hands in what arrives, as it alone knows who is calling."""
+        await asyncio.Future()
+
+    async def download(self, attachment: Attachment, target: Path) -> str:
+        try:
+            await asyncio.to_thread(shutil.copyfile, self._home.snapshots / attachment.handle, target)
+        except FileNotFoundError:
+            raise Permanent("the upload is no longer kept") from None
+        return attachment.name
+
+    async def send(self, place: Place, post: Post) -> str:
+        def show(tx: Transaction, thread: Thread) -> int:
+            if shown := entries.find(tx, thread, post.key):
+                return shown.id
+            run_id = _run_of(tx, post.key.rpartition("-")[0])
+            return entries.add(tx, thread, post.key, "bot", post.text, buttons=_buttons(post), run_id=run_id)
+
+        return _LIVE if post.live else str(await self._write(place, show))
+
+    async def send_file(self, place: Place, file: Path, name: str, *, key: str, reply_to: str) -> None:
+        size = (await asyncio.to_thread(file.stat)).st_size
+
+        def show(tx: Transaction, thread: Thread) -> None:
+            if entries.find(tx, thread, key) is None:
+                entry_id = entries.add(tx, thread, key, "bot", "", run_id=_run_of(tx, key))
+                version = deliverables.version_of(tx, thread.address, file.name)
+                entries.enclose(
+                    tx, thread, name, file.name, size, entry_id=entry_id, version=version, uploaded=False
+                )
+
+        await self._write(place, show)
+
+    async def edit(self, place: Place, message_id: str, post: Post) -> None:
+        if message_id == _LIVE:
+            await self.send(place, post)
+        else:
+            await self._change(place, message_id, text=post.text, buttons=_buttons(post))
+
+    async def delete(self, place: Place, message_id: str) -> None:
+        """Only a live message is ever deleted."""
+
+    async def remove_buttons(self, place: Place, message_id: str) -> None:
+        await self._change(place, message_id, buttons=[])
+
+    async def show_typing(self, place: Place) -> None:
+        """Readers know a thread's state."""
+
+    async def close(self) -> None:
+        """It holds nothing open."""
+
+    async def _change(self, place: Place, message_id: str, **fields: object) -> None:
+        if message_id.isdecimal():
+            await self._write(place, lambda tx, thread: entries.change(tx, thread, int(message_id), **fields))
+
+    async def _write(self, place: Place, work: Callable[[Transaction, Thread], int | None]) -> int | None:
+        def write(tx: Transaction) -> int | None:
+            person_id, name = int(place.chat), place.thread or MAIN
+            if (thread := threads.find(tx, person_id, name)) is None:  # a schedule outlasts its thread
+                address = rooms.locate(tx, self.name, place.chat, name, private=True)
+                thread = threads.create(tx, person_id, address, "", {})
+            return work(tx, thread)
+
+        result = await self._db.insist(write)
+        self.wake_readers(place)
+        return result
+
+
+def place_of(thread: Thread) -> Place:
+    return Place(str(thread.person_id), thread.name, private=True)
+
+
+def _buttons(post: Post) -> list[tuple[str, str]]:
+    return [(button.label, button.action) for button in post.buttons]
+
+
+def _run_of(tx: Transaction, outbox_key: str) -> int | None:
+    row = outbox.find(tx, outbox_key)
+    return row.destination.run_id if row else None

@@ -1,0 +1,269 @@
+"""A caller's threads, and what they say there. It all goes through the intake, as any chat does."""
+
+import asyncio
+import re
+import uuid
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from agent_core.runs import requests
+from agent_core.store import entries, rooms, runs, threads
+from agent_core.store.database import Transaction
+from agent_core.store.entries import Enclosure, Entry
+from agent_core.store.inbox import Fetch
+from agent_core.store.outbox import Destination
+from agent_core.store.threads import Thread
+from bot import commands
+from bot.intake.arrival import Arrival
+from bot.intake.messages import LONGEST_TEXT, MOST_FILES
+from bot.service import shapes, views
+from bot.service.channel import place_of
+from bot.service.desk import Caller, Desk
+from bot.service.errors import Refusal
+from bot.service.following import Cursor
+from channels.messages import Attachment, Click, Message, Place, User
+
+TITLE_CHARS = 80
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}")
+_Taken = tuple[shapes.Receipt, Fetch | None]
+
+
+async def create(
+    desk: Desk,
+    caller: Caller,
+    name: str | None = None,
+    *,
+    title: str = "",
+    labels: dict[str, Any] | None = None,
+    exist_ok: bool = False,
+) -> shapes.Thread:
+    chosen = str(uuid.uuid4()) if name is None else name
+    if not _NAME.fullmatch(chosen):
+        raise Refusal(
+            "invalid", "A thread's id has up to 128 letters, digits, dots, hyphens and underscores."
+        )
+
+    def work(tx: Transaction) -> shapes.Thread:
+        if (thread := threads.find(tx, caller.id, chosen)) and not exist_ok:
+            raise Refusal("conflict", "You have a thread with this id already. Use it, or choose another.")
+        address, shown = caller.room.at(chosen), desk.secrets.redact(title)
+        return views.thread(tx, thread or threads.create(tx, caller.id, address, shown, labels or {}))
+
+    return await desk.db.run(work)
+
+
+async def listing(
+    desk: Desk,
+    caller: Caller,
+    limit: int,
+    offset: int = 0,
+    *,
+    order: threads.Order = "updated_at",
+    rising: bool = False,
+    labels: dict[str, Any] | None = None,
+) -> shapes.Threads:
+    def work(tx: Transaction) -> shapes.Threads:
+        if labels:
+            every = threads.of_person(tx, caller.id, order, rising=rising, limit=None, offset=0)
+            found = [one for one in every if labels.items() <= one.labels.items()][offset:]
+        else:
+            found = threads.of_person(tx, caller.id, order, rising=rising, limit=limit + 1, offset=offset)
+        shown = [views.thread(tx, thread) for thread in found[:limit]]
+        return {"threads": shown, "next": offset + limit if len(found) > limit else None}
+
+    return await desk.db.run(work)
+
+
+async def get(desk: Desk, caller: Caller, name: str) -> shapes.Thread:
+    return await desk.db.run(lambda tx: views.thread(tx, desk.thread(tx, caller, name)))
+
+
+async def change(
+    desk: Desk, caller: Caller, name: str, title: str | None = None, labels: dict[str, Any] | None = None
+) -> shapes.Thread:
+    def work(tx: Transaction) -> shapes.Thread:
+        thread = desk.thread(tx, caller, name)
+        shown = thread.title if title is None else desk.secrets.redact(title)
+        return views.thread(
+            tx, threads.change(tx, thread, title=shown, labels=thread.labels | (labels or {}))
+        )
+
+    return await desk.db.run(work)
+
+
+async def delete(desk: Desk, caller: Caller, name: str) -> shapes.Done:
+    """What the thread shows. Its runs stay on record, as after /new."""
+
+    def work(tx: Transaction) -> None:
+        thread = desk.thread(tx, caller, name)
+        if views.state_of(tx, thread) != "idle":
+            raise Refusal("conflict", "This thread has work that is not finished. Stop it first.")
+        rooms.new_conversation(tx, thread.address)
+        threads.delete(tx, thread)
+
+    await desk.db.run(work)
+    return {"success": True, "message": "The thread is deleted."}
+
+
+async def messages(
+    desk: Desk, caller: Caller, name: str, limit: int, before: int | None = None
+) -> shapes.Messages:
+    """The newest, oldest first. Following from the cursor replays the runs that have not ended."""
+
+    def work(tx: Transaction) -> shapes.Messages:
+        thread = desk.thread(tx, caller, name)
+        found = entries.newest(tx, thread, limit + 1, before)
+        return {
+            "messages": [views.message(thread, entry) for entry in reversed(found[:limit])],
+            "next": found[limit - 1].id if len(found) > limit else None,
+            "cursor": str(Cursor.now(tx, thread)),
+            "state": views.state_of(tx, thread),
+        }
+
+    return await desk.db.run(work)
+
+
+async def post(
+    desk: Desk,
+    caller: Caller,
+    name: str,
+    text: str,
+    *,
+    files: Sequence[str] | None = None,
+    key: str | None = None,
+    model: str | None = None,
+) -> shapes.Receipt:
+    """A request or a command. Without `files`, a request takes every upload that is not sent yet."""
+    if len(text) > LONGEST_TEXT:
+        raise Refusal("too_large", f"A message may have {LONGEST_TEXT:,} characters. Upload it as a file.")
+    if model and model not in desk.overview.models:
+        raise Refusal("invalid", f"There is no such model. Choose from: {', '.join(desk.overview.models)}.")
+    text = desk.secrets.redact(text.encode(errors="replace").decode()).replace("\0", "\ufffd").strip()
+    entry_key, inbox_key = f"in:{key or uuid.uuid4().hex}", uuid.uuid4().hex
+
+    def work(tx: Transaction) -> _Taken:
+        thread = desk.thread(tx, caller, name)
+        if earlier := entries.find(tx, thread, entry_key):
+            if earlier.text != text:
+                raise Refusal("conflict", "This idempotency key was used for another message. Use a new one.")
+            return _receipt(tx, thread, earlier), None
+        thread, enclosed = _bring_here(tx, caller, thread), _enclosed(tx, thread, text, files)
+        if model:
+            rooms.choose_model(tx, rooms.current_conversation(tx, thread.address).id, model)
+        if not (thread.title or _is_command(text)):
+            threads.change(tx, thread, title=" ".join(text.split())[:TITLE_CHARS] or enclosed[0].name)
+        entry_id = entries.add(tx, thread, entry_key, "user", text)
+        entries.attach(tx, entry_id, [file.id for file in enclosed])
+        attachments = tuple(Attachment(file.snapshot, file.name, file.size) for file in enclosed)
+        item = Message(
+            inbox_key, str(entry_id), place_of(thread), _user(caller), text, attachments=attachments
+        )
+        run_id, fetch = _take(desk, tx, caller, thread, item)
+        if run_id:
+            entries.change(tx, thread, entry_id, run_id=run_id)
+        entry = entries.get(tx, thread, entry_id)
+        assert entry
+        return _receipt(tx, thread, entry), fetch
+
+    return await asyncio.shield(_commit(desk, caller, name, work))
+
+
+async def click(desk: Desk, caller: Caller, name: str, message_id: int, action: str) -> shapes.Receipt:
+    key = uuid.uuid4().hex
+
+    def work(tx: Transaction) -> _Taken:
+        thread = desk.thread(tx, caller, name)
+        entry = entries.get(tx, thread, message_id)
+        if entry is None or action not in (offered for _, offered in entry.buttons):
+            raise Refusal("gone", "That message has no such button, or it is used up. Read the thread again.")
+        thread = _bring_here(tx, caller, thread)
+        cursor = Cursor.now(tx, thread)
+        item = Click(key, str(message_id), place_of(thread), _user(caller), action)
+        run_id, fetch = _take(desk, tx, caller, thread, item)
+        return {"message": None, "run_id": run_id, "cursor": str(cursor)}, fetch
+
+    return await asyncio.shield(_commit(desk, caller, name, work))
+
+
+async def stop(desk: Desk, caller: Caller, name: str) -> shapes.Done:
+    def work(tx: Transaction) -> int:
+        unfinished = threads.run_states(tx, desk.thread(tx, caller, name).address)
+        for run_id in unfinished:
+            requests.stop(tx, runs.get(tx, run_id), desk.say(caller.speaker.language, "run.stopped"))
+        return len(unfinished)
+
+    stopped = await desk.db.run(work)
+    return {"success": True, "message": "It is being stopped." if stopped else "Nothing is running."}
+
+
+async def _commit(
+    desk: Desk, caller: Caller, name: str, work: Callable[[Transaction], _Taken]
+) -> shapes.Receipt:
+    """Shielded, or a caller who hangs up would leave a message stored and its files never fetched."""
+    receipt, fetch = await desk.db.run(work)
+    if fetch:
+        desk.fetch(fetch)
+    desk.channel.wake_readers(Place(str(caller.id), name, private=True))
+    return receipt
+
+
+def _take(
+    desk: Desk, tx: Transaction, caller: Caller, thread: Thread, item: Message | Click
+) -> tuple[int | None, Fetch | None]:
+    """Returns the run that it joined or started, if any."""
+    address, newest = thread.address, threads.newest_run(tx, thread.address)
+    arrival = Arrival(tx, item.key, Destination(address, item.id, caller.speaker.language), desk.say)
+    fetch = desk.intake.take(arrival, caller.speaker, item)
+    if run_id := threads.reader_of(tx, address.platform, item.key):
+        if runs.get(tx, run_id).speaker.role > caller.role:
+            raise Refusal(
+                "conflict", "This thread is at work with a higher role than this token's. Wait for it."
+            )
+        return run_id, fetch
+    started = threads.newest_run(tx, address)
+    return (started if started > newest else None), fetch
+
+
+def _bring_here(tx: Transaction, caller: Caller, thread: Thread) -> Thread:
+    """A thread passes between the gateway and embedded clients, but never in the middle of its work."""
+    if thread.address.room_id == caller.room.id:
+        return thread
+    if views.state_of(tx, thread) != "idle":
+        where = thread.address.platform
+        raise Refusal(
+            "conflict", f"Another process ({where}) has work in this thread. Wait for it, or stop it."
+        )
+    return threads.move(tx, thread, caller.room)
+
+
+def _enclosed(tx: Transaction, thread: Thread, text: str, names: Sequence[str] | None) -> list[Enclosure]:
+    unsent = {file.name: file for file in entries.uploads(tx, thread) if file.entry_id is None}
+    if names is None:
+        names = [] if _is_command(text) else list(unsent)
+    if missing := [name for name in names if name not in unsent]:
+        raise Refusal(
+            "invalid", f"{missing[0][:255]} is not an upload that waits to be sent. Upload it first."
+        )
+    if len(names) > MOST_FILES:
+        raise Refusal("too_large", f"A message may have {MOST_FILES} files. Send an archive.")
+    if not (text or names):
+        raise Refusal("invalid", "The message is empty. Give it a text or a file.")
+    return [unsent[name] for name in dict.fromkeys(names)]
+
+
+def _is_command(text: str) -> bool:
+    command = commands.parse(text)
+    return command is not None and commands.is_built_in(command[0])
+
+
+def _user(caller: Caller) -> User:
+    return User(caller.account, caller.speaker.name, caller.speaker.language)
+
+
+def _receipt(tx: Transaction, thread: Thread, entry: Entry) -> shapes.Receipt:
+    cursor = Cursor.now(tx, thread)
+    cursor.revision = entry.revision - 1
+    if entry.run_id:
+        cursor.runs[entry.run_id] = 0
+    return {"message": views.message(thread, entry), "run_id": entry.run_id, "cursor": str(cursor)}

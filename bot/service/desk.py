@@ -1,0 +1,88 @@
+"""What every call of the service works with, and who is calling."""
+
+import getpass
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from agent_core.home import Home
+from agent_core.policy.authority import LOCAL_OWNER
+from agent_core.redaction import Secrets
+from agent_core.roles import Role
+from agent_core.store import audit, freeze, people, rooms, threads, tokens
+from agent_core.store.database import Database, Transaction
+from agent_core.store.inbox import Fetch
+from agent_core.store.people import Person
+from agent_core.store.runs import Speaker
+from agent_core.store.threads import Thread
+from bot.commands import Overview
+from bot.intake import Intake
+from bot.service.channel import ThreadChannel
+from bot.service.drafts import Drafts
+from bot.service.errors import Refusal
+from bot.settings import Settings
+from bot.texts import Texts
+
+
+@dataclass(frozen=True)
+class Caller:
+    speaker: Speaker  # with the lesser of their own role and their token's
+    account: str
+    room: rooms.Room  # their private one here
+    token_id: int | None  # None for the local owner's own
+
+    @property
+    def id(self) -> int:
+        return self.speaker.id
+
+    @property
+    def role(self) -> Role:
+        return self.speaker.role
+
+
+@dataclass(frozen=True)
+class Desk:
+    db: Database
+    settings: Settings
+    channel: ThreadChannel
+    intake: Intake
+    fetch: Callable[[Fetch], None]
+    overview: Overview
+    drafts: Drafts
+    say: Texts
+    secrets: Secrets
+
+    @property
+    def home(self) -> Home:
+        return self.overview.home
+
+    def caller(self, tx: Transaction, token_id: int | None = None) -> Caller:
+        """As things stand now. Without a token, it is the local owner."""
+        authority = self.overview.authority
+        if token_id is None:
+            account = authority.accounts(LOCAL_OWNER)[0]
+            owner = people.find(tx, account) or people.identify(tx, account, getpass.getuser(), "")
+            return self._admit(tx, owner, Role.admin, None)
+        if (token := tokens.get(tx, token_id)) is None:
+            raise Refusal("unauthorized", "This token has been revoked. Ask an admin for another.")
+        return self._admit(tx, people.get(tx, token.person_id), token.role, token_id)
+
+    def thread(self, tx: Transaction, caller: Caller, name: str) -> Thread:
+        if thread := threads.find(tx, caller.id, name):
+            return thread
+        raise Refusal("not_found", "You have no thread with this id. List yours, or create one.")
+
+    def note_change(self, tx: Transaction, caller: Caller, action: str, arguments: str) -> None:
+        """Comes before a change to memory, skills or schedules."""
+        if freeze.is_on(tx):
+            raise Refusal("frozen", "The bot is frozen, so it is read-only. An admin can send /freeze off.")
+        self.audit(tx, caller, action, arguments)
+
+    def audit(self, tx: Transaction, caller: Caller, action: str, arguments: str) -> None:
+        audit.record(tx, caller.id, caller.room.id, action, self.secrets.redact(arguments), "done")
+
+    def _admit(self, tx: Transaction, person: Person, cap: Role, token_id: int | None) -> Caller:
+        room = rooms.enter(tx, self.channel.name, str(person.id), private=True)
+        if (role := self.overview.authority.role(person, room)) is None:
+            raise Refusal("unauthorized", "The issuer of this token is no longer admitted. Ask an admin.")
+        speaker = Speaker(person.id, person.name, person.language, min(role, cap), person.timezone)
+        return Caller(speaker, ":".join(person.account), room, token_id)

@@ -1,0 +1,204 @@
+"""A thread's files. An upload waits beside the files that were sent, until a message takes it along."""
+
+import asyncio
+import contextlib
+import os
+import posixpath
+import re
+import secrets
+from collections.abc import AsyncIterable, Sequence
+from dataclasses import dataclass
+from typing import IO, BinaryIO
+
+from agent_core.store import deliverables, entries, rooms
+from agent_core.store.database import Transaction
+from agent_core.store.entries import Enclosure
+from agent_core.store.threads import Thread
+from agent_core.workspace import MAX_UPLOAD_NAME_BYTES, OUTPUTS, UPLOADS, USER_DATA, WorkspaceError
+from bot.intake.messages import MOST_FILES
+from bot.service import shapes, views
+from bot.service.channel import LARGEST_UPLOAD
+from bot.service.desk import Caller, Desk
+from bot.service.errors import Refusal
+
+
+@dataclass(frozen=True)
+class Opened:
+    """Whoever gets one closes its file."""
+
+    name: str
+    file: BinaryIO
+
+
+@dataclass(frozen=True)
+class _Received:
+    name: str
+    snapshot: str
+    size: int
+
+
+async def upload(
+    desk: Desk, caller: Caller, name: str, files: AsyncIterable[tuple[str, AsyncIterable[bytes]]]
+) -> shapes.Uploaded:
+    """Each file is a name and its content. All are kept, or none."""
+    await desk.db.run(desk.thread, caller, name)
+    received: list[_Received] = []
+    with contextlib.ExitStack() as undo:
+        async for filename, content in files:
+            if len(received) == MOST_FILES:
+                raise _too_many()
+            path = desk.home.snapshots / f"upload-{secrets.token_hex(12)}"
+            undo.callback(path.unlink, missing_ok=True)
+            with path.open("xb") as file:
+                size = await save(content, file, LARGEST_UPLOAD)
+                await asyncio.to_thread(os.fsync, file.fileno())
+            received.append(_Received(_plain_name(desk.secrets.redact(filename)), path.name, size))
+        if not received:
+            raise Refusal("invalid", "There is no file. Send each as the multipart field `files`.")
+        try:
+            kept = await desk.db.run(lambda tx: _keep(tx, desk.thread(tx, caller, name), received))
+        except asyncio.CancelledError:  # the transaction goes on
+            undo.pop_all()
+            raise
+        undo.pop_all()
+    return {"success": True, "files": kept, "message": "They will go with your next message."}
+
+
+async def save(content: AsyncIterable[bytes], file: IO[bytes], most: int) -> int:
+    size = 0
+    async for chunk in content:
+        if (size := size + len(chunk)) > most:
+            raise Refusal("too_large", f"A file may have {most // 2**20} MB. Compress it, or split it.")
+        await asyncio.to_thread(file.write, chunk)
+    file.flush()
+    return size
+
+
+async def uploads(desk: Desk, caller: Caller, name: str) -> shapes.Uploads:
+    def work(tx: Transaction) -> shapes.Uploads:
+        thread = desk.thread(tx, caller, name)
+        found = [_upload(thread, row) for row in entries.uploads(tx, thread)]
+        return {"files": found, "count": len(found)}
+
+    return await desk.db.run(work)
+
+
+async def delete_upload(desk: Desk, caller: Caller, name: str, filename: str) -> shapes.Done:
+    def work(tx: Transaction) -> tuple[Enclosure, str]:
+        thread = desk.thread(tx, caller, name)
+        if (row := _uploaded(tx, thread, filename)) is None:
+            raise Refusal("not_found", "This thread has no upload of that name. List its uploads.")
+        if row.entry_id:  # so it is in the workspace
+            desk.note_change(tx, caller, "delete upload", filename)
+            entries.change(tx, thread, row.entry_id)
+        entries.discard(tx, row.id)
+        return row, rooms.current_conversation(tx, thread.address).id
+
+    row, conversation_id = await desk.db.run(work)
+    (desk.home.snapshots / row.snapshot).unlink(missing_ok=True)
+    if row.entry_id:
+        with contextlib.suppress(OSError), contextlib.ExitStack() as stack:  # a command may have moved it
+            place = desk.home.workspace(conversation_id).root / posixpath.basename(UPLOADS)
+            stack.callback(os.close, folder := os.open(place, os.O_DIRECTORY | os.O_NOFOLLOW))
+            os.unlink(row.name, dir_fd=folder)
+    return {"success": True, "message": f"Deleted {row.name}."}
+
+
+async def delivered(
+    desk: Desk, caller: Caller, name: str, limit: int, offset: int = 0
+) -> shapes.Deliverables:
+    """Every version, newest first."""
+
+    def work(tx: Transaction) -> shapes.Deliverables:
+        thread = desk.thread(tx, caller, name)
+        found = deliverables.newest(tx, thread.address, limit + 1, offset)
+        shown = [views.file(thread, row) for row in found[:limit]]
+        return {"deliverables": shown, "next": offset + limit if len(found) > limit else None}
+
+    return await desk.db.run(work)
+
+
+async def open_deliverable(
+    desk: Desk, caller: Caller, name: str, filename: str, version: int | None = None
+) -> Opened:
+    thread = await desk.db.run(desk.thread, caller, name)
+    return _open(desk, await desk.db.run(deliverables.find, thread.address, filename, version))
+
+
+async def open_enclosure(desk: Desk, caller: Caller, name: str, file_id: int) -> Opened:
+    thread = await desk.db.run(desk.thread, caller, name)
+    return _open(desk, await desk.db.run(entries.enclosure, thread, file_id))
+
+
+async def open_artifact(desk: Desk, caller: Caller, name: str, path: str) -> Opened:
+    """By its path in the sandbox. If it is not there, a deliverable or an upload of that name will do."""
+    path = posixpath.normpath("/" + path.lstrip("/"))
+    if not path.startswith(f"{USER_DATA}/"):
+        raise Refusal("invalid", f"An artifact's path starts with {USER_DATA}/, as in {OUTPUTS}/report.pdf.")
+    folder, filename = posixpath.split(path)
+
+    def look(tx: Transaction) -> tuple[str | None, Enclosure | deliverables.Deliverable | None]:
+        thread = desk.thread(tx, caller, name)
+        conversation_id = rooms.find_conversation(tx, thread.address.platform, caller.room.chat, name)
+        if folder == UPLOADS:
+            return conversation_id, _uploaded(tx, thread, filename)
+        return conversation_id, deliverables.find(tx, thread.address, filename) if folder == OUTPUTS else None
+
+    conversation_id, kept = await desk.db.run(look)
+    try:
+        if conversation_id:
+            return Opened(filename, desk.home.workspace(conversation_id).open(path, "rb"))
+    except WorkspaceError as error:
+        if kept is None:
+            raise Refusal("not_found", str(error)) from None
+    return _open(desk, kept)
+
+
+def _open(desk: Desk, row: Enclosure | deliverables.Deliverable | None) -> Opened:
+    if row is None:
+        raise Refusal("not_found", "This thread has no such file. List its uploads or its deliverables.")
+    try:
+        return Opened(row.name, (desk.home.snapshots / row.snapshot).open("rb"))
+    except FileNotFoundError:
+        raise Refusal(
+            "gone", "That file is no longer kept. CHITAL_KEEP_DAYS says how long files are."
+        ) from None
+
+
+def _keep(tx: Transaction, thread: Thread, received: Sequence[_Received]) -> list[shapes.Upload]:
+    """A name that is taken gets a number, as it would in the workspace."""
+    earlier, ids = entries.uploads(tx, thread), []
+    if len(received) + sum(row.entry_id is None for row in earlier) > MOST_FILES:
+        raise _too_many()
+    taken = {row.name for row in earlier}
+    for file in received:
+        (stem, extension), name, number = posixpath.splitext(file.name), file.name, 1
+        while name in taken:
+            name = f"{stem}-{(number := number + 1)}{extension}"
+        taken.add(name)
+        ids.append(entries.enclose(tx, thread, name, file.snapshot, file.size, uploaded=True))
+    return [_upload(thread, row) for row in entries.uploads(tx, thread) if row.id in ids]
+
+
+def _uploaded(tx: Transaction, thread: Thread, filename: str) -> Enclosure | None:
+    return next((row for row in entries.uploads(tx, thread) if row.name == filename), None)
+
+
+def _upload(thread: Thread, row: Enclosure) -> shapes.Upload:
+    return {**views.file(thread, row), "virtual_path": f"{UPLOADS}/{row.name}", "sent": bool(row.entry_id)}
+
+
+def _plain_name(filename: str) -> str:
+    name = "".join(c if c.isprintable() else "_" for c in re.split(r"[/\\]", filename)[-1]).strip()
+    stem, extension = posixpath.splitext(name if name.strip(".") else "file")
+    extension = extension[:17]
+    return (
+        stem.encode()[: MAX_UPLOAD_NAME_BYTES - 8 - len(extension.encode())].decode(errors="ignore")
+        + extension
+    )
+
+
+def _too_many() -> Refusal:
+    return Refusal(
+        "too_large", f"{MOST_FILES} uploads may wait for a message. Send those, or upload an archive."
+    )

@@ -1,0 +1,184 @@
+"""Follows a thread. Signals only say when to look: what is stored is the truth, whoever wrote it."""
+
+import asyncio
+import contextlib
+import copy
+import re
+from collections.abc import AsyncGenerator, Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+from agent_core.events import Text
+from agent_core.signals import RunEvent, Settled
+from agent_core.store import entries, events, threads
+from agent_core.store.database import Transaction
+from agent_core.store.threads import Thread
+from bot.service import shapes, views
+from bot.service.desk import Caller, Desk
+from bot.service.drafts import Reading
+from bot.service.errors import Refusal
+from channels.messages import Place
+
+LOOK_SECONDS = 2.0  # for what no signal tells
+BREATH_SECONDS = 0.03  # deltas that come faster than this travel together
+ENTRIES_AT_ONCE = 200
+
+_CURSOR = re.compile(r"[0-9]{1,9}(-[0-9]{1,9})(-[0-9]{1,9}\.[0-9]{1,9}){0,500}")
+
+
+@dataclass
+class Cursor:
+    """How much of a thread a reader has. Entries are counted by thread, and events by run."""
+
+    revision: int
+    newest_run: int
+    runs: dict[int, int]  # the last event of each that has not ended
+
+    @classmethod
+    def now(cls, tx: Transaction, thread: Thread) -> Self:
+        unfinished = dict.fromkeys(threads.run_states(tx, thread.address), 0)
+        return cls(thread.revision, threads.newest_run(tx, thread.address), unfinished)
+
+    @classmethod
+    def read(cls, text: str) -> Self:
+        if text == "0":
+            return cls(0, 0, {})
+        if not _CURSOR.fullmatch(text):
+            raise Refusal(
+                "invalid", "That is no cursor. Use an event's id, a cursor that you were given, or 0."
+            )
+        revision, newest, *runs = text.split("-")
+        return cls(int(revision), int(newest), {int(a): int(b) for a, b in (run.split(".") for run in runs)})
+
+    def __str__(self) -> str:
+        runs = (f"-{run_id}.{number}" for run_id, number in self.runs.items())
+        return f"{self.revision}-{self.newest_run}{''.join(runs)}"
+
+
+@dataclass(frozen=True)
+class Update:
+    event: str  # message, text, state, or a run's event, such as step
+    data: Any
+    id: str  # the cursor after it
+
+
+@dataclass(frozen=True)
+class _Look:
+    updates: list[Update]
+    cursor: Cursor
+    state: shapes.State
+    delivering: bool
+    complete: bool
+
+
+async def follow(
+    desk: Desk, caller: Caller, name: str, after: str | None = None, *, until_idle: bool = False
+) -> AsyncGenerator[Update, None]:
+    """Its first look always yields the state. `until_idle` ends it too once all work waits for approval."""
+    reader = _Reader(desk, caller, name, Cursor.read(after) if after else None)
+    signals, place = desk.db.signals, Place(str(caller.id), name, private=True)
+    with (
+        signals.listening(RunEvent, reader.on_event),
+        signals.listening(Settled, reader.on_settled),
+        desk.channel.reading(place, reader.look_again),
+    ):
+        while True:
+            for update in await reader.news():
+                yield update
+            if until_idle and reader.state not in (None, "working"):
+                return
+            await reader.wait()
+
+
+class _Reader:
+    def __init__(self, desk: Desk, caller: Caller, name: str, cursor: Cursor | None) -> None:
+        self._desk, self._caller, self._name, self._cursor = desk, caller, name, cursor
+        self.state: shapes.State | None = None
+        self._readings: dict[int, Reading] = {}
+        self._woken, self._look_at = asyncio.Event(), 0.0
+        self._looking = self._delivering = False
+
+    def look_again(self) -> None:
+        self._look_at = 0.0
+        self._woken.set()
+
+    def on_settled(self, _: Settled) -> None:
+        if self._delivering or self._looking:
+            self.look_again()
+
+    def on_event(self, signal: RunEvent) -> None:
+        known = self._cursor and signal.run_id in self._cursor.runs
+        if isinstance(signal.event, Text):
+            if known:
+                self._woken.set()
+        elif known or (self._looking and self._cursor and signal.run_id > self._cursor.newest_run):
+            self.look_again()
+
+    async def wait(self) -> None:
+        if self._look_at:
+            await asyncio.sleep(BREATH_SECONDS if self._readings else 0)
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout_at(self._look_at):
+                    await self._woken.wait()
+
+    async def news(self) -> list[Update]:
+        self._woken.clear()
+        # Taken before the look, so that a draft never comes ahead of the events that led to it.
+        drafts, now = dict(self._desk.drafts.by_run), asyncio.get_running_loop().time()
+        if now < self._look_at:
+            return list(self._texts(drafts))
+        self._look_at, self._looking = now + LOOK_SECONDS, True
+        look = await self._desk.db.run(self._look)
+        self._cursor, self._delivering, self._looking = look.cursor, look.delivering, False
+        if not look.complete:
+            self.look_again()
+        elif look.state != self.state:
+            self.state = look.state
+            look.updates.append(Update("state", {"state": look.state}, str(look.cursor)))
+        return [*look.updates, *self._texts(drafts)]
+
+    def _texts(self, drafts: dict[int, list[str]]) -> Iterator[Update]:
+        assert self._cursor
+        earlier, self._readings = self._readings, {}
+        for run_id in self._cursor.runs:
+            if (deltas := self._desk.drafts.by_run.get(run_id)) is None or deltas is not drafts.get(run_id):
+                continue
+            reading = earlier.get(run_id)
+            reading = self._readings[run_id] = (
+                reading if reading and reading.deltas is deltas else Reading(deltas)
+            )
+            if delta := self._desk.drafts.read(reading):
+                yield Update(
+                    "text", {"run_id": run_id, "delta": delta, "first": not reading.begun}, str(self._cursor)
+                )
+                reading.begun = True
+
+    def _look(self, tx: Transaction) -> _Look:
+        self._desk.caller(tx, self._caller.token_id)  # a stream ends with its token
+        thread = self._desk.thread(tx, self._caller, self._name)
+        cursor = copy.deepcopy(self._cursor) or Cursor.now(tx, thread)
+        states = threads.run_states(tx, thread.address, cursor.newest_run, list(cursor.runs))
+        delivering = threads.awaits_delivery(tx, thread.address)
+        revised = entries.revised(tx, thread, cursor.revision, ENTRIES_AT_ONCE)
+        updates: list[Update] = []
+
+        def show_entries(until: float) -> None:
+            while revised and revised[0].created_at <= until:
+                entry = revised.pop(0)
+                cursor.revision = entry.revision
+                updates.append(Update("message", views.message(thread, entry), str(cursor)))
+
+        complete = len(revised) < ENTRIES_AT_ONCE
+        cursor.runs = {run_id: number for run_id, number in cursor.runs.items() if run_id in states}
+        for run_id in states:
+            for event in events.since(tx, run_id, cursor.runs.get(run_id, 0)):
+                show_entries(event.at)
+                cursor.newest_run, cursor.runs[run_id] = max(cursor.newest_run, run_id), event.number
+                if event.kind == "ended":
+                    del cursor.runs[run_id]
+                data = {"run_id": run_id, "at": shapes.time(event.at), **event.data}
+                updates.append(Update(event.kind, data, str(cursor)))
+        show_entries(float("inf"))
+        return _Look(
+            updates, cursor, views.state(states.values(), delivering=delivering), delivering, complete
+        )

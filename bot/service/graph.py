@@ -1,0 +1,198 @@
+"""A thread in LangGraph's words, as DeerFlow's callers expect it: its state, and the stream of one turn."""
+
+import contextlib
+import json
+from collections import defaultdict
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+from agent_core.messages import Call, Message
+from agent_core.store import activity, deliverables, history, rooms, usage
+from agent_core.store.database import Transaction
+from agent_core.store.threads import Thread
+from agent_core.workspace import OUTPUTS
+from bot.service import shapes
+from bot.service.desk import Caller, Desk
+from bot.service.following import Cursor, Update, follow
+
+MOST_RUNS = 200  # of a state
+MOST_ARTIFACTS = 1_000
+
+Json = dict[str, Any]
+Part = tuple[str, Json]  # messages-tuple, values, custom, error or end; and its data
+
+_TASKS = {"waiting": "task_started", "running": "task_running", "completed": "task_completed"}
+_TASKS |= {"timed_out": "task_timed_out", "skipped": "task_cancelled"}
+_PARKED = (
+    "The run waits for approval. To go on, send /approve ID or /deny ID to this thread, "
+    "or have an approver decide in chat or in the console."
+)
+
+
+async def state(desk: Desk, caller: Caller, name: str) -> shapes.GraphState:
+    def work(tx: Transaction) -> shapes.GraphState:
+        thread = desk.thread(tx, caller, name)
+        return {
+            "values": _values(tx, thread),
+            "next": [],
+            "checkpoint": {"thread_id": name, "checkpoint_ns": "", "checkpoint_id": str(thread.revision)},
+            "parent_checkpoint": None,
+            "metadata": {},
+            "created_at": shapes.time(thread.updated_at),
+            "tasks": [],
+            "interrupts": [],
+        }
+
+    return await desk.db.run(work)
+
+
+async def stream(
+    desk: Desk, caller: Caller, name: str, receipt: shapes.Receipt
+) -> AsyncGenerator[Part, None]:
+    """From a message that was posted until the thread is idle, or waits for approval."""
+    turn = _Turn(desk, receipt)
+    await desk.db.run(turn.pass_over_earlier)
+    async with contextlib.aclosing(follow(desk, caller, name, receipt["cursor"], until_idle=True)) as updates:
+        async for update in updates:
+            for part in await turn.translate(update):
+                yield part
+    for part in await desk.db.run(lambda tx: turn.conclude(tx, desk.thread(tx, caller, name))):
+        yield part
+
+
+class _Turn:
+    def __init__(self, desk: Desk, receipt: shapes.Receipt) -> None:
+        self._desk, self._receipt = desk, receipt
+        self._seen: dict[int, int] = defaultdict(int)  # messages, by run
+        self._draft: dict[int, tuple[str, str]] = {}  # its id and its text so far, by run
+        self._drafts = 0
+        self._said: dict[int, shapes.Message] = {}  # by the bot, in the thread
+        self._outcomes: dict[int, str] = {}
+        self._state = "working"
+
+    def pass_over_earlier(self, tx: Transaction) -> None:
+        """What a run that waited for approval said before this turn."""
+        for run_id in Cursor.read(self._receipt["cursor"]).runs.keys() - {self._receipt["run_id"]}:
+            self._seen[run_id] = activity.said_before(
+                tx, run_id, datetime.fromisoformat(self._posted_at).timestamp()
+            )
+
+    @property
+    def _posted_at(self) -> shapes.Time:
+        assert self._receipt["message"]
+        return self._receipt["message"]["created_at"]
+
+    async def translate(self, update: Update) -> list[Part]:
+        data = update.data
+        match update.event:
+            case "state":
+                self._state = data["state"]
+            case "message":
+                if data["author"] == "bot" and data["text"] and data["created_at"] >= self._posted_at:
+                    self._said[data["id"]] = data
+            case "text":
+                return await self._text(data["run_id"], data["delta"], first=data["first"])
+            case _ if data["at"] < self._posted_at:
+                pass
+            case "subtask":
+                task = {"task_id": data["id"] or str(data["position"]), "description": data["label"]}
+                return [("custom", {"type": _TASKS.get(data["state"], "task_failed"), **task})]
+            case "step" | "parked" | "ended":
+                if update.event == "ended":
+                    self._outcomes[data["run_id"]] = data["outcome"]
+                return await self._catch_up(data["run_id"])
+        return []
+
+    async def _text(self, run_id: int, delta: str, *, first: bool) -> list[Part]:
+        parts: list[Part] = []
+        if first:
+            seen, void = self._seen[run_id], run_id in self._draft
+            said = await self._desk.db.run(history.of_run, run_id)
+            parts = list(self._news(run_id, said))
+            if len(said) > seen and said[-1].role == "assistant":  # it was stored before its start was read
+                return parts
+            self._drafts += void
+            again = f"-{self._drafts}" if run_id in self._draft else ""  # the model was asked anew
+            self._draft[run_id] = (f"{run_id}-{len(said)}{again}", "")
+        if run_id in self._draft:
+            draft_id, text = self._draft[run_id]
+            self._draft[run_id] = (draft_id, text + delta)
+            parts.append(("messages-tuple", {"type": "ai", "content": delta, "id": draft_id}))
+        return parts
+
+    async def _catch_up(self, run_id: int) -> list[Part]:
+        return list(self._news(run_id, await self._desk.db.run(history.of_run, run_id)))
+
+    def _news(self, run_id: int, said: Sequence[Message]) -> Iterator[Part]:
+        for message in _messages(run_id, said, self._seen[run_id]):
+            if message["type"] == "ai":
+                draft_id, text = self._draft.pop(run_id, ("", ""))
+                if text and message["content"].startswith(text.rstrip()):
+                    message |= {"id": draft_id, "content": message["content"][len(text) :]}
+            if message["type"] != "human" and (message["content"] or message.get("tool_calls")):
+                yield "messages-tuple", message
+        self._seen[run_id] = len(said)
+
+    def conclude(self, tx: Transaction, thread: Thread) -> list[Part]:
+        """What the chat was told by us, and not by the model, ends the turn as a message too."""
+        values, parts = _values(tx, thread), list[Part]()
+        messages = values["messages"]
+        last = messages[-1] if messages and int(messages[-1]["id"].split("-")[0]) in self._outcomes else None
+        told = [shown["text"] for shown in self._said.values()]
+        if self._state == "waiting":
+            told.append(_PARKED)
+            values["__interrupt__"] = [{"value": "\n\n".join(told), "id": str(thread.revision)}]
+        if last and last["type"] == "ai" and not last.get("tool_calls"):
+            answer = last["content"].strip()
+            if more := "\n\n".join(filter(None, (text.replace(answer, "", 1).strip() for text in told))):
+                last["content"] += f"\n\n{more}"
+                parts.append(("messages-tuple", {"type": "ai", "content": f"\n\n{more}", "id": last["id"]}))
+        elif told:
+            ours = {"type": "ai", "content": "\n\n".join(told), "id": f"entry-{thread.revision}"}
+            parts.append(("messages-tuple", ours))
+            if "asked" not in self._outcomes.values() or self._state == "waiting":
+                messages.append(ours)
+        parts.append(("values", values))
+        if "failed" in self._outcomes.values():
+            parts.append(("error", {"error": "RunFailed", "message": "\n\n".join(told)}))
+        spent = [usage.total(tx, run_id=run_id) for run_id in self._seen]
+        read, written = sum(one.input_tokens for one in spent), sum(one.output_tokens for one in spent)
+        used = {"input_tokens": read, "output_tokens": written, "total_tokens": read + written}
+        return [*parts, ("end", {"usage": used})]
+
+
+def _values(tx: Transaction, thread: Thread) -> Json:
+    address = thread.address
+    conversation_id = rooms.find_conversation(tx, address.platform, str(thread.person_id), thread.name)
+    shown = activity.shown_in(tx, conversation_id, MOST_RUNS) if conversation_id else []
+    sent = reversed(deliverables.newest(tx, address, MOST_ARTIFACTS))
+    return {
+        "title": thread.title,
+        "messages": [
+            message for run_id in shown for message in _messages(run_id, history.of_run(tx, run_id))
+        ],
+        "artifacts": list(dict.fromkeys(f"{OUTPUTS}/{file.name}" for file in sent)),
+    }
+
+
+def _messages(run_id: int, said: Sequence[Message], start: int = 0) -> Iterator[Json]:
+    """Without our notes to the model."""
+    calls: dict[str, Call] = {}
+    for position, message in enumerate(said):
+        calls |= {call.id: call for call in message.calls}
+        if position < start or message.role == "note":
+            continue
+        common = {"content": message.text, "id": f"{run_id}-{position}"}
+        if message.role == "user":
+            yield {"type": "human", **common}
+        elif message.role == "assistant":
+            made = [{"name": c.name, "args": json.loads(c.arguments), "id": c.id} for c in message.calls]
+            yield {"type": "ai", **common, **({"tool_calls": made} if made else {})}
+        else:
+            call = calls[message.call_id]
+            if message.ends_run and call.name == "ask_clarification":  # callers show this as the question
+                asked = json.loads(call.arguments)
+                options = (f"- {option}" for option in asked.get("options") or ())
+                common["content"] = "\n".join([asked["question"], *options])
+            yield {"type": "tool", **common, "name": call.name, "tool_call_id": call.id}

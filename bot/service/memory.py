@@ -1,0 +1,103 @@
+"""The caller's own facts and the team's: what a private chat of theirs would see."""
+
+from agent_core import scopes
+from agent_core.memory import forgetting
+from agent_core.roles import Role
+from agent_core.store import facts
+from agent_core.store.database import Transaction
+from bot.service import shapes
+from bot.service.desk import Caller, Desk
+from bot.service.errors import Refusal
+
+
+async def listing(desk: Desk, caller: Caller, limit: int, offset: int = 0, query: str = "") -> shapes.Memory:
+    def work(tx: Transaction) -> shapes.Memory:
+        visible = _visible(caller)
+        if query:
+            matches = facts.containing(tx, visible, query)
+            found, count = matches[offset : offset + limit], len(matches)
+        else:
+            found, count = facts.newest(tx, visible, limit, offset), facts.count(tx, visible)
+        following = offset + limit if offset + limit < count else None
+        return {"facts": [_view(fact) for fact in found], "count": count, "next": following}
+
+    return await desk.db.run(work)
+
+
+async def add(desk: Desk, caller: Caller, content: str, *, team: bool = False) -> shapes.Fact:
+    def work(tx: Transaction) -> shapes.Fact:
+        scope = scopes.TEAM if team else _visible(caller)[0]
+        _permit(desk, tx, caller, scope, "add fact")
+        return _add(desk, tx, caller, scope, content)
+
+    return await desk.db.run(work)
+
+
+async def replace(desk: Desk, caller: Caller, fact_id: int, content: str) -> shapes.Fact:
+    """The new wording has a new id: a history refers to facts by theirs."""
+
+    def work(tx: Transaction) -> shapes.Fact:
+        fact = _find(tx, caller, fact_id)
+        _permit(desk, tx, caller, fact.scope, "change fact")
+        forgetting.retire(tx, fact)
+        return _add(desk, tx, caller, fact.scope, content)
+
+    return await desk.db.run(work)
+
+
+async def forget(desk: Desk, caller: Caller, fact_id: int) -> shapes.Done:
+    def work(tx: Transaction) -> None:
+        fact = _find(tx, caller, fact_id)
+        _permit(desk, tx, caller, fact.scope, "forget fact")
+        forgetting.forget(tx, fact, caller.room.at(""))
+
+    await desk.db.run(work)
+    return {"success": True, "message": "Forgotten."}
+
+
+async def forget_all(desk: Desk, caller: Caller) -> shapes.Done:
+    """The team's stay."""
+
+    def work(tx: Transaction) -> int:
+        _permit(desk, tx, caller, _visible(caller)[0], "forget all facts")
+        return forgetting.forget_all(tx, caller.room.at(""), caller.id)
+
+    return {"success": True, "message": f"Facts forgotten: {await desk.db.run(work)}."}
+
+
+def _visible(caller: Caller) -> tuple[str, str]:
+    return scopes.visible(caller.room.at(""), caller.id)
+
+
+def _permit(desk: Desk, tx: Transaction, caller: Caller, scope: str, action: str) -> None:
+    if scope == scopes.TEAM and caller.role < Role.admin:
+        raise Refusal("forbidden", "Only an admin can change the team's memory.")
+    desk.note_change(tx, caller, action, scope)  # not its words: the trail is never erased
+
+
+def _find(tx: Transaction, caller: Caller, fact_id: int) -> facts.Fact:
+    if found := facts.get(tx, _visible(caller), [fact_id]):
+        return found[0]
+    raise Refusal("not_found", "You have no fact with this id. List your memory.")
+
+
+def _add(desk: Desk, tx: Transaction, caller: Caller, scope: str, content: str) -> shapes.Fact:
+    if not content.strip():
+        raise Refusal("invalid", "The fact is empty. Give it some words.")
+    try:
+        fact_id = facts.add(tx, scope, desk.secrets.redact(content), "told", caller.id)
+    except facts.FactRefused as refusal:
+        if refusal.reason == "full":
+            raise Refusal("conflict", f"Memory holds {facts.MOST:,} facts, its limit. Delete some.") from None
+        raise Refusal("too_large", f"A fact may have {facts.LONGEST:,} characters. Shorten it.") from None
+    return _view(_find(tx, caller, fact_id))
+
+
+def _view(fact: facts.Fact) -> shapes.Fact:
+    return {
+        "id": fact.id,
+        "content": fact.content,
+        "scope": "team" if fact.scope == scopes.TEAM else "person",
+        "source": fact.source,
+        "created_at": shapes.time(fact.created_at),
+    }

@@ -1,0 +1,42 @@
+"""The caller's own schedules. One is made by asking for it in a thread."""
+
+from agent_core.schedules.book import Book, Refused
+from agent_core.store import schedules
+from agent_core.store.database import Transaction
+from bot.service import shapes
+from bot.service.channel import keeps_threads
+from bot.service.desk import Caller, Desk
+from bot.service.errors import Refusal
+
+
+async def listing(desk: Desk, caller: Caller) -> shapes.Schedules:
+    return {"schedules": [_view(desk, row) for row in await desk.db.run(schedules.owned_by, caller.id)]}
+
+
+async def act(desk: Desk, caller: Caller, schedule_id: int, action: str) -> shapes.Done:
+    def work(tx: Transaction) -> str:
+        book = Book(tx, caller.room.at(""), caller.speaker, desk.say, desk.settings.timezone)
+        if all(schedule.id != schedule_id for schedule in book.visible()):
+            raise Refusal("not_found", "You have no schedule with this id. List your schedules.")
+        note = desk.audit if action == "pause" else desk.note_change
+        note(tx, caller, f"{action} schedule", str(schedule_id))
+        try:
+            return book.act(action, schedule_id)
+        except Refused as refusal:
+            raise Refusal("conflict", str(refusal)) from None
+
+    return {"success": True, "message": await desk.db.run(work)}
+
+
+def _view(desk: Desk, schedule: schedules.Schedule) -> shapes.Schedule:
+    address = schedule.address
+    return {
+        "id": schedule.id,
+        "prompt": schedule.prompt,
+        "cron": schedule.cron,
+        "timezone": schedule.timezone or str(desk.settings.timezone),
+        "state": schedule.state,
+        "next_at": shapes.time_if(schedule.next_at),
+        "chat": f"{address.platform}:{schedule.chat}",
+        "thread_id": address.thread if keeps_threads(address.platform) else None,
+    }

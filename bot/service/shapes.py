@@ -1,0 +1,318 @@
+"""What the service returns. The OpenAPI document is made from these."""
+
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from typing_extensions import TypedDict  # before Python 3.12, pydantic takes no other
+
+Time = str  # ISO 8601, in UTC
+State = Literal["idle", "working", "waiting"]  # waiting: for an approval
+
+
+def time(moment: float) -> Time:
+    return datetime.fromtimestamp(moment, UTC).isoformat(timespec="milliseconds")
+
+
+def time_if(moment: float | None) -> Time | None:
+    return None if moment is None else time(moment)
+
+
+class Done(TypedDict):
+    success: bool
+    message: str
+
+
+class Person(TypedDict):
+    id: int
+    name: str
+
+
+class Me(Person):
+    account: str
+    role: str
+    language: str
+    token_id: int | None
+
+
+class Token(TypedDict):
+    id: int
+    name: str
+    role: str
+    issuer: Person
+    created_at: Time
+
+
+class Tokens(TypedDict):
+    tokens: list[Token]
+
+
+class NewToken(Token):
+    token: str
+
+
+class Claim(TypedDict):
+    token: str
+    command: str
+
+
+class Thread(TypedDict):
+    thread_id: str
+    title: str
+    state: State
+    created_at: Time
+    updated_at: Time
+    # As LangGraph has them:
+    status: Literal["idle", "busy", "interrupted"]
+    metadata: dict[str, Any]
+    values: dict[str, Any]
+
+
+class Threads(TypedDict):
+    threads: list[Thread]
+    next: int | None
+
+
+class File(TypedDict):
+    filename: str
+    size: int
+    media_type: str
+    version: int | None
+    created_at: Time
+    url: str
+
+
+class Upload(File):
+    virtual_path: str
+    sent: bool
+
+
+class Uploaded(Done):
+    files: list[Upload]
+
+
+class Uploads(TypedDict):
+    files: list[Upload]
+    count: int
+
+
+class Deliverables(TypedDict):
+    deliverables: list[File]
+    next: int | None
+
+
+class Button(TypedDict):
+    label: str
+    action: str
+
+
+class Message(TypedDict):
+    id: int
+    author: Literal["user", "bot"]
+    text: str
+    buttons: list[Button]
+    files: list[File]
+    run_id: int | None
+    created_at: Time
+
+
+class Messages(TypedDict):
+    messages: list[Message]
+    next: int | None
+    cursor: str
+    state: State
+
+
+class Receipt(TypedDict):
+    message: Message | None
+    run_id: int | None
+    cursor: str
+
+
+class GraphState(TypedDict):
+    values: dict[str, Any]
+    next: list[str]
+    checkpoint: dict[str, Any]
+    parent_checkpoint: None
+    metadata: dict[str, Any]
+    created_at: Time
+    tasks: list[Any]
+    interrupts: list[Any]
+
+
+class Model(TypedDict):
+    name: str
+    model: str
+    display_name: str
+    default: bool
+    context_window: int
+    supports_vision: bool | None
+
+
+class Models(TypedDict):
+    models: list[Model]
+    token_usage: dict[str, bool]
+
+
+class Agent(TypedDict):
+    name: str
+    description: str
+    model: str | None
+
+
+class Agents(TypedDict):
+    agents: list[Agent]
+
+
+class Skill(TypedDict):
+    name: str
+    description: str
+    license: str | None
+    category: Literal["public", "custom"]
+    enabled: bool
+    lacks: str
+
+
+class Skills(TypedDict):
+    skills: list[Skill]
+
+
+class Installed(Done):
+    skill_name: str
+
+
+class Fact(TypedDict):
+    id: int
+    content: str
+    scope: Literal["person", "team"]
+    source: str
+    created_at: Time
+
+
+class Memory(TypedDict):
+    facts: list[Fact]
+    count: int
+    next: int | None
+
+
+class Schedule(TypedDict):
+    id: int
+    prompt: str
+    cron: str
+    timezone: str
+    state: str
+    next_at: Time | None
+    chat: str
+    thread_id: str | None
+
+
+class Schedules(TypedDict):
+    schedules: list[Schedule]
+
+
+class Spent(TypedDict):
+    calls: int
+    input_tokens: int
+    cached_tokens: int
+    output_tokens: int
+    costs: dict[str, float]
+
+
+class Day(Spent):
+    date: str
+
+
+class Usage(TypedDict):
+    days: list[Day]
+    total: Spent
+    timezone: str
+
+
+class Run(TypedDict):
+    id: int
+    kind: str
+    state: str
+    outcome: str | None
+    person: Person
+    mine: bool
+    chat: str
+    thread_id: str | None
+    text: str | None
+    tokens: int
+    created_at: Time
+    started_at: Time | None
+    ended_at: Time | None
+
+
+class Runs(TypedDict):
+    runs: list[Run]
+    next: int | None
+
+
+class Call(TypedDict):
+    tool: str
+    agent: str | None
+    run_id: int
+    outcome: str
+    arguments: str | None
+    result: str | None
+    started_at: Time
+    finished_at: Time | None
+
+
+class RunDetail(Run):
+    calls: list[Call]
+    plan: list[dict[str, str]]
+    usage: Spent
+
+
+class Approval(TypedDict):
+    id: int
+    run_id: int
+    tool: str
+    server: str
+    shown: str
+    asker: Person
+    chat: str
+    needed: int
+    approvers: list[Person]
+    may_approve: bool
+    created_at: Time
+    expires_at: Time
+
+
+class Approvals(TypedDict):
+    approvals: list[Approval]
+
+
+class AuditRow(TypedDict):
+    id: int
+    at: Time
+    person: Person
+    chat: str
+    run_id: int | None
+    action: str
+    arguments: str | None
+    approvers: list[str]
+    outcome: str
+
+
+class Audit(TypedDict):
+    audit: list[AuditRow]
+    next: int | None
+
+
+class Channel(TypedDict):
+    name: str
+    up: bool
+    problem: str
+    since: Time
+
+
+class Status(TypedDict):
+    version: str
+    channels: list[Channel]
+    sandbox: str | None
+    sandbox_problem: str
+    frozen: bool
+    runs: dict[str, int]
+    pending_approvals: int

@@ -1,0 +1,67 @@
+"""Further tokens. Each acts as the admin who issued it, so nobody can issue one for somebody else."""
+
+from agent_core.roles import Role
+from agent_core.store import tokens
+from agent_core.store.database import Transaction
+from bot.service import keys, shapes
+from bot.service.desk import Caller, Desk
+from bot.service.errors import Refusal
+
+
+async def me(desk: Desk, caller: Caller) -> shapes.Me:
+    return {
+        "id": caller.id,
+        "name": caller.speaker.name,
+        "account": caller.account,
+        "role": caller.role.name,
+        "language": caller.speaker.language or desk.settings.language,
+        "token_id": caller.token_id,
+    }
+
+
+async def claim() -> shapes.Claim:
+    """A token that is worth nothing until an admin sends its command to the bot. Nothing is stored."""
+    token = keys.new_token()
+    return {"token": token, "command": f"/token {keys.digest(token)}"}
+
+
+async def issue(desk: Desk, caller: Caller, name: str, role: Role) -> shapes.NewToken:
+    secret = keys.new_token()
+
+    def work(tx: Transaction) -> tokens.Token | None:
+        if len(tokens.issued(tx, caller.id)) >= keys.MOST_TOKENS:
+            raise Refusal("conflict", f"A person may have {keys.MOST_TOKENS} tokens. Revoke one first.")
+        token_id = tokens.add(
+            tx, keys.digest(secret), caller.id, min(role, caller.role), desk.secrets.redact(name)
+        )
+        desk.audit(tx, caller, "issue token", f"{token_id} {role.name}")
+        return tokens.get(tx, token_id)
+
+    token = await desk.db.run(work)
+    assert token
+    return {**_view(token), "token": secret}
+
+
+async def listing(desk: Desk) -> shapes.Tokens:
+    return {"tokens": [_view(token) for token in await desk.db.run(tokens.issued)]}
+
+
+async def revoke(desk: Desk, caller: Caller, token_id: int) -> shapes.Done:
+    def work(tx: Transaction) -> None:
+        if tokens.get(tx, token_id) is None:
+            raise Refusal("not_found", "There is no token with this id. List the tokens.")
+        desk.audit(tx, caller, "revoke token", str(token_id))
+        tokens.revoke(tx, token_id)
+
+    await desk.db.run(work)
+    return {"success": True, "message": "The token is revoked."}
+
+
+def _view(token: tokens.Token) -> shapes.Token:
+    return {
+        "id": token.id,
+        "name": token.name,
+        "role": token.role.name,
+        "issuer": {"id": token.person_id, "name": token.issuer},
+        "created_at": shapes.time(token.created_at),
+    }

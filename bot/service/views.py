@@ -1,0 +1,76 @@
+"""Stored rows, as callers see them."""
+
+import mimetypes
+from collections.abc import Collection
+from typing import Literal
+from urllib.parse import quote
+
+from agent_core.store import threads
+from agent_core.store.database import Transaction
+from agent_core.store.deliverables import Deliverable
+from agent_core.store.entries import Enclosure, Entry
+from agent_core.store.threads import Thread
+from bot.service import shapes
+
+_STATUS: dict[shapes.State, Literal["idle", "busy", "interrupted"]] = {
+    "idle": "idle",
+    "working": "busy",
+    "waiting": "interrupted",
+}
+
+
+def state(run_states: Collection[str], *, delivering: bool) -> shapes.State:
+    if delivering or "queued" in run_states or "running" in run_states:
+        return "working"
+    return "waiting" if "waiting" in run_states else "idle"
+
+
+def state_of(tx: Transaction, of: Thread) -> shapes.State:
+    states = threads.run_states(tx, of.address).values()
+    return state(states, delivering=threads.awaits_delivery(tx, of.address))
+
+
+def thread(tx: Transaction, row: Thread) -> shapes.Thread:
+    now = state_of(tx, row)
+    return {
+        "thread_id": row.name,
+        "title": row.title,
+        "state": now,
+        "created_at": shapes.time(row.created_at),
+        "updated_at": shapes.time(row.updated_at),
+        "status": _STATUS[now],
+        "metadata": row.labels,
+        "values": {"title": row.title},
+    }
+
+
+def message(within: Thread, entry: Entry) -> shapes.Message:
+    return {
+        "id": entry.id,
+        "author": entry.author,
+        "text": entry.text,
+        "buttons": [{"label": label, "action": action} for label, action in entry.buttons],
+        "files": [file(within, enclosure) for enclosure in entry.files],
+        "run_id": entry.run_id,
+        "created_at": shapes.time(entry.created_at),
+    }
+
+
+def file(within: Thread, row: Enclosure | Deliverable) -> shapes.File:
+    if isinstance(row, Enclosure):
+        place = f"files/{row.id}"
+    else:
+        place = f"deliverables/{quote(row.name, safe='')}/{row.version}"
+    return {
+        "filename": row.name,
+        "size": row.size,
+        "media_type": media_type(row.name),
+        "version": row.version,
+        "created_at": shapes.time(row.created_at),
+        "url": f"/api/threads/{within.name}/{place}",
+    }
+
+
+def media_type(name: str) -> str:
+    kind, encoding = mimetypes.guess_type(f"/{name}")  # with no slash, "data:..." would be read as a URL
+    return kind if kind and not encoding else "application/octet-stream"
