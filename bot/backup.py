@@ -147,7 +147,7 @@ def _files_in_place(archive: ZipFile, home: Home) -> Iterator[None]:
     with contextlib.ExitStack() as undo:
         try:
             backup_files.unpack(archive, staging)
-            for staged in list(staging.glob("*/*")):
+            for staged in [*staging.glob("*/*"), *filter(Path.is_file, staging.iterdir())]:
                 path = home.root / staged.relative_to(staging)
                 path.parent.mkdir(exist_ok=True)
                 undo.callback(

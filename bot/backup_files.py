@@ -20,6 +20,7 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile, ZipInfo
 from agent_core.home import Home
 
 FOLDERS = ("conversations", "sent", "skills", "staged-skills", "disabled-skills")
+LOOSE_FILES = ("adopted-skills.json",)
 PREFIX = "files/"
 DEEPEST = 100
 LONGEST_PATH = 3_000  # bytes; leaves room for the data folder's own path
@@ -38,6 +39,10 @@ def pack(archive: ZipFile, home: Home) -> Iterator[str]:
         if (home.root / name).exists():
             with _closing(os.open(home.root / name, os.O_RDONLY | os.O_DIRECTORY)) as folder:
                 yield from _pack_folder(archive, folder, (name,))
+    with _closing(os.open(home.root, os.O_RDONLY | os.O_DIRECTORY)) as root:
+        for name in LOOSE_FILES:
+            with contextlib.suppress(FileNotFoundError):
+                yield from _pack_entry(archive, root, (name,))
 
 
 def _pack_folder(archive: ZipFile, folder: int, above: Names) -> Iterator[str]:
@@ -119,6 +124,8 @@ def unpack(archive: ZipFile, into: Path) -> None:
 def _names(member: ZipInfo) -> Names:
     path = unquote(member.filename.removeprefix(PREFIX).removesuffix("/"), errors="surrogateescape")
     names = tuple(path.split("/"))
+    if path in LOOSE_FILES and not member.is_dir():
+        return names
     if names[0] not in FOLDERS or {"", ".", ".."} & set(names) or "\0" in path or _too_deep(names):
         raise BadZipFile(f"{member.filename[:200]!r} has no place in the data folder")
     if len(names) == 1 and not member.is_dir():

@@ -17,7 +17,7 @@ from agent_core.store import facts, migrate, said
 from agent_core.store.database import Transaction
 from agent_core.store.driver import Rejected, StoreError
 from agent_core.store.schema import REVISION, metadata
-from agent_core.store.schema.core import conversations, deliverables, links, outbox, runs
+from agent_core.store.schema.core import conversations, links, runs
 from agent_core.store.schema.fulltext import INDEXES
 
 Row = dict[str, Any]
@@ -70,7 +70,8 @@ def load(tx: Transaction, contents: Contents, read: Callable[[str], Iterable[Row
                 raise Rejected(f"rows of {table.name} are missing")
             _count_on(tx, table, contents.last_ids.get(table.name, 0))
     migrate.upgrade(tx)
-    for name in (conversations.c.id, runs.c.folder, outbox.c.snapshot, deliverables.c.snapshot):
+    snapshots = [table.c.snapshot for table in metadata.sorted_tables if "snapshot" in table.c]
+    for name in (conversations.c.id, runs.c.folder, *snapshots):
         if tx.execute(select(name).where(name.contains("/") | (name == "..")).limit(1)).first():
             raise Rejected(f"{name} leads out of its folder")
     tx.execute(conversations.update().values(lease_expires_at=0))  # their holders are elsewhere

@@ -54,8 +54,8 @@ def add(
 
 def index_all(tx: Transaction) -> None:
     """Into an empty index, after a restore."""
-    for row in tx.execute(select(*facts.c["id", "scope", "content"])).all():
-        search.add(tx, "search_facts", *row)
+    for some in tx.execute(select(*facts.c["id", "scope", "content"])).partitions(500):
+        search.add_all(tx, "search_facts", [(row.id, row.scope, row.content) for row in some])
 
 
 def count(tx: Transaction, scopes: Sequence[str]) -> int:

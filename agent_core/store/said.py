@@ -40,9 +40,11 @@ def index_more(tx: Transaction) -> bool:
         .where(messages.c.id > search.last(tx, "search_messages"), _SPOKEN)
     )
     rows = tx.execute(new.order_by(messages.c.id).limit(INDEXED_AT_ONCE)).all()
-    for message_id, text, speaker_id, room_id, platform, private in rows:
-        scope = scopes.own(Address(room_id, "", platform, private), speaker_id)
-        search.add(tx, "search_messages", message_id, scope, text)
+    texts = [
+        (message_id, scopes.own(Address(room_id, "", platform, private), speaker_id), text)
+        for message_id, text, speaker_id, room_id, platform, private in rows
+    ]
+    search.add_all(tx, "search_messages", texts)
     return len(rows) == INDEXED_AT_ONCE
 
 

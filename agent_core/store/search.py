@@ -6,7 +6,7 @@ import math
 import re
 import sqlite3
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from sqlalchemy import text
@@ -42,11 +42,26 @@ def terms(source: str) -> list[str]:
 
 
 def add(tx: Transaction, index: Index, row_id: int, scope: str, source: str) -> None:
+    add_all(tx, index, [(row_id, scope, source)])
+
+
+def add_all(tx: Transaction, index: Index, texts: Iterable[tuple[int, str, str]]) -> None:
+    """Each is an id, a scope and a text."""
+    if not (words := {row_id: _tagged(scope, source) for row_id, scope, source in texts}):
+        return
+    rows: list[dict[str, object]]
+    if tx.on_postgresql:
+        stems = _stems(list(set().union(*words.values())))
+        rows = [{"id": n, "terms": [stems[it] for it in some if it in stems]} for n, some in words.items()]
+    else:
+        rows = [{"id": n, "terms": " ".join(some)} for n, some in words.items()]
+    tx.connection.execute(text(f"INSERT INTO {index} (rowid, terms) VALUES (:id, :terms)"), rows)
+
+
+def _tagged(scope: str, source: str) -> list[str]:
     singles = dict.fromkeys(re.findall(f"[{_CJK}]", source[:READ_CHARS]))  # for a query of one character
     tag = _tag(scope)
-    words = [tag + term for term in (*terms(source), *singles)]
-    row = {"id": row_id, "terms": list(_stems(words).values()) if tx.on_postgresql else " ".join(words)}
-    tx.execute(text(f"INSERT INTO {index} (rowid, terms) VALUES (:id, :terms)"), row)
+    return [tag + term for term in (*terms(source), *singles)]
 
 
 def remove(tx: Transaction, index: Index, row_ids: Sequence[int]) -> None:

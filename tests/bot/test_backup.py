@@ -134,6 +134,7 @@ def test_odd_files_come_back_but_no_secret_and_nothing_behind_a_link(tmp_path, c
     backup.restore(source := place(tmp_path / "source"), SAMPLE)
     for name in (".env", "api-token", "config.yaml"):
         (source.home / name).write_text(f"# {API_KEY}")
+    (source.home / "adopted-skills.json").write_text("[]")
     folder = next(source.home.glob("conversations/*/workspace"))
     (folder / "key").symlink_to(source.home / ".env")
     (folder / "up").symlink_to(source.home)
@@ -152,6 +153,7 @@ def test_odd_files_come_back_but_no_secret_and_nothing_behind_a_link(tmp_path, c
     assert not any(API_KEY.encode() in content for content in members(file).values())
     deep, link = capsys.readouterr().err.splitlines()
     assert "too deep" in deep and "sent/link" in link
+    assert (copy.home / "adopted-skills.json").read_text() == "[]"
     restored = copy.home / folder.relative_to(source.home)
     assert (restored / "up").readlink() == source.home
     status, owner = (restored / odd).stat(), Home(copy.home).workspace(folder.parent.name).owner[0]

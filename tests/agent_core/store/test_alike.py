@@ -1,5 +1,7 @@
 """Whatever people type, both databases do the same with it."""
 
+import random
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -54,7 +56,9 @@ def test_a_search_finds_the_same(run):
     for scope in ("person1", "person12"):
         for content in FACTS:
             run(facts.add, scope, content, "told", ana)
-    run(search.add, "search_messages", 1, "team", "".join(chr(0x10428 + n * n % 37) for n in range(5000)))
+    endless = "".join(random.Random(1).choices([chr(0x20000 + n) for n in range(5000)], k=5000))
+    run(search.add_all, "search_messages", [(1, "team", endless), (2, "team", "?")])
+    assert run(search.find, "search_messages", ["team"], endless, 5) == [1]
 
     found = {query: run(search.find, "search_facts", ["person1", "team"], query, 5) for query in QUERIES}
 
