@@ -1,16 +1,21 @@
 """Time zones, as people type their names."""
 
+import functools
 import zoneinfo
 from datetime import tzinfo
 
 
 def named(text: str) -> tzinfo | None:
-    wanted = text.strip().lower().replace(" ", "_")
-    return next(
-        (zoneinfo.ZoneInfo(name) for name in zoneinfo.available_timezones() if name.lower() == wanted), None
-    )
+    name = _names().get(text.strip().lower().replace(" ", "_"))
+    return zoneinfo.ZoneInfo(name) if name else None
 
 
 def stored(name: str, default: tzinfo) -> tzinfo:
     """An empty name means the default."""
     return zoneinfo.ZoneInfo(name) if name else default
+
+
+@functools.cache
+def _names() -> dict[str, str]:
+    """Listing them opens every zone's file."""
+    return {name.lower(): name for name in zoneinfo.available_timezones()}

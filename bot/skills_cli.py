@@ -97,6 +97,7 @@ def _switch(name: str, *, on: bool) -> None:
 @contextlib.contextmanager
 def _opened() -> Iterator[tuple["Home", "Catalogue"]]:
     from agent_core.home import Home
+    from agent_core.skills.adoption import adopt
     from agent_core.skills.header import SkillError
     from agent_core.skills.library import Library, absent_tools
     from bot.settings import SettingsError, load_settings
@@ -105,6 +106,7 @@ def _opened() -> Iterator[tuple["Home", "Catalogue"]]:
         settings = load_settings()
         home = Home(settings.home)
         home.create()
+        adopt(home, settings.foreign_skills)
         yield home, Library(home, absent_tools(settings.work, shell=settings.sandbox != "none")).current()
     except (SettingsError, SkillError) as error:
         typer.echo(error, err=True)

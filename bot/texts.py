@@ -1,5 +1,6 @@
 """The bot's own words, from the files in catalogue/."""
 
+import functools
 import tomllib
 from pathlib import Path
 
@@ -12,12 +13,7 @@ LONGEST_VALUE = 1_000
 class Texts:
     def __init__(self, default_language: str) -> None:
         self._default = default_language
-        self.catalogue: dict[str, dict[str, str]] = {
-            f"{section}.{name}": entry
-            for file in sorted(Path(__file__).with_name("catalogue").glob("*.toml"))
-            for section, entries in tomllib.loads(file.read_text("utf-8")).items()
-            for name, entry in entries.items()
-        }
+        self.catalogue = _read_catalogue()
 
     def __call__(self, language: str, key: str, /, **values: object) -> str:
         """Markdown in which each value reads as plain text. `language` is the platform's tag, or empty."""
@@ -34,3 +30,13 @@ def plain(value: object, longest: int = LONGEST_VALUE) -> str:
 def duration(seconds: float) -> str:
     minutes, second = divmod(max(int(seconds), 0), 60)
     return f"{minutes // 60}:{minutes % 60:02}:{second:02}" if minutes >= 60 else f"{minutes}:{second:02}"
+
+
+@functools.cache
+def _read_catalogue() -> dict[str, dict[str, str]]:
+    return {
+        f"{section}.{name}": entry
+        for file in sorted(Path(__file__).with_name("catalogue").glob("*.toml"))
+        for section, entries in tomllib.loads(file.read_text("utf-8")).items()
+        for name, entry in entries.items()
+    }

@@ -104,6 +104,8 @@ def _shell(sandbox: Sandbox | None) -> str:
     if sandbox is None:
         return "There is no shell here, so you cannot run code. An admin can see why with /status."
     libraries = ", ".join(sandbox.toolbox) or "only its standard library"
+    if not sandbox.isolated:
+        return f"bash runs on the bot's own machine, and only for admins. Its python has {libraries}."
     reach = (
         f"that can reach only {', '.join(sandbox.allowed_hosts)}"
         if sandbox.allowed_hosts

@@ -97,7 +97,6 @@ class Direct(_Remote):
     """`offer` makes a subclass for each tool."""
 
     entry: ClassVar[Entry]
-    server: ClassVar[str]
 
     arguments: dict[str, Any]
 
@@ -105,7 +104,7 @@ class Direct(_Remote):
     @classmethod
     def _wrap(cls, given: object) -> dict[str, object]:
         """The server checks the arguments. They may have any names, even `description`."""
-        return {"arguments": given, "description": f"{cls.server}: {cls.entry.remote}"}
+        return {"arguments": given, "description": f"{cls.entry.server}: {cls.entry.remote}"}
 
     @classmethod
     def function_schema(cls) -> dict[str, Any]:
@@ -119,7 +118,6 @@ def offer(listed: Entry) -> type[Direct]:
     class Offered(Direct):
         name = listed.name
         entry = listed
-        server = listed.server
 
     return Offered
 

@@ -33,7 +33,7 @@ def fire(tx: Transaction, schedule: Schedule, role: Role | None, say: Wording, z
     if schedule.cron and schedule.last_run_id and runs.get(tx, schedule.last_run_id).state != "ended":
         return  # no overlap, and no burst afterwards
 
-    speaker = Speaker(schedule.owner_id, schedule.owner, schedule.language, role)
+    speaker = Speaker(schedule.owner_id, schedule.owner, schedule.language, min(role, schedule.role))
     conversation = rooms.current_conversation(tx, schedule.address)
     origin = {"schedule_id": schedule.id, "due_at": due_at or tx.now, "folder": schedule.folder}
     run_id = runs.create(tx, conversation, speaker, "", "schedule", **origin)

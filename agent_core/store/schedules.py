@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from sqlalchemy import ColumnElement, func, select
 
+from agent_core.roles import Role
 from agent_core.signals import Rescheduled
 from agent_core.store.database import Transaction
 from agent_core.store.rooms import Address
@@ -19,6 +20,7 @@ State = Literal["active", "paused", "unconfirmed"]
 class Schedule:
     id: int
     owner_id: int
+    role: Role
     prompt: str
     cron: str  # empty for one that runs once
     at: float | None  # when that one does
@@ -38,6 +40,7 @@ class Schedule:
 _OWN = (
     "id",
     "owner_id",
+    "role",
     "prompt",
     "cron",
     "at",
@@ -61,7 +64,7 @@ _ROWS = select(
 def add(tx: Transaction, run: Run, to: Address, **fields: Any) -> int:
     tx.announce(Rescheduled())
     whose = {"owner_id": run.speaker.id, "folder": run.folder, "room_id": to.room_id, "thread": to.thread}
-    return tx.insert(schedules.insert(), created_at=tx.now, **whose, **fields)
+    return tx.insert(schedules.insert(), created_at=tx.now, role=run.speaker.role, **whose, **fields)
 
 
 def get(tx: Transaction, schedule_id: int) -> Schedule | None:

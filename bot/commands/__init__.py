@@ -5,7 +5,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from agent_core.roles import Role
-from bot.commands import approvals, conversation, memory, records, schedules, skills, team
+from bot.commands import (
+    approvals,
+    audit,
+    budgets,
+    conversation,
+    memory,
+    records,
+    schedules,
+    skills,
+    team,
+    tokens,
+)
 from bot.commands.invocation import Invocation, Overview
 from bot.texts import Texts
 from channels.messages import Command
@@ -54,6 +65,9 @@ TABLE = {
     "allow": Entry(team.allow, "USER-ID|here", Role.admin),
     "role": Entry(team.role, "[USER-ID ROLE]", Role.admin),
     "freeze": Entry(team.switch_freeze, "on|off", Role.operator),
+    "audit": Entry(audit.show, "[all|ID]"),
+    "extend": Entry(budgets.extend, "ID", Role.admin),
+    "token": Entry(tokens.manage, "[DIGEST|revoke ID]", Role.admin),
     "whoami": Entry(conversation.whoami),
     "help": Entry(_help),
 }

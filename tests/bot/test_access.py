@@ -23,7 +23,7 @@ async def test_a_stranger_is_told_their_id_once_and_causes_nothing_else(stage, c
     await stage.settled()
 
     [refusal] = stage.texts(chat)
-    assert f"telegram:{STRANGER}. Ask an admin to add {STRANGER} to TELEGRAM_ALLOWED_USERS" in refusal
+    assert f"telegram:{STRANGER}. An admin can let you in with /allow {STRANGER}" in refusal
     assert ("the code" in refusal) == (settings == NOBODY)
     assert not stage.model.requests
     assert "getFile" not in {call.method for call in stage.telegram.calls}

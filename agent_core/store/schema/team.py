@@ -59,10 +59,11 @@ audit = Table(
     Column("at", Double, nullable=False),
     Column("person_id", ForeignKey("people.id"), nullable=False),
     Column("room_id", ForeignKey("rooms.id"), nullable=False, index=True),
-    Column("run_id", ForeignKey("runs.id"), index=True),
+    Column("run_id", ForeignKey("runs.id")),
     Column("position", Integer),
     Column("action", Text, nullable=False),
     Column("arguments", Text, nullable=False),
     Column("approvers", JSON, nullable=False),  # ids of people
     Column("outcome", Text, nullable=False),
+    Index(None, "run_id", "position"),
 )

@@ -24,7 +24,9 @@ class Scene:
         return {"command": sys.executable, "args": [mcp_server.__file__, *args], **more}
 
     def configure(self, servers):
-        (self.stage.folder / "config.yaml").write_text(json.dumps({"mcpServers": servers}))
+        (self.stage.folder / "config.yaml").write_text(
+            json.dumps({"mcpServers": servers, "policy": {"rules": [{"effect": "allow"}]}})
+        )
 
     async def start(self, servers, listed=None, **env):
         """Returns once so many servers have listed their tools; by default, all."""

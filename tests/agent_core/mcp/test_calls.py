@@ -6,8 +6,6 @@ import shutil
 
 import pytest
 
-from agent_core.mcp import listing
-from agent_core.mcp.tools import offer
 from tests.fakes.mcp_server import PNG, tool
 from tests.stage import ANA, results
 
@@ -186,12 +184,3 @@ async def test_a_changed_list_is_followed(scene, stage):
     await stage.until(lambda: "grown" in next(stage.home.glob("mcp/*.json")).read_text())
 
     assert await scene.call("docs__grown") == "grown {}"
-
-
-def test_a_tool_keeps_its_server_and_hint_but_is_not_trusted_to_be_read_only():
-    entries, _ = listing.read("docs", [tool("a", annotations={"readOnlyHint": True}), tool("b")])
-
-    kinds = [offer(entry) for entry in entries.values()]
-
-    assert [(kind.server, kind.read_only_hint) for kind in kinds] == [("docs", True), ("docs", False)]
-    assert not any(kind.read_only or kind.repeatable for kind in kinds)

@@ -128,7 +128,7 @@ async def test_twenty_chats_at_once_each_get_their_own_answer(stage):
 
     async def together(request):
         await everyone.wait()
-        return ToolCall("memory_add", {"content": last_said(request)})
+        return ToolCall("memory_search", {"query": last_said(request)})
 
     stage.model.respond = script(together, last_said)
     await stage.start(TELEGRAM_ALLOWED_USERS="*", CHITAL_SANDBOX="none")
