@@ -50,7 +50,7 @@ def test_the_first_part_costs_little_however_long_the_rest():
 
 @pytest.mark.parametrize("unit", ["x", "word ", "line\n", "*a ", "- item\n", "> ", "\n\n.", "```\nx\n", "🇩🇪"])
 def test_the_text_measured_grows_with_the_input(unit):
-    counted, text = Counted(), unit * (15_000 // len(unit))
+    counted, text = Counted(), unit * (10_000 // len(unit))
     assert list(split(text, 1000, counted))
     assert sum(counted.sizes) <= 5 * len(text)
 

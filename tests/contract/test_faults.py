@@ -8,6 +8,7 @@ import pytest
 
 from agent_core.store.database import StoreError
 from bot.intake import Intake
+from channels.messages import Post
 from tests.fakes.model import ToolCall
 from tests.fakes.proxy import FakeProxy
 from tests.stage import last_said, results, script
@@ -35,10 +36,9 @@ async def test_a_repeated_message_is_answered_once_but_one_typed_twice_twice(sce
     await scene.until(lambda: scene.texts(said).count("ok") == 2)
 
 
-async def test_a_message_that_could_not_be_stored_is_not_acknowledged(scene, monkeypatch):
+async def test_messages_that_meet_a_full_disk_or_a_stopped_bot_are_answered_in_order(scene, monkeypatch):
     if not scene.world.keeps_backlog:
-        pytest.skip("this platform takes no acknowledgement, and repeats nothing")
-    await scene.start()
+        pytest.skip("this platform takes no acknowledgement, and keeps nothing for a bot that is away")
     receive, refused = Intake.receive, []
 
     async def full_disk_once(self, channel, batch):
@@ -48,19 +48,13 @@ async def test_a_message_that_could_not_be_stored_is_not_acknowledged(scene, mon
         await receive(self, channel, batch)
 
     monkeypatch.setattr(Intake, "receive", full_disk_once)
-    await scene.sees(scene.say("ana", "hi"), "ok")
-    assert refused
-
-
-async def test_messages_sent_while_the_bot_is_down_are_answered_in_order(scene):
-    if not scene.world.keeps_backlog:
-        pytest.skip("this platform keeps nothing for a bot that is away")
     scene.model.respond = lambda request: " ".join(
         f"[{word}]" for word in last_said(request).split() if "#" in word
     )
     await scene.start()
     said = scene.say("ana", "#0")
     await scene.sees(said, "[#0]")
+    assert refused
     await scene.settled()
     await scene.stage.stop()
     await scene.until(lambda: not scene.world.links)
@@ -71,15 +65,12 @@ async def test_messages_sent_while_the_bot_is_down_are_answered_in_order(scene):
     await scene.sees(said, "[#3]")
     await scene.flush()
 
-    assert [word for text in scene.texts(said) for word in text.split() if "#" in word] == [
-        "[#0]",
-        "[#1]",
-        "[#2]",
-        "[#3]",
-    ]
+    answered = [word for text in scene.texts(said) for word in text.split() if "#" in word]
+    assert answered == ["[#0]", "[#1]", "[#2]", "[#3]"]
 
 
-async def test_a_download_that_is_not_the_file_is_named_and_the_rest_goes_on(scene):
+async def test_a_file_that_cannot_come_in_or_go_out_is_named_to_user_and_model(scene):
+    path = "/mnt/user-data/outputs/big.bin"
     await scene.start()
     scene.world.spoil_downloads()
 
@@ -89,11 +80,6 @@ async def test_a_download_that_is_not_the_file_is_named_and_the_rest_goes_on(sce
 
     assert "Could not fetch" in scene.model.requests[-1].text("user")
     assert not list(scene.stage.home.glob("conversations/*/uploads/*"))
-    await scene.sees(scene.say("ben", "hi"), "ok")
-
-
-async def test_a_file_over_the_limit_is_named_to_user_and_model(scene):
-    path = "/mnt/user-data/outputs/big.bin"
 
     def grow(request):
         [file] = scene.stage.home.glob("conversations/*/outputs/big.bin")
@@ -101,9 +87,7 @@ async def test_a_file_over_the_limit_is_named_to_user_and_model(scene):
         return ToolCall("present_files", {"filepaths": [path]})
 
     scene.model.respond = script(ToolCall("write_file", {"path": path, "content": "x"}), grow, "sorry")
-    await scene.start()
-
-    said = scene.say("ana", "go")
+    said = scene.say("ben", "go")
     await scene.sees(said, "big.bin was not sent")
     await scene.sees(said, "sorry")
 
@@ -111,16 +95,18 @@ async def test_a_file_over_the_limit_is_named_to_user_and_model(scene):
     assert not scene.files(said)
 
 
-@pytest.mark.parametrize("fault", ["throttle", "error in a success"])
-async def test_a_refused_answer_is_delivered_later_without_another_run(scene, fault):
+async def test_a_refused_answer_is_delivered_later_without_another_run(scene, monkeypatch):
+    monkeypatch.setattr("channels.wecom.connection.THROTTLE_SECONDS", 1)
     await scene.start()
-    scene.world.throttle(2) if fault == "throttle" else scene.world.fail_sends(3)
 
-    said = scene.say("ana", "hi")
-    await scene.sees(said, "ok")
-    await scene.settled()
+    for user, refuse in (("ana", scene.world.fail_sends), ("ben", scene.world.throttle)):
+        refuse(2)
+        said = scene.say(user, "hi")
+        await scene.sees(said, "ok")
+        await scene.settled()
+        assert scene.texts(said) == ["ok"]
 
-    assert (scene.texts(said), len(scene.model.requests)) == (["ok"], 1)
+    assert len(scene.model.requests) == 2
 
 
 async def test_an_answer_outlasts_an_outage_with_a_restart_in_it(scene):
@@ -198,16 +184,21 @@ async def test_wrong_credentials_are_named_and_never_logged(scene, caplog):
     assert value not in "".join(r.getMessage() for r in caplog.records if not r.name.startswith("aiohttp"))
 
 
-@pytest.mark.parametrize("scheme", ["http", "socks"])
-async def test_a_channels_proxy_carries_its_link_its_messages_and_its_files(scene, scheme):
-    scene.model.respond = script(
-        ToolCall("present_files", {"filepaths": ["/mnt/user-data/uploads/a.txt"]}), "here"
-    )
+@pytest.mark.parametrize("scheme", ["http", "socks5"])
+async def test_a_channels_proxy_carries_its_link_its_messages_and_its_files(world, inbox, tmp_path, scheme):
     async with FakeProxy() as proxy:
-        await scene.start(**{f"{scene.world.name.upper()}_PROXY": f"{scheme}://{proxy.address}"})
-        said = scene.say("ana", "words for the proxy", file=("a.txt", b"bytes for the proxy"))
-        await scene.sees(said, "here")
-        await scene.stage.stop()
+        inbox.channel = channel = world.open(proxy=f"{scheme}://{proxy.address}")
+        await inbox.start()
+        said = world.say("ana", "", file=("a.txt", b"bytes for the proxy"))
+        message = await inbox.next()
+        name = await channel.download(message.attachments[0], tmp_path / "file")
+        await channel.send_file(message.place, tmp_path / "file", name, key="k", reply_to="")
+        await channel.send(message.place, Post("here"))
+        await inbox.stop()
+        await channel.close()
 
-    assert scene.files(said) == [("a.txt", b"bytes for the proxy")]
-    assert scene.world.server.peers <= proxy.own_ports
+    assert [shown.file or shown.text for shown in world.shown(said.spot)] == [
+        ("a.txt", b"bytes for the proxy"),
+        "here",
+    ]
+    assert world.server.peers <= proxy.own_ports

@@ -33,24 +33,26 @@ async def test_the_main_job(scene):
     assert not any(shown.unfinished or "⏳" in shown.text for shown in scene.world.shown(said.spot))
 
 
-async def test_private_messages_share_a_history_that_nobody_else_has(scene):
-    scene.model.respond = echo
-    await scene.start()
+async def test_private_messages_typed_or_spoken_share_a_history_that_nobody_else_has(scene):
+    scene.model.respond, scene.model.transcript = echo, "call the plumber"
+    await scene.start(CHITAL_TRANSCRIPTION_MODEL="ears")
 
-    for user, text in (("ana", "one"), ("ana", "two"), ("ben", "three")):
-        await scene.sees(scene.say(user, text), f"echo {text}")
-        await scene.settled()
+    await scene.sees(scene.say("ana", "one"), "echo one")
+    await scene.settled()
+    spoken = scene.world.speak("ana", b"OggS" + bytes(100), "call the plumber")
+    await scene.sees(spoken, "echo call the plumber")
+    await scene.sees(scene.say("ben", "three"), "echo three")
 
     _, second, third = scene.model.requests
     assert "echo one" in second.text("assistant")
     assert not third.text("assistant")
 
 
-async def test_in_a_group_only_a_mention_is_answered_and_it_is_removed(scene):
+async def test_in_a_group_only_a_mention_is_answered_with_what_it_points_at(scene):
     scene.model.respond = echo
     await scene.start()
 
-    scene.say("ben", "lunch at noon", group=True, mention=False)
+    earlier = scene.say("ben", "the release is on Friday", group=True, mention=False)
     said = scene.say("ana", "what is up", group=True)
     await scene.sees(said, "echo")
     await scene.flush()
@@ -58,36 +60,27 @@ async def test_in_a_group_only_a_mention_is_answered_and_it_is_removed(scene):
     assert scene.texts(said) == ["echo what is up"]
     assert len(scene.model.requests) == 1
 
+    scene.model.respond = lambda request: "a summary"
+    await scene.sees(scene.say("ana", "summarise this", group=True, quoting=earlier), "a summary")
 
-async def test_commands_work_in_private_and_after_a_mention(scene):
+    assert "> the release is on Friday" in scene.model.requests[-1].text("user")
+
+
+async def test_commands_strangers_and_what_cannot_be_read_are_answered_without_the_model(scene):
     await scene.start()
 
     await scene.sees(scene.say("ana", "/whoami"), scene.world.ids["ana"])
     await scene.sees(scene.say("ben", "/whoami", group=True), scene.world.ids["ben"])
     await scene.sees(scene.say("admin", "/status"), f"{scene.world.name}: up")
-
-    assert not scene.model.requests
-
-
-async def test_a_stranger_is_told_their_id_once_and_causes_nothing(scene):
-    await scene.start()
-
-    said = scene.say("stranger", "read this", file=("a.txt", b"their secret"))
-    await scene.sees(said, scene.world.ids["stranger"])
+    oddity = scene.world.send_oddity("ben")
+    await scene.sees(oddity, "cannot read")
+    knock = scene.say("stranger", "read this", file=("a.txt", b"their secret"))
+    await scene.sees(knock, scene.world.ids["stranger"])
     scene.say("stranger", "hello?")
     await scene.flush()
 
-    assert len(scene.texts(said)) == 1
+    assert (len(scene.texts(oddity)), len(scene.texts(knock))) == (1, 1)
     assert (scene.world.downloads, scene.model.requests) == (0, [])
-
-
-async def test_what_is_pointed_at_reaches_the_model(scene):
-    await scene.start()
-    earlier = scene.say("ben", "the release is on Friday", group=True, mention=False)
-
-    await scene.sees(scene.say("ana", "summarise this", group=True, quoting=earlier), "ok")
-
-    assert "> the release is on Friday" in scene.model.requests[-1].text("user")
 
 
 async def test_file_names_survive_both_ways(scene):
@@ -124,11 +117,10 @@ async def test_a_button_answers_a_question_once(scene):
     assert len(scene.model.requests) == 2
 
 
-@pytest.mark.parametrize("symbol", ["🚀", "汉"])
-async def test_a_long_answer_fits_the_platforms_own_measure(scene, symbol):
+async def test_a_long_answer_fits_the_platforms_own_measure(scene):
     code = [f"    if a[{n}] < b and c_d > 2 ** 3: print('<{n}> & *ok*')" for n in range(200)]
     scene.model.respond = lambda request: "\n".join(
-        [symbol * 9000, "", "```python", *code, "```", "", "The end"]
+        ["🚀" * 9000, "", "汉" * 9000, "", "```python", *code, "```", "", "The end"]
     )
     await scene.start()
 
@@ -136,7 +128,7 @@ async def test_a_long_answer_fits_the_platforms_own_measure(scene, symbol):
     await scene.sees(said, "The end")
     await scene.settled()
 
-    assert "".join(scene.texts(said)).count(symbol) == 9000
+    assert ["".join(scene.texts(said)).count(symbol) for symbol in "🚀汉"] == [9000, 9000]
     as_code = "\n".join(shown.code for shown in scene.world.shown(said.spot))
     assert [line for line in as_code.splitlines() if line.strip()] == code
 
@@ -168,7 +160,7 @@ async def test_ordinary_text_reads_as_written_and_pings_nobody(scene):
 async def test_a_slow_answer_streams_into_the_message_that_it_ends_in(scene, monkeypatch):
     monkeypatch.setattr(progress, "FIRST_SIGN", 0.3)
     monkeypatch.setattr(view, "DRAFT_AFTER", 0.1)
-    scene.model.respond = lambda request: Reply("word " * 200 + "fin", chunk_chars=10, chunk_delay=0.04)
+    scene.model.respond = lambda request: Reply("word " * 200 + "fin", chunk_chars=50, chunk_delay=0.2)
     await scene.start()
 
     said = scene.say("ana", "go")
@@ -180,44 +172,27 @@ async def test_a_slow_answer_streams_into_the_message_that_it_ends_in(scene, mon
     assert any("word" in earlier and "fin" not in earlier for earlier in answer.history)
 
 
-@pytest.mark.parametrize(
-    ("ending", "words"), [("answer", "all done"), ("error", "rejected"), ("stop", "Stopped")]
-)
-async def test_progress_is_one_message_that_every_ending_clears(scene, ending, words):
+async def test_progress_is_one_message_that_every_ending_clears(scene):
     plan = ToolCall("write_todos", {"todos": [{"content": "Ponder", "status": "in_progress"}]})
+    endings = {"ana": "all done", "ben": "rejected", "admin": "Stopped"}
     release = asyncio.Event()
 
     async def last_step(request):
         await release.wait()
-        return "all done" if ending == "answer" else Reply("no", status=401)
+        return "all done" if last_said(request).endswith("ana") else Reply("no", status=401)
 
     scene.model.respond = script(plan, last_step)
     await scene.start()
-    said = scene.say("ana", "go")
-    await scene.sees(said, "Ponder")
-    assert len(scene.world.shown(said.spot)) == 1
+    chats = {user: scene.say(user, f"go on for {user}") for user in endings}
+    for said in chats.values():
+        await scene.sees(said, "Ponder")
+        assert len(scene.world.shown(said.spot)) == 1
 
-    scene.say("ana", "/stop") if ending == "stop" else release.set()
-    await scene.sees(said, words)
+    await scene.sees(scene.say("admin", "/stop"), "Stopped")
+    release.set()
+    for user, said in chats.items():
+        await scene.sees(said, endings[user])
     await scene.settled()
 
-    assert not any(shown.unfinished or "Ponder" in shown.text for shown in scene.world.shown(said.spot))
-
-
-async def test_a_voice_note_is_transcribed(scene):
-    scene.model.respond, scene.model.transcript = echo, "call the plumber"
-    await scene.start(CHITAL_TRANSCRIPTION_MODEL="ears")
-
-    await scene.sees(
-        scene.world.speak("ana", b"OggS" + bytes(100), "call the plumber"), "echo call the plumber"
-    )
-
-
-async def test_what_cannot_be_read_gets_one_line(scene):
-    await scene.start()
-
-    said = scene.world.send_oddity("ana")
-    await scene.sees(said, "cannot read")
-    await scene.flush()
-
-    assert (len(scene.texts(said)), scene.model.requests) == (1, [])
+    for said in chats.values():
+        assert not any(shown.unfinished or "Ponder" in shown.text for shown in scene.world.shown(said.spot))

@@ -74,10 +74,10 @@ class World(ABC):
         allowed = f"{self.ids['ana']},{self.ids['ben']}"
         return {**self.credentials, f"{self.name.upper()}_ALLOWED_USERS": allowed}
 
-    def open(self):
+    def open(self, **more):
         """An adapter for it, with no bot behind it."""
         options = {key.lower().partition("_")[2]: value for key, value in self.credentials.items()}
-        return PLATFORMS[self.name].open(options)
+        return PLATFORMS[self.name].open(options | more)
 
     @abstractmethod
     def hurry(self, monkeypatch):

@@ -1,5 +1,7 @@
 """For a conftest.py to import. It adds `platform`, the name of the one to test."""
 
+import gc
+
 import pytest
 
 from bot import link
@@ -8,7 +10,16 @@ from tests import platforms
 from tests.platforms.inbox import Inbox
 from tests.platforms.scene import Scene
 
-__all__ = ["channel", "inbox", "scene", "world"]
+__all__ = ["channel", "inbox", "rare_collections", "scene", "world"]
+
+
+@pytest.fixture(autouse=True)
+def rare_collections():
+    """The SDKs load over ten thousand modules, which the garbage collector would walk again and again."""
+    usual = gc.get_threshold()
+    gc.set_threshold(100_000)
+    yield
+    gc.set_threshold(*usual)
 
 
 @pytest.fixture

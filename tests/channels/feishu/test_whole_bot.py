@@ -3,8 +3,6 @@
 import asyncio
 from dataclasses import replace
 
-import pytest
-
 from channels.feishu import FeishuChannel
 from tests.fakes.model import ToolCall
 from tests.stage import last_said, script
@@ -24,18 +22,18 @@ async def test_a_stale_token_is_replaced_for_sends_and_uploads(scene):
     assert scene.files(said) == [("a.txt", b"bytes")]
 
 
-@pytest.mark.parametrize(("most_tables", "kind"), [(3, "interactive"), (0, "text")])
-async def test_seven_tables_arrive_over_several_cards_or_as_text(scene, most_tables, kind):
-    scene.world.api.most_tables = most_tables
+async def test_seven_tables_arrive_over_several_cards_or_as_text(scene):
     scene.model.respond = lambda request: "\n\n".join(f"| h |\n|---|\n| cell{n} |" for n in range(7))
     await scene.start()
 
-    said = scene.say("ana", "go")
-    last = await scene.sees(said, "cell6")
-    await scene.settled()
+    for user, most_tables, kind in (("ana", 3, "interactive"), ("ben", 0, "text")):
+        scene.world.api.most_tables = most_tables
+        said = scene.say(user, "go")
+        last = await scene.sees(said, "cell6")
+        await scene.settled()
 
-    assert ["".join(scene.texts(said)).count(f"cell{n}") for n in range(7)] == [1] * 7
-    assert last.native.kind == kind
+        assert ["".join(scene.texts(said)).count(f"cell{n}") for n in range(7)] == [1] * 7
+        assert last.native.kind == kind
 
 
 async def test_a_card_is_closed_before_it_expires_and_the_answer_comes_anew(scene, monkeypatch):

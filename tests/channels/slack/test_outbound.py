@@ -9,7 +9,9 @@ from aiohttp import web
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from bot import commands
 from bot.delivery.route import Route
+from bot.texts import Texts
 from channels.base import Rate
 from channels.errors import BadMarkup, NoTarget, Passing, Permanent, Throttled
 from channels.messages import Attachment, Button, Command, Place, Post
@@ -229,3 +231,11 @@ def test_the_manifest_needs_no_sdk():
     probe = "import sys, channels.slack.manifest; sys.exit('slack_sdk' in sys.modules)"
 
     assert subprocess.run([sys.executable, "-c", probe]).returncode == 0
+
+
+def test_the_manifest_follows_the_command_table():
+    menu = commands.menu(Texts("en"))
+    umbrella, *own = json.loads(manifest(menu))["features"]["slash_commands"]
+
+    assert {entry["command"][1:] for entry in own} == set(commands.TABLE) - {"status", "help"}
+    assert all(name in umbrella["usage_hint"] for name in commands.TABLE)

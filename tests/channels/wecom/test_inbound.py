@@ -1,12 +1,13 @@
 import pytest
 
-from bot.settings import load_settings
 from channels.errors import Permanent
 from channels.messages import Place, Quote
 from channels.wecom import media
 from channels.wecom.inbound import translate
 from channels.wecom.mention import without_mention
 from tests.fakes.wecom import text
+from tests.platforms import Said, Spot
+from tests.stage import last_said
 
 
 @pytest.mark.parametrize(
@@ -32,10 +33,15 @@ def test_only_what_is_surely_the_bots_own_mention_is_removed(name, said, read):
     assert without_mention(said, name) == read
 
 
-def test_the_bots_name_may_hold_spaces(tmp_path):
-    env = {"WECOM_BOT_ID": "id", "WECOM_BOT_SECRET": "secret", "WECOM_BOT_NAME": '"数据  Bot\u2005"'}
-    settings = load_settings({"HOME": str(tmp_path), **env}, tmp_path)
-    assert settings.channels["wecom"]["bot_name"] == "数据 Bot"
+async def test_the_bots_name_may_hold_spaces(scene):
+    await scene.start(WECOM_BOT_NAME='"数据  Bot\u2005"')
+    world = scene.world
+
+    for words, answer in (("@数据 Bot /whoami", world.ids["ana"]), ("@数据 Bot Explain /approve", "ok")):
+        said = world.server.say(world.ids["ana"], text(words), group=world.group)
+        await scene.sees(Said(Spot(world.group), said), answer)
+
+    assert [last_said(request) for request in scene.model.requests] == ["Explain /approve"]
 
 
 async def test_a_mixed_message_with_a_quote_keeps_every_part(inbox, hear, wecom, tmp_path):

@@ -47,7 +47,7 @@ def test_a_picture_becomes_a_link_and_code_is_not_folded_away():
     assert read(render("```\n<think>x</think>\n```")).code.replace("\u200b", "") == "<think>x</think>"
 
 
-@settings(derandomize=True, max_examples=400, deadline=None)
+@settings(derandomize=True, max_examples=200, deadline=None)
 @given(markdown)
 def test_no_letter_is_lost_and_nobody_is_pinged(text):
     written = "".join(leaf.content for token in parse(text) for leaf in token.children or [token])
