@@ -26,6 +26,7 @@ NO_MODEL = (
     "No model is set. Set CHITAL_MODEL and OPENAI_API_KEY (and OPENAI_BASE_URL, unless it is OpenAI's), "
     "or run `chital init` on a terminal. With no key yet, try `make demo`."
 )
+YES_OR_NO = ("yes", "y", "no", "n")
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,8 @@ async def first_run(settings: Settings) -> None:
         ) from None
     print(f"\nSaved in {file}, which only you can read.")
     for name, answer in answers.items():
-        if (override := settings.overrides.get(name)) and override.written != answer:
+        override = settings.overrides.get(name) or settings.overrides.get(f"{name}_FILE")
+        if override and override.written != answer:
             print(f"Note: {override} overrides what was saved. Remove it there.")
 
 
@@ -165,8 +167,13 @@ def _ask_for_options(name: str, present: Mapping[str, str]) -> dict[str, str]:
 
 async def _try_channel(settings: Settings, name: str, options: Mapping[str, str]) -> bool:
     """Whether its options are worth saving."""
+    if await doctor.would_evict(settings, name, options):
+        print(f"{adapters.title(name)} allows a bot one connection, so a check cuts off any copy that runs.")
+        if _ask("Check it now? (yes or no)", lambda answer: answer.choice(YES_OR_NO, ""), "no")[0] == "n":
+            return True
     print(f"Checking {adapters.title(name)}...")
-    findings = await doctor.settle(doctor.check_channel(settings, name, options), doctor.CHANNEL_SECONDS)
+    check = doctor.check_channel(settings, name, options, evict=True)
+    findings = await doctor.settle(check, doctor.CHANNEL_SECONDS)
     for finding in findings:
         _tell(finding, *(text for key, text in options.items() if SECRET_NAME.search(key)), *settings.secrets)
     return all(finding.mark != "FAIL" for finding in findings)
@@ -210,7 +217,8 @@ def _save(file: Path, answers: Mapping[str, str]) -> None:
     file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     file = file.resolve()  # if it is a link, it stays one
     lines = dotenv_lines(file) if file.exists() else []
-    text = "".join(line.original.string for line in lines if (line.key or "").upper() not in answers)
+    kept = (line for line in lines if (line.key or "").upper().removesuffix("_FILE") not in answers)
+    text = "".join(line.original.string for line in kept)
     if text and not text.endswith("\n"):
         text += "\n"
     for name, answer in answers.items():

@@ -1,4 +1,4 @@
-"""Bearer tokens from the OAuth client credentials grant."""
+"""Bearer tokens from the OAuth client credentials and refresh token grants."""
 
 import asyncio
 import base64
@@ -22,6 +22,7 @@ class ClientCredentials(httpx2.Auth):
     def __init__(self, settings: OAuth, hide: Callable[[str], None]) -> None:
         self._settings, self._hide = settings, hide
         self._token, self._renew_at = "", 0.0
+        self._refresh_token = settings.refresh_token
         self._lock = asyncio.Lock()
 
     async def async_auth_flow(
@@ -45,6 +46,9 @@ class ClientCredentials(httpx2.Auth):
                 except (ValueError, LookupError, TypeError):
                     raise NotSent("its oauth.token_url sent no access token. Check the address") from None
                 self._hide(token)
+                if self._refresh_token and isinstance(renewed := grant.get("refresh_token"), str) and renewed:
+                    self._hide(renewed)
+                    self._refresh_token = renewed  # the provider may have revoked the last
                 self._token, self._renew_at = token, time.monotonic() + max(life - RENEW_EARLY, life / 2)
             return self._token
 
@@ -52,13 +56,16 @@ class ClientCredentials(httpx2.Auth):
         """Providers take the client's secret either in the form or in a header, and some only one way."""
         settings = self._settings
         form = {"grant_type": "client_credentials", **settings.form}
+        if self._refresh_token:
+            form |= {"grant_type": "refresh_token", "refresh_token": self._refresh_token}
         client = {"client_id": settings.client_id, "client_secret": settings.client_secret}
         basic = base64.b64encode(":".join(map(quote_plus, client.values())).encode()).decode()
         http = await asyncio.to_thread(httpx2.AsyncClient, headers={"Accept": "application/json"}, timeout=20)
         try:
             async with http:
-                response = await http.post(settings.token_url, data=form | client)
-                if response.status_code in (400, 401):
+                given = {name: text for name, text in client.items() if text}
+                response = await http.post(settings.token_url, data=form | given)
+                if response.status_code in (400, 401) and settings.client_secret:
                     self._hide(basic)
                     headers = {"Authorization": f"Basic {basic}"}
                     response = await http.post(settings.token_url, data=form, headers=headers)
@@ -67,6 +74,6 @@ class ClientCredentials(httpx2.Auth):
         if not response.is_success:
             raise NotSent(
                 f"its oauth.token_url answered HTTP {response.status_code}. "
-                "Check client_id, client_secret and scope"
+                f"Check client_id, client_secret and {'refresh_token' if self._refresh_token else 'scope'}"
             )
         return response

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class OAuth:
-    """The client credentials grant."""
+    """The client credentials grant, or with a refresh token, that one."""
 
     token_url: str = field(repr=False)
     client_id: str
     client_secret: str = field(repr=False)
     form: Mapping[str, str] = field(default_factory=dict, repr=False)  # scope, audience and the like
+    refresh_token: str = field(default="", repr=False)
 
 
 @dataclass(frozen=True)

@@ -34,10 +34,14 @@ def canonical(name: str) -> str:
     return re.sub(r"[\s_.-]+", "-", unicodedata.normalize("NFKC", name).lower()).strip("-")
 
 
+def is_name(name: str) -> bool:
+    return len(name) <= LONGEST_NAME and bool(_NAME.fullmatch(name))
+
+
 def read_header(file: Path, folder_name: str) -> Header:
     keys = _keys(_parse(_text(file)))
     name = canonical(_line(keys.get("name")) or folder_name)
-    if len(name) > LONGEST_NAME or not _NAME.fullmatch(name):
+    if not is_name(name):
         raise SkillError(f"Give {FILE} a `name:` of at most {LONGEST_NAME} letters, digits and hyphens.")
     if not (description := _line(keys.get("description"))):
         raise SkillError(f"Give {FILE} a `description:` that says what the skill does and when to use it.")

@@ -85,7 +85,7 @@ class Library:
         disabled = {switch.name for switch in self._home.disabled_skills.glob("*")}
         for mount, top in self._home.skill_mounts.items():
             built_in = top != self._home.skills
-            for inner, folder, file in _discover(top, "", found.groups):
+            for inner, folder, file in discover(top, "", found.groups):
                 try:
                     header = self._header(folder, file, found)
                     if (twin := found.skills.get(header.name)) and twin.built_in == built_in:
@@ -149,7 +149,7 @@ def access_problem(home: Home, skill: Skill) -> str:
     return ""
 
 
-def _discover(
+def discover(
     folder: Path, inner: str, groups: dict[Path, _Stamp]
 ) -> Iterator[tuple[str, Path, str | SkillError]]:
     """Each skill's path below the top, its folder, and the name of its SKILL.md or why it has none."""
@@ -183,7 +183,7 @@ def _discover(
         elif entry.name != _printable(entry.name):
             yield below, path, SkillError("Its name holds a character that cannot be shown. Rename it.")
         elif entry.is_dir():
-            for item in _discover(path, below, groups):
+            for item in discover(path, below, groups):
                 found = True
                 yield item
     if inner and "/" not in inner and not found:

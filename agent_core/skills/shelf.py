@@ -57,8 +57,11 @@ class Shelf:
                 raise SkillError(f"Cannot copy it: {error.strerror}.") from error
             raise
 
-    def install(self, ticket: str) -> str | None:
-        """Returns its name, or None if it is no longer staged. A second call finishes what a first began."""
+    def install(self, ticket: str, *, inner: str = "") -> str | None:
+        """Returns its name, or None if it is no longer staged. A second call finishes what a first began.
+
+        A skill that is brought from another program keeps its path below the folder, `inner`, and its switch.
+        """
         place = self._home.staged_skills / ticket
         if not (_TICKET.fullmatch(ticket) and (place / "name").exists()):
             return None
@@ -74,12 +77,13 @@ class Shelf:
             )  # so that half of it is never taken for all
         if arriving.exists():
             rival = self._rival(name)
-            target = rival.folder if rival and not rival.built_in else self._home.skills / name
+            target = rival.folder if rival and not rival.built_in else self._place(name, inner)
             old = self._set_aside(target) if os.path.lexists(target) else None
             arriving.rename(target)
             if old:
                 _delete(old)
-        self.switch(name, on=True)
+        if not inner:
+            self.switch(name, on=True)
         return name
 
     def discard(self, ticket: str) -> None:
@@ -112,6 +116,17 @@ class Shelf:
         if (rival is None or rival.built_in) and os.path.lexists(target):
             raise SkillError(f"The skills folder has something else named {name}. Remove or rename it first.")
         return rival
+
+    def _place(self, name: str, inner: str) -> Path:
+        """`inner`, unless something is there or it would lie inside another skill."""
+        top, target = self._home.skills, self._home.skills / inner
+        groups = [folder for folder in reversed(target.parents) if top in folder.parents]
+        if os.path.lexists(target) or any((g / FILE).exists() or g.is_symlink() for g in groups):
+            return top / name
+        for group in groups:
+            group.mkdir(exist_ok=True)
+            group.chmod(0o755)
+        return target
 
     def _set_aside(self, folder: Path) -> Path:
         return folder.rename(self._home.skills / f"{IN_TRANSIT}{secrets.token_hex(16)}")

@@ -10,12 +10,13 @@ from agent_core.redaction import Secrets
 from bot.doctor.database import check_database
 from bot.doctor.findings import Check, Finding, settle
 from bot.doctor.installation import check_access, check_home, check_settings
-from bot.doctor.platforms import check_channel, check_platform
+from bot.doctor.platforms import check_channel, check_platform, would_evict
+from bot.doctor.runbooks import check_runbooks
 from bot.doctor.sandbox import check_sandbox
 from bot.doctor.services import check_mcp, check_model, check_search, check_transcriber
 from bot.settings import Settings
 
-__all__ = ["Finding", "check_channel", "check_everything", "check_model", "settle"]
+__all__ = ["Finding", "check_channel", "check_everything", "check_model", "settle", "would_evict"]
 
 MODEL_SECONDS = 240.0  # a local server may first have to load its weights
 CHANNEL_SECONDS = 60.0
@@ -43,6 +44,7 @@ def _checks(settings: Settings) -> Iterator[tuple[str, Check, float]]:
     yield "database", check_database(settings), LOCAL_SECONDS
     yield "access", check_access(settings), LOCAL_SECONDS
     yield "sandbox", check_sandbox(settings), LOCAL_SECONDS
+    yield "runbooks", check_runbooks(settings), LOCAL_SECONDS
     for spec in settings.models:
         yield f"model {spec.name}", check_model(spec), MODEL_SECONDS
     if settings.transcriber:

@@ -6,7 +6,8 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from agent_core.store import links, migrate
-from agent_core.store.database import Database, StoreError, Transaction
+from agent_core.store.database import Database, StoreError, Transaction, describe, is_postgresql
+from agent_core.store.driver import Rejected
 from bot.doctor.findings import Check, Finding
 from bot.doctor.platforms import is_served
 from bot.settings import Settings
@@ -14,8 +15,8 @@ from channels.platforms import PLATFORMS
 
 
 async def check_database(settings: Settings) -> Check:
-    file = database_file(settings)
-    if not file.exists():
+    url, where = settings.database_url, describe(settings.database_url)
+    if file := unmade_file(settings):
         if file.parent != settings.home and not os.access(file.parent, os.W_OK):
             yield Finding("FAIL", f"{file} cannot be made. Make its folder, or change CHITAL_DATABASE_URL.")
         else:
@@ -23,13 +24,13 @@ async def check_database(settings: Settings) -> Check:
         return
     in_use = any(is_served(settings, name) for name in PLATFORMS)
     try:
-        async with Database(settings.database_url) as db:
+        async with Database(url) as db:
             with contextlib.suppress(_Rehearsed):
                 await db.run(links.health if in_use else _rehearse_start)
-    except StoreError as error:
-        yield Finding("FAIL", f"Cannot use {file}: {error}. Check CHITAL_DATABASE_URL, or restore a backup.")
+    except (StoreError, Rejected) as error:
+        yield Finding("FAIL", f"Cannot use {where}: {error}. Check CHITAL_DATABASE_URL, or restore a backup.")
     else:
-        yield Finding("ok", f"{file} {'is in use by a running bot' if in_use else 'can be used'}.")
+        yield Finding("ok", f"{where} {'is in use by a running bot' if in_use else 'can be used'}.")
 
 
 class _Rehearsed(Exception):
@@ -42,5 +43,9 @@ def _rehearse_start(tx: Transaction) -> None:
     raise _Rehearsed
 
 
-def database_file(settings: Settings) -> Path:
-    return Path(unquote(settings.database_url.removeprefix("sqlite:///")))
+def unmade_file(settings: Settings) -> Path | None:
+    """SQLite's file, if opening the database would make it."""
+    if is_postgresql(settings.database_url):
+        return None
+    file = Path(unquote(settings.database_url.removeprefix("sqlite:///")))
+    return None if file.exists() else file

@@ -6,8 +6,9 @@ import tempfile
 from pathlib import Path
 
 from agent_core.store.database import Database, StoreError
+from agent_core.store.driver import Rejected
 from bot.access import Access
-from bot.doctor.database import database_file
+from bot.doctor.database import unmade_file
 from bot.doctor.findings import Check, Finding
 from bot.settings import Settings
 
@@ -44,8 +45,8 @@ async def check_access(settings: Settings) -> Check:
         return
     claimed = False
     if not (settings.admins or any(settings.allowed.values())):
-        if database_file(settings).exists():
-            with contextlib.suppress(StoreError):  # the database has a line of its own
+        if not unmade_file(settings):
+            with contextlib.suppress(StoreError, Rejected):  # the database has a line of its own
                 async with Database(settings.database_url) as db:
                     claimed = not await db.run(Access(settings).unclaimed)
         if not claimed:

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from agent_core.home import Home
 from agent_core.locks import try_lock
 from agent_core.store import links
-from agent_core.store.database import Database
+from agent_core.store.database import Database, is_postgresql
 from bot.doctor.findings import Check, Finding
 from bot.settings import Settings, adapters
 from bot.texts import duration
@@ -17,13 +17,23 @@ from channels.errors import ChannelError
 from channels.platforms import PLATFORMS
 
 
-async def check_channel(settings: Settings, name: str, options: Mapping[str, str]) -> Check:
+async def check_channel(
+    settings: Settings, name: str, options: Mapping[str, str], *, evict: bool = False
+) -> Check:
+    """With `evict`, the operator has agreed that a copy elsewhere may lose its connection."""
     channel = adapters.open_channel(name, options)
     try:
         if channel.abilities.exclusive and is_served(settings, name):
             yield Finding("warn", "The credentials were not tried, as that would disconnect the running bot.")
             return
+        if channel.abilities.exclusive and not evict and (rival := _likely_rival(settings)):
+            yield Finding("warn", f"The credentials were not tried, as that would disconnect {rival}.")
+            return
         yield Finding("ok", f"{adapters.title(name)} knows the bot as {await channel.check()}.")
+        if channel.abilities.exclusive and not evict:
+            yield Finding(
+                "warn", "That took its one connection for a moment, from any copy running elsewhere."
+            )
         try:
             advice = await channel.advice()
         except ChannelError as error:
@@ -32,6 +42,13 @@ async def check_channel(settings: Settings, name: str, options: Mapping[str, str
             yield Finding("warn", text)
     finally:
         await channel.close()
+
+
+async def would_evict(settings: Settings, name: str, options: Mapping[str, str]) -> bool:
+    """Whether `check_channel` could cut a copy off. It spares one on this data folder by itself."""
+    channel = adapters.open_channel(name, options)
+    await channel.close()
+    return channel.abilities.exclusive and not is_served(settings, name)
 
 
 async def check_platform(settings: Settings, name: str) -> Check:
@@ -57,6 +74,13 @@ async def check_platform(settings: Settings, name: str) -> Check:
                 process.kill()
         if process.returncode:
             raise adapters.unloadable(name, complaint.decode(errors="replace").strip().rpartition("\n")[2])
+
+
+def _likely_rival(settings: Settings) -> str:
+    """A program that may hold the connection, and whose lock we cannot see."""
+    if settings.from_deerflow:
+        return "DeerFlow, if it still runs"
+    return "a bot on another machine" if is_postgresql(settings.database_url) else ""
 
 
 def is_served(settings: Settings, platform: str) -> bool:

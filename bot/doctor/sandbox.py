@@ -4,8 +4,7 @@ import shlex
 import tempfile
 from pathlib import Path
 
-from agent_core.sandbox import open_sandbox
-from agent_core.sandbox.bubblewrap import TOOLBOX
+from agent_core.sandbox import TOOLBOX, open_sandbox
 from agent_core.workspace import Workspace
 from bot.doctor.findings import Check, Finding
 from bot.settings import Settings
@@ -28,20 +27,28 @@ async def check_sandbox(settings: Settings) -> Check:
         yield Finding("warn", "It is off, so the agent runs no code. To turn it on, set CHITAL_SANDBOX=auto.")
         return
     hidden = [settings.home, *settings.files]
-    sandbox = await open_sandbox(settings.sandbox, settings.sandbox_limits, hidden=hidden)
-    yield Finding("ok", f"A command ran in {sandbox.name}.")
-    workspace = Workspace(Path(tempfile.mkdtemp(prefix="chital-")), {})
+    sandbox = await open_sandbox(settings.sandbox, settings.sandbox_limits, hidden=hidden, data=settings.home)
+    in_image = sandbox.name == "docker"
+    # When the bot runs in a container, the engine sees only its data folder.
+    within = settings.home / "sandbox" if in_image else None
+    workspace = Workspace(Path(tempfile.mkdtemp(prefix="chital-", dir=within)), {})
     try:
         command = shlex.join(["python", "-c", _IMPORT_EACH, *TOOLBOX.values()])
         lines = (await sandbox.run(workspace, command, IMPORT_SECONDS)).output.splitlines()
     finally:
+        await sandbox.aclose()
         workspace.remove()
+    if sandbox.isolated:
+        yield Finding("ok", f"A command ran in {sandbox.name}.")
+    else:
+        yield Finding("warn", "A command ran on the host, with no isolation. Only admins get a shell.")
     if not (lacking := [name for name, module in TOOLBOX.items() if f"imported {module}" not in lines]):
         yield Finding("ok", f"The toolbox was imported there: {', '.join(TOOLBOX)}.")
         return
     cause = next((line for line in lines if not line.startswith("imported ")), "Python was ended")[:200]
+    where = "add to the image in sandbox.image: RUN" if in_image else "run:"
     yield Finding(
         "FAIL",
         f"The toolbox cannot be imported there ({cause}). Unless sandbox.memory_mb is too low, "
-        f"run: pip install --force-reinstall {' '.join(lacking)}",
+        f"{where} pip install --force-reinstall {' '.join(lacking)}",
     )

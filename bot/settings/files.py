@@ -1,12 +1,15 @@
-"""Reading .env and config.yaml, within limits."""
+"""Reading .env, YAML and JSON, within limits."""
 
 import io
+import json
+from collections import ChainMap
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import yaml
 from dotenv.parser import Binding, parse_stream
-from dotenv.variables import parse_variables
+from dotenv.variables import Variable, parse_variables
 
 from bot.settings.values import SettingsError, normal_key
 
@@ -21,6 +24,8 @@ def read_text(file: Path) -> str:
             raise SettingsError(f"{file} is larger than {MAX_BYTES // 1024} KiB. Keep only settings in it.")
         if "\0" in (text := file.read_text(encoding="utf-8-sig")):
             raise UnicodeError
+        if text.lstrip().startswith("```"):
+            raise SettingsError(f"{file} begins with a Markdown fence. Remove the two lines of ```.")
         return text
     except UnicodeError:
         raise SettingsError(f"{file} is not UTF-8 text. Save it again as UTF-8.") from None
@@ -41,11 +46,18 @@ def dotenv_lines(file: Path) -> list[Binding]:
 def read_dotenv(file: Path, outer: Mapping[str, str]) -> dict[str, str]:
     """Names are upper-cased. ${NAME} is an earlier line's value, else the one in `outer`."""
     found: dict[str, str] = {}
-    known = dict(outer)
+    known = ChainMap[str, str]({}, outer)  # type: ignore[arg-type]  # only the first is written to
     room = MAX_BYTES
     for line in dotenv_lines(file):
         if line.key and line.value is not None:
-            pieces = [atom.resolve(known) for atom in parse_variables(line.value)]
+            atoms = list(parse_variables(line.value))
+            for name in (atom.name for atom in atoms if isinstance(atom, Variable)):
+                if name not in known and (f"{name}_FILE" in found or "CHITAL_SECRETS_DIR" in found):
+                    raise SettingsError(
+                        f"{file} has ${{{name}}} before its mounted file can be read. "
+                        "Name the file or the folder in the environment."
+                    )
+            pieces = [atom.resolve(known) for atom in atoms]
             if (room := room - sum(map(len, pieces))) < 0:
                 raise SettingsError(
                     f"{file} grows too large as ${{NAME}} is filled in. Write the values out."
@@ -54,14 +66,39 @@ def read_dotenv(file: Path, outer: Mapping[str, str]) -> dict[str, str]:
     return found
 
 
-def read_yaml(file: Path) -> object:
+def read_json(file: Path) -> object:
+    def section(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(found := dict(pairs)) < len(pairs):
+            raise SettingsError(f"{file} has a key twice in one object. Merge the two.")
+        return found
+
+    text = read_text(file).replace("\N{NO-BREAK SPACE}", " ")
+    try:
+        level = [document := json.loads(text if text.strip() else "{}", object_pairs_hook=section)]
+    except RecursionError:
+        raise _too_intricate(file) from None
+    except ValueError as error:
+        raise SettingsError(
+            f"Line {getattr(error, 'lineno', 1)} of {file} is not valid JSON. Use straight double quotes, "
+            "with no comments and no comma after a last item."
+        ) from None
+    for _ in range(MAX_DEPTH):
+        nodes = (node for node in level if isinstance(node, dict | list))
+        level = [item for node in nodes for item in (node.values() if isinstance(node, dict) else node)]
+    if level:
+        raise _too_intricate(file)
+    return document
+
+
+def read_yaml(file: Path) -> tuple[object, list[int]]:
+    """With the lines that repeat a key, of which YAML drops the first."""
     text = read_text(file).replace("\N{NO-BREAK SPACE}", " ")  # as copied from a web page
     try:
         loader = yaml.SafeLoader(text)
         if (root := loader.get_single_node()) is None:
-            return None
-        _check_shape(root, file)
-        return loader.construct_document(root)
+            return None, []
+        repeats = _check_shape(root, file)
+        return loader.construct_document(root), repeats
     except RecursionError:
         raise _too_intricate(file) from None
     except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:  # the last three: bad !!tags
@@ -74,9 +111,9 @@ def read_yaml(file: Path) -> object:
         ) from None
 
 
-def _check_shape(root: yaml.Node, file: Path) -> None:
-    """Refuse alias bombs before they are expanded, and repeated keys, of which YAML would drop the first."""
-    waiting, count = [(root, 0)], 0
+def _check_shape(root: yaml.Node, file: Path) -> list[int]:
+    """Refuses alias bombs before they are expanded. Returns the lines that repeat a key."""
+    waiting, count, repeats = [(root, 0)], 0, set()
     while waiting:
         node, depth = waiting.pop()
         children = node.value if isinstance(node, yaml.SequenceNode) else []
@@ -85,13 +122,13 @@ def _check_shape(root: yaml.Node, file: Path) -> None:
             seen = set()
             for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
                 if normal_key(key.value) in seen:
-                    line = key.start_mark.line + 1
-                    raise SettingsError(f"Line {line} of {file} repeats an earlier key. Merge the two.")
+                    repeats.add(key.start_mark.line + 1)
                 seen.add(normal_key(key.value))
         count += len(children) or len(node.value) // 100  # long text counts as many values
         if count > MAX_NODES or depth > MAX_DEPTH:
             raise _too_intricate(file)
         waiting += [(child, depth + 1) for child in children]
+    return sorted(repeats)
 
 
 def _too_intricate(file: Path) -> SettingsError:

@@ -14,7 +14,8 @@ from agent_core import zones
 from agent_core.agent.options import Options
 from agent_core.models.spec import ModelSpec
 from agent_core.sandbox.base import Limits
-from bot.settings import gateway, work
+from agent_core.skills.foreign import ForeignSkills
+from bot.settings import deerflow, gateway, work
 from bot.settings.database import read_database_url
 from bot.settings.media import read_endpoint
 from bot.settings.models import read_models
@@ -29,12 +30,13 @@ GENERAL = (
     *("database_url", "admins", "timezone", "language"),
     *("max_runs", "max_commands", "keep_days"),
 )
+KEYS = (*GENERAL, *work.KEYS, *work.SECTIONS, *gateway.KEYS, "models", "channels", "sandbox", "people")
 
 
 @dataclass(frozen=True)
 class Settings:
     home: Path
-    database_url: str
+    database_url: str = field(repr=False)
     models: tuple[ModelSpec, ...]  # the default first
     transcriber: ModelSpec | None
     network: Mapping[str, str] = field(repr=False)  # proxy and certificate variables, for the environment
@@ -48,12 +50,14 @@ class Settings:
     timezone: tzinfo
     language: Literal["en", "zh"]
     work: Options
+    from_deerflow: bool
+    foreign_skills: ForeignSkills
     gateway: gateway.GatewayOptions
     max_runs: int
     max_commands: int
     keep_days: int  # 0 keeps for ever
     secrets: frozenset[str] = field(repr=False)
-    files: tuple[Path, ...]  # those that were read
+    files: tuple[Path, ...]  # those that were read, which no sandbox may see
     overrides: Mapping[str, Value] = field(repr=False)  # the variables that outrank the data folder's .env
     warnings: tuple[str, ...]
 
@@ -62,18 +66,16 @@ def load_settings(environ: Mapping[str, str] | None = None, cwd: Path | None = N
     """Raises `SettingsError`, and changes nothing on disk or in the environment."""
     cwd = (cwd or Path.cwd()).resolve()
     sources = Sources(os.environ if environ is None else environ, cwd)
+    carried = deerflow.translate(sources, KEYS)
     config = sources.config
-    sources.warn_of_other_keys(
-        config,
-        [*GENERAL, *work.KEYS, *work.SECTIONS, *gateway.KEYS, "models", "channels", "sandbox", "people"],
-    )
+    sources.warn_of_other_keys(config, KEYS)
     general = {key: sources.variable(f"CHITAL_{key.upper()}") or config[key] for key in GENERAL}
     sandbox, limits = read_sandbox(sources)
     served = gateway.read(sources)
     models = read_models(sources)
-    options = work.read_work(sources, models)
+    options = carried.restrict(work.read_work(sources, models, carried.servers))
     channels, extras = read_channels(sources)
-    admins, allowed = frozenset(read_accounts(general["admins"], sources)), read_allowed(sources)
+    admins, allowed = frozenset(read_accounts(general["admins"], sources)), read_allowed(sources, channels)
     people, transcriber, network = (
         read_people(sources),
         read_endpoint(sources, "TRANSCRIPTION", "/audio/transcriptions"),
@@ -96,16 +98,21 @@ def load_settings(environ: Mapping[str, str] | None = None, cwd: Path | None = N
         timezone=_timezone(general["timezone"]),
         language=_language(general["language"]),
         work=options,
+        from_deerflow=sources.deerflow,
+        foreign_skills=carried.skills,
         gateway=served,
         max_runs=general["max_runs"].number(256),
         max_commands=general["max_commands"].number(16),
         keep_days=general["keep_days"].number(30, least=0),
         secrets=frozenset(
-            sources.secrets() | {*options.mcp.secrets} | {model.api_key for model in models if model.api_key}
+            sources.secrets()
+            | {*options.mcp.secrets}
+            | {text for book in options.runbooks.values() for text in book.secrets}
+            | {model.api_key for model in models if model.api_key}
         ),
-        files=tuple(sources.files),
+        files=tuple(dict.fromkeys(sources.files)),
         overrides=sources.overrides,
-        warnings=tuple(dict.fromkeys(sources.warnings)),
+        warnings=tuple(dict.fromkeys([*deerflow.report(sources), *sources.warnings])),
     )
 
 
@@ -123,7 +130,7 @@ def _timezone(value: Value) -> tzinfo:
 
 
 def _language(value: Value) -> Literal["en", "zh"]:
-    code = re.split(r"[-_.]", value.text().lower())[0]
+    code = re.split(r"[-_.]", value.keyword())[0]
     if code in ("zh", "chinese", "中文", "简体中文"):
         return "zh"
     if code in ("", "en", "english"):

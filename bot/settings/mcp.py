@@ -11,7 +11,7 @@ from urllib.parse import unquote, unquote_plus, urlsplit
 
 from agent_core.mcp.options import McpOptions, OAuth, ServerSpec
 from bot.settings.sources import Sources
-from bot.settings.values import REFERENCE, Value, normal_key
+from bot.settings.values import REFERENCE, SettingsError, Value
 
 KEYS = ("mcpservers", "mcp_servers")  # of config.yaml
 
@@ -26,10 +26,12 @@ LOCAL = ("command", "args", "env", "cwd")
 REMOTE = ("url", "headers", "oauth")
 OAUTH = (
     *("enabled", "grant_type", "token_url", "client_id", "client_secret"),
-    *("scope", "audience", "extra_token_params"),
+    *("scope", "audience", "extra_token_params", "refresh_token"),
 )
+GRANTS = {"client_credentials": ("client_id", "client_secret"), "refresh_token": ("refresh_token",)}
 
 _VARIABLE = re.compile(r"\$\$|\$\{(?:env:)?(\w+)\}|(?<![A-Za-z0-9])\$([A-Z_][A-Z0-9_]*)\b")
+_SCHEME_AND_VARIABLE = re.compile(r"(?i)(bearer|basic|token) \$\{?\w+\}?")
 _SECRET_NAME = re.compile(
     r"(?i)(key|token|secret|pass|pwd|auth(?!or\b)|credential|cookie|signature|(\b|_)(pat|sig)\b)"
     r"(?!.*(type|mode|method|dir|path|file)$)"
@@ -38,17 +40,24 @@ _PLAIN_WORDS = re.compile(r"[A-Za-z]{1,12}([,_][A-Za-z]{1,12})*")
 _PLAIN_HEADER = re.compile(r"(?i)accept.*|content-type|user-agent|.*version|x-mcp-(toolsets|tools)")
 
 
-def read(sources: Sources) -> McpOptions:
+def read(sources: Sources, deerflows: Value | None = None) -> McpOptions:
+    """`deerflows` is the section in DeerFlow's file, where a server that cannot be read is only left out."""
     servers: list[ServerSpec] = []
     secrets: set[str] = set()
-    for section in (sources.config[key] for key in KEYS):
-        for name, value in _named(section).items():
-            if not _is_on(value):
+    for section in filter(None, (*(sources.config[key] for key in KEYS), deerflows)):
+        for name, value in section.named().items():
+            reader = _Reader(sources, as_deerflow=section is deerflows)
+            try:
+                if not _is_on(value):
+                    continue
+                if not 0 < len(name) <= 64 or not name.isprintable() or name in (s.name for s in servers):
+                    raise section.error("must give each server a name of its own, of at most 64 characters")
+                servers.append(reader.server(name, value))
+            except SettingsError as error:
+                if section is not deerflows:
+                    raise
+                sources.warnings.append(f"{error} That server is off.")
                 continue
-            if not 0 < len(name) <= 64 or not name.isprintable() or name in (s.name for s in servers):
-                raise section.error("must give each server a name of its own, of at most 64 characters")
-            reader = _Reader(sources)
-            servers.append(reader.server(name, value))
             secrets |= {*reader.filled, *_secrets(servers[-1])}
         if len(servers) > MAX_SERVERS:
             raise section.error(f"has over {MAX_SERVERS} servers. Switch some off")
@@ -60,8 +69,8 @@ def read(sources: Sources) -> McpOptions:
 class _Reader:
     """Reads one server, and notes the values that it took from variables."""
 
-    def __init__(self, sources: Sources) -> None:
-        self._sources = sources
+    def __init__(self, sources: Sources, *, as_deerflow: bool) -> None:
+        self._sources, self._as_deerflow = sources, as_deerflow
         self._env: Mapping[str, str] = {}
         self.filled: set[str] = set()
 
@@ -71,7 +80,7 @@ class _Reader:
         spec = ServerSpec(
             name,
             transport,
-            " ".join(value["description"].prose().split()),
+            "".join(filter(str.isprintable, " ".join(value["description"].prose().split()))),
             handshake_seconds=_seconds(value["session_init_timeout"], ServerSpec.handshake_seconds),
             call_seconds=_seconds(value["tool_call_timeout"], ServerSpec.call_seconds),
             max_calls=value["max_calls"].number(ServerSpec.max_calls),
@@ -89,6 +98,9 @@ class _Reader:
         def fill(match: re.Match[str]) -> str:
             if not (name := match[1] or match[2]):
                 return "$"
+            if self._as_deerflow and ".env." in value.name and name.upper() not in value.variables:
+                self._sources.warn(value, "refers to a variable that is not set. As in DeerFlow, it is empty")
+                return ""
             text = self._env.get(name) or replace(value, written=f"${name}").raw
             if _SECRET_NAME.search(name) or not re.match(r"[/~]|\w+://", text):
                 self.filled.add(text.strip())
@@ -100,12 +112,14 @@ class _Reader:
         text = "" if written is None else json.dumps(written) if type(written) is bool else str(written)
         if whole := REFERENCE.fullmatch(text.strip()):
             text = f"${{{whole[1]}}}"
+        elif self._as_deerflow and not _SCHEME_AND_VARIABLE.fullmatch(text):
+            text = text.replace("$", "$$")  # DeerFlow fills in only a whole value
         if "\0" in (text := _VARIABLE.sub(fill, text).strip()):
             raise value.error("holds an invisible character. Type it again")
         return text
 
     def _table(self, section: Value, name_pattern: str) -> dict[str, str]:
-        table = _named(section)
+        table = section.named()
         if not all(re.fullmatch(name_pattern, name) for name in table):
             raise section.error("has a name that cannot be used. Write `NAME: value` lines")
         return {name: self._text(value) for name, value in table.items()}
@@ -133,8 +147,8 @@ class _Reader:
         if not section or not _is_on(section):
             return None
         self._sources.warn_of_other_keys(section, OAUTH)
-        section["grant_type"].choice(["client_credentials"], "client_credentials")
-        if missing := [key for key in ("token_url", "client_id", "client_secret") if not section[key]]:
+        grant = section["grant_type"].choice(GRANTS, "client_credentials")
+        if missing := [key for key in ("token_url", *GRANTS[grant]) if not section[key]]:
             raise section.error(f"lacks {' and '.join(missing)}. Add what the server's makers gave you")
         form = {key: " ".join(map(self._text, section[key].entries())) for key in ("scope", "audience")}
         form = {key: text for key, text in form.items() if text}
@@ -143,13 +157,8 @@ class _Reader:
             self._text(section["client_id"]),
             self._text(section["client_secret"]),
             form | self._table(section["extra_token_params"], r".+"),
+            self._text(section["refresh_token"]) if grant == "refresh_token" else "",
         )
-
-
-def _named(section: Value) -> dict[str, Value]:
-    """With the keys as they were written."""
-    values = section.section()
-    return {str(key).strip(): values[normal_key(key)] for key in (section.written if values else ())}
 
 
 def _words(value: Value) -> list[Value]:
@@ -171,7 +180,7 @@ def _is_on(section: Value) -> bool:
 
 def _transport(server: Value) -> str:
     if named := server["type"] or server["transport"]:
-        if not (transport := TRANSPORTS.get(re.sub(r"[-_ ]", "", named.text().lower()))):
+        if not (transport := TRANSPORTS.get(re.sub(r"[-_ ]", "", named.keyword()))):
             raise named.error("must be one of: stdio, sse, http")
         if not server[needed := "command" if transport == "stdio" else "url"]:
             raise server.error(f"is of the type {transport}, and needs a {needed}")
@@ -195,7 +204,8 @@ def _secrets(spec: ServerSpec) -> Iterator[str]:
     pairs = [*spec.env.items(), *zip(flags, spec.command, strict=False), ("", spec.url)]
     pairs += [("key", text) for name, text in spec.headers.items() if not _is_plain(name, text)]
     if spec.oauth:
-        pairs += [("secret", spec.oauth.client_secret), ("", spec.oauth.token_url), *spec.oauth.form.items()]
+        pairs += [("secret", spec.oauth.client_secret), ("secret", spec.oauth.refresh_token)]
+        pairs += [("", spec.oauth.token_url), *spec.oauth.form.items()]
     for name, text in pairs:
         yield from _in_value(name, text)
 

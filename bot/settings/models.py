@@ -8,7 +8,7 @@ from typing import Any
 
 from agent_core.models.spec import ModelSpec, Pricing
 from bot.settings.sources import Sources
-from bot.settings.values import Value
+from bot.settings.values import SettingsError, Value
 
 OPENAI_URL = "https://api.openai.com/v1"
 SMALLEST_WINDOW = 1000
@@ -61,21 +61,36 @@ def read_models(sources: Sources) -> tuple[ModelSpec, ...]:
     models: dict[str, ModelSpec] = {}
     fallbacks: dict[str, Value] = {}
     skipped: dict[str, str] = {}
+    broken: list[SettingsError] = []
     for entry in sources.config["models"].entries():
         if not (name := (entry["name"].text() or entry["model"].text()).lower()):
             raise entry.error("names no model. Add `model:` with the provider's name for it")
         if remedy := _unusable(entry["use"]):
             sources.warn(entry, f"is skipped, as its `use` is not installed. {remedy}")
             skipped[name] = remedy
-        elif name in models:
-            raise entry.error("has the name of an earlier model. Give each its own")
-        else:
+            continue
+        try:
+            if name in models:
+                raise entry.error("has the name of an earlier model. Give each its own")
             models[name], fallbacks[name] = _read_entry(entry, sources, defaults), entry["fallbacks"]
+        except SettingsError as error:
+            # DeerFlow sets a model up only when it is chosen, so its files have some that never worked.
+            if not sources.deerflow or (name == chosen.text().lower() and name not in models):
+                raise
+            broken.append(error)
+            skipped[name] = str(error)
+            sources.warnings.append(f"{error} That model is skipped.")
+    if broken and not (models or chosen):
+        raise broken[0]
     if name := chosen.text():
         if not (first := models.get(name.lower())):
             if remedy := skipped.get(name.lower(), ""):
                 raise chosen.error(f"names a model whose `use` is not installed. {remedy}")
             if base_url(url) == OPENAI_URL and not key.credential():
+                if models:
+                    raise chosen.error(
+                        f"is not among `models` ({', '.join(models)}). Name one, or set OPENAI_API_KEY"
+                    )
                 raise chosen.error(
                     "needs a key. Set OPENAI_API_KEY, or OPENAI_BASE_URL for a server that needs none"
                 )
@@ -93,17 +108,19 @@ def base_url(value: Value) -> str:
     return value.url("/chat/completions") if value else OPENAI_URL
 
 
-def _class_name(use: Value) -> str:
+def class_name(use: Value) -> str:
     return re.split(r"[:.]", use.text())[-1].lower() or "chatopenai"
 
 
 def _unusable(use: Value) -> str:
     """The remedy, if the class is not there. Nothing is imported yet: that can take seconds."""
-    if _class_name(use) in COMPATIBLE:
+    if class_name(use) in COMPATIBLE:
         return ""
     if not (path := re.fullmatch(r"([A-Za-z_]\w*)[\w.]*[:.]\w+", use.text())):
         raise use.error("is not the path of a class. Write it like langchain_anthropic:ChatAnthropic")
     otherwise = "`use`, and set base_url to the provider's OpenAI-compatible URL"
+    if class_name(use) == "codexchatmodel":
+        return "Chital cannot use a ChatGPT sign-in. Remove `use`, and give an api_key"
     if path[1] == "deerflow":
         return f"Remove {otherwise}"
     if importlib.util.find_spec(path[1]):
@@ -112,7 +129,7 @@ def _unusable(use: Value) -> str:
 
 
 def _read_entry(entry: Value, sources: Sources, defaults: ModelSpec) -> ModelSpec:
-    compatible = _class_name(entry["use"]) in COMPATIBLE
+    compatible = class_name(entry["use"]) in COMPATIBLE
     own_url = entry["base_url"] or entry["api_base"]
     url, key = (
         base_url(own_url) if own_url else "",
@@ -120,7 +137,7 @@ def _read_entry(entry: Value, sources: Sources, defaults: ModelSpec) -> ModelSpe
     )
     if compatible:
         shared_url, shared_key = map(sources.variable, ("OPENAI_BASE_URL", "OPENAI_API_KEY"))
-        url = url or COMPATIBLE[_class_name(entry["use"])] or base_url(shared_url)
+        url = url or COMPATIBLE[class_name(entry["use"])] or base_url(shared_url)
         # OPENAI_API_KEY belongs to one server, and is never lent to another.
         key = key or (shared_key.credential() if url == base_url(shared_url) else "")
         if url == OPENAI_URL and not key:

@@ -1,8 +1,10 @@
 """Each platform's credentials, and who may talk to the bot there."""
 
 import re
+from collections.abc import Collection
 from dataclasses import replace
 
+from agent_core.policy.authority import LOCAL_OWNER
 from bot.settings.network import proxy_url
 from bot.settings.sources import Sources
 from bot.settings.values import QUOTES, Value
@@ -32,24 +34,30 @@ def read_channels(sources: Sources) -> tuple[dict[str, dict[str, str]], dict[str
     return channels, extras
 
 
-def read_allowed(sources: Sources) -> dict[str, frozenset[str]]:
+def read_allowed(sources: Sources, starting: Collection[str]) -> dict[str, frozenset[str]]:
     allowed = {}
     for name in PLATFORMS:
         value = _setting(sources, name, "allowed_users")
-        if value.written == []:
-            sources.warn(value, 'is empty, which admits nobody (in DeerFlow, everyone). List ids, or "*"')
         words = [re.sub(rf"(?i)^{name}:", "", word) for word in value.words()]
         allowed[name] = frozenset(word if word == "*" else _user_id(word, value) for word in words)
+        if name in starting and not words and (value.written == [] or sources.deerflow):
+            sources.warn(
+                value,
+                "lists no one, which admits nobody but admins (in DeerFlow, everyone). "
+                f'List ids there or in {name.upper()}_ALLOWED_USERS, or "*"',
+            )
     return allowed
 
 
-def read_accounts(value: Value, sources: Sources) -> tuple[tuple[str, str], ...]:
+def read_accounts(value: Value, sources: Sources, *, local: bool = False) -> tuple[tuple[str, str], ...]:
     accounts = []
     for word in value.words():
         platform, _, user = word.partition(":")
         if not (platform.isalpha() and user):
             raise value.error(f"must list platform:user-id pairs, such as {next(iter(PLATFORMS))}:12345")
-        if platform.lower() in PLATFORMS:
+        if local and (platform.lower(), user.lower()) == LOCAL_OWNER:
+            accounts.append(LOCAL_OWNER)
+        elif platform.lower() in PLATFORMS:
             accounts.append((platform.lower(), _user_id(user, value)))
         else:
             sources.warn(value, f"has an entry that is skipped. The platforms are: {', '.join(PLATFORMS)}")
@@ -59,7 +67,7 @@ def read_accounts(value: Value, sources: Sources) -> tuple[tuple[str, str], ...]
 def read_people(sources: Sources) -> tuple[tuple[tuple[str, str], ...], ...]:
     people: list[tuple[tuple[str, str], ...]] = []
     for value in sources.config["people"].section().values():
-        accounts = read_accounts(value, sources)
+        accounts = read_accounts(value, sources, local=True)
         if any(account in earlier for earlier in people for account in accounts):
             raise value.error("has an account of an earlier person. List each account once")
         people.append(accounts)

@@ -10,10 +10,12 @@ from urllib.parse import unquote
 import platformdirs
 
 from bot.settings.files import read_dotenv, read_yaml
-from bot.settings.values import QUOTES, REFERENCE, Value
+from bot.settings.values import QUOTES, REFERENCE, SettingsError, Value
+from bot.settings.variables import FOLDER, Variables
 
 SECRET_NAME = re.compile(r"(key|token|secret|password|authorization)$", re.IGNORECASE)
 URL_PASSWORD = re.compile(r"://[^/\s:]*:([^/\s]+)@")
+PLACEHOLDER = re.compile(r"(?i)your[-_][a-z_-]*(key|token|secret|id)")  # as in an example .env
 
 
 class Sources:
@@ -22,79 +24,135 @@ class Sources:
     def __init__(self, environ: Mapping[str, str], cwd: Path) -> None:
         self.files: list[Path] = []
         self.warnings: list[str] = []
+        self.unused: list[str] = []  # of DeerFlow's settings, for one message
         self.asked: set[str] = set()
-        self._written: list[Value] = []  # every variable, overridden ones too
-        self._winners: dict[str, Value] = {}
-        self._texts: dict[str, str] = {}
+        self.documents: list[Value] = []  # as they were written
+        self.variables = Variables(cwd, self.files)
 
-        self._add({name.upper(): text for name, text in environ.items()} | dict(environ), "the environment")
+        self.variables.add(
+            {n.upper(): text for n, text in environ.items()} | dict(environ), "the environment"
+        )
         self._add_dotenv(cwd / ".env")
+        self._add_dotenv(self._find_root(cwd) / ".env")
         self.home = self._find_home(cwd)
         saved = self.home / ".env"
-        self.overrides = {name: value for name, value in self._winners.items() if value.origin != str(saved)}
+        self.overrides = {
+            n: value for n, value in self.variables.winners.items() if value.origin != str(saved)
+        }
         self._add_dotenv(saved)
-        self.config = self._find_config(cwd)
+        self.root = self._find_root(cwd)  # DeerFlow's folder, if there is one
+        self._add_dotenv(self.root / ".env")
+        self.variable(FOLDER)
+        self.config, repeats = self._find_config(cwd)
+        self.documents.append(self.config)
+        self.deerflow = _is_deerflows(self.config)
+        for line in repeats:
+            problem = f"Line {line} of {self.config.origin} repeats an earlier key"
+            if not self.deerflow:
+                raise SettingsError(f"{problem}. Merge the two.")
+            self.warnings.append(f"{problem}. As in DeerFlow, only the later one counts.")
 
     def variable(self, name: str) -> Value:
         self.asked.add(name)
-        return self._winners.get(name, Value(name, "the environment"))
+        value = self.variables.find(name)
+        return Value(name, value.origin) if _is_placeholder(value) else value
 
     def warn(self, value: Value, problem: str) -> None:
         self.warnings.append(f"{value} {problem}.")
 
     def warn_of_other_keys(self, section: Value, known: Collection[str]) -> None:
-        if others := [_with_guess(key, known) for key in section.section() if key not in known]:
+        keys = section.section()
+        if self.deerflow:  # whose web page saves every key, however empty
+            keys = {key: value for key, value in keys.items() if value and value.written not in ([], {})}
+        others = [_with_guess(key, known) for key in keys if key not in known]
+        if others and self.deerflow:
+            self.unused += [f"{section.name} ({', '.join(others)})"] if section.name else others
+        elif others:
             self.warn(section, f"has keys that this version does not use: {', '.join(others)}")
 
     def warn_of_other_variables(self) -> None:
-        for name, value in self._winners.items():
-            if name not in self.asked and (name.startswith("CHITAL_") or _guess(name, self.asked)):
+        wanted = self.asked | self.variables.referred
+        known = wanted | {f"{name}_FILE" for name in wanted if not name.startswith(("CHITAL_CONFIG", FOLDER))}
+        for name, value in self.variables.winners.items():
+            if name not in known and (
+                name.startswith("CHITAL_") or (not name.startswith("DEER_FLOW_") and _guess(name, self.asked))
+            ):
                 shown = _with_guess(name, self.asked)
                 self.warnings.append(f"{value.origin} sets {shown}, which this version does not use.")
+        if left := [
+            n for n, value in self.variables.winners.items() if n in wanted and _is_placeholder(value)
+        ]:
+            if self.deerflow:
+                self.unused.append(f"the placeholders in {', '.join(left)}")
+            else:
+                self.warnings.append(f"Still the placeholder from an example: {', '.join(left)}.")
 
     def secrets(self) -> set[str]:
-        """Whatever looks like one, in use or not."""
-        found = set()
-        pairs = [(value.name, value.written) for value in self._written]
-        for name, text in [*pairs, *_leaves("", self.config.written)]:
-            if reference := REFERENCE.fullmatch(text):
-                text = self._texts.get(reference[1].upper(), "")
+        """Whatever looks like one, in use or not, and whatever a $NAME took from a mounted file."""
+        mounted, found = self.variables.mounted, set()
+        texts = {name: value.written for name, value in (self.variables.winners | mounted).items()}
+
+        def filled(text: str) -> str:
+            return str(texts.get(name[1].upper(), "")) if (name := REFERENCE.fullmatch(text)) else text
+
+        pairs = [(value.name, value.written) for value in self.variables.written]
+        pairs += _leaves("", [document.written for document in self.documents])
+        pairs = [(name, filled(text)) for name, text in pairs]
+        pairs += [
+            (name if name in self.asked else "secret", value.written) for name, value in mounted.items()
+        ]
+        for name, text in pairs:
             if SECRET_NAME.search(name):
                 found.add(text.strip().strip(QUOTES).strip().removeprefix("Bearer "))
             for password in URL_PASSWORD.findall(text):
                 found |= {password, unquote(password)}
         return found - {""}
 
-    def _add(self, variables: Mapping[str, str], origin: str) -> None:
-        for name, text in variables.items():
-            if value := Value(name, origin, text, self._texts):
-                self._written.append(value)
-                self._winners.setdefault(name, value)
-                self._texts.setdefault(name, text)
-
     def _add_dotenv(self, file: Path) -> None:
         if os.path.isfile(file) and file not in self.files:  # noqa: PTH113 (Path.is_file can raise)
             self.files.append(file)
-            self._add(read_dotenv(file, self._texts), str(file))
+            self.variables.add(read_dotenv(file, self.variables), str(file))
+
+    def _find_root(self, cwd: Path) -> Path:
+        if named := self.variable("DEER_FLOW_PROJECT_ROOT"):
+            if not os.path.isdir(root := named.path(cwd, self.variables)):  # noqa: PTH112
+                raise named.error("names no folder. Correct the path, or unset it")
+            return root
+        named = self.variable("DEER_FLOW_CONFIG_PATH")
+        return named.path(cwd, self.variables).parent if named else cwd
 
     def _find_home(self, cwd: Path) -> Path:
         if not (value := self.variable("CHITAL_HOME")):
             return platformdirs.user_data_path("chital").absolute()
-        home = value.path(cwd, self._texts)
+        home = value.path(cwd, self.variables)
         if os.path.isfile(home):  # noqa: PTH113
             raise value.error("is a file. Name a folder")
         return home
 
-    def _find_config(self, cwd: Path) -> Value:
-        named = self.variable("CHITAL_CONFIG")
-        places = [named.path(cwd, self._texts)] if named else [cwd / "config.yaml", self.home / "config.yaml"]
-        for file in places:
+    def _find_config(self, cwd: Path) -> tuple[Value, list[int]]:
+        """With the lines that repeat a key."""
+        named = self.variable("CHITAL_CONFIG") or self.variable("DEER_FLOW_CONFIG_PATH")
+        folders = [self.root, cwd, self.home]
+        if os.path.isfile(self.root / "backend/langgraph.json"):  # noqa: PTH113 (DeerFlow looks there too)
+            folders.insert(1, self.root / "backend")
+        for file in [named.path(cwd, self.variables)] if named else [at / "config.yaml" for at in folders]:
             if os.path.isfile(file):  # noqa: PTH113
                 self.files.append(file)
-                return Value("", str(file), read_yaml(file), self._texts)
+                written, repeats = read_yaml(file)
+                return Value("", str(file), written, self.variables), repeats
         if named:
             raise named.error("names no file that can be read. Correct the path, or unset it")
-        return Value("", "config.yaml")
+        return Value("", "config.yaml"), []
+
+
+def _is_deerflows(config: Value) -> bool:
+    """DeerFlow requires `sandbox.use`, and its set-up writes `config_version`."""
+    sandbox = config["sandbox"]
+    return bool(config["config_version"] or (isinstance(sandbox.written, dict) and sandbox["use"]))
+
+
+def _is_placeholder(value: Value) -> bool:
+    return bool(value and PLACEHOLDER.fullmatch(value.written.strip().strip(QUOTES)))
 
 
 def _guess(name: str, known: Collection[str]) -> list[str]:

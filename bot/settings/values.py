@@ -30,6 +30,7 @@ class Value:
     origin: str
     written: Any = field(default=None, repr=False)
     variables: Mapping[str, str] = field(default_factory=dict, repr=False)  # what $NAME may refer to
+    literal: bool = False  # it is never a $NAME
 
     def __str__(self) -> str:
         return f"{self.name} in {self.origin}" if self.name else self.origin
@@ -44,7 +45,8 @@ class Value:
     @property
     def raw(self) -> Any:
         # Resolved only when read, so that a section that is switched off may name variables that are unset.
-        if isinstance(self.written, str) and (reference := REFERENCE.fullmatch(self.written.strip())):
+        text = self.written if isinstance(self.written, str) and not self.literal else ""
+        if reference := REFERENCE.fullmatch(text.strip()):
             name = reference[1]
             if value := self.variables.get(name.upper()):
                 return value
@@ -58,6 +60,11 @@ class Value:
         keys = {normal_key(key): value for key, value in (self.written if self else {}).items()}
         return {key: self._child(f".{key}", value) for key, value in keys.items()}
 
+    def named(self) -> dict[str, Self]:
+        """A section, with its keys as they were written."""
+        pairs = self.written.items() if self.section() else ()
+        return {str(key).strip(): self._child(f".{normal_key(key)}", item) for key, item in pairs}
+
     def __getitem__(self, key: str) -> Self:
         return self.section().get(key, self._child(f".{key}", None))
 
@@ -68,6 +75,8 @@ class Value:
         return [self] if self else []
 
     def _child(self, step: str, written: object) -> Self:
+        if isinstance(written, type(self)):  # moved here by a translation, it keeps the name that people know
+            return written
         return replace(self, name=(self.name + step).lstrip("."), written=written)
 
     def tree(self) -> Any:
@@ -95,6 +104,10 @@ class Value:
             raise self.error("holds a line break or an invisible character. Type it again")
         return text
 
+    def keyword(self) -> str:
+        """In lower case, even if it was typed in full-width letters."""
+        return unicodedata.normalize("NFKC", self.text()).lower()
+
     def credential(self) -> str:
         if not re.fullmatch(r"[!-~]*", text := self.text()):
             raise self.error("holds a space or a character that no key has. Copy it again")
@@ -103,12 +116,13 @@ class Value:
     def number(self, default: int, least: int = 1) -> int:
         if not self:
             return default
-        if not re.fullmatch(r"\d{1,10}", text := self.text()) or not least <= int(text) <= LARGEST_NUMBER:
+        text = (str(self.written) if type(self.written) is float else self.text()).removesuffix(".0")
+        if not re.fullmatch(r"\d{1,10}", text) or not least <= int(text) <= LARGEST_NUMBER:
             raise self.error(f"must be a whole number from {least} to {LARGEST_NUMBER}, such as {default}")
         return int(text)
 
     def choice(self, choices: Collection[str], default: str) -> str:
-        if (text := self.text().lower() or default) not in choices:
+        if (text := self.keyword() or default) not in choices:
             raise self.error(f"must be one of: {', '.join(choices)}")
         return text
 

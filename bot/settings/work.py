@@ -5,49 +5,51 @@ from dataclasses import fields, replace
 
 from agent_core.agent.options import KINDS, Kind, Options
 from agent_core.models.spec import ModelSpec
-from bot.settings import mcp, media, policy, web
+from bot.settings import budgets, hooks, mcp, media, policy, runbooks, web
 from bot.settings.sources import Sources
-from bot.settings.values import Value, normal_key
-from channels.platforms import PLATFORMS
+from bot.settings.values import Value
 
 LIMITS = ("max_steps", "max_minutes", "max_tokens", "max_subagents")
 ROLES = ("summary_model", "memory_model")
 KEYS = ("instructions", *LIMITS, *ROLES)  # each is a key of config.yaml, and the variable CHITAL_KEY
-SECTIONS = ("subagents", "rooms", *web.KEYS, *mcp.KEYS, *media.KEYS, *policy.KEYS)
+SECTIONS = (
+    *("subagents", "rooms", *web.KEYS, *mcp.KEYS, *media.KEYS),
+    *(*policy.KEYS, *budgets.KEYS, *hooks.KEYS, *runbooks.KEYS),
+)
 
 
-def read_work(sources: Sources, models: Sequence[ModelSpec]) -> Options:
+def read_work(sources: Sources, models: Sequence[ModelSpec], deerflow_servers: Value) -> Options:
     given = {key: sources.variable(f"CHITAL_{key.upper()}") or sources.config[key] for key in KEYS}
     kinds = dict(KINDS)
     for key, section in sources.config["subagents"].section().items():
         name = key.replace("_", "-")
         if isinstance(section.written, dict) and name not in ("agents", "custom-agents"):
             kinds[name] = _kind(section, kinds.get(name), sources, models)
-        else:  # DeerFlow keeps other things in this section
+        else:
             sources.warn(section, "is not used. Each key here is a kind, with its description and prompt")
     return Options(
         given["instructions"].prose(),
         room_instructions=_room_instructions(sources),
         kinds=kinds,
         web=web.read(sources),
-        mcp=mcp.read(sources),
+        mcp=mcp.read(sources, deerflow_servers),
         media=media.read(sources),
         policy=policy.read(sources),
-        summary_model=_model(given["summary_model"], models),
-        memory_model=_model(given["memory_model"], models),
+        runbooks=runbooks.read(sources),
+        hooks=hooks.read(sources),
+        budgets=budgets.read(sources, models),
+        summary_model=_model(given["summary_model"], models, sources),
+        memory_model=_model(given["memory_model"], models, sources),
         **{key: given[key].number(getattr(Options, key)) for key in LIMITS},
     )
 
 
 def _room_instructions(sources: Sources) -> dict[str, str]:
-    rooms, found = sources.config["rooms"], {}
-    for key in rooms.written if rooms.section() else ():  # as written, since a chat's id has case and dashes
-        platform, _, chat = (part.strip() for part in str(key).partition(":"))
-        room = rooms[normal_key(key)]
-        if platform.lower() not in PLATFORMS or not chat:
-            raise room.error('must be named platform:chat-id, such as "telegram:-1001". /whoami shows it')
-        sources.warn_of_other_keys(room, ["instructions", "ceiling"])
-        found[f"{platform.lower()}:{chat}"] = room["instructions"].prose()
+    found = {}
+    for key, room in sources.config["rooms"].named().items():  # a chat's id has case and dashes
+        name = policy.room_name(room, key)
+        policy.refuse_other_keys(room, ["instructions", "ceiling"])
+        found[name] = room["instructions"].prose()
     return found
 
 
@@ -61,16 +63,19 @@ def _kind(section: Value, built_in: Kind | None, sources: Sources, models: Seque
         description=section["description"].prose() or kind.description,
         prompt=section["prompt"].prose() or kind.prompt,
         tools=tuple(section["tools"].words()) if section["tools"] else None,
-        model=_model(section["model"], models),
+        model=_model(section["model"], models, sources),
         max_steps=section["max_steps"].number(kind.max_steps),
         max_minutes=section["max_minutes"].number(int(kind.max_minutes)),
     )
 
 
-def _model(value: Value, models: Sequence[ModelSpec]) -> str | None:
+def _model(value: Value, models: Sequence[ModelSpec], sources: Sources) -> str | None:
     if not value or not models:
         return None
     for model in models:
         if model.name.lower() == value.text().lower():
             return model.name
+    if sources.deerflow:  # it may be one that was skipped
+        sources.warn(value, "names no model that can be used, so the conversation's stands in")
+        return None
     raise value.error(f"must name a configured model: {', '.join(model.name for model in models)}")

@@ -136,6 +136,7 @@ async def test_a_toolbox_library_that_does_not_import_is_named(examine, monkeypa
     assert found["sandbox"].endswith("pip install --force-reinstall broken")
 
 
+@pytest.mark.sqlite
 async def test_a_database_is_not_migrated_and_a_newer_or_damaged_one_fails(stage, examine):
     stage.home.mkdir()
     file = stage.home / "chital.db"
@@ -181,6 +182,15 @@ async def test_a_running_bot_keeps_its_link(stage, examine, name, caplog):
         assert "in use" in found["database"]
         assert "is down" not in caplog.text
         await stage.stop()
+
+
+@pytest.mark.sqlite
+async def test_the_one_connection_is_left_to_deerflow_and_never_taken_in_silence(stage, examine):
+    async with world("wecom") as wecom:
+        stage.env |= {"TELEGRAM_BOT_TOKEN": "", **wecom.env}
+        assert "took its one connection" in (await examine())["wecom"]
+        (stage.folder / "config.yaml").write_text("config_version: 34")
+        assert (await examine())["wecom"].startswith("warn The credentials were not tried")
 
 
 async def test_a_running_bot_that_is_cut_off_fails_though_its_credentials_work(stage, examine):

@@ -192,6 +192,18 @@ async def test_a_running_bot_is_not_evicted_by_a_check(stage, terminal, caplog):
         await terminal.answer("would disconnect the running bot", "\n")
 
         assert await terminal.end() == 0
+
+        # With another data folder, the bot's lock is out of sight.
+        elsewhere = Screen()
+        await elsewhere.launch("init", cwd=stage.folder, env=stage.env | terminal.environ)
+        for prompt, keys in (("Keep", ""), ("Platform", "wecom"), ("bot id", ""), ("bot secret", "")):
+            await elsewhere.answer(prompt, f"{keys}\n")
+        await elsewhere.answer("Check it now?", "\n")
+        await elsewhere.answer("Platform", "\n")
+
+        assert await elsewhere.end() == 0
+        await elsewhere.aclose()
+        assert "WECOM_BOT_SECRET" in terminal.saved.read_text()
         assert "is down" not in caplog.text
         await stage.stop()
 

@@ -82,7 +82,8 @@ def test_ways_to_write_a_command(read, written, command):
         ("{command: a, max_calls: 0}", "must be a whole number"),
         ("{url: localhost, headers: {A: hush密}}", "not ASCII"),
         ("{url: localhost, oauth: {client_secret: hush}}", "lacks token_url and client_id"),
-        ("{url: localhost, oauth: {grant_type: refresh_token}}", "must be one of: client_credentials"),
+        ("{url: localhost, oauth: {grant_type: refresh_token}}", "lacks token_url and refresh_token"),
+        ("{url: localhost, oauth: {grant_type: password}}", "must be one of: client_credentials"),
     ],
 )
 def test_a_mistake_is_named_without_its_value(read, written, problem):

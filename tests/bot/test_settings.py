@@ -143,9 +143,21 @@ def test_a_deerflow_config_works_and_says_what_differs(load):
     assert found.channels == {"telegram": {"bot_token": TOKEN}}
     assert found.sandbox_limits == Limits(memory_mb=512)
     assert found.secrets == {KEY, TOKEN}
-    for words in ("config_version", "models[2]", "discord", "admits nobody", "does not use: use"):
+    for words in ("Read DeerFlow's", "models[2]", "admits nobody"):
         assert sum(words in line for line in found.warnings) == 1
-    assert len(found.warnings) == 5
+    assert len(found.warnings) == 3
+
+
+def test_keywords_and_numbers_as_people_type_them(load):
+    found = load(yaml="language: ｚｈ\nkeep_days: 7.0", CHITAL_SANDBOX="Ｎｏｎｅ")
+    assert (found.language, found.keep_days, found.sandbox) == ("zh", 7, "none")
+    with pytest.raises(SettingsError, match=r"not among `models` \(fast\)"):
+        load(yaml="models: [{name: fast, api_key: k}]", CHITAL_MODEL="fats")
+
+
+def test_the_machines_owner_can_be_linked_to_an_account(load):
+    found = load(yaml="people: {ana: [Local:Owner, telegram:1]}")
+    assert (found.people, found.warnings) == (((("local", "owner"), ("telegram", "1")),), ())
 
 
 def test_the_shared_key_is_not_lent_to_another_server(load):
@@ -208,11 +220,11 @@ def test_misspelt_and_unsupported_settings_are_warnings(load):
     found = load(
         f"TELEGRAM_BOT_TOKN={TOKEN}",
         f"instuctions: hi\n{KEY}: x",
-        CHITAL_PORT="2026",
+        CHITAL_COLOUR="red",
         CHITAL_ADMINS="discord:1",
     )
     text = "\n".join(found.warnings)
-    for words in ("mean TELEGRAM_BOT_TOKEN?", "mean instructions?", "CHITAL_PORT", "skipped"):
+    for words in ("mean TELEGRAM_BOT_TOKEN?", "mean instructions?", "CHITAL_COLOUR", "skipped"):
         assert words in text
     assert "secret" not in text
     assert found.admins == set()
@@ -227,7 +239,7 @@ def test_misspelt_and_unsupported_settings_are_warnings(load):
         ("CHITAL_SANDBOX", KEY, "bubblewrap"),
         ("CHITAL_LANGUAGE", "fr", "en or zh"),
         ("CHITAL_TIMEZONE", "UTC+8", "Asia/Shanghai"),
-        ("CHITAL_DATABASE_URL", f"postgresql://me:{KEY}@db/chital", "sqlite:///PATH"),
+        ("CHITAL_DATABASE_URL", f"mysql://me:{KEY}@db/chital", "sqlite:///PATH"),
         ("CHITAL_DATABASE_URL", "sqlite:///:memory:", "SQLite file"),
         ("CHITAL_CONFIG", "absent.yaml", "Correct the path"),
         ("CHITAL_ADMINS", "12345", "telegram:12345"),
@@ -267,6 +279,7 @@ BAD_FILES = {
     "alias loop": ({"yaml": "a: &a [*a]"}, "levels"),
     "deep": ({"yaml": "- " * 5000}, "levels"),
     "tab": ({"yaml": f"models:\n\tapi_key: {KEY}"}, "Line 2 of"),
+    "fence": ({"yaml": "```yaml\nlanguage: en\n```"}, "Markdown fence"),
     "code": ({"yaml": "a: !!python/name:os.getcwd"}, "not valid YAML"),
     "wrong tag": ({"yaml": "a: !!bool maybe"}, "not valid YAML"),
     "repeated key": ({"yaml": "admins: a\nAdmins: b"}, "Line 2 of"),

@@ -1,0 +1,88 @@
+"""Copies another program's skills into the data folder, and follows its later changes.
+
+Every sandbox, on any machine, can show a copy there, and it gets the checks of any installed skill. A ledger
+notes what was last seen, so that what an admin has since removed, replaced or switched here stays so.
+"""
+
+import hashlib
+import json
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+
+from agent_core.home import Home
+from agent_core.locks import try_lock
+from agent_core.skills import sources
+from agent_core.skills.foreign import ForeignSkills
+from agent_core.skills.header import SkillError, canonical, is_name, read_header
+from agent_core.skills.library import Library, discover
+from agent_core.skills.shelf import Shelf
+
+log = logging.getLogger(__name__)
+
+
+def adopt(home: Home, foreign: ForeignSkills) -> None:
+    """Never writes to the other program's folders. A skill that cannot be taken is logged and left."""
+    file = home.root / "adopted-skills.json"
+    if not (foreign.folders or foreign.off or file.exists()):
+        return
+    if (lock := try_lock(home.locks / "adoption")) is None:  # another process is doing the same
+        return
+    with lock:
+        ledger = json.loads(file.read_text("utf-8")) if file.exists() else {"copies": {}, "off": []}
+        off = {name for name in map(canonical, foreign.off) if is_name(name)}
+        # Started without the other program's files, we learn nothing of what it has switched on.
+        if foreign.folders or foreign.off:
+            for name in off.symmetric_difference(ledger["off"]):
+                Shelf(home).switch(name, on=name not in off)
+            ledger["off"] = sorted(off)
+        for name, (inner, folder) in dict(_found(foreign)).items():
+            try:
+                ledger["copies"][name] = _copy(home, name, inner, folder, ledger["copies"].get(name))
+            except (SkillError, OSError) as error:
+                log.warning("The skill in %s is not taken. %s", folder, error)
+        draft = file.with_suffix(".new")
+        draft.write_text(json.dumps(ledger), "utf-8")
+        draft.replace(file)
+
+
+def _found(foreign: ForeignSkills) -> Iterator[tuple[str, tuple[str, Path]]]:
+    for top in foreign.folders:
+        for inner, folder, file in discover(top, "", {}):
+            try:
+                if isinstance(file, SkillError):
+                    raise file
+                yield read_header(folder / file, folder.name).name, (inner, folder)
+            except SkillError as error:
+                log.warning("The skill in %s is not taken. %s", folder, error)
+
+
+def _copy(home: Home, name: str, inner: str, folder: Path, last: str | None) -> str:
+    """Returns the digest of the original, which `last` was when it was last copied."""
+    source, shelf = sources.from_folder(folder), Shelf(home)
+    if (digest := _digest(source)) == last:
+        return digest
+    if (rival := Library(home).current().find(name)) and not rival.built_in:
+        if (present := _digest(sources.from_folder(rival.folder))) == digest:
+            return digest
+        if present != last:
+            raise SkillError(f"{rival.folder} differs. Keep one, or run `chital skills install --replace`.")
+    staged = shelf.stage(source)
+    try:
+        shelf.install(staged.ticket, inner=inner)  # its scripts may name their own path
+    finally:
+        shelf.discard(staged.ticket)
+    log.info("The skill %s was copied from %s", name, folder)
+    return digest
+
+
+def _digest(source: sources.Source) -> str:
+    digest, room = hashlib.sha256(), sources.LARGEST_MB * 2**20
+    for names in sorted(source.files, key=lambda names: ("/".join(names).lower(), names)):
+        digest.update(b"\0" + "/".join(names).lower().encode() + b"\0")
+        with source.files[names]() as file:
+            while chunk := file.read(2**20):
+                if (room := room - len(chunk)) < 0:
+                    raise SkillError(sources.TOO_LARGE)
+                digest.update(chunk)
+    return digest.hexdigest()

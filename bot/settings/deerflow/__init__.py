@@ -1,0 +1,110 @@
+"""Rewrites DeerFlow's settings as ours, before any section is read. docs/deerflow.md has the whole map.
+
+Its limits on the agent are kept, or else said to be lost. What it allows beyond ours is never taken over.
+"""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from agent_core.agent.options import Options
+from agent_core.policy.options import Rule
+from agent_core.skills.foreign import ForeignSkills
+from bot.settings.deerflow import agents, channels, extensions, models, skills, tools
+from bot.settings.deerflow.sections import is_off, is_on, without
+from bot.settings.sources import Sources
+from bot.settings.values import Value
+
+# Translated, or of a name that must never be taken for one of ours.
+CONSUMED = (
+    *("config_version", "tools", "tool_groups", "guardrails", "authorization", "skills"),
+    *("token_budget", "summarization", "memory", "database", "logging", "auth"),
+)
+# Chital does these jobs in its own way, with nothing to set.
+BUILT_IN = (
+    *("token_usage", "tool_output", "tool_search", "tool_progress", "loop_detection", "safety_finish_reason"),
+    *("circuit_breaker", "run_events", "run_ownership", "stream_bridge", "dedupe_storage", "scheduler"),
+)
+SANDBOX_KEYS = (  # some are names of ours too, for another image with other needs
+    *("allow_host_bash", "image", "port", "replicas", "container_prefix", "idle_timeout", "mounts"),
+    *("environment", "cpus", "network", "provisioner_url"),
+)
+
+
+@dataclass(frozen=True)
+class Carried:
+    """What has no key in our config.yaml."""
+
+    servers: Value  # MCP servers
+    skills: ForeignSkills
+    denied: tuple[str, ...] = ()  # tools
+
+    def restrict(self, options: Options) -> Options:
+        if not self.denied:
+            return options
+        rules = (Rule("deny", tools=self.denied), *options.policy.rules)
+        return replace(options, policy=replace(options.policy, rules=rules))
+
+
+def translate(sources: Sources, ours: Collection[str]) -> Carried:
+    """Replaces `sources.config`. Keys that are `ours`, added to the file, outrank DeerFlow's."""
+    extras, config = extensions.read(sources), sources.config
+    servers = extras["mcpservers"] or extras["mcp_servers"]
+    if not sources.deerflow:
+        return Carried(servers, skills.find(sources, extras))
+    found = Carried(servers, skills.find(sources, extras), tools.denied(sources, servers))
+    _warn_of_lost_limits(sources)
+    memory, summaries, budget = config["memory"], config["summarization"], config["token_budget"]
+    derived: dict[str, Any] = {
+        "web": tools.web(sources),
+        "summary_model": summaries["model_name"],
+        "memory_model": memory["model_name"],
+        "max_tokens": budget["max_tokens"] if is_on(budget) else None,
+    }
+    if is_on(budget):
+        sources.warn_of_other_keys(budget, ["enabled", "max_tokens"])
+    sources.unused += [key for key in ("database", "auth", "memory", "summarization") if config[key]]
+    kept = without(config, *CONSUMED, *BUILT_IN)
+    translated = {
+        "models": models.translate(sources),
+        "channels": channels.translate(sources),
+        "subagents": agents.translate(sources, servers),
+        "sandbox": _sandbox(sources),
+    }
+    own = {key: value for key, value in kept.items() if value and (key in ours or not is_off(value))}
+    sources.config = replace(config, written=derived | own | translated)
+    return found
+
+
+def report(sources: Sources) -> Iterable[str]:
+    """Once every section has been read."""
+    if sources.deerflow:
+        unused = f" Not used: {', '.join(dict.fromkeys(sources.unused))}." if sources.unused else ""
+        yield f"Read DeerFlow's {sources.config.origin}.{unused} docs/deerflow.md says what differs."
+
+
+def _sandbox(sources: Sources) -> dict[str, Value]:
+    section = sources.config["sandbox"]
+    if not section["use"]:  # it has been rewritten for us
+        return section.section()
+    if is_on(section, "allow_host_bash"):
+        sources.warn(section["allow_host_bash"], "is not followed. Commands run only in Chital's sandbox")
+    if section["mounts"].entries() or section["environment"].section():
+        sources.warn(section, "has mounts or variables, which Chital's sandbox does not get")
+    sources.unused.append("sandbox (Chital's own runs commands, offline unless allow_hosts is set)")
+    limits = [key for key in section.section() if key.endswith(("_max_chars", "_timeout"))]
+    return without(section, "use", *SANDBOX_KEYS, *limits)
+
+
+def _warn_of_lost_limits(sources: Sources) -> None:
+    config = sources.config
+    if is_on(config["authorization"]):
+        sources.warn(config["authorization"], "is NOT enforced. Give people roles, and write a `policy`")
+    for key in ("enabled", "injection_enabled"):
+        if is_off(config["memory"], key):
+            sources.warn(
+                config["memory"][key], "is NOT followed. Chital remembers facts; /forget erases them"
+            )
+            break
+    if config["extensions"]["middlewares"].entries():
+        sources.warn(config["extensions"]["middlewares"], extensions.NOT_RUN)

@@ -1,0 +1,30 @@
+"""DeerFlow's extensions_config.json, which lists MCP servers and switches skills off."""
+
+import os
+
+from bot.settings.files import read_json
+from bot.settings.sources import Sources
+from bot.settings.values import Value
+
+NOT_RUN = "is NOT run, so nothing that it checks or adds is in force"
+HOOKS = ("middlewares", "mcpinterceptors", "mcp_interceptors")
+
+
+def read(sources: Sources) -> Value:
+    root, named = sources.root, sources.variable("DEER_FLOW_EXTENSIONS_CONFIG_PATH")
+    places = [named.path(root, sources.variables)] if named else []
+    if sources.deerflow and not named:
+        names = ("extensions_config.json", "mcp_config.json")
+        places = [folder / name for folder in (root, root / "backend") for name in names]
+    if not (file := next(filter(os.path.isfile, places), None)):
+        if named:
+            raise named.error("names no file that can be read. Correct the path, or unset it")
+        return Value("", "extensions_config.json")
+    sources.files.append(file)
+    document = Value("", str(file), read_json(file), sources.variables)
+    sources.documents.append(document)
+    sources.warn_of_other_keys(document, ["mcpservers", "mcp_servers", "skills", *HOOKS])
+    for key in HOOKS:
+        if document[key].entries():
+            sources.warn(document[key], NOT_RUN)
+    return document

@@ -1,0 +1,93 @@
+"""DeerFlow's `models`: its own classes, and the other names and variables that the classes go by."""
+
+import importlib.util
+from dataclasses import dataclass, replace
+from typing import Any
+
+from bot.settings.deerflow.sections import is_off, is_on, without
+from bot.settings.models import COMPATIBLE, KEYS, OPTIONS, class_name
+from bot.settings.sources import Sources
+from bot.settings.values import Value
+
+
+@dataclass(frozen=True)
+class Vendor:
+    use: str
+    url: str  # of its Chat Completions, which serves when the package is not installed
+    key_variables: tuple[str, ...] = ()
+
+    @property
+    def package(self) -> str:
+        return self.use.partition(":")[0]
+
+
+ANTHROPIC = Vendor(
+    "langchain_anthropic:ChatAnthropic", "https://api.anthropic.com/v1", ("ANTHROPIC_API_KEY",)
+)
+OLLAMA = Vendor("langchain_ollama:ChatOllama", "http://localhost:11434/v1")
+GOOGLE = Vendor(
+    "langchain_google_genai:ChatGoogleGenerativeAI",
+    "https://generativelanguage.googleapis.com/v1beta/openai",
+    ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
+)
+VENDORS = {
+    "chatanthropic": ANTHROPIC,
+    "claudechatmodel": ANTHROPIC,
+    "chatollama": OLLAMA,
+    "chatgooglegenerativeai": GOOGLE,
+}
+ALIASES = {
+    **dict.fromkeys(("openai_api_key", "anthropic_api_key", "google_api_key", "gemini_api_key"), "api_key"),
+    **dict.fromkeys(("openai_api_base", "anthropic_api_url", "api_base"), "base_url"),
+    **dict.fromkeys(("default_request_timeout", "read_timeout"), "timeout"),
+}
+
+
+def translate(sources: Sources) -> list[Value]:
+    session = sources.config["channels"]["session"]["context"]
+    entries = sources.config["models"].entries()
+    if chosen := session["model_name"].text():
+        entries.sort(key=lambda entry: entry["name"].text() != chosen)
+    thinking = not is_off(session, "thinking_enabled")
+    return [replace(entry, written=_entry(entry, sources, thinking)) for entry in entries]
+
+
+def _entry(entry: Value, sources: Sources, thinking: bool) -> dict[str, Any]:
+    keys: dict[str, Any] = {ALIASES[key]: value for key, value in entry.section().items() if key in ALIASES}
+    keys |= {key: value for key, value in without(entry, *ALIASES).items() if value}
+    keys["supports_thinking"] = thinking and is_on(entry, "supports_thinking")  # there, off unless it says so
+    kind = class_name(entry["use"])
+    if vendor := VENDORS.get(kind):
+        return _of_vendor(entry, keys, vendor, sources)
+    if kind not in COMPATIBLE:
+        if kind.startswith("patchedchat") and keys.get("base_url"):  # each new one mends one server's habits
+            del keys["use"]
+        return keys
+    own_key, own_url = ("DEEPSEEK_API_KEY", "DEEPSEEK_API_BASE")
+    if "deepseek" not in kind:
+        own_key, own_url = ("OPENAI_API_KEY", "OPENAI_API_BASE")
+    key, url = sources.variables.find(own_key), sources.variables.find(own_url)
+    if key and "base_url" in keys and "api_key" not in keys:
+        sources.warn(entry, f"has no api_key, so its server is sent {own_key}, as in DeerFlow. Give it one")
+    return {"api_key": key, "base_url": url} | keys
+
+
+def _of_vendor(entry: Value, keys: dict[str, Any], vendor: Vendor, sources: Sources) -> dict[str, Any]:
+    # The class would look in the environment, which has nothing from .env.
+    keys.setdefault("api_key", next(filter(None, map(sources.variables.find, vendor.key_variables)), None))
+    if vendor.key_variables and not keys["api_key"]:
+        keys["api_key"] = f"${vendor.key_variables[0]}"  # so that the model is skipped for the want of it
+    own_url = keys.get("base_url") or (vendor is ANTHROPIC and sources.variables.find("ANTHROPIC_BASE_URL"))
+    if own_url:
+        keys["base_url"] = own_url
+    if importlib.util.find_spec(vendor.package) or (own_url and vendor is not OLLAMA):
+        if entry["use"].text().startswith("deerflow."):  # its further keys mean nothing to the plain class
+            sources.warn_of_other_keys(replace(entry, written=keys), [*KEYS, *OPTIONS, "display_name"])
+            keys = {key: value for key, value in keys.items() if key in (*KEYS, *OPTIONS)}
+        return keys | {"use": vendor.use}
+    sources.unused.append(f"{vendor.package} (not installed, so Chat Completions is used)")
+    for theirs in ("num_predict", "max_output_tokens"):
+        if theirs in keys:
+            keys["max_tokens"] = keys.pop(theirs)
+    url = own_url.text().rstrip("/").removesuffix("/v1") + "/v1" if own_url else vendor.url
+    return keys | {"use": None, "base_url": url}

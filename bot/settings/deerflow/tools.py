@@ -1,0 +1,96 @@
+"""DeerFlow's `tools` and `guardrails`: the search provider, and the tools that the agent is not to have."""
+
+from typing import Any
+
+from agent_core.mcp.listing import tool_name
+from agent_core.web.options import PROVIDERS
+from bot.settings.deerflow.sections import is_on
+from bot.settings.sources import Sources
+from bot.settings.values import Value
+
+# Leaving one of these out of `tools` is a decision. Others came later, and older files lack them.
+WITHHELD = ("bash", "read_file", "write_file", "str_replace", "web_fetch")
+SHARED = (*WITHHELD, "ls", "glob", "grep", "web_search")
+SEARXNG_URL = "http://localhost:8088"  # DeerFlow's default
+
+
+def web(sources: Sources) -> dict[str, Any] | None:
+    """Our section `web`."""
+    tools = _listed(sources)
+    if others := [name for name in tools if name not in SHARED]:
+        sources.unused.append(f"tools ({', '.join(others)})")
+    for tool in tools.values():
+        if is_on(tool, "allow_private_addresses"):
+            sources.warn(tool["allow_private_addresses"], "is not followed. List hosts in web.allow_private")
+    if "web_fetch" in tools:
+        sources.unused.append("web_fetch's service (Chital reads pages itself)")
+    if not sources.config["tools"] or sources.config["web"] or sources.variable("CHITAL_WEB"):
+        return None
+    if not (search := tools.get("web_search")):
+        return {"provider": "fetch" if "web_fetch" in tools else "off"}
+    words = search["use"].text().replace("ddg_search", "duckduckgo").partition(":")[0].split(".")
+    if not (name := next((word for word in words if word in PROVIDERS), "")):
+        sources.warn(search["use"], f"is not a search provider of ours. {_instead(sources)}")
+        return None
+    if name == "searxng":
+        return {
+            "provider": name,
+            "search_url": search["base_url"] or (None if _searxng(sources) else SEARXNG_URL),
+        }
+    keys = [key for key in map(sources.variable, PROVIDERS[name].key_variables) if key]
+    if keys and search["api_key"] and keys[0].text() != search["api_key"].text():
+        sources.warn(keys[0], f"outranks {search['api_key'].name}, unlike in DeerFlow. Remove one")
+    if PROVIDERS[name].key_variables and not (keys or search["api_key"]):
+        sources.warn(search, f"needs {PROVIDERS[name].key_variables[0]}. {_instead(sources)}")
+        return None
+    return {"provider": name, "api_key": search["api_key"]}
+
+
+def denied(sources: Sources, servers: Value) -> tuple[str, ...]:
+    config, listed = sources.config, _listed(sources)
+    names = [name for name in WITHHELD if config["tools"] and name not in listed]
+    if config["web"] or sources.variable("CHITAL_WEB"):
+        names = [name for name in names if name != "web_fetch"]
+    if names:
+        sources.warn(config["tools"], f"leaves out {', '.join(names)}, which the agent is therefore refused")
+    if is_on(guardrails := config["guardrails"]):
+        provider = guardrails["provider"]
+        if not provider["use"].text().endswith(":AllowlistProvider"):
+            sources.warn(guardrails, "is NOT enforced. Write its rules as a `policy`")
+            return tuple(names)
+        names += our_names(provider["config"]["denied_tools"], servers)
+        if allowed := provider["config"]["allowed_tools"]:
+            names += [name for name in (*SHARED, "task") if name not in allowed.words()]
+            sources.warn(allowed, "holds only for the file, shell, web and task tools. Write a `policy`")
+    return tuple(dict.fromkeys(names))
+
+
+def our_names(tools: Value, servers: Value) -> list[str]:
+    """DeerFlow joins an MCP server's name and its tool's with one underscore, or leaves the first out."""
+    named, found = servers.named(), []
+    for word in tools.words():
+        owners = [name for name in named if word.startswith(f"{name}_")]
+        found += [tool_name(name, word.removeprefix(f"{name}_")) for name in owners]
+        found += [word] if word in SHARED or not owners else []
+        for name, server in named.items():
+            if isinstance(server.written, dict) and server["tool_name_prefix"].written is False:
+                found.append(tool_name(name, word))
+    return found
+
+
+def _listed(sources: Sources) -> dict[str, Value]:
+    """Of two with one name, DeerFlow takes the first."""
+    found: dict[str, Value] = {}
+    for tool in sources.config["tools"].entries():
+        found.setdefault(tool["name"].text().lower(), tool)
+    return found
+
+
+def _searxng(sources: Sources) -> Value:
+    return sources.variable("SEARXNG_URL")
+
+
+def _instead(sources: Sources) -> str:
+    keyed = (p for p in PROVIDERS.values() if any(map(sources.variable, p.key_variables)))
+    provider = next(keyed, PROVIDERS["searxng" if _searxng(sources) else "duckduckgo"])
+    return f"Searches go to {provider.title} instead; CHITAL_WEB chooses another"

@@ -1,0 +1,33 @@
+"""The refresh token grant, against a provider that takes each token once."""
+
+import httpx2
+from aiohttp import web
+from aiohttp.test_utils import TestServer
+
+from agent_core.mcp.oauth import ClientCredentials
+from agent_core.mcp.options import OAuth
+
+
+async def test_each_renewal_uses_the_newest_refresh_token_and_hides_it():
+    forms, hidden = [], []
+
+    async def grant(request):
+        forms.append(dict(await request.post()))
+        number = len(forms)
+        return web.json_response(
+            {"access_token": f"a{number}", "refresh_token": f"r{number}", "expires_in": 1e-9}
+        )
+
+    async def echo(request):
+        return web.Response(text=request.headers["Authorization"])
+
+    app = web.Application()
+    app.add_routes([web.post("/token", grant), web.get("/", echo)])
+    async with TestServer(app) as server:
+        auth = ClientCredentials(OAuth(str(server.make_url("/token")), "", "", {}, "r0"), hidden.append)
+        async with httpx2.AsyncClient(auth=auth) as client:
+            seen = [(await client.get(str(server.make_url("/")))).text for _ in range(2)]
+
+    assert seen == ["Bearer a1", "Bearer a2"]
+    assert forms == [{"grant_type": "refresh_token", "refresh_token": token} for token in ("r0", "r1")]
+    assert set(hidden) == {"a1", "r1", "a2", "r2"}
