@@ -1,6 +1,7 @@
 """Commands about the conversation and its work."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from agent_core.roles import Role
 from agent_core.runs import requests
@@ -18,6 +19,8 @@ def new(call: Invocation) -> str:
 def stop(call: Invocation) -> str:
     """Stops the speaker's own runs. An operator who has none stops everybody's."""
     unfinished = runs.unfinished_at(call.tx, call.conversation.address)
+    if call.message.floating and call.conversation.address.thread:  # a floating /run has no thread
+        unfinished += runs.unfinished_at(call.tx, replace(call.conversation.address, thread=""))
     if not unfinished:
         return call.say("command.nothing_to_stop")
     own = [run for run in unfinished if run.speaker.id == call.speaker.id]
