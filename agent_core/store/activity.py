@@ -98,9 +98,10 @@ def shown_in(tx: Transaction, conversation_id: str, limit: int) -> list[int]:
     return [row.id for row in sorted(rows, key=lambda row: (row.turn is None, row.turn or 0, row.id))]
 
 
-def said_before(tx: Transaction, run_id: int, moment: float) -> int:
-    earlier = select(func.count()).where(messages.c.run_id == run_id, messages.c.created_at < moment)
-    return tx.execute(earlier).scalar_one()
+def said_at(tx: Transaction, run_id: int) -> list[float]:
+    """When each of its messages was stored."""
+    times = select(messages.c.created_at).where(messages.c.run_id == run_id)
+    return list(tx.execute(times.order_by(messages.c.position)).scalars())
 
 
 def spent_by_period(tx: Transaction, starts: Sequence[float], person_id: int | None) -> list[Total]:

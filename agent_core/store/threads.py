@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from sqlalchemy import ColumnElement, Row, func, select
 
+from agent_core.signals import Posted
 from agent_core.store.database import Transaction
 from agent_core.store.rooms import Address, Room
 from agent_core.store.schema.core import actions, addresses, conversations, inbox, outbox, rooms, runs
@@ -71,7 +72,7 @@ def move(tx: Transaction, thread: Thread, room: Room) -> Thread:
     """With its history and its buttons, so that the process which serves that room works it from now on."""
     old, name = thread.address.room_id, thread.name
     tx.execute(addresses.delete().where(addresses.c.room_id == room.id, addresses.c.thread == name))
-    for table in (addresses, conversations):
+    for table in (addresses, conversations, outbox):
         tx.execute(
             table.update().where(table.c.room_id == old, table.c.thread == name).values(room_id=room.id)
         )
@@ -79,6 +80,7 @@ def move(tx: Transaction, thread: Thread, room: Room) -> Thread:
     if ids := [action for buttons in shown for _, action in buttons]:
         tx.execute(actions.update().where(actions.c.id.in_(ids)).values(room_id=room.id))
     tx.execute(threads.update().where(threads.c.id == thread.id).values(room_id=room.id))
+    tx.announce(Posted(room.platform, room.id))
     return replace(thread, address=room.at(name))
 
 

@@ -3,8 +3,9 @@
 import json
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field
 
+from agent_core.store import audit
 from bot.service.errors import Refusal
 
 LARGEST_LABELS = 16_384  # characters of JSON
@@ -39,6 +40,15 @@ class Page(Strict):
 class Earlier(Strict):
     limit: Limit = 50
     before: Id | None = None
+
+
+class Trail(Earlier):
+    since: AwareDatetime | None = None
+    until: AwareDatetime | None = None
+    person: Line = ""
+    chat: Line = ""
+    tool: Line = ""
+    outcome: Annotated[str, Field(pattern=f"^({'|'.join(audit.OUTCOMES)}|)$")] = ""
 
 
 class FactPage(Page):

@@ -6,6 +6,7 @@ from typing_extensions import TypedDict
 from yarl import URL
 
 from agent_core.roles import Role
+from agent_core.store import audit
 from agent_core.store.approvals import Verdict
 from bot.gateway import inputs, openapi, streams, transfer
 from bot.gateway.routing import Call, Route
@@ -56,6 +57,13 @@ async def _search(call: Call) -> list[shapes.Thread]:
 
 async def _history(call: Call) -> list[shapes.GraphState]:
     return [await graph.state(*call.in_thread)]
+
+
+async def _trail(call: Call) -> shapes.Audit:
+    query = call.query
+    since, until = (moment and moment.timestamp() for moment in (query.since, query.until))
+    wanted = audit.Filter(since, until, query.person, query.chat, query.tool, query.outcome)
+    return await activity.trail(*call.by, wanted, query.limit, query.before)
 
 
 # fmt: off
@@ -192,6 +200,8 @@ _OVERSIGHT = (
           lambda c: approvals.listing(*c.by), shapes.Approvals),
     Route("POST", "/api/approvals/{id}", MEMBER, "Approve or deny",
           lambda c: approvals.vote(*c.by, c.id, _VERDICTS[c.body.verdict]), shapes.Done, body=inputs.Vote),
+    Route("GET", "/api/audit", VIEWER, "The audit trail, the newest first",
+          _trail, shapes.Audit, query=inputs.Trail),
 )
 # fmt: on
 

@@ -46,6 +46,7 @@ class Gateway:
             self._app,
             handler_cancellation=True,
             shutdown_timeout=0.1,  # a stream would never end, and its reader can resume
+            keepalive_timeout=75,
             auto_decompress=False,
             access_log=None,  # a link's pass is in its URL
             logger=_SILENT,

@@ -7,7 +7,7 @@ from datetime import datetime, time, timedelta
 from agent_core import zones
 from agent_core.events import Plan
 from agent_core.roles import Role
-from agent_core.store import activity, events, freeze, history, links, usage
+from agent_core.store import activity, audit, events, freeze, history, links, usage
 from agent_core.store.database import Transaction
 from bot.service import approvals, shapes
 from bot.service.channel import keeps_threads
@@ -54,6 +54,15 @@ async def spending(desk: Desk, caller: Caller, days: int, *, everybody: bool = F
         "total": _spent(totals),
         "timezone": str(zone),
     }
+
+
+async def trail(
+    desk: Desk, caller: Caller, wanted: audit.Filter, limit: int, before: int | None
+) -> shapes.Audit:
+    reader = audit.Reader(caller.id, admin=caller.role >= Role.admin)
+    found = await desk.db.run(audit.read, reader, wanted, limit=limit + 1, before=before)
+    following = found[limit - 1].id if len(found) > limit else None
+    return {"audit": [_audited(caller, entry) for entry in found[:limit]], "next": following}
 
 
 async def status(desk: Desk, caller: Caller) -> shapes.Status:
@@ -109,22 +118,44 @@ def _view(caller: Caller, row: activity.Summary) -> shapes.Run:
 
 def _calls(tx: Transaction, run_id: int, agent: str | None, *, mine: bool) -> Iterator[shapes.Call]:
     said, timings = history.of_run(tx, run_id), activity.timings(tx, run_id)
+    times = activity.said_at(tx, run_id)
     for turn, message in enumerate(said):
         answers = {result.call_id: result for result in said[turn + 1 : turn + 1 + len(message.calls)]}
         for position, call in enumerate(message.calls, turn + 1):
             result, timing = answers.get(call.id), timings.get(position)
-            if timing is None:  # it was refused, or has yet to begin
-                continue
+            if timing:
+                outcome = "unfinished" if result is None else "failed" if result.failed else "done"
+            else:
+                outcome, timing = "refused" if result else "not_started", activity.Timing(times[turn], None)
             yield {
                 "tool": call.name,
                 "agent": agent,
                 "run_id": run_id,
-                "outcome": "unfinished" if result is None else "failed" if result.failed else "done",
+                "outcome": outcome,
                 "arguments": call.arguments[:SHOWN_CHARS] if mine else None,
                 "result": result.text[:SHOWN_CHARS] if mine and result else None,
                 "started_at": shapes.time(timing.started_at),
                 "finished_at": shapes.time_if(timing.finished_at),
             }
+
+
+def _audited(caller: Caller, entry: audit.Entry) -> shapes.AuditRow:
+    def person(who: audit.Who) -> shapes.Person:
+        return {"id": who.id, "name": who.name}
+
+    is_call = entry.run_id is not None or entry.action == "/run"
+    return {
+        "id": entry.id,
+        "at": shapes.time(entry.at),
+        "person": person(entry.person),
+        "chat": entry.room,
+        "run_id": entry.run_id,
+        "action": entry.action,
+        "arguments": None if is_call and entry.person.id != caller.id else entry.arguments,
+        "approvers": [person(who) for who in entry.approvers],
+        "denied_by": person(entry.denied_by) if entry.denied_by else None,
+        "outcome": entry.outcome,
+    }
 
 
 def _spent(totals: list[usage.Total]) -> shapes.Spent:

@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from agent_core.locks import try_lock
 from agent_core.runs import requests
 from agent_core.store import entries, rooms, runs, threads
 from agent_core.store.database import Transaction
@@ -17,7 +18,7 @@ from bot import commands
 from bot.intake.arrival import Arrival
 from bot.intake.messages import LONGEST_TEXT, MOST_FILES
 from bot.service import shapes, views
-from bot.service.channel import place_of
+from bot.service.channel import WEB, place_of
 from bot.service.desk import Caller, Desk
 from bot.service.errors import Refusal
 from bot.service.following import Cursor
@@ -148,7 +149,7 @@ async def post(
             if earlier.text != text:
                 raise Refusal("conflict", "This idempotency key was used for another message. Use a new one.")
             return _receipt(tx, thread, earlier), None
-        thread, enclosed = _bring_here(tx, caller, thread), _enclosed(tx, thread, text, files)
+        thread, enclosed = _bring_here(desk, tx, caller, thread), _enclosed(tx, thread, text, files)
         if model:
             rooms.choose_model(tx, rooms.current_conversation(tx, thread.address).id, model)
         if not (thread.title or _is_command(text)):
@@ -177,7 +178,7 @@ async def click(desk: Desk, caller: Caller, name: str, message_id: int, action: 
         entry = entries.get(tx, thread, message_id)
         if entry is None or action not in (offered for _, offered in entry.buttons):
             raise Refusal("gone", "That message has no such button, or it is used up. Read the thread again.")
-        thread = _bring_here(tx, caller, thread)
+        thread = _bring_here(desk, tx, caller, thread)
         cursor = Cursor.now(tx, thread)
         item = Click(key, str(message_id), place_of(thread), _user(caller), action)
         run_id, fetch = _take(desk, tx, caller, thread, item)
@@ -188,7 +189,9 @@ async def click(desk: Desk, caller: Caller, name: str, message_id: int, action: 
 
 async def stop(desk: Desk, caller: Caller, name: str) -> shapes.Done:
     def work(tx: Transaction) -> int:
-        unfinished = threads.run_states(tx, desk.thread(tx, caller, name).address)
+        if _is_abandoned(desk, thread := desk.thread(tx, caller, name)):
+            thread = threads.move(tx, thread, caller.room)
+        unfinished = threads.run_states(tx, thread.address)
         for run_id in unfinished:
             requests.stop(tx, runs.get(tx, run_id), desk.say(caller.speaker.language, "run.stopped"))
         return len(unfinished)
@@ -225,16 +228,25 @@ def _take(
     return (started if started > newest else None), fetch
 
 
-def _bring_here(tx: Transaction, caller: Caller, thread: Thread) -> Thread:
-    """A thread passes between the gateway and embedded clients, but never in the middle of its work."""
+def _bring_here(desk: Desk, tx: Transaction, caller: Caller, thread: Thread) -> Thread:
+    """A thread passes between the gateway and embedded clients when it is idle, or its client has gone."""
     if thread.address.room_id == caller.room.id:
         return thread
-    if views.state_of(tx, thread) != "idle":
+    if views.state_of(tx, thread) != "idle" and not _is_abandoned(desk, thread):
         where = thread.address.platform
         raise Refusal(
             "conflict", f"Another process ({where}) has work in this thread. Wait for it, or stop it."
         )
     return threads.move(tx, thread, caller.room)
+
+
+def _is_abandoned(desk: Desk, thread: Thread) -> bool:
+    """The gateway's work is never taken: it will be back, and others may be working for it."""
+    platform = thread.address.platform
+    if platform in (WEB, desk.channel.name) or not (lock := try_lock(desk.home.locks / platform)):
+        return False
+    lock.close()
+    return True
 
 
 def _enclosed(tx: Transaction, thread: Thread, text: str, names: Sequence[str] | None) -> list[Enclosure]:

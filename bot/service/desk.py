@@ -1,6 +1,5 @@
 """What every call of the service works with, and who is calling."""
 
-import getpass
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -60,7 +59,7 @@ class Desk:
         authority = self.overview.authority
         if token_id is None:
             account = authority.accounts(LOCAL_OWNER)[0]
-            owner = people.find(tx, account) or people.identify(tx, account, getpass.getuser(), "")
+            owner = people.find(tx, account) or people.identify(tx, account, "Owner", "")
             return self._admit(tx, owner, Role.admin, None)
         if (token := tokens.get(tx, token_id)) is None:
             raise Refusal("unauthorized", "This token has been revoked. Ask an admin for another.")

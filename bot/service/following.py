@@ -21,7 +21,7 @@ from channels.messages import Place
 
 LOOK_SECONDS = 2.0  # for what no signal tells
 BREATH_SECONDS = 0.03  # deltas that come faster than this travel together
-ENTRIES_AT_ONCE = 200
+AT_ONCE = 200  # entries, and runs, of one look
 
 _CURSOR = re.compile(r"[0-9]{1,9}(-[0-9]{1,9})(-[0-9]{1,9}\.[0-9]{1,9}){0,500}")
 
@@ -159,7 +159,7 @@ class _Reader:
         cursor = copy.deepcopy(self._cursor) or Cursor.now(tx, thread)
         states = threads.run_states(tx, thread.address, cursor.newest_run, list(cursor.runs))
         delivering = threads.awaits_delivery(tx, thread.address)
-        revised = entries.revised(tx, thread, cursor.revision, ENTRIES_AT_ONCE)
+        revised = entries.revised(tx, thread, cursor.revision, AT_ONCE)
         updates: list[Update] = []
 
         def show_entries(until: float) -> None:
@@ -168,9 +168,10 @@ class _Reader:
                 cursor.revision = entry.revision
                 updates.append(Update("message", views.message(thread, entry), str(cursor)))
 
-        complete = len(revised) < ENTRIES_AT_ONCE
+        new = [run_id for run_id in states if run_id > cursor.newest_run]
+        complete = max(len(revised), len(new)) < AT_ONCE
         cursor.runs = {run_id: number for run_id, number in cursor.runs.items() if run_id in states}
-        for run_id in states:
+        for run_id in sorted({*cursor.runs, *new[:AT_ONCE]}):
             for event in events.since(tx, run_id, cursor.runs.get(run_id, 0)):
                 show_entries(event.at)
                 cursor.newest_run, cursor.runs[run_id] = max(cursor.newest_run, run_id), event.number

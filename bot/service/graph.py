@@ -72,11 +72,10 @@ class _Turn:
         self._state = "working"
 
     def pass_over_earlier(self, tx: Transaction) -> None:
-        """What a run that waited for approval said before this turn."""
-        for run_id in Cursor.read(self._receipt["cursor"]).runs.keys() - {self._receipt["run_id"]}:
-            self._seen[run_id] = activity.said_before(
-                tx, run_id, datetime.fromisoformat(self._posted_at).timestamp()
-            )
+        """What a run that was at work already, or waited for approval, said before this turn."""
+        posted = datetime.fromisoformat(self._posted_at).timestamp()
+        for run_id in Cursor.read(self._receipt["cursor"]).runs:
+            self._seen[run_id] = sum(at < posted for at in activity.said_at(tx, run_id))
 
     @property
     def _posted_at(self) -> shapes.Time:
@@ -144,8 +143,7 @@ class _Turn:
             told.append(_PARKED)
             values["__interrupt__"] = [{"value": "\n\n".join(told), "id": str(thread.revision)}]
         if last and last["type"] == "ai" and not last.get("tool_calls"):
-            answer = last["content"].strip()
-            if more := "\n\n".join(filter(None, (text.replace(answer, "", 1).strip() for text in told))):
+            if more := _besides(last["content"].strip(), told):
                 last["content"] += f"\n\n{more}"
                 parts.append(("messages-tuple", {"type": "ai", "content": f"\n\n{more}", "id": last["id"]}))
         elif told:
@@ -160,6 +158,14 @@ class _Turn:
         read, written = sum(one.input_tokens for one in spent), sum(one.output_tokens for one in spent)
         used = {"input_tokens": read, "output_tokens": written, "total_tokens": read + written}
         return [*parts, ("end", {"usage": used})]
+
+
+def _besides(answer: str, told: Sequence[str]) -> str:
+    """The answer is the start of the last of them that has it, before any remarks of ours."""
+    rest = [text.strip() for text in told]
+    if holding := [number for number, text in enumerate(rest) if text.startswith(answer)]:
+        rest[holding[-1]] = rest[holding[-1]].removeprefix(answer).strip()
+    return "\n\n".join(filter(None, rest))
 
 
 def _values(tx: Transaction, thread: Thread) -> Json:

@@ -292,7 +292,8 @@ class AuditRow(TypedDict):
     run_id: int | None
     action: str
     arguments: str | None
-    approvers: list[str]
+    approvers: list[Person]
+    denied_by: Person | None
     outcome: str
 
 

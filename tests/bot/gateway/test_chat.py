@@ -1,12 +1,21 @@
 """A thread is a chat like any other."""
 
 import asyncio
+import contextlib
+import os
 
 import aiohttp
+import pytest
 
+from agent_core.events import Text
+from agent_core.signals import RunEvent
+from bot import app, pruning
+from bot.service import chats, following, graph
+from bot.service.errors import Refusal
+from bot.settings import load_settings
 from tests.fakes.model import Reply, ToolCall
-from tests.gateway import shown
-from tests.stage import last_said, results, script
+from tests.gateway import Api, shown
+from tests.stage import API_KEY, last_said, results, script
 
 OUT = "/mnt/user-data/outputs"
 
@@ -101,3 +110,129 @@ async def test_a_stream_resumes_after_any_event_and_a_socket_says_the_same(stage
         "message",
         "message",
     ]
+
+
+class Held:
+    """A model's answer that waits until it is let go."""
+
+    def __init__(self):
+        self.reached, self.released = asyncio.Event(), asyncio.Event()
+
+    async def __call__(self, request):
+        self.reached.set()
+        await self.released.wait()
+        return "At last."
+
+
+async def test_a_late_reader_gets_the_plan_and_the_draft_and_leaving_stops_nothing(stage, api):
+    plan, held = ToolCall("write_todos", {"todos": [{"content": "Think", "status": "pending"}]}), Held()
+    stage.model.respond = script(plan, held)
+    thread = await api.thread()
+    run_id = (await api.post(f"{thread}/messages", {"text": "go"}))["run_id"]
+    await held.reached.wait()
+
+    def write(delta, first=False):
+        stage.app.db.signals.send(RunEvent(run_id, Text(delta, first)))
+
+    write("The key is ", first=True)
+    write(API_KEY[:9])
+    page = await api.get(f"{thread}/messages")
+    async with contextlib.aclosing(api.events(f"{thread}/events?after={page['cursor']}")) as events:
+        seen = [await anext(events) for _ in range(6)]
+        write(f"{API_KEY[9:]}!")
+        seen.append(await anext(events))
+
+    assert [event.event for event in seen] == ["queued", "started", "step", "plan", "state", "text", "text"]
+    assert [event.data["delta"] for event in seen[-2:]] == ["The key is ", "[redacted]!"]
+    assert (await api.call("DELETE", thread, status=409))["error"] == "conflict"
+    held.released.set()
+    await stage.settled()
+    assert (await api.get(f"{thread}/messages"))["messages"][-1]["text"] == "At last."
+
+
+async def test_a_stream_needs_no_signal_and_stop_ends_a_run(stage, api, monkeypatch):
+    monkeypatch.setattr(following, "LOOK_SECONDS", 0.05)
+    for hint in ("on_event", "on_settled", "look_again"):
+        monkeypatch.setattr(following._Reader, hint, lambda *_: None)
+    stage.model.respond = held = Held()
+    thread = await api.thread()
+    asking = asyncio.create_task(api.ask(thread, "go"))
+    await held.reached.wait()
+
+    await api.post(f"{thread}/stop")
+
+    assert ["Stopped" in message["text"] for message in await asking] == [True]
+    held.released.set()
+
+
+async def test_the_chat_outlasts_pruning_and_a_restart_and_comes_in_pages(stage, api):
+    stage.model.respond = script(delivering("x"), "Done.")
+    thread = await api.thread()
+    file, _ = await api.ask(thread, "one")
+    await api.ask(thread, "/new")
+    for table in ("outbox", "deliverables", "enclosures"):
+        stage.rows(f"UPDATE {table} SET created_at = 0")
+    for snapshot in stage.app.desk.home.snapshots.iterdir():
+        os.utime(snapshot, (0, 0))
+    await pruning.prune(stage.app.db, stage.app.desk.home, 30)
+    await stage.restart()
+
+    async with Api(stage.app.gateway.url, api.token) as later:
+        newer = await later.get(f"{thread}/messages?limit=2")
+        older = await later.get(f"{thread}/messages?limit=3&before={newer['next']}")
+        assert stage.rows("SELECT id FROM outbox") == []
+        assert [message["text"] for message in older["messages"] + newer["messages"]][:4] == [
+            "one",
+            "",
+            "Done.",
+            "/new",
+        ]
+        assert older["next"] is None
+        assert "no longer kept" in (await later.get(file["files"][0]["url"], status=410))["message"]
+        await later.call("DELETE", thread)
+        assert await later.get("/api/threads") == {"threads": [], "next": None}
+
+
+async def test_a_schedule_delivers_to_its_thread(stage, api):
+    add = ToolCall("schedule", {"action": "add", "prompt": "Say hello", "cron": "0 9 1 1 *"})
+    stage.model.respond = script(add, "Set.")
+    thread = await api.thread()
+    await api.ask(thread, "Every year")
+    stage.model.respond = lambda request: "Hello!"
+    [schedule] = (await api.get("/api/schedules"))["schedules"]
+
+    await api.post(f"/api/schedules/{schedule['id']}", {"action": "run"})
+
+    await stage.until(lambda: stage.rows("SELECT 1 FROM entries WHERE text LIKE '%Hello!'"))
+    assert "Hello!" in (await api.get(f"{thread}/messages"))["messages"][-1]["text"]
+    await api.call("DELETE", f"/api/schedules/{schedule['id']}")
+    assert await api.get("/api/schedules") == {"schedules": []}
+
+
+async def test_a_thread_passes_to_and_from_an_embedded_client_but_its_work_does_not(stage, api):
+    thread = await api.thread()
+    name = thread.rpartition("/")[2]
+    stage.model.respond = held = Held()
+    receipt = await api.post(f"{thread}/messages", {"text": "from the web"})
+
+    async with app.running(load_settings(stage.env, stage.folder), [], threads="client") as client:
+        by = (client.desk, await client.db.run(client.desk.caller), name)
+        with pytest.raises(Refusal, match="Another process"):
+            await chats.post(*by, "too soon")
+        held.released.set()
+        await api.follow(thread, receipt["cursor"])
+        parts = dict([part async for part in graph.stream(*by, await chats.post(*by, "from a script"))])
+        stage.model.respond = held = Held()
+        await chats.post(*by, "left behind")
+        await held.reached.wait()
+        await api.post(f"{thread}/messages", {"text": "too soon"}, status=409)
+    await api.post(f"{thread}/stop")
+    await stage.settled()
+    held.released.set()
+
+    said = ["from the web", "At last.", "from a script", "At last."]
+    assert [message["content"] for message in parts["values"]["messages"]] == said
+    texts = [message["text"] for message in (await api.get(f"{thread}/messages"))["messages"]]
+    assert texts[:-1] == [*said, "left behind"]
+    assert "Stopped" in texts[-1]
+    assert len(stage.model.requests) == 3
