@@ -1,0 +1,87 @@
+"""/audit: who did what, and who allowed it."""
+
+import itertools
+import re
+from datetime import datetime
+
+from agent_core.roles import Role
+from agent_core.store import audit
+from agent_core.store.audit import Entry, Filter, Who
+from agent_core.wording import fenced
+from bot.audit_export import spelt_out
+from bot.commands.invocation import Invocation
+from bot.texts import plain
+
+LISTED = 10
+ROUTINE_LISTED = 5
+REPEATS_READ = 200  # entries, of which those that only repeat their neighbour share a line
+GLIMPSE = 120  # characters of the arguments
+LONGEST_NAME = 40
+
+_ARGUMENT = re.compile(r"#?([0-9]{1,15})|(all)?\s*(?:before\s+#?([0-9]{1,15}))?", re.IGNORECASE)
+
+
+def show(call: Invocation) -> str:
+    if not (given := _ARGUMENT.fullmatch(call.argument)):
+        return call.say("audit.how")
+    if given[1]:
+        return _in_full(call, int(given[1]))
+    everything, before = bool(given[2]), int(given[3]) if given[3] else None
+    found = _read(call, Filter(notable=None if everything else True), REPEATS_READ, before)
+    groups = [list(alike) for _, alike in itertools.groupby(found, _gist)]
+    parts = [_describe(call, alike[0], len(alike)) for alike in groups[:LISTED]]
+    if len(groups) > LISTED or len(found) == REPEATS_READ:
+        older = f"/audit {'all ' * everything}before {groups[:LISTED][-1][-1].id}"
+        parts.append(call.say("audit.older", command=older))
+    if not given[0] and (routine := _read(call, Filter(notable=False), ROUTINE_LISTED)):
+        parts += [call.say("audit.routine"), *(_describe(call, entry) for entry in routine)]
+    return "\n\n".join(
+        [call.say("audit.heading", zone=call.zone), *parts] if parts else [call.say("audit.none")]
+    )
+
+
+def _read(call: Invocation, wanted: Filter, limit: int, before: int | None = None) -> list[Entry]:
+    address = call.conversation.address
+    reader = audit.Reader(
+        call.speaker.id, call.speaker.role >= Role.admin, None if address.private else address.room_id
+    )
+    return audit.read(call.tx, reader, wanted, limit=limit, before=before)
+
+
+def _in_full(call: Invocation, number: int) -> str:
+    found = _read(call, Filter(), 1, number + 1)
+    if not found or found[0].id != number:
+        return call.say("audit.unknown", id=number)
+    return _describe(call, found[0], whole=True)
+
+
+def _gist(entry: Entry) -> object:
+    """Each approval keeps a line of its own."""
+    return entry if entry.approvers else entry._replace(id=0, at=0, run_id=None)
+
+
+def _describe(call: Invocation, entry: Entry, times: int = 1, *, whole: bool = False) -> str:
+    facts = [
+        f"{entry.id}",
+        f"{datetime.fromtimestamp(entry.at, call.zone):%Y-%m-%d %H:%M}",
+        _name(entry.person),
+    ]
+    if call.conversation.address.private:
+        facts.append(call.say("audit.in_private") if entry.private else plain(entry.room))
+    key = f"outcome.{entry.outcome}"
+    verdict = [call.say(key) if key in call.texts.catalogue else plain(entry.outcome)]
+    if entry.approvers:
+        verdict.append(f"{call.say('audit.approved_by')} {', '.join(map(_name, entry.approvers))}")
+    if entry.denied_by:
+        verdict = [f"{call.say('audit.denied_by')} {_name(entry.denied_by)}", *verdict[1:]]
+    if times > 1:
+        verdict.append(call.say("audit.times", count=times))
+    lines = [" · ".join(facts), f"**{plain(spelt_out(entry.action))}** – {' · '.join(verdict)}"]
+    if entry.arguments:
+        arguments = spelt_out(entry.arguments)
+        lines.append(fenced(arguments if whole or len(arguments) <= GLIMPSE else f"{arguments[:GLIMPSE]}…"))
+    return "\n".join(lines)
+
+
+def _name(who: Who) -> str:
+    return f"{plain(spelt_out(who.name), LONGEST_NAME)} {plain(f'({who.account})')}"
