@@ -7,7 +7,7 @@ import time
 from dataclasses import replace
 
 from agent_core import images
-from agent_core.agent import compaction
+from agent_core.agent import compaction, spending
 from agent_core.agent.context import RunContext
 from agent_core.events import Text, Waiting
 from agent_core.messages import Cut, Message
@@ -30,6 +30,7 @@ _BLIND = Message("note", "This task's images could not be shown to you. Do not g
 
 
 async def ask(context: RunContext) -> Reply:
+    """Raises ModelError or OverBudget."""
     transcript, shrinks, without_history = context.transcript, 0, False
     await compaction.fit(context)
     while True:
@@ -53,7 +54,6 @@ async def ask(context: RunContext) -> Reply:
     if without_history:  # it is given up for good only now that this has helped
         await context.write(history.set_cut, context.run, transcript.cut)
     context.job.steps += 1
-    context.job.tokens += reply.usage.input_tokens + reply.usage.output_tokens
     return _redacted(context, reply)
 
 
@@ -69,8 +69,9 @@ async def _complete(context: RunContext, shown: dict[str, str]) -> Reply:
         if context.is_lead:
             signals.send(RunEvent(run_id, Text(delta, first)))
 
+    await spending.check(context)
     invested = max(time.monotonic() - job.began, job.steps * PATIENCE_PER_STEP)
-    return await job.models.complete(
+    reply = await job.models.complete(
         context.model,
         context.transcript.request(context.system, shown),
         profile.schemas,
@@ -78,6 +79,7 @@ async def _complete(context: RunContext, shown: dict[str, str]) -> Reply:
         lambda: context.record(Waiting("model")),
         patience=min(max(invested, LEAST_PATIENCE), MOST_PATIENCE),
     )
+    return await spending.count(context, reply)
 
 
 async def _shrink(context: RunContext) -> bool:

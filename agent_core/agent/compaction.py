@@ -8,6 +8,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
+from agent_core.agent import spending
 from agent_core.agent.context import RunContext
 from agent_core.messages import Cursor, Cut
 from agent_core.models.spec import ModelError, estimate_tokens
@@ -86,7 +87,8 @@ def _summary_room(context: RunContext) -> int:
 
 
 async def _summary(context: RunContext, old: Sequence[Entry]) -> str:
-    """Empty if the model gives none."""
+    """Empty if the model gives none. Raises OverBudget, so that no history is given up for want of one."""
+    await spending.check(context)
     tokens, model = _summary_room(context), context.services.options.summary_model or context.model
     record = "\n".join([context.transcript.cut.summary, *map(_line, old)]).strip()
     request = [
@@ -101,7 +103,7 @@ async def _summary(context: RunContext, old: Sequence[Entry]) -> str:
     except (ModelError, TimeoutError) as error:
         log.warning("Cannot summarise in run %d (%s)", context.run.id, type(error).__name__)
         return ""
-    context.job.tokens += reply.usage.input_tokens + reply.usage.output_tokens
+    reply = await spending.count(context, reply)
     await context.keep(None, reply.usage)
     return _within(context.services.secrets.redact(reply.message.text).strip(), tokens)
 

@@ -1,15 +1,16 @@
-"""Ends a run that goes round in circles, or has used up its steps, time or tokens."""
+"""Ends a run that goes round in circles, or has used up its steps, time, tokens or budget."""
 
 import json
 import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from agent_core.agent import answer, asking
+from agent_core.agent import answer, asking, spending
 from agent_core.agent.context import RunContext
 from agent_core.messages import Call, Message
 from agent_core.models.spec import ModelError
 from agent_core.runs.lifecycle import Ending
+from agent_core.store.database import Transaction
 
 WARN_AFTER = 2  # model turns in a row that brought nothing new
 STOP_AFTER = 5
@@ -21,6 +22,9 @@ _WRAP_UP = Message(
     "note",
     "The work is paused here, at a limit. Call no tool. Tell the user briefly what is done, with the paths "
     "of any finished files, and what is left. Take it up again if they say to continue.",
+)
+_SPENT = Message(
+    "note", "That task was paused, as a budget was spent. Take it up again if they say to continue."
 )
 
 
@@ -43,6 +47,22 @@ async def check(context: RunContext) -> Ending | None:
     if stale == WARN_AFTER and own[-1].role == "tool":
         await context.keep(_WARNING)
     return None
+
+
+async def out_of_budget(context: RunContext, over: spending.OverBudget) -> Ending:
+    """A sub-agent only reports it: its lead is stopped by the same budget, and tells the chat."""
+    if not context.is_lead:
+        return Ending("limited", _so_far(context, "It was stopped here, as a budget is spent."))
+
+    def stop(tx: Transaction) -> list[str]:
+        return [spending.ledger(tx, context.services).stop(context.run, gauge) for gauge in over.spent]
+
+    reason = "\n\n".join(await context.write(stop))
+    if context.run.kind == "compact":
+        return Ending("limited", reason)
+    if context.run.kind == "request":
+        reason += " " + context.say("spent.kept")
+    return Ending("limited", _so_far(context, reason), _SPENT)
 
 
 def stale_turns(messages: Sequence[Message]) -> int:
@@ -81,13 +101,18 @@ async def _pause(context: RunContext, reason: str, *, ask: bool) -> Ending:
         reply = await asking.ask(context) if ask else None
     except ModelError:
         reply = None
+    except spending.OverBudget as over:
+        return await out_of_budget(context, over)
     if reply and reply.message.text.strip() and not reply.message.calls:
         ending = await answer.conclude(context, reply)
         return replace(ending, outcome="limited", text=f"{ending.text}\n\n{reason}")
+    return Ending("limited", _so_far(context, reason), usage=reply.usage if reply else None)
+
+
+def _so_far(context: RunContext, reason: str) -> str:
     own = context.transcript.own
     words = next((said.text for said in reversed(own) if said.role == "assistant" and said.text.strip()), "")
-    parts = [words, _plan(context), *answer.notices(context), reason]
-    return Ending("limited", "\n\n".join(filter(None, parts)), usage=reply.usage if reply else None)
+    return "\n\n".join(filter(None, [words, _plan(context), *answer.notices(context), reason]))
 
 
 def _plan(context: RunContext) -> str:

@@ -12,12 +12,13 @@ from dataclasses import dataclass
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from agent_core import scopes
+from agent_core.agent import spending
 from agent_core.agent.services import Services
 from agent_core.memory import forgetting, recall
 from agent_core.models.pool import Models
 from agent_core.models.spec import ModelError, Reply
 from agent_core.redaction import MARK
-from agent_core.store import facts, freeze, leases, lessons, runs, said, usage
+from agent_core.store import budgets, facts, freeze, leases, lessons, runs, said
 from agent_core.store.database import Transaction
 from agent_core.store.lessons import Lesson
 from agent_core.store.runs import Run
@@ -98,6 +99,8 @@ class Learner:
     async def _learn(self, lesson: Lesson) -> None:
         try:
             if material := await self._db.run(_gather, lesson):
+                if self._services.options.budgets.each and await self._db.run(self._put_off, material):
+                    return
                 model = self._services.options.memory_model or material.run.conversation.model
                 reply = await self._models.complete(
                     model, _request(material), (), lambda *_: None, lambda: asyncio.sleep(0), patience=0
@@ -111,9 +114,17 @@ class Learner:
         if lesson.tries == MOST_TRIES and await self._db.insist(lessons.finish, lesson):
             log.warning("Gave up learning from the last turns of conversation %s", lesson.conversation_id)
 
+    def _put_off(self, tx: Transaction, material: _Material) -> bool:
+        """Until every budget that is spent has been reset. A run's is, once there is a later run."""
+        resets = [gauge.resets_at for gauge in spending.ledger(tx, self._services).check(material.run)]
+        if resets:
+            until = max(filter(None, resets), default=None)
+            budgets.put_off_learning(tx, material.run.conversation.id, until)
+        return bool(resets)
+
     def _apply(self, tx: Transaction, lesson: Lesson, material: _Material, reply: Reply) -> None:
         """A reply that cannot be read changes nothing, and the lesson falls due again."""
-        usage.record(tx, material.run, reply.usage)
+        spending.ledger(tx, self._services).book(material.run, reply.usage)
         changes = None if reply.cut_off else _read(self._services.secrets.redact(reply.message.text))
         if changes is None:
             log.warning(

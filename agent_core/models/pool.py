@@ -5,7 +5,7 @@ import logging
 import random
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from agent_core.models.chat import connect
@@ -46,7 +46,7 @@ class _Model:
                     self.rests_until = now + max(REST_SECONDS, error.retry_after or 0, 4 * (now - began))
                 raise
         self.rests_until = 0.0
-        return reply
+        return replace(reply, usage=replace(reply.usage, seconds=time.monotonic() - began))
 
 
 @dataclass

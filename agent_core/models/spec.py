@@ -26,6 +26,7 @@ class Usage:
     cost: float | None  # None for a model without pricing
     currency: str
     estimated: bool  # the provider gave no counts
+    seconds: float = field(default=0.0, compare=False)  # that the provider took
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,20 @@
-"""Budgets."""
+"""How much may be spent on model calls. Light enough to import before the agent stack."""
 
 from dataclasses import dataclass
+from typing import Literal
+
+Scope = Literal["run", "person_per_day", "chat_per_day"]
+
+TOKENS = "tokens"
+
+
+@dataclass(frozen=True)
+class Budget:
+    scope: Scope
+    amount: float
+    unit: str = TOKENS  # or the currency in which every model is priced
 
 
 @dataclass(frozen=True)
 class Budgets:
-    pass
+    each: tuple[Budget, ...] = ()  # one for a scope at most

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from sqlalchemy import ColumnElement, func, select
 
 from agent_core.models.spec import Usage
+from agent_core.policy.budgets import TOKENS
 from agent_core.store.database import Transaction
 from agent_core.store.runs import Run
 from agent_core.store.schema.core import usage
@@ -19,9 +20,19 @@ class Total:
     costs: dict[str, float] = field(default_factory=dict)  # by currency
     estimated: bool = False
 
+    def measured_in(self, unit: str) -> float:
+        """Tokens, or a currency."""
+        return self.input_tokens + self.output_tokens if unit == TOKENS else self.costs.get(unit, 0)
+
+
+class Booked(Usage):
+    """It is stored already, so it is not stored again with its message."""
+
 
 def record(tx: Transaction, run: Run, spent: Usage) -> None:
     """A sub-agent's calls are booked to its parent."""
+    if isinstance(spent, Booked):
+        return
     whose = {"run_id": run.parent_id or run.id, "person_id": run.speaker.id, "at": tx.now}
     where = {"room_id": run.conversation.address.room_id, "conversation_id": run.conversation.id}
     tx.execute(usage.insert(), {**vars(spent), **whose, **where})

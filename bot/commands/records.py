@@ -4,6 +4,7 @@ import re
 from datetime import datetime
 
 from agent_core.store import deliverables, outbox, usage
+from bot.commands import budgets
 from bot.commands.invocation import Invocation
 from bot.texts import plain
 
@@ -29,9 +30,9 @@ def spending(call: Invocation) -> str:
     lines = [
         f"{call.say(f'usage.{key}', days=DAYS)} {_figures(call, total)}" for key, total in totals.items()
     ]
-    return "\n".join(
-        lines + [call.say("usage.estimated")] * any(total.estimated for total in totals.values())
-    )
+    if any(total.estimated for total in totals.values()):
+        lines.append(call.say("usage.estimated"))
+    return "\n".join(lines + budgets.remaining(call))
 
 
 def _figures(call: Invocation, total: usage.Total) -> str:

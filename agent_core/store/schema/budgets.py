@@ -1,1 +1,28 @@
-"""The tables of budgets."""
+"""The tables of budgets. What was spent is in `usage`."""
+
+from sqlalchemy import Column, Double, ForeignKey, Index, Integer, Table, Text
+
+from agent_core.store.schema.core import metadata
+
+budget_warnings = Table(
+    "budget_warnings",
+    metadata,
+    Column("scope", Text, primary_key=True),
+    Column("subject", Text, primary_key=True),
+    Column("period", Text, primary_key=True),  # a date, or a run's id
+)
+
+budget_stops = Table(
+    "budget_stops",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("scope", Text, nullable=False),
+    Column("subject", Text, nullable=False),  # a person, a room, or a person's runs in a conversation
+    Column("day", Text, nullable=False),
+    Column("unit", Text, nullable=False),
+    Column("run_id", ForeignKey("runs.id"), nullable=False),  # the latest that it stopped
+    Column("raised_to", Double),  # null until an admin extends it
+    Column("heir_id", ForeignKey("runs.id")),  # the run that took up the extension of a run's budget
+    Index(None, "subject", "scope", "day"),
+    sqlite_autoincrement=True,  # people know one by its id
+)

@@ -1,0 +1,46 @@
+"""/extend, which the button on a spent budget's card stands for, and what /usage says of budgets."""
+
+import re
+
+from agent_core.policy.budgets import Budget
+from agent_core.policy.ledger import Ledger, NotExtended, figure
+from agent_core.store import audit, people
+from bot.commands.invocation import Invocation
+
+_NUMBER = re.compile(r"#?([0-9]{1,9})")
+
+
+def extend(call: Invocation) -> str:
+    if not (given := _NUMBER.fullmatch(call.argument)):
+        return call.say("command.usage", usage="/extend ID")
+    number = int(given[1])
+    try:
+        run, budget, told = _ledger(call).extend(number, call.speaker)
+    except NotExtended as refusal:
+        return call.say(f"extension.{refusal.reason}", id=number)
+    what = f"#{number} {budget.scope} +{figure(budget.amount, budget)}"
+    if budget.scope != "chat_per_day":
+        what += f" for {':'.join(people.get(call.tx, run.speaker.id).account)}"
+    # In the room that it concerns, wherever the button was pressed.
+    audit.record(call.tx, call.speaker.id, run.conversation.address.room_id, "/extend", what, "done")
+    return "" if call.conversation.address.room_id in told else call.say("extension.done", id=number)
+
+
+def remaining(call: Invocation) -> list[str]:
+    return [_left(call, budget) for budget in call.overview.options.budgets.each]
+
+
+def _left(call: Invocation, budget: Budget) -> str:
+    address, ledger = call.conversation.address, _ledger(call)
+    if budget.scope == "run":
+        return call.say("left.run", limit=figure(budget.amount, budget))
+    if budget.scope == "person_per_day" and not address.private:  # it would show what they spent elsewhere
+        return call.say("left.ask_privately")
+    gauge = ledger.daily(budget, call.speaker.id, address.room_id)
+    left, limit = figure(max(gauge.limit - gauge.used, 0), budget), figure(gauge.limit, budget)
+    return call.say(f"left.{budget.scope}", left=left, limit=limit, resets=ledger.resets(gauge, call.speaker))
+
+
+def _ledger(call: Invocation) -> Ledger:
+    overview = call.overview
+    return Ledger(call.tx, overview.options.budgets, overview.timezone, overview.authority, call.texts)
