@@ -18,6 +18,7 @@ import sysconfig
 import tarfile
 import tempfile
 import time
+from importlib.util import cache_from_source
 from pathlib import Path
 
 import docker
@@ -139,6 +140,7 @@ def _write_base(file):
         for path in importlib.metadata.files(name):
             if not {"..", "tests"} & set(path.parts):
                 files[site / path] = Path(path.locate())
+                files[Path(cache_from_source(site / path))] = Path(cache_from_source(path.locate()))
     binaries = [path for path in files.values() if path.suffix == ".so" or path.parent.name == "bin"]
     needed = subprocess.run(["ldd", *binaries], capture_output=True, text=True).stdout
     libraries = [Path(os.path.normpath(path)) for path in re.findall(r"(/\S+) \(0x", needed)]

@@ -22,7 +22,6 @@ from agent_core.sandbox.base import MB, Limits, Output, Result, SandboxUnavailab
 from agent_core.sandbox.diagnosis import OLDEST_VERSION, Host, diagnose, inspect_host
 from agent_core.sandbox.egress import Egress
 from agent_core.sandbox.filesystem import accounts, mount_arguments, venv_files
-from agent_core.sandbox.inside import TOOLBOX as TOOLBOX
 from agent_core.sandbox.process import STARTED, Launch
 from agent_core.sandbox.seccomp import syscall_filter
 from agent_core.workspace import SKILLS, USER_DATA, Workspace, remove_tree

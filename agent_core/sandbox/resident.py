@@ -148,16 +148,22 @@ async def _serve(idle_seconds: float) -> None:
 
     wire = Wire(lambda: reader.read(CHUNK), write)
     tunnels, numbers = Tunnels(wire), itertools.count(1)
+
+    def rest(_: object = None) -> None:
+        with suppress(RuntimeError):  # we are ending already
+            patience.reschedule(loop.time() + idle_seconds)
+
     async with asyncio.timeout(idle_seconds) as patience, asyncio.TaskGroup() as jobs:
         while True:
             kind, data, number = await wire.receive()
             if kind == Kind.PING:
-                patience.reschedule(loop.time() + idle_seconds)
+                rest()
                 await wire.send(Kind.PING)
             elif kind == Kind.JOB:
                 job = json.loads(data)
                 patience.reschedule(loop.time() + job["timeout"] + idle_seconds)
-                jobs.create_task(_work(job, wire, tunnels, numbers))
+                work = jobs.create_task(_work(job, wire, tunnels, numbers))
+                work.add_done_callback(rest)
             else:
                 tunnels.deliver(kind, data, number)
 

@@ -9,6 +9,7 @@ from aiohttp import web
 from agent_core.tools import shell
 from bot.settings import load_settings
 from bot.settings.values import SettingsError
+from tests.dockerd import dockerd  # noqa: F401
 from tests.fakes.model import Reply, ToolCall
 from tests.fakes.proxy import FakeProxy
 from tests.fakes.server import LoopbackServer
@@ -77,7 +78,11 @@ def fetch(index):
 
 
 @sandboxed
-async def test_pip_installs_for_one_conversation_and_another_index_is_refused(stage, index):
+@pytest.mark.parametrize("kind", ["bubblewrap", pytest.param("docker", marks=pytest.mark.heavy)])
+async def test_pip_installs_for_one_conversation_and_another_index_is_refused(stage, index, kind, request):
+    stage.env["CHITAL_SANDBOX"] = kind
+    if kind == "docker":
+        request.getfixturevalue("dockerd")
     (stage.folder / "config.yaml").write_text(f"sandbox:\n  pip_index_url: {index.url}/simple/\n")
     await stage.start()
 

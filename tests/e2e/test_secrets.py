@@ -6,14 +6,34 @@ import signal
 import pytest
 from aiohttp import web
 
+from tests.dockerd import dockerd  # noqa: F401
 from tests.fakes.model import Reply, ToolCall
 from tests.fakes.server import LoopbackServer
 from tests.fakes.telegram_records import File
 from tests.stage import ANA, API_KEY, results, script
 
+MCP_TOKEN = "plain-looking-value"
+
+
+@pytest.fixture
+async def refusing():
+    async def refuse(request):
+        return web.Response(status=401, text=f"No entry to {request.url}")
+
+    server = LoopbackServer()
+    server.app.router.add_route("*", "/mcp", refuse)
+    async with server:
+        yield server
+
 
 @pytest.mark.usefixtures("needs_sandbox")
-async def test_keys_reach_no_chat_log_model_or_database(stage):
+@pytest.mark.parametrize("kind", ["bubblewrap", pytest.param("docker", marks=pytest.mark.heavy)])
+async def test_keys_reach_no_chat_log_model_or_database(stage, kind, request, refusing):
+    stage.env["CHITAL_SANDBOX"] = kind
+    if kind == "docker":
+        stage.env["DOCKER_HOST"] = request.getfixturevalue("dockerd").url
+    servers = {"mcpServers": {"wiki": {"type": "http", "url": f"{refusing.url}/mcp?k={MCP_TOKEN}"}}}
+    (stage.folder / "config.yaml").write_text(json.dumps(servers))
     token = stage.telegram.token
     keys = f"{API_KEY} {token}"
     calls = [
@@ -30,9 +50,11 @@ async def test_keys_reach_no_chat_log_model_or_database(stage):
     stage.model.respond = script(Reply(f"Incorrect API key: {API_KEY}", status=401))
     assert "Incorrect API key: [redacted]" in await stage.ask(ANA, "again")
     assert "The keys are [redacted]" in await stage.ask(ANA, "/memory")
+    await stage.until(lambda: refusing.peers and "wiki" in stage.log)
     await stage.kill(signal.SIGTERM)
 
     assert login.hits and "PATH=" in environment[::-1] and file == "[redacted] [redacted]"
+    hidden = (API_KEY, token, MCP_TOKEN)
     places = {
         "sandbox": environment[::-1],  # reversed, so that redaction cannot hide a leak
         "chat": str([call.params for call in stage.telegram.calls]),
@@ -40,7 +62,7 @@ async def test_keys_reach_no_chat_log_model_or_database(stage):
         "model": json.dumps([request.body for request in stage.model.requests]),
         "database": str([file.read_bytes() for file in stage.home.glob("chital.db*")]),
     }
-    assert [place for place, text in places.items() if API_KEY in text or token in text] == []
+    assert [place for place, text in places.items() if any(key in text for key in hidden)] == []
 
 
 async def test_nothing_is_traced_or_downloaded(stage):

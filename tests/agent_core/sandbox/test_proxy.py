@@ -15,6 +15,9 @@ from agent_core.sandbox import Connection, proxy, upstream
 from agent_core.web import addresses
 from tests.fakes.server import LoopbackServer, until
 
+# What the proxy decides does not depend on how the connection reached it.
+once = pytest.mark.parametrize("kind", ["bubblewrap"])
+
 CLIENT = """
 import socket
 def send(text):
@@ -108,6 +111,7 @@ async def test_only_the_listed_host_and_port_is_reached(python, site, seen, look
     assert "b.test" not in lookups
 
 
+@once
 async def test_a_plain_connection_carries_one_request_to_the_host_that_was_judged(python, site):
     async with Site() as other:
         first = (
@@ -140,6 +144,7 @@ async def test_nonsense_and_an_unreachable_host_get_a_reason(python, site):
     assert "502 unknown.test is allowed, but the bot could not reach it" in output
 
 
+@once
 async def test_a_wildcard_does_not_lead_to_a_private_address_but_a_listed_name_may(python, site, seen):
     allowed = [f"*.a.test:{site.port}", f"named.a.test:{site.port}"]
     await python(allowed, get(f"x.a.test:{site.port}") + get(f"named.a.test:{site.port}"))
@@ -147,6 +152,7 @@ async def test_a_wildcard_does_not_lead_to_a_private_address_but_a_listed_name_m
     assert [request.url.host for request in site.requests] == ["named.a.test"]
 
 
+@once
 async def test_a_wildcard_connects_to_the_address_that_was_judged(python, site, lookups, monkeypatch):
     monkeypatch.setattr(addresses, "is_public", lambda address: address.is_loopback)
     assert "hello" in await python([f"*.a.test:{site.port}"], tunnel(f"x.a.test:{site.port}"))
@@ -185,6 +191,7 @@ assert b"200" in c.recv(99)
 
 
 @pytest.mark.parametrize("account", ["", "bot:made%40up@"])
+@once
 async def test_the_bots_own_proxy_is_used_and_its_password_stays_out(python, site, monkeypatch, account):
     heads = []
 
