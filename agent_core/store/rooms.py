@@ -55,6 +55,8 @@ _CURRENT = (
 def enter(tx: Transaction, platform: str, chat: str, *, private: bool) -> Room:
     """Made at first sight."""
     if row := tx.execute(_ROOM, {"platform": platform, "chat": chat}).first():
+        if private and not row.private:  # a hook named it first, and could not tell
+            tx.execute(rooms.update().where(rooms.c.id == row.id).values(private=True))
         return Room(row.id, platform, chat, private, row.admits)
     room_id = tx.insert(rooms.insert(), platform=platform, chat=chat, private=private)
     return Room(room_id, platform, chat, private)

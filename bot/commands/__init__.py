@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from agent_core.roles import Role
 from bot.commands import (
+    alerts,
     approvals,
     audit,
     budgets,
@@ -67,6 +68,7 @@ TABLE = {
     "allow": Entry(team.allow, "USER-ID|here", Role.admin),
     "role": Entry(team.role, "[USER-ID ROLE]", Role.admin),
     "freeze": Entry(team.switch_freeze, "on|off", Role.operator),
+    "alerts": Entry(alerts.show, "[ID]"),
     "audit": Entry(audit.show, "[all|ID]"),
     "extend": Entry(budgets.extend, "ID", Role.admin),
     "token": Entry(tokens.manage, "[DIGEST|revoke ID]", Role.admin),
