@@ -17,12 +17,15 @@ from agent_core.agent import answer, asking, clearance, compaction, gate, guards
 from agent_core.agent.context import Job, RunContext
 from agent_core.agent.profiles import Profiles
 from agent_core.agent.services import Services
+from agent_core.agent.spending import OverBudget
 from agent_core.mcp.kit import McpKit
 from agent_core.media.kit import MediaKit
 from agent_core.memory.learning import Learner
 from agent_core.messages import Message
 from agent_core.models.pool import Models
 from agent_core.models.spec import ModelError, ModelSpec
+from agent_core.runbooks import direct
+from agent_core.runbooks.kit import RunbookKit
 from agent_core.runs.lifecycle import Claim, Ending
 from agent_core.skills.kit import SkillKit
 from agent_core.store import usage
@@ -44,7 +47,7 @@ class Agent:
 
     def __init__(self, services: Services, models: Sequence[ModelSpec]) -> None:
         self._services, self._models = services, Models(models)
-        self._kits = [kit(services) for kit in (SkillKit, WebKit, MediaKit, McpKit)]
+        self._kits = [kit(services) for kit in (SkillKit, WebKit, MediaKit, RunbookKit, McpKit)]
         self._profiles = Profiles(services, self._kits)
 
         graph = StateGraph(State, context_schema=RunContext)
@@ -71,6 +74,8 @@ class Agent:
         if await services.db.run(clearance.standing, context) is None:
             note = Message("note", "That task was stopped, as its speaker is no longer admitted.")
             return Ending("stopped", context.say("access.run_stopped", name=claim.run.speaker.name), note)
+        if claim.run.kind == "runbook":
+            return await direct.work(context)
         return await (_compact(context) if claim.run.kind == "compact" else self._loop(context))
 
     async def serve(self) -> None:
@@ -123,6 +128,8 @@ async def _think(context: RunContext) -> Ending | None:
                 reply = await asking.ask(context)
     except ModelError as error:
         return _failure(context, error)
+    except OverBudget as over:
+        return await guards.out_of_budget(context, over)
     if not reply.message.calls:
         return await answer.conclude(context, reply)
     # Stored before they run: asked afresh after a crash, the model would repeat their side effects.
@@ -144,8 +151,11 @@ async def _compact(context: RunContext) -> Ending:
     before = context.transcript.tokens
     if not context.transcript.shown:
         return Ending("answered", context.say("compact.nothing"))
-    if not await compaction.summarise_all(context):
-        return Ending("failed", context.say("compact.failed"))
+    try:
+        if not await compaction.summarise_all(context):
+            return Ending("failed", context.say("compact.failed"))
+    except OverBudget as over:
+        return await guards.out_of_budget(context, over)
     return Ending(
         "answered", context.say("compact.done", before=f"{before:,}", after=f"{context.transcript.tokens:,}")
     )

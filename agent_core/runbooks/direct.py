@@ -1,0 +1,54 @@
+"""Works the run that /run has queued: its one stored call goes through the gate, and no model is asked."""
+
+from agent_core.agent import clearance, gate
+from agent_core.agent.context import RunContext
+from agent_core.runbooks import orders, telling
+from agent_core.runbooks.kit import RunRunbook
+from agent_core.runbooks.options import Unfit
+from agent_core.runbooks.orders import Order
+from agent_core.runs.lifecycle import Ending
+from agent_core.store import approvals, history, journal, outbox
+from agent_core.store.database import Transaction
+
+POSITION = 1  # of the call, after the message that holds it
+
+
+async def work(context: RunContext) -> Ending:
+    transcript = context.transcript
+    if not transcript.own:  # a run that has yet to start is loaded without messages
+        transcript.add((await context.services.db.run(history.of_run, context.run.id))[0])
+    call = RunRunbook.model_validate_json(transcript.own[0].calls[0].arguments)
+    if transcript.unanswered_calls():
+        await context.write(_announce_repeat, context, call)
+        await gate.run_calls(context)
+    text = await context.write(_last_words, context, call)
+    return Ending("failed" if transcript.own[-1].failed else "answered", text, joins_history=False)
+
+
+def _announce_repeat(tx: Transaction, context: RunContext, call: RunRunbook) -> None:
+    """The gate makes a read-only call again after a restart."""
+    book = context.services.options.runbooks.get(call.book)
+    begun = journal.was_started(tx, context.run.id, POSITION)
+    if book and book.read_only and begun and not telling.was_told(tx, context, POSITION):
+        outbox.post(tx, outbox.Destination.of(context.run), context.say("runbook.again", name=book.name))
+
+
+def _last_words(tx: Transaction, context: RunContext, call: RunRunbook) -> str:
+    """Why it was not run, unless the chat knows what became of it."""
+    options, given = context.services.options, call.parameters or {}
+    if journal.was_started(tx, context.run.id, POSITION):
+        telling.cut_off(tx, context, POSITION, orders.spell(call.book, given))
+        return ""
+    asked = approvals.of_run(tx, context.run.id)
+    if asked and asked[-1].state in ("denied", "expired"):
+        return ""
+    try:
+        book = Order.checked(options.runbooks, call.book, given).book
+    except Unfit:
+        return context.say("runbook.changed", name=call.book)
+    standing = clearance.standing(tx, context)
+    if standing is None:
+        return context.say("access.run_stopped", name=context.run.speaker.name)
+    why = orders.objection(book, options.policy, standing)
+    why = why or Unfit("late" if asked else "forbidden", name=book.name)
+    return context.say(why.key, **why.values)

@@ -1,0 +1,83 @@
+"""The tool through which every runbook is run, whether the model or /run asks for it."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pydantic import ConfigDict, Field
+
+from agent_core.agent.context import RunContext
+from agent_core.policy.rules import Act
+from agent_core.runbooks import orders, process, telling
+from agent_core.runbooks.options import Unfit
+from agent_core.runbooks.orders import Order
+from agent_core.store.database import Transaction
+from agent_core.tools.base import Result, Tool, ToolError
+from agent_core.tools.kit import Kit
+
+PROPOSAL = "proposal"  # as rules and the audit trail know one
+
+
+class RunRunbook(Tool):
+    """Run one of the operator's runbooks on the real systems."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+    name = orders.TOOL
+
+    book: str = Field(alias="name")
+    parameters: dict[str, str] | None = None
+
+    async def act(self, context: RunContext) -> Act:
+        order = self._order(context)
+        act = replace(order.act, shown=context.services.secrets.redact(order.act.shown))
+        return Act(PROPOSAL, act.shown, read_only=True) if _only_proposes(context, order) else act
+
+    async def run(self, context: RunContext, position: int) -> Result:
+        services, order = context.services, self._order(context)
+        if _only_proposes(context, order):
+            if not await context.write(telling.propose, context, order):
+                raise ToolError(f"a run may make only {telling.MOST_PROPOSALS} proposals. Nothing was run.")
+            return Result("Not run: it is proposed in the chat, with a button for a person to ask for it.")
+
+        async def witness(report: process.Report) -> None:
+            if context.run.kind == "runbook" or not order.book.read_only:
+                await services.db.run(telling.outcome, context, position, order, report)
+
+        report = await process.execute(order, services.secrets, witness)
+        key, values = telling.verdict(report, order)
+        verdict = services.say("en", key, what=order.book.name, **values)
+        return Result(f"{verdict}\n{report.output or '(no output)'}", failed=not report.succeeded)
+
+    def cut_off(self, tx: Transaction, context: RunContext) -> None:
+        words = orders.spell(self.book, self.parameters or {})
+        with contextlib.suppress(ToolError):  # the settings may have changed since
+            words = self._order(context).words
+        position, _ = context.transcript.unanswered_calls()[0]  # this tool's calls are made in order
+        telling.cut_off(tx, context, position, words)
+
+    def _order(self, context: RunContext) -> Order:
+        try:
+            return Order.checked(context.services.options.runbooks, self.book, self.parameters or {})
+        except Unfit as unfit:
+            raise ToolError(context.services.say("en", unfit.key, **unfit.values)) from None
+
+
+class RunbookKit(Kit):
+    def tools(self) -> Sequence[type[Tool]]:
+        return (RunRunbook,) if self.services.options.runbooks else ()
+
+    def guidance(self) -> str:
+        lines = [
+            f"- {book.usage}{' (read-only)' * book.read_only}: {book.description}".removesuffix(": ")
+            for book in self.services.options.runbooks.values()
+        ]
+        heading = (
+            "Runbooks, with their parameters. Call read-only ones freely. To propose any other, call it: "
+            "people are asked before it runs."
+        )
+        return "\n".join([heading, *lines]) if lines else ""
+
+
+def _only_proposes(context: RunContext, order: Order) -> bool:
+    """Nobody asked for an alert's run, so there is nobody whose request could be approved."""
+    return context.job.claim.run.kind == "alert" and not order.book.read_only

@@ -1,0 +1,175 @@
+"""Runbooks as they are written, what they accept, and the examples in the manual."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from aiohttp import web
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from agent_core.redaction import Secrets
+from agent_core.roles import Role
+from agent_core.runbooks import orders, process
+from agent_core.runbooks.options import Parameter, Unfit
+from agent_core.runbooks.orders import Order
+from bot.settings import SettingsError, runbooks
+from bot.settings.sources import Sources
+from tests import postgres
+from tests.fakes.server import LoopbackServer
+
+PAGE = (Path(__file__).parents[3] / "docs/runbooks.md").read_text()
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text, **env):
+        (tmp_path / "config.yaml").write_text(text)
+        return runbooks.read(Sources({"CHITAL_HOME": str(tmp_path / "data"), **env}, tmp_path))
+
+    return load
+
+
+def example(name, program=""):
+    if program and not shutil.which(program):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"Install {program}")
+    return next(
+        block for block in re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL) if f" {name}:\n" in block
+    )
+
+
+async def run(books, words):
+    async def witness(report):
+        pass
+
+    return await process.execute(Order.checked(books, *orders.parse(words)), Secrets(), witness)
+
+
+def test_what_is_left_out_is_safe(load):
+    books = load("runbooks: {Wipe: {command: [x]}, look: {command: [x], read_only: yes}}")
+    assert (books["wipe"].role, books["wipe"].approvals, books["wipe"].read_only) == (Role.member, 1, False)
+    assert (books["look"].role, books["look"].env) == (Role.viewer, {})
+
+
+def test_arguments_stay_as_they_were_typed(load):
+    books = load(r"""
+runbooks:
+  no:
+    command: [x, on, 010, 1.10, 1:30, '', 'up{job="{on}"}', '{"a":{"b":"{v}"}}', '\{end}', 'a ${HOME}']
+    parameters: {on: {choices: [off, 007]}, v: {pattern: .+}}
+""")
+    assert Order.checked(books, "No", {"ON": "007", "v": r"{on} \1"}).arguments == [
+        *("x", "on", "010", "1.10", "1:30", "", 'up{job="007"}'),
+        *(r'{"a":{"b":"{on} \1"}}', "{end}", "a ${HOME}"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("entry", "problem"),
+    [
+        ("command: [x], aprovals: 2", "Check the spelling"),
+        ("command: systemctl restart api", "never a shell line"),
+        ("command: [systemctl restart api]", "never a shell line"),
+        ("description: nothing", "must be a list"),
+        ("command: [x, '{a}']", "not under parameters"),
+        ("command: [x, {a}], parameters: {a: {choices: [b]}}", "Put it in quotes"),
+        ("command: [x], parameters: {a: {choices: [b]}}", "is not used"),
+        ("command: [x, '{a}'], parameters: {a: }", "needs one check"),
+        ("command: [x, '{a}'], parameters: {a: {pattern: '('}}", "not a regular expression"),
+        ("command: ['/bin/{a}'], parameters: {a: {choices: [b]}}", "program's name"),
+        ("command: [sudo, bash, -ec, 'x {a}'], parameters: {a: {pattern: .+}}", "shell script"),
+        ("command: [x, $TOKEN]", "under env"),
+        ("command: [psql, 'postgresql://me:hunter2hunter2@db/x']", "under env"),
+        ('command: [x, "a\\0"]', "no program can be given"),
+        ("command: [x], env: [UNSET]", "UNSET, which is not set"),
+        ("command: [x], timeout: 9999", "at most"),
+        ("command: [x], read_only: maybe", "must be one of"),
+    ],
+)
+def test_a_slip_is_an_error_that_names_its_place(load, entry, problem):
+    with pytest.raises(SettingsError, match=rf"runbooks\.fix.*{problem}"):
+        load(f"runbooks: {{fix: {{{entry}}}}}")
+
+
+def test_secrets_are_told_from_other_variables(load):
+    text = "runbooks: {a: {command: [x], env: {URL: $DB, PGPASSWORD: $P, NS: production}}}"
+    book = load(text, DB="postgresql://me:p%40ssword1@db/x", P="another-one")["a"]
+    assert book.secrets == {"p%40ssword1", "p@ssword1", "another-one"}
+    assert book.private == {"postgresql://me:p%40ssword1@db/x", "another-one"}
+    assert "another-one" not in repr(book)
+
+
+@pytest.mark.parametrize("value", ["", " ", "-rf", " --all", "a\nb", "a\0", "a\u202eb", "a" * 2001])
+def test_no_pattern_admits_a_dangerous_value(value):
+    with pytest.raises(Unfit):
+        Parameter("a", pattern="(?s).*").check(value)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "value", "why"),
+    [("a|b", "ab", "no_match"), ("(a|aa)+b?c", "a" * 200 + "bbc", "slow_pattern")],
+)
+def test_a_pattern_takes_the_whole_value_and_only_so_long(pattern, value, why):
+    with pytest.raises(Unfit, match=why):
+        Parameter("a", pattern=pattern).check(value)
+
+
+def test_quotes_are_read_as_people_type_them():
+    typed = """q a=“x y” b=‘it’s so’\nc='up{j="a"} > 0'  d=up{j="a"} e="a ""b" f=C:\\x"""
+    values = {"a": "x y", "b": "it’s so", "c": 'up{j="a"} > 0', "d": 'up{j="a"}', "e": 'a "b', "f": "C:\\x"}
+    assert orders.parse(typed) == ("q", values)
+    for wrong in ("q a", "q a=b c", 'q a="b', "q a=1 a=2"):
+        with pytest.raises(Unfit):
+            orders.parse(wrong)
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.dictionaries(st.sampled_from("abc"), st.text("a= \"'“”‘’\\{-", min_size=1)))
+def test_a_button_stands_for_exactly_the_values_on_its_card(values):
+    assert orders.parse(orders.spell("fix", values)) == ("fix", values)
+
+
+def test_the_first_example_and_those_for_kubectl(load):
+    assert load(example("restart"))["restart"].arguments({"service": "api"}) == [
+        "systemctl",
+        "restart",
+        "api",
+    ]
+    books = load(example("pods"))
+    assert [name for name, book in books.items() if not book.read_only] == ["rollout"]
+    assert Order.checked(books, "logs", {"service": "api"}).arguments[-3:] == [
+        "--tail",
+        "200",
+        "deployment/api",
+    ]
+
+
+async def test_the_promql_example(load):
+    async def answer(request):
+        return web.Response(text=f"asked {list(request.query.items())}")
+
+    server, query = LoopbackServer(), '@sum by (job) (up{env="a&b"}) + 1'
+    server.app.router.add_get("/api/v1/query", answer)
+    async with server:
+        books = load(example("promql", "curl").replace("http://prometheus:9090", server.url))
+        assert books["promql"].command[-1].startswith(server.url)
+        report = await run(books, f"promql query='{query}'")
+    assert (report.code, report.output) == (0, f"asked {[('query', query)]}")
+
+
+async def test_the_psql_example_reads_and_cannot_write(load, cluster, postgresql_url):
+    postgres.sql(postgresql_url, "CREATE TABLE orders AS SELECT 7 AS id")
+    postgres.sql(postgresql_url, re.search(r"```sql\n(.*?)```", PAGE, re.DOTALL)[1])
+    text = example("sql", "psql").replace("db.internal", "127.0.0.1").replace("5432", str(cluster.port))
+    text = text.replace("PGDATABASE: shop", f"PGDATABASE: {postgresql_url.rpartition('/')[2]}")
+    books = load(text, SHOP_READER_PASSWORD="choose-a-password")
+    assert (books["sql"].env["PGHOST"], books["sql"].env["PGPORT"]) == ("127.0.0.1", str(cluster.port))
+
+    assert (await run(books, "sql query='SELECT id FROM orders;'")).output == "id\n7"
+    refused = await run(books, "sql query='with gone as (delete from orders returning id) select 1'")
+    assert refused.code == 1
+    assert postgres.sql(postgresql_url, "SELECT id FROM orders") == [(7,)]
+    with pytest.raises(Unfit):
+        await run(books, r"sql query='\! true'")
