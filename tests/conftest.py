@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -29,6 +30,15 @@ def no_proxy(monkeypatch):
     """Every server in these tests is on loopback."""
     for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
         monkeypatch.delenv(name)
+
+
+@pytest.fixture(autouse=True)
+def rare_collections():
+    """The SDKs load over ten thousand modules, which the garbage collector would walk again and again."""
+    usual = gc.get_threshold()
+    gc.set_threshold(100_000)
+    yield
+    gc.set_threshold(*usual)
 
 
 @pytest.fixture(autouse=True, scope="session")
