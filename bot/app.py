@@ -21,7 +21,7 @@ from agent_core.skills.adoption import adopt
 from agent_core.skills.library import Library, absent_tools
 from agent_core.store import migrate, outbox, runs
 from agent_core.store.database import Database, StoreError, describe
-from bot import commands, pruning, scheduler
+from bot import alerts, commands, pruning, scheduler
 from bot.access import Access
 from bot.attachments import Fetcher
 from bot.delivery.progress import Progress
@@ -124,6 +124,7 @@ async def running(
                 ),
                 fetcher.serve(),
                 scheduler.serve(db, list(by_name), access, say, settings.timezone),
+                alerts.serve(db, settings, by_name, say),
                 pruning.serve(db, home, settings.keep_days),
                 *([sandbox.serve()] if sandbox else []),
             ]

@@ -1,5 +1,6 @@
 """JSON, the one shape of an error, and the headers that keep a browser safe."""
 
+import errno
 import logging
 
 from aiohttp import web
@@ -75,6 +76,8 @@ def explain(error: Exception) -> Error:
             code, message = "invalid", "The body is malformed or cut short. Send it again."
         case TimeoutError():
             code, message = "timeout", "The body took too long to arrive. Send it again."
+        case OSError(errno=errno.ENOSPC | errno.EDQUOT):
+            code, message = "unavailable", "The bot's disk is full. Ask its admin to make room."
         case StoreError():
             log.error("Cannot use the database: %s", error)
             code, message = "unavailable", "The database cannot be used just now. Try again shortly."

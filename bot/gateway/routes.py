@@ -8,7 +8,7 @@ from yarl import URL
 from agent_core.roles import Role
 from agent_core.store import audit
 from agent_core.store.approvals import Verdict
-from bot.gateway import inputs, openapi, streams, transfer
+from bot.gateway import hooks, inputs, openapi, streams, transfer
 from bot.gateway.routing import Call, Route
 from bot.service import abilities, activity, approvals, chats, files, graph, memory, schedules, shapes, tokens
 from bot.service.errors import Refusal
@@ -73,6 +73,8 @@ _OPEN = (
     Route("GET", "/console/{path}", None, "The console's own files", transfer.console, FILE),
     Route("GET", "/signin/claim", None, "A token that an admin can make theirs from chat",
           lambda c: tokens.claim(), shapes.Claim),
+    Route("POST", "/hooks/{name}", None, "Take alerts from a monitoring system",
+          hooks.receive, hooks.Stored, takes="application/json", own_token=True),
 )
 
 _ACCESS = (

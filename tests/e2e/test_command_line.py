@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from tests.fakes.model import Reply, ToolCall
+from tests.staff import rules
 from tests.stage import ANA, last_said, results, script
 
 
@@ -84,6 +85,18 @@ async def test_a_failed_turn_exits_with_one(stage):
 
     assert code == 1
     assert "rejected our key" in out
+
+
+@pytest.mark.heavy
+async def test_a_turn_that_waits_for_approval_fails_and_says_how_to_go_on(stage):
+    rules(stage, {"tool": "write_file", "approvals": 0})
+    stage.model.respond = script(ToolCall("write_file", {"path": "a.txt", "content": "a"}), "Written.")
+
+    code, _, err = await stage.command("chat", "write")
+
+    assert (code, 'chital chat "/approve ID"' in err) == (1, True)
+    code, out, _ = await stage.command("chat", "/approve 1")
+    assert (code, out.splitlines()[-1]) == (0, "Written.")
 
 
 async def test_a_model_cannot_drive_the_terminal_or_replace_a_file(stage):

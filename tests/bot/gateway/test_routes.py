@@ -79,6 +79,9 @@ async def test_no_route_lets_in_a_missing_or_wrong_token_and_a_viewer_changes_no
             if response.status != 403 and route.method != "GET":
                 allowed.add(route.path.rpartition("/")[2])
 
+    for route in (route for route in ROUTES if route.own_token):
+        for token in (None, "wrong", api.token):
+            await api.using(token).call(route.method, path(route), {}, status=401)
     assert allowed == {"search", "history"}
     assert everything(stage) == before
     open_to_all = {route.path for route in ROUTES if not (route.role or route.own_token)}
