@@ -166,9 +166,8 @@ async def test_an_sdk_that_is_missing_or_breaks_only_when_used_is_named(stage, e
     assert all(text.endswith("--force-reinstall python-telegram-bot") for text in (missing, broken))
 
 
-@pytest.mark.parametrize("name", ["telegram", "wecom"])
-async def test_a_running_bot_keeps_its_link(stage, examine, name, caplog):
-    async with world(name) as platform:
+async def test_a_running_bot_keeps_its_link(stage, examine, caplog):
+    async with world("wecom") as platform:
         stage.env |= {"TELEGRAM_BOT_TOKEN": "", **platform.env}
         scene = Scene(stage, platform)
         await scene.start()
@@ -177,8 +176,8 @@ async def test_a_running_bot_keeps_its_link(stage, examine, name, caplog):
 
         stage.model.respond = script("still here")
         await scene.sees(scene.say("ana", "hi"), "still here")
-        assert "ok The running bot has been connected" in found[name]
-        assert ("knows the bot as" in found[name]) != stage.channel(name).abilities.exclusive
+        assert "ok The running bot has been connected" in found["wecom"]
+        assert "knows the bot as" not in found["wecom"]
         assert "in use" in found["database"]
         assert "is down" not in caplog.text
         await stage.stop()

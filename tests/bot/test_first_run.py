@@ -161,6 +161,8 @@ async def test_every_platform_can_be_connected_in_one_sitting(terminal):
                 credentials(platform) | {key: "" for key, _ in PLATFORMS[platform.name].questions}
             ).items():
                 await terminal.answer(key.replace("_", " "), f"{text}\n")
+            if platform.name == "wecom":
+                await terminal.answer("Check it now?", "yes\n")
         await terminal.answer("Platform [0]", "\n")
         assert await terminal.end() == 0, terminal.screen
 
