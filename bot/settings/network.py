@@ -18,6 +18,8 @@ def read_network(sources: Sources, cwd: Path) -> dict[str, str]:
     if exceptions := sources.variable("NO_PROXY"):
         found["NO_PROXY"] = exceptions.text()
     found |= {name.lower(): text for name, text in found.items()}
+    if engine := sources.variable("DOCKER_HOST"):  # or the SDK would miss one in .env, and use the default
+        found["DOCKER_HOST"] = engine.text()
     if folder := sources.variable("SSL_CERT_DIR"):
         found["SSL_CERT_DIR"] = folder.text()
     if given := [value for value in map(sources.variable, BUNDLES) if value]:

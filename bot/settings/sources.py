@@ -49,7 +49,7 @@ class Sources:
         for line in repeats:
             problem = f"Line {line} of {self.config.origin} repeats an earlier key"
             if not self.deerflow:
-                raise SettingsError(f"{problem}. Merge the two.")
+                raise SettingsError(f"{problem}. Merge the two, or quote a value with commas in it.")
             self.warnings.append(f"{problem}. As in DeerFlow, only the later one counts.")
 
     def variable(self, name: str) -> Value:

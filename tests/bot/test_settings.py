@@ -155,6 +155,10 @@ def test_keywords_and_numbers_as_people_type_them(load):
         load(yaml="models: [{name: fast, api_key: k}]", CHITAL_MODEL="fats")
 
 
+def test_a_docker_host_in_dotenv_reaches_the_environment(load):
+    assert load("DOCKER_HOST=unix:///srv/d.sock").network == {"DOCKER_HOST": "unix:///srv/d.sock"}
+
+
 def test_the_machines_owner_can_be_linked_to_an_account(load):
     found = load(yaml="people: {ana: [Local:Owner, telegram:1]}")
     assert (found.people, found.warnings) == (((("local", "owner"), ("telegram", "1")),), ())
