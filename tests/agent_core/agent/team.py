@@ -6,7 +6,7 @@ from tests.fakes.model import Reply, ToolCall
 from tests.stage import last_said, results, script
 
 
-def call(name, **arguments):
+def call(name, /, **arguments):
     return ToolCall(name, arguments)
 
 

@@ -1,0 +1,73 @@
+"""The night of docs/on-call.md, on the installed command, with its settings and a kill -9 in the middle."""
+
+import csv
+import re
+from pathlib import Path
+
+from tests.agent_core.agent.team import call
+from tests.gateway import Api
+from tests.staff import OLGA, presses, quiet, says
+from tests.stage import ADMIN, ANA, BEN, GROUP, results, script
+
+PAGE = (Path(__file__).parents[2] / "docs/on-call.md").read_text()
+TOKEN = "made-up-hook-token-123"
+
+
+def alert(status):
+    labels = {"alertname": "ApiDown", "service": "api"}
+    fired = {"status": status, "labels": labels, "annotations": {}, "fingerprint": "4be1"}
+    return {"version": "4", "status": status, "alerts": [{**fired, "startsAt": "2030-01-01T03:00:00Z"}]}
+
+
+async def test_an_alert_is_investigated_and_a_restart_is_approved_and_runs_once(stage, tmp_path):
+    (tmp_path / "bin").mkdir()
+    systemctl, calls = tmp_path / "bin/systemctl", tmp_path / "calls"
+    systemctl.write_text(f'#!/bin/sh\necho "$@" >> {calls}\necho "api: out of memory"\n')
+    systemctl.chmod(0o755)
+    (tmp_path / "config.yaml").write_text(
+        re.search(r"```yaml\n(.*?)```", PAGE, re.S)[1].replace("-1001", str(GROUP))
+    )
+    stage.model.respond = script(
+        call("runbook", name="status", parameters={"service": "api"}),
+        call("runbook", name="restart", parameters={"service": "api"}),
+        lambda request: f"I found this: {results(request)[0].splitlines()[-1]}",
+    )
+    for user, name in ((ANA, "Ana"), (OLGA, "Olga")):
+        stage.telegram.set_profile(user, name)
+    stage.spawn(ALERT_TOKEN=TOKEN, PATH=f"{tmp_path}/bin:{stage.process_env()['PATH']}")
+    api = await Api.of_process(stage)
+    await says(stage, ADMIN, f"/role {OLGA} operator", GROUP)
+
+    async with api:
+        await api.using(TOKEN).post("/hooks/alerts", alert("firing"))
+    await stage.sees(GROUP, "I found this")
+    root = next(message for message in stage.telegram.visible(GROUP) if "ApiDown" in message.text)
+    [proposal] = [message for message in stage.telegram.visible(GROUP) if message.keyboard]
+    assert "out of memory" in stage.model.requests[-1].text()
+    await presses(stage, ANA, proposal, "Ask to run it")
+    card = await stage.sees(GROUP, "Approval #1")
+    assert "your own request" in await presses(stage, ANA, card)
+    assert "you may not decide" in await presses(stage, BEN, card)
+    assert calls.read_text() == "status api\n"
+
+    await stage.kill()
+    (tmp_path / "bot.log").unlink()
+    asked = len(stage.model.requests)
+    stage.telegram.press(card, "Approve", user=OLGA)
+    stage.telegram.press(card, "Approve", user=ADMIN)
+    stage.spawn()
+    await stage.sees(GROUP, "exit code 0")
+    async with await Api.of_process(stage) as api:
+        await api.using(TOKEN).post("/hooks/alerts", alert("resolved"))
+    resolved = await stage.sees(GROUP, "esolved")
+    await quiet(stage)
+
+    assert calls.read_text() == "status api\nrestart api\n"
+    assert resolved.reply_to is root
+    assert len(stage.model.requests) == asked
+    trail = await says(stage, BEN, "/audit", GROUP)
+    print(trail, *stage.texts(GROUP), sep="\n-----\n")
+    assert re.search(r"Ana.*restart.*Olga", trail, re.S)
+    _, exported, _ = await stage.command("audit", "--format", "csv", "--outcome", "done")
+    [row] = [row for row in csv.DictReader(exported.splitlines()) if '"restart"' in row["arguments"]]
+    assert "Ana" in str(row) and "Olga" in row["approvers"]
