@@ -14,7 +14,7 @@ import aiohttp
 from yarl import URL
 
 from agent_core.web.addresses import literal
-from agent_core.web.guard import TRUST, Guard
+from agent_core.web.guard import TRUST, Guard, Reach, require_listed
 from agent_core.web.network import Network, Unreachable, WebError, proxy_for, receive
 from agent_core.workspace import WORKING, Workspace
 
@@ -62,20 +62,21 @@ class Fetcher:
         self._network, self._guard = network, guard
         self._readers = asyncio.Semaphore(2)  # more would only take the interpreter from the event loop
 
-    async def fetch(self, url: URL, workspace: Workspace) -> str:
+    async def fetch(self, url: URL, workspace: Workspace, reach: Reach = None) -> str:
         with tempfile.SpooledTemporaryFile(2**20) as file:
             try:
                 async with asyncio.timeout(SECONDS):
-                    body = await self._download(url, file)
+                    body = await self._download(url, file, reach)
             except TimeoutError:
                 raise WebError(f"{url.host} did not finish within the limit of {SECONDS:g} s.") from None
             async with self._readers:
                 text = await asyncio.to_thread(_present, body, file, workspace)
         return f"Source: {body.url}\n\n{text}"
 
-    async def _download(self, url: URL, file: IO[bytes]) -> _Body:
+    async def _download(self, url: URL, file: IO[bytes], reach: Reach) -> _Body:
         cookies = aiohttp.CookieJar()  # some sites redirect to themselves until one comes back
         for _ in range(MOST_REDIRECTS + 1):
+            require_listed(url, reach)
             addresses = await self._guard.addresses(url)
             pinned = addresses and proxy_for(url) and literal(url.raw_host or "") is None
             hint = f" The proxy was given its address. If it needs the name, {TRUST}." if pinned else ""

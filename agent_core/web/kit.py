@@ -10,11 +10,14 @@ from yarl import URL
 
 from agent_core.agent.context import Job, RunContext
 from agent_core.agent.services import Services
+from agent_core.policy.rules import Act
 from agent_core.redaction import MARK
+from agent_core.store import people
 from agent_core.tools.base import Result, Tool, ToolError
 from agent_core.tools.kit import Kit
 from agent_core.web import fetch, guard
 from agent_core.web.network import Network, WebError
+from agent_core.web.options import PROVIDERS
 from agent_core.web.search import Searcher
 from agent_core.web.sharing import Shared
 from agent_core.workspace import Workspace
@@ -43,9 +46,9 @@ class WebKit(Kit):
         work = functools.partial(self._search, query, count)
         return await self._shared.setdefault(job, Shared()).ask((query, count), work)
 
-    async def fetch(self, job: Job, text: str, workspace: Workspace) -> str:
+    async def fetch(self, job: Job, text: str, workspace: Workspace, reach: guard.Reach) -> str:
         url = fetch.parse(text)
-        work = functools.partial(self._fetch, url, workspace)
+        work = functools.partial(self._fetch, url, workspace, reach)
         return await self._shared.setdefault(job, Shared()).ask(url, work)
 
     async def _search(self, query: str, count: int) -> str:
@@ -54,9 +57,9 @@ class WebKit(Kit):
         listed = (f"{n}. {hit.title}\n{hit.url}\n{hit.snippet}".strip() for n, hit in enumerate(hits, 1))
         return "\n\n".join(listed) or "No results. Try other words."
 
-    async def _fetch(self, url: URL, workspace: Workspace) -> str:
+    async def _fetch(self, url: URL, workspace: Workspace, reach: guard.Reach) -> str:
         async with self._fetches:
-            return await self._fetcher.fetch(url, workspace)
+            return await self._fetcher.fetch(url, workspace, reach)
 
 
 class WebSearch(Tool):
@@ -73,6 +76,11 @@ class WebSearch(Tool):
         if not self.query.strip() or len(self.query) > LONGEST_QUERY:
             raise ToolError(f"a query must have from 1 to {LONGEST_QUERY} characters.")
         _refuse_secrets(context, self.query)
+
+    async def act(self, context: RunContext) -> Act:
+        web = context.services.options.web
+        await _refuse_unlisted(context, URL(web.url or PROVIDERS[web.provider or ""].url))
+        return await super().act(context)
 
     async def run(self, context: RunContext, position: int) -> Result:
         count = max(1, min(self.max_results or DEFAULT_RESULTS, MOST_RESULTS))
@@ -99,11 +107,32 @@ class WebFetch(Tool):
         except WebError as error:
             raise ToolError(str(error)) from None
 
+    async def act(self, context: RunContext) -> Act:
+        await _refuse_unlisted(context, fetch.parse(self.url))
+        return await super().act(context)
+
     async def run(self, context: RunContext, position: int) -> Result:
+        reach = await _reach(context)
         try:
-            return Result(await context.kit(WebKit).fetch(context.job, self.url, context.workspace))
+            return Result(await context.kit(WebKit).fetch(context.job, self.url, context.workspace, reach))
         except WebError as error:
             raise ToolError(str(error)) from None
+
+
+async def _reach(context: RunContext) -> guard.Reach:
+    """An investigation, sub-agents and all, keeps to its hook's hosts: anybody may have written the alert."""
+    services, lead = context.services, context.job.claim.run
+    if lead.kind != "alert":
+        return None
+    _, name = (await services.db.run(people.get, lead.speaker.id)).account
+    return hook.allow_hosts if (hook := services.options.hooks.get(name)) else ()
+
+
+async def _refuse_unlisted(context: RunContext, url: URL) -> None:
+    try:
+        guard.require_listed(url, await _reach(context))
+    except WebError as error:
+        raise ToolError(str(error)) from None
 
 
 def _refuse_secrets(context: RunContext, *texts: str) -> None:

@@ -1,1 +1,53 @@
 """The tables of alerts."""
+
+from sqlalchemy import Boolean, Column, Double, ForeignKey, Index, Integer, Table, Text
+
+from agent_core.store.schema.core import metadata
+
+hooks = Table(
+    "hooks",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("configured", Text, nullable=False),  # "platform:chat"; the room may have moved on since
+    Column("room_id", ForeignKey("rooms.id"), nullable=False),
+    Column("rested_at", Double, nullable=False, default=0),  # when it has its whole burst of messages again
+    Column("digest_at", Double, nullable=False, default=0),  # of the last one
+)
+
+# One row is one firing, with its repeats and its flapping.
+alerts = Table(
+    "alerts",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("hook", Text, nullable=False),
+    Column("fingerprint", Text, nullable=False),
+    Column("status", Text, nullable=False),  # firing, resolved, or lapsed: it fired anew with no resolve
+    Column("title", Text, nullable=False),
+    Column("summary", Text, nullable=False),
+    Column("labels", Text, nullable=False),
+    Column("link", Text, nullable=False),
+    Column("payload", Text, nullable=False),
+    Column("starts_at", Double),  # by the sender's clock
+    Column("created_at", Double, nullable=False),
+    Column("heard_at", Double, nullable=False),
+    Column("changed_at", Double, nullable=False),
+    Column("changes", Integer, nullable=False, default=0),  # between firing and resolved
+    # What the chat knows
+    Column("due_at", Double),  # when it is to be told more
+    Column("told", Text, nullable=False, default=""),  # a status
+    Column("told_at", Double, nullable=False, default=0),
+    Column("folded", Boolean, nullable=False, default=False),  # it is told of only in digests
+    Column("room_id", ForeignKey("rooms.id")),
+    Column("threaded", Boolean, nullable=False, default=False),
+    Column("unsent", Text, index=True),  # the outbox key of its first message, until that has gone
+    Column("message_id", Text, nullable=False, default=""),
+    Column("chat", Text, nullable=False, default=""),  # in which that id holds
+    # Its investigation
+    Column("granted_at", Double),
+    Column("waiting", Boolean, nullable=False, default=False, index=True),
+    Index(None, "hook", "fingerprint"),
+    Index(None, "hook", "due_at"),
+    Index(None, "hook", "granted_at"),
+    Index(None, "room_id", "status"),
+    sqlite_autoincrement=True,  # people know an alert by its id
+)

@@ -1,0 +1,100 @@
+"""Tells a hook's chat what is due. What is beyond its allowance of messages is folded into a digest."""
+
+from dataclasses import dataclass
+
+from agent_core.alerts import investigation, listing, threads, tracking
+from agent_core.alerts.options import Hook
+from agent_core.home import Home
+from agent_core.store import alerts, outbox
+from agent_core.store.alerts import Alert, Outlet
+from agent_core.store.database import Transaction
+from agent_core.wording import Wording
+
+BURST = 10  # new threads and reminders
+EARNED_EVERY = 60.0  # seconds for one more
+GATHER_SECONDS = 10.0  # before a digest
+DIGEST_EVERY = 60.0
+BATCH = 500
+
+
+@dataclass(frozen=True)
+class Outlook:
+    due_at: float | None
+    awaits_delivery: bool  # there is more to do once a first message, or an answer, has gone
+
+
+@dataclass(frozen=True)
+class Herald:
+    hook: Hook
+    private: bool  # as far as the form of the chat's id tells
+    has_threads: bool
+    home: Home
+    say: Wording
+
+    def tend(self, tx: Transaction) -> Outlook:
+        name = self.hook.name
+        threads.catch_up(tx, name)
+        outlet = alerts.outlet(tx, name, self.hook.platform, self.hook.chat, private=self.private)
+        self._tell_due(tx, outlet)
+        if (digest_at := self._next_digest(tx, outlet.digest_at)) and digest_at <= tx.now:
+            self._digest(tx, outlet)
+            digest_at = self._next_digest(tx, tx.now)
+        in_line = investigation.advance(tx, self.hook, self.say)
+        due_at = min(filter(None, (alerts.next_due(tx, name, folded=False), digest_at)), default=None)
+        return Outlook(due_at, in_line or bool(alerts.unsent(tx, name)))
+
+    def _tell_due(self, tx: Transaction, outlet: Outlet) -> None:
+        rested_at, told, folded = max(outlet.rested_at, tx.now), [], []
+        for alert in alerts.due(tx, self.hook.name, BATCH, folded=False):
+            is_change = alert.told and (alert.told != alert.status or alert.changed_at > alert.told_at)
+            if is_change:  # an open thread always hears how it ends
+                self._update(tx, alert)
+            elif rested_at - tx.now <= (BURST - 1) * EARNED_EVERY:
+                rested_at += EARNED_EVERY
+                if alert.told:
+                    self._update(tx, alert)
+                else:
+                    self._open(tx, alert, outlet)
+            elif not alert.told:
+                folded.append(alert.id)
+                continue
+            told.append(alert.id)
+        alerts.fold(tx, folded, outlet.room.id)
+        if told:
+            alerts.mark_told(tx, told)
+            alerts.change_outlet(tx, self.hook.name, rested_at=rested_at)
+
+    def _open(self, tx: Transaction, alert: Alert, outlet: Outlet) -> None:
+        text = "\n\n".join([listing.described(alert, self.say), *self._investigate(tx, alert)])
+        threads.open_one(tx, alert, outlet.room, text, threaded=self.has_threads and not outlet.room.private)
+
+    def _update(self, tx: Transaction, alert: Alert) -> None:
+        if alert.status == "lapsed":  # its successor has a thread of its own
+            return
+        key = "resolved" if alert.status == "resolved" else "still" if alert.told == "firing" else "again"
+        lines = [self.say("", f"alert.{key}", id=alert.id, title=alert.title)]
+        if key != "resolved" and alert.summary:
+            lines.append(self.say("", "alert.line", text=alert.summary))
+        if alert.changes > tracking.PROMPT_CHANGES and alert.changed_at > alert.told_at:
+            minutes = round(tracking.FLAP_PAUSE / 60)
+            lines.append(self.say("", "alert.flapping", count=alert.changes, minutes=minutes))
+        outbox.post(tx, threads.of(tx, alert), "\n".join([*lines, *self._investigate(tx, alert)]))
+
+    def _investigate(self, tx: Transaction, alert: Alert) -> list[str]:
+        """Returns a line for the chat, if it has to go without."""
+        wanted = self.hook.investigate and alert.status == "firing" and not alert.granted_at
+        if wanted and not investigation.grant(tx, self.hook, alert):
+            return [self.say("", "alert.unexamined", count=investigation.PER_HOUR)]
+        return []
+
+    def _next_digest(self, tx: Transaction, last_at: float) -> float | None:
+        oldest = alerts.next_due(tx, self.hook.name, folded=True)
+        return oldest and max(oldest + GATHER_SECONDS, last_at + DIGEST_EVERY)
+
+    def _digest(self, tx: Transaction, outlet: Outlet) -> None:
+        found = alerts.due(tx, self.hook.name, listing.MOST_LISTED, folded=True)
+        firing = sum(alert.status == "firing" for alert in found)
+        heading = self.say("", "alert.digest", hook=self.hook.name, firing=firing, over=len(found) - firing)
+        listing.post(tx, self.home, outbox.Destination(outlet.room.at(""), "", ""), heading, found, self.say)
+        alerts.mark_told(tx, [alert.id for alert in found])
+        alerts.change_outlet(tx, self.hook.name, digest_at=tx.now)

@@ -1,0 +1,147 @@
+"""Reads what a monitoring system posts: Alertmanager's and Grafana's forms, or any other JSON."""
+
+import hashlib
+import json
+import logging
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+log = logging.getLogger(__name__)
+
+MOST_ALERTS = 10_000
+DEEPEST = 32
+LONGEST_TITLE = 150
+LONGEST_LINE = 500
+LONGEST_PAYLOAD = 64_000  # characters of one alert that are kept
+
+# Keys of other JSON, in lower case and without marks. Of each kind, the first that is present counts.
+_WRAPPERS = ("alert", "incident", "event", "data", "payload")
+_IDS = ("fingerprint", "dedupkey", "alias", "alertid", "incidentid", "ruleid", "id")
+_TITLES = ("alertname", "rulename", "alarmname", "title", "name", "alert", "subject", "summary")
+_SUMMARIES = ("summary", "message", "description", "text", "msg", "body", "error")
+_STATUSES = ("status", "state", "newstatevalue", "eventaction", "action")
+_SUBJECTS = ("host", "hostname", "instance", "service", "resource", "namespace", "cluster", "env", "source")
+_LINKS = ("generatorurl", "ruleurl", "url", "link")
+_TIMES = ("time", "timestamp", "ts", "date", "startsat", "endsat")
+_OVER = ("resolved", "resolve", "ok", "closed", "close", "recovered", "recovery", "normal", "cleared", "up")
+
+
+class BadPayload(Exception):
+    """Its text names the cause and the remedy."""
+
+
+@dataclass(frozen=True)
+class Report:
+    """What one post says of one alert. Each text is one line."""
+
+    fingerprint: str
+    status: Literal["firing", "resolved"]
+    title: str
+    summary: str
+    labels: str
+    link: str
+    payload: str
+    starts_at: float | None
+    ends_at: float | None
+
+
+def read(body: bytes, redact: Callable[[str], str]) -> list[Report]:
+    try:
+        document = json.loads(body)
+    except RecursionError:
+        raise _too_deep() from None
+    except ValueError as error:
+        where = f" (see line {error.lineno})" if isinstance(error, json.JSONDecodeError) else ""
+        raise BadPayload(f'The body is not JSON{where}. Send, say, {{"title": "Disk full"}}.') from None
+    envelope = document if isinstance(document, dict) else {}
+    listed = envelope.get("alerts", document)
+    is_list = isinstance(listed, list) and all(isinstance(item, dict) for item in listed)
+    if len(items := listed if is_list else [document]) > MOST_ALERTS:
+        raise BadPayload(f"The post holds over {MOST_ALERTS:,} alerts. Send them in smaller groups.")
+    if envelope.get("truncatedAlerts"):
+        log.warning("A sender left some alerts out of its post. Set its max_alerts to 0 to get them all.")
+    return [_report(_clean(item, redact), envelope.get("status")) for item in items]
+
+
+def _report(item: Any, shared_status: object) -> Report:
+    fields = _fields(item if isinstance(item, dict) else {"text": item})
+    labels = _mapping(fields.get("labels") or fields.get("tags"))
+    notes = _fields(_mapping(fields.get("annotations")))
+    summary = _first(notes, _SUMMARIES) or _first(fields, _SUMMARIES)
+    title = _first(labels, ("alertname",)) or _first(fields, _TITLES) or summary
+    about = {key: value for key in _SUBJECTS if (value := _first(fields, (key,)))} | labels
+    status = _first(fields, _STATUSES) or str(shared_status)
+    payload = json.dumps(item, ensure_ascii=False)
+
+    if given := _first(fields, _IDS):
+        identity: object = given
+    elif labels and "annotations" in fields:  # an Alertmanager too old to send a fingerprint
+        identity = labels
+    elif title:
+        identity = [title, about]
+    else:
+        unsteady = (*_WRAPPERS, *_STATUSES, *_TIMES)
+        identity = {k: v for k, v in fields.items() if k not in unsteady} or item
+    link = _first(fields, _LINKS)
+    return Report(
+        fingerprint=hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:32],
+        status="resolved" if status.lower() in _OVER else "firing",
+        title=_line(title, LONGEST_TITLE) or _line(payload, LONGEST_TITLE),
+        summary="" if summary == title and len(title) <= LONGEST_TITLE else _line(summary, LONGEST_LINE),
+        labels=_line(", ".join(f"{k}={v}" for k, v in about.items() if k != "alertname"), LONGEST_LINE),
+        link=link if re.fullmatch(r"https?://[!-~]{1,900}", link) else "",
+        payload=payload if len(payload) <= LONGEST_PAYLOAD else f"{payload[:LONGEST_PAYLOAD]} [cut]",
+        starts_at=_time(fields.get("startsat")),
+        ends_at=_time(fields.get("endsat")),
+    )
+
+
+def _clean(value: Any, redact: Callable[[str], str], depth: int = 0) -> Any:
+    """Secrets go first, while no cut or escape can disguise one."""
+    if depth > DEEPEST:
+        raise _too_deep()
+    if isinstance(value, dict):
+        return {_clean(key, redact): _clean(item, redact, depth + 1) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_clean(item, redact, depth + 1) for item in value]
+    return redact(value.encode(errors="replace").decode()) if isinstance(value, str) else value
+
+
+def _fields(item: Mapping[str, Any]) -> dict[str, Any]:
+    """With those of an alert that it wraps. The inner id counts, since the outer one is the event's."""
+    fields = {re.sub(r"[ _-]", "", key.lower()): value for key, value in item.items()}
+    for inner in [_fields(fields[key]) for key in _WRAPPERS if isinstance(fields.get(key), dict)]:
+        fields = inner | fields | ({"id": inner["id"]} if "id" in inner else {})
+    return fields
+
+
+def _mapping(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def _first(fields: Mapping[str, Any], keys: tuple[str, ...]) -> str:
+    texts = (str(fields[key]).strip() for key in keys if type(fields.get(key)) in (str, int, float))
+    return next(filter(None, texts), "")
+
+
+def _line(text: str, longest: int) -> str:
+    """Nothing in it is invisible, or turns the text around."""
+    shown = " ".join("".join(c if c.isprintable() else " " for c in text[:longest]).split())
+    return f"{shown}…" if len(text) > longest else shown
+
+
+def _time(value: object) -> float | None:
+    try:
+        moment = datetime.fromisoformat(str(value))
+    except ValueError:
+        return None
+    return (
+        moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if moment.year > 1970 else None
+    )  # Go's zero
+
+
+def _too_deep() -> BadPayload:
+    return BadPayload(f"The JSON is nested over {DEEPEST} levels deep. Send something flatter.")

@@ -1,0 +1,165 @@
+"""Alerts, what their chat has been told of them, and where each hook speaks."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, fields
+from typing import Any, Literal
+
+from sqlalchemy import ColumnElement, bindparam, func, select
+
+from agent_core.store import rooms
+from agent_core.store.database import Transaction
+from agent_core.store.schema.alerts import alerts, hooks
+from agent_core.store.schema.core import events, runs
+
+Status = Literal["firing", "resolved", "lapsed"]
+
+UNRESOLVED_KEPT = 90 * 86_400  # at least. Some senders never repeat an alert, and some never resolve one
+
+
+@dataclass(frozen=True)
+class Alert:
+    id: int
+    hook: str
+    status: Status
+    title: str
+    summary: str
+    labels: str
+    link: str
+    starts_at: float | None
+    created_at: float
+    heard_at: float
+    changed_at: float
+    changes: int
+    due_at: float | None
+    told: str
+    told_at: float
+    folded: bool
+    room_id: int | None
+    threaded: bool
+    unsent: str | None
+    message_id: str
+    chat: str
+    granted_at: float | None
+
+
+@dataclass(frozen=True)
+class Outlet:
+    """Where a hook speaks, and how much it has said lately."""
+
+    room: rooms.Room
+    rested_at: float
+    digest_at: float
+
+
+_ALERTS = select(*(alerts.c[field.name] for field in fields(Alert)))
+_LATEST = (
+    _ALERTS.where(alerts.c.hook == bindparam("hook"), alerts.c.fingerprint == bindparam("fingerprint"))
+    .order_by(alerts.c.id.desc())
+    .limit(1)
+)
+_ADD = alerts.insert()
+_CHANGE = alerts.update().where(alerts.c.id == bindparam("alert"))
+
+
+def add(tx: Transaction, **values: object) -> None:
+    tx.execute(_ADD, {**values, **dict.fromkeys(("created_at", "heard_at", "changed_at", "due_at"), tx.now)})
+
+
+def change(tx: Transaction, alert_id: int, **values: object) -> None:
+    tx.execute(_CHANGE, {"alert": alert_id, **values})
+
+
+def latest(tx: Transaction, hook: str, fingerprint: str) -> Alert | None:
+    row = tx.execute(_LATEST, {"hook": hook, "fingerprint": fingerprint}).first()
+    return Alert(*row) if row else None
+
+
+def in_room(tx: Transaction, room_id: int, alert_id: int) -> Alert | None:
+    return next(iter(_where(tx, alerts.c.room_id == room_id, alerts.c.id == alert_id)), None)
+
+
+def firing_in(tx: Transaction, room_id: int, limit: int) -> list[Alert]:
+    """The newest first."""
+    firing = _ALERTS.where(alerts.c.room_id == room_id, alerts.c.status == "firing")
+    return [Alert(*row) for row in tx.execute(firing.order_by(alerts.c.id.desc()).limit(limit))]
+
+
+def payload(tx: Transaction, alert_id: int) -> str:
+    return str(tx.execute(select(alerts.c.payload).where(alerts.c.id == alert_id)).scalar_one())
+
+
+def due(tx: Transaction, hook: str, limit: int, *, folded: bool) -> list[Alert]:
+    return _where(
+        tx, alerts.c.hook == hook, alerts.c.due_at <= tx.now, alerts.c.folded == folded, limit=limit
+    )
+
+
+def next_due(tx: Transaction, hook: str, *, folded: bool) -> float | None:
+    those = select(alerts.c.due_at).where(
+        alerts.c.hook == hook, alerts.c.due_at.is_not(None), alerts.c.folded == folded
+    )
+    return tx.execute(those.order_by(alerts.c.due_at).limit(1)).scalar()
+
+
+def fold(tx: Transaction, ids: Collection[int], room_id: int) -> None:
+    if ids:
+        tx.execute(alerts.update().where(alerts.c.id.in_(ids)).values(folded=True, room_id=room_id))
+
+
+def mark_told(tx: Transaction, ids: Collection[int]) -> None:
+    told = {"due_at": None, "told": alerts.c.status, "told_at": tx.now}
+    tx.execute(alerts.update().where(alerts.c.id.in_(ids)).values(told))
+
+
+def unsent(tx: Transaction, hook: str) -> list[Alert]:
+    found = tx.execute(_ALERTS.where(alerts.c.unsent > ""))  # in this form, the index serves
+    return [Alert(*row) for row in found if row.hook == hook]
+
+
+def waiting(tx: Transaction, hook: str) -> list[Alert]:
+    """For their investigation, in turn."""
+    return [alert for alert in _where(tx, alerts.c.waiting) if alert.hook == hook]
+
+
+def granted_since(tx: Transaction, hook: str, since: float) -> int:
+    counted = select(func.count()).where(alerts.c.hook == hook, alerts.c.granted_at > since)
+    return int(tx.execute(counted).scalar_one())
+
+
+def investigations(tx: Transaction, speaker_id: int) -> dict[int, float | None]:
+    """Runs that are queued or at work. For the latter, when they were last started or resumed."""
+    started = select(func.max(events.c.at)).where(events.c.run_id == runs.c.id, events.c.kind == "started")
+    found = select(runs.c.id, runs.c.state, started.scalar_subquery()).where(
+        runs.c.state.in_(("queued", "running")), runs.c.kind == "alert", runs.c.speaker_id == speaker_id
+    )
+    return {run_id: at if state == "running" else None for run_id, state, at in tx.execute(found)}
+
+
+def outlet(tx: Transaction, hook: str, platform: str, chat: str, *, private: bool) -> Outlet:
+    """The room is remembered, so that a chat is followed when the platform gives it a new id."""
+    row, configured = tx.execute(select(hooks).where(hooks.c.name == hook)).first(), f"{platform}:{chat}"
+    if row and row.configured == configured:
+        return Outlet(rooms.get(tx, row.room_id), row.rested_at, row.digest_at)
+    room_id = rooms.enter(tx, platform, chat, private=private).id
+    tx.execute(hooks.delete().where(hooks.c.name == hook))
+    tx.execute(hooks.insert(), {"name": hook, "configured": configured, "room_id": room_id})
+    return Outlet(rooms.get(tx, room_id), 0, 0)
+
+
+def change_outlet(tx: Transaction, hook: str, **values: object) -> None:
+    tx.execute(hooks.update().where(hooks.c.name == hook).values(values))
+
+
+def follow(tx: Transaction, old_room_id: int, new_room_id: int) -> None:
+    for table in (hooks, alerts):
+        tx.execute(table.update().where(table.c.room_id == old_room_id).values(room_id=new_room_id))
+
+
+def drop_old(tx: Transaction, seconds: float) -> None:
+    silent = tx.now - alerts.c.heard_at
+    over = (alerts.c.status != "firing") & alerts.c.due_at.is_(None)
+    tx.execute(alerts.delete().where(silent > seconds, over | (silent > UNRESOLVED_KEPT)))
+
+
+def _where(tx: Transaction, *conditions: ColumnElement[Any], limit: int | None = None) -> list[Alert]:
+    return [Alert(*row) for row in tx.execute(_ALERTS.where(*conditions).order_by(alerts.c.id).limit(limit))]

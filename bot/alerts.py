@@ -1,0 +1,60 @@
+"""Keeps the clock for alerts: each hook's chat is told of them once they are on disk."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Mapping
+
+from agent_core.alerts.herald import Herald
+from agent_core.home import Home
+from agent_core.signals import Rescheduled, Settled
+from agent_core.store.database import Database
+from bot.settings import Settings
+from bot.texts import Texts
+from channels.base import Channel
+
+log = logging.getLogger(__name__)
+
+LONGEST_SLEEP = 30.0  # another process may store an alert, and an investigation may overrun
+
+
+async def serve(db: Database, settings: Settings, channels: Mapping[str, Channel], say: Texts) -> None:
+    async with asyncio.TaskGroup() as tasks:
+        for hook in settings.work.hooks.values():
+            if channel := channels.get(hook.platform):
+                private, threads = channel.is_private(hook.chat), channel.abilities.threads
+                tasks.create_task(_attend(db, Herald(hook, private, threads, Home(settings.home), say)))
+            elif hook.platform not in settings.channels:
+                log.warning(
+                    "The hook %s posts to %s, which is not set up. Its alerts are kept, but nobody is told "
+                    "until you give that platform's credentials or change the hook's chat.",
+                    hook.name,
+                    hook.platform,
+                )
+
+
+async def _attend(db: Database, herald: Herald) -> None:
+    changed, awaits_delivery = asyncio.Event(), True
+
+    def on_delivery(_: Settled) -> None:
+        if awaits_delivery:
+            changed.set()
+
+    with (
+        db.signals.listening(Rescheduled, lambda _: changed.set()),
+        db.signals.listening(Settled, on_delivery),
+    ):
+        while True:
+            changed.clear()
+            due_at, awaits_delivery = None, True
+            try:
+                outlook = await db.insist(herald.tend)
+                due_at, awaits_delivery = outlook.due_at, outlook.awaits_delivery
+            except Exception:
+                log.exception("Cannot post the alerts of %s; it will be tried again", herald.hook.name)
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(
+                    min(due_at - time.time(), LONGEST_SLEEP) if due_at else LONGEST_SLEEP
+                ):
+                    await changed.wait()

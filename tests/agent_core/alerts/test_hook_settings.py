@@ -1,0 +1,41 @@
+import json
+
+import pytest
+
+from agent_core.alerts.options import Hook
+from bot.settings import SettingsError, load_settings
+from tests.agent_core.alerts.monitoring import TOKEN, hooks
+
+
+def load(folder, text):
+    (folder / "config.yaml").write_text(text)
+    env = {"CHITAL_HOME": str(folder), "CHITAL_MODEL": "m", "OPENAI_API_KEY": "k", "ALERT_TOKEN": TOKEN}
+    return load_settings(env, folder)
+
+
+def test_a_hook_as_people_write_it(tmp_path):
+    written = """hooks:
+      On-Call: {token: $ALERT_TOKEN, chat: "Telegram: -1001", investigate: off,
+                allow-hosts: ["https://Status.Example.com/", "*.corp:8443"]}"""
+    settings = load(tmp_path, written)
+    hosts = ("status.example.com", "*.corp:8443")
+    assert settings.work.hooks == {"on-call": Hook("on-call", TOKEN, "telegram", "-1001", hosts, False)}
+    assert TOKEN in settings.secrets and TOKEN not in repr(settings.work)
+
+
+@pytest.mark.parametrize(
+    ("section", "problem"),
+    [
+        (hooks(token=""), "has no token"),
+        (hooks(token="$UNSET"), "UNSET, which is not set"),
+        (hooks(chat="-1001"), "platform:chat-id"),
+        (hooks(chat=None), "platform:chat-id"),
+        (hooks(allow_host="a.test"), "Check the spelling"),
+        (hooks(allow_hosts="*"), "not a host"),
+        (hooks(investigate="maybe"), "must be one of"),
+        ({"a/b": hooks()["alerts"]}, "part of a URL"),
+    ],
+)
+def test_a_slip_stops_the_start(tmp_path, section, problem):
+    with pytest.raises(SettingsError, match=problem):
+        load(tmp_path, json.dumps({"hooks": section}))
