@@ -99,7 +99,8 @@ class Learner:
     async def _learn(self, lesson: Lesson) -> None:
         try:
             if material := await self._db.run(_gather, lesson):
-                if self._services.options.budgets.each and await self._db.run(self._put_off, material):
+                budgeted = bool(self._services.options.budgets.each)
+                if budgeted and await self._db.run(self._put_off, material):
                     return
                 model = self._services.options.memory_model or material.run.conversation.model
                 reply = await self._models.complete(

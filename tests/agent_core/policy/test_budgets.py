@@ -75,7 +75,8 @@ async def test_a_spent_budget_pauses_the_work_and_two_admins_extend_it_once(stag
     assert stage.rows("SELECT arguments FROM audit WHERE action = '/extend' AND outcome = 'done'") == [
         ("#1 chat_per_day +500 tokens",)
     ]
-    await hello_works(stage, ANA)
+    stage.model.respond = lambda request: costing(10, "hello")
+    assert await says(stage, ANA, "in another chat") == "hello"
 
 
 async def test_a_persons_budget_follows_them_but_a_group_learns_no_figure(stage):
