@@ -4,7 +4,6 @@ Nothing can be pulled, so the Dockerfile's base is made from this machine's file
 and the toolbox. Its pip finds every pin installed already, and its apt-get does nothing.
 """
 
-import asyncio
 import contextlib
 import importlib.metadata
 import io
@@ -33,6 +32,9 @@ PROGRAMS = """
 bash sh cat chmod cp cut env false find grep head id ln ls mkdir rev rm rmdir setsid sleep touch true unshare
 wc whoami yes
 """
+
+# For `kind`. The first test also waits for the image, which takes minutes on a loaded machine.
+DOCKER = pytest.param("docker", marks=[pytest.mark.heavy, pytest.mark.timeout(400)])
 
 _SHARED = pytest.StashKey()
 
@@ -98,9 +100,7 @@ class Dockerd:
             engine = Engine()
         with engine.api:
             image = Image(engine)
-            loop = asyncio.new_event_loop()
-            with contextlib.closing(loop):
-                loop.run_until_complete(image.build())
+            image._build()  # an async test may be the first to ask, so no loop can be run here
         self.image = image.name
 
 

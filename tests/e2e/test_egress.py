@@ -9,7 +9,7 @@ from aiohttp import web
 from agent_core.tools import shell
 from bot.settings import load_settings
 from bot.settings.values import SettingsError
-from tests.dockerd import dockerd  # noqa: F401
+from tests.dockerd import DOCKER, dockerd  # noqa: F401
 from tests.fakes.model import Reply, ToolCall
 from tests.fakes.proxy import FakeProxy
 from tests.fakes.server import LoopbackServer
@@ -78,7 +78,7 @@ def fetch(index):
 
 
 @sandboxed
-@pytest.mark.parametrize("kind", ["bubblewrap", pytest.param("docker", marks=pytest.mark.heavy)])
+@pytest.mark.parametrize("kind", ["bubblewrap", DOCKER])
 async def test_pip_installs_for_one_conversation_and_another_index_is_refused(stage, index, kind, request):
     stage.env["CHITAL_SANDBOX"] = kind
     if kind == "docker":

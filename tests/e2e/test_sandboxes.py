@@ -61,7 +61,7 @@ async def test_bubblewrap_leaves_nothing_and_one_that_is_killed_loses_no_file(st
     assert f"It said: {CHATS[1]}" in await stage.ask(CHATS[1], "cat mine")
 
 
-@pytest.mark.timeout(300)
+@pytest.mark.timeout(600)
 async def test_containers_are_capped_reclaimed_and_rebuilt_but_not_another_bots(stage, request, tmp_path):
     engine = request.getfixturevalue("dockerd")
     other = await open_sandbox("docker", Limits(), data=tmp_path / "other")

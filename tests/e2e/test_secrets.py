@@ -6,7 +6,7 @@ import signal
 import pytest
 from aiohttp import web
 
-from tests.dockerd import dockerd  # noqa: F401
+from tests.dockerd import DOCKER, dockerd  # noqa: F401
 from tests.fakes.model import Reply, ToolCall
 from tests.fakes.server import LoopbackServer
 from tests.fakes.telegram_records import File
@@ -27,7 +27,7 @@ async def refusing():
 
 
 @pytest.mark.usefixtures("needs_sandbox")
-@pytest.mark.parametrize("kind", ["bubblewrap", pytest.param("docker", marks=pytest.mark.heavy)])
+@pytest.mark.parametrize("kind", ["bubblewrap", DOCKER])
 async def test_keys_reach_no_chat_log_model_or_database(stage, kind, request, refusing):
     stage.env["CHITAL_SANDBOX"] = kind
     if kind == "docker":

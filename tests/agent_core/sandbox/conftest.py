@@ -6,10 +6,10 @@ import pytest
 
 from agent_core.sandbox import Limits, SandboxUnavailable, inside, open_sandbox
 from agent_core.workspace import Workspace
-from tests.dockerd import dockerd  # noqa: F401
+from tests.dockerd import DOCKER, dockerd  # noqa: F401
 
 
-@pytest.fixture(params=["bubblewrap", pytest.param("docker", marks=pytest.mark.heavy)])
+@pytest.fixture(params=["bubblewrap", DOCKER])
 def kind(request, monkeypatch):
     """A sandbox joins the contract suite by being listed here."""
     if request.param == "docker":

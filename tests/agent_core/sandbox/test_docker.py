@@ -27,7 +27,7 @@ from agent_core.sandbox import (
 )
 from agent_core.sandbox.docker import engine, image
 from agent_core.workspace import Workspace
-from tests.dockerd import BASE
+from tests.dockerd import BASE, DOCKER
 from tests.fakes.server import until
 
 CHECKOUT = Path(__file__).parents[3]
@@ -48,7 +48,8 @@ async def main():
 asyncio.run(main())
 """
 
-on_docker = pytest.mark.parametrize("kind", [pytest.param("docker", marks=pytest.mark.heavy)], indirect=True)
+pytestmark = pytest.mark.timeout(400)
+on_docker = pytest.mark.parametrize("kind", [DOCKER], indirect=True)
 
 
 @pytest.fixture
