@@ -27,7 +27,7 @@ from bot.settings.values import SettingsError, Value
 
 # Each is a key of config.yaml, and the variable CHITAL_KEY.
 GENERAL = (
-    *("database_url", "admins", "timezone", "language"),
+    *("database_url", "admins", "timezone", "language", "log_format"),
     *("max_runs", "max_commands", "keep_days"),
 )
 KEYS = (*GENERAL, *work.KEYS, *work.SECTIONS, *gateway.KEYS, "models", "channels", "sandbox", "people")
@@ -49,6 +49,7 @@ class Settings:
     channel_extras: Mapping[str, Mapping[str, str]] = field(repr=False)  # optional options, of every platform
     timezone: tzinfo
     language: Literal["en", "zh"]
+    json_log: bool
     work: Options
     from_deerflow: bool
     foreign_skills: ForeignSkills
@@ -97,6 +98,7 @@ def load_settings(environ: Mapping[str, str] | None = None, cwd: Path | None = N
         channel_extras=extras,
         timezone=_timezone(general["timezone"]),
         language=_language(general["language"]),
+        json_log=general["log_format"].choice(("text", "json"), "text") == "json",
         work=options,
         from_deerflow=sources.deerflow,
         foreign_skills=carried.skills,

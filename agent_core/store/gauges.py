@@ -1,0 +1,48 @@
+"""How things stand, for monitoring. Each query goes by an index, so none grows with the history."""
+
+from typing import NamedTuple
+
+from sqlalchemy import func, select
+
+from agent_core.store.database import Transaction
+from agent_core.store.schema.core import outbox, rooms, runs, usage
+
+
+class Queue(NamedTuple):
+    length: int
+    age: float  # of its oldest, in seconds
+
+
+class ModelCall(NamedTuple):
+    id: int
+    model: str
+    input_tokens: int
+    cached_tokens: int
+    output_tokens: int
+    seconds: float
+
+
+def open_runs(tx: Transaction) -> dict[str, Queue]:
+    """By state. A run's age counts from when it was asked for."""
+    found = dict.fromkeys(("queued", "running", "waiting"), Queue(0, 0))
+    groups = select(runs.c.state, func.count(), func.min(runs.c.created_at)).group_by(runs.c.state)
+    rows = tx.execute(groups.where(runs.c.state.in_(found), runs.c.parent_id.is_(None)))
+    return found | {state: Queue(count, tx.now - oldest) for state, count, oldest in rows}
+
+
+def unsent(tx: Transaction) -> dict[str, Queue]:
+    """By platform."""
+    groups = select(rooms.c.platform, func.count(), func.min(outbox.c.created_at)).select_from(
+        outbox.join(rooms)
+    )
+    rows = tx.execute(groups.where(outbox.c.state == "pending").group_by(rooms.c.platform))
+    return {platform: Queue(count, tx.now - oldest) for platform, count, oldest in rows}
+
+
+def last_model_call(tx: Transaction) -> int:
+    return tx.execute(select(func.max(usage.c.id))).scalar() or 0
+
+
+def model_calls(tx: Transaction, after: int, limit: int) -> list[ModelCall]:
+    newer = select(*usage.c[ModelCall._fields]).where(usage.c.id > after).order_by(usage.c.id)
+    return [ModelCall(*row) for row in tx.execute(newer.limit(limit))]

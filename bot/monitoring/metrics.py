@@ -1,0 +1,92 @@
+"""Prometheus metrics for the whole installation: workers' signals and rows reach this process too."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Collection
+from typing import get_args
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
+
+from agent_core.events import Ended, Outcome, Waiting
+from agent_core.signals import RunEvent, Settled
+from agent_core.store import freeze, gauges, links
+from agent_core.store.database import Database, Transaction
+
+AT_ONCE = 2_000  # model calls to a transaction, so that chats are served in between
+LATENCIES = (0.25, 0.5, 1, 2, 5, 10, 20, 40, 80, 160, 320)
+
+
+class Metrics:
+    def __init__(self, db: Database, platforms: Collection[str]) -> None:
+        self._db, self._platforms = db, platforms
+        self._registry, self._scraping, self._last_call = CollectorRegistry(), asyncio.Lock(), 0
+        ProcessCollector(registry=self._registry)
+
+        def counter(name: str, meaning: str, *labels: str) -> Counter:
+            return Counter(f"chital_{name}", meaning, labels, registry=self._registry)
+
+        def gauge(name: str, meaning: str, *labels: str) -> Gauge:
+            return Gauge(f"chital_{name}", meaning, labels, registry=self._registry)
+
+        self._runs = gauge("runs", "Runs that have not ended", "state")
+        self._run_age = gauge("oldest_run_seconds", "Since the oldest of them was asked for", "state")
+        self._ended = counter("runs_ended", "Runs that have ended", "outcome")
+        self._unsent = gauge("outbox_messages", "Messages and files that wait to be sent", "platform")
+        self._unsent_age = gauge("oldest_outbox_seconds", "How long the oldest has waited", "platform")
+        self._deliveries = counter("deliveries", "Messages and files that have left the outbox", "result")
+        self._up = gauge("channel_up", "Whether the platform's link works", "platform")
+        self._frozen = gauge("frozen", "Whether the bot is read-only")
+        self._tokens = counter("model_tokens", "Cached tokens are part of the input", "model", "kind")
+        self._outages = counter("model_waits", "Times that a run had to wait for a failing model")
+        self._latency = Histogram(
+            "chital_model_seconds", "Of answered calls", ["model"], registry=self._registry, buckets=LATENCIES
+        )
+        for outcome in get_args(Outcome):  # a rate cannot see the step by which a series appears
+            self._ended.labels(outcome)
+        for result in ("sent", "failed"):
+            self._deliveries.labels(result)
+
+    @contextlib.asynccontextmanager
+    async def counting(self) -> AsyncIterator[None]:
+        signals = self._db.signals
+        with signals.listening(RunEvent, self._count_event), signals.listening(Settled, self._count_delivery):
+            self._last_call = await self._db.insist(gauges.last_model_call)
+            yield
+
+    async def scrape(self) -> bytes:
+        async with self._scraping:
+            while calls := await self._db.run(gauges.model_calls, self._last_call, AT_ONCE):
+                for call in calls:
+                    self._count_call(call)
+                if len(calls) < AT_ONCE:
+                    break
+        await self._db.run(self._set_gauges)
+        return generate_latest(self._registry)
+
+    def _set_gauges(self, tx: Transaction) -> None:
+        for state, queue in gauges.open_runs(tx).items():
+            self._runs.labels(state).set(queue.length)
+            self._run_age.labels(state).set(queue.age)
+        unsent, up = gauges.unsent(tx), {link.platform for link in links.health(tx) if not link.problem}
+        for platform in self._platforms:
+            queue = unsent.get(platform, gauges.Queue(0, 0))
+            self._unsent.labels(platform).set(queue.length)
+            self._unsent_age.labels(platform).set(queue.age)
+            self._up.labels(platform).set(platform in up)
+        self._frozen.set(freeze.is_on(tx))
+
+    def _count_call(self, call: gauges.ModelCall) -> None:
+        self._last_call = call.id
+        self._latency.labels(call.model).observe(call.seconds)
+        self._tokens.labels(call.model, "input").inc(call.input_tokens)
+        self._tokens.labels(call.model, "cached").inc(call.cached_tokens)
+        self._tokens.labels(call.model, "output").inc(call.output_tokens)
+
+    def _count_event(self, signal: RunEvent) -> None:
+        if isinstance(signal.event, Ended):
+            self._ended.labels(signal.event.outcome).inc()
+        elif signal.event == Waiting("model"):
+            self._outages.inc()
+
+    def _count_delivery(self, signal: Settled) -> None:
+        self._deliveries.labels("failed" if signal.failed else "sent").inc()

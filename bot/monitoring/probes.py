@@ -1,0 +1,52 @@
+"""Liveness and readiness. They need no token, so they tell nothing but yes or no."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncIterator, Callable
+
+from aiohttp import web
+
+from agent_core.store.database import Database, StoreError
+from bot.settings.gateway import GatewayOptions
+
+log = logging.getLogger(__name__)
+
+DATABASE_SECONDS = 3.0
+
+
+async def readiness(db: Database | None) -> web.Response:
+    """Ready means that a message could be stored now. A platform that is down is a matter for metrics."""
+    with contextlib.suppress(StoreError, TimeoutError):
+        if db:
+            await asyncio.wait_for(db.run(lambda tx: None), DATABASE_SECONDS)
+            return web.json_response({"status": "ready"})
+    problem = "The database does not answer." if db else "This process is starting, or standing by."
+    return web.json_response({"error": "unavailable", "message": problem}, status=503)
+
+
+@contextlib.asynccontextmanager
+async def probes(options: GatewayOptions, ready: Callable[[], Database | None]) -> AsyncIterator[None]:
+    """For a process that has no gateway. `ready` gives its database once it is fit for work."""
+
+    async def health(_: web.Request) -> web.Response:
+        return web.json_response({"status": "healthy"})
+
+    async def is_ready(_: web.Request) -> web.Response:
+        return await readiness(ready())
+
+    app = web.Application()
+    app.add_routes([web.get("/health", health), web.get("/health/ready", is_ready)])
+    runner = web.AppRunner(
+        app, access_log=None, shutdown_timeout=0.1, logger=logging.Logger("", logging.CRITICAL)
+    )
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, options.host, options.port).start()
+            log.info("Health checks are on port %d", runner.addresses[0][1])
+        except OSError as error:  # as with several on one machine
+            log.warning("No health checks, as port %d cannot be had: %s", options.port, error.strerror)
+        yield
+    finally:
+        await runner.cleanup()
