@@ -49,7 +49,7 @@ def _admit(call: Call) -> Hook:
 def _token(request: web.Request) -> str:
     """Grafana's legacy alerting can send only a user name and a password."""
     try:
-        return BasicAuth.decode(request.headers.get("Authorization", "")).password
+        return str(BasicAuth.decode(request.headers.get("Authorization", "")).password)
     except ValueError:
         return credentials.presented(request)
 

@@ -18,7 +18,9 @@ async def test_one_alert_is_one_thread(scene, monkeypatch):
         await scene.sees(scene.say("ana", "/whoami", group=True), world.ids["ana"])
 
     await fire(stage, alert(summary=LOUD))
-    [root] = [shown for shown in world.shown(Spot(world.group)) if "Alert #1 is firing" in shown.text]
+    [(first_id,)] = stage.rows("SELECT message_id FROM alerts")
+    topic = f"omt_{first_id}" if world.name == "feishu" else ""  # where a first message joins its own topic
+    [root] = [shown for shown in world.shown(Spot(world.group, topic)) if "#1 is firing" in shown.text]
     await fire(stage, alert(summary="Worse now"))
     stage.rows("DELETE FROM outbox")  # as pruning would
     await fire(stage, alert(status="resolved"))
@@ -28,9 +30,8 @@ async def test_one_alert_is_one_thread(scene, monkeypatch):
     assert [words for shown in thread for words in told if words in shown.text] == told
     assert "**b**" in root.text and not root.pings
     if stage.channel(world.name).abilities.threads:
-        assert world.under(root).thread and [shown.text for shown in world.shown(Spot(world.group))] == [
-            root.text
-        ]
+        assert world.under(root).thread
+        assert {shown.text for shown in world.shown(Spot(world.group))} <= {root.text}
     assert len(scene.model.requests) == 1
 
     await scene.sees(world.answer("ana", "restart it", root), "On it")
