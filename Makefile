@@ -6,7 +6,11 @@ python := $(shell for p in $(candidates); do \
 set_up = $(or $(python),$(error Chital needs Python 3.11 or newer. Install it, or name it: make PYTHON=/path/to/python3.11)) scripts/set_up.py
 bin := .venv/bin
 
-.PHONY: run demo test live lint pins
+on_both := $(addprefix tests/agent_core/,store memory runs policy/test_approvals.py) tests/samples \
+	$(patsubst %,tests/bot/test_%.py,memory schedules pruning backup roles) \
+	$(patsubst %,tests/e2e/test_%.py,restarts learning main_job on_call)
+
+.PHONY: run demo test test-heavy test-postgresql live lint pins
 
 run:
 	@$(set_up) run
@@ -18,7 +22,17 @@ demo:
 
 test:
 	@$(set_up) dev
-	$(bin)/pytest -n 3 $(ARGS)
+	$(bin)/pytest -n 3 -m "not heavy" $(ARGS)
+
+# What starts Docker, Kubernetes, Chromium or several bots.
+test-heavy:
+	@$(set_up) dev
+	$(bin)/pytest -n 2 -m heavy $(ARGS)
+
+# Again on PostgreSQL: the store, memory, schedules, approvals and the whole bot.
+test-postgresql:
+	@$(set_up) dev
+	$(bin)/pytest -n 3 --database=postgresql -m "not heavy and not sqlite" $(on_both) $(ARGS)
 
 # Tasks for the real model in your settings, which costs its tokens.
 live:

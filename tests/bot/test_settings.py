@@ -351,6 +351,7 @@ def test_the_manual_lists_every_setting_with_its_default(load, monkeypatch):
         "models",
         "people",
         *limits,
+        *(f"gateway.{key}" for key in ("host", "port", "api_token")),
         *channel_keys,
     }
     assert keys <= {"mcp_servers"}  # another spelling
