@@ -10,7 +10,7 @@ on_both := $(addprefix tests/agent_core/,store memory runs policy/test_approvals
 	$(patsubst %,tests/bot/test_%.py,memory schedules pruning backup roles) \
 	$(patsubst %,tests/e2e/test_%.py,restarts learning main_job on_call)
 
-.PHONY: run demo test test-heavy test-postgresql live lint pins
+.PHONY: run demo test test-heavy test-postgresql bench chaos live lint pins
 
 run:
 	@$(set_up) run
@@ -33,6 +33,16 @@ test-heavy:
 test-postgresql:
 	@$(set_up) dev
 	$(bin)/pytest -n 3 --database=postgresql -m "not heavy and not sqlite" $(on_both) $(ARGS)
+
+# Beside nanobot, which it installs. About a quarter of an hour, on a machine with nothing else to do.
+bench:
+	@$(set_up) dev
+	$(bin)/python -m tests.bench.compare $(ARGS)
+
+# ARGS="--seed 2 --database postgresql"
+chaos:
+	@$(set_up) dev
+	$(bin)/python -m tests.chaos $(ARGS)
 
 # Tasks for the real model in your settings, which costs its tokens.
 live:

@@ -12,6 +12,7 @@ from agent_core.models.spec import ModelError
 from agent_core.runs.lifecycle import Ending
 from agent_core.store.database import Transaction
 
+ALERT_STEPS = 40  # nobody asked for that run, or is watching it
 WARN_AFTER = 2  # model turns in a row that brought nothing new
 STOP_AFTER = 5
 LOOKED_BACK = 100  # messages
@@ -33,8 +34,9 @@ async def check(context: RunContext) -> Ending | None:
     job, options, own = context.job, context.services.options, context.transcript.own
     if job.tokens >= options.max_tokens:
         return await _pause(context, context.say("limit.tokens", limit=f"{options.max_tokens:,}"), ask=False)
-    if job.steps >= options.max_steps:
-        return await _pause(context, context.say("limit.steps", limit=options.max_steps), ask=context.is_lead)
+    steps = min(options.max_steps, ALERT_STEPS) if job.claim.run.kind == "alert" else options.max_steps
+    if job.steps >= steps:
+        return await _pause(context, context.say("limit.steps", limit=steps), ask=context.is_lead)
     if time.monotonic() - job.began >= options.max_minutes * 60:
         return await _pause(
             context, context.say("limit.time", limit=options.max_minutes), ask=context.is_lead

@@ -23,6 +23,7 @@ class Usage:
     pss_mb: float
     cpu_s: float
     processes: int
+    files: int  # open ones, sockets included
 
 
 class Bot:
@@ -71,15 +72,16 @@ class Bot:
     def usage(self, *, pss: bool = False) -> Usage:
         """PSS is slow to read and Linux only, so it is 0 unless asked for."""
         rss = shared_out = cpu = 0.0
-        tree = self._tree()
+        tree, files = self._tree(), 0
         for process in tree:
             with contextlib.suppress(psutil.NoSuchProcess):
+                files += process.num_fds()
                 times = process.cpu_times()
                 cpu += times.user + times.system + times.children_user + times.children_system
                 rss += process.memory_info().rss
                 if pss:
                     shared_out += getattr(process.memory_full_info(), "pss", 0)
-        return Usage(rss / 2**20, shared_out / 2**20, cpu, len(tree))
+        return Usage(rss / 2**20, shared_out / 2**20, cpu, len(tree), files)
 
     def _tree(self) -> list[psutil.Process]:
         if self._process is None or not self.running:

@@ -21,8 +21,9 @@ from agent_core.locks import Owner
 from agent_core.messages import Piece
 from agent_core.roles import Role
 from agent_core.runs import lifecycle, requests
-from agent_core.store import migrate, people, rooms, runs, schema, search
+from agent_core.store import migrate, people, rooms, runs, search
 from agent_core.store.database import Database
+from agent_core.store.schema.core import facts
 
 FACTS = 10_000
 TURNS = 100
@@ -60,7 +61,7 @@ def fill(tx, fact):
     speaker, address = place(tx, "full")
     scope, contents = scopes.own(address, speaker.id), [fact() for _ in range(FACTS)]
     row = {"scope": scope, "source": "told", "author_id": speaker.id, "created_at": tx.now}
-    tx.connection.execute(schema.facts.insert(), [{**row, "content": content} for content in contents])
+    tx.connection.execute(facts.insert(), [{**row, "content": content} for content in contents])
     for number, content in enumerate(contents, 1):
         search.add(tx, "search_facts", number, scope, content)
 

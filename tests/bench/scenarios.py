@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 
 from tests.bench.long_work import long_run, subagents
+from tests.bench.scale import crowded, history, many_tasks, soak, usage_text
 from tests.bench.stage import QUESTION, TURN_TIMEOUT, Bench, BotFailed, Json, Stage
 from tests.fakes.markup import covered
 from tests.fakes.model import Reply, Request
@@ -280,7 +281,10 @@ SCENARIOS: dict[str, Callable[[Bench], Awaitable[Json]]] = {
     scenario.__name__: scenario
     for scenario in (cold_start, turns, burst, streams, crash, long_reply, send_faults)
 }
-CHITAL_ONLY = {scenario.__name__: scenario for scenario in (subagents, long_run)}
+CHITAL_ONLY = {
+    scenario.__name__: scenario
+    for scenario in (subagents, long_run, history, crowded, usage_text, many_tasks, soak)
+}
 
 
 def _percentiles(values: Sequence[float], scale: float) -> Json | None:

@@ -19,7 +19,11 @@ async def main():
     with tempfile.TemporaryDirectory() as home:
         async with FakeModel(analyst(delay=0.8)) as model:
             # None of the user's own settings, so that no real model or chat is reached.
-            env = {name: os.environ[name] for name in ("PATH", "LANG", "TERM") if name in os.environ}
+            env = {
+                name: os.environ[name]
+                for name in ("PATH", "LANG", "TERM", "DOCKER_HOST")
+                if name in os.environ
+            }
             env |= {"CHITAL_HOME": home, "CHITAL_MODEL": "scripted", "OPENAI_BASE_URL": model.base_url}
             arguments = ("chat", REQUEST, "--file", SALES, "--out", OUT)
             process = await asyncio.create_subprocess_exec(CHITAL, *arguments, env=env, cwd=home)
