@@ -66,8 +66,7 @@ async def test_an_alert_is_investigated_and_a_restart_is_approved_and_runs_once(
     assert resolved.reply_to is root
     assert len(stage.model.requests) == asked
     trail = await says(stage, BEN, "/audit", GROUP)
-    print(trail, *stage.texts(GROUP), sep="\n-----\n")
-    assert re.search(r"Ana.*restart.*Olga", trail, re.S)
+    assert re.search(r"Ana .*\nrunbook – done · approved by Olga .*\n\nrestart", trail)
     _, exported, _ = await stage.command("audit", "--format", "csv", "--outcome", "done")
     [row] = [row for row in csv.DictReader(exported.splitlines()) if '"restart"' in row["arguments"]]
     assert "Ana" in str(row) and "Olga" in row["approvers"]
