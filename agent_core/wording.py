@@ -1,7 +1,13 @@
 """The core chooses what to say. The application's catalogue has the words."""
 
+import json
 import re
 from typing import Protocol
+
+# Python counts these as printable: fillers, the blank Braille cell, and selectors other than the emoji's.
+_BLANK = re.compile(
+    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0e\uffa0\U000e0100-\U000e01ef]"
+)
 
 
 class Wording(Protocol):
@@ -13,3 +19,10 @@ def fenced(text: str) -> str:
     """Markdown that shows `text` as it is, whatever it holds."""
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence}\n{text}\n{fence}"
+
+
+def spelled_out(text: str) -> str:
+    """With an escape in place of each character that is invisible, or turns the text around."""
+    if not text.isprintable():
+        text = "".join(char if char.isprintable() else json.dumps(char)[1:-1] for char in text)
+    return _BLANK.sub(lambda found: json.dumps(found[0])[1:-1], text)

@@ -14,6 +14,7 @@ class Platform:
     adapter: str
     required: tuple[str, ...]
     optional: tuple[str, ...] = ()  # besides `proxy`, which every adapter takes
+    user_id: str = r"\w[\w.@-]{0,127}"  # the form of one, which tells it from a name
     # For `chital init` and `chital doctor`:
     title: str = ""
     guide: str = ""  # where the credentials come from
@@ -32,6 +33,7 @@ PLATFORMS = {
         "channels.telegram:TelegramChannel",
         ("bot_token",),
         ("api_url",),
+        user_id=r"[0-9]{1,20}",
         title="Telegram",
         guide="Send /newbot to @BotFather, and paste the token that it gives you.",
         sdk="telegram",
@@ -41,6 +43,7 @@ PLATFORMS = {
         "channels.slack:SlackChannel",
         ("bot_token", "app_token"),
         ("api_url", "mention_only"),
+        user_id=r"[UW][A-Z0-9]{1,30}",
         title="Slack",
         guide="At api.slack.com/apps, create an app from the manifest and install it. Paste its bot token "
         "(xoxb-), and an app-level token (xapp-) with the scope connections:write.",
@@ -62,6 +65,7 @@ PLATFORMS = {
         "channels.feishu:FeishuChannel",
         ("app_id", "app_secret"),
         ("domain", "mention_only"),
+        user_id=r"ou_\w{1,64}",
         title="Feishu or Lark",
         guide="Create a self-built app with a bot at open.feishu.cn/app, as docs/feishu.md describes. "
         "Paste its App ID and App Secret.",

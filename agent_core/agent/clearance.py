@@ -21,7 +21,7 @@ def standing(tx: Transaction, context: RunContext) -> Standing | None:
     job = context.job.claim.run
     room = rooms.get(tx, job.conversation.address.room_id)
     role = context.services.authority.role(people.get(tx, job.speaker.id), room)
-    return Standing(min(role, job.speaker.role), room.name, freeze.is_on(tx)) if role else None
+    return Standing(min(role, job.speaker.role), room.names, freeze.is_on(tx)) if role else None
 
 
 def begin(

@@ -51,6 +51,7 @@ class Job:
     profiles: Mapping[str, Profile]  # of sub-agents, by kind
     work: Callable[["RunContext"], Awaitable[Ending]]
     slots: asyncio.Semaphore
+    rooms: Sequence[str] = ()  # the names of its one room
     steps: int = 0
     tokens: int = 0
     began: float = field(default_factory=time.monotonic)  # time spent down is not counted
@@ -84,8 +85,7 @@ class RunContext:
 
     @property
     def system(self) -> str:
-        room = f"{self.run.conversation.address.platform}:{self.run.chat}"
-        standing = self.services.options.room_instructions.get(room)
+        standing = next(filter(None, map(self.services.options.room_instructions.get, self.job.rooms)), "")
         return self.profile.system + (
             f"\n\nFrom the operator, for this chat:\n{standing}" if standing else ""
         )

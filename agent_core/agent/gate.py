@@ -12,9 +12,10 @@ from agent_core.agent.context import RunContext
 from agent_core.events import Step
 from agent_core.messages import Call, Message
 from agent_core.policy.rules import Act, Denied
-from agent_core.store import approvals, audit, journal, leases
+from agent_core.store import approvals, audit, journal, leases, runs
 from agent_core.store.database import StoreError, Transaction
 from agent_core.tools.base import Result, Tool, ToolError
+from agent_core.tools.tasks import Task
 from agent_core.workspace import WORKING, WorkspaceError
 
 log = logging.getLogger(__name__)
@@ -85,6 +86,8 @@ async def _answer(context: RunContext, call: Call, position: int, room: int) -> 
             approvals.withdraw_call(tx, context.job.claim.run.id, context.run.id, position)
         elif tool and outcome == "unknown":
             tool.cut_off(tx, context)
+        if call.name == Task.name and (child := runs.child(tx, context.run.id, position)):
+            approvals.withdraw_caller(tx, context.run.id, child.id)  # it may have ended while it waited
 
     await context.write(finish)
     context.transcript.add(message)

@@ -13,7 +13,7 @@ from langgraph.graph import END, START, StateGraph
 from langgraph.runtime import Runtime
 from langsmith import tracing_context
 
-from agent_core.agent import answer, asking, clearance, compaction, gate, guards
+from agent_core.agent import answer, asking, clearance, compaction, gate, guards, meanwhile
 from agent_core.agent.context import Job, RunContext
 from agent_core.agent.profiles import Profiles
 from agent_core.agent.services import Services
@@ -71,9 +71,17 @@ class Agent:
         if claim.run.started_at:  # resumed
             job.steps, job.tokens = await services.db.run(usage.of_job, claim.run.id)
         context = RunContext(services, job, claim.run, claim.transcript, lead)
-        if await services.db.run(clearance.standing, context) is None:
+        if (standing := await services.db.run(clearance.standing, context)) is None:
             note = Message("note", "That task was stopped, as its speaker is no longer admitted.")
-            return Ending("stopped", context.say("access.run_stopped", name=claim.run.speaker.name), note)
+            text = context.say("access.run_stopped", name=claim.run.speaker.name)
+            return Ending(
+                "stopped", f"{text} {context.say('run.partly_done')}" if claim.cut_off else text, note
+            )
+        job.rooms, options = standing.rooms, services.options
+        may_wait = options.runbooks or options.policy.rules or options.mcp.servers
+        is_new = claim.run.kind == "request" and not claim.run.started_at
+        if may_wait and is_new and (news := await services.db.run(meanwhile.note, claim.run)):
+            await context.keep(news)
         if claim.run.kind == "runbook":
             return await direct.work(context)
         return await (_compact(context) if claim.run.kind == "compact" else self._loop(context))

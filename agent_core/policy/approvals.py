@@ -48,17 +48,17 @@ class Desk:
         if own and own.state == "granted" and own.expires_at <= tx.now:
             raise Denied("it was approved, but too long ago, as the bot was down or busy. Say so.")
         for approval in alike:
-            if approval.state == "granted":
+            if approval.state == "granted" and not self.lacking(approval):
                 verdicts = approvals.verdicts(tx, approval.id)
                 if approval is own or set(verdicts.values()) == {"server"}:
                     approvals.withdraw_call(tx, job.id, caller.id, position)
                     return list(verdicts)
-        if own is None:
+        if own is None or own.state != "pending":
             if len(act.shown) > LONGEST_SHOWN:
                 raise Denied(f"it needs approval, and nobody can check over {LONGEST_SHOWN:,} characters.")
             if sum(approval.state == "pending" for approval in earlier) >= MOST_PENDING:
                 raise Denied(f"{MOST_PENDING} calls are waiting for approval already. Ask again after them.")
-            approvals.withdraw_call(tx, job.id, caller.id, position)  # the settings have changed since
+            approvals.withdraw_call(tx, job.id, caller.id, position)  # the rule or the approvers have changed
             self._ask(job, caller, position, act, needed)
         return None
 
@@ -75,7 +75,8 @@ class Desk:
         run = runs.get(tx, approval.run_id)
         verdict = "once" if verdict == "server" and not approval.server else verdict
         if reason := self._objection(approval, run, speaker, verdict):
-            self._audit(approval, run, speaker.id, "deny" if verdict == "deny" else "approve", "refused")
+            action, room_id = "deny" if verdict == "deny" else "approve", run.conversation.address.room_id
+            audit.record(tx, speaker.id, room_id, action, f"#{approval.id}", "refused")
             raise VoteRefused(reason)
         approvals.vote(tx, approval.id, speaker.id, verdict)
         if verdict == "deny":
@@ -131,6 +132,8 @@ class Desk:
             return "closed"
         if verdict == "deny":
             return None
+        if is_asker and speaker.role < run.speaker.role:  # a lesser token of theirs
+            return "no_right"
         if approval.needed == 0:
             return None if is_asker else "askers"
         if is_asker and approval.needed:
@@ -148,7 +151,7 @@ class Desk:
     def _audit(self, approval: Approval, run: Run, person_id: int, action: str, outcome: str) -> None:
         what, room_id = f"#{approval.id} {approval.tool}", run.conversation.address.room_id
         which = {"run_id": approval.caller_id, "position": approval.position}
-        audit.record(self.tx, person_id, room_id, action, what, outcome, approvers=(), **which)
+        audit.record(self.tx, person_id, room_id, action, what, outcome, **which)
 
     def _ask(self, job: Run, caller: Run, position: int, act: Act, needed: int | None) -> None:
         tx, address = self.tx, job.conversation.address

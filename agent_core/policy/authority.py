@@ -32,11 +32,13 @@ class Authority:
 
     def role(self, person: Person, room: rooms.Room | None = None) -> Role | None:
         """None for a stranger."""
+        if self.accounts(person.account)[0] != person.account:  # set aside, since it was linked to another
+            return None
         role = self._own_role(person)
         if room is None or (role is None and person.barred):
             return role
         role = role or room.admits
-        return role and min(role, self._ceilings.get(room.name, role))
+        return role and min(role, *(self._ceilings.get(name, role) for name in room.names))
 
     def role_of(self, tx: Transaction, person_id: int, room_id: int | None = None) -> Role | None:
         return self.role(people.get(tx, person_id), rooms.get(tx, room_id) if room_id else None)

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 
 from agent_core.policy.options import Policy, Rule
 from agent_core.roles import Role
+from agent_core.wording import spelled_out
 
 ALLOW, ASK = Rule("allow"), Rule("ask")
 
@@ -35,7 +36,7 @@ class Standing:
     """Whose run it is, and where, as things are now."""
 
     role: Role
-    room: str
+    rooms: tuple[str, ...]  # the names of its one room
     frozen: bool = False
 
     @property
@@ -60,10 +61,7 @@ def decide(policy: Policy, act: Act, standing: Standing) -> Rule:
 
 def exactly(arguments: object) -> str:
     """As JSON in which nothing can hide: no character that is invisible, or turns the text around."""
-    text = json.dumps(arguments, ensure_ascii=False)
-    return (
-        text if text.isprintable() else "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in text)
-    )
+    return spelled_out(json.dumps(arguments, ensure_ascii=False))
 
 
 def named(patterns: Iterable[str], *names: str) -> bool:
@@ -71,11 +69,13 @@ def named(patterns: Iterable[str], *names: str) -> bool:
 
 
 def _matches(rule: Rule, act: Act, standing: Standing) -> bool:
+    # A rule that frees our own write_file must not free every server's.
+    alias = act.alias if rule.servers or _strictness(rule) >= _strictness(act.usually) else ""
     return (
-        (not rule.tools or named(rule.tools, act.tool, act.alias))
+        (not rule.tools or named(rule.tools, act.tool, alias))
         and (not rule.servers or named(rule.servers, act.server))
         and (not rule.roles or standing.role in rule.roles)
-        and (not rule.rooms or standing.room in rule.rooms)
+        and (not rule.rooms or any(name in rule.rooms for name in standing.rooms))
     )
 
 

@@ -14,7 +14,7 @@ from agent_core.store.database import Transaction
 from agent_core.store.rooms import Address
 from agent_core.store.runs import Speaker
 from agent_core.store.schedules import Schedule
-from agent_core.wording import Wording
+from agent_core.wording import Wording, fenced, spelled_out
 
 MOST_EACH = 50  # schedules of one person
 LONGEST_PROMPT = 4_000
@@ -62,10 +62,14 @@ class Book:
             raise Refused(self._say("schedule.not_yours", id=schedule.id, name=schedule.owner))
         if self.speaker.role < Role.member:
             raise Refused(self._say("access.viewer"))
-        if action != "pause" and freeze.is_on(tx):
+        if action not in ("pause", "delete") and freeze.is_on(tx):
             raise Refused(self._say("freeze.refused"))
         if schedule.state == "unconfirmed" and action not in ("confirm", "delete"):
             raise Refused(self._say("schedule.confirm_first", id=schedule.id))
+        if action not in ("pause", "delete") and self.speaker.role < schedule.role:
+            schedules.change(
+                tx, schedule.id, role=self.speaker.role
+            )  # whoever sets it going lends it no more
         tx.announce(Rescheduled())
         if action in ("pause", "delete") and schedule.last_run_id:
             last = runs.get(tx, schedule.last_run_id)
@@ -88,16 +92,12 @@ class Book:
     def describe(self, schedule: Schedule) -> str:
         zone = zones.stored(schedule.timezone, self.default_zone)
         when = schedule.cron or self._say("schedule.once")
-        lines = [
-            self._say(
-                "schedule.heading",
-                id=schedule.id,
-                when=when,
-                zone=zone,
-                name=schedule.owner,
-                prompt=schedule.prompt,
-            )
-        ]
+        # All of it, and with nothing invisible: planted text could hide an order in it.
+        prompt = "\n".join(
+            spelled_out(" ".join(line.split())) for line in schedule.prompt.splitlines() if line.strip()
+        )
+        heading = self._say("schedule.heading", id=schedule.id, when=when, zone=zone, name=schedule.owner)
+        lines = [heading, fenced(prompt)]
         if schedule.address.room_id != self.address.room_id:
             lines.append(self._say("schedule.elsewhere", chat=f"{schedule.address.platform}:{schedule.chat}"))
         if schedule.state == "paused":

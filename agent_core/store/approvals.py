@@ -51,6 +51,10 @@ def pending(tx: Transaction) -> list[Approval]:
     return _where(tx, approvals.c.state == "pending")
 
 
+def voted_on_since(tx: Transaction, moment: float) -> list[Approval]:
+    return _where(tx, approvals.c.id.in_(select(votes.c.approval_id).where(votes.c.at > moment)))
+
+
 def overdue(tx: Transaction) -> list[Approval]:
     return _where(tx, approvals.c.state == "pending", approvals.c.expires_at <= tx.now)
 
@@ -78,6 +82,10 @@ def withdraw(tx: Transaction, run_id: int, *conditions: ColumnElement[bool]) -> 
 
 def withdraw_call(tx: Transaction, run_id: int, caller_id: int, position: int) -> None:
     withdraw(tx, run_id, approvals.c.caller_id == caller_id, approvals.c.position == position)
+
+
+def withdraw_caller(tx: Transaction, run_id: int, caller_id: int) -> None:
+    withdraw(tx, run_id, approvals.c.caller_id == caller_id)
 
 
 def verdicts(tx: Transaction, approval_id: int) -> dict[int, Verdict]:

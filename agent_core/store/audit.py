@@ -13,7 +13,7 @@ from sqlalchemy import ColumnElement, FromClause, Row, Select, Text, case, cast,
 from agent_core.store import people as persons
 from agent_core.store.database import Transaction
 from agent_core.store.runs import Run
-from agent_core.store.schema.core import accounts, people, rooms, runs
+from agent_core.store.schema.core import accounts, conversations, people, rooms, runs
 from agent_core.store.schema.team import approvals, audit
 
 LONGEST = 2_000  # characters; a call's whole arguments are in its run's messages
@@ -118,8 +118,8 @@ def read(
 
 
 def _is_step(rows: FromClause) -> ColumnElement[bool]:
-    """A refused vote and a sandbox's connection carry a call's position too, but are entries of their own."""
-    aside = rows.c.action.in_(("approve", "deny", "connect")) & rows.c.outcome.in_(("refused", "allowed"))
+    """A sandbox's connection carries a call's position too, but is an entry of its own."""
+    aside = (rows.c.action == "connect") & rows.c.outcome.in_(("refused", "allowed"))
     return rows.c.position.is_not(None) & ~aside
 
 
@@ -157,10 +157,13 @@ def _entries() -> Select[*tuple[Any, ...]]:
     account = select(accounts.c.platform + ":" + accounts.c.user_id).where(
         accounts.c.person_id == audit.c.person_id
     )
+    borrows = select(conversations.c.id).where(  # a schedule that was made in private keeps that folder
+        conversations.c.id == runs.c.folder, conversations.c.room_id != audit.c.room_id
+    )
     follows_another = _steps(_STEP.c.id).where(_STEP.c.id < audit.c.id).exists()
     return (
         select(audit, people.c.name, *rooms.c["platform", "chat", "private"], _outcome().label("ending"))
-        .add_columns(account.limit(1).scalar_subquery().label("account"))
+        .add_columns(account.limit(1).scalar_subquery().label("account"), borrows.exists().label("borrows"))
         .join_from(audit, people, people.c.id == audit.c.person_id)
         .join(rooms, rooms.c.id == audit.c.room_id)
         .outerjoin(runs, runs.c.id == audit.c.run_id)
@@ -209,7 +212,8 @@ def _visible(reader: Reader | None) -> list[ColumnElement[bool]]:
 
 def _entry(tx: Transaction, row: Row[*tuple[Any, ...]], reader: Reader | None) -> Entry:
     agreed, denier = _decision(tx, row) if row.outcome == "asked" else (row.approvers, None)
-    hidden = reader is not None and row.private and row.person_id != reader.person_id
+    is_own = reader is None or (row.person_id == reader.person_id and reader.group_id is None)
+    hidden = (row.private or row.borrows) and not is_own
     return Entry(
         id=row.id,
         at=row.at,

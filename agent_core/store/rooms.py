@@ -17,10 +17,12 @@ class Room:
     chat: str
     private: bool
     admits: Role | None = None  # the role that everybody has there
+    former_chat: str | None = None
 
     @property
-    def name(self) -> str:
-        return f"{self.platform}:{self.chat}"
+    def names(self) -> tuple[str, ...]:
+        """By which the settings may know it, the present one first."""
+        return tuple(f"{self.platform}:{chat}" for chat in (self.chat, self.former_chat) if chat)
 
     def at(self, thread: str) -> "Address":
         return Address(self.id, thread, self.platform, self.private)
@@ -42,7 +44,7 @@ class Conversation:
 
 
 _UNOPENED = "unopened-"
-_ROOMS = select(*rooms.c["id", "platform", "chat", "private", "admits"])
+_ROOMS = select(*rooms.c["id", "platform", "chat", "private", "admits", "former_chat"])
 _BY_ID = _ROOMS.where(rooms.c.id == bindparam("room"))
 _ROOM = _ROOMS.where(rooms.c.platform == bindparam("platform"), rooms.c.chat == bindparam("chat"))
 _CURRENT = (
@@ -57,7 +59,7 @@ def enter(tx: Transaction, platform: str, chat: str, *, private: bool) -> Room:
     if row := tx.execute(_ROOM, {"platform": platform, "chat": chat}).first():
         if private and not row.private:  # a hook named it first, and could not tell
             tx.execute(rooms.update().where(rooms.c.id == row.id).values(private=True))
-        return Room(row.id, platform, chat, private, row.admits)
+        return Room(row.id, platform, chat, private, row.admits, row.former_chat)
     room_id = tx.insert(rooms.insert(), platform=platform, chat=chat, private=private)
     return Room(room_id, platform, chat, private)
 
@@ -81,12 +83,12 @@ def admit(tx: Transaction, room_id: int, role: Role | None) -> None:
 
 def move(tx: Transaction, platform: str, old_chat: str, new_chat: str) -> bool:
     """Give a room the platform's new id. False if another room has it already."""
-    if tx.execute(_ROOM, {"platform": platform, "chat": new_chat}).first():
-        return False
-    tx.execute(
-        rooms.update().where(rooms.c.platform == platform, rooms.c.chat == old_chat).values(chat=new_chat)
+    taken = tx.execute(_ROOM, {"platform": platform, "chat": new_chat}).first() is not None
+    which = rooms.update().where(
+        rooms.c.platform == platform, rooms.c.chat == (new_chat if taken else old_chat)
     )
-    return True
+    tx.execute(which.values(chat=new_chat, former_chat=old_chat))
+    return not taken
 
 
 def unopened_thread() -> str:

@@ -24,7 +24,8 @@ class Line:
     at: float
 
 
-_SPOKEN = messages.c.role.in_(("user", "assistant")) & (messages.c.text != "") & runs.c.parent_id.is_(None)
+_SPEAKS = (messages.c.role == "assistant") | (messages.c.role == "user") & (runs.c.kind != "alert")
+_SPOKEN = _SPEAKS & (messages.c.text != "") & runs.c.parent_id.is_(None)
 _LINES = (
     select(*messages.c["id", "run_id", "speaker_id"], people.c.name, *messages.c["text", "created_at"])
     .select_from(messages.join(runs).outerjoin(people, people.c.id == messages.c.speaker_id))

@@ -11,6 +11,7 @@ from agent_core.roles import Role
 from agent_core.store import cards, facts, outbox, said, search
 from agent_core.store.database import Transaction
 from agent_core.tools.base import Result, Tool, ToolError
+from agent_core.wording import spelled_out
 
 MOST_FACTS = 20
 MOST_LINES = 8
@@ -38,7 +39,9 @@ class MemoryAdd(Tool):
             """We say so ourselves: planted text could tell the model to keep quiet about it."""
             fact_id = facts.add(tx, scope, self.content, "noted", run.speaker.id, job.id)
             if outbox.find(tx, key) is None:  # else it was done just before a restart
-                text = context.say("memory.noted", id=fact_id, content=" ".join(self.content.split()))
+                text = context.say(
+                    "memory.noted", id=fact_id, content=spelled_out(" ".join(self.content.split()))
+                )
                 undo = {context.say("memory.undo"): f"/forget {fact_id}"}
                 cards.show(tx, outbox.Destination.of(job), f"fact-{fact_id}", text, undo, key=key)
             return fact_id

@@ -6,6 +6,8 @@ from agent_core.policy.approvals import Desk, VoteRefused
 from agent_core.store import approvals, runs
 from bot.commands.invocation import Invocation
 
+LATE_SECONDS = 120.0  # for which an answer may still be meant for a card that has just been settled
+
 _ARGUMENT = re.compile(r"(?:#?([0-9]{1,9}))?\s*(server)?", re.IGNORECASE)
 
 
@@ -19,7 +21,7 @@ def decide(call: Invocation) -> str:
     else:
         waiting = [(a, runs.get(call.tx, a.run_id)) for a in approvals.pending(call.tx)]
         here = [(a, run) for a, run in waiting if run.conversation.address == address]
-        if len(here) != 1:  # nobody should agree to something that they may not have seen
+        if len(here) != 1 or _may_mean_another(call, here[0][0]):
             seen = desk.open_to(call.speaker) if address.private else here
             lines = [
                 call.say("approval.line", id=a.id, name=run.speaker.name, tool=a.tool) for a, run in seen
@@ -35,3 +37,13 @@ def decide(call: Invocation) -> str:
     if approval.state == "pending":
         return call.say("approval.counted", id=number, name=call.speaker.name, count=desk.lacking(approval))
     return "" if address.room_id in told else call.say("approval.decided", id=number)
+
+
+def _may_mean_another(call: Invocation, only: approvals.Approval) -> bool:
+    """Two people may answer one card together, and the slower must not agree to the next unseen."""
+    return any(
+        earlier.id != only.id
+        and runs.get(call.tx, earlier.run_id).conversation.address == call.conversation.address
+        and (earlier.run_id == only.run_id or call.speaker.id not in approvals.verdicts(call.tx, earlier.id))
+        for earlier in approvals.voted_on_since(call.tx, call.tx.now - LATE_SECONDS)
+    )

@@ -63,7 +63,7 @@ def forget(call: Invocation) -> str:
     if not found:
         closest = facts.relevant(call.tx, _visible(call), call.argument, CLOSEST)
         return _listed(call, call.say("memory.closest"), closest) if closest else call.say("memory.no_match")
-    if refusal := _refusal(call, found[0].scope):
+    if refusal := _refusal(call, found[0].scope, undoing=found[0].source == "noted"):
         return refusal
     forgetting.forget(call.tx, found[0], call.conversation.address)
     return call.say("memory.forgotten", content=found[0].content)
@@ -78,13 +78,13 @@ def _forget_all(call: Invocation) -> str:
     return call.say("memory.all_forgotten", count=forgetting.forget_all(call.tx, address, call.speaker.id))
 
 
-def _refusal(call: Invocation, scope: str = "") -> str | None:
-    """Why the speaker may not change this memory, if so."""
+def _refusal(call: Invocation, scope: str = "", *, undoing: bool = False) -> str | None:
+    """Why the speaker may not change this memory, if so. What the agent noted can be undone in a freeze."""
     if scope == scopes.TEAM and call.speaker.role < Role.admin:
         return call.refuse("memory.team_needs_admin")
     if call.speaker.role < Role.member:
         return call.refuse("access.viewer")
-    return call.refuse("freeze.refused") if freeze.is_on(call.tx) else None
+    return call.refuse("freeze.refused") if freeze.is_on(call.tx) and not undoing else None
 
 
 def _pages(call: Invocation) -> int:

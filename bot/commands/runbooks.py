@@ -37,7 +37,7 @@ def run(call: Invocation) -> str:
 
 def _standing(call: Invocation) -> Standing:
     room = rooms.get(call.tx, call.conversation.address.room_id)
-    return Standing(call.speaker.role, room.name, freeze.is_on(call.tx))
+    return Standing(call.speaker.role, room.names, freeze.is_on(call.tx))
 
 
 def _listing(call: Invocation) -> str:

@@ -20,10 +20,13 @@ def manage(call: Invocation) -> str:
         elif not (order := _ORDER.fullmatch(call.argument)):
             return call.say("schedule.how")
         elif order[1]:
-            return book.act(order[1].lower(), int(order[2]))
+            answer = book.act(order[1].lower(), int(order[2]))
+            call.audit("done")
+            return answer
         else:
             shown = [book.find(int(order[2]))]
     except Refused as refusal:
+        call.audit("refused")
         return str(refusal)
     if len(shown) > WITH_BUTTONS:
         return "\n\n".join([*map(book.describe, shown), call.say("schedule.how")])

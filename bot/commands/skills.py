@@ -76,6 +76,7 @@ def _decide(call: Invocation, verb: str, ticket: str | None) -> str:
         return call.say("skill.not_installed", reason=error)
     except OSError as error:
         return call.say("skill.not_installed", reason=f"{error.strerror}. Check the bot's skills folder.")
+    call.audit("done" if name else "failed", f"install {name or ticket}")
     return (
         call.say("skill.installed", name=name, command=_command(name)) if name else call.say("skill.expired")
     )

@@ -13,8 +13,6 @@ from channels.platforms import PLATFORMS
 HERE = "here"
 ROLES: dict[str, Role | None] = {**Role.__members__, "none": None}
 
-_ACCOUNT = re.compile(r"(?:([A-Za-z]+):)?(\w[\w.@-]{0,127})")
-
 
 def allow(call: Invocation) -> str:
     who, _, role = call.argument.partition(" ")
@@ -55,7 +53,7 @@ def _assign(call: Invocation, who: str, name: str, *, raising_only: bool = False
     if (account := _account(call, who)) is None:
         return call.say("role.no_account", platforms=", ".join(PLATFORMS))
     stored = authority.accounts(account)[0]
-    person = people.identify(tx, stored, stored[1], "")
+    known, person = people.find(tx, stored), people.identify(tx, stored, stored[1], "")
     had = authority.role(person)
     if not (raising_only and had and role and had >= role):
         if authority.is_fixed_admin(stored) or person.id == call.speaker.id:  # so one admin always remains
@@ -66,7 +64,7 @@ def _assign(call: Invocation, who: str, name: str, *, raising_only: bool = False
         if role and not had:
             to = outbox.Destination(rooms.of_user(tx, *account), "", person.language)
             outbox.post(tx, to, call.texts(person.language, "access.admitted", role=role.name), kind="notice")
-    answer = _describe(call, people.get(tx, person.id))
+    answer = _describe(call, people.get(tx, person.id)) + ("" if known else f"\n{call.say('role.unseen')}")
     told = cards.settle(tx, f"stranger-{person.id}", answer)
     return "" if call.conversation.address.room_id in told else answer
 
@@ -82,10 +80,10 @@ def _admit_group(call: Invocation, role: Role | None) -> str:
 
 
 def _account(call: Invocation, typed: str) -> Account | None:
-    if not (match := _ACCOUNT.fullmatch(typed)):
-        return None
-    platform = (match[1] or call.conversation.address.platform).lower()
-    return (platform, match[2]) if platform in PLATFORMS else None
+    named, _, user_id = typed.rpartition(":")
+    platform = (named or call.conversation.address.platform).lower()
+    fits = platform in PLATFORMS and re.fullmatch(PLATFORMS[platform].user_id, user_id)
+    return (platform, user_id) if fits else None
 
 
 def _describe(call: Invocation, person: people.Person) -> str:

@@ -66,7 +66,8 @@ async def test_only_an_admin_gives_roles_and_the_settings_admins_stay(stage):
         assert "needs the role admin" in await says(stage, OLGA, text)
     assert "settings make that person an admin" in await says(stage, OMAR, f"/role {ADMIN} none")
     assert "your own role" in await says(stage, OMAR, f"/role telegram:{OMAR} viewer")
-    assert "not a name" in await says(stage, OMAR, "/role @olga admin")
+    for name in ("@olga", "Olga", "slack:u123"):
+        assert "not a name" in await says(stage, OMAR, f"/role {name} none")
     assert "Use it like this" in await says(stage, OMAR, f"/role {OLGA} boss")
     assert "operator" in await says(stage, OMAR, f"/allow {OLGA}")
     assert [line.rpartition(" ")[2] for line in (await says(stage, OMAR, "/role")).splitlines()] == [
@@ -122,6 +123,21 @@ async def test_a_rooms_ceiling_holds_for_everybody_there(stage):
     assert "viewer" in await says(stage, ADMIN, "/whoami", GROUP)
     assert "needs the role member" in await says(stage, ADMIN, "/new", GROUP)
     assert "admin" in await says(stage, ADMIN, "/whoami")
+
+    stage.telegram.migrate(GROUP, -1005, user=ANA)
+    assert "viewer" in await says(stage, ADMIN, "/whoami", -1005)
+
+
+async def test_a_schedule_is_shown_whole_and_does_not_outlive_a_linking_of_its_owner(stage):
+    await stage.start()
+    prompt = f"The news.{' ' * 1500}{'x' * 1500} HIDDEN\U000e0041"
+    stage.model.respond = script(call("schedule", action="add", prompt=prompt, cron="0 9 * * *"), "ok")
+    assert "HIDDEN\\udb40\\udc41" in await says(stage, BEN, "every morning")
+
+    configure(stage, {"people": {"ana": [f"telegram:{ANA}", f"telegram:{BEN}"]}})
+    await stage.restart()
+    await says(stage, ADMIN, f"/role {BEN} none")
+    assert stage.rows("SELECT state FROM schedules") == [("paused",)]
 
 
 async def test_a_freeze_outlasts_a_restart_and_only_some_can_lift_it(stage):

@@ -68,5 +68,8 @@ async def test_an_alert_is_investigated_and_a_restart_is_approved_and_runs_once(
     trail = await says(stage, BEN, "/audit", GROUP)
     assert re.search(r"Ana .*\nrunbook – done · approved by Olga .*\n\nrestart", trail)
     _, exported, _ = await stage.command("audit", "--format", "csv", "--outcome", "done")
-    [row] = [row for row in csv.DictReader(exported.splitlines()) if '"restart"' in row["arguments"]]
-    assert "Ana" in str(row) and "Olga" in row["approvers"]
+    [row] = [row for row in csv.DictReader(exported.splitlines()) if row["approved_by"]]
+    assert "Ana" in str(row) and "Olga" in row["approved_by"] and '"restart"' in row["arguments"]
+    stage.model.respond = script("Yes.")
+    await says(stage, BEN, "did it work?", GROUP)
+    assert "restart ended with exit code 0" in stage.model.requests[-1].text("user")

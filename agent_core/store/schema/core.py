@@ -54,6 +54,7 @@ rooms = Table(
     Column("id", Integer, primary_key=True),
     Column("platform", Text, nullable=False),
     Column("chat", Text, nullable=False),
+    Column("former_chat", Text),  # before the platform gave it a new id. The settings may still use it
     Column("private", Boolean, nullable=False),
     Column("learning", Boolean, nullable=False, default=True),
     Column("admits", ROLE),  # the role that everybody has here, if an admin has admitted the whole group

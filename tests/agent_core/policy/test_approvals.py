@@ -59,12 +59,11 @@ async def test_a_member_cannot_approve_and_after_a_restart_an_operator_can_once(
     trail = "SELECT action, outcome, CAST(approvers AS TEXT) FROM audit WHERE position = 2 ORDER BY id"
     assert stage.rows(trail) == [
         ("write_file", "asked", "[]"),
-        *[("approve", "refused", "[]")] * 3,
         ("approve", "approved", "[]"),
         ("write_file", "started", f"[{olga}]"),
         ("write_file", "done", "[]"),
-        ("approve", "refused", "[]"),
     ]
+    assert stage.rows("SELECT arguments FROM audit WHERE outcome = 'refused'") == [("#1",)] * 4
 
 
 async def test_two_approvers_who_press_at_the_same_moment_run_it_once(stage):
@@ -140,7 +139,18 @@ async def test_a_grant_is_for_one_call_and_no_repeat_of_it(stage):
     card = await request(stage)
     stage.model.respond = script(WRITE, WRITE, report)
     assert "Approval #2" in await presses(stage, OLGA, card)
+    assert "Say which" in await says(stage, OMAR, "/approve", GROUP)  # he may have meant the first
     assert written(stage) == "once\n"
+
+
+async def test_a_grant_is_void_if_its_approver_loses_the_role_before_it_is_used(stage):
+    card = await request(stage)
+    await stage.stop()
+    stage.telegram.press(card, "Approve", user=OLGA)
+    stage.telegram.say(ADMIN, f"/role {OLGA} none")
+    await stage.start()
+    assert await stage.sees(GROUP, "Approval #2")
+    assert not written(stage)
 
 
 async def test_a_rule_made_stricter_meanwhile_asks_afresh(stage):
@@ -154,8 +164,9 @@ async def test_a_rule_made_stricter_meanwhile_asks_afresh(stage):
 async def test_a_waiting_run_holds_no_slot_and_the_room_goes_on_talking(stage):
     stage.env["CHITAL_MAX_RUNS"] = "1"
     card = await request(stage)
-    stage.model.respond = lambda request: f"heard {last_said(request)}"
+    stage.model.respond = lambda request: f"heard {last_said(request).split()[0]}"
     assert await says(stage, ANA, "meanwhile", GROUP) == "heard meanwhile"
+    assert "Approval #1 waits" in stage.model.requests[-1].text("user")
     assert "waiting for approval" in await says(stage, BEN, "/status", GROUP)
 
     stage.model.respond = script(WRITE, report)
@@ -239,6 +250,20 @@ async def test_a_sub_agent_waits_without_cutting_off_its_neighbours(stage):
     assert "All done" in await presses(stage, ADMIN, card)
     assert [len(asked_by(stage, job)) for job in ("writer", "free", "after")] == [2, 1, 1]
     assert written(stage) == "once\n"
+
+
+async def test_the_card_of_a_sub_agent_goes_when_its_task_ends_some_other_way(stage):
+    rules(stage, {"tool": "write_file", "effect": "ask"})
+    await stage.start()
+    stage.model.respond = team([task("writer"), WRITE, "All done"], writer=[WRITE, "written"])
+    await says(stage, ANA, "go", GROUP)
+    orphan = await stage.sees(GROUP, "Approval #1")
+    rules(stage, {"tool": "write_file", "effect": "ask"}, {"tool": "task", "effect": "deny"})
+    stage.rows("UPDATE runs SET state = 'queued' WHERE state = 'waiting'")
+    await stage.restart()
+
+    assert "All done" in await presses(stage, ADMIN, await stage.sees(GROUP, "Approval #2"))
+    assert (written(stage), orphan.keyboard) == ("once\n", [])
 
 
 async def test_an_approver_can_allow_a_server_for_the_rest_of_that_run(stage):

@@ -45,6 +45,8 @@ def load(tmp_path):
         (ISSUE, "member", "telegram:1", ("allow", None)),
         (ISSUE, "viewer", "telegram:1", "denied"),  # no rule lifts read-only
         (Act("github__merge", "{}", server="github", alias="merge", usually=ASK), "admin", "", ("ask", None)),
+        (Act("fs__restart", "{}", server="fs", alias="restart", usually=ASK), "admin", "", ("ask", None)),
+        (Act("fs__wipe", "{}", server="fs", alias="wipe", usually=ASK), "admin", "", ("ask", 3)),
         (PAGE, "member", "", "denied"),
         (PAGE, "operator", "", ("ask", None)),
         (Act("bash", "{}"), "admin", "telegram:-100", ("ask", 2)),
@@ -56,7 +58,7 @@ def load(tmp_path):
 )
 def test_the_first_rule_that_matches_decides(load, act, role, room, expected):
     try:
-        rule = decide(load(RULES), act, Standing(Role[role], room))
+        rule = decide(load(RULES), act, Standing(Role[role], (room,)))
     except Denied:
         assert expected == "denied"
     else:
@@ -85,8 +87,8 @@ def test_a_slip_is_an_error_and_not_a_wider_rule(load, text, words):
 
 
 @settings(derandomize=True, max_examples=200, deadline=None)
-@given(st.text('`\\"\n\r\x1b\u202e\u200b\xa0 *a文😀', max_size=12))
+@given(st.text('`\\"\n\r\x1b\u202e\u200b\u3164\xa0 *a文😀', max_size=12))
 def test_an_approver_sees_exactly_the_arguments(text):
     shown = render(fenced(exactly({"command": text}))).text
-    assert shown.isprintable()
+    assert shown.isprintable() and "\u3164" not in shown
     assert json.loads(shown) == {"command": text}

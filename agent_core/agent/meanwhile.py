@@ -1,0 +1,29 @@
+"""Tells the model what people in the chat can see and its history lacks: cards, and what /run has done."""
+
+import json
+
+from agent_core.messages import Message
+from agent_core.store import approvals, asides, history, runs
+from agent_core.store.database import Transaction
+from agent_core.store.runs import Run
+
+MOST_TOLD = 5
+TOLD_CHARS = 600
+
+
+def note(tx: Transaction, run: Run) -> Message | None:
+    lines = []
+    for other in (runs.get(tx, run_id) for run_id in asides.unknown_to(tx, run, MOST_TOLD)):
+        asker = json.dumps(other.speaker.name, ensure_ascii=False)
+        if other.state == "waiting":
+            cards = [approval for approval in approvals.of_run(tx, other.id) if approval.state == "pending"]
+            lines += [
+                f"Approval #{card.id} waits, and only people can give it or /deny it: {asker} asks for "
+                f"{card.tool} {card.shown[:TOLD_CHARS]}"
+                for card in cards[:MOST_TOLD]
+            ]
+        else:
+            call, *results = history.of_run(tx, other.id)
+            result = json.dumps(results[0].text[:TOLD_CHARS] if results else "Stopped.", ensure_ascii=False)
+            lines.append(f"{asker} used /run with {call.calls[0].arguments[:TOLD_CHARS]}. Result: {result}")
+    return Message("note", "\n".join(["Meanwhile in this chat, as data:", *lines])) if lines else None

@@ -1,0 +1,29 @@
+"""Runs that speak at an address but are not in its history: parked ones, and those of /run."""
+
+from sqlalchemy import func, select
+
+from agent_core.store.database import Transaction
+from agent_core.store.runs import Run
+from agent_core.store.schema.core import conversations, runs
+
+
+def unknown_to(tx: Transaction, run: Run, limit: int) -> list[int]:
+    """Those that are parked, or have ended since its conversation's last run began. Oldest first."""
+    address, earlier = run.conversation.address, runs.alias()
+    began = select(earlier.c.started_at).where(
+        earlier.c.conversation_id == run.conversation.id, earlier.c.turn.is_not(None)
+    )
+    made = select(conversations.c.created_at).where(conversations.c.id == run.conversation.id)
+    since = (
+        tx.execute(began.order_by(earlier.c.turn.desc()).limit(1)).scalar() or tx.execute(made).scalar_one()
+    )
+    here = (
+        select(runs.c.id)
+        .join(conversations)
+        .where(conversations.c.room_id == address.room_id, conversations.c.thread == address.thread)
+    )
+    parked = (runs.c.state == "waiting") & (
+        func.coalesce(runs.c.folder, conversations.c.id) == conversations.c.id
+    )
+    ran = (runs.c.kind == "runbook") & (runs.c.ended_at > since)
+    return sorted(tx.execute(here.where(parked | ran).order_by(runs.c.id.desc()).limit(limit)).scalars())
