@@ -10,16 +10,16 @@ from agent_core.sandbox.inside import TOOLBOX
 
 __all__ = ["TOOLBOX", "Connection", "Limits", "Result", "Sandbox", "SandboxUnavailable", "open_sandbox"]
 
-KINDS = ("auto", "bubblewrap", "docker", "host", "none")
+KINDS = ("auto", "bubblewrap", "docker", "kubernetes", "host", "none")
 
 
 async def open_sandbox(
     kind: str, limits: Limits, *, hidden: Sequence[Path] = (), data: Path | None = None
 ) -> Sandbox:
-    """A sandbox in which a command has really run, or SandboxUnavailable. The host only by name.
+    """A sandbox that has passed a trial, or SandboxUnavailable. Kubernetes and host only by name.
 
-    Docker's trial waits if its image has yet to be built. `data` is the data folder, which its engine must
-    be able to see. Commands cannot see the paths in `hidden`, even those under a folder that they can see.
+    The trial waits if Docker's image has yet to be built, and on Kubernetes. `data` is the data folder, which
+    containers share. Commands cannot see the paths in `hidden`, even those under a folder that they can see.
     """
     match kind:
         case "auto":
@@ -30,6 +30,10 @@ async def open_sandbox(
             from agent_core.sandbox.docker import Docker  # its SDK is slow to load
 
             return await Docker.open(limits, data)
+        case "kubernetes":
+            from agent_core.sandbox.kubernetes import Kubernetes
+
+            return await Kubernetes.open(limits, data)
         case "host":
             from agent_core.sandbox.host import Unconfined
 

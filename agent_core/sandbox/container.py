@@ -23,6 +23,9 @@ class Stream(Protocol):
 
     complaints: str  # the end of its standard error
 
+    async def ready(self) -> None:
+        """Finish a start that is slow and may be cancelled. Raises SandboxUnavailable."""
+
     async def read(self) -> bytes:
         """Empty at the end. May raise OSError."""
 
@@ -59,6 +62,7 @@ class Container:
     async def check(self) -> None:
         """Raises SandboxUnavailable unless it is alive. Unlike a command, this is safe to try twice."""
         self.reusable = False
+        await self._stream.ready()
         try:
             async with asyncio.timeout(ANSWER_SECONDS):
                 await self._wire.send(Kind.PING)

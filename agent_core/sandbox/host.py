@@ -124,6 +124,9 @@ class _Pipes:
         assert process.stdin and process.stdout
         self._process, self._input, self._output = process, process.stdin, process.stdout
 
+    async def ready(self) -> None:
+        pass
+
     async def read(self) -> bytes:
         return await self._output.read(4 * CHUNK)
 

@@ -28,8 +28,8 @@ async def check_sandbox(settings: Settings) -> Check:
         return
     hidden = [settings.home, *settings.files]
     sandbox = await open_sandbox(settings.sandbox, settings.sandbox_limits, hidden=hidden, data=settings.home)
-    in_image = sandbox.name == "docker"
-    # When the bot runs in a container, the engine sees only its data folder.
+    in_image = sandbox.name in ("docker", "kubernetes")
+    # When the bot runs in a container, it can share only its data folder.
     within = settings.home / "sandbox" if in_image else None
     workspace = Workspace(Path(tempfile.mkdtemp(prefix="chital-", dir=within)), {})
     try:

@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
-from agent_core.sandbox import inside, pool
+from agent_core.sandbox import inside, pool, shelf
 from agent_core.sandbox.base import Limits, Result, SandboxUnavailable, Witness
 from agent_core.sandbox.docker.engine import CONVERSATION, INSTANCE, Attachment, Engine, ImageMissing
 from agent_core.sandbox.docker.image import Image
@@ -48,7 +48,7 @@ class Docker:
         try:
             sandbox = await asyncio.to_thread(cls, limits, data)
         except OSError as error:
-            raise _unwritable(error) from error
+            raise shelf.unwritable(error) from error
         try:
             built = await asyncio.to_thread(sandbox._engine.has, sandbox._image_name)
             if (built or limits.image) and (problem := await sandbox._prepared()):
@@ -139,12 +139,5 @@ class Docker:
         try:
             container, sock = await asyncio.to_thread(start)
         except OSError as error:
-            raise _unwritable(error) from error
+            raise shelf.unwritable(error) from error
         return Attachment(self._engine, container, *await asyncio.open_connection(sock=sock))
-
-
-def _unwritable(error: OSError) -> SandboxUnavailable:
-    return SandboxUnavailable(
-        f"The sandbox's own files could not be written ({error}). Check that CHITAL_HOME belongs to the "
-        "bot's user, and that its disk has space."
-    )

@@ -139,6 +139,9 @@ class Attachment:
         self._engine, self._container = engine, container
         self._reader, self._writer = reader, writer
 
+    async def ready(self) -> None:
+        pass
+
     async def read(self) -> bytes:
         with suppress(asyncio.IncompleteReadError):
             while True:

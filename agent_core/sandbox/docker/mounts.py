@@ -3,22 +3,17 @@
 import hashlib
 import os
 import re
-import shutil
 import sys
-import tempfile
-import time
 from contextlib import suppress
 from pathlib import Path
 
 from docker.types import Mount
 
 from agent_core import bundled
+from agent_core.sandbox import shelf
 from agent_core.sandbox.base import SandboxUnavailable
 from agent_core.sandbox.docker.engine import Engine
-from agent_core.sandbox.filesystem import SHARED, accounts
-from agent_core.workspace import SKILLS, USER_DATA, Workspace
-
-_OLD_COPY_SECONDS = 7 * 86400  # workers of the last release may use theirs during an upgrade
+from agent_core.workspace import USER_DATA, Workspace
 
 
 class Mounts:
@@ -30,17 +25,10 @@ class Mounts:
         self._volumes = engine.mounts_of(own) if own else None
         # The same in every process that shares the data folder, wherever each has mounted it.
         self.instance = hashlib.sha256(os.fsencode(self._required(self.folder))).hexdigest()[:16]
-        self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self.folder.mkdir(mode=0o700, exist_ok=True)
+        shelf.create(self.folder)
 
     def of(self, workspace: Workspace, read_only: bool) -> list[Mount]:
-        built_in = self._built_in()
-        shown = {str(SHARED): built_in / "_toolbox"}
-        for name, folder in workspace.skills.items():
-            if folder.is_dir():
-                shown[f"{SKILLS}/{name}"] = built_in if folder == bundled.SKILLS else folder
-        for inner, text in accounts(workspace.owner).items():
-            shown[inner] = self._file(text)
+        shown = shelf.shown(self.folder, workspace, self._built_in())
         return [
             Mount(USER_DATA, str(self._required(workspace.root)), "bind", read_only=read_only),
             *(
@@ -68,32 +56,7 @@ class Mounts:
         """The built-in skills, or a copy if they lie in the bot's image or perhaps outside a Mac's shares."""
         if sys.platform != "darwin" and self._outside(bundled.SKILLS):
             return bundled.SKILLS
-        files = sorted((str(file), file.stat().st_mtime_ns) for file in bundled.SKILLS.rglob("*.*"))
-        copy = self.folder / f"skills-{_digest(repr(files))}"
-        if not copy.exists():
-            for old in self.folder.glob("skills-*"):
-                with suppress(FileNotFoundError):
-                    if time.time() - old.stat().st_ctime > _OLD_COPY_SECONDS:
-                        shutil.rmtree(old)
-            with tempfile.TemporaryDirectory(prefix="skills-", dir=self.folder) as draft:
-                whole = shutil.copytree(bundled.SKILLS, Path(draft, "whole"))
-                with suppress(OSError):  # another worker was first
-                    whole.rename(copy)
-        return copy
-
-    def _file(self, text: str) -> Path:
-        file = self.folder / _digest(text)
-        if not file.exists():
-            with tempfile.NamedTemporaryFile("w", dir=self.folder) as draft, suppress(FileExistsError):
-                draft.write(text)
-                draft.flush()
-                os.fchmod(draft.fileno(), 0o644)
-                file.hardlink_to(draft.name)
-        return file
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(os.fsencode(text)).hexdigest()[:16]
+        return shelf.copy_of_skills(self.folder)
 
 
 def _own_container() -> str | None:

@@ -1,0 +1,132 @@
+"""The calls to the API server. The SDK supplies the credentials; its own calls and its exec would block."""
+
+import asyncio
+import os
+import ssl
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import aiohttp
+
+from agent_core.sandbox.base import SandboxUnavailable
+
+CALL_SECONDS = 30
+HEARTBEAT_SECONDS = 30  # or a load balancer would cut a silent command off
+ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+
+Object = dict[str, Any]
+
+
+class Missing(SandboxUnavailable):
+    pass
+
+
+class Credentials:
+    """The file that KUBECONFIG names, or else the pod's service account. Reads the disk."""
+
+    def __init__(self) -> None:
+        try:
+            import kubernetes
+        except ImportError:
+            raise SandboxUnavailable(
+                "The Kubernetes sandbox needs the kubernetes extra. Use the image built from Chital's "
+                "Dockerfile, or run in its checkout: pip install '.[kubernetes]'"
+            ) from None
+        config: Any = kubernetes.config  # which has no annotations
+        found: Any = kubernetes.client.Configuration()
+        try:
+            if file := os.environ.get("KUBECONFIG"):
+                config.load_kube_config(file, client_configuration=found, persist_config=False)
+                _, current = config.list_kube_config_contexts(file)
+                self.namespace: str = current["context"].get("namespace", "default")
+            else:
+                config.load_incluster_config(found)
+                self.namespace = (ACCOUNT / "namespace").read_text().strip()
+            self.tls = ssl.create_default_context(cafile=found.ssl_ca_cert)
+            self.tls.verify_flags &= ~ssl.VERIFY_X509_STRICT  # many clusters' authorities would fail it
+            if found.cert_file:
+                self.tls.load_cert_chain(found.cert_file, found.key_file)
+        except Exception as error:  # the SDK's vary, and may quote a token
+            raise SandboxUnavailable(
+                f"The bot has no usable credentials for Kubernetes ({type(error).__name__}). Run it in a pod "
+                "with its service account's token, as deploy/kubernetes does, or correct KUBECONFIG."
+            ) from error
+        self._found = found
+        self.url: str = found.host.rstrip("/")
+
+    def headers(self) -> dict[str, str]:
+        """Tokens rotate, so this may read a file or run a plugin."""
+        ways = self._found.auth_settings().values()
+        return {way["key"]: way["value"] for way in ways if way["value"]}
+
+
+class Api:
+    """Within the bot's own namespace. Every call raises SandboxUnavailable with the cause and the remedy."""
+
+    def __init__(self, credentials: Credentials) -> None:
+        self.url, self.namespace = credentials.url, credentials.namespace
+        self._credentials = credentials
+        self._root = f"{self.url}/api/v1/namespaces/{self.namespace}"
+        self._session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(ssl=credentials.tls, limit=0))
+
+    async def call(self, method: str, path: str, body: Object | None = None, **query: str) -> Object:
+        url = f"{self._root}/{path}"
+        async with (
+            self._attempt() as headers,
+            self._session.request(method, url, json=body, params=query, headers=headers) as response,
+        ):
+            if response.ok:
+                return dict(await response.json())
+            said = await response.text(errors="replace")
+            with suppress(ValueError, LookupError, TypeError):
+                said = (await response.json(content_type=None))["message"]
+            raise _refusal(response.status, said)
+
+    async def exec(self, pod: str, command: Sequence[str]) -> aiohttp.ClientWebSocketResponse:
+        """Each message starts with the number of its stream."""
+        query = [(stream, "true") for stream in ("stdin", "stdout", "stderr")] + [("container", "sandbox")]
+        async with self._attempt() as headers:
+            try:
+                return await self._session.ws_connect(
+                    f"{self._root}/pods/{pod}/exec",
+                    params=query + [("command", word) for word in command],
+                    headers=headers,
+                    protocols=["v4.channel.k8s.io"],
+                    heartbeat=HEARTBEAT_SECONDS,
+                    timeout=aiohttp.ClientWSTimeout(ws_close=1),
+                )
+            except aiohttp.WSServerHandshakeError as error:
+                raise _refusal(error.status, f"status {error.status} for pods/exec") from None
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    @asynccontextmanager
+    async def _attempt(self) -> AsyncIterator[dict[str, str]]:
+        try:
+            async with asyncio.timeout(CALL_SECONDS):
+                yield await asyncio.to_thread(self._credentials.headers)
+        except (aiohttp.ClientError, OSError) as error:
+            raise SandboxUnavailable(
+                f"Kubernetes does not answer at {self.url} ({str(error) or 'timed out'}). Check that the "
+                "bot's pod may reach the API server, and try again."
+            ) from error
+
+
+def _refusal(status: int, said: str) -> SandboxUnavailable:
+    said = " ".join(said.split())[:400]
+    if status == 404:
+        return Missing(f"Kubernetes has lost the sandbox ({said}). Try again.")
+    if status == 401:
+        remedy = "Check the token of the bot's service account."
+    elif "quota" in said:
+        remedy = "Raise the namespace's quota, or lower sandbox.containers or sandbox.memory_mb."
+    elif status == 403 and ("cannot " in said or "pods/exec" in said):
+        remedy = "Give the bot's service account the role in deploy/kubernetes/rbac.yaml."
+    elif status == 429 or status >= 500:
+        remedy = "Try again, and check that the API server can reach the nodes."
+    else:
+        remedy = "Check sandbox.image, sandbox.memory_mb and the namespace's admission rules."
+    return SandboxUnavailable(f"Kubernetes refused the sandbox ({said}). {remedy}")

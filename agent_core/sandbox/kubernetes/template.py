@@ -1,0 +1,119 @@
+"""What a sandbox's pod looks like. The volume and the choice of nodes are taken from the bot's own pod."""
+
+import hashlib
+import secrets
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+
+from agent_core.sandbox import pool
+from agent_core.sandbox.base import Limits, SandboxUnavailable
+from agent_core.sandbox.filesystem import VENV
+from agent_core.sandbox.kubernetes.api import Object
+from agent_core.workspace import USER_DATA, Workspace
+
+INSTANCE, CONVERSATION = "chital.instance", "chital.conversation"  # a label, and an annotation
+LABELS = {"app.kubernetes.io/name": "chital-sandbox"}  # the NetworkPolicy selects this
+UNCLAIMED_SECONDS = 300  # a pod that no bot has entered ends by itself
+
+_INHERITED = ("imagePullSecrets", "nodeSelector", "tolerations", "runtimeClassName")
+# The first process. It ends, and the whole pod with it, when the resident that connects to it does.
+# Commands are run by exec, since all that the first process prints goes to the node's logs.
+_KEEPER = """\
+import ctypes, socket, sys
+ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)
+server = socket.socket(socket.AF_UNIX)
+server.bind("\\0" + sys.argv[1])
+server.listen()
+server.settimeout(float(sys.argv[2]))
+server.accept()[0].recv(1)
+"""
+
+
+class Template:
+    """`folder` is in the data folder, and has no links in its path."""
+
+    def __init__(self, own: Object, folder: Path, limits: Limits) -> None:
+        self._own, self._limits = own["spec"], limits
+        self._claim, self._top, self._below = _volume(self._own, folder)
+        # The same in every process that shares the data folder, wherever each has mounted it.
+        self.instance = hashlib.sha256(f"{self._claim}/{self._sub_path(folder)}".encode()).hexdigest()[:16]
+
+    def pod(self, workspace: Workspace, shown: Mapping[str, Path], read_only: bool) -> Object:
+        """`shown` is mounted read-only, by its paths inside. Reads the disk."""
+        name, (user, group) = f"chital-sandbox-{secrets.token_hex(6)}", workspace.owner
+        sizes = dict.fromkeys(pool.SCRATCH, self._limits.memory_mb // 4) | {VENV: 64}
+        scratch = {path: path.rpartition("/")[2] for path in sizes}
+        mounts = [
+            self._mount(USER_DATA, workspace.root, read_only),
+            *(self._mount(inner, ours, True) for inner, ours in shown.items()),
+            *({"name": volume, "mountPath": path} for path, volume in scratch.items()),
+        ]
+        volumes = [
+            {"name": volume, "emptyDir": {"medium": "Memory", "sizeLimit": f"{sizes[path]}Mi"}}
+            for path, volume in scratch.items()
+        ]
+        # No fsGroup: the kubelet would go through every conversation's files at each start.
+        identity = {"runAsNonRoot": True, "runAsUser": user, "runAsGroup": group}
+        spec = {
+            "containers": [self._container(name, mounts)],
+            "volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": self._claim}}, *volumes],
+            "securityContext": {**identity, "seccompProfile": {"type": "RuntimeDefault"}},
+            "automountServiceAccountToken": False,
+            "enableServiceLinks": False,
+            "hostname": "sandbox",
+            "dnsPolicy": "None",  # so that a look-up fails at once
+            "dnsConfig": {"nameservers": ["127.0.0.1"]},
+            "restartPolicy": "Never",
+            "terminationGracePeriodSeconds": 1,
+            **{key: self._own[key] for key in _INHERITED if key in self._own},
+        }
+        labels, annotations = {**LABELS, INSTANCE: self.instance}, {CONVERSATION: workspace.root.name}
+        metadata = {"name": name, "labels": labels, "annotations": annotations}
+        return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+
+    def _container(self, name: str, mounts: list[Object]) -> Object:
+        memory = self._limits.memory_mb
+        return {
+            "name": "sandbox",
+            "image": self._limits.image,
+            "command": ["python3", "-I", "-S", "-c", _KEEPER, name, str(UNCLAIMED_SECONDS)],
+            "workingDir": "/",
+            "volumeMounts": mounts,
+            "resources": {
+                "requests": {"cpu": "50m", "memory": f"{min(128, memory)}Mi"},
+                "limits": {"memory": f"{memory}Mi"},
+            },
+            "securityContext": {
+                "allowPrivilegeEscalation": False,
+                "readOnlyRootFilesystem": True,
+                "capabilities": {"drop": ["ALL"]},
+            },
+            "terminationMessagePolicy": "FallbackToLogsOnError",
+        }
+
+    def _mount(self, inner: str, ours: Path, read_only: bool) -> Object:
+        sub_path = self._sub_path(ours.resolve())
+        return {"name": "data", "mountPath": inner, "subPath": sub_path, "readOnly": read_only}
+
+    def _sub_path(self, path: Path) -> str:
+        if self._top not in path.parents:
+            raise _unshared(path)
+        return str(self._below / path.relative_to(self._top))
+
+
+def _volume(spec: Object, folder: Path) -> tuple[str, Path, PurePosixPath]:
+    """The claim that holds `folder`, where it is mounted, and which of its folders is."""
+    claims = {volume["name"]: volume.get("persistentVolumeClaim") for volume in spec.get("volumes", [])}
+    mounts = [mount for container in spec["containers"] for mount in container.get("volumeMounts", [])]
+    above = [mount for mount in mounts if folder.is_relative_to(mount["mountPath"])]
+    mount = max(above, key=lambda mount: len(mount["mountPath"]), default=None)
+    if not mount or mount.get("subPathExpr") or not (claim := claims.get(mount["name"])):
+        raise _unshared(folder)
+    return claim["claimName"], Path(mount["mountPath"]), PurePosixPath(mount.get("subPath", ""))
+
+
+def _unshared(path: Path) -> SandboxUnavailable:
+    return SandboxUnavailable(
+        f"Kubernetes cannot share {path} with a sandbox. Put all of CHITAL_HOME on one persistent volume "
+        "claim of the bot's pod, mounted without subPathExpr."
+    )

@@ -1,0 +1,67 @@
+"""The part of the data folder that holds what containers mount besides a conversation's own files."""
+
+import hashlib
+import os
+import shutil
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from agent_core import bundled
+from agent_core.sandbox.base import SandboxUnavailable
+from agent_core.sandbox.filesystem import SHARED, accounts
+from agent_core.workspace import SKILLS, Workspace
+
+_OLD_COPY_SECONDS = 7 * 86400  # workers of the last release may use theirs during an upgrade
+
+
+def create(shelf: Path) -> None:
+    shelf.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    shelf.mkdir(mode=0o700, exist_ok=True)
+
+
+def shown(shelf: Path, workspace: Workspace, built_in: Path) -> dict[str, Path]:
+    """What to mount read-only, by its path inside. `built_in` is the built-in skills or a copy."""
+    paths = {str(SHARED): built_in / "_toolbox"}
+    for name, folder in workspace.skills.items():
+        if folder.is_dir():
+            paths[f"{SKILLS}/{name}"] = built_in if folder == bundled.SKILLS else folder
+    return paths | {inner: _file(shelf, text) for inner, text in accounts(workspace.owner).items()}
+
+
+def copy_of_skills(shelf: Path) -> Path:
+    files = sorted((str(file), file.stat().st_mtime_ns) for file in bundled.SKILLS.rglob("*.*"))
+    copy = shelf / f"skills-{_digest(repr(files))}"
+    if not copy.exists():
+        for old in shelf.glob("skills-*"):
+            with suppress(FileNotFoundError):
+                if time.time() - old.stat().st_ctime > _OLD_COPY_SECONDS:
+                    shutil.rmtree(old)
+        with tempfile.TemporaryDirectory(prefix="skills-", dir=shelf) as draft:
+            whole = shutil.copytree(bundled.SKILLS, Path(draft, "whole"))
+            with suppress(OSError):  # another worker was first
+                whole.rename(copy)
+    return copy
+
+
+def unwritable(error: OSError) -> SandboxUnavailable:
+    return SandboxUnavailable(
+        f"The sandbox's own files could not be written ({error}). Check that CHITAL_HOME belongs to the "
+        "bot's user, and that its disk has space."
+    )
+
+
+def _file(shelf: Path, text: str) -> Path:
+    file = shelf / _digest(text)
+    if not file.exists():
+        with tempfile.NamedTemporaryFile("w", dir=shelf) as draft, suppress(FileExistsError):
+            draft.write(text)
+            draft.flush()
+            os.fchmod(draft.fileno(), 0o644)
+            file.hardlink_to(draft.name)
+    return file
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:16]
