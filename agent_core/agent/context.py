@@ -13,9 +13,10 @@ from agent_core.events import Stored
 from agent_core.messages import Message
 from agent_core.models.pool import Models
 from agent_core.models.spec import Usage
+from agent_core.runs import fence
 from agent_core.runs.lifecycle import Claim, Ending
 from agent_core.runs.transcript import Transcript
-from agent_core.store import events, history, leases, usage
+from agent_core.store import events, history, usage
 from agent_core.store.database import Transaction
 from agent_core.store.runs import Run
 from agent_core.tools.kit import Kit
@@ -108,13 +109,7 @@ class RunContext:
         self, work: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """A transaction that happens only while the job holds its lease and has not been stopped."""
-        claim = self.job.claim
-
-        def fenced(tx: Transaction) -> T:
-            leases.check(tx, claim.run.id, claim.lease)
-            return work(tx, *args, **kwargs)
-
-        return await self.services.db.run(fenced)
+        return await fence.write(self.services.db, self.job.claim, lambda tx: work(tx, *args, **kwargs))
 
     async def record(self, event: Stored) -> None:
         await self.write(events.record, self.run.id, event, announce=self.is_lead)

@@ -24,7 +24,7 @@ Row = dict[str, Any]
 
 ROWS_AT_ONCE = 200
 
-_DERIVED = re.compile("search_|procrastinate_|alembic_version|commit_receipts")
+_DERIVED = re.compile("search_|procrastinate_|alembic_version|commit_receipts|leader_lock")
 
 
 @dataclass(frozen=True)
