@@ -117,6 +117,10 @@ class Press(Strict):
     action: Line
 
 
+class Markdown(Strict):
+    texts: Annotated[list[str], Field(max_length=1_000)]
+
+
 class SkillSwitch(Strict):
     enabled: bool
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from aiohttp import web
 from typing_extensions import TypedDict
 from yarl import URL
 
@@ -10,7 +11,20 @@ from agent_core.store import audit
 from agent_core.store.approvals import Verdict
 from bot.gateway import hooks, inputs, openapi, streams, transfer
 from bot.gateway.routing import Call, Route
-from bot.service import abilities, activity, approvals, chats, files, graph, memory, schedules, shapes, tokens
+from bot.monitoring import probes
+from bot.service import (
+    abilities,
+    activity,
+    approvals,
+    chats,
+    files,
+    graph,
+    markup,
+    memory,
+    schedules,
+    shapes,
+    tokens,
+)
 from bot.service.errors import Refusal
 
 VIEWER, MEMBER, ADMIN = Role.viewer, Role.member, Role.admin
@@ -26,6 +40,11 @@ class Link(TypedDict):
 
 async def _health(_: Call) -> dict[str, str]:
     return {"status": "healthy"}
+
+
+async def _metrics(call: Call) -> web.Response:
+    headers = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
+    return web.Response(body=await call.metrics.scrape(), headers=headers)
 
 
 async def _document(_: Call) -> object:
@@ -69,6 +88,8 @@ async def _trail(call: Call) -> shapes.Audit:
 # fmt: off
 _OPEN = (
     Route("GET", "/health", None, "Whether the process is up", _health, dict[str, str]),
+    Route("GET", "/health/ready", None, "Whether it could store a message now",
+          lambda c: probes.readiness(c.desk.db), dict[str, str]),
     Route("GET", "/", None, "The console, which starts at its sign-in page", transfer.console, "text/html"),
     Route("GET", "/console/{path}", None, "The console's own files", transfer.console, FILE),
     Route("GET", "/signin/claim", None, "A token that an admin can make theirs from chat",
@@ -127,6 +148,10 @@ _CHAT = (
           streams.events, SSE, query=inputs.Following, linkable=True),
     Route("GET", f"{THREAD}/socket", VIEWER, "The same events, over WebSocket",
           streams.socket, openapi.UPGRADE, query=inputs.Following, linkable=True),
+    Route("GET", "/api/commands", VIEWER, "List the commands that your role may use",
+          lambda c: abilities.commands(*c.by), shapes.Commands),
+    Route("POST", "/api/markdown", VIEWER, "Read Markdown into trees of plain elements",
+          lambda c: markup.trees(c.body.texts), markup.Trees, body=inputs.Markdown),
 )
 
 _FILES = (
@@ -189,6 +214,7 @@ _AGENT = (
 )
 
 _OVERSIGHT = (
+    Route("GET", "/metrics", VIEWER, "Metrics, for Prometheus", _metrics, "text/plain"),
     Route("GET", "/api/status", VIEWER, "Channels, sandbox and work under way",
           lambda c: activity.status(*c.by), shapes.Status),
     Route("GET", "/api/runs", VIEWER, "List runs, the newest first",

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from agent_core.roles import Role
 from bot.gateway.credentials import Credentials
+from bot.monitoring.metrics import Metrics
 from bot.service.desk import Caller, Desk
 
 
@@ -17,6 +18,7 @@ class Call:
     request: web.Request
     desk: Desk
     credentials: Credentials
+    metrics: Metrics
     known: Caller | None  # None on a route that asks for no role
     query: Any
     body: Any

@@ -8,6 +8,7 @@ import logging
 import re
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from aiohttp import web
@@ -18,8 +19,10 @@ from bot.gateway.credentials import Credentials
 from bot.gateway.replies import LARGEST_JSON
 from bot.gateway.routes import ROUTES
 from bot.gateway.routing import Call, Route
+from bot.monitoring.metrics import Metrics
 from bot.service.desk import Caller, Desk
 from bot.service.errors import Refusal
+from bot.texts import LANGUAGES
 
 BODY_SECONDS = 30.0
 MOST_OPEN = 500  # requests of one token at once, streams among them
@@ -31,6 +34,7 @@ _SILENT = logging.Logger(__name__, logging.CRITICAL)
 class Gateway:
     def __init__(self, desk: Desk) -> None:
         self._desk, self._credentials = desk, Credentials(desk)
+        self._metrics = Metrics(desk.db, [*desk.settings.channels, desk.channel.name])
         self._open: Counter[int | None] = Counter()
         self._app = web.Application(middlewares=[_one_shape], client_max_size=LARGEST_JSON)
         self._app.on_response_prepare.append(replies.make_safe)
@@ -53,8 +57,9 @@ class Gateway:
         )
         await runner.setup()
         try:
-            await web.TCPSite(runner, host, port).start()
-            yield runner.addresses[0][1]
+            async with self._metrics.counting():
+                await web.TCPSite(runner, host, port).start()
+                yield runner.addresses[0][1]
         finally:
             await runner.cleanup()
 
@@ -65,11 +70,13 @@ class Gateway:
             if caller.role < route.role:
                 need, has = route.role.name, caller.role.name
                 raise Refusal("forbidden", f"This needs the role {need}, and this token acts as {has}.")
+            caller = _in_language(caller, request.headers.get("Accept-Language", "")[:2].lower())
         with self._counted(caller) if caller else contextlib.nullcontext():
             given = {name: value for name, value in request.query.items() if name != "pass"}
             query = route.query and _checked("query", route.query.model_validate, given)
             body = route.body and await _body(route.body, request)
-            result = await route.handler(Call(request, self._desk, self._credentials, caller, query, body))
+            call = Call(request, self._desk, self._credentials, self._metrics, caller, query, body)
+            result = await route.handler(call)
         return result if isinstance(result, web.StreamResponse) else replies.as_json(result)
 
     @contextlib.contextmanager
@@ -96,6 +103,11 @@ async def _one_shape(
             raise
         explained = replies.explain(error)
         return replies.error(explained["error"], explained["message"])
+
+
+def _in_language(caller: Caller, code: str) -> Caller:
+    """A browser tells its language as a chat platform does, so the bot's own words match the console's."""
+    return replace(caller, speaker=replace(caller.speaker, language=code)) if code in LANGUAGES else caller
 
 
 async def _body(shape: type[BaseModel], request: web.Request) -> BaseModel:

@@ -1,4 +1,4 @@
-"""What the agent has to work with: models, kinds of sub-agent, and skills."""
+"""What the agent has to work with: models, kinds of sub-agent, commands and skills."""
 
 import asyncio
 from typing import IO
@@ -7,6 +7,7 @@ from agent_core.skills import sources
 from agent_core.skills.header import SkillError
 from agent_core.skills.library import Library, Skill
 from agent_core.skills.shelf import Shelf, Staged
+from bot.commands import TABLE, menu
 from bot.service import shapes
 from bot.service.desk import Caller, Desk
 from bot.service.errors import Refusal
@@ -30,6 +31,15 @@ async def models(desk: Desk) -> shapes.Models:
 async def agents(desk: Desk) -> shapes.Agents:
     kinds = desk.settings.work.kinds.items()
     return {"agents": [{"name": name, "description": k.description, "model": k.model} for name, k in kinds]}
+
+
+async def commands(desk: Desk, caller: Caller) -> shapes.Commands:
+    allowed = (command for command in menu(desk.say) if caller.role >= TABLE[command.name].role)
+    return {
+        "commands": [
+            {"name": c.name, "argument": c.argument, "description": dict(c.descriptions)} for c in allowed
+        ]
+    }
 
 
 async def skills(desk: Desk, *, enabled_only: bool = False) -> shapes.Skills:

@@ -200,6 +200,10 @@ async def stop(desk: Desk, caller: Caller, name: str) -> shapes.Done:
     return {"success": True, "message": "It is being stopped." if stopped else "Nothing is running."}
 
 
+async def take_over(desk: Desk, caller: Caller, name: str) -> None:
+    await desk.db.run(lambda tx: _bring_here(desk, tx, caller, desk.thread(tx, caller, name)))
+
+
 async def _commit(
     desk: Desk, caller: Caller, name: str, work: Callable[[Transaction], _Taken]
 ) -> shapes.Receipt:

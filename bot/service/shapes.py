@@ -163,6 +163,16 @@ class Agents(TypedDict):
     agents: list[Agent]
 
 
+class Command(TypedDict):
+    name: str
+    argument: str
+    description: dict[str, str]  # by language
+
+
+class Commands(TypedDict):
+    commands: list[Command]
+
+
 class Skill(TypedDict):
     name: str
     description: str

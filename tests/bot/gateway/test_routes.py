@@ -24,6 +24,7 @@ BODIES = {
     "GraphRun": {"input": {"messages": [{"content": "hi"}]}},
     "NewMessage": {"text": "hi"},
     "Press": {"message_id": 1, "action": "x"},
+    "Markdown": {"texts": ["**hi**"]},
     "SkillSwitch": {"enabled": False},
     "NewFact": {"content": "Tea"},
     "Wording": {"content": "Tea"},
@@ -82,10 +83,10 @@ async def test_no_route_lets_in_a_missing_or_wrong_token_and_a_viewer_changes_no
     for route in (route for route in ROUTES if route.own_token):
         for token in (None, "wrong", api.token):
             await api.using(token).call(route.method, path(route), {}, status=401)
-    assert allowed == {"search", "history"}
+    assert allowed == {"search", "history", "markdown"}
     assert everything(stage) == before
     open_to_all = {route.path for route in ROUTES if not (route.role or route.own_token)}
-    assert open_to_all == {"/health", "/", "/console/{path}", "/signin/claim"}
+    assert open_to_all == {"/health", "/health/ready", "/", "/console/{path}", "/signin/claim"}
 
 
 async def test_the_document_is_valid_and_says_what_is_served(stage, api):

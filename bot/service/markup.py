@@ -1,0 +1,66 @@
+"""Markdown as a tree of plain elements, so that a page can show it without reading any markup."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any
+
+from markdown_it.token import Token
+from typing_extensions import TypedDict
+
+from bot.service.errors import Refusal
+from channels import markdown
+
+MOST_CHARS = 200_000  # of one request
+DEEPEST = 60  # emphasis nests without end; what is deeper keeps only its text
+
+Node = str | dict[str, Any]  # text, or {tag, children, href?, start?, align?}
+
+
+class Trees(TypedDict):
+    trees: list[list[Node]]
+
+
+async def trees(texts: Sequence[str]) -> Trees:
+    if sum(map(len, texts)) > MOST_CHARS:
+        raise Refusal("too_large", f"The texts may have {MOST_CHARS:,} characters. Send fewer at once.")
+    return {"trees": await asyncio.to_thread(lambda: [_tree(text) for text in texts])}
+
+
+def _tree(text: str) -> list[Node]:
+    unclosed: list[list[Node]] = [[]]
+    for token in (part for block in markdown.parse(text) for part in block.children or [block]):
+        if token.hidden:  # the paragraphs of a tight list
+            continue
+        if token.nesting < 0:
+            unclosed.pop()
+        elif token.nesting == 0:
+            unclosed[-1] += _leaves(token)
+        elif len(unclosed) > DEEPEST:
+            unclosed.append(unclosed[-1])
+        else:
+            node = {"tag": token.tag, "children": [], **_details(token)}
+            unclosed[-1].append(node)
+            unclosed.append(node["children"])
+    return unclosed[0]
+
+
+def _details(token: Token) -> dict[str, Any]:
+    details: dict[str, Any] = {name: token.attrs[name] for name in ("href", "start") if name in token.attrs}
+    if style := token.attrs.get("style"):
+        details["align"] = str(style).removeprefix("text-align:")
+    return details
+
+
+def _leaves(token: Token) -> list[Node]:
+    match token.type:
+        case "fence" | "code_block":
+            info = "" if markdown.is_language(token.info) else f"{token.info}\n"
+            return [{"tag": "pre", "children": [info + token.content.removesuffix("\n")]}]
+        case "code_inline":
+            return [{"tag": "code", "children": [token.content]}]
+        case "softbreak" | "hardbreak" | "hr":
+            return [{"tag": token.tag, "children": []}]
+        case "image":  # as a link, since loading it would tell its host whatever the address holds
+            source = token.attrs["src"]
+            return [{"tag": "a", "href": source, "children": [token.content or source]}]
+    return [token.content] if token.content else []
