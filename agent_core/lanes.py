@@ -17,10 +17,11 @@ class Lanes(Generic[K]):
     def __contains__(self, key: K) -> bool:
         return key in self._woken
 
-    def wake(self, key: K) -> None:
-        if key not in self._woken:
-            self._tasks.create_task(self._attend(key))
+    def wake(self, key: K) -> asyncio.Task[None] | None:
+        """Returns the key's task, unless it had one already."""
+        task = None if key in self._woken else self._tasks.create_task(self._attend(key))
         self._woken[key] = True
+        return task
 
     async def _attend(self, key: K) -> None:
         try:

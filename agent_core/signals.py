@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from agent_core.events import Event
@@ -14,6 +14,7 @@ from agent_core.events import Event
 class Runnable:
     platform: str
     conversation_id: str
+    urgent: bool = field(default=False, compare=False)  # it asks no model, so it takes no slot
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,12 @@ class Rescheduled:
     pass
 
 
-Signal = Rescheduled | Runnable | StopAsked | RunEvent | Posted | Settled
+@dataclass(frozen=True)
+class Missed:
+    """Signals of another process may have been lost."""
+
+
+Signal = Missed | Rescheduled | Runnable | StopAsked | RunEvent | Posted | Settled
 S = TypeVar("S", bound=Signal)
 
 

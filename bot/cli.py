@@ -19,11 +19,23 @@ cli.command()(audit_cli.audit)
 
 
 @cli.command()
-def run() -> None:
-    """Serve every configured channel. With none, chat in this terminal."""
+def run(
+    no_worker: Annotated[
+        bool, typer.Option("--no-worker", help="Leave the agents to `chital worker`. Needs PostgreSQL.")
+    ] = False,
+) -> None:
+    """Serve every configured channel and the gateway. With no channel, also chat in this terminal."""
     from bot import launch
 
-    raise typer.Exit(launch.execute(launch.serve))
+    raise typer.Exit(launch.execute(lambda settings: launch.serve(settings, works=not no_worker)))
+
+
+@cli.command()
+def worker() -> None:
+    """Only run agents, for a `chital run` with the same PostgreSQL database and data folder."""
+    from bot import launch
+
+    raise typer.Exit(launch.execute(launch.work))
 
 
 @cli.command()

@@ -8,14 +8,15 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from agent_core.home import Home
-from agent_core.locks import Owner
+from agent_core.locks import try_lock
 from agent_core.redaction import Secrets
 from agent_core.store import links
+from agent_core.store.database import is_postgresql
 from bot import app, logs
 from bot.settings import Settings, SettingsError, adapters, load_settings
 from channels.base import Channel
@@ -23,6 +24,7 @@ from channels.base import Channel
 log = logging.getLogger(__name__)
 
 Job = Callable[[Settings], Coroutine[None, None, int]]
+InCharge = Callable[[], bool] | None
 
 GC_THRESHOLD = 20_000  # at the default of 700, imports and bursts spend a tenth of their time collecting
 
@@ -31,6 +33,14 @@ THREADS = 64  # made on demand: a few slow name look-ups must not hold up every 
 
 UNCLAIMED = "Nobody is admitted yet. To become admin, send the bot this code in private:"
 NO_CHANNEL = "No chat channel is set up, so only the gateway is served. `chital init` connects one."
+NEEDS_POSTGRESQL = (
+    "`chital {}` needs PostgreSQL, through which processes share their work. Set CHITAL_DATABASE_URL to "
+    "a postgresql:// URL, or use plain `chital run`, which does everything in one process."
+)
+SECOND_COPY = (
+    "Another `chital run` is already serving {}. On SQLite only one can, or messages would go out twice. "
+    "Stop it first, or talk to it with `chital chat`. On PostgreSQL, a second one stands by."
+)
 
 
 def execute(job: Job | None) -> int:
@@ -83,35 +93,87 @@ def print_manifest(platform: str) -> int:
     return 0
 
 
-async def serve(settings: Settings) -> int:
-    if not settings.channels and _on_terminal():
-        return await chat(settings, None, [], Path(), gateway=True)
+async def serve(settings: Settings, *, works: bool = True) -> int:
+    if not (works or is_postgresql(settings.database_url)):
+        raise SettingsError(NEEDS_POSTGRESQL.format("run --no-worker"))
+    at_prompt = works and not settings.channels and _on_terminal()
+    _start_log(settings, quiet=at_prompt)
+    if at_prompt:
+        return await _alone(
+            settings, lambda term: chat(settings, None, [], Path(), gateway=True, in_charge=term)
+        )
+    return await _until_signalled(_alone(settings, lambda term: _hold_channels(settings, term, works=works)))
+
+
+async def work(settings: Settings) -> int:
+    if not is_postgresql(settings.database_url):
+        raise SettingsError(NEEDS_POSTGRESQL.format("worker"))
+    from bot.cluster import worker
+
     _start_log(settings, quiet=False)
-    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS))
-    stop = asyncio.Event()
+    return await _until_signalled(worker.serve(settings))
+
+
+async def _alone(settings: Settings, job: Callable[[InCharge], Coroutine[None, None, int]]) -> int:
+    """One `chital run` at a time. On PostgreSQL the others wait for their turn."""
+    home = app.open_home(settings)
+    if is_postgresql(settings.database_url):
+        from bot.cluster.leading import lead
+
+        return await lead(settings, job)
+    if (lock := try_lock(home.locks / "run")) is None:
+        raise SettingsError(SECOND_COPY.format(home.root))
+    with lock:
+        return await job(None)
+
+
+async def _until_signalled(job: Coroutine[None, None, object]) -> int:
+    loop = asyncio.get_running_loop()
+    loop.set_default_executor(ThreadPoolExecutor(THREADS))
+    task, stopping = asyncio.create_task(job), asyncio.Event()
+
+    def stop() -> None:
+        if not stopping.is_set():
+            stopping.set()
+            log.info("Stopping. Unfinished work will be resumed at the next start")
+            last = threading.Timer(STOP_SECONDS, os._exit, [0])
+            last.daemon = True
+            last.start()
+            task.cancel()
+
     for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        loop.add_signal_handler(number, stop)
+    with contextlib.suppress(asyncio.CancelledError):
+        await task
+    return 0
+
+
+async def _hold_channels(settings: Settings, in_charge: InCharge, *, works: bool) -> int:
     channels, problems = _open_channels(settings)
-    async with app.running(settings, channels) as bot, _reported(bot, settings, problems):
+    async with app.running(settings, channels, works=works, in_charge=in_charge) as bot:
+        for name, problem in problems.items():  # for /status
+            await bot.db.insist(links.report, name, bot.owner.name, problem)
         if not channels:
             log.info(NO_CHANNEL)
         _offer_sign_in(bot, settings)
         if bot.pairing_code:  # not through the log, which may be kept or shipped elsewhere
             print(UNCLAIMED, bot.pairing_code, flush=True)
-        await stop.wait()
-        log.info("Stopping. Unfinished work will be resumed at the next start")
-        last = threading.Timer(STOP_SECONDS, os._exit, [0])
-        last.daemon = True
-        last.start()
-    return 0
+        return await asyncio.Future[int]()
 
 
 async def chat(
-    settings: Settings, message: str | None, files: Sequence[Path], out: Path, *, gateway: bool = False
+    settings: Settings,
+    message: str | None,
+    files: Sequence[Path],
+    out: Path,
+    *,
+    gateway: bool = False,
+    in_charge: InCharge = None,
 ) -> int:
     from bot import chat
 
-    _start_log(settings, quiet=True)
+    if not gateway:
+        _start_log(settings, quiet=True)
     lines = (
         None
         if message is not None or _on_terminal()
@@ -124,7 +186,9 @@ async def chat(
     if task := asyncio.current_task():
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
     with chat.open_terminal(app.open_home(settings), out) as terminal:
-        async with app.running(settings, [terminal], threads="web" if gateway else None) as bot:
+        async with app.running(
+            settings, [terminal], threads="web" if gateway else None, in_charge=in_charge
+        ) as bot:
             _offer_sign_in(bot, settings)
             if message is not None or lines:
                 return 0 if await chat.turns(bot, terminal, lines or [message or ""], files) else 1
@@ -167,18 +231,8 @@ def _open_channels(settings: Settings) -> tuple[list[Channel], dict[str, str]]:
     return channels, problems
 
 
-@contextlib.asynccontextmanager
-async def _reported(bot: app.App, settings: Settings, problems: Mapping[str, str]) -> AsyncIterator[None]:
-    """Has /status show the channels that could not be made. It shows only what a live owner reports."""
-    with contextlib.ExitStack() as stack:
-        for name, problem in problems.items():
-            owner = stack.enter_context(contextlib.closing(Owner(Home(settings.home).locks)))
-            await bot.db.insist(links.report, name, owner.name, problem)
-        yield
-
-
 def _start_log(settings: Settings, *, quiet: bool) -> None:
-    logs.start(Secrets(settings.secrets), quiet=quiet)
+    logs.start(Secrets(settings.secrets), quiet=quiet, as_json=settings.json_log)
     for warning in settings.warnings:
         log.warning("%s", warning)
 

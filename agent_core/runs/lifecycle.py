@@ -18,6 +18,7 @@ class Claim:
     run: Run
     lease: leases.Lease
     transcript: Transcript
+    cut_off: bool = False  # it is resumed after going down in the middle of a call
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def claim(tx: Transaction, conversation_id: str, owner: Owner, zone: tzinfo) -> 
     transcript = Transcript.load(tx, run, lease)
     if said := transcript.read_inbox(tx, run, zone):
         transcript.add(said)
-    return Claim(run, lease, transcript)
+    return Claim(run, lease, transcript, run.state == "running" and runs.has_open_call(tx, run.id))
 
 
 def finish(tx: Transaction, claim: Claim, ending: Ending) -> None:

@@ -79,7 +79,7 @@ def stop(tx: Transaction, run: Run, notice: str = "") -> None:
     else:
         runs.end(tx, run, "stopped", turn=None)
         outbox.post(tx, outbox.Destination.of(run), notice, kind="closing")
-    runs.wake(tx, run.conversation)
+    runs.wake(tx, run.conversation, run.kind)
 
 
 def _own_runs(tx: Transaction, conversation_id: str, speaker_id: int) -> list[Run]:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Coroutine
 from datetime import tzinfo
 from typing import Any
 
+from agent_core import logcontext
 from agent_core.lanes import Lanes
 from agent_core.locks import Owner
 from agent_core.messages import Message
@@ -16,6 +17,7 @@ from agent_core.schedules import firing
 from agent_core.signals import Runnable, StopAsked
 from agent_core.store import leases, runs
 from agent_core.store.database import Database, StoreError, Transaction
+from agent_core.store.driver import Unreachable
 from agent_core.wording import Wording
 
 log = logging.getLogger(__name__)
@@ -24,7 +26,16 @@ SWEEP_SECONDS = 5.0
 MOST_CRASHES = 3  # a run that was cut off more often than this may be the cause
 
 
+async def bury(db: Database, owner: Owner) -> None:
+    """Free the leases of processes that have died on this machine."""
+    for name in owner.dead_peers():
+        await db.insist(leases.expire_all, name)
+        owner.forget(name)
+
+
 class Runner:
+    """It finds the work on its own `platforms` by itself. Any other is handed to it."""
+
     def __init__(
         self,
         db: Database,
@@ -45,11 +56,10 @@ class Runner:
     async def serve(self) -> None:
         """Until cancelled. Runs that are cut off by that stay as they are, to be resumed."""
         signals = self._db.signals
-        for name in self._owner.dead_peers():
-            await self._db.insist(leases.expire_all, name)
-            self._owner.forget(name)
         try:
             async with self._tasks:
+                if self._platforms:
+                    await bury(self._db, self._owner)
                 with signals.listening(Runnable, self._wake), signals.listening(StopAsked, self._stop_soon):
                     while True:
                         await self._sweep()
@@ -58,27 +68,39 @@ class Runner:
             with contextlib.suppress(StoreError):  # then they expire
                 await self._db.run(leases.release_all, self._owner)
 
+    async def work(self, conversation: Runnable) -> None:
+        """Until it is idle, or at once if it is at work here. It goes on even if the caller is cancelled."""
+        if task := self._lanes.wake(conversation):
+            await asyncio.wait([task])
+
     async def _sweep(self) -> None:
         """Renew our leases, and catch up with what no signal tells: a restart, or another process."""
         at_work = dict(self._at_work)
+
+        def look(tx: Transaction) -> tuple[set[str], list[int], list[runs.Run]]:
+            return (
+                leases.renew(tx, [where for where, _ in at_work.values()], self._owner) if at_work else set(),
+                runs.asked_to_stop(tx, list(at_work)) if at_work else [],
+                runs.unfinished_on(tx, self._platforms) if self._platforms else [],
+            )
+
         try:
-            ours = await self._db.run(leases.renew, [where for where, _ in at_work.values()], self._owner)
-            unfinished = await self._db.run(runs.unfinished_on, self._platforms)
+            ours, stopped, unfinished = await self._db.run(look)
         except StoreError as error:
             log.error("Cannot use the database: %s", error)
             return
         for conversation_id, task in at_work.values():
             if conversation_id not in ours:
                 task.cancel()
+        for run_id in stopped:
+            self._stop(run_id)
         for run in unfinished:
-            if run.stop_asked:
-                self._stop(run.id)
-            runnable = Runnable(run.conversation.address.platform, run.conversation.id)
+            runnable = runs.runnable(run.conversation.address.platform, run.conversation.id, run.kind)
             if runnable not in self._lanes:
                 self._lanes.wake(runnable)
 
     def _wake(self, signal: Runnable) -> None:
-        if signal.platform in self._platforms:
+        if signal.platform in self._platforms or signal in self._lanes:
             self._lanes.wake(signal)
 
     def _stop_soon(self, signal: StopAsked) -> None:
@@ -92,10 +114,10 @@ class Runner:
     async def _attend(self, signal: Runnable) -> None:
         conversation_id = signal.conversation_id
         try:
-            async with self._slots:
+            async with contextlib.nullcontext() if signal.urgent else self._slots:
                 match await self._db.run(lifecycle.claim, conversation_id, self._owner, self._zone):
                     case Claim() as claim:
-                        await self._perform(claim)
+                        await self._see_through(claim)
                     case Held(seconds):
                         asyncio.get_running_loop().call_later(seconds, self._db.signals.send, signal)
         except leases.LeaseLost:
@@ -103,16 +125,31 @@ class Runner:
         except Exception:
             log.exception("Cannot work conversation %s for now; it will be tried again", conversation_id)
 
+    async def _see_through(self, claim: Claim) -> None:
+        marked = logcontext.run_id.set(claim.run.id)
+        try:
+            await self._perform(claim)
+        except Unreachable as error:
+            log.warning("Run %d will be resumed when the database is back: %s", claim.run.id, error)
+            await self._db.insist(leases.give_back, claim.run.conversation.id, claim.lease)
+        finally:
+            logcontext.run_id.reset(marked)
+
     async def _perform(self, claim: Claim) -> None:
         try:
             try:
-                await self._db.insist(self._finish, claim, await self._work(claim))
+                ending = await self._work(claim)
+                await self._db.insist(self._finish, claim, ending)
             except leases.AwaitsApproval:
                 await self._db.insist(lifecycle.park, claim)
+                return
         except leases.Stopped:
             note = Message("note", "The user stopped that task. Do not take it up again unless asked.")
             text = self._say(claim.run.speaker.language, "run.stopped")
-            await self._db.insist(lifecycle.finish, claim, Ending("stopped", text, note))
+            if claim.cut_off:
+                text += "\n\n" + self._say(claim.run.speaker.language, "run.partly_done")
+            await self._db.insist(lifecycle.finish, claim, ending := Ending("stopped", text, note))
+        log.info("Run %d ended: %s", claim.run.id, ending.outcome)
 
     def _finish(self, tx: Transaction, claim: Claim, ending: Ending) -> None:
         if claim.run.kind == "schedule":

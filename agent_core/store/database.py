@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import queue
 import re
 import threading
@@ -32,6 +33,7 @@ BATCH = 64  # keeps a command from waiting behind a whole burst
 class Transaction:
     connection: Connection
     now: float = field(default_factory=time.time)  # on PostgreSQL, by the server's clock
+    connected_for: float = math.inf  # seconds; before that, the server may have been away
     signals: list[Signal] = field(default_factory=list)
 
     @property
@@ -117,7 +119,7 @@ class Database:
     def _commit(self, batch: list[_Job]) -> None:
         def work(connection: Connection, clock: Clock) -> None:
             for job in batch:
-                tx = Transaction(connection, clock())
+                tx = Transaction(connection, clock(), time.monotonic() - self._driver.connected_at)
                 job.result, job.signals = job.work(tx), tx.signals
 
         try:

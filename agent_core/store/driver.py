@@ -3,6 +3,7 @@
 import abc
 import contextlib
 import json
+import math
 import threading
 from collections.abc import Callable, Iterator
 from typing import TypeVar
@@ -33,6 +34,7 @@ class Driver(abc.ABC):
 
     engine: Engine
     connection: Connection
+    connected_at = -math.inf  # to a server, by the monotonic clock
 
     def __init__(self) -> None:
         self.closing = threading.Event()  # ends any wait for a server

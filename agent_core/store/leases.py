@@ -49,13 +49,18 @@ _STANDING = (
 
 def take(tx: Transaction, conversation_id: str, owner: Owner) -> Lease | None:
     row = tx.execute(_HOLDER, {"conversation": conversation_id}).one()
-    held = row.lease_owner not in (None, owner.name) and row.lease_expires_at > tx.now
+    held = row.lease_owner not in (None, owner.name) and not _has_lapsed(tx, row.lease_expires_at)
     if held and not owner.sees_dead(row.lease_owner):
         return None
     lease = Lease(row.lease_epoch + 1, row.turns, Cut.read(row.cut), abandoned=row.lease_owner is not None)
     values = {"lease_owner": owner.name, "lease_expires_at": tx.now + SECONDS, "lease_epoch": lease.epoch}
     tx.execute(_UPDATE, {"conversation": conversation_id, "used_at": tx.now, "learn_at": None, **values})
     return lease
+
+
+def _has_lapsed(tx: Transaction, expires_at: float) -> bool:
+    """Nobody can renew while the server is away, so holders get some time after its return."""
+    return not expires_at or (expires_at <= tx.now and tx.connected_for > SECONDS / 3)
 
 
 def check(tx: Transaction, run_id: int, lease: Lease, *, stopping: bool = False) -> None:
@@ -72,6 +77,16 @@ def renew(tx: Transaction, conversation_ids: Collection[str], owner: Owner) -> s
     ours = conversations.c.id.in_(conversation_ids) & (conversations.c.lease_owner == owner.name)
     renewal = conversations.update().where(ours).values(lease_expires_at=tx.now + SECONDS)
     return set(tx.execute(renewal.returning(conversations.c.id)).scalars())
+
+
+def extend(tx: Transaction, conversation_id: str) -> None:
+    tx.execute(_UPDATE, {"conversation": conversation_id, "lease_expires_at": tx.now + SECONDS})
+
+
+def give_back(tx: Transaction, conversation_id: str, lease: Lease) -> None:
+    """Its run stays as it is, and is resumed without counting as a crash."""
+    ours = _UPDATE.where(conversations.c.lease_epoch == lease.epoch)
+    tx.execute(ours, {"conversation": conversation_id, "lease_owner": None})
 
 
 def expire_all(tx: Transaction, owner_name: str) -> None:

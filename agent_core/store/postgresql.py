@@ -65,6 +65,10 @@ COMMIT
 """
 
 
+def connection_options(url: str) -> dict[str, Any]:
+    return {**_DEFAULTS, **conninfo_to_dict(url), "client_encoding": "utf8"}
+
+
 class _Lost(Exception):
     """The connection broke."""
 
@@ -135,8 +139,7 @@ class PostgreSQL(Driver):
 
     def _connect(self) -> psycopg.Connection[Any]:
         try:
-            options: dict[str, Any] = {**_DEFAULTS, **conninfo_to_dict(self._url), "client_encoding": "utf8"}
-            raw = psycopg.connect(autocommit=True, **options)
+            raw = psycopg.connect(autocommit=True, **connection_options(self._url))
         except psycopg.Error as error:
             raise Unreachable(summary(error)) from None
         if raw.info.server_version < OLDEST_SERVER * 10_000:
@@ -146,7 +149,7 @@ class PostgreSQL(Driver):
             raw.close()
             raise StoreError("its encoding is not UTF8; make one with `createdb -E UTF8 -T template0`")
         postgresql_types.adapt(raw)
-        self._raw = raw
+        self._raw, self.connected_at = raw, time.monotonic()
         return raw
 
     def _reconnect(self, patience: float) -> None:

@@ -12,7 +12,7 @@ from agent_core.signals import Runnable, StopAsked
 from agent_core.store import events
 from agent_core.store.database import Transaction
 from agent_core.store.rooms import Address, Conversation
-from agent_core.store.schema.core import conversations, people, rooms, runs
+from agent_core.store.schema.core import conversations, journal, people, rooms, runs
 
 
 @dataclass(frozen=True)
@@ -82,6 +82,27 @@ def unfinished_on(tx: Transaction, platforms: Collection[str]) -> list[Run]:
     return [_run(row) for row in tx.execute(_UNFINISHED.where(rooms.c.platform.in_(platforms)))]
 
 
+def unattended(tx: Transaction, platforms: Collection[str]) -> list[Runnable]:
+    """Conversations with work to do and no live lease, the oldest work first."""
+    free = conversations.c.lease_owner.is_(None) | (conversations.c.lease_expires_at <= tx.now)
+    found = (
+        select(rooms.c.platform, conversations.c.id, runs.c.kind)
+        .select_from(runs.join(conversations).join(rooms))
+        .where(_OPEN, runs.c.parent_id.is_(None), rooms.c.platform.in_(platforms), free)
+    )
+    return list(dict.fromkeys(runnable(*row) for row in tx.execute(found.order_by(runs.c.id))))
+
+
+def asked_to_stop(tx: Transaction, run_ids: Collection[int]) -> list[int]:
+    return list(tx.execute(select(runs.c.id).where(runs.c.id.in_(run_ids), runs.c.stop_asked)).scalars())
+
+
+def has_open_call(tx: Transaction, run_id: int) -> bool:
+    """One that was begun, and has no result."""
+    begun = select(journal.c.tool).where(journal.c.run_id == run_id, journal.c.finished_at.is_(None))
+    return tx.execute(begun).first() is not None
+
+
 def last_was_left_out(tx: Transaction, conversation_id: str) -> bool:
     """Whether the conversation's latest run to end failed, and was kept out of the history."""
     ended = select(runs).where(
@@ -135,7 +156,7 @@ def create(
         **origin,
     )
     events.record(tx, run_id, Queued())
-    wake(tx, conversation)
+    wake(tx, conversation, kind)
     return run_id
 
 
@@ -171,8 +192,13 @@ def end_children(tx: Transaction, parent: Run) -> None:
     tx.execute(runs.update().where(*cut_off).values(state="ended", outcome="stopped", ended_at=tx.now))
 
 
-def wake(tx: Transaction, conversation: Conversation) -> None:
-    tx.announce(Runnable(conversation.address.platform, conversation.id))
+def runnable(platform: str, conversation_id: str, kind: str) -> Runnable:
+    """A runbook has a conversation to itself, and may be the cure for a provider that hangs."""
+    return Runnable(platform, conversation_id, urgent=kind == "runbook")
+
+
+def wake(tx: Transaction, conversation: Conversation, kind: str = "request") -> None:
+    tx.announce(runnable(conversation.address.platform, conversation.id, kind))
 
 
 def start(tx: Transaction, run: Run) -> None:
@@ -190,7 +216,7 @@ def requeue(tx: Transaction, run: Run) -> None:
     """If it is parked."""
     if tx.execute(_UPDATE.where(runs.c.state == "waiting"), {"run": run.id, "state": "queued"}).rowcount:
         events.record(tx, run.id, Queued())
-        wake(tx, run.conversation)
+        wake(tx, run.conversation, run.kind)
 
 
 def ask_to_stop(tx: Transaction, run_id: int) -> None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from agent_core.roles import Role
 from agent_core.runs import requests
-from agent_core.store import freeze, links, rooms, runs, usage
+from agent_core.store import freeze, links, rooms, runs, usage, workers
 from bot.commands.invocation import Invocation
 from bot.texts import duration, plain
 
@@ -80,6 +80,8 @@ def _health(call: Invocation) -> Iterator[str]:
         return
     if overview.sandbox_problem:
         yield plain(overview.sandbox_problem)
+    if workers.are_missing(call.tx):
+        yield call.say("workers.missing")
     for link in links.health(call.tx):
         if overview.owner.sees_alive(link.owner):
             key, since = "status.down" if link.problem else "status.up", duration(call.tx.now - link.since)

@@ -11,9 +11,9 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from agent_core.events import Ended, Parked, Plan, Step, Subtask
+from agent_core.events import Ended, Parked, Plan, Queued, Started, Step, Subtask
 from agent_core.redaction import Secrets
-from agent_core.signals import RunEvent
+from agent_core.signals import Missed, RunEvent
 from agent_core.store import events, outbox, rooms, runs
 from agent_core.store.database import Database, Transaction
 from agent_core.store.outbox import Outgoing
@@ -60,6 +60,7 @@ class Progress:
     async def serve(self) -> None:
         with self._db.signals.listening(RunEvent, self._notice):
             async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._catch_up())
                 while True:
                     tasks.create_task(self._show(*await self._due.get()))
 
@@ -90,6 +91,21 @@ class Progress:
         key = "progress.parked" if closing.run_state == "waiting" else "progress.over"
         return message and replace(message, last_words=self._say(closing.destination.language, key))
 
+    async def _catch_up(self) -> None:
+        """With runs that began or ended in another process, if word of that was lost."""
+        with self._db.signals.watching(Missed) as missed:
+            while await missed.wait():
+                missed.clear()
+                known = dict(self._runs)
+                unfinished = {
+                    run.id: run for run in await self._db.insist(runs.unfinished_on, [*self._routes])
+                }
+                for run_id in known.keys() - unfinished.keys():
+                    known[run_id].ended = True
+                for run in unfinished.values():
+                    if run.id not in known or self._runs.get(run.id) is known[run.id]:
+                        self._notice(RunEvent(run.id, Started() if run.state == "running" else Queued()))
+
     def _notice(self, signal: RunEvent) -> None:
         run_id, event = signal.run_id, signal.event
         live = self._runs.get(run_id)
@@ -117,6 +133,14 @@ class Progress:
     async def _show(self, run_id: int, live: _Live) -> None:
         try:
             run, standing = await self._db.insist(_recall, run_id)
+            if (
+                run.state not in ("queued", "running")
+                or run.conversation.address.platform not in self._routes
+            ):
+                if self._runs.get(run_id) is live:  # the word came late, or is for another process
+                    del self._runs[run_id]
+                return
+            live.view.started |= run.state == "running"
             if run.kind in ("schedule", "alert"):  # nobody is waiting, and it may have nothing to say
                 return
             for event in standing:

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 
 from agent_core.store.rooms import Address
 from bot.delivery.rates import Rates
@@ -16,8 +16,8 @@ BUSY = 8  # with this many messages on their way out, live progress stands back
 
 
 class Route:
-    def __init__(self, channel: Channel) -> None:
-        self.channel = channel
+    def __init__(self, channel: Channel, in_charge: Callable[[], bool] | None = None) -> None:
+        self.channel, self._in_charge = channel, in_charge or (lambda: True)
         self._sending, self._closing = 0, False
         self._rates = Rates(channel.abilities)
         self._next_live: dict[str, float] = {}
@@ -29,7 +29,7 @@ class Route:
         while (wait := self._rates.wait(place)) > 0:  # noqa: ASYNC110 - another chat may take the turn first
             await asyncio.sleep(wait)
         self._rates.count(place)
-        if self._closing:
+        if self._closing or not self._in_charge():
             await asyncio.Future()
         self._sending += 1
         try:
@@ -64,7 +64,7 @@ class Route:
             now,
         )
         too_soon = self._rates.wait(place) > 0 or now < self._next_live.get(place.chat, 0)
-        if too_soon or self._live_budget < 1 or self._sending >= BUSY:
+        if too_soon or self._live_budget < 1 or self._sending >= BUSY or not self._in_charge():
             return False
         self._live_budget -= 1
         interval = abilities.edit_interval if place.private else abilities.group_edit_interval

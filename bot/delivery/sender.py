@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from agent_core.home import Home
 from agent_core.lanes import Lanes
 from agent_core.redaction import Secrets
-from agent_core.signals import Posted
+from agent_core.signals import Missed, Posted
 from agent_core.store import outbox
 from agent_core.store.database import Database
 from agent_core.store.outbox import Outgoing
@@ -44,10 +44,12 @@ class Sender:
 
     async def serve(self) -> None:
         async with self._tasks:
-            with self._db.signals.listening(Posted, self._wake):
-                for waiting in await self._db.insist(outbox.backlog, list(self._routes)):
-                    self._wake(waiting)
-                await asyncio.Future()
+            with self._db.signals.listening(Posted, self._wake), self._db.signals.watching(Missed) as missed:
+                while True:
+                    for waiting in await self._db.insist(outbox.backlog, list(self._routes)):
+                        self._wake(waiting)
+                    await missed.wait()
+                    missed.clear()
 
     async def quiesce(self) -> None:
         """Start no more sends, and let those under way be recorded, so that a restart repeats none."""

@@ -1,0 +1,21 @@
+"""Whether anybody is there to take jobs. Procrastinate keeps its workers' heartbeats."""
+
+from sqlalchemy import text
+
+from agent_core.store.database import Transaction
+
+HEARTBEAT_SECONDS = 3.0
+SILENT_SECONDS = 15.0
+
+_ALIVE = text("SELECT 1 FROM procrastinate_workers WHERE last_heartbeat > to_timestamp(:since) LIMIT 1")
+
+
+def are_missing(tx: Transaction) -> bool:
+    """False where there is no queue, as on SQLite."""
+    if not (tx.on_postgresql and has_queue(tx)):
+        return False
+    return tx.execute(_ALIVE, {"since": tx.now - SILENT_SECONDS}).first() is None
+
+
+def has_queue(tx: Transaction) -> bool:
+    return tx.execute(text("SELECT to_regclass('procrastinate_workers')")).scalar() is not None

@@ -1,0 +1,60 @@
+"""The leader's duty to keep a job in the queue for each conversation that needs a worker."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Collection
+
+from agent_core.locks import Owner
+from agent_core.runs import runner
+from agent_core.signals import Runnable
+from agent_core.store import runs, workers
+from agent_core.store.database import Database, StoreError
+from agent_core.store.jobs import Queue
+
+log = logging.getLogger(__name__)
+
+
+class Dispatcher:
+    def __init__(self, db: Database, queue: Queue, owner: Owner, platforms: Collection[str]) -> None:
+        self._db, self._queue, self._owner, self._platforms = db, queue, owner, platforms
+        self._due: dict[Runnable, None] = {}  # in order
+        self._any = asyncio.Event()
+        self._warned, self._began = False, time.monotonic()
+
+    async def serve(self) -> None:
+        with self._db.signals.listening(Runnable, self._wake):
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._offer())
+                while True:
+                    try:
+                        await self._sweep()
+                    except StoreError as error:
+                        log.error("Cannot use the database: %s", error)
+                    await asyncio.sleep(runner.SWEEP_SECONDS)
+
+    def _wake(self, conversation: Runnable) -> None:
+        if conversation.platform in self._platforms:
+            self._due[conversation] = None
+            self._any.set()
+
+    async def _offer(self) -> None:
+        while await self._any.wait():
+            due, self._due = self._due, {}
+            self._any.clear()
+            with contextlib.suppress(StoreError):  # the sweep finds them again
+                await self._queue.offer(due)
+
+    async def _sweep(self) -> None:
+        """Makes up for jobs that were lost, never made, or taken by a worker that has died or is paused."""
+        await runner.bury(self._db, self._owner)
+        waiting = await self._db.run(runs.unattended, self._platforms)
+        for conversation in waiting:
+            self._wake(conversation)
+        await self._queue.tidy()
+        if time.monotonic() - self._began > workers.SILENT_SECONDS:  # until then, they may be starting too
+            missing = bool(waiting or self._warned) and await self._db.run(workers.are_missing)
+            if missing and not self._warned:
+                log.warning("No worker is alive, so requests stay queued. Start one with `chital worker`")
+            self._warned = missing

@@ -1,0 +1,42 @@
+"""Takes the place of a leader, a terminal or an embedded client among the other processes."""
+
+import contextlib
+from collections.abc import Collection
+
+from agent_core.locks import Owner
+from agent_core.store import seats
+from agent_core.store.database import Database
+from agent_core.store.line import Line
+from agent_core.store.relay import Relay
+from bot.cluster import Membership
+from bot.settings import Settings, SettingsError
+
+
+async def join(
+    stack: contextlib.AsyncExitStack,
+    settings: Settings,
+    db: Database,
+    owner: Owner,
+    platforms: Collection[str],
+    shareable: Collection[str],
+) -> Membership:
+    """Of its `platforms`, the runs of those that are `shareable` go to any worker."""
+    url = settings.database_url
+    shared = [name for name in platforms if name in shareable]
+    local = [name for name in platforms if name not in shareable]
+    line = await stack.enter_async_context(contextlib.aclosing(Line(url)))
+    for name in local:  # its lock file may not show on another machine
+        if not await seats.reserve(line, name):
+            raise SettingsError(
+                f"A Chital on another machine is using {name} with this database. End it first."
+            )
+    if not shared:
+        return Membership(local, duties=[Relay(url, db.signals, "local").serve])
+
+    from agent_core.store import jobs
+    from bot.cluster.dispatcher import Dispatcher
+
+    await db.run(jobs.install)
+    queue = await stack.enter_async_context(contextlib.aclosing(jobs.Queue(url)))
+    dispatcher = Dispatcher(db, queue, owner, shared)
+    return Membership(local, queue, [Relay(url, db.signals, "leader").serve, dispatcher.serve])

@@ -1,0 +1,106 @@
+"""Lets one `chital run` lead while the others stand by.
+
+A leader that cannot renew its lock steps down by its own clock, some seconds before another may take it.
+"""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Callable, Coroutine
+
+from agent_core.locks import Owner
+from agent_core.store import seats
+from agent_core.store.database import StoreError
+from agent_core.store.seats import LeaderLock
+from bot import opening
+from bot.monitoring.probes import probes
+from bot.settings import Settings
+
+log = logging.getLogger(__name__)
+
+Job = Callable[[Callable[[], bool]], Coroutine[None, None, int]]
+
+LOCK_SECONDS = 20.0
+TERM_SECONDS = 15.0  # the difference is for sends that are under way
+RENEW_SECONDS = 1.0
+
+
+class Term:
+    """Each end counts from before the database was asked, so it is never later than the lock's."""
+
+    def __init__(self, asked_at: float) -> None:
+        self.ends_at = asked_at + TERM_SECONDS
+
+    def lasts(self) -> bool:
+        return time.monotonic() < self.ends_at
+
+
+async def lead(settings: Settings, job: Job) -> int:
+    """Do `job` whenever this process leads, until the job returns. It is told whether it still leads."""
+    async with contextlib.AsyncExitStack() as stack:
+        await opening.open_database(stack, settings, seats.install)
+    async with contextlib.AsyncExitStack() as stack:
+        owner = opening.own(stack, settings)
+        lock = await stack.enter_async_context(
+            contextlib.aclosing(LeaderLock(settings.database_url, owner.name))
+        )
+        while True:
+            term = await _take(lock, owner) or await _stand_by(settings, lock, owner)
+            try:
+                if (code := await _serve(term, lock, job)) is not None:
+                    return code
+            except (StoreError, opening.NoDatabase) as error:
+                log.error("Cannot lead for now: %s", error)
+            finally:
+                with contextlib.suppress(StoreError):  # then it expires
+                    await lock.release()
+            await asyncio.sleep(RENEW_SECONDS)
+
+
+async def _take(lock: LeaderLock, owner: Owner) -> Term | None:
+    term = Term(time.monotonic())
+    with contextlib.suppress(StoreError):
+        if await lock.take(LOCK_SECONDS, owner.dead_peers()) and term.lasts():
+            return term
+    return None
+
+
+async def _stand_by(settings: Settings, lock: LeaderLock, owner: Owner) -> Term:
+    log.warning("Standing by until the leading `chital run` is gone and the database answers")
+    async with probes(settings.gateway, lambda: None):
+        while not (term := await _take(lock, owner)):  # noqa: ASYNC110 - an expiry sends no word
+            await asyncio.sleep(RENEW_SECONDS)
+    log.info("Taking over as the leader")
+    return term
+
+
+async def _serve(term: Term, lock: LeaderLock, job: Job) -> int | None:
+    """None if the term ended first."""
+    try:
+        async with asyncio.timeout_at(_on_loop(term.ends_at)) as end:
+            renewing = asyncio.create_task(_renew(term, lock, end))
+            return await job(term.lasts)
+    except TimeoutError:
+        if not end.expired():
+            raise
+        log.warning("This process could not renew the leader's lock, and has stopped polling and sending")
+        return None
+    finally:
+        renewing.cancel()
+        await asyncio.wait([renewing])
+
+
+async def _renew(term: Term, lock: LeaderLock, end: asyncio.Timeout) -> None:
+    while term.lasts():
+        asked_at = time.monotonic()
+        with contextlib.suppress(StoreError):
+            kept = await lock.renew(LOCK_SECONDS)
+            if term.lasts() and not end.expired():
+                term.ends_at = asked_at + (TERM_SECONDS if kept else 0)
+                end.reschedule(_on_loop(term.ends_at))
+        await asyncio.sleep(RENEW_SECONDS)
+
+
+def _on_loop(moment: float) -> float:
+    return asyncio.get_running_loop().time() + moment - time.monotonic()

@@ -1,0 +1,33 @@
+"""`chital worker`: a process that only runs agents."""
+
+import asyncio
+import contextlib
+import logging
+
+from agent_core.store import jobs
+from agent_core.store.relay import Relay
+from bot import opening, working
+from bot.cluster import Membership
+from bot.monitoring.probes import probes
+from bot.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+async def serve(settings: Settings) -> None:
+    """Until cancelled. Raises SettingsError if it cannot start."""
+    url, fit = settings.database_url, asyncio.Event()
+
+    def begin() -> None:
+        log.info("This worker takes up to %d runs at once", settings.max_runs)
+        fit.set()
+
+    async with contextlib.AsyncExitStack() as stack:
+        opening.open_home(settings)
+        owner, db = opening.own(stack, settings), await opening.open_database(stack, settings, jobs.install)
+        await stack.enter_async_context(probes(settings.gateway, lambda: db if fit.is_set() else None))
+        sandbox, _ = await opening.try_sandbox(stack, settings)
+        queue = await stack.enter_async_context(contextlib.aclosing(jobs.Queue(url)))
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(Relay(url, db.signals, "worker").serve())
+            await working.serve(settings, db, owner, sandbox, Membership(queue=queue), begin)

@@ -1,0 +1,118 @@
+"""What a process opens at its start: the data folder, its locks, the database and the sandbox."""
+
+import contextlib
+import itertools
+import logging
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from agent_core.home import Home
+from agent_core.locks import Owner, try_lock
+from agent_core.sandbox import Sandbox, SandboxUnavailable, open_sandbox
+from agent_core.skills.adoption import adopt
+from agent_core.store import migrate
+from agent_core.store.database import Database, StoreError, Transaction, describe, is_postgresql
+from bot.service import keys
+from bot.service.channel import CLIENT
+from bot.settings import Settings, SettingsError
+from bot.settings.gateway import SHORTEST_TOKEN
+
+log = logging.getLogger(__name__)
+
+
+class NoDatabase(SettingsError):
+    pass
+
+
+def open_home(settings: Settings) -> Home:
+    home = Home(settings.home)
+    try:
+        home.create()
+        adopt(home, settings.foreign_skills)
+    except OSError as error:
+        raise SettingsError(
+            f"Cannot use {home.root}: {error.strerror}. Set CHITAL_HOME to a folder of yours."
+        ) from None
+    return home
+
+
+def with_token(settings: Settings) -> Settings:
+    """With the gateway's token filled in, and among the secrets."""
+    if settings.gateway.token:
+        return settings
+    home = Home(settings.home)
+    remedy = "Delete it to have a new one made, or set CHITAL_API_TOKEN."
+    try:
+        home.create()
+        token = keys.kept_token(home)
+    except OSError as error:
+        raise SettingsError(f"Cannot use {error.filename}: {error.strerror}. Check CHITAL_HOME.") from None
+    if len(token) < SHORTEST_TOKEN or not re.fullmatch("[!-~]+", token):
+        raise SettingsError(f"{home.api_token} does not hold a token. {remedy}")
+    return replace(
+        settings, gateway=replace(settings.gateway, token=token), secrets=settings.secrets | {token}
+    )
+
+
+def own(stack: contextlib.AsyncExitStack, settings: Settings) -> Owner:
+    owner = Owner(Home(settings.home).locks, shared=is_postgresql(settings.database_url))
+    return stack.enter_context(contextlib.closing(owner))
+
+
+def occupy(stack: contextlib.AsyncExitStack, home: Home, platforms: Iterable[str], *, elected: bool) -> None:
+    """Only one process at a time may send for a platform, or its messages would go out twice.
+
+    If it is `elected`, the database has settled that, and a paused forerunner may still hold the files.
+    """
+    for name in platforms:
+        if lock := try_lock(home.locks / name):
+            stack.enter_context(lock)
+        elif not elected:
+            raise SettingsError(f"Another Chital is already serving {name} from {home.root}. Stop it first.")
+
+
+def occupy_threads(
+    stack: contextlib.AsyncExitStack, home: Home, kind: str | None, *, vital: bool
+) -> str | None:
+    """The platform on which this process keeps threads. Each embedded client has one to itself."""
+    if kind is None:
+        return None
+    further = (f"{CLIENT}-{number}" for number in itertools.count(2)) if kind == CLIENT else ()
+    for name in itertools.chain([kind], further):
+        if lock := try_lock(home.locks / name):
+            stack.enter_context(lock)
+            return name
+    taken = f"Another Chital is already serving the gateway from {home.root}."
+    if vital:
+        raise SettingsError(f"{taken} Stop it first.")
+    log.warning("%s This one goes without.", taken)
+    return None
+
+
+async def open_database(
+    stack: contextlib.AsyncExitStack, settings: Settings, *more: Callable[[Transaction], None]
+) -> Database:
+    try:
+        db = await stack.enter_async_context(Database(settings.database_url))
+        await db.run(migrate.upgrade)
+        for install in more:
+            await db.run(install)
+    except StoreError as error:
+        raise NoDatabase(
+            f"Cannot open {describe(settings.database_url)}: {error}. Check CHITAL_DATABASE_URL."
+        ) from None
+    return db
+
+
+async def try_sandbox(stack: contextlib.AsyncExitStack, settings: Settings) -> tuple[Sandbox | None, str]:
+    hidden = [settings.home, *settings.files]
+    try:
+        sandbox = await open_sandbox(
+            settings.sandbox, settings.sandbox_limits, hidden=hidden, data=settings.home
+        )
+    except SandboxUnavailable as error:
+        log.warning("The shell is off. %s", error)
+        return None, str(error)
+    stack.push_async_callback(sandbox.aclose)
+    return sandbox, ""

@@ -1,0 +1,70 @@
+"""The part of a process that runs agents."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from agent_core.agent.services import Services
+from agent_core.home import Home
+from agent_core.locks import Owner
+from agent_core.redaction import Secrets
+from agent_core.runs.runner import Runner
+from agent_core.sandbox import Sandbox
+from agent_core.store.database import Database
+from bot.access import Access
+from bot.cluster import Membership
+from bot.settings import Settings
+from bot.texts import Texts
+
+if TYPE_CHECKING:
+    from agent_core.agent.graph import Agent
+
+log = logging.getLogger(__name__)
+
+
+async def serve(
+    settings: Settings,
+    db: Database,
+    owner: Owner,
+    sandbox: Sandbox | None,
+    place: Membership,
+    on_ready: Callable[[], object] = lambda: None,
+) -> None:
+    """Until cancelled."""
+    home, secrets, say = Home(settings.home), Secrets(settings.secrets), Texts(settings.language)
+    slots, zone = asyncio.Semaphore(settings.max_commands), settings.timezone
+    services = Services(db, home, secrets, say, zone, settings.work, sandbox, slots, Access(settings))
+    async with asyncio.TaskGroup() as tasks:
+        if sandbox:
+            tasks.create_task(sandbox.serve())
+        agent = await _load(settings, services)
+        runner = Runner(db, owner, place.local, agent.work, say, zone, settings.max_runs)
+        parts = [asyncio.create_task(runner.serve()), asyncio.create_task(agent.serve())]
+        if place.queue:
+            parts.insert(0, asyncio.create_task(place.queue.serve(runner.work, settings.max_runs)))
+        on_ready()
+        try:
+            await asyncio.wait(parts, return_when=asyncio.FIRST_COMPLETED)  # it cannot go on without any
+        finally:
+            for task in parts:  # in this order, or a run would see its model or its tools close under it
+                task.cancel()
+                with contextlib.suppress(asyncio.CancelledError):
+                    await task
+
+
+async def _load(settings: Settings, services: Services) -> "Agent":
+    """The agent stack takes seconds to import. Meanwhile messages are stored and commands answered."""
+
+    def load() -> "Agent":
+        from agent_core.agent.graph import Agent
+
+        return Agent(services, settings.models)
+
+    for model in settings.models:
+        log.info(
+            "Model %s is %s at %s", model.name, model.model, urlsplit(model.base_url).hostname or model.use
+        )
+    return await asyncio.to_thread(load)
