@@ -7,7 +7,7 @@ set_up = $(or $(python),$(error Chital needs Python 3.11 or newer. Install it, o
 bin := .venv/bin
 
 on_both := $(addprefix tests/agent_core/,store memory runs policy/test_approvals.py) tests/samples \
-	$(patsubst %,tests/bot/test_%.py,memory schedules pruning backup roles) \
+	$(patsubst %,tests/bot/test_%.py,memory schedules pruning backup roles) tests/bot/gateway \
 	$(patsubst %,tests/e2e/test_%.py,restarts learning main_job on_call)
 
 .PHONY: run demo test test-heavy test-postgresql bench chaos live lint pins
