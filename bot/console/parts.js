@@ -1,0 +1,58 @@
+// Small pieces that several pages show.
+
+import { el, icon, iconButton } from "./dom.js";
+import { action, notify } from "./notices.js";
+import { amount, moment, say, term } from "./words.js";
+
+const TONES = {
+  good: ["answered", "asked", "completed", "done", "up"],
+  busy: ["running", "working", "in_progress"],
+  warn: ["parked", "limited", "incomplete", "unfinished", "refused"],
+  bad: ["failed", "timed_out", "down"],
+};
+const MARKS = { good: "check", busy: "spin", warn: "pause", bad: "close", still: "ring" };
+
+export const tone = (state) => Object.keys(TONES).find((name) => TONES[name].includes(state)) ?? "still";
+
+export const pill = (state) => el(`span.pill.${tone(state)}`, null, term(state));
+
+export function mark(state) {
+  return el(`span.mark.${tone(state)}`, { role: "img", "aria-label": term(state) }, icon(MARKS[tone(state)]));
+}
+
+export const time = (at) => el("time", { datetime: at, title: new Date(at).toLocaleString() }, moment(at));
+
+export function code(text) {
+  const copy = action(async () => {
+    await navigator.clipboard.writeText(text);
+    notify(say("copied"), { good: true });
+  });
+  const offered = navigator.clipboard && iconButton("copy", say("copy"), copy); // plain HTTP has no clipboard
+  return el("div.code", null, el("pre", null, text), offered);
+}
+
+export function plan(todos) {
+  const rows = todos.map(({ content, status }) => el("li", null, mark(status), el("span", null, content)));
+  return el("ol.checklist", { "aria-label": say("plan") }, rows);
+}
+
+/** Takes [name, value] pairs, and leaves out those with no value. */
+export function figures(pairs) {
+  const figure = ([name, value]) => value && el("div", null, el("dt", null, name), el("dd", null, value));
+  return el("dl.figures", null, pairs.map(figure).filter(Boolean));
+}
+
+export function costs(spent) {
+  return Object.entries(spent.costs)
+    .map(([currency, sum]) => `${amount(sum)} ${currency}`)
+    .join(", ");
+}
+
+export const section = (title, ...body) => el("section", null, el("h2", null, title), body);
+
+export const page = (...body) => el("div.page", null, el("div.column", null, body));
+
+export const runState = (run) => run.outcome ?? (run.state === "waiting" ? "parked" : run.state);
+
+/** A thread's chat is a person's number, which would tell the reader nothing. */
+export const place = (chat) => (chat.startsWith("web:") ? term("web") : chat);

@@ -1,0 +1,48 @@
+// The list of runs, the newest first.
+
+import { button, el, listing } from "./dom.js";
+import { action } from "./notices.js";
+import { page, pill, place, runState, time } from "./parts.js";
+import { poll } from "./waiting.js";
+import { duration, roughly, say, term } from "./words.js";
+
+const POLL_MS = 4000;
+
+export function runsPage({ api, signal, report }) {
+  const rows = el("ul.card.rows");
+  const show = listing(rows, row);
+  const none = el("p.empty", { hidden: true }, say("noRuns"));
+  const more = button(".earlier", say("more"), action(() => load(++pages)), { hidden: true });
+  let pages = 1;
+  let latest = 0;
+
+  async function load() {
+    const [turn, found] = [++latest, []];
+    let before;
+    for (let n = 0; n < pages && before !== null; n++) {
+      const { runs, next } = await api.get(`/api/runs${before ? `?before=${before}` : ""}`);
+      found.push(...runs);
+      before = next;
+    }
+    if (turn !== latest) return;
+    show(found);
+    none.hidden = found.length > 0;
+    more.hidden = before === null;
+  }
+
+  poll(POLL_MS, signal, load, report);
+  return page(el("h1", null, say("runs")), rows, none, more);
+}
+
+export const took = (run) => run.ended_at && duration(new Date(run.ended_at) - new Date(run.started_at ?? run.created_at));
+
+function row(run) {
+  const facts = [run.person.name, place(run.chat), took(run), run.tokens && say("tokenCount", roughly(run.tokens))];
+  const about = el(
+    "span.about",
+    null,
+    el("span.name", null, run.text?.slice(0, 300) || term(run.kind)),
+    el("small.quiet", null, time(run.created_at), facts.filter(Boolean).map((fact) => ` · ${fact}`)),
+  );
+  return el("li", null, el("a.row", { href: `#/runs/${run.id}` }, about, pill(runState(run))));
+}

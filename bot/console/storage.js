@@ -1,0 +1,34 @@
+// What outlasts a reload: the token and the drafts. If the browser refuses to store, the console still works.
+
+const PREFIX = "chital.";
+
+export function recall(name) {
+  try {
+    return JSON.parse(localStorage.getItem(PREFIX + name));
+  } catch {
+    return null;
+  }
+}
+
+export function keep(name, value) {
+  try {
+    if (value) localStorage.setItem(PREFIX + name, JSON.stringify(value));
+    else localStorage.removeItem(PREFIX + name);
+  } catch {
+    // It lasts as long as the page.
+  }
+}
+
+export function forgetAll() {
+  try {
+    for (const name of Object.keys(localStorage)) if (name.startsWith(PREFIX)) localStorage.removeItem(name);
+  } catch {
+    // Then nothing was kept.
+  }
+}
+
+/** Not randomUUID, which a page on plain HTTP lacks. */
+export function newId() {
+  const bytes = crypto.getRandomValues(new Uint8Array(12));
+  return Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
+}

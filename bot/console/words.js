@@ -1,0 +1,37 @@
+// The browser's language: words, numbers and times.
+
+import en from "./en.js";
+import zh from "./zh.js";
+
+const locale = navigator.languages.find((tag) => /^(en|zh)\b/i.test(tag)) ?? "en";
+export const language = locale.slice(0, 2).toLowerCase();
+const words = { en, zh }[language];
+
+export const say = (key, ...values) => words[key].replace(/\{(\d)\}/g, (_, index) => values[index]);
+
+/** A state, role or kind as the API names it. One that is new to the console is shown as it is. */
+export const term = (name) => (Object.hasOwn(words.terms, name) ? words.terms[name] : name);
+
+export const count = (number) => number.toLocaleString(locale);
+export const roughly = (number) => number.toLocaleString(locale, { notation: "compact" });
+export const amount = (number) => number.toLocaleString(locale, { minimumFractionDigits: 2, maximumFractionDigits: 4 });
+
+export function size(bytes) {
+  if (bytes < 1024) return `${bytes} B`;
+  return bytes < 2 ** 20 ? `${Math.round(bytes / 1024)} KB` : `${(bytes / 2 ** 20).toFixed(1)} MB`;
+}
+
+export function duration(ms) {
+  const seconds = Math.round(ms / 1000);
+  if (seconds < 60) return say("seconds", ms < 9950 ? (ms / 1000).toFixed(1) : seconds);
+  return say("minutes", Math.floor(seconds / 60), seconds % 60);
+}
+
+export function moment(time) {
+  const [then, now] = [new Date(time), new Date()];
+  const date = then.toDateString() === now.toDateString() ? {} : { month: "short", day: "numeric" };
+  const year = then.getFullYear() === now.getFullYear() ? undefined : "numeric";
+  return then.toLocaleString(locale, { ...date, year, hour: "numeric", minute: "2-digit" });
+}
+
+export const day = (date) => new Date(date).toLocaleDateString(locale, { month: "short", day: "numeric", timeZone: "UTC" });
