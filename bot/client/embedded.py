@@ -1,0 +1,137 @@
+"""A bot with no chat platform, as a task of somebody else's event loop. It starts at the first call."""
+
+import asyncio
+import contextlib
+import contextvars
+import logging
+import os
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Any, TypeVar
+
+from agent_core.redaction import Secrets
+from bot import app
+from bot.client.errors import ChitalError, made_public
+from bot.service.desk import Caller, Desk
+from bot.settings import Settings, load_settings
+
+T = TypeVar("T")
+
+log = logging.getLogger(__name__)
+
+CLOSED = "This client is closed. Make a new one."
+
+
+def read_settings(config_path: str | os.PathLike[str] | None) -> Settings:
+    named = {} if config_path is None else {"CHITAL_CONFIG": os.fspath(config_path)}
+    with made_public():
+        settings = load_settings({**os.environ, **named})
+    if not settings.models:
+        raise ChitalError("No model is set. Set CHITAL_MODEL and OPENAI_API_KEY, or run `chital init`.")
+    for name, value in settings.network.items():  # libraries find a proxy from .env nowhere else
+        os.environ.setdefault(name, value)
+    return settings
+
+
+class Embedded:
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._closed = settings, False
+        self._life: _Life | None = None
+
+    async def call(self, work: Callable[..., Awaitable[T]], *args: object, **kwargs: object) -> T:
+        """Gives `work` the desk and the local owner, before its other arguments."""
+        if self._closed:
+            raise ChitalError(CLOSED)
+        if self._life is None or self._life.task.done():  # as after each asyncio.run
+            self._life = _Life(self._settings)
+        if self._life.task.get_loop() is not asyncio.get_running_loop():
+            raise ChitalError("This client is in use on another event loop. Make one for each.")
+        return await self._life.call(lambda desk, caller: work(desk, caller, *args, **kwargs))
+
+    async def close(self) -> None:
+        self._closed = True
+        if self._life and not self._life.task.done():
+            self._life.ending.set()
+            await asyncio.wait([self._life.task])
+
+
+class _Life:
+    """From one start of the bot to its end. No call outlasts it, or that would wait for ever."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.ending, self._tried = asyncio.Event(), asyncio.Event()
+        self._desk: Desk | None = None
+        self._problem = CLOSED
+        self._calls: set[asyncio.Task[Any]] = set()
+        # In a context of its own, or the LangChain callbacks of its first caller would see every run.
+        self.task = asyncio.create_task(self._serve(settings), context=contextvars.Context())
+        self.task.add_done_callback(lambda _: self._tried.set())
+
+    async def call(self, work: Callable[[Desk, Caller], Awaitable[T]]) -> T:
+        async def attend(desk: Desk) -> T:
+            with made_public():
+                return await work(desk, await desk.db.run(desk.caller))
+
+        await self._tried.wait()
+        if self._desk:
+            self._calls.add(task := asyncio.create_task(attend(self._desk)))
+            task.add_done_callback(self._calls.discard)
+            try:
+                return await task
+            except asyncio.CancelledError:
+                if (this := asyncio.current_task()) and this.cancelling():
+                    raise
+        await asyncio.wait([self.task])
+        raise ChitalError(self._problem)
+
+    async def _serve(self, settings: Settings) -> None:
+        secrets = Secrets(settings.secrets)
+        with _redacted_log(secrets):
+            for warning in settings.warnings:
+                log.warning("%s", warning)
+            try:
+                with made_public():
+                    await self._run(settings)
+            except ChitalError as error:
+                self._problem = secrets.redact(str(error))
+            except Exception as error:
+                log.exception("The embedded bot went down")
+                self._problem = secrets.redact(f"Chital went down: {error!r}. The next call starts it again.")
+
+    async def _run(self, settings: Settings) -> None:
+        async with app.running(settings, [], threads="client") as bot:
+            self._desk = bot.desk
+            self._tried.set()
+            try:
+                await self.ending.wait()
+            finally:
+                self._desk = None
+                for task in self._calls:
+                    if not task.cancelling():  # a second time would cut short the stopping of its run
+                        task.cancel()
+                if self._calls:
+                    await asyncio.wait(self._calls)
+
+
+class _Redactor(logging.Handler):
+    """Writes nothing. It sees our records before the program's own handlers do."""
+
+    def __init__(self, secrets: Secrets) -> None:
+        super().__init__()
+        self._secrets = secrets
+
+    def emit(self, record: logging.LogRecord) -> None:
+        record.msg, record.args = self._secrets.redact(record.getMessage()), None
+        if record.exc_info:
+            record.exc_text, record.exc_info = logging.Formatter().formatException(record.exc_info), None
+        record.exc_text = record.exc_text and self._secrets.redact(record.exc_text)
+
+
+@contextlib.contextmanager
+def _redacted_log(secrets: Secrets) -> Iterator[None]:
+    """With a handler on our loggers, Python also prints nothing for a program that has set up none."""
+    with contextlib.ExitStack() as stack:
+        redactor = _Redactor(secrets)
+        for logger in map(logging.getLogger, ("agent_core", "bot", "channels")):
+            logger.addHandler(redactor)
+            stack.callback(logger.removeHandler, redactor)
+        yield

@@ -1,0 +1,56 @@
+"""What the client raises. Some are also the built-in errors that scripts for DeerFlow catch."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from agent_core.store.database import StoreError
+from bot.service.errors import Refusal
+from bot.settings import SettingsError
+
+
+class ChitalError(Exception):
+    """Its text names the cause and the remedy."""
+
+
+class InvalidRequest(ChitalError, ValueError):
+    """An argument is wrong, too large, or asks for something that Chital does not do."""
+
+
+class NotFound(FileNotFoundError, KeyError, InvalidRequest):
+    """There is no such file, thread, skill or fact."""
+
+
+class RunFailed(ChitalError):
+    """The run ended with no answer. Its `outcome` is failed, stopped, limited or timed_out."""
+
+    def __init__(self, message: str, thread_id: str = "", outcome: str = "failed") -> None:
+        super().__init__(message)
+        self.thread_id, self.outcome = thread_id, outcome
+
+
+class ApprovalRequired(ChitalError):
+    """The run is kept, and goes on once its `approvals` are decided."""
+
+    def __init__(self, message: str, thread_id: str = "", approvals: Sequence[dict[str, Any]] = ()) -> None:
+        super().__init__(message)
+        self.thread_id, self.approvals = thread_id, list(approvals)
+
+
+@contextlib.contextmanager
+def made_public() -> Iterator[None]:
+    try:
+        yield
+    except ChitalError:
+        raise
+    except Refusal as refusal:
+        if refusal.code in ("not_found", "gone"):
+            raise NotFound(str(refusal)) from None
+        wrong = refusal.code in ("invalid", "too_large", "conflict")
+        raise (InvalidRequest if wrong else ChitalError)(str(refusal)) from None
+    except SettingsError as error:
+        raise ChitalError(str(error)) from None
+    except StoreError as error:
+        raise ChitalError(f"The database cannot be used just now: {error}. Try again shortly.") from None
+    except OSError as error:
+        raise ChitalError(f"A file cannot be used: {error}. Check its permissions and the disk.") from error

@@ -1,0 +1,82 @@
+"""The owner's facts, in the document that DeerFlow calls its memory."""
+
+import textwrap
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from agent_core import scopes
+from agent_core.store import facts
+from agent_core.store.database import Transaction
+from bot.client.errors import InvalidRequest, NotFound
+from bot.service import shapes
+from bot.service.desk import Caller, Desk
+
+_SUMMARIES = {
+    "user": ("workContext", "personalContext", "topOfMind"),
+    "history": ("recentMonths", "earlierContext", "longTermBackground"),
+}
+_NOT_MEMORY = 'That is not memory. Pass what export_memory gives, such as {"facts": [{"content": "..."}]}.'
+
+
+async def document(desk: Desk, caller: Caller) -> dict[str, Any]:
+    found = await desk.db.run(facts.newest, [_scope(caller)], facts.MOST)
+    return {
+        "version": "1.0",
+        "lastUpdated": shapes.time(found[0].created_at) if found else "",
+        **{
+            part: {key: {"summary": "", "updatedAt": ""} for key in keys} for part, keys in _SUMMARIES.items()
+        },
+        "facts": [
+            {
+                "id": str(fact.id),
+                "content": fact.content,
+                "category": "context",
+                "confidence": 1.0,
+                "createdAt": shapes.time(fact.created_at),
+                "source": fact.source,
+            }
+            for fact in reversed(found)
+        ],
+    }
+
+
+async def find(desk: Desk, caller: Caller, fact_id: str) -> int:
+    text = str(fact_id)
+    numbers = [int(text)] if text.isdecimal() and len(text) <= 10 else []
+    if found := await desk.db.run(facts.get, [_scope(caller)], numbers):
+        return found[0].id
+    raise NotFound("You have no fact with this id. get_memory lists them.")
+
+
+async def merge(desk: Desk, caller: Caller, data: Mapping[str, Any]) -> None:
+    """All of it, or none."""
+    try:
+        texts = [
+            piece
+            for text in _texts(data)
+            for piece in textwrap.wrap(desk.secrets.redact(text), facts.LONGEST)
+        ]
+    except (AttributeError, KeyError, TypeError):
+        raise InvalidRequest(_NOT_MEMORY) from None
+
+    def work(tx: Transaction) -> None:
+        desk.note_change(tx, caller, "import facts", _scope(caller))
+        for text in texts:
+            facts.add(tx, _scope(caller), text, "told", caller.id)
+
+    try:
+        await desk.db.run(work)
+    except facts.FactRefused:
+        raise InvalidRequest(
+            f"Memory holds up to {facts.MOST:,} facts. Import fewer, or delete some."
+        ) from None
+
+
+def _texts(data: Mapping[str, Any]) -> Iterator[str]:
+    for part in _SUMMARIES:
+        yield from (section.get("summary") or "" for section in (data.get(part) or {}).values())
+    yield from (fact["content"] for fact in data["facts"])
+
+
+def _scope(caller: Caller) -> str:
+    return scopes.own(caller.room.at(""), caller.id)

@@ -1,0 +1,96 @@
+"""Threads, files and skills in DeerFlow's shapes. Keys are named one by one, as each is a promise."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import AsyncIterator, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from agent_core.store import threads
+from bot.client.errors import InvalidRequest, NotFound
+from bot.service import abilities, chats, files, graph, shapes, views
+from bot.service.desk import Caller, Desk
+
+Json = dict[str, Any]
+FilePath = str | os.PathLike[str]
+
+CHUNK = 2**20
+
+
+async def list_threads(desk: Desk, caller: Caller, limit: int) -> list[Json]:
+    found = await desk.db.run(threads.of_person, caller.id, "created_at", rising=False, limit=limit, offset=0)
+    return [
+        {
+            "thread_id": thread.name,
+            "title": thread.title,
+            "created_at": shapes.time(thread.created_at),
+            "updated_at": shapes.time(thread.updated_at),
+            "latest_checkpoint_id": str(thread.revision),
+        }
+        for thread in found
+    ]
+
+
+async def checkpoint(desk: Desk, caller: Caller, name: str) -> Json:
+    state = await graph.state(desk, caller, name)
+    return {
+        "checkpoint_id": state["checkpoint"]["checkpoint_id"],
+        "parent_checkpoint_id": None,
+        "ts": state["created_at"],
+        "metadata": {},
+        "values": state["values"],
+        "pending_writes": [],
+    }
+
+
+async def upload(desk: Desk, caller: Caller, name: str, paths: Sequence[FilePath]) -> Json:
+    async def chunks(file: BinaryIO) -> AsyncIterator[bytes]:
+        while chunk := await asyncio.to_thread(file.read, CHUNK):
+            yield chunk
+
+    async def named(stack: contextlib.ExitStack) -> AsyncIterator[tuple[str, AsyncIterator[bytes]]]:
+        for path in checked:
+            yield path.name, chunks(stack.enter_context(path.open("rb")))
+
+    if not (checked := [_regular(path) for path in paths]):
+        return {"success": True, "files": [], "message": "There was nothing to upload."}
+    await chats.create(desk, caller, name, exist_ok=True)
+    with contextlib.ExitStack() as stack:
+        done = await files.upload(desk, caller, name, named(stack))
+    return {"success": True, "files": [upload_of(one) for one in done["files"]], "message": done["message"]}
+
+
+def upload_of(file: shapes.Upload) -> Json:
+    return {
+        "filename": file["filename"],
+        "size": file["size"],
+        "virtual_path": file["virtual_path"],
+        "artifact_url": file["url"],
+    }
+
+
+async def artifact(desk: Desk, caller: Caller, name: str, path: str) -> tuple[bytes, str]:
+    opened = await files.open_artifact(desk, caller, name, path)
+    with opened.file as file:
+        return await asyncio.to_thread(file.read), views.media_type(opened.name)
+
+
+async def install_skill(desk: Desk, caller: Caller, path: FilePath, *, replace: bool) -> Json:
+    file = _regular(path)
+    with file.open("rb") as archive:
+        done = await abilities.install_skill(desk, caller, archive, file.name, replace=replace)
+    return {"success": True, "skill_name": done["skill_name"], "message": done["message"]}
+
+
+def skill_of(skill: shapes.Skill) -> Json:
+    keys = ("name", "description", "license", "category", "enabled")
+    return {key: value for key, value in skill.items() if key in keys}
+
+
+def _regular(path: FilePath) -> Path:
+    if not (file := Path(path).expanduser()).exists():
+        raise NotFound(f"There is no file at {file}. Check the path.")
+    if not file.is_file():
+        raise InvalidRequest(f"{file} is not a regular file. Name a file, or pack a folder as an archive.")
+    return file
