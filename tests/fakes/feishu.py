@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import json
 import time
+from collections import Counter
 from dataclasses import dataclass, field
 
 from aiohttp import WSMsgType, web
@@ -31,6 +32,7 @@ class FakeFeishu(LoopbackServer):
         self.links, self.pending = [], {}
         self.ping_interval, self.full = 90, False
         self.ack_seconds = []  # how long each acknowledgement took
+        self.frames, self.offers = {}, Counter()  # each message's frame, and how often a frame was sent
         self._numbers = itertools.count(1)
         self.app.router.add_post("/callback/ws/endpoint", self._endpoint)
         self.app.router.add_get("/ws/v2", self._socket)
@@ -64,6 +66,7 @@ class FakeFeishu(LoopbackServer):
             "sender_type": "bot" if record.from_app else "user",
         }
         self.emit("im.message.receive_v1", {"sender": sender, "message": message | changes})
+        self.frames[record.id] = next(reversed(self.pending))
 
     def press(self, user, record, label):
         action = {"tag": "button", "value": record.reading.buttons[label]}
@@ -125,6 +128,7 @@ class FakeFeishu(LoopbackServer):
             for key, payload in list(self.pending.items()):
                 if key not in link.sent or time.monotonic() - link.sent[key] > 2 * ACK_SECONDS:
                     link.sent[key] = time.monotonic()
+                    self.offers[key] += 1
                     pieces = [payload[n : n + PIECE] for n in range(0, len(payload), PIECE)]
                     headers = {"type": "event", "message_id": key, "trace_id": key, "sum": str(len(pieces))}
                     for number, piece in enumerate(pieces):

@@ -30,6 +30,7 @@ class FakeSlack(FakeSlackApi):
         super().__init__()
         self.sockets, self.deaf = [], set()
         self.unacknowledged = {}
+        self.taken = {}  # by a message's ts: at which offer it was first acknowledged
         self._ids, self._tasks = itertools.count(1), set()
         self.app.router.add_get("/link", self._serve_socket)
 
@@ -130,5 +131,7 @@ class FakeSlack(FakeSlackApi):
 
     def _acknowledged(self, envelope_id):
         envelope = self.unacknowledged.pop(envelope_id, None)
+        if envelope and (ts := envelope.payload.get("event", {}).get("ts")):
+            self.taken.setdefault(ts, envelope.attempts)
         if envelope and time.monotonic() - envelope.sent_at > ACK_SECONDS:
             self.refusals.append("an acknowledgement came too late")

@@ -41,6 +41,7 @@ class Posted:
     file: tuple[str, bytes] | None = None
     kind: str = ""
     unfinished: bool = False
+    written_at: float = field(default_factory=time.time)
     born: float = field(default_factory=time.monotonic)
 
 
@@ -224,7 +225,7 @@ class FakeWeCom(LoopbackServer):
         ignored = not stream["content"].strip() or posted.contents[-1:] == [stream["content"]]
         if posted.unfinished and not ignored:
             posted.contents.append(stream["content"])
-            posted.unfinished = not stream["finish"]
+            posted.unfinished, posted.written_at = not stream["finish"], time.time()
 
     def _push(self, req_id, body):
         require(req_id not in self.callbacks, 40058, "a push with a callback's req_id")

@@ -38,6 +38,7 @@ class Shown:
     history: list[str] = field(default_factory=list)  # each text that it has shown
     native: Any = None
     mentions: list[str] = field(default_factory=list)  # the ids of those whom it notifies
+    at: float = field(default=0, compare=False)  # `time.time()` when it came; a WeCom stream's last frame
 
 
 class World(ABC):
@@ -84,6 +85,10 @@ class World(ABC):
         """Shorten the adapter's deadline for a deaf link to a second or two."""
 
     # What users do
+
+    @abstractmethod
+    def enrol(self, user):
+        """Add a user to the platform. `env` does not admit them."""
 
     @abstractmethod
     def say(self, user, text, *, group=False, mention=True, file=None, quoting=None):
@@ -138,6 +143,11 @@ class World(ABC):
 
     @property
     @abstractmethod
+    def traffic(self):
+        """A number that grows with each message that the bot posts."""
+
+    @property
+    @abstractmethod
     def downloads(self):
         """How many times the bot has fetched a user's file."""
 
@@ -154,6 +164,11 @@ class World(ABC):
     @abstractmethod
     def lose_response(self, *, after):
         """Accept that many messages, then store one more and drop the connection before confirming it."""
+
+    @property
+    @abstractmethod
+    def losing(self):
+        """Whether that has yet to happen."""
 
     @abstractmethod
     def spoil_downloads(self):

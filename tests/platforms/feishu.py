@@ -11,11 +11,11 @@ class Fake(World):
     group = GROUP
 
     def __init__(self):
-        self.ids = {user: f"ou_{user}7f3" for user in ("admin", "ana", "ben", "stranger")}
+        self.ids = {}
         self.server = FakeFeishu()
         self.api, self.refusals = self.server.api, self.server.api.refusals
-        self.api.names |= {open_id: user.capitalize() for user, open_id in self.ids.items()}
-        self.api.private_chats |= {open_id: f"oc_{user}" for user, open_id in self.ids.items()}
+        for user in ("admin", "ana", "ben", "stranger"):
+            self.enrol(user)
 
     @property
     def credentials(self):
@@ -24,6 +24,10 @@ class Fake(World):
     def hurry(self, monkeypatch):
         monkeypatch.setattr(connection, "PONG_SECONDS", 2)
         self.server.ping_interval = 1
+
+    def enrol(self, user):
+        self.ids[user] = open_id = f"ou_{user}7f3"
+        self.api.names[open_id], self.api.private_chats[open_id] = user.capitalize(), f"oc_{user}"
 
     def say(self, user, text, *, group=False, mention=True, file=None, quoting=None, topic=None):
         if file:
@@ -76,9 +80,10 @@ class Fake(World):
                 record.history,
                 record,
                 record.reading.mentions,
+                record.created / 1000,
             )
             for record in self.api.records.values()
-            if record.sender == APP_ID and Spot(record.chat, record.topic) == spot
+            if record.chat == spot.chat and record.topic == spot.thread and record.sender == APP_ID
         ]
 
     @property
@@ -88,6 +93,10 @@ class Fake(World):
     @property
     def undelivered(self):
         return len(self.server.pending)
+
+    @property
+    def traffic(self):
+        return len(self.api.records)
 
     @property
     def downloads(self):
@@ -101,6 +110,10 @@ class Fake(World):
 
     def lose_response(self, *, after):
         self.api.lose_after = after
+
+    @property
+    def losing(self):
+        return self.api.lose_after is not None
 
     def spoil_downloads(self):
         self.api.spoilt = True

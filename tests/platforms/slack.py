@@ -13,13 +13,12 @@ class Fake(World):
     group = CHANNEL
 
     def __init__(self):
-        self.ids = {user: f"U0{user.upper()}" for user in ("admin", "ana", "ben", "stranger")}
+        self.ids = {}
         self.server = FakeSlack()
         self.refusals = self.server.refusals
         self.server.members[CHANNEL] = None
-        for user, user_id in self.ids.items():
-            self.server.names[user_id] = user.capitalize()
-            self.server.members[self.direct(user)] = user_id
+        for user in ("admin", "ana", "ben", "stranger"):
+            self.enrol(user)
 
     @property
     def credentials(self):
@@ -35,6 +34,11 @@ class Fake(World):
     def hurry(self, monkeypatch):
         monkeypatch.setattr(socket, "PING_SECONDS", 2.0)
         monkeypatch.setattr(history, "PACE", 0.05)
+
+    def enrol(self, user):
+        self.ids[user] = user_id = f"U0{user.upper()}"
+        self.server.names[user_id] = user.capitalize()
+        self.server.members[self.direct(user)] = user_id
 
     def say(self, user, text, *, group=False, mention=True, file=None, quoting=None):
         """To point at a message is to reply in its thread."""
@@ -82,7 +86,7 @@ class Fake(World):
     def _shown(self, chat, message):
         if message.get("files"):
             file, data = self.server.files[message["files"][0]["id"]]
-            return Shown(file=(file["name"], data))
+            return Shown(file=(file["name"], data), at=float(message["ts"]))
         *_, now = readings = self.server.readings[message["ts"]]
         return Shown(
             now.text,
@@ -92,6 +96,7 @@ class Fake(World):
             history=[reading.text for reading in readings],
             native=(chat, message, now.buttons),
             mentions=now.mentions,
+            at=float(message["ts"]),
         )
 
     @property
@@ -101,6 +106,10 @@ class Fake(World):
     @property
     def undelivered(self):
         return len(self.server.unacknowledged)
+
+    @property
+    def traffic(self):
+        return len(self.server.readings)
 
     @property
     def downloads(self):
@@ -114,6 +123,10 @@ class Fake(World):
 
     def lose_response(self, *, after):
         self.server.faults["chat.postMessage"] += [None] * after + ["drop"]
+
+    @property
+    def losing(self):
+        return "drop" in self.server.faults["chat.postMessage"]
 
     def spoil_downloads(self):
         self.server.signed_out = True

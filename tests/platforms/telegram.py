@@ -1,3 +1,5 @@
+import time
+
 from channels.telegram import channel
 from tests.fakes.markup import covered
 from tests.fakes.telegram import SENDING, FakeTelegram
@@ -15,7 +17,7 @@ class Fake(World):
         self.ids = {"admin": "1", "ana": "11", "ben": "12", "stranger": "9009"}
         self.server = FakeTelegram(privacy=False)
         self.server.chats[GROUP] = Chat(GROUP)
-        self._throttled, self._spoilt = None, False
+        self._throttled, self._loss, self._spoilt = None, None, False
         for user, number in self.ids.items():
             self.server.set_profile(int(number), user.capitalize())
 
@@ -31,6 +33,10 @@ class Fake(World):
     def hurry(self, monkeypatch):
         monkeypatch.setattr(channel, "POLL_SECONDS", 1)
         monkeypatch.setattr(channel, "POLL_GRACE_SECONDS", 1.5)
+
+    def enrol(self, user):
+        self.ids[user] = str(10_000 + len(self.ids))
+        self.server.set_profile(int(self.ids[user]), user.capitalize())
 
     def say(self, user, text, *, group=False, mention=True, file=None, quoting=None):
         text = f"@{self.server.username} {text}" if group and mention else text
@@ -67,6 +73,7 @@ class Fake(World):
                 history=[text for _, text in message.history],
                 native=message,
                 mentions=_mentions(message),
+                at=message.sent_at + time.time() - time.monotonic(),
             )
             for message in self.server.visible(int(spot.chat))
         ]
@@ -80,6 +87,10 @@ class Fake(World):
         return len(self.server.pending)
 
     @property
+    def traffic(self):
+        return sum(len(chat.messages) for chat in self.server.chats.values())
+
+    @property
     def downloads(self):
         return sum(call.method == "getFile" for call in self.server.calls)
 
@@ -90,7 +101,11 @@ class Fake(World):
         self.server.fail(500, methods=SENDING, times=times, inside_200=True)
 
     def lose_response(self, *, after):
-        self.server.drop_response(after=after)
+        self._loss = self.server.drop_response(after=after)
+
+    @property
+    def losing(self):
+        return bool(self._loss and self._loss.remaining)
 
     def spoil_downloads(self):
         self._spoilt = True

@@ -30,6 +30,9 @@ class Fake(World):
         monkeypatch.setattr(connection, "PING_EVERY", 0.3)
         monkeypatch.setattr(connection, "PING_SECONDS", 2.0)
 
+    def enrol(self, user):
+        self.ids[user] = f"{user.capitalize()}Chen"
+
     def say(self, user, text, *, group=False, mention=True, file=None, quoting=None):
         if group and not mention:  # the bot is not told
             return Said(Spot(GROUP), {"body": wecom.text(text)})
@@ -76,6 +79,10 @@ class Fake(World):
         return self.server.unsent
 
     @property
+    def traffic(self):
+        return len(self.server.posted)
+
+    @property
     def downloads(self):
         return self.server.downloads
 
@@ -87,6 +94,10 @@ class Fake(World):
 
     def lose_response(self, *, after):
         self.server.lose_after = after
+
+    @property
+    def losing(self):
+        return self.server.lose_after is not None
 
     def spoil_downloads(self):
         self._spoilt = True
@@ -105,10 +116,9 @@ class Fake(World):
 def _shown(posted):
     if card := posted.card:
         buttons = [button["text"] for button in card.get("button_list", ())]
-        return Shown(
-            card.get("sub_title_text") or card["main_title"]["title"], buttons=buttons, native=posted
-        )
+        title = card.get("sub_title_text") or card["main_title"]["title"]
+        return Shown(title, buttons=buttons, native=posted, at=posted.written_at)
     readings = [read(content) for content in posted.contents or [""]]
     text, code, pings = readings[-1]
     history = [reading.text for reading in readings]
-    return Shown(text, code, posted.file, [], pings, posted.unfinished, history, posted)
+    return Shown(text, code, posted.file, [], pings, posted.unfinished, history, posted, at=posted.written_at)
