@@ -1,0 +1,24 @@
+"""A server that offers or answers more than the limits allow."""
+
+from agent_core.mcp import session, transports
+from agent_core.mcp.examine import examine
+from bot.settings import load_settings
+from tests.fakes.mcp_server import tool
+
+
+async def test_a_server_with_too_many_tools_is_off_and_says_why(scene, stage, monkeypatch):
+    monkeypatch.setattr(session, "MAX_TOOLS", 2)
+    scene.configure({"docs": {"url": (await scene.remote(tools=[*map(tool, "abc")])).url}})
+
+    [(passed, line)] = await examine(load_settings(stage.env, stage.folder).work.mcp)
+
+    assert not passed and "over 2 tools" in line
+
+
+async def test_an_event_that_is_too_large_fails_only_its_call(scene, monkeypatch):
+    monkeypatch.setattr(transports, "LARGEST_EVENT", 10_000)
+    await scene.start({"docs": {"url": (await scene.remote("sse")).url}}, CHITAL_SANDBOX="none")
+
+    answer = await scene.call("docs__big", {"size": 10_001})
+    assert "gave no result" in answer and "may have run" in answer
+    assert await scene.call("docs__echo") == "echo {}"
