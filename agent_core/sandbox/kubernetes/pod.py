@@ -16,7 +16,7 @@ from agent_core.sandbox.kubernetes.api import Api, Missing, Object
 
 log = logging.getLogger(__name__)
 
-START_SECONDS = 120.0  # to be scheduled, to mount the volume and to pull the image
+START_SECONDS = 90.0  # to be scheduled, to mount the volume and to pull the image
 POLICY_SECONDS = 10.0  # some network plugins apply a policy only after the pod has started
 DEATH_SECONDS = 15.0
 POLL_SECONDS = 0.25
