@@ -26,7 +26,9 @@ def stop(call: Invocation) -> str:
     own = [run for run in unfinished if run.speaker.id == call.speaker.id]
     own = [run for run in own if run.kind != "schedule" or run.started_at] or own  # spare a reminder
     if not own and call.speaker.role < Role.operator:
-        return call.say("command.not_yours_to_stop", name=unfinished[0].speaker.name)
+        return call.refuse("command.not_yours_to_stop", name=unfinished[0].speaker.name)
+    if not own:
+        call.audit("done", ", ".join(dict.fromkeys(run.speaker.name for run in unfinished)))
     for run in (stopped := own or unfinished):
         notice = "" if own else call.texts(run.speaker.language, "command.stopped_by", name=call.speaker.name)
         requests.stop(call.tx, run, notice)

@@ -1,0 +1,33 @@
+import logging
+
+from agent_core.runs import runner
+from agent_core.store import relay, workers
+from bot import app
+from bot.settings import load_settings
+from channels.platforms import PLATFORMS
+from tests.stage import ANA
+
+
+async def test_with_no_signal_and_a_lost_job_the_leader_still_catches_up(stage, monkeypatch, caplog):
+    monkeypatch.setattr(runner, "SWEEP_SECONDS", 0.1)
+    monkeypatch.setattr(relay, "LOOK_SECONDS", 0.1)
+    monkeypatch.setattr(workers, "SILENT_SECONDS", 0.1)
+    settings = load_settings(stage.env, stage.folder)
+    channel = PLATFORMS["telegram"].open(settings.channels["telegram"])
+    caplog.set_level(logging.WARNING)
+
+    async with app.running(settings, [channel], threads=None, works=False):
+        stage.telegram.say(ANA, "hello")
+        await stage.sees(ANA, "Queued")
+        assert "No worker is alive" in caplog.text
+        [(lost,)] = stage.rows("UPDATE procrastinate_jobs SET status = 'doing' RETURNING id")
+        await stage.until(lambda: stage.rows(f"SELECT id > {lost} FROM procrastinate_jobs") == [(True,)])
+
+        stage.rows("UPDATE runs SET state = 'running'")
+        await stage.until(lambda: stage.texts(ANA) and "Queued" not in stage.texts(ANA)[0])
+        stage.rows(
+            "WITH ended AS (UPDATE runs SET state = 'ended' RETURNING id) INSERT INTO outbox SELECT 1, 'k',"
+            " rooms.id, '', '', ended.id, 'closing', 'Done.', '', '[]', '[]', '', 'en', 'pending', 0, false,"
+            " 0, '', 0 FROM rooms, ended"
+        )
+        await stage.until(lambda: stage.texts(ANA) == ["Done."])

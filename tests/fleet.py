@@ -1,0 +1,60 @@
+"""Several real processes of one bot, on a stage's database and data folder."""
+
+import signal
+import subprocess
+
+from tests.stage import CHITAL
+
+WORKING, LEADING, STANDING_BY = "This worker takes", "The gateway is at", "Standing by"
+
+
+class Member:
+    def __init__(self, stage, name, arguments, env):
+        self._log = stage.folder / f"{name}.log"
+        with self._log.open("ab") as log:
+            self.process = subprocess.Popen(
+                [CHITAL, *arguments],
+                cwd=stage.folder,
+                env=stage.process_env() | env,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def pause(self):
+        self.process.send_signal(signal.SIGSTOP)
+
+    def resume(self):
+        self.process.send_signal(signal.SIGCONT)
+
+    def kill(self, number=signal.SIGKILL):
+        self.process.send_signal(number)
+        return self.process.wait()
+
+
+class Fleet:
+    def __init__(self, stage):
+        self._stage, self.members = stage, []
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for member in self.members:
+            member.kill()
+
+    def start(self, *arguments, **env):
+        self.members.append(Member(self._stage, f"{arguments[0]}-{len(self.members)}", arguments, env))
+        return self.members[-1]
+
+    async def until_logged(self, words, *members):
+        await self._stage.until(lambda: all(words in member.log for member in members))
+
+    def scatter(self):
+        """As if each were on a machine of its own, where no lock file tells of another's death."""
+        for file in (self._stage.home / "locks").glob("owner-*"):
+            file.unlink()
