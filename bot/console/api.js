@@ -26,7 +26,12 @@ export class Api {
   post = (path, body = {}, headers = {}) => this.call("POST", path, body, headers);
 
   async call(method, path, body, headers) {
-    const how = { method, headers, body: body && JSON.stringify(body), signal: AbortSignal.timeout(PATIENCE_MS) };
+    const how = {
+      method,
+      headers,
+      body: body && JSON.stringify(body),
+      signal: AbortSignal.timeout(PATIENCE_MS),
+    };
     return (await this.open(path, how)).json().catch(unreachable);
   }
 
@@ -54,7 +59,9 @@ export class Api {
       request.setRequestHeader("Authorization", this.bearer);
       request.upload.onprogress = (event) => onProgress(event.loaded / event.total);
       request.onloadend = () =>
-        request.status === 200 ? resolve(request.response) : reject(this.refusal(request.status, request.response));
+        request.status === 200
+          ? resolve(request.response)
+          : reject(this.refusal(request.status, request.response));
       signal.addEventListener("abort", () => request.abort());
       request.send(form);
     });

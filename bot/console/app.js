@@ -91,6 +91,9 @@ window.addEventListener("hashchange", enterByLink);
 window.addEventListener("storage", ({ key }) => key === "chital.token" && enterAsBefore()); // from another tab
 // Or a file that is dropped beside a chat would replace the console.
 for (const kind of ["dragover", "drop"]) {
-  window.addEventListener(kind, (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
+  window.addEventListener(
+    kind,
+    (event) => event.dataTransfer.types.includes("Files") && event.preventDefault(),
+  );
 }
 if (!enterByLink()) enterAsBefore();

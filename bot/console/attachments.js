@@ -49,15 +49,19 @@ export class Attachments {
   }
 
   /** Shows what was uploaded earlier and never sent. */
-  async restore() {
-    if (!this.isEmpty) return;
-    const { files } = await this.api.get(`${this.chat.path}/uploads/list`);
-    for (const file of files) if (!file.sent) this.#draw(this.#list({ name: file.filename, size: file.size }));
+  restore() {
+    if (!this.isEmpty) return null;
+    const restoring = this.api.get(`${this.chat.path}/uploads/list`).then(({ files }) => {
+      for (const file of files)
+        if (!file.sent) this.#draw(this.#list({ name: file.filename, size: file.size }));
+    });
+    this.#queue = Promise.allSettled([this.#queue, restoring]);
+    return restoring;
   }
 
   /** Waits for the uploads. A message never goes without a file that was meant for it. */
   async names() {
-    for (let waited; waited !== this.#queue; ) await (waited = this.#queue);
+    for (let waited; waited !== this.#queue;) await (waited = this.#queue);
     if ([...this.#items].some((item) => item.problem)) throw new Error(say("uploadFailed"));
     return [...this.#items].map((item) => item.name);
   }
@@ -96,9 +100,11 @@ export class Attachments {
   async #remove(item) {
     item.upload?.abort();
     if (!item.file) {
-      await this.api.call("DELETE", `${this.chat.path}/uploads/${encodeURIComponent(item.name)}`).catch((problem) => {
-        if (problem.status !== 404) throw problem;
-      });
+      await this.api
+        .call("DELETE", `${this.chat.path}/uploads/${encodeURIComponent(item.name)}`)
+        .catch((problem) => {
+          if (problem.status !== 404) throw problem;
+        });
     }
     this.#unlist(item);
     this.button.focus();
@@ -117,13 +123,19 @@ export class Attachments {
 
   #draw(item, bar) {
     const { name, problem } = item;
-    const note = problem ? el("small.problem", { role: "alert" }, problem) : el("small.quiet", null, size(item.size));
+    const note = problem
+      ? el("small.problem", { role: "alert" }, problem)
+      : el("small.quiet", null, size(item.size));
     fill(
       item.element,
       icon("file"),
       el("span.about", null, el("span.name", null, name), bar ?? note),
       Boolean(problem) && iconButton("again", say("retry", name), () => this.#upload(item)),
-      iconButton("close", say("remove", name), action(() => this.#remove(item))),
+      iconButton(
+        "close",
+        say("remove", name),
+        action(() => this.#remove(item)),
+      ),
     );
   }
 }

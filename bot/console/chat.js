@@ -48,8 +48,8 @@ class Chat {
     const { api, signal } = this.context;
     this.#creating ??= api.post("/api/threads", { thread_id: this.id, if_exists: "do_nothing" }).then(
       () => {
-        if (signal.aborted) return;
         keep(this.unborn, null);
+        if (signal.aborted) return;
         history.replaceState(null, "", `#/chat/${this.id}`);
         this.#open();
       },
@@ -70,8 +70,12 @@ class Chat {
     const { api, signal, report, mayAct } = this.context;
     this.element.dataset.address = `#/chat/${this.id}`;
     const load = async () => {
-      const [thread, newest] = await Promise.all([api.get(this.path), api.get(`${this.path}/messages`)]);
-      if (mayAct) await this.attachments.restore();
+      const asked = [
+        api.get(this.path),
+        api.get(`${this.path}/messages`),
+        mayAct && this.attachments.restore(),
+      ];
+      const [thread, newest] = await Promise.all(asked);
       this.#entitle(thread.title);
       this.tools.hidden = !mayAct;
       await this.transcript.start(newest);
@@ -123,14 +127,25 @@ class Chat {
     };
     const chats = button(".plain.narrow", [icon("list"), say("chats")], () => choose(true));
     // A link to the chat that is open changes no address, so nothing else would close the list.
-    this.threads.element.addEventListener("click", ({ target }) => target.closest("a, .narrow") && choose(false));
+    this.threads.element.addEventListener(
+      "click",
+      ({ target }) => target.closest("a, .narrow") && choose(false),
+    );
     this.threads.element.addEventListener("keydown", ({ key }) => key === "Escape" && choose(false));
     this.heading = el("h1", null, say("newChat"));
     this.tools = el(
       "div.row",
       { hidden: true },
-      iconButton("pen", say("rename"), action(() => this.#rename())),
-      iconButton("bin", say("delete"), action(() => this.#delete())),
+      iconButton(
+        "pen",
+        say("rename"),
+        action(() => this.#rename()),
+      ),
+      iconButton(
+        "bin",
+        say("delete"),
+        action(() => this.#delete()),
+      ),
     );
     const thread = el(
       "div.thread",

@@ -33,7 +33,13 @@ export class CommandMenu {
   update() {
     const typed = document.activeElement === this.box && this.box.value.match(/^\/(\w*)$/)?.[1].toLowerCase();
     const offered = typeof typed === "string" ? this.#all.filter(({ name }) => name.startsWith(typed)) : [];
-    this.#offer(offered, Math.max(offered.findIndex(({ name }) => name === typed), 0));
+    this.#offer(
+      offered,
+      Math.max(
+        offered.findIndex(({ name }) => name === typed),
+        0,
+      ),
+    );
   }
 
   /** Returns whether the key was the menu's. Enter on a command that is typed in full sends it. */
@@ -58,8 +64,19 @@ export class CommandMenu {
     const rows = commands.map((command, n) =>
       el(
         "li",
-        { id: `command-${n}`, role: "option", "aria-selected": `${n === chosen}`, onclick: () => this.#take(command) },
-        el("span", null, el("strong", null, `/${command.name}`), " ", el("small.quiet", null, command.argument)),
+        {
+          id: `command-${n}`,
+          role: "option",
+          "aria-selected": `${n === chosen}`,
+          onclick: () => this.#take(command),
+        },
+        el(
+          "span",
+          null,
+          el("strong", null, `/${command.name}`),
+          " ",
+          el("small.quiet", null, command.argument),
+        ),
         el("span.quiet", null, command.description[language]),
       ),
     );

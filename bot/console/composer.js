@@ -47,7 +47,11 @@ export function composer(context, chat) {
       if (!isAgain) attempt = { text, files, key: newId() };
       changed();
       await chat.exist();
-      const { message } = await api.post(`${chat.path}/messages`, { text, files }, { "Idempotency-Key": attempt.key });
+      const { message } = await api.post(
+        `${chat.path}/messages`,
+        { text, files },
+        { "Idempotency-Key": attempt.key },
+      );
       attempt = undefined;
       if (box.value.startsWith(text)) box.value = box.value.slice(text.length); // what was typed meanwhile stays
       changed();

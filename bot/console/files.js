@@ -63,7 +63,13 @@ async function preview(api, file, viewer) {
   const body = el("div.viewer", null, await viewer(api, file));
   const save = () => download(api, file).catch((problem) => fill(body, note(problem.message)));
   const close = iconButton("close", say("close"), () => dialog.close());
-  const head = el("header.row", null, el("h2", null, filename), iconButton("download", say("download", filename), save), close);
+  const head = el(
+    "header.row",
+    null,
+    el("h2", null, filename),
+    iconButton("download", say("download", filename), save),
+    close,
+  );
   const dialog = el("dialog", { "aria-label": filename, onclose: () => dialog.remove() }, head, body);
   dialog.addEventListener("click", ({ target }) => target === dialog && dialog.close());
   close.autofocus = true;
@@ -90,7 +96,8 @@ async function pdf(api, { url, filename }) {
 async function text(api, { url }) {
   const reader = (await api.open(url)).body.pipeThrough(new TextDecoderStream()).getReader();
   let start = "";
-  for (let chunk; start.length <= PREVIEWED_CHARS && !(chunk = await reader.read()).done; ) start += chunk.value;
+  for (let chunk; start.length <= PREVIEWED_CHARS && !(chunk = await reader.read()).done;)
+    start += chunk.value;
   reader.cancel();
   const cut = start.length > PREVIEWED_CHARS && note(say("cutShort"));
   return [el("pre", { tabindex: 0 }, start.slice(0, PREVIEWED_CHARS)), cut];

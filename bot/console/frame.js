@@ -34,7 +34,8 @@ export function frame({ api, me }, signal, signOut) {
   window.addEventListener("approvals", () => recount().catch(() => {}), { signal });
 
   const showProblem = redrawing(banner, (text) => text);
-  const report = (problem) => showProblem(problem && (problem.status === 0 ? say("reconnecting") : problem.message));
+  const report = (problem) =>
+    showProblem(problem && (problem.status === 0 ? say("reconnecting") : problem.message));
 
   function show(section, page) {
     if (tabs.chat.ariaCurrent === "page") tabs.chat.href = main.firstChild.dataset.address;

@@ -58,7 +58,7 @@ class Run {
     if (event === "queued") this.#head("queued");
     else if (event === "started") this.#head("working");
     else if (event === "parked") this.#head("parked");
-    else if (event === "waiting") this.#head("waiting", say(`waitingFor_${data.reason}`));
+    else if (event === "delayed") this.#head("waiting", say(`waitingFor_${data.reason}`));
     else if (event === "step") this.#step(data);
     else if (event === "plan") fill(this.plan, data.todos.length > 0 && [heading("plan"), plan(data.todos)]);
     else if (event === "subtask") this.#subtask(data);
@@ -90,7 +90,7 @@ class Run {
     this.#head("working");
     if (this.#rendering) return;
     this.#rendering = true;
-    for (let shown; shown !== this.#text && this.element.isConnected; ) {
+    for (let shown; shown !== this.#text && this.element.isConnected;) {
       shown = this.#text;
       fill(this.draft, await this.markdown.render(shown));
       await new Promise((resolve) => setTimeout(resolve, DRAFT_MS + shown.length / CHARS_PER_MS));

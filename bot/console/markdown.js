@@ -29,7 +29,9 @@ export class Markdown {
   #send() {
     while (this.#asked.length) {
       let chars = 0;
-      const over = this.#asked.findIndex(({ text }, n) => (chars += text.length) > MOST_CHARS || n === MOST_TEXTS);
+      const over = this.#asked.findIndex(
+        ({ text }, n) => (chars += text.length) > MOST_CHARS || n === MOST_TEXTS,
+      );
       const batch = this.#asked.splice(0, over < 0 ? Infinity : over);
       this.api
         .post("/api/markdown", { texts: batch.map(({ text }) => text) })

@@ -1,7 +1,20 @@
 // One run, with its tool calls on a line of time.
 
 import { el, icon, redrawing } from "./dom.js";
-import { code, costs, figures, mark, page, pill, place, plan, runState, section, time, tone } from "./parts.js";
+import {
+  code,
+  costs,
+  figures,
+  mark,
+  page,
+  pill,
+  place,
+  plan,
+  runState,
+  section,
+  time,
+  tone,
+} from "./parts.js";
 import { took } from "./runs.js";
 import { poll } from "./waiting.js";
 import { count, duration, say, term } from "./words.js";
@@ -26,7 +39,11 @@ export function runPage({ api, signal, report }, id) {
       const key = `${call.run_id}.${(counted[call.run_id] = (counted[call.run_id] ?? 0) + 1)}`;
       if (!rows.has(key)) rows.set(key, callRow());
       const { element, show } = rows.get(key);
-      show(call.outcome === "unfinished" && !run.ended_at ? { ...call, outcome: "running" } : call, start, end);
+      show(
+        call.outcome === "unfinished" && !run.ended_at ? { ...call, outcome: "running" } : call,
+        start,
+        end,
+      );
       if (calls.children[n] !== element) calls.insertBefore(element, calls.children[n] ?? null);
     });
     return !run.ended_at;
@@ -38,7 +55,10 @@ export function runPage({ api, signal, report }, id) {
 }
 
 function describe(run) {
-  const chat = run.mine && run.thread_id && el("a.button", { href: `#/chat/${run.thread_id}` }, say("openChat"));
+  const chat =
+    run.mine && run.thread_id && el("a.button", { href: `#/chat/${run.thread_id}` }, say("openChat"));
+  const isLeft = (todo) => run.ended_at && todo.status === "in_progress"; // so nothing spins in a run that is over
+  const todos = run.plan.map((todo) => (isLeft(todo) ? { ...todo, status: "pending" } : todo));
   return [
     el("div.row.heading", null, el("h1", null, say("run", run.id)), pill(runState(run)), chat || null),
     el(run.mine ? "p.request" : "p.quiet", null, run.mine ? run.text || term(run.kind) : say("othersRun")),
@@ -50,7 +70,7 @@ function describe(run) {
       [say("tokens"), count(run.tokens)],
       [say("cost"), costs(run.usage)],
     ]),
-    run.plan.length > 0 && section(say("plan"), el("div.card.padded", null, plan(run.plan))),
+    todos.length > 0 && section(say("plan"), el("div.card.padded", null, plan(todos))),
   ];
 }
 
@@ -61,7 +81,9 @@ function callRow() {
   const showLabel = redrawing(label, callLabel);
   const showBody = redrawing(body, (call) => [
     el("p.quiet", null, `${term(call.outcome)} · `, time(call.started_at)),
-    ["arguments", "result"].map((part) => (call[part] ? [el("h3", null, say(part)), code(call[part])] : null)),
+    ["arguments", "result"].map((part) =>
+      call[part] ? [el("h3", null, say(part)), code(call[part])] : null,
+    ),
   ]);
   function show(call, start, end) {
     showLabel(call);
@@ -78,13 +100,23 @@ function callRow() {
 function callLabel({ tool, agent, outcome, started_at, finished_at, arguments: given }) {
   const name = el("span.name", null, el("code", null, tool), agent && el("small.quiet", null, ` · ${agent}`));
   const lasted = finished_at ? duration(new Date(finished_at) - new Date(started_at)) : term(outcome);
-  return [mark(outcome), el("span.about", null, name, el("small.name.quiet", null, gist(given))), el("small.quiet", null, lasted)];
+  return [
+    mark(outcome),
+    el("span.about", null, name, el("small.name.quiet", null, gist(given))),
+    el("small.quiet", null, lasted),
+  ];
 }
 
 function gist(json) {
   try {
     const given = JSON.parse(json) ?? {};
-    return String(given.description ?? Object.values(given).flat().find((value) => typeof value === "string") ?? "");
+    return String(
+      given.description ??
+        Object.values(given)
+          .flat()
+          .find((value) => typeof value === "string") ??
+        "",
+    );
   } catch {
     return json; // cut short, or never valid
   }

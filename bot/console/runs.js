@@ -2,7 +2,7 @@
 
 import { button, el, listing } from "./dom.js";
 import { action } from "./notices.js";
-import { page, pill, place, runState, time } from "./parts.js";
+import { page, pill, runState, time } from "./parts.js";
 import { poll } from "./waiting.js";
 import { duration, roughly, say, term } from "./words.js";
 
@@ -12,7 +12,12 @@ export function runsPage({ api, signal, report }) {
   const rows = el("ul.card.rows");
   const show = listing(rows, row);
   const none = el("p.empty", { hidden: true }, say("noRuns"));
-  const more = button(".earlier", say("more"), action(() => load(++pages)), { hidden: true });
+  const more = button(
+    ".earlier",
+    say("more"),
+    action(() => load(++pages)),
+    { hidden: true },
+  );
   let pages = 1;
   let latest = 0;
 
@@ -34,15 +39,26 @@ export function runsPage({ api, signal, report }) {
   return page(el("h1", null, say("runs")), rows, none, more);
 }
 
-export const took = (run) => run.ended_at && duration(new Date(run.ended_at) - new Date(run.started_at ?? run.created_at));
+export const took = (run) =>
+  run.ended_at && duration(new Date(run.ended_at) - new Date(run.started_at ?? run.created_at));
 
 function row(run) {
-  const facts = [run.person.name, place(run.chat), took(run), run.tokens && say("tokenCount", roughly(run.tokens))];
+  const facts = [
+    run.person.name,
+    !run.thread_id && run.chat,
+    took(run),
+    run.tokens && say("tokenCount", roughly(run.tokens)),
+  ];
   const about = el(
     "span.about",
     null,
     el("span.name", null, run.text?.slice(0, 300) || term(run.kind)),
-    el("small.quiet", null, time(run.created_at), facts.filter(Boolean).map((fact) => ` · ${fact}`)),
+    el(
+      "small.name.quiet",
+      null,
+      time(run.created_at),
+      facts.filter(Boolean).map((fact) => ` · ${fact}`),
+    ),
   );
   return el("li", null, el("a.row", { href: `#/runs/${run.id}` }, about, pill(runState(run))));
 }

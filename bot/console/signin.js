@@ -8,7 +8,12 @@ import { say } from "./words.js";
 const CLAIM_POLL_MS = 2000;
 
 export function signInPage(reason, signal, enter) {
-  const field = el("input", { id: "token", type: "password", required: true, autocomplete: "current-password" });
+  const field = el("input", {
+    id: "token",
+    type: "password",
+    required: true,
+    autocomplete: "current-password",
+  });
   const problem = el("p.problem", { role: "alert" }, reason);
   const fromChat = el("div.claim", { tabindex: -1 }, button(".plain", say("claim"), action(claim)));
 

@@ -23,14 +23,26 @@ export function statusPage(context) {
   }
 
   poll(POLL_MS, signal, load, report);
-  return page(el("h1", null, say("status")), frozen, approvals.element, section(say("health"), health), usageSection(context));
+  return page(
+    el("h1", null, say("status")),
+    frozen,
+    approvals.element,
+    section(say("health"), health),
+    usageSection(context),
+  );
 }
 
 function describe({ channels, sandbox, sandbox_problem, runs, version }) {
-  const channel = ({ name, up, problem, since }) => part(term(name), up ? "up" : "down", say("since", moment(since)), problem);
+  const channel = ({ name, up, problem, since }) =>
+    part(term(name), up ? "up" : "down", say("since", moment(since)), problem);
   const sandboxState = sandbox ? "up" : sandbox_problem ? "down" : "off";
   return [
-    el("ul.card.rows", null, channels.map(channel), part(say("sandbox"), sandboxState, sandbox, sandbox_problem)),
+    el(
+      "ul.card.rows",
+      null,
+      channels.map(channel),
+      part(say("sandbox"), sandboxState, sandbox, sandbox_problem),
+    ),
     figures([
       [term("running"), count(runs.running ?? 0)],
       [term("queued"), count(runs.queued ?? 0)],
@@ -41,6 +53,10 @@ function describe({ channels, sandbox, sandbox_problem, runs, version }) {
 }
 
 function part(name, state, note, problem) {
-  const about = [el("span.name", null, name), el("small.quiet", null, note), el("small.problem", null, problem || null)];
+  const about = [
+    el("span.name", null, name),
+    el("small.quiet", null, note),
+    el("small.problem", null, problem || null),
+  ];
   return el("li", null, el("div.row", null, el("span.about", null, about), pill(state)));
 }

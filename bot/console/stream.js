@@ -43,7 +43,7 @@ async function* events(api, path, signal) {
   try {
     const reader = (await api.open(path, until)).body.pipeThrough(new TextDecoderStream()).getReader();
     let unfinished = "";
-    for (let chunk; !(chunk = await reader.read()).done; ) {
+    for (let chunk; !(chunk = await reader.read()).done;) {
       clearTimeout(silence);
       silence = setTimeout(drop, SILENCE_MS);
       const blocks = (unfinished + chunk.value).split("\n\n");

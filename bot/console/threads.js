@@ -13,7 +13,12 @@ export function threadList({ api, signal, mayAct }, current, onTitle) {
   const rows = el("ul");
   const show = listing(rows, (thread) => row(thread, thread.thread_id === current));
   const none = el("p.empty", { hidden: true }, say("noChats"));
-  const more = button(".plain", say("more"), action(() => load(++pages)), { hidden: true });
+  const more = button(
+    ".plain",
+    say("more"),
+    action(() => load(++pages)),
+    { hidden: true },
+  );
   let pages = 1;
   let latest = 0;
 

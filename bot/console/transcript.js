@@ -18,9 +18,22 @@ export class Transcript {
     this.context = context;
     this.path = path;
     this.list = el("div.messages");
-    this.earlier = button(".earlier", say("earlier"), action(() => this.#loadEarlier()), { hidden: true });
-    const invitation = context.mayAct && [el("h2", null, say("welcome")), el("p.quiet", null, say("welcomeHow"))];
-    this.welcome = el("div.welcome", { hidden: true }, el("img", { src: "/console/chital.svg", alt: "" }), invitation);
+    this.earlier = button(
+      ".earlier",
+      say("earlier"),
+      action(() => this.#loadEarlier()),
+      { hidden: true },
+    );
+    const invitation = context.mayAct && [
+      el("h2", null, say("welcome")),
+      el("p.quiet", null, say("welcomeHow")),
+    ];
+    this.welcome = el(
+      "div.welcome",
+      { hidden: true },
+      el("img", { src: "/console/chital.svg", alt: "" }),
+      invitation,
+    );
     this.latest = button(".latest", [icon("down"), say("latest")], () => this.#toBottom(), { hidden: true });
     const column = el("div.column", null, this.earlier, this.welcome, this.list, live);
     this.scroller = el("section.scroller", { "aria-label": say("messages"), tabindex: 0 }, column);
@@ -105,10 +118,10 @@ export class Transcript {
       `article.message.${author}`,
       { tabindex: -1, "data-id": id },
       el("span.unseen", null, isBot ? "Chital: " : `${say("you")}: `),
-      text !== "" && (isBot ? await markdown.render(text) : el("div.bubble", null, text)),
+      Boolean(text) && (isBot ? await markdown.render(text) : el("div.bubble", null, text)),
       files.map((file) => fileCard(api, file)),
       buttons.length > 0 && el("div.choices", null, buttons.map(choice)),
-      (text !== "" || !isBot) && el("footer", null, " ", time(created_at), " ", run),
+      Boolean(text || !isBot) && el("footer", null, " ", time(created_at), " ", run),
     );
   }
 }

@@ -36,14 +36,21 @@ function describe({ days, total }) {
     [say("output"), roughly(total.output_tokens)],
     [say("cost"), costs(total)],
   ]);
-  const details = el("details", null, el("summary.quiet", null, say("asTable")), table(days, costs(total) !== ""));
+  const details = el(
+    "details",
+    null,
+    el("summary.quiet", null, say("asTable")),
+    table(days, costs(total) !== ""),
+  );
   return [el("div.card.padded.stack", null, chart(days), details), totals];
 }
 
 function chart(days) {
   const most = Math.max(...days.map(tokens), 1);
   const bars = days.map((spent) => {
-    const bar = el(spent.calls ? "span.used" : "span", { title: `${day(spent.date)}: ${count(tokens(spent))}` });
+    const bar = el(spent.calls ? "span.used" : "span", {
+      title: `${day(spent.date)}: ${count(tokens(spent))}`,
+    });
     bar.style.height = `${(100 * tokens(spent)) / most}%`;
     return bar;
   });
@@ -58,11 +65,25 @@ function chart(days) {
 }
 
 function table(days, isPriced) {
-  const row = (tag, cells) => el("tr", null, cells.map((cell, n) => el(tag, { "data-align": n > 0 && "right" }, cell)));
-  const head = ["date", "modelCalls", "input", "output", ...(isPriced ? ["cost"] : [])].map((key) => say(key));
-  const rows = days.filter(({ calls }) => calls).reverse().map((spent) => {
-    const counts = [spent.calls, spent.input_tokens, spent.output_tokens].map(count);
-    return row("td", [day(spent.date), ...counts, ...(isPriced ? [costs(spent)] : [])]);
-  });
-  return el("div.wide", { tabindex: 0 }, el("table", null, el("thead", null, row("th", head)), el("tbody", null, rows)));
+  const row = (tag, cells) =>
+    el(
+      "tr",
+      null,
+      cells.map((cell, n) => el(tag, { "data-align": n > 0 && "right" }, cell)),
+    );
+  const head = ["date", "modelCalls", "input", "output", ...(isPriced ? ["cost"] : [])].map((key) =>
+    say(key),
+  );
+  const rows = days
+    .filter(({ calls }) => calls)
+    .reverse()
+    .map((spent) => {
+      const counts = [spent.calls, spent.input_tokens, spent.output_tokens].map(count);
+      return row("td", [day(spent.date), ...counts, ...(isPriced ? [costs(spent)] : [])]);
+    });
+  return el(
+    "div.wide",
+    { tabindex: 0 },
+    el("table", null, el("thead", null, row("th", head)), el("tbody", null, rows)),
+  );
 }

@@ -14,7 +14,8 @@ export const term = (name) => (Object.hasOwn(words.terms, name) ? words.terms[na
 
 export const count = (number) => number.toLocaleString(locale);
 export const roughly = (number) => number.toLocaleString(locale, { notation: "compact" });
-export const amount = (number) => number.toLocaleString(locale, { minimumFractionDigits: 2, maximumFractionDigits: 4 });
+export const amount = (number) =>
+  number.toLocaleString(locale, { minimumFractionDigits: 2, maximumFractionDigits: 4 });
 
 export function size(bytes) {
   if (bytes < 1024) return `${bytes} B`;
@@ -34,4 +35,5 @@ export function moment(time) {
   return then.toLocaleString(locale, { ...date, year, hour: "numeric", minute: "2-digit" });
 }
 
-export const day = (date) => new Date(date).toLocaleDateString(locale, { month: "short", day: "numeric", timeZone: "UTC" });
+export const day = (date) =>
+  new Date(date).toLocaleDateString(locale, { month: "short", day: "numeric", timeZone: "UTC" });
