@@ -71,7 +71,7 @@ class Agent:
         if claim.run.started_at:  # resumed
             job.steps, job.tokens = await services.db.run(usage.of_job, claim.run.id)
         context = RunContext(services, job, claim.run, claim.transcript, lead)
-        if (standing := await services.db.run(clearance.standing, context)) is None:
+        if (standing := await services.db.read(clearance.standing, context)) is None:
             note = Message("note", "That task was stopped, as its speaker is no longer admitted.")
             text = context.say("access.run_stopped", name=claim.run.speaker.name)
             return Ending(
