@@ -43,7 +43,8 @@ def claim(tx: Transaction, conversation_id: str, owner: Owner, zone: tzinfo) -> 
     if not unfinished or rooms.is_unopened(unfinished[0].conversation.address):
         return None
     run = unfinished[0]
-    if run.state == "queued" and inbox.incomplete(tx, unread := inbox.unread(tx, run.id)):
+    unread = inbox.unread(tx, run.id)
+    if run.state == "queued" and inbox.incomplete(tx, unread):
         seconds = unread[-1].hold_until - tx.now
         return Held(seconds) if seconds > 0 else None  # the end of a download wakes the conversation
     lease = leases.take(tx, conversation_id, owner)
@@ -53,7 +54,7 @@ def claim(tx: Transaction, conversation_id: str, owner: Owner, zone: tzinfo) -> 
         run = replace(run, crashes=run.crashes + 1)
     runs.start(tx, run)
     transcript = Transcript.load(tx, run, lease)
-    if said := transcript.read_inbox(tx, run, zone):
+    if said := transcript.read_inbox(tx, run, zone, unread):
         transcript.add(said)
     return Claim(run, lease, transcript, run.state == "running" and runs.has_open_call(tx, run.id))
 

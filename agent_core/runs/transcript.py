@@ -83,11 +83,13 @@ class Transcript:
             pinned.append(Message("note", f"Your plan so far: {plans[-1][1].arguments}"))
         self.pinned = [self._entry(cut.since, said) for said in pinned]
 
-    def read_inbox(self, tx: Transaction, run: Run, zone: tzinfo) -> Message | None:
+    def read_inbox(
+        self, tx: Transaction, run: Run, zone: tzinfo, unread: list[inbox.Unread] | None = None
+    ) -> Message | None:
         """Store what the speaker has sent since the last step as a user turn, for the caller to add."""
         if self.unanswered_calls() or self.has_asked():
             return None
-        unread = inbox.unread(tx, run.id)
+        unread = inbox.unread(tx, run.id) if unread is None else unread
         if not unread or inbox.incomplete(tx, unread):
             return None
         zone = zones.stored(run.speaker.timezone, zone)

@@ -58,6 +58,7 @@ class Transaction:
 class _Job:
     work: Callable[[Transaction], Any]
     future: asyncio.Future[Any]
+    aside: bool = False  # it only reads, and need not take a turn
     result: Any = None
     error: Exception | None = None
     signals: list[Signal] = field(default_factory=list)
@@ -66,7 +67,7 @@ class _Job:
 class Database:
     def __init__(self, url: str) -> None:
         self.signals = Signals()
-        self._driver = driver_for(url)
+        self._driver, self._reads_aside = driver_for(url), is_postgresql(url)
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._serve, name="database", daemon=True)
 
@@ -92,6 +93,14 @@ class Database:
         self._jobs.put(_Job(lambda tx: work(tx, *args, **kwargs), future))
         return await future
 
+    async def read(
+        self, work: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Like `run`, for work that writes nothing. It keeps no other process waiting."""
+        future: asyncio.Future[T] = self._loop.create_future()
+        self._jobs.put(_Job(lambda tx: work(tx, *args, **kwargs), future, self._reads_aside))
+        return await future
+
     async def insist(
         self, work: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
@@ -110,10 +119,10 @@ class Database:
             while len(waiting) < BATCH and not self._jobs.empty():
                 waiting.append(self._jobs.get())
             closing = None in waiting
-            batch = [job for job in waiting if job]
-            if batch:
-                self._commit(batch)
-                self._loop.call_soon_threadsafe(self._finish, batch)
+            for aside in (False, True):
+                if batch := [job for job in waiting if job and job.aside == aside]:
+                    self._commit(batch)
+                    self._loop.call_soon_threadsafe(self._finish, batch)
         self._driver.close()
 
     def _commit(self, batch: list[_Job]) -> None:
@@ -123,7 +132,7 @@ class Database:
                 job.result, job.signals = job.work(tx), tx.signals
 
         try:
-            self._driver.transact(work)
+            (self._driver.read if batch[0].aside else self._driver.transact)(work)
         except Exception as error:  # noqa: BLE001 - raised again in whoever asked
             for job in batch:
                 if len(batch) == 1 or isinstance(error, Unreachable):

@@ -51,6 +51,10 @@ class Driver(abc.ABC):
     def transact(self, work: Callable[[Connection, Clock], T]) -> T:
         """Commit `work` exactly once, or raise. It may be rolled back and called again."""
 
+    def read(self, work: Callable[[Connection, Clock], T]) -> T:
+        """Like `transact`, for work that writes nothing."""
+        return self.transact(work)
+
     @abc.abstractmethod
     def snapshot(self) -> contextlib.AbstractContextManager[Connection]:
         """For reading everything as it is at one moment, while others go on writing."""

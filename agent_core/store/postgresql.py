@@ -49,6 +49,7 @@ SELECT pg_advisory_xact_lock({lock[0]}, {lock[1]});
 SET LOCAL lock_timeout = {busy};
 SELECT date_part('epoch', clock_timestamp())
 """
+_BEGIN_READING = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT date_part('epoch', now())"
 # The server's own timeouts miss a client that stops halfway through sending a query or reading an answer.
 _EVICT = """
 SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
@@ -122,6 +123,16 @@ class PostgreSQL(Driver):
                     continue
             return result
         raise Unreachable(problem)
+
+    def read(self, work: Callable[[Connection, Clock], T]) -> T:
+        """It takes no turn: since commits are serial, a snapshot is the state between two of them."""
+        self._reconnect(RESTART_SECONDS)
+        try:
+            with self._guarded(), self.connection.begin():
+                ahead = self._send(_BEGIN_READING) - time.monotonic()
+                return work(self.connection, lambda: ahead + time.monotonic())
+        except _Lost:
+            return self.transact(work)
 
     @contextlib.contextmanager
     def snapshot(self) -> Iterator[Connection]:

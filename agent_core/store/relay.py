@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 Part = Literal["leader", "worker", "local"]  # the last is a terminal, or an embedded client
 
 LOOK_SECONDS = 5.0  # a process may die between its commit and its word of that
-TEXT_SECONDS = 0.1  # deltas wait this long for company
+GATHER_SECONDS = 0.1  # progress waits this long for company, since each NOTIFY wakes every listener
 PAYLOAD_CHARS = 7_900  # of ASCII; the server takes under 8,000 bytes
 
 _HEARS: Mapping[Part, tuple[type[Signal], ...]] = {
@@ -66,13 +66,13 @@ class Relay:
         if not self._repeating:
             self._waiting.append(signal)
             self._any.set()
-            if not (isinstance(signal, RunEvent) and isinstance(signal.event, Text)):
+            if not isinstance(signal, RunEvent | Settled):
                 self._pressing.set()
 
     async def _tell(self) -> None:
         while await self._any.wait():
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(TEXT_SECONDS):
+                async with asyncio.timeout(GATHER_SECONDS):
                     await self._pressing.wait()
             batch, self._waiting = coalesced(self._waiting), []
             self._any.clear()

@@ -49,12 +49,12 @@ class Dispatcher:
     async def _sweep(self) -> None:
         """Makes up for jobs that were lost, never made, or taken by a worker that has died or is paused."""
         await runner.bury(self._db, self._owner)
-        waiting = await self._db.run(runs.unattended, self._platforms)
+        waiting = await self._db.read(runs.unattended, self._platforms)
         for conversation in waiting:
             self._wake(conversation)
         await self._queue.tidy()
         if time.monotonic() - self._began > workers.SILENT_SECONDS:  # until then, they may be starting too
-            missing = bool(waiting or self._warned) and await self._db.run(workers.are_missing)
+            missing = bool(waiting or self._warned) and await self._db.read(workers.are_missing)
             if missing and not self._warned:
                 log.warning("No worker is alive, so requests stay queued. Start one with `chital worker`")
             self._warned = missing

@@ -10,7 +10,7 @@ from agent_core.lanes import Lanes
 from agent_core.redaction import Secrets
 from agent_core.signals import Missed, Posted
 from agent_core.store import outbox
-from agent_core.store.database import Database
+from agent_core.store.database import Database, StoreError
 from agent_core.store.outbox import Outgoing
 from bot.delivery.attempt import Attempt
 from bot.delivery.failures import Failures
@@ -61,13 +61,19 @@ class Sender:
 
     async def _drain(self, room: Posted) -> None:
         route, stuck_at, tries = self._routes[room.platform], None, 0
-        while row := await self._db.insist(outbox.next_for, room.room_id):
+        while row := await self._next(room):
             if (wait := max(row.not_before - time.time(), route.held_for(row.chat))) > 0:
                 await asyncio.sleep(wait)
                 continue
             tries = tries + 1 if stuck_at == (row.id, row.parts_sent) else 1
             stuck_at = (row.id, row.parts_sent)
             await self._try(route, row, tries)
+
+    async def _next(self, room: Posted) -> Outgoing | None:
+        try:
+            return await self._db.read(outbox.next_for, room.room_id)
+        except StoreError:
+            return await self._db.insist(outbox.next_for, room.room_id)
 
     async def _try(self, route: Route, row: Outgoing, tries: int) -> None:
         try:

@@ -12,8 +12,10 @@ from agent_core.locks import Owner
 from agent_core.runs import fence, lifecycle, requests
 from agent_core.runs.lifecycle import Ending
 from agent_core.signals import Posted
-from agent_core.store import journal, leases, rooms, runs
+from agent_core.store import journal, leases, postgresql, rooms, runs
+from agent_core.store.database import Database
 from agent_core.store.driver import Unreachable
+from tests import postgres
 
 
 async def closing_words(core, agent):
@@ -80,6 +82,14 @@ async def test_a_stop_after_a_crash_in_a_call_says_that_it_may_be_partly_done(co
     await core.db.run(lambda tx: requests.stop(tx, runs.get(tx, run.id)))
 
     assert await closing_words(core, None) == ["run.stopped\n\nrun.partly_done"]
+
+
+async def test_on_postgresql_a_read_does_not_wait_for_another_process(postgresql_url):
+    with postgres.connect(postgresql_url) as other:
+        async with Database(postgresql_url) as db:
+            other.execute("SELECT pg_advisory_lock(%s, %s)", postgresql.LOCK)
+            assert abs(await db.read(lambda tx: tx.now) - time.time()) < 60
+            assert postgres.rows(other, "SELECT 1")  # it was not thrown out for stalling
 
 
 async def test_a_runbook_does_not_wait_for_a_slot(core):
