@@ -8,7 +8,8 @@ from pkgutil import resolve_name
 
 from agent_core.bundled import SKILLS
 
-PAGE = Path(__file__).parents[2] / "docs/limits.md"
+ROOT = Path(__file__).parents[2]
+PAGE = ROOT / "docs/limits.md"
 SOURCES = tomllib.loads(Path(__file__).with_name("limits.toml").read_text())
 UNITS = {"kB": 2**10, "MB": 2**20, "minutes": 60, "days": 86_400}
 FIGURE = re.compile(r"(?<![\w-])(\d+(?:,\d{3})*(?:\.\d+)?)(?: (\w+))?")
@@ -28,6 +29,10 @@ def constants(words):
     for word in words.split():
         if word == "-":
             yield None
+            continue
+        if ".js:" in word:
+            file, _, constant = word.partition(":")
+            yield int(re.search(rf"const {constant} = (\w+)", (ROOT / file).read_text())[1])
             continue
         stem = name.rpartition(".")[0] if word.startswith(".") else name.partition(":")[0] + ":"
         value = resolve_name(name := word if ":" in word else stem + word)
