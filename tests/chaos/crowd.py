@@ -130,13 +130,15 @@ class Crowd:
             room.say(user, f"{room.slash}{label.lower()} {card[1]}")
         sent.pressed_at, request.approved = time.time(), label == "Approve"
 
-    def settle_receipts(self, stored):
+    def settle_receipts(self, stored, faults):
         """Decide which messages the bot is to answer for. `stored` holds the keys in its inbox.
 
         Telegram and Feishu keep a message until it is acknowledged, so there it is every one.
         """
         stored = {word for key in stored for word in re.findall(r"[\w.]+", key)}
         working = set()
+        # With the disk full, one message may fit and an earlier one be left waiting in memory.
+        spells = [(fault.start - 2, fault.end) for fault in faults if fault.kind == "full disk"]
         for sent in reversed(self.sent):
             request, server, native = sent.request, sent.room.world.server, sent.said.native
             match sent.room.world.name:
@@ -146,9 +148,10 @@ class Crowd:
                     request.accepted = native["ts"] in server.taken or native["ts"] in stored
                     request.in_turn = server.taken.get(native["ts"]) == 1
                 case "wecom":  # a socket keeps order, so all before a stored message reached the bot too
-                    if native["body"]["msgid"] in stored:
+                    is_stored = native["body"]["msgid"] in stored
+                    if is_stored and not any(start < request.at < end for start, end in spells):
                         working.add(sent.link)
-                    request.accepted = sent.link in working
+                    request.accepted = is_stored or sent.link in working
 
     def screens(self):
         return {room.name: [_post(shown) for shown in room.world.shown(room.spot)] for room in self.rooms}

@@ -21,7 +21,7 @@ _JOB = re.compile(r"\bjob(\d+)\b")
 _ONE_OF_A_KIND = re.compile(r"\bjob\d+\b|#\d+ (?:is approved|is denied|has expired)|send /approve \d+")
 _RUN_FAILED = re.compile(
     "I gave up on this task|Something went wrong on my side|refused this request|could not get an answer from"
-    "|could not take that message in|so I did not take this one"
+    "|could not take that message in|so I did not take this one|was approved too long ago"
 )
 _SEND_FAILED = re.compile("broke twice as I sent a message|One of my messages was not delivered")
 _RUNBOOK_FATE = re.compile("exit code|cut off while it ran|lost track|could not be started|was ended")
@@ -142,11 +142,12 @@ class Chat:
         for mark in self.first:
             if int(re.search(r"\d+", mark)[0]) not in own:
                 self.verdict.note("order", f"{mark} is in {self.name}, where nobody asked for it")
-        waited = {self.first.get(f"done{r.number}") for r in self.requests if r.kind in GATED}
+        final = {mark: n for n, post in enumerate(self.posts) for mark in _MARK.findall(post.text)}
+        waited = {final.get(f"done{r.number}") for r in self.requests if r.kind in GATED}
         latest = {}
         for request in self.requests:
-            number, position = request.number, self.first.get(f"done{request.number}")
-            parts = [self.first[mark] for n in range(PARTS) if (mark := f"part{number}n{n}") in self.first]
+            number, position = request.number, final.get(f"done{request.number}")
+            parts = [final[mark] for n in range(PARTS) if (mark := f"part{number}n{n}") in final]
             if parts != sorted(parts):
                 self.verdict.note("order", f"the parts of job{number} in {self.name} are shuffled")
             if position is None or position in waited or not request.in_turn:

@@ -43,7 +43,7 @@ class Size:
     least_kills: int
 
 
-FULL = Size(2300, users=9, lives=40, early_kills=10, faults=2, least_accepted=2000, least_kills=50)
+FULL = Size(2300, users=9, lives=36, early_kills=14, faults=2, least_accepted=2000, least_kills=50)
 SHORT = Size(260, users=4, lives=6, early_kills=1, faults=4, least_accepted=200, least_kills=7)
 
 
@@ -86,12 +86,12 @@ class Storm:
             await self._rage()
             await self._calm()
             await self._greet("last")
-            self.crowd.settle_receipts(key for (key,) in self.stage.rows("SELECT key FROM inbox"))
+            self._read_receipts()
             await self._wait(self._is_idle, "its work to end")
         except Stalled as error:
             self.record.mishaps.append(str(error))
-            with contextlib.suppress(Exception):
-                self.crowd.settle_receipts(key for (key,) in self.stage.rows("SELECT key FROM inbox"))
+            if self.crowd.sent:  # else there may be no database
+                self._read_receipts()
         finally:
             approving.cancel()
             await self.stage.kill()
@@ -107,7 +107,7 @@ class Storm:
         for life in range(size.lives):
             share, following = shares[life], shares[life + 1]
             faults, aim = self.weather.draw(size.faults), self._random.choice([*self.worlds, None, None])
-            linger, early_share = self._random.uniform(0, 0.5), self._random.uniform(0.05, 0.9)
+            linger, early_share = self._random.uniform(0, 0.5), self._random.uniform(0.05, 0.8)
             await until(lambda: len(self.stage.rows(_BUSY)) < BACKLOG, 10, step=0.1)
             if life == ridden_out:
                 share = await self._ride_out_full_disk(share)
@@ -221,6 +221,10 @@ class Storm:
     def _check_alive(self):
         if (code := self.stage.process.poll()) is not None:
             raise Stalled(f"the bot exited by itself with code {code}: {self.stage.log[-300:]}")
+
+    def _read_receipts(self):
+        stored = [key for (key,) in self.stage.rows("SELECT key FROM inbox")]
+        self.crowd.settle_receipts(stored, self.record.faults)
 
     def _collect(self):
         record = self.record
