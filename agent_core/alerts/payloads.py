@@ -13,6 +13,7 @@ log = logging.getLogger(__name__)
 
 MOST_ALERTS = 10_000
 DEEPEST = 32
+MOST_VALUES = 1_000_000  # parsed, each takes some 100 bytes, however short its text
 LONGEST_TITLE = 150
 LONGEST_LINE = 500
 LONGEST_PAYLOAD = 64_000  # characters of one alert that are kept
@@ -49,6 +50,8 @@ class Report:
 
 
 def read(body: bytes, redact: Callable[[str], str]) -> list[Report]:
+    if sum(map(body.count, (b",", b"[", b"{"))) > MOST_VALUES:
+        raise BadPayload(f"The post holds over {MOST_VALUES:,} values. Send the alerts in smaller groups.")
     try:
         document = json.loads(body)
     except RecursionError:

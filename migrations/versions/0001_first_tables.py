@@ -9,6 +9,13 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "budget_warnings",
+        sa.Column("scope", sa.Text(), nullable=False),
+        sa.Column("subject", sa.Text(), nullable=False),
+        sa.Column("period", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("scope", "subject", "period"),
+    )
+    op.create_table(
         "forgotten",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("scope", sa.Text(), nullable=False),
@@ -43,6 +50,7 @@ def upgrade() -> None:
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("platform", sa.Text(), nullable=False),
         sa.Column("chat", sa.Text(), nullable=False),
+        sa.Column("former_chat", sa.Text()),
         sa.Column("private", sa.Boolean(), nullable=False),
         sa.Column("learning", sa.Boolean(), nullable=False),
         sa.Column(
@@ -68,12 +76,50 @@ def upgrade() -> None:
         sa.Column("person_id", sa.Integer()),
         sa.Column("kind", sa.Text(), nullable=False),
         sa.Column("value", sa.Text(), nullable=False),
+        sa.Column("card", sa.Text(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.ForeignKeyConstraint(["person_id"], ["people.id"]),
         sa.ForeignKeyConstraint(["room_id"], ["rooms.id"]),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("ix_actions_choice_id", "actions", ["choice_id"])
+    op.create_table(
+        "alerts",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("hook", sa.Text(), nullable=False),
+        sa.Column("fingerprint", sa.Text(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("title", sa.Text(), nullable=False),
+        sa.Column("summary", sa.Text(), nullable=False),
+        sa.Column("labels", sa.Text(), nullable=False),
+        sa.Column("link", sa.Text(), nullable=False),
+        sa.Column("payload", sa.Text(), nullable=False),
+        sa.Column("starts_at", sa.Double()),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("heard_at", sa.Double(), nullable=False),
+        sa.Column("changed_at", sa.Double(), nullable=False),
+        sa.Column("changes", sa.Integer(), nullable=False),
+        sa.Column("due_at", sa.Double()),
+        sa.Column("told", sa.Text(), nullable=False),
+        sa.Column("told_at", sa.Double(), nullable=False),
+        sa.Column("folded", sa.Boolean(), nullable=False),
+        sa.Column("room_id", sa.Integer()),
+        sa.Column("threaded", sa.Boolean(), nullable=False),
+        sa.Column("unsent", sa.Text()),
+        sa.Column("message_id", sa.Text(), nullable=False),
+        sa.Column("chat", sa.Text(), nullable=False),
+        sa.Column("granted_at", sa.Double()),
+        sa.Column("waiting", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(["room_id"], ["rooms.id"]),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_alerts_hook_due_at", "alerts", ["hook", "due_at"])
+    op.create_index("ix_alerts_hook_fingerprint", "alerts", ["hook", "fingerprint"])
+    op.create_index("ix_alerts_hook_granted_at", "alerts", ["hook", "granted_at"])
+    op.create_index("ix_alerts_room_id_status", "alerts", ["room_id", "status"])
+    op.create_index("ix_alerts_unsent", "alerts", ["unsent"])
+    op.create_index("ix_alerts_waiting", "alerts", ["waiting"])
     op.create_table(
         "conversations",
         sa.Column("id", sa.Text(), nullable=False),
@@ -101,6 +147,49 @@ def upgrade() -> None:
         sa.Column("since", sa.Double(), nullable=False),
         sa.ForeignKeyConstraint(["person_id"], ["people.id"]),
         sa.PrimaryKeyConstraint("person_id"),
+    )
+    op.create_table(
+        "hooks",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("configured", sa.Text(), nullable=False),
+        sa.Column("room_id", sa.Integer(), nullable=False),
+        sa.Column("rested_at", sa.Double(), nullable=False),
+        sa.Column("digest_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["room_id"], ["rooms.id"]),
+        sa.PrimaryKeyConstraint("name"),
+    )
+    op.create_table(
+        "threads",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("person_id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("room_id", sa.Integer(), nullable=False),
+        sa.Column("title", sa.Text(), nullable=False),
+        sa.Column("labels", sa.JSON(), nullable=False),
+        sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("updated_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["person_id"], ["people.id"]),
+        sa.ForeignKeyConstraint(["room_id"], ["rooms.id"]),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("person_id", "name"),
+    )
+    op.create_table(
+        "tokens",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("person_id", sa.Integer(), nullable=False),
+        sa.Column(
+            "role",
+            sa.Enum("viewer", "member", "operator", "admin", name="role", native_enum=False, length=16),
+            nullable=False,
+        ),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["person_id"], ["people.id"]),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("digest"),
+        sqlite_autoincrement=True,
     )
     op.create_table(
         "addresses",
@@ -154,6 +243,11 @@ def upgrade() -> None:
         sa.Column("room_id", sa.Integer(), nullable=False),
         sa.Column("thread", sa.Text(), nullable=False),
         sa.Column("folder", sa.Text(), nullable=False),
+        sa.Column(
+            "role",
+            sa.Enum("viewer", "member", "operator", "admin", name="role", native_enum=False, length=16),
+            nullable=False,
+        ),
         sa.Column("prompt", sa.Text(), nullable=False),
         sa.Column("cron", sa.Text(), nullable=False),
         sa.Column("at", sa.Double()),
@@ -182,10 +276,9 @@ def upgrade() -> None:
         sa.Column("tool", sa.Text(), nullable=False),
         sa.Column("server", sa.Text(), nullable=False),
         sa.Column("shown", sa.Text(), nullable=False),
-        sa.Column("needed", sa.Integer(), nullable=False),
+        sa.Column("needed", sa.Integer()),
         sa.Column("state", sa.Text(), nullable=False),
         sa.Column("heeded", sa.Boolean(), nullable=False),
-        sa.Column("card", sa.Text(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.Column("expires_at", sa.Double(), nullable=False),
         sa.ForeignKeyConstraint(["caller_id"], ["runs.id"]),
@@ -213,7 +306,23 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("ix_audit_room_id", "audit", ["room_id"])
-    op.create_index("ix_audit_run_id", "audit", ["run_id"])
+    op.create_index("ix_audit_run_id_position", "audit", ["run_id", "position"])
+    op.create_table(
+        "budget_stops",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("scope", sa.Text(), nullable=False),
+        sa.Column("subject", sa.Text(), nullable=False),
+        sa.Column("day", sa.Text(), nullable=False),
+        sa.Column("unit", sa.Text(), nullable=False),
+        sa.Column("run_id", sa.Integer(), nullable=False),
+        sa.Column("raised_to", sa.Double()),
+        sa.Column("heir_id", sa.Integer()),
+        sa.ForeignKeyConstraint(["heir_id"], ["runs.id"]),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"]),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_budget_stops_subject_scope_day", "budget_stops", ["subject", "scope", "day"])
     op.create_table(
         "deliverables",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -229,6 +338,24 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("ix_deliverables_conversation_id", "deliverables", ["conversation_id"])
+    op.create_table(
+        "entries",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("thread_id", sa.Integer(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("author", sa.Text(), nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.Column("buttons", sa.JSON(), nullable=False),
+        sa.Column("run_id", sa.Integer()),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"]),
+        sa.ForeignKeyConstraint(["thread_id"], ["threads.id"]),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("thread_id", "key"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_entries_thread_id_revision", "entries", ["thread_id", "revision"])
     op.create_table(
         "events",
         sa.Column("run_id", sa.Integer(), nullable=False),
@@ -348,6 +475,23 @@ def upgrade() -> None:
     op.create_index("ix_usage_person_id_at", "usage", ["person_id", "at"])
     op.create_index("ix_usage_room_id_at", "usage", ["room_id", "at"])
     op.create_index("ix_usage_run_id", "usage", ["run_id"])
+    op.create_table(
+        "enclosures",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("thread_id", sa.Integer(), nullable=False),
+        sa.Column("entry_id", sa.Integer()),
+        sa.Column("uploaded", sa.Boolean(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("version", sa.Integer()),
+        sa.Column("snapshot", sa.Text(), nullable=False),
+        sa.Column("size", sa.BigInteger(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["entry_id"], ["entries.id"]),
+        sa.ForeignKeyConstraint(["thread_id"], ["threads.id"]),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("ix_enclosures_entry_id", "enclosures", ["entry_id"])
+    op.create_index("ix_enclosures_thread_id", "enclosures", ["thread_id"])
     op.create_table(
         "votes",
         sa.Column("id", sa.Integer(), nullable=False),

@@ -95,6 +95,7 @@ async def over_http(api):
         (hook, "/hooks/alerts", endless(), 413, "over 16 MB"),
         (hook, "/hooks/alerts", "[" * 34 + "]" * 34, 400, "over 32 levels"),
         (hook, "/hooks/alerts", "[" * 500_000, 400, "over 32 levels"),
+        (hook, "/hooks/alerts", io.BytesIO(b'{"a":[' + b"[]," * 5_000_000 + b"0]}"), 400, "values"),
         (hook, "/hooks/alerts", json.dumps([{}] * 10_001), 400, "over 10,000 alerts"),
     ]:
         assert words in (await sender.post(path, data=body, headers=form, status=status))["message"]
