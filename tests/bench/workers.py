@@ -22,7 +22,7 @@ from tests.fleet import LEADING, WORKING, Fleet
 from tests.stage import Stage
 
 CAP, MODEL_SECONDS, WARM_UP_SECONDS, ANSWER = 16, 1.0, 5.0, "Done."
-CHATS_PER_SLOT = 1.25  # so that a job always waits
+CHATS_PER_SLOT = 1.5  # so that a job always waits
 
 
 def megabytes(members):
