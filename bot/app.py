@@ -117,7 +117,7 @@ async def running(
         if is_postgresql(settings.database_url):
             from bot.cluster.joining import join
 
-            place = await join(stack, settings, db, owner, by_name, [*remote, WEB])
+            place = await join(stack, settings, db, owner, by_name, [*remote, WEB], works=works)
 
         async with asyncio.TaskGroup() as tasks:
             outward = [tasks.create_task(part.serve()) for part in (progress, sender)]

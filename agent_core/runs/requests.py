@@ -38,6 +38,7 @@ def submit(
 ) -> Receipt:
     """Join the speaker's run if that is at work or awaits more pieces, and otherwise queue a new one."""
     own = _own_runs(tx, conversation.id, speaker.id)
+    own = [run for run in own if run.state == "running" or not run.started_at]  # not one that is to resume
     unread = inbox.unread(tx, own[-1].id) if own else []
     if max(len(own), len(unread)) >= MOST_WAITING:
         raise TooManyWaiting

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import math
 import time
 from collections.abc import Collection
 
@@ -17,11 +18,15 @@ log = logging.getLogger(__name__)
 
 
 class Dispatcher:
-    def __init__(self, db: Database, queue: Queue, owner: Owner, platforms: Collection[str]) -> None:
+    def __init__(
+        self, db: Database, queue: Queue, owner: Owner, platforms: Collection[str], *, works: bool
+    ) -> None:
         self._db, self._queue, self._owner, self._platforms = db, queue, owner, platforms
         self._due: dict[Runnable, None] = {}  # in order
         self._any = asyncio.Event()
-        self._warned, self._began = False, time.monotonic()
+        self._warned = False
+        # Workers may be starting too, and a leader that works is one itself.
+        self._warn_from = math.inf if works else time.monotonic() + workers.SILENT_SECONDS
 
     async def serve(self) -> None:
         with self._db.signals.listening(Runnable, self._wake):
@@ -53,7 +58,7 @@ class Dispatcher:
         for conversation in waiting:
             self._wake(conversation)
         await self._queue.tidy()
-        if time.monotonic() - self._began > workers.SILENT_SECONDS:  # until then, they may be starting too
+        if time.monotonic() > self._warn_from:
             missing = bool(waiting or self._warned) and await self._db.read(workers.are_missing)
             if missing and not self._warned:
                 log.warning("No worker is alive, so requests stay queued. Start one with `chital worker`")

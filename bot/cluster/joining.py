@@ -19,6 +19,8 @@ async def join(
     owner: Owner,
     platforms: Collection[str],
     shareable: Collection[str],
+    *,
+    works: bool,
 ) -> Membership:
     """Of its `platforms`, the runs of those that are `shareable` go to any worker."""
     url = settings.database_url
@@ -38,5 +40,5 @@ async def join(
 
     await db.run(jobs.install)
     queue = await stack.enter_async_context(contextlib.aclosing(jobs.Queue(url)))
-    dispatcher = Dispatcher(db, queue, owner, shared)
+    dispatcher = Dispatcher(db, queue, owner, shared, works=works)
     return Membership(local, queue, [Relay(url, db.signals, "leader").serve, dispatcher.serve])

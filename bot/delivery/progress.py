@@ -43,6 +43,7 @@ class _Live:
     ended: bool = False
     released: bool = False  # the sender has taken the message over
     message: LiveMessage | None = None
+    stands_at: rooms.Address | None = None  # None once another answer has gone below it
     may_send: bool = True
     sent_at: float = -math.inf  # so a message from before a restart counts as old
     typed_at: float = -TYPING_EVERY
@@ -84,7 +85,7 @@ class Progress:
             live.released = True
             if live.message and live.message.chat == closing.chat:
                 age = time.monotonic() - live.sent_at
-                suits = live.is_draft or (age < FRESH and not abilities.deletes)
+                suits = bool(live.stands_at) and (live.is_draft or (age < FRESH and not abilities.deletes))
                 message = replace(
                     live.message, is_draft=suits and age <= abilities.live_life and not live.calling.locked()
                 )
@@ -105,6 +106,12 @@ class Progress:
                 for run in unfinished.values():
                     if run.id not in known or self._runs.get(run.id) is known[run.id]:
                         self._notice(RunEvent(run.id, Started() if run.state == "running" else Queued()))
+
+    def overtake(self, answer: Outgoing) -> None:
+        """A later answer, written into a message that is there already, would stand above this one."""
+        for live in self._runs.values():
+            if live.stands_at and live.stands_at == answer.destination.address:
+                live.stands_at = None
 
     def _notice(self, signal: RunEvent) -> None:
         run_id, event = signal.run_id, signal.event
@@ -219,6 +226,7 @@ class Progress:
 
     async def _send(self, run: Run, live: _Live, route: Route, place: Place, post: Post) -> None:
         async with route.speaking(place):  # a message whose id is not stored would stay for ever
+            live.stands_at = run.conversation.address
             try:
                 message = LiveMessage(run.id, place.chat, await route.channel.send(place, post))
             except Passing as error:

@@ -108,3 +108,5 @@ class Sender:
             await attempt.open_thread(posts[0])
         else:
             await attempt.say(posts, await self._progress.release(row) if row.kind == "closing" else None)
+            if row.kind == "closing" and posts:
+                self._progress.overtake(row)

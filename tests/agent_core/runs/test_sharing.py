@@ -115,3 +115,15 @@ async def test_a_runbook_does_not_wait_for_a_slot(core):
         await core.until(posted.is_set)
 
     assert await core.rows("SELECT text FROM outbox") == [("past 8",)]
+
+
+async def test_a_message_joins_the_run_at_work_while_an_approved_one_waits_to_resume(core):
+    conversation, owner = await core.db.run(core.submit), core.owner()
+    parked = await core.claim(conversation, owner)
+    await core.db.run(runs.park, parked.run)
+    await core.db.run(core.submit, "more")
+    at_work = await core.claim(conversation, owner)
+    await core.db.run(runs.requeue, parked.run)
+    await core.db.run(core.submit, "and this")
+
+    assert await core.rows("SELECT run_id FROM inbox WHERE run_id IS NOT NULL") == [(at_work.run.id,)]

@@ -249,3 +249,23 @@ async def test_progress_follows_a_group_that_migrates(stage):
     await stage.start()
     await stage.ask(GROUP, "@chital_bot work", user=ANA)
     assert stage.texts(SUPERGROUP) == ["Done."]
+
+
+async def test_an_answer_is_not_written_into_a_message_above_an_earlier_answer(stage):
+    released = asyncio.Event()
+
+    async def respond(request):
+        if "second" in request.text("user"):
+            return Reply(WORDS, chunk_chars=100, chunk_delay=0.15)
+        await released.wait()
+        return "First."
+
+    stage.model.respond = respond
+    await stage.start()
+    stage.telegram.say(GROUP, "@chital_bot first", user=ANA)
+    stage.telegram.say(GROUP, "@chital_bot second", user=BEN)
+    await stage.until(lambda: stage.rows("SELECT 1 FROM runs WHERE id = 2 AND live_message IS NOT NULL"))
+    released.set()
+    await stage.settled()
+
+    assert stage.texts(GROUP) == ["First.", WORDS]
