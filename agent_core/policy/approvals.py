@@ -150,8 +150,8 @@ class Desk:
 
     def _audit(self, approval: Approval, run: Run, person_id: int, action: str, outcome: str) -> None:
         what, room_id = f"#{approval.id} {approval.tool}", run.conversation.address.room_id
-        which = {"run_id": approval.caller_id, "position": approval.position}
-        audit.record(self.tx, person_id, room_id, action, what, outcome, **which)
+        caller_id, position = approval.caller_id, approval.position
+        audit.record(self.tx, person_id, room_id, action, what, outcome, run_id=caller_id, position=position)
 
     def _ask(self, job: Run, caller: Run, position: int, act: Act, needed: int | None) -> None:
         tx, address = self.tx, job.conversation.address
@@ -162,8 +162,7 @@ class Desk:
         staff = [] if needed == 0 else self.authority.staff(tx, Role.operator, rooms.get(tx, address.room_id))
         able = [person for person in staff if needed is None or person.id != job.speaker.id]
         mentions = []
-        for person in [p for p in able if self.authority.reach(p, address.platform)][:MOST_NOTIFIED]:
-            platform, user_id = self.authority.reach(person, address.platform) or person.account
+        for person, (platform, user_id) in self.authority.reachable(able, address.platform)[:MOST_NOTIFIED]:
             if platform == address.platform and not address.private:
                 mentions.append((user_id, person.name))
             elif person.id != job.speaker.id:  # they cannot see the chat in which it was asked
@@ -188,7 +187,7 @@ class Desk:
         elif len(able) < (needed or 1):
             who = say("approval.by_nobody", needed=needed or 1, able=len(able))
         else:
-            names = ", ".join(person.name for person in able[:MOST_NOTIFIED])
+            names = ", ".join(person.label for person in able[:MOST_NOTIFIED])
             who = say("approval.by_others" if needed else "approval.by_any", needed=needed, names=names)
         account = ":".join(people.get(self.tx, job.speaker.id).account)  # anybody can take any name
         heading = say("approval.heading", id=number, name=name, account=account, tool=approval.tool)

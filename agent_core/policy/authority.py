@@ -1,6 +1,6 @@
 """A person's role in a room, from the settings and from what admins have said in chat."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from agent_core.roles import Role
 from agent_core.store import people, rooms
@@ -51,10 +51,13 @@ class Authority:
         known = people.with_role_or_account(tx, [LOCAL_OWNER, *(self.accounts(a)[0] for a in self._admins)])
         return [person for person in known if (role := self.role(person, room)) and role >= least]
 
-    def reach(self, person: Person, platform: str) -> Account | None:
-        """Where to notify somebody: on this platform, if they are on it. The owner may be on none."""
-        accounts = [account for account in self.accounts(person.account) if account != LOCAL_OWNER]
-        return min(accounts, key=lambda account: account[0] != platform, default=None)
+    def reachable(self, persons: Iterable[Person], platform: str) -> list[tuple[Person, Account]]:
+        """Each with where to notify them: on this platform, if they are on it. The owner may be on none."""
+        found = []
+        for person in persons:
+            if accounts := [account for account in self.accounts(person.account) if account != LOCAL_OWNER]:
+                found.append((person, min(accounts, key=lambda account: account[0] != platform)))
+        return found
 
     def unclaimed(self, tx: Transaction) -> bool:
         return not (self._admins or any(self._allowed.values()) or people.anyone_granted(tx))

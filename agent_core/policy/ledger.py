@@ -144,10 +144,8 @@ class Ledger:
     def _offer(self, number: int, run: Run, budget: Budget) -> None:
         tx, address, mentions = self.tx, run.conversation.address, []
         room = rooms.get(tx, address.room_id)
-        admins = [
-            (p, self.authority.reach(p, address.platform)) for p in self.authority.staff(tx, Role.admin)
-        ]
-        for admin, (platform, user_id) in [(p, account) for p, account in admins if account][:MOST_NOTIFIED]:
+        admins = self.authority.reachable(self.authority.staff(tx, Role.admin), address.platform)
+        for admin, (platform, user_id) in admins[:MOST_NOTIFIED]:
             is_here = admin.id == run.speaker.id if address.private else platform == address.platform
             if not is_here or self.authority.role(admin, room) != Role.admin:  # a ceiling binds them too
                 to = outbox.Destination(rooms.of_user(tx, platform, user_id), "", admin.language)
@@ -176,7 +174,7 @@ class Ledger:
             id=number,
             name=run.speaker.name,
             account=":".join(people.get(self.tx, run.speaker.id).account),
-            room=rooms.get(self.tx, _room(run)).name,
+            room=rooms.get(self.tx, _room(run)).names[0],
             more=figure(budget.amount, budget),
         )
         button = {self.say(to.language, "extension.button"): f"/extend {number}"}

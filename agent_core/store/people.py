@@ -23,6 +23,11 @@ class Person:
     barred: bool = False
     timezone: str = ""
 
+    @property
+    def label(self) -> str:
+        """Their name, or their account while the id is all that is known of them."""
+        return ":".join(self.account) if self.name == self.account[1] else self.name
+
 
 _PEOPLE = select(people, *accounts.c["platform", "user_id"]).join(accounts)
 _BY_ID = _PEOPLE.where(people.c.id == bindparam("person"))

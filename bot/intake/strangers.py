@@ -44,10 +44,9 @@ def _tell_admins(arrival: Arrival, stranger: people.Person, account: str, access
         or people.refused_lately(tx, REFUSAL_INTERVAL) > MOST_CARDS
     ):
         return
-    for admin in access.staff(tx, Role.admin):
-        if reached := access.reach(admin, arrival.to.address.platform):
-            say = functools.partial(arrival.texts, admin.language)
-            to = outbox.Destination(rooms.of_user(tx, *reached), "", admin.language)
-            commands = {say("access.allow"): f"/allow {account}", say("access.deny"): f"/role {account} none"}
-            text = say("access.stranger", name=stranger.name, account=account)
-            cards.show(tx, to, matter, text, commands, kind="notice")
+    for admin, reached in access.reachable(access.staff(tx, Role.admin), arrival.to.address.platform):
+        say = functools.partial(arrival.texts, admin.language)
+        to = outbox.Destination(rooms.of_user(tx, *reached), "", admin.language)
+        commands = {say("access.allow"): f"/allow {account}", say("access.deny"): f"/role {account} none"}
+        text = say("access.stranger", name=stranger.name, account=account)
+        cards.show(tx, to, matter, text, commands, kind="notice")
