@@ -53,6 +53,11 @@ def escape_block_marker(text: str) -> str:
     return f"{marker[0]}\\{text[marker.end() :]}" if marker else text
 
 
+def backticks(code: str, least: int) -> str:
+    """Enough of them to enclose `code`."""
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", code))])
+
+
 def is_language(info: str) -> bool:
     """Whether the text after a fence only names a language. Anything else is content, to be shown."""
     return re.fullmatch(r"[\w+#.-]{0,32}", info.strip(), re.ASCII) is not None

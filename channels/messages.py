@@ -26,7 +26,6 @@ class Attachment:
     handle: str
     name: str = ""  # empty when only the download will tell
     size: int | None = None
-    media_type: str = ""
     voice: bool = False  # a spoken message, to be transcribed
 
 

@@ -3,7 +3,6 @@
 import asyncio
 import getpass
 import itertools
-import mimetypes
 import re
 import shutil
 import uuid
@@ -58,10 +57,7 @@ class TerminalChannel(Channel):
         if text in (numbers := [str(number) for number in range(1, len(self._buttons) + 1)]):
             item = Click(key, self._holder, PLACE, self._user, self._buttons[numbers.index(text)].action)
         else:
-            attachments = tuple(
-                Attachment(str(file.absolute()), file.name, media_type=mimetypes.guess_type(file)[0] or "")
-                for file in files
-            )
+            attachments = tuple(Attachment(str(file.absolute()), file.name) for file in files)
             item = Message(
                 key, key, PLACE, self._user, text.encode(errors="replace").decode(), attachments=attachments
             )

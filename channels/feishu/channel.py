@@ -6,13 +6,11 @@ import functools
 import hashlib
 import json
 import logging
-import re
 import secrets
 import time
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import BinaryIO
 
 import aiohttp
 import filetype
@@ -29,6 +27,7 @@ from channels.feishu.names import Names
 from channels.messages import Attachment, Click, Context, Place, Post, User
 from channels.names import label
 from channels.network import Network
+from channels.upload import open_file, safe_name
 
 log = logging.getLogger(__name__)
 
@@ -139,7 +138,7 @@ class FeishuChannel(Channel):
             raise too_large(self.abilities.upload_limit)
         if not size:
             raise Permanent("the file is empty, and Feishu takes no empty file")
-        name, kind, uploaded = re.sub(r"[\x00-\x1f\x7f\ud800-\udfff]", "_", name), "image", None
+        name, kind, uploaded = safe_name(name), "image", None
         if size <= PICTURE_LIMIT and media_type in ("image/png", "image/jpeg", "image/gif"):
             with contextlib.suppress(Permanent):  # too many pixels, perhaps: it can still go as a file
                 uploaded = await self._upload(kind, file, image_type="message")
@@ -204,7 +203,7 @@ class FeishuChannel(Channel):
         return str(sent["message_id"])
 
     async def _upload(self, kind: str, file: Path, **fields: str) -> Json:
-        with await asyncio.to_thread(_open, file) as data:
+        with await asyncio.to_thread(open_file, file) as data:
             form = aiohttp.FormData(fields)
             form.add_field(kind, data, filename=kind)
             uploaded = await self._api.upload(f"/im/v1/{kind}s", form)
@@ -233,13 +232,6 @@ def _entity(card: Json) -> Json:
     return {"type": "card_json", "data": serialised(card)}
 
 
-def _open(file: Path) -> BinaryIO:
-    try:
-        return file.open("rb")
-    except OSError as error:
-        raise Permanent(f"the file could not be read: {error.strerror}") from None
-
-
 def _inspect(file: Path) -> tuple[int, str | None]:
-    with _open(file) as data:
+    with open_file(file) as data:
         return file.stat().st_size, filetype.guess_mime(data.read(300))

@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import quote
 
 from channels.feishu.api import Json
+from channels.fields import string
 from channels.messages import Attachment
 
 MALFORMED = (AttributeError, LookupError, RecursionError, TypeError, ValueError)
@@ -54,11 +55,6 @@ def read(message_id: str, kind: str, body: Any, mentions: Any, me: str) -> Conte
 
 def mentioned(mentions: Any) -> set[str]:
     return {_id(mention) for mention in _listed(mentions)}
-
-
-def string(value: object) -> str:
-    """JSON can spell half of a surrogate pair, which no database will store."""
-    return value.encode(errors="replace").decode() if isinstance(value, str) else ""
 
 
 def _listed(mentions: Any) -> list[Json]:

@@ -6,8 +6,9 @@ from dataclasses import asdict, dataclass, replace
 
 from channels.errors import Permanent
 from channels.feishu.api import Api, Json
-from channels.feishu.content import mentioned, read, string
+from channels.feishu.content import mentioned, read
 from channels.feishu.names import Names
+from channels.fields import string
 from channels.messages import Attachment, Context, Quote
 
 MOST_EARLIER = 20

@@ -6,8 +6,9 @@ import logging
 from dataclasses import replace
 
 from channels.feishu.api import Json
-from channels.feishu.content import MALFORMED, Content, mentioned, read, string
+from channels.feishu.content import MALFORMED, Content, mentioned, read
 from channels.feishu.context import Pointer
+from channels.fields import string
 from channels.messages import Click, Message, Place, User
 
 log = logging.getLogger(__name__)

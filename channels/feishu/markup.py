@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode
 
-from channels.markdown import is_language, parse
+from channels.markdown import backticks, is_language, parse
 
 _GAP = "\u200b"
 _MARKS = {"strong": "**", "em": "*", "s": "~~"}
@@ -58,7 +58,7 @@ def _fence(node: SyntaxTreeNode) -> str:
     language, code = node.info.strip(), node.content.removesuffix("\n")
     if not is_language(language):
         language, code = "", f"{language}\n{code}"
-    fence = _backticks(code, 3)
+    fence = backticks(code, 3)
     return f"{fence}{language}\n{_no_pings(code)}\n{fence}"
 
 
@@ -92,7 +92,7 @@ def _inline(block: SyntaxTreeNode) -> str:
             label = _escape(token.content or str(token.attrs["src"]))
             pieces.append(label if address else f"[{label}]({_address(token.attrs['src'])})")
         elif kind == "code":
-            ticks, code = _backticks(token.content, 1), _no_pings(token.content)
+            ticks, code = backticks(token.content, 1), _no_pings(token.content)
             pieces.append(f"{ticks} {code} {ticks}" if "`" in code else f"{ticks}{code}{ticks}")
         elif kind in ("softbreak", "hardbreak"):
             pieces.append("\n")
@@ -131,7 +131,3 @@ def _address(url: object) -> str:
 def _no_pings(code: str) -> str:
     """Feishu does not promise that a tag within code is left alone."""
     return re.sub(r"(?i)<(?=at\s)", f"<{_GAP}", code)
-
-
-def _backticks(code: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", code))])

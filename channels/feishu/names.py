@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from channels.errors import ChannelError, Permanent
 from channels.feishu.api import Api
-from channels.feishu.content import string
+from channels.fields import string
 
 WAIT_SECONDS = 1.0  # of the three in which an event must be acknowledged
 KEEP_SECONDS = 3600.0

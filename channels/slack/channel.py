@@ -25,6 +25,7 @@ from channels.slack.people import People
 from channels.slack.router import Router
 from channels.slack.socket import Socket
 from channels.slack.text import USER_ID
+from channels.upload import open_file, safe_name
 
 log = logging.getLogger(__name__)
 
@@ -140,9 +141,9 @@ class SlackChannel(Channel):
         return str(sent["ts"])
 
     async def send_file(self, place: Place, file: Path, name: str, *, key: str, reply_to: str) -> None:
-        chat, name = await self._chat(place), re.sub(r"[\x00-\x1f\x7f\ud800-\udfff]", "_", name)
+        chat, name = await self._chat(place), safe_name(name)
         try:
-            with await asyncio.to_thread(_open, file) as data:
+            with await asyncio.to_thread(open_file, file) as data:
                 file_id = await self._upload(data, name)
         except Passing as error:
             raise Passing(str(error)) from None  # not uncertain: nobody sees it before the next call
@@ -260,10 +261,3 @@ def _unless_gone() -> Iterator[None]:
     except Refused as refusal:
         if refusal.code != "message_not_found":
             raise
-
-
-def _open(file: Path) -> BinaryIO:
-    try:
-        return file.open("rb")
-    except OSError as error:
-        raise Permanent(f"the file could not be read: {error.strerror}") from None

@@ -179,7 +179,6 @@ def _files(message: Json) -> list[Attachment]:
             file.get("url_private_download") or file["id"],
             file.get("name") or "",
             file.get("size"),
-            file.get("mimetype") or "",
             voice=file.get("subtype") == "slack_audio",
         )
         for file in message.get("files") or ()

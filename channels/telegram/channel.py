@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import logging
-import re
 from collections.abc import Coroutine, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any, BinaryIO
@@ -17,6 +16,7 @@ from channels.messages import Attachment, Command, Place, Post
 from channels.telegram.inbound import Identity, translate
 from channels.telegram.markup import TEXT_LIMIT, Formatted, measure, render
 from channels.telegram.transport import Transport, unwrapped
+from channels.upload import PNG_OR_JPEG, open_file, safe_name
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +24,6 @@ POLL_SECONDS = 40  # how long Telegram holds a poll when nothing arrives
 POLL_GRACE_SECONDS = 15.0  # a poll that is unanswered for this much longer is deaf
 PHOTO_LIMIT = 10 * 2**20
 
-_PHOTO_SIGNATURES = (b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff")
 _PRIVACY = (
     "Telegram's privacy mode is on, so in groups @{} may miss mentions. "
     "Make it a group admin, or send /setprivacy to @BotFather and add it to the group again."
@@ -109,12 +108,16 @@ class TelegramChannel(Channel):
         if size > self.abilities.upload_limit:
             raise too_large(self.abilities.upload_limit)
         destination = _destination(place, reply_to)
-        if size <= PHOTO_LIMIT and head.startswith(_PHOTO_SIGNATURES):
+        if size <= PHOTO_LIMIT and head.startswith(PNG_OR_JPEG):
             # Telegram refuses photos that are very large or narrow, yet takes them as documents.
-            with contextlib.suppress(Permanent), await asyncio.to_thread(_open, file) as data, unwrapped():
+            with (
+                contextlib.suppress(Permanent),
+                await asyncio.to_thread(open_file, file) as data,
+                unwrapped(),
+            ):
                 await self._bot.send_photo(photo=_upload(data, name), **destination)
                 return
-        with await asyncio.to_thread(_open, file) as data, unwrapped():
+        with await asyncio.to_thread(open_file, file) as data, unwrapped():
             await self._bot.send_document(document=_upload(data, name), **destination)
 
     async def edit(self, place: Place, message_id: str, post: Post) -> None:
@@ -203,20 +206,11 @@ def _content(post: Post) -> dict[str, Any]:
     }
 
 
-def _open(file: Path) -> BinaryIO:
-    try:
-        return file.open("rb")
-    except OSError as error:
-        raise Permanent(f"the file could not be read: {error.strerror}") from None
-
-
 def _inspect(file: Path) -> tuple[int, bytes]:
-    with _open(file) as data:
+    with open_file(file) as data:
         return file.stat().st_size, data.read(8)
 
 
 def _upload(data: BinaryIO, name: str) -> telegram.InputFile:
     """aiohttp streams the open file from a thread."""
-    return telegram.InputFile(
-        data, re.sub(r"[\x00-\x1f\x7f\ud800-\udfff]", "_", name), read_file_handle=False
-    )
+    return telegram.InputFile(data, safe_name(name), read_file_handle=False)

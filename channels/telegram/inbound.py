@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from channels.fields import string
 from channels.messages import Attachment, Click, Inbound, Message, Move, Place, Quote, User
 from channels.telegram.markup import TEXT_LIMIT, utf16_length
 
@@ -37,7 +38,7 @@ def translate(updates: Sequence[Json], me: Identity) -> list[Inbound]:
     for update in updates:
         try:
             if item := _update(update, me):
-                found.append((item, _string((update.get("message") or {}).get("media_group_id"))))
+                found.append((item, string((update.get("message") or {}).get("media_group_id"))))
         except _MALFORMED:
             log.warning("Skipped Telegram update %s: it has no chat or sender", update.get("update_id"))
     albums = {album for item, album in found if album and isinstance(item, Message) and item.addressed}
@@ -51,7 +52,7 @@ def _update(update: Json, me: Identity) -> Inbound | None:
     if query := update.get("callback_query"):
         holder, author = query["message"], _user(query["from"])
         key = f"{me.id}:click:{query['id']}"
-        return Click(key, str(holder["message_id"]), _place(holder), author, _string(query.get("data")))
+        return Click(key, str(holder["message_id"]), _place(holder), author, string(query.get("data")))
     if not (raw := update.get("message")):
         return None
     place = _place(raw)
@@ -69,13 +70,13 @@ def _update(update: Json, me: Identity) -> Inbound | None:
         return _message(bare, raw, me)
     except _MALFORMED:
         log.warning("Could not read all of Telegram message %s", bare.key)
-        text = _string(raw.get("text") or raw.get("caption"))
+        text = string(raw.get("text") or raw.get("caption"))
         addressed = place.private or f"@{me.username}".lower() in text.lower()
         return replace(bare, text=text, addressed=addressed, unreadable=True)
 
 
 def _message(bare: Message, raw: Json, me: Identity) -> Message | None:
-    written = _string(raw.get("text") or raw.get("caption"))
+    written = string(raw.get("text") or raw.get("caption"))
     if origin := raw.get("forward_origin"):
         # Someone else's words: no command or mention in them is the sender's.
         text, called = f"[Forwarded from {_origin(origin)}]\n{_content(raw)}", False
@@ -104,7 +105,7 @@ def _message(bare: Message, raw: Json, me: Identity) -> Message | None:
 
 def _text(raw: Json, me: Identity | None = None) -> tuple[str, bool]:
     """The text with what its entities add, less the name of `me`; and whether it calls on `me`."""
-    units = _string(raw.get("text") or raw.get("caption")).encode("utf-16-le")
+    units = string(raw.get("text") or raw.get("caption")).encode("utf-16-le")
     edits: list[tuple[int, int, str]] = []  # from, to, and what goes there
     called = False
     for entity in filter(None, raw.get("entities") or raw.get("caption_entities") or ()):
@@ -121,11 +122,11 @@ def _text(raw: Json, me: Identity | None = None) -> tuple[str, bool]:
         elif kind == "text_mention" and (name := _name(entity.get("user") or {})):
             edits.append((start, end, name))
         elif kind == "text_link" and entity.get("url"):
-            edits.append((end, end, f" ({_string(entity['url'])})"))
+            edits.append((end, end, f" ({string(entity['url'])})"))
         elif kind == "code":
             edits.append((start, end, f"`` {covered} ``" if "`" in covered else f"`{covered}`"))
         elif kind == "pre":
-            edits.append((start, end, f"\n```{_string(entity.get('language'))}\n{covered}\n```\n"))
+            edits.append((start, end, f"\n```{string(entity.get('language'))}\n{covered}\n```\n"))
     pieces, position = [], 0
     for start, end, replacement in sorted(edits):
         pieces += [units[position:start], replacement.encode("utf-16-le")]
@@ -148,10 +149,10 @@ def _content(raw: Json) -> str:
 
 def _described(raw: Json) -> str:
     if contact := raw.get("contact"):
-        return f"[Contact: {_name(contact)}, {_string(contact.get('phone_number'))}]"
+        return f"[Contact: {_name(contact)}, {string(contact.get('phone_number'))}]"
     venue = raw.get("venue") or {}
     if point := raw.get("location") or venue.get("location"):
-        details = [_string(venue.get("title")), _string(venue.get("address"))]
+        details = [string(venue.get("title")), string(venue.get("address"))]
         details.append(f"latitude {float(point['latitude'])}, longitude {float(point['longitude'])}")
         return f"[Location: {', '.join(filter(None, details))}]"
     return ""
@@ -179,7 +180,7 @@ def _files(raw: Json) -> tuple[Attachment, ...]:
     number = raw.get("message_id") or 0
     if sizes := raw.get("photo"):
         best = max(sizes, key=lambda size: (size.get("width") or 0) * (size.get("height") or 0))
-        return (_attachment({**best, "mime_type": "image/jpeg"}, f"photo_{number}.jpg"),)
+        return (_attachment(best, f"photo_{number}.jpg"),)
     for kind, name in _FILES.items():
         if file := raw.get(kind):  # only the first: an animation is listed as a document too
             return (_attachment(file, name.format(number)),)
@@ -190,10 +191,10 @@ def _files(raw: Json) -> tuple[Attachment, ...]:
 
 
 def _attachment(file: Json, default_name: str) -> Attachment:
-    if not (handle := _string(file.get("file_id"))):
+    if not (handle := string(file.get("file_id"))):
         raise ValueError("a file without an id")
-    name, size = _string(file.get("file_name")) or default_name, file.get("file_size")
-    return Attachment(handle, name, int(size) if size else None, _string(file.get("mime_type")))
+    name, size = string(file.get("file_name")) or default_name, file.get("file_size")
+    return Attachment(handle, name, int(size) if size else None)
 
 
 def _place(raw: Json) -> Place:
@@ -211,19 +212,14 @@ def _author(raw: Json) -> User:
 
 def _user(raw: Json) -> User:
     number = str(int(raw["id"]))
-    return User(number, _name(raw) or number, _string(raw.get("language_code")))
+    return User(number, _name(raw) or number, string(raw.get("language_code")))
 
 
 def _origin(origin: Json) -> str:
     sender = origin.get("sender_user") or origin.get("sender_chat") or origin.get("chat") or {}
-    return _name(sender) or _string(origin.get("sender_user_name")) or "someone"
+    return _name(sender) or string(origin.get("sender_user_name")) or "someone"
 
 
 def _name(raw: Json) -> str:
-    name = f"{_string(raw.get('first_name'))} {_string(raw.get('last_name'))}".strip()
-    return name or _string(raw.get("title") or raw.get("username"))
-
-
-def _string(value: object) -> str:
-    """JSON can spell half of a surrogate pair, which no database will store."""
-    return value.encode(errors="replace").decode() if isinstance(value, str) else ""
+    name = f"{string(raw.get('first_name'))} {string(raw.get('last_name'))}".strip()
+    return name or string(raw.get("title") or raw.get("username"))

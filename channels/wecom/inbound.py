@@ -3,6 +3,7 @@
 import logging
 from dataclasses import replace
 
+from channels.fields import string
 from channels.messages import Attachment, Click, Message, Place, Quote, User
 from channels.wecom.connection import Json
 from channels.wecom.handles import Handle
@@ -13,12 +14,12 @@ log = logging.getLogger(__name__)
 
 
 def translate(frame: Json, bot_name: str) -> Message | Click | None:
-    body, req_id = _object(frame.get("body")), _string(_object(frame.get("headers")).get("req_id"))
+    body, req_id = _object(frame.get("body")), string(_object(frame.get("headers")).get("req_id"))
     event, is_message = _object(body.get("event")), frame.get("cmd") == "aibot_msg_callback"
     if not is_message and event.get("eventtype") != "template_card_event":
         return None
-    key, user = _string(body.get("msgid")) or req_id, _string(_object(body.get("from")).get("userid"))
-    group, kind = _string(body.get("chatid")), body.get("chattype")
+    key, user = string(body.get("msgid")) or req_id, string(_object(body.get("from")).get("userid"))
+    group, kind = string(body.get("chatid")), body.get("chattype")
     private = kind == "single" or not (kind or group)
     place, author = Place(user if private else group, private=private), User(user, user)  # it gives no names
     if not (key and user and place.chat):
@@ -26,8 +27,8 @@ def translate(frame: Json, bot_name: str) -> Message | Click | None:
         return None
     if not is_message:
         click = _object(event.get("template_card_event")) or event  # the vendor's own code has both forms
-        card = Handle(_string(click.get("task_id")), req_id)
-        return Click(key, str(card), place, author, _string(click.get("event_key")))
+        card = Handle(string(click.get("task_id")), req_id)
+        return Click(key, str(card), place, author, string(click.get("event_key")))
     text, files, unreadable = _content(body)
     message = Message(key, req_id, place, author, attachments=files, unreadable=unreadable)
     return _quoting(replace(message, text=text if private else without_mention(text, bot_name)), body)
@@ -53,12 +54,12 @@ def _content(raw: Json) -> tuple[str, tuple[Attachment, ...], bool]:
     items = _object(raw.get("mixed")).get("msg_item")
     words, files, unreadable = [], [], False
     for item in map(_object, items) if isinstance(items, list) and items else [raw]:
-        kind = _string(item.get("msgtype"))
+        kind = string(item.get("msgtype"))
         part = _object(item.get(kind))
-        if kind in ("text", "voice") and (text := _string(part.get("content"))):  # voice comes transcribed
+        if kind in ("text", "voice") and (text := string(part.get("content"))):  # voice comes transcribed
             words.append(text)
-        elif kind in ("image", "file", "video") and (url := _string(part.get("url"))):
-            files.append(attachment(url, _string(part.get("aeskey"))))
+        elif kind in ("image", "file", "video") and (url := string(part.get("url"))):
+            files.append(attachment(url, string(part.get("aeskey"))))
         elif not (kind == "text" and items):
             unreadable = True
     return "\n".join(words), tuple(files), unreadable
@@ -66,8 +67,3 @@ def _content(raw: Json) -> tuple[str, tuple[Attachment, ...], bool]:
 
 def _object(value: object) -> Json:
     return value if isinstance(value, dict) else {}
-
-
-def _string(value: object) -> str:
-    """JSON can spell half of a surrogate pair, which no database will store."""
-    return value.encode(errors="replace").decode() if isinstance(value, str) else ""

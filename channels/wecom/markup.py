@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from markdown_it.token import Token
 
-from channels.markdown import escape_block_marker, is_blank, is_language, parse
+from channels.markdown import backticks, escape_block_marker, is_blank, is_language, parse
 from channels.messages import Post
 from channels.names import label
 from channels.wecom.connection import Json
@@ -107,7 +107,7 @@ def _block(token: Token, tokens: Iterator[Token]) -> str:
             info, code = token.info.strip(), token.content.removesuffix("\n")
             if not is_language(info):
                 info, code = "", f"{info}\n{code}"
-            fence = _backticks(code, 3)
+            fence = backticks(code, 3)
             return f"{fence}{info}\n{_unfolded(code)}\n{fence}"
         case "blockquote_open":
             return "> " + _blocks(tokens).replace("\n", "\n> ")
@@ -162,7 +162,7 @@ def _inline(tokens: list[Token]) -> str:
                 f"{_BREAK * pieces[-1].endswith('!')}[{_text(token.content or url)}{_target(url, token)}"
             )
         elif token.type == "code_inline":
-            ticks, space = _backticks(token.content, 1), " " * ("`" in token.content)
+            ticks, space = backticks(token.content, 1), " " * ("`" in token.content)
             pieces.append(f"{ticks}{space}{_unfolded(token.content)}{space}{ticks}")
         else:
             pieces.append("\n" if token.tag == "br" else _text(token.content))
@@ -183,7 +183,3 @@ def _text(text: str) -> str:
 
 def _unfolded(code: str) -> str:
     return _THINK.sub(f"<{_BREAK}", code)
-
-
-def _backticks(code: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", code))])

@@ -6,7 +6,6 @@ import contextlib
 import hashlib
 import math
 import os
-import re
 from pathlib import Path, PurePosixPath
 
 import filetype
@@ -16,6 +15,7 @@ from channels.download import save, too_large
 from channels.errors import Passing, Permanent
 from channels.messages import Attachment
 from channels.network import TRANSFER_SECONDS, Network
+from channels.upload import PNG_OR_JPEG, safe_name
 from channels.wecom.connection import Connection, Json, Refused
 
 DOWNLOAD_LIMIT = 100 * 2**20
@@ -27,7 +27,6 @@ CHUNK = 512 * 1024
 CHUNK_SECONDS = 60.0
 
 _PADDED_TO = 32  # not AES's own 16
-_IMAGE_SIGNATURES = (b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff")
 
 
 def attachment(url: str, aeskey: str) -> Attachment:
@@ -86,7 +85,7 @@ async def upload(connection: Connection, turn: asyncio.Lock, file: Path, name: s
         return {"msgtype": kind, kind: {"media_id": _field(done, "media_id")}}
 
     try:
-        if size <= IMAGE_LIMIT and head.startswith(_IMAGE_SIGNATURES):
+        if size <= IMAGE_LIMIT and head.startswith(PNG_OR_JPEG):
             with contextlib.suppress(Refused):
                 return await upload_as("image")
         return await upload_as("file")
@@ -113,7 +112,7 @@ def _piece(file: Path, index: int) -> str:
 
 
 def _fitted(name: str) -> str:
-    name = re.sub(r"[\x00-\x1f\x7f\ud800-\udfff]", "_", name)
+    name = safe_name(name)
     if len(name.encode()) <= NAME_BYTES:
         return name
     suffix = PurePosixPath(name).suffix[:16]
