@@ -8,7 +8,6 @@ from bot.settings.gateway import SHORTEST_TOKEN
 from bot.settings.policy import refuse_other_keys, room_name
 from bot.settings.sources import Sources
 from bot.settings.values import Value
-from bot.settings.web import NO, YES
 
 KEYS = ("hooks",)  # of config.yaml
 
@@ -35,7 +34,7 @@ def _hook(name: str, entry: Value, sources: Sources) -> Hook:
         platform,
         chat,
         allow_hosts=_hosts(entry["allow_hosts"]),
-        investigate=_switch(entry["investigate"]),
+        investigate=entry["investigate"].switch(default=True),
         instructions=entry["instructions"].prose(),
     )
 
@@ -48,7 +47,3 @@ def _hosts(value: Value) -> tuple[str, ...]:
         raise value.error(
             "holds something that is not a host. Write example.com, example.com:8443 or *.example.com"
         ) from None
-
-
-def _switch(value: Value) -> bool:
-    return value.written if isinstance(value.written, bool) else value.choice((*YES, *NO), "on") in YES

@@ -17,7 +17,6 @@ KEYS = ("mcpservers", "mcp_servers")  # of config.yaml
 
 MAX_SERVERS = 100
 TRANSPORTS = {"stdio": "stdio", "sse": "sse", "http": "http", "streamablehttp": "http"}
-SWITCH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 COMMON = (
     *("enabled", "disabled", "description", "type", "transport"),
     *("session_init_timeout", "tool_call_timeout", "max_calls"),
@@ -171,11 +170,7 @@ def _words(value: Value) -> list[Value]:
 
 
 def _is_on(section: Value) -> bool:
-    def switch(key: str, default: str) -> bool:
-        value = section[key]
-        return value.written if type(value.written) is bool else SWITCH[value.choice(SWITCH, default)]
-
-    return switch("enabled", "true") and not switch("disabled", "false")
+    return section["enabled"].switch(default=True) and not section["disabled"].switch(default=False)
 
 
 def _transport(server: Value) -> str:

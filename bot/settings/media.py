@@ -5,8 +5,6 @@ from agent_core.models.spec import ModelSpec
 from bot.settings.models import base_url
 from bot.settings.sources import Sources
 
-KEYS: tuple[str, ...] = ()  # of config.yaml
-
 
 def read(sources: Sources) -> MediaOptions:
     return MediaOptions(

@@ -18,6 +18,7 @@ T = TypeVar("T")
 REFERENCE = re.compile(r"\$\{?([A-Za-z_]\w*)\}?")
 QUOTES = "\"'“”‘’"
 LARGEST_NUMBER = 10**9
+_YES, _NO = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 
 
 class SettingsError(Exception):
@@ -125,6 +126,11 @@ class Value:
         if (text := self.keyword() or default) not in choices:
             raise self.error(f"must be one of: {', '.join(choices)}")
         return text
+
+    def switch(self, *, default: bool) -> bool:
+        if isinstance(self.written, bool):
+            return self.written
+        return self.choice((*_YES, *_NO), "on" if default else "off") in _YES
 
     def words(self) -> list[str]:
         text = unicodedata.normalize("NFKC", ",".join(entry.text() for entry in self.entries()))

@@ -10,11 +10,8 @@ from bot.settings.files import read_text
 from bot.settings.values import SettingsError, Value
 
 FOLDER = "CHITAL_SECRETS_DIR"
-PLACES = (
-    "CHITAL_HOME",
-    "CHITAL_CONFIG",
-    FOLDER,
-)  # CHITAL_CONFIG_FILE would not mean a file that holds a path
+# These have no _FILE form: CHITAL_CONFIG_FILE would not mean a file that holds a path.
+PLACES = ("CHITAL_HOME", "CHITAL_CONFIG", FOLDER)
 
 
 class Variables(Mapping[str, str]):

@@ -14,7 +14,6 @@ VARIABLES = {
     "allow_private": "CHITAL_WEB_ALLOW_PRIVATE",
     "trust_proxy": "CHITAL_WEB_TRUST_PROXY",
 }
-YES, NO = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 
 
 def read(sources: Sources) -> WebOptions:
@@ -35,7 +34,7 @@ def read(sources: Sources) -> WebOptions:
     options = WebOptions(
         provider=None,
         allow_private=_rules(given["allow_private"]),
-        trust_proxy=_as_text(given["trust_proxy"]).choice((*YES, *NO), "off") in YES,
+        trust_proxy=given["trust_proxy"].switch(default=False),
     )
     if chosen == "fetch":
         return options

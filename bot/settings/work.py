@@ -13,7 +13,7 @@ LIMITS = ("max_steps", "max_minutes", "max_tokens", "max_subagents")
 ROLES = ("summary_model", "memory_model")
 KEYS = ("instructions", *LIMITS, *ROLES)  # each is a key of config.yaml, and the variable CHITAL_KEY
 SECTIONS = (
-    *("subagents", "rooms", *web.KEYS, *mcp.KEYS, *media.KEYS),
+    *("subagents", "rooms", *web.KEYS, *mcp.KEYS),
     *(*policy.KEYS, *budgets.KEYS, *hooks.KEYS, *runbooks.KEYS),
 )
 
