@@ -1,4 +1,4 @@
-"""Who is admitted. Nobody is, unless the settings name them or they hold the one-time code."""
+"""Who is admitted. Nobody is, unless the settings or an admin name them, or they hold the one-time code."""
 
 import hmac
 import re

@@ -141,9 +141,8 @@ def _time(value: object) -> float | None:
         moment = datetime.fromisoformat(str(value))
     except ValueError:
         return None
-    return (
-        moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if moment.year > 1970 else None
-    )  # Go's zero
+    # For a time that is not set, Go writes the year 1.
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if moment.year > 1970 else None
 
 
 def _too_deep() -> BadPayload:

@@ -151,7 +151,6 @@ async def _read(response: httpx2.Response, builder: ReplyBuilder) -> None:
         async with asyncio.timeout(None) as lingering:
             async for data in response.aiter_bytes():
                 builder.feed(data)
-                if (
-                    builder.done and lingering.when() is None
-                ):  # read to its end, a connection can be used again
+                # Read to its end, a connection can be used again.
+                if builder.done and lingering.when() is None:
                     lingering.reschedule(asyncio.get_running_loop().time() + 1)

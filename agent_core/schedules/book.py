@@ -67,9 +67,8 @@ class Book:
         if schedule.state == "unconfirmed" and action not in ("confirm", "delete"):
             raise Refused(self._say("schedule.confirm_first", id=schedule.id))
         if action not in ("pause", "delete") and self.speaker.role < schedule.role:
-            schedules.change(
-                tx, schedule.id, role=self.speaker.role
-            )  # whoever sets it going lends it no more
+            # Whoever sets it going lends it no more than their own role.
+            schedules.change(tx, schedule.id, role=self.speaker.role)
         tx.announce(Rescheduled())
         if action in ("pause", "delete") and schedule.last_run_id:
             last = runs.get(tx, schedule.last_run_id)

@@ -72,9 +72,8 @@ class Shelf:
                 self._home.skills.chmod(0o755)
             remove_tree(arriving)
             shutil.copytree(place / "skill", arriving)  # the skills folder may be a volume of its own
-            remove_tree(
-                (place / "skill").rename(place / "copied")
-            )  # so that half of it is never taken for all
+            # Renamed first, so that half of it is never taken for all.
+            remove_tree((place / "skill").rename(place / "copied"))
         if arriving.exists():
             rival = self._rival(name)
             target = rival.folder if rival and not rival.built_in else self._place(name, inner)

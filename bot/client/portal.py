@@ -66,9 +66,8 @@ class Portal:
 
     def _serve(self) -> None:
         assert self._loop
-        with contextlib.closing(
-            self._loop
-        ) as loop:  # asyncio.run ends by starting a thread, which exit forbids
+        # asyncio.run ends by starting a thread, which exit forbids.
+        with contextlib.closing(self._loop) as loop:
             loop.run_until_complete(self._until_stopped())
             loop.run_until_complete(loop.shutdown_asyncgens())
         atexit.unregister(self.close)

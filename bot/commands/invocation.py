@@ -61,9 +61,8 @@ class Invocation:
         )
 
     def refuse(self, key: str, /, **values: object) -> str:
-        self.audit(
-            "refused", "" if self.name in ("remember", "forget") else None
-        )  # the trail is never erased
+        # A fact stays out of the trail, which is never erased.
+        self.audit("refused", "" if self.name in ("remember", "forget") else None)
         return self.say(key, **values)
 
     def say(self, key: str, /, **values: object) -> str:
