@@ -1,6 +1,6 @@
 // Small pieces that several pages show.
 
-import { el, icon, iconButton } from "./dom.js";
+import { button, el, icon, iconButton } from "./dom.js";
 import { action, notify } from "./notices.js";
 import { amount, moment, say, term } from "./words.js";
 
@@ -56,3 +56,6 @@ export const runState = (run) => run.outcome ?? (run.state === "waiting" ? "park
 
 /** A thread's chat is a person's number, which would tell the reader nothing. */
 export const place = (chat) => (chat.startsWith("web:") ? term("web") : chat);
+
+// Hidden until its list is known to have another page.
+export const moreButton = (classes, load) => button(classes, say("more"), action(load), { hidden: true });

@@ -1,8 +1,7 @@
 // The list of runs, the newest first.
 
-import { button, el, listing } from "./dom.js";
-import { action } from "./notices.js";
-import { page, pill, runState, time } from "./parts.js";
+import { el, listing } from "./dom.js";
+import { moreButton, page, pill, runState, time } from "./parts.js";
 import { poll } from "./waiting.js";
 import { duration, roughly, say, term } from "./words.js";
 
@@ -12,12 +11,7 @@ export function runsPage({ api, signal, report }) {
   const rows = el("ul.card.rows");
   const show = listing(rows, row);
   const none = el("p.empty", { hidden: true }, say("noRuns"));
-  const more = button(
-    ".earlier",
-    say("more"),
-    action(() => load(++pages)),
-    { hidden: true },
-  );
+  const more = moreButton(".earlier", () => load(++pages));
   let pages = 1;
   let latest = 0;
 

@@ -1,8 +1,7 @@
 // The list of chats, the latest first.
 
-import { button, el, icon, iconButton, listing } from "./dom.js";
-import { action } from "./notices.js";
-import { mark, time } from "./parts.js";
+import { el, icon, iconButton, listing } from "./dom.js";
+import { mark, moreButton, time } from "./parts.js";
 import { poll } from "./waiting.js";
 import { say } from "./words.js";
 
@@ -13,12 +12,7 @@ export function threadList({ api, signal, mayAct }, current, onTitle) {
   const rows = el("ul");
   const show = listing(rows, (thread) => row(thread, thread.thread_id === current));
   const none = el("p.empty", { hidden: true }, say("noChats"));
-  const more = button(
-    ".plain",
-    say("more"),
-    action(() => load(++pages)),
-    { hidden: true },
-  );
+  const more = moreButton(".plain", () => load(++pages));
   let pages = 1;
   let latest = 0;
 
