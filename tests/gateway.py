@@ -86,7 +86,7 @@ class Api:
 
     async def follow(self, thread, cursor):
         """Until it is idle, or waits for approval."""
-        return [event async for event in self.events(f"{thread}/events?until=idle&after={cursor}")]
+        return [event async for event in self.events(f"{thread}/events?until=settled&after={cursor}")]
 
     async def ask(self, thread, text, **more):
         """Returns the messages that the bot added or changed."""

@@ -57,7 +57,7 @@ class FactPage(Page):
 
 class Following(Strict):
     after: str | None = None
-    until: Literal["idle"] | None = None
+    until: Literal["settled"] | None = None
 
 
 class Viewing(Strict):

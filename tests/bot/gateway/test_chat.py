@@ -91,10 +91,10 @@ async def test_a_stream_resumes_after_any_event_and_a_socket_says_the_same(stage
 
     whole = await api.follow(thread, "0")
     for number, event in enumerate(whole[:-1], 1):
-        rest = api.events(f"{thread}/events?until=idle&after=0", headers={"Last-Event-ID": event.id})
+        rest = api.events(f"{thread}/events?until=settled&after=0", headers={"Last-Event-ID": event.id})
         assert [later async for later in rest] == whole[number:]
 
-    link = await api.get("/api/link", params={"path": f"{thread}/socket?until=idle&after=0"})
+    link = await api.get("/api/link", params={"path": f"{thread}/socket?until=settled&after=0"})
     async with api.session.ws_connect(api.url + link["url"]) as socket:
         assert [frame.json() async for frame in socket] == [vars(event) for event in whole]
     assert socket.close_code == aiohttp.WSCloseCode.OK
