@@ -7,7 +7,7 @@ import time
 from collections.abc import Collection
 from datetime import tzinfo
 
-from agent_core.policy.approvals import Desk
+from agent_core.policy.approvals import Ballot
 from agent_core.schedules import firing
 from agent_core.signals import Rescheduled
 from agent_core.store import approvals, schedules
@@ -29,7 +29,7 @@ async def serve(db: Database, platforms: Collection[str], access: Access, say: T
             )
 
     def expire(tx: Transaction) -> float | None:
-        Desk(tx, access, say, minutes=0).expire_overdue()
+        Ballot(tx, access, say, minutes=0).expire_overdue()
         return approvals.next_expiry(tx)
 
     with db.signals.watching(Rescheduled) as changed:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from agent_core.agent.context import RunContext
 from agent_core.events import Step
-from agent_core.policy.approvals import Desk
+from agent_core.policy.approvals import Ballot
 from agent_core.policy.rules import Act, Denied, Standing, decide
 from agent_core.store import approvals, audit, events, freeze, journal, people, rooms
 from agent_core.store.database import Transaction
@@ -36,8 +36,8 @@ def begin(
     if not begun:
         approvers: list[int] | None = []
         if rule.effect == "ask":
-            desk = Desk(tx, services.authority, services.say, services.options.policy.approval_minutes)
-            approvers = desk.clear(job, run, position, act, rule.approvals)
+            ballot = Ballot(tx, services.authority, services.say, services.options.policy.approval_minutes)
+            approvers = ballot.clear(job, run, position, act, rule.approvals)
         elif job.started_at:  # the rule that asked may be gone since
             approvals.withdraw_call(tx, job.id, run.id, position)
         if approvers is None:

@@ -29,7 +29,7 @@ class VoteRefused(Exception):
 
 
 @dataclass(frozen=True)
-class Desk:
+class Ballot:
     tx: Transaction
     authority: Authority
     say: Wording

@@ -2,7 +2,7 @@
 
 import re
 
-from agent_core.policy.approvals import Desk, VoteRefused
+from agent_core.policy.approvals import Ballot, VoteRefused
 from agent_core.store import approvals, runs
 from bot.commands.invocation import Invocation
 
@@ -13,7 +13,7 @@ _ARGUMENT = re.compile(r"(?:#?([0-9]{1,9}))?\s*(server)?", re.IGNORECASE)
 
 def decide(call: Invocation) -> str:
     overview, address = call.overview, call.conversation.address
-    desk = Desk(call.tx, overview.authority, call.texts, overview.options.policy.approval_minutes)
+    ballot = Ballot(call.tx, overview.authority, call.texts, overview.options.policy.approval_minutes)
     if not (given := _ARGUMENT.fullmatch(call.argument)):
         return call.say("command.usage", usage=f"/{call.name} ID")
     if given[1]:
@@ -22,7 +22,7 @@ def decide(call: Invocation) -> str:
         waiting = [(a, runs.get(call.tx, a.run_id)) for a in approvals.pending(call.tx)]
         here = [(a, run) for a, run in waiting if run.conversation.address == address]
         if len(here) != 1 or _may_mean_another(call, here[0][0]):
-            seen = desk.open_to(call.speaker) if address.private else here
+            seen = ballot.open_to(call.speaker) if address.private else here
             lines = [
                 call.say("approval.line", id=a.id, name=run.speaker.name, tool=a.tool) for a, run in seen
             ]
@@ -31,11 +31,11 @@ def decide(call: Invocation) -> str:
         number = here[0][0].id
     verdict: approvals.Verdict = "deny" if call.name == "deny" else "server" if given[2] else "once"
     try:
-        approval, told = desk.vote(number, call.speaker, verdict)
+        approval, told = ballot.vote(number, call.speaker, verdict)
     except VoteRefused as refusal:
         return call.say(f"vote.{refusal.reason}", id=number, name=call.speaker.name)
     if approval.state == "pending":
-        return call.say("approval.counted", id=number, name=call.speaker.name, count=desk.lacking(approval))
+        return call.say("approval.counted", id=number, name=call.speaker.name, count=ballot.lacking(approval))
     return "" if address.room_id in told else call.say("approval.decided", id=number)
 
 

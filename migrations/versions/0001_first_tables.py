@@ -144,7 +144,6 @@ def upgrade() -> None:
     op.create_table(
         "freezes",
         sa.Column("person_id", sa.Integer(), nullable=False),
-        sa.Column("since", sa.Double(), nullable=False),
         sa.ForeignKeyConstraint(["person_id"], ["people.id"]),
         sa.PrimaryKeyConstraint("person_id"),
     )

@@ -49,7 +49,6 @@ freezes = Table(
     "freezes",
     metadata,
     Column("person_id", ForeignKey("people.id"), primary_key=True),  # a row only while the bot is frozen
-    Column("since", Double, nullable=False),
 )
 
 audit = Table(
