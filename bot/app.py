@@ -108,8 +108,9 @@ async def running(
         )
         intake = Intake(db, access, fetcher, overview, say, secrets)
         drafts = Drafts(settings.secrets)
-        desk = keeper and Desk(db, settings, keeper, intake, fetcher.start, overview, drafts, say, secrets)
-        if desk:
+        desk = None
+        if keeper:
+            desk = Desk(db, settings, keeper, intake, fetcher.start, overview, drafts, say, secrets)
             stack.enter_context(db.signals.listening(RunEvent, drafts.notice))
         await fetcher.recover()
         unclaimed = bool(remote) and await db.run(access.unclaimed)

@@ -40,7 +40,12 @@ def post(
         return
     commonest = Counter((alert.status, alert.title) for alert in found).most_common(MOST_LINES)
     lines = [
-        say(to.language, f"alert.many_{'firing' if status == 'firing' else 'over'}", title=title, count=count)
+        say(
+            to.language,
+            "alert.many_firing" if status == "firing" else "alert.many_over",
+            title=title,
+            count=count,
+        )
         for (status, title), count in commonest
     ]
     outbox.post(tx, to, "\n".join([heading, *lines, say(to.language, "alert.in_file")]))

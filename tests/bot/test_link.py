@@ -23,7 +23,7 @@ def calls(stage, method):
 
 
 def problems(stage):
-    return [problem for (problem,) in stage.rows("SELECT problem FROM links")]
+    return [problem for (problem,) in stage.rows("SELECT problem FROM links WHERE platform = 'telegram'")]
 
 
 async def test_a_deaf_link_is_reported_and_made_again(stage, monkeypatch, caplog):

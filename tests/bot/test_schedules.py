@@ -59,7 +59,7 @@ async def test_the_confirmation_is_ours_and_gives_the_speakers_zone(stage):
 
     told = await order(stage, ANA, prompt="stand up", at=f"{nine:%Y-%m-%dT%H:%M}")
 
-    assert f"once (Asia/Shanghai)\nstand up\nNext: {nine:%Y-%m-%d} 09:00" in told
+    assert f"once (Asia/Shanghai)\n\nstand up\n\nNext: {nine:%Y-%m-%d} 09:00" in told
     assert stage.rows("SELECT next_at FROM schedules") == [(nine.timestamp(),)]
     assert "Asia/Shanghai]" in stage.model.requests[0].text("user")
     assert (await order(stage, BEN, **DAILY, timezone="Europe/Berlin")).count(" 09:00") == 3

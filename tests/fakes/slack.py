@@ -131,7 +131,7 @@ class FakeSlack(FakeSlackApi):
 
     def _acknowledged(self, envelope_id):
         envelope = self.unacknowledged.pop(envelope_id, None)
-        if envelope and (ts := envelope.payload.get("event", {}).get("ts")):
+        if envelope and (ts := (envelope.payload or {}).get("event", {}).get("ts")):
             self.taken.setdefault(ts, envelope.attempts)
         if envelope and time.monotonic() - envelope.sent_at > ACK_SECONDS:
             self.refusals.append("an acknowledgement came too late")

@@ -4,10 +4,16 @@ from pathlib import Path
 
 from tests.fakes.model import ToolCall
 from tests.fakes.telegram_records import File
+from tests.gateway import Api
+from tests.staff import quiet, says
 from tests.stage import ADMIN, ANA, BEN, GROUP, script
 
 FOLDER = Path(__file__).parent
 REPORT = "/mnt/user-data/outputs/report.md"
+TEAM = {
+    "runbooks": {"restart": {"command": ["true"], "approvals": 1}},
+    "hooks": {"alerts": {"token": "made-up-hook-token-123", "chat": f"telegram:{GROUP}"}},
+}
 
 
 async def a_little_of_everything(stage):
@@ -41,3 +47,19 @@ async def a_little_of_everything(stage):
     stage.model.respond = lambda request: "seven" if "herons" in request.text("user") else delegate(request)
     await stage.ask(GROUP, "@chital_bot look into it", user=BEN)
     stage.model.respond = script("ok")
+
+
+async def the_work_of_a_team(stage):
+    """After that, on a bot with the configuration TEAM."""
+    await says(stage, ANA, "/run restart", GROUP)
+    await says(stage, BEN, "/approve 1", GROUP)
+    await says(stage, ADMIN, "/freeze on")
+    await says(stage, ADMIN, "/freeze off")
+    async with Api.of(stage) as api:
+        await api.using(TEAM["hooks"]["alerts"]["token"]).post("/hooks/alerts", {"title": "The disk is full"})
+        await stage.until(lambda: stage.rows("SELECT 1 FROM runs WHERE kind = 'alert'"))
+        await api.issue("viewer")
+        thread = await api.thread()
+        await api.upload(f"{thread}/uploads", {"notes.txt": b"puffins"})
+        await api.ask(thread, "From the browser")
+    await quiet(stage)

@@ -6,18 +6,21 @@ import tempfile
 from pathlib import Path
 
 from agent_core.store.schema import REVISION
+from tests.agent_core.agent.team import configure
 from tests.fakes.model import FakeModel
 from tests.fakes.telegram import FakeTelegram
-from tests.samples import FOLDER, a_little_of_everything
+from tests.samples import FOLDER, TEAM, a_little_of_everything, the_work_of_a_team
 from tests.stage import Stage
 
 
 async def main(folder):
     async with FakeTelegram(privacy=False) as telegram, FakeModel() as model:
         stage = Stage(telegram, model, folder)
+        configure(stage, TEAM)
         await stage.start(CHITAL_SANDBOX="none")
         try:
             await a_little_of_everything(stage)
+            await the_work_of_a_team(stage)
             code, out, err = await stage.command("backup", "sample.zip")
         finally:
             await stage.stop()

@@ -4,8 +4,10 @@ from agent_core.store.schema import REVISION
 from bot import backup
 from bot.settings import load_settings
 from tests.fakes.model import ToolCall
+from tests.gateway import Api
 from tests.samples import FOLDER, REPORT
-from tests.stage import ANA, results, script
+from tests.staff import says
+from tests.stage import ADMIN, ANA, GROUP, results, script
 
 
 @pytest.mark.parametrize("name", sorted({f"{REVISION}.zip", *(file.name for file in FOLDER.glob("*.zip"))}))
@@ -28,3 +30,10 @@ async def test_the_data_of_every_release_still_works(stage, name):
     fact, said, report = results(request)[-3:]
     assert "周五检查" in fact and "walrus project" in said and "海象" in report
     assert "Write a report" in request.text("user")
+
+    assert "restart" in await says(stage, ADMIN, "/audit", GROUP)
+    assert "The disk is full" in await says(stage, ADMIN, "/alerts", GROUP)
+    async with Api.of(stage) as api:
+        assert "viewer" in str(await api.get("/api/tokens"))
+        [thread] = await api.post("/api/threads/search", {})
+        assert "From the browser" in str(await api.get(f"/api/threads/{thread['thread_id']}/messages"))

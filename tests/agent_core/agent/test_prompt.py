@@ -49,4 +49,4 @@ async def test_the_time_comes_with_the_newest_turn_and_leaves_the_start_alone(st
 
 def shifted(seconds):
     """Transactions are where the bot reads the date."""
-    return lambda *arguments: Transaction(*arguments, now=time.time() + seconds)
+    return lambda connection, now, *rest: Transaction(connection, now + seconds, *rest)

@@ -108,7 +108,7 @@ async def attempt(stage, way):
         await says(stage, ANA, "go", GROUP)
     await quiet(stage)
     while waiting := stage.rows("SELECT id FROM approvals WHERE state = 'pending'"):
-        await says(stage, ADMIN, f"/deny {waiting[0][0]}", GROUP)
+        await says(stage, ANA, f"/deny {waiting[0][0]}", GROUP)
     asked = [request for request in stage.model.requests if is_sub_agent(request) == (way == "sub-agent")]
     fates = dict(zip(CALLS, results(asked[-1])[-len(CALLS) :], strict=True)) if asked else {}
     refusals = ("Not run", "Error", "touch: cannot touch")

@@ -69,7 +69,7 @@ async def test_fetches_keep_to_their_cap_and_do_not_keep_their_job_alive(site, m
     monkeypatch.setattr(kit, "MOST_FETCHES", 2)
     options = WebOptions(allow_private=(Rule.parse(f"127.0.0.1:{site.port}"),))
     tools = kit.WebKit(SimpleNamespace(options=SimpleNamespace(web=options)))
-    texts = await asyncio.gather(*[tools.fetch(job, f"{site.url}/?n={n}", None) for n in "112234"])
+    texts = await asyncio.gather(*[tools.fetch(job, f"{site.url}/?n={n}", None, None) for n in "112234"])
     assert [text[-1] for text in texts] == list("112234")
     assert len(at_once) == 4 and max(at_once) <= 2
 
