@@ -178,6 +178,7 @@ def upgrade() -> None:
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("digest", sa.Text(), nullable=False),
         sa.Column("person_id", sa.Integer(), nullable=False),
+        sa.Column("parent_id", sa.Integer()),
         sa.Column(
             "role",
             sa.Enum("viewer", "member", "operator", "admin", name="role", native_enum=False, length=16),
@@ -185,6 +186,7 @@ def upgrade() -> None:
         ),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["parent_id"], ["tokens.id"], ondelete="CASCADE"),
         sa.ForeignKeyConstraint(["person_id"], ["people.id"]),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("digest"),
@@ -304,6 +306,7 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"]),
         sa.PrimaryKeyConstraint("id"),
     )
+    op.create_index("ix_audit_person_id", "audit", ["person_id"])
     op.create_index("ix_audit_room_id", "audit", ["room_id"])
     op.create_index("ix_audit_run_id_position", "audit", ["run_id", "position"])
     op.create_table(

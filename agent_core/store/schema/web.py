@@ -22,6 +22,7 @@ tokens = Table(
     Column("id", Integer, primary_key=True),
     Column("digest", Text, nullable=False, unique=True),
     Column("person_id", ForeignKey("people.id"), nullable=False),
+    Column("parent_id", ForeignKey("tokens.id", ondelete="CASCADE")),  # the token that issued it
     Column("role", ROLE, nullable=False),  # at most
     Column("name", Text, nullable=False),
     Column("created_at", Double, nullable=False),
