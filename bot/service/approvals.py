@@ -60,5 +60,5 @@ def _least(approval: approvals.Approval) -> Role:
     return Role.member if approval.needed == 0 else Role.operator
 
 
-def _counter(tx: Transaction, desk: Desk) -> policy.Desk:
-    return policy.Desk(tx, desk.overview.authority, desk.say, desk.settings.work.policy.approval_minutes)
+def _counter(tx: Transaction, desk: Desk) -> policy.Ballot:
+    return policy.Ballot(tx, desk.overview.authority, desk.say, desk.settings.work.policy.approval_minutes)

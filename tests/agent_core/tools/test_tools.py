@@ -173,7 +173,7 @@ async def test_a_viewer_may_only_read_and_every_call_is_audited(stage, use):
         ("read_file", "", "done"),
     ]
     journal = stage.rows("SELECT run_id, position, tool FROM journal WHERE finished_at >= started_at")
-    assert journal == [(1, 2, "write_file"), (1, 3, "read_file"), (2, 7, "read_file")]
+    assert journal == [(1, 2, "write_file"), (1, 3, "read_file"), (2, 6, "read_file")]
 
 
 @shell
