@@ -306,7 +306,6 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"]),
         sa.PrimaryKeyConstraint("id"),
     )
-    op.create_index("ix_audit_person_id", "audit", ["person_id"])
     op.create_index("ix_audit_room_id", "audit", ["room_id"])
     op.create_index("ix_audit_run_id_position", "audit", ["run_id", "position"])
     op.create_table(

@@ -56,7 +56,7 @@ audit = Table(
     metadata,
     Column("id", Integer, primary_key=True),
     Column("at", Double, nullable=False),
-    Column("person_id", ForeignKey("people.id"), nullable=False, index=True),
+    Column("person_id", ForeignKey("people.id"), nullable=False),
     Column("room_id", ForeignKey("rooms.id"), nullable=False, index=True),
     Column("run_id", ForeignKey("runs.id")),
     Column("position", Integer),
