@@ -116,10 +116,13 @@ class _Connector(PsycopgConnector):
         self._url, self._line = url, shared
 
     async def execute_query_all_async(self, query: LiteralString, **arguments: Any) -> list[dict[str, Any]]:
+        async def ask(raw: line.Raw) -> list[dict[str, Any]]:
+            rows: list[dict[str, Any]]  # Procrastinate's decorator loses the type
+            rows = await self.execute_query_all_async_with_connection(raw, query, **arguments)
+            return rows
+
         try:
-            return await self._line.use(
-                lambda raw: self.execute_query_all_async_with_connection(raw, query, **arguments)
-            )
+            return await self._line.use(ask)
         except ConnectorException as error:
             raise StoreError(summary(error.__cause__ or error)) from None
 
