@@ -105,13 +105,17 @@ async def open_database(
     return db
 
 
-async def try_sandbox(stack: contextlib.AsyncExitStack, settings: Settings) -> tuple[Sandbox | None, str]:
+async def try_sandbox(
+    stack: contextlib.AsyncExitStack, settings: Settings, *, vital: bool = False
+) -> tuple[Sandbox | None, str]:
     hidden = [settings.home, *settings.files]
     try:
         sandbox = await open_sandbox(
             settings.sandbox, settings.sandbox_limits, hidden=hidden, data=settings.home
         )
     except SandboxUnavailable as error:
+        if vital:
+            raise SettingsError(f"Cannot start without the {settings.sandbox} sandbox. {error}") from None
         log.warning("The shell is off. %s", error)
         return None, str(error)
     stack.push_async_callback(sandbox.aclose)

@@ -26,7 +26,10 @@ async def serve(settings: Settings) -> None:
         opening.open_home(settings)
         owner, db = opening.own(stack, settings), await opening.open_database(stack, settings, jobs.install)
         await stack.enter_async_context(probes(settings.gateway, lambda: db if fit.is_set() else None))
-        sandbox, _ = await opening.try_sandbox(stack, settings)
+        # Without the shell that was asked for, it would spoil runs that other workers could do.
+        sandbox, _ = await opening.try_sandbox(
+            stack, settings, vital=settings.sandbox not in ("auto", "none")
+        )
         queue = await stack.enter_async_context(contextlib.aclosing(jobs.Queue(url)))
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(Relay(url, db.signals, "worker").serve())

@@ -9,6 +9,7 @@ from aiohttp import web
 
 from agent_core.store.database import Database, StoreError
 from bot.settings.gateway import GatewayOptions
+from bot.settings.values import is_loopback
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +29,9 @@ async def readiness(db: Database | None) -> web.Response:
 @contextlib.asynccontextmanager
 async def probes(options: GatewayOptions, ready: Callable[[], Database | None]) -> AsyncIterator[None]:
     """For a process that has no gateway. `ready` gives its database once it is fit for work."""
+    if options.port and is_loopback(options.host):  # a leader on this machine would want that very port
+        yield
+        return
 
     async def health(_: web.Request) -> web.Response:
         return web.json_response({"status": "healthy"})

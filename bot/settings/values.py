@@ -154,7 +154,7 @@ class Value:
             raise self.error("is not a plain URL. Write it like https://example.com/path")
         if not parts.scheme:
             # Guessing wrong would either fail obscurely or send a key unencrypted.
-            if not _is_loopback(host):
+            if not is_loopback(host):
                 raise self.error("has no scheme. Start it with https:// or http://")
             parts = parts._replace(scheme="http")
         if parts.scheme not in ("http", "https"):
@@ -169,7 +169,7 @@ def normal_key(key: object) -> str:
     return re.sub(r"[ -]", "_", str(key).strip().lower())
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return host == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:

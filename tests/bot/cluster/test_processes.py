@@ -35,7 +35,7 @@ async def test_a_queue_progress_approvals_files_stops_and_runbooks_cross_process
     await stage.sees(ADMIN, "No worker is alive")
 
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        worker = fleet.start("worker", CHITAL_PORT=str(taken.getsockname()[1]))
+        worker = fleet.start("worker", CHITAL_HOST="0.0.0.0", CHITAL_PORT=str(taken.getsockname()[1]))
         stage.telegram.press(await stage.sees(ANA, "Approval #1"), "Approve", user=ANA)
     await stage.sees(ANA, "a.txt: ")
     await stage.settled()
