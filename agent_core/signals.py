@@ -72,8 +72,10 @@ class Signals:
             self._listeners[kind].remove(listener)
 
     @contextlib.contextmanager
-    def watching(self, kind: type[Signal]) -> Iterator[asyncio.Event]:
+    def watching(self, *kinds: type[Signal]) -> Iterator[asyncio.Event]:
         """An event that each such signal sets."""
         seen = asyncio.Event()
-        with self.listening(kind, lambda _: seen.set()):
+        with contextlib.ExitStack() as stack:
+            for kind in kinds:
+                stack.enter_context(self.listening(kind, lambda _: seen.set()))
             yield seen

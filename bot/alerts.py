@@ -3,12 +3,11 @@
 import asyncio
 import contextlib
 import logging
-import time
 from collections.abc import Mapping
 
 from agent_core.alerts.herald import Herald
 from agent_core.home import Home
-from agent_core.signals import Rescheduled, Settled
+from agent_core.signals import Missed, Rescheduled, Settled
 from agent_core.store.database import Database
 from bot.settings import Settings
 from bot.texts import Texts
@@ -35,16 +34,13 @@ async def serve(db: Database, settings: Settings, channels: Mapping[str, Channel
 
 
 async def _attend(db: Database, herald: Herald) -> None:
-    changed, awaits_delivery = asyncio.Event(), True
+    awaits_delivery = True
 
     def on_delivery(_: Settled) -> None:
         if awaits_delivery:
             changed.set()
 
-    with (
-        db.signals.listening(Rescheduled, lambda _: changed.set()),
-        db.signals.listening(Settled, on_delivery),
-    ):
+    with db.signals.watching(Rescheduled, Missed) as changed, db.signals.listening(Settled, on_delivery):
         while True:
             changed.clear()
             due_at, awaits_delivery = None, True
@@ -55,6 +51,6 @@ async def _attend(db: Database, herald: Herald) -> None:
                 log.exception("Cannot post the alerts of %s; it will be tried again", herald.hook.name)
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(
-                    min(due_at - time.time(), LONGEST_SLEEP) if due_at else LONGEST_SLEEP
+                    min(due_at - db.now(), LONGEST_SLEEP) if due_at else LONGEST_SLEEP
                 ):
                     await changed.wait()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from agent_core.locks import Owner
 from agent_core.redaction import Secrets
-from agent_core.signals import RunEvent, Settled
+from agent_core.signals import Missed, RunEvent, Settled
 from agent_core.skills.library import Library, absent_tools
 from agent_core.store import outbox, runs
 from agent_core.store.database import Database, is_postgresql
@@ -55,7 +55,7 @@ class App:
         )
 
     async def idle(self, platform: str) -> None:
-        with self.db.signals.watching(Settled) as settled:
+        with self.db.signals.watching(Settled, Missed) as settled:
             while await self.busy(platform):
                 await settled.wait()
                 settled.clear()
@@ -105,6 +105,7 @@ async def running(
             Library(home, absent_tools(settings.work, shell=bool(sandbox_name))),
             access,
             settings.work,
+            works,
         )
         intake = Intake(db, access, fetcher, overview, say, secrets)
         drafts = Drafts(settings.secrets)

@@ -3,13 +3,12 @@
 import asyncio
 import contextlib
 import logging
-import time
 from collections.abc import Collection
 from datetime import tzinfo
 
 from agent_core.policy.approvals import Ballot
 from agent_core.schedules import firing
-from agent_core.signals import Rescheduled
+from agent_core.signals import Missed, Rescheduled
 from agent_core.store import approvals, schedules
 from agent_core.store.database import Database, Transaction
 from bot.access import Access
@@ -32,7 +31,7 @@ async def serve(db: Database, platforms: Collection[str], access: Access, say: T
         Ballot(tx, access, say, minutes=0).expire_overdue()
         return approvals.next_expiry(tx)
 
-    with db.signals.watching(Rescheduled) as changed:
+    with db.signals.watching(Rescheduled, Missed) as changed:
         while True:
             changed.clear()
             # Asked first, so that one which falls due while the others are fired is not slept through.
@@ -47,6 +46,6 @@ async def serve(db: Database, platforms: Collection[str], access: Access, say: T
             wake_at = min(filter(None, (wake_at, again_at, expires_at)), default=None)
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(
-                    min(wake_at - time.time(), LONGEST_SLEEP) if wake_at else LONGEST_SLEEP
+                    min(wake_at - db.now(), LONGEST_SLEEP) if wake_at else LONGEST_SLEEP
                 ):
                     await changed.wait()

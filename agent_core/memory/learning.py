@@ -6,7 +6,6 @@ import json
 import logging
 import math
 import re
-import time
 from dataclasses import dataclass
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -94,7 +93,7 @@ class Learner:
             while await self._db.insist(said.index_more):
                 pass
             next_due = await self._db.insist(lessons.next_due) or math.inf
-            await asyncio.sleep(min(next_due - time.time() + 0.01, LOOK_SECONDS))
+            await asyncio.sleep(min(next_due - self._db.now() + 0.01, LOOK_SECONDS))
 
     async def _learn(self, lesson: Lesson) -> None:
         try:

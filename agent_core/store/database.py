@@ -68,6 +68,7 @@ class Database:
     def __init__(self, url: str) -> None:
         self.signals = Signals()
         self._driver, self._reads_aside = driver_for(url), is_postgresql(url)
+        self._clock: Clock = time.time
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._serve, name="database", daemon=True)
 
@@ -81,6 +82,10 @@ class Database:
         self._driver.closing.set()
         self._jobs.put(None)
         await asyncio.to_thread(self._thread.join)
+
+    def now(self) -> float:
+        """By the clock of stored times, which on PostgreSQL is the server's and may differ from ours."""
+        return self._clock()
 
     async def run(
         self, work: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
@@ -127,6 +132,7 @@ class Database:
 
     def _commit(self, batch: list[_Job]) -> None:
         def work(connection: Connection, clock: Clock) -> None:
+            self._clock = clock
             for job in batch:
                 tx = Transaction(connection, clock(), time.monotonic() - self._driver.connected_at)
                 job.result, job.signals = job.work(tx), tx.signals

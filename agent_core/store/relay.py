@@ -60,7 +60,7 @@ class Relay:
                 tasks.create_task(self._tell())
                 while True:
                     await asyncio.sleep(LOOK_SECONDS)
-                    self._look_again()
+                    self._repeat(Missed())
 
     def _take(self, signal: Signal) -> None:
         if not self._repeating:
@@ -97,7 +97,7 @@ class Relay:
     async def _hear(self, payload: str | None) -> None:
         if payload is None:
             self._pieces = []
-            self._look_again()
+            self._repeat(Missed())
             return
         try:
             sender, left, piece = payload.split(" ", 2)
@@ -109,9 +109,6 @@ class Relay:
             heard = [Missed()]
         self._pieces = []
         self._repeat(*heard)
-
-    def _look_again(self) -> None:
-        self._repeat(Missed(), Rescheduled(), Settled(failed=False))
 
     def _repeat(self, *signals: Signal) -> None:
         """In this process alone."""

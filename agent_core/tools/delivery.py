@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from pydantic import Field
 
 from agent_core.agent.context import RunContext
-from agent_core.signals import Settled
+from agent_core.signals import Missed, Settled
 from agent_core.store import deliverables, outbox
 from agent_core.store.database import Transaction
 from agent_core.tools.base import Result, Tool
@@ -57,7 +57,7 @@ async def hand_over(context: RunContext, paths: Sequence[str], position: int) ->
     def look(tx: Transaction) -> dict[str, outbox.Outgoing]:
         return {path: row for path, key in keys.items() if (row := outbox.find(tx, key))}
 
-    with db.signals.watching(Settled) as settled, contextlib.suppress(TimeoutError):
+    with db.signals.watching(Settled, Missed) as settled, contextlib.suppress(TimeoutError):
         rows = await db.run(look)
         async with asyncio.timeout(CONFIRMATION_SECONDS):
             while any(row.state == "pending" for row in rows.values()):

@@ -25,15 +25,18 @@ LOCK_SECONDS = 20.0
 TERM_SECONDS = 15.0  # the difference is for sends that are under way
 RENEW_SECONDS = 1.0
 
+# The lock runs out while a machine is suspended, and Linux's monotonic clock stands still then.
+_CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
+
 
 class Term:
     """Each end counts from before the database was asked, so it is never later than the lock's."""
 
-    def __init__(self, asked_at: float) -> None:
-        self.ends_at = asked_at + TERM_SECONDS
+    def __init__(self) -> None:
+        self.ends_at = _now() + TERM_SECONDS
 
     def lasts(self) -> bool:
-        return time.monotonic() < self.ends_at
+        return _now() < self.ends_at
 
 
 async def lead(settings: Settings, job: Job) -> int:
@@ -59,7 +62,7 @@ async def lead(settings: Settings, job: Job) -> int:
 
 
 async def _take(lock: LeaderLock, owner: Owner) -> Term | None:
-    term = Term(time.monotonic())
+    term = Term()
     with contextlib.suppress(StoreError):
         if await lock.take(LOCK_SECONDS, owner.dead_peers()) and term.lasts():
             return term
@@ -93,14 +96,20 @@ async def _serve(term: Term, lock: LeaderLock, job: Job) -> int | None:
 
 async def _renew(term: Term, lock: LeaderLock, end: asyncio.Timeout) -> None:
     while term.lasts():
-        asked_at = time.monotonic()
+        asked_at = _now()
         with contextlib.suppress(StoreError):
             kept = await lock.renew(LOCK_SECONDS)
             if term.lasts() and not end.expired():
                 term.ends_at = asked_at + (TERM_SECONDS if kept else 0)
                 end.reschedule(_on_loop(term.ends_at))
         await asyncio.sleep(RENEW_SECONDS)
+    if not end.expired():  # the loop's clock has missed a suspend
+        end.reschedule(_on_loop(term.ends_at))
+
+
+def _now() -> float:
+    return time.clock_gettime(_CLOCK)
 
 
 def _on_loop(moment: float) -> float:
-    return asyncio.get_running_loop().time() + moment - time.monotonic()
+    return asyncio.get_running_loop().time() + moment - _now()

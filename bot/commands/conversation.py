@@ -82,7 +82,7 @@ def _health(call: Invocation) -> Iterator[str]:
         return
     if overview.sandbox_problem:
         yield plain(overview.sandbox_problem)
-    if workers.are_missing(call.tx):
+    if not overview.works and workers.are_missing(call.tx):
         yield call.say("workers.missing")
     for link in links.health(call.tx):
         if overview.owner.sees_alive(link.owner):

@@ -31,6 +31,7 @@ class Overview:
     skills: Library
     authority: Authority
     options: Options
+    works: bool  # it runs agents itself, or will once they have loaded
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Mapping
 
 from agent_core.home import Home
@@ -62,7 +61,7 @@ class Sender:
     async def _drain(self, room: Posted) -> None:
         route, stuck_at, tries = self._routes[room.platform], None, 0
         while row := await self._next(room):
-            if (wait := max(row.not_before - time.time(), route.held_for(row.chat))) > 0:
+            if (wait := max(row.not_before - self._db.now(), route.held_for(row.chat))) > 0:
                 await asyncio.sleep(wait)
                 continue
             tries = tries + 1 if stuck_at == (row.id, row.parts_sent) else 1

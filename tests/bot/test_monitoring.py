@@ -8,6 +8,8 @@ from pathlib import Path
 from prometheus_client.parser import text_string_to_metric_families
 
 from agent_core.redaction import Secrets
+from agent_core.signals import Missed
+from agent_core.store import relay
 from agent_core.store.database import StoreError
 from bot import logs
 from tests.fakes.model import MODEL_NAME, Reply
@@ -42,6 +44,16 @@ async def test_metrics_follow_the_work_and_the_manual_names_them_all(stage):
     assert found["chital_model_seconds_count", MODEL_NAME] == found["chital_channel_up", "telegram"] == 1
     names = {re.sub("_(bucket|count|sum)$", "", name) for name, *_ in found if not name.endswith("_created")}
     assert {name for name in names if "chital" in name} == set(re.findall(r"^\| `(\w+)` \|", MANUAL, re.M))
+
+
+async def test_catching_up_with_other_processes_counts_as_no_delivery(stage, postgresql_url, monkeypatch):
+    monkeypatch.setattr(relay, "LOOK_SECONDS", 0.05)
+    await stage.start(CHITAL_SANDBOX="none", CHITAL_DATABASE_URL=postgresql_url)
+    with stage.app.db.signals.watching(Missed) as missed:
+        await stage.until(missed.is_set)
+    async with Api.of(stage) as api:
+        assert (await scrape(api))["chital_deliveries_total", "sent"] == 0
+    await stage.stop()
 
 
 async def test_without_its_database_it_is_alive_but_not_ready(stage, monkeypatch):

@@ -1,0 +1,32 @@
+import asyncio
+import socket
+
+import pytest
+
+from bot import working
+from bot.cluster import worker
+from bot.monitoring.probes import probes
+from bot.settings import SettingsError, load_settings
+from bot.settings.gateway import GatewayOptions
+from tests.stage import ADMIN, PATIENCE
+
+
+async def test_health_checks_leave_a_port_on_loopback_to_the_leader():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = free.getsockname()
+    async with probes(GatewayOptions(*address, token=""), lambda: None):
+        with socket.create_server(address) as gateway:
+            assert gateway.getsockname() == address
+
+
+async def test_a_worker_does_not_start_without_the_sandbox_that_was_named(stage):
+    settings = load_settings(stage.env | {"CHITAL_SANDBOX": "docker"}, stage.folder)
+    with pytest.raises(SettingsError, match=r"without the docker sandbox\. .*Docker"):
+        await asyncio.wait_for(worker.serve(settings), PATIENCE)
+
+
+async def test_a_leader_whose_agent_is_loading_misses_no_worker(stage, monkeypatch):
+    monkeypatch.setattr(working, "_load", lambda *_: asyncio.Future())
+    await stage.start(CHITAL_SANDBOX="none")
+    status = await stage.ask(ADMIN, "/status")
+    assert "telegram" in status and "No worker" not in status
