@@ -127,6 +127,9 @@ def _restore(archive: ZipFile, contents: dump.Contents, home: Home, driver: Driv
     def load(tx: Transaction) -> None:
         require_no_data(tx)
         dump.load(tx, contents, functools.partial(_read_table, archive))
+        # The commit is next. Cut off in that, we could not tell whether the files should stay.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            handlers.callback(signal.signal, number, signal.signal(number, signal.SIG_IGN))
 
     for folder in (home.root / name for name in backup_files.FOLDERS):
         if folder.exists() and any(entry.name != "lost+found" for entry in folder.iterdir()):
@@ -134,7 +137,7 @@ def _restore(archive: ZipFile, contents: dump.Contents, home: Home, driver: Driv
     driver.transact(lambda connection, _: require_no_data(Transaction(connection)))
     if (size := sum(member.file_size for member in archive.infolist())) > shutil.disk_usage(home.root).free:
         raise BackupError(f"The backup needs {size // 2**20:,} MB, and {home.root} has less free. Make room.")
-    with _files_in_place(archive, home):
+    with contextlib.ExitStack() as handlers, _files_in_place(archive, home):
         driver.transact(lambda connection, _: load(Transaction(connection)))
 
 

@@ -2,6 +2,8 @@
 
 A command may change its conversation's folder at any moment, so each name is opened relative to an open
 folder, and no link is followed. A link there is kept as a link, and restored after everything else.
+
+Hard links and holes cost a command no disk, so they cost the archive none. A member's comment marks them.
 """
 
 import calendar
@@ -11,9 +13,11 @@ import os
 import re
 import shutil
 import stat
+import struct
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
 from urllib.parse import unquote
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile, ZipInfo
 
@@ -29,38 +33,43 @@ CHUNK = 2**20
 _READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 _ZIP_TIMES = (315_532_800, 4_354_819_198)  # 1980 to 2107
 _CHANGED = (errno.ENOENT, errno.ELOOP, errno.ENXIO, errno.EINVAL, errno.ENOTDIR)  # since it was listed
+_HARD_LINK = b"hard link"  # the member holds the name of an earlier one
+_SPARSE = b"sparse"  # it holds pieces, each after its offset and length; an empty one marks the file's end
+_PIECE = struct.Struct(">QI")
 
 Names = tuple[str, ...]
+Packed = dict[tuple[object, ...], str]  # the members of files that have further names
 
 
 def pack(archive: ZipFile, home: Home) -> Iterator[str]:
     """Yields what it has to leave out, and why."""
+    packed: Packed = {}
     for name in FOLDERS:
         if (home.root / name).exists():
             with _closing(os.open(home.root / name, os.O_RDONLY | os.O_DIRECTORY)) as folder:
-                yield from _pack_folder(archive, folder, (name,))
+                yield from _pack_folder(archive, folder, (name,), packed)
     with _closing(os.open(home.root, os.O_RDONLY | os.O_DIRECTORY)) as root:
         for name in LOOSE_FILES:
             with contextlib.suppress(FileNotFoundError):
-                yield from _pack_entry(archive, root, (name,))
+                yield from _pack_entry(archive, root, (name,), packed)
 
 
-def _pack_folder(archive: ZipFile, folder: int, above: Names) -> Iterator[str]:
+def _pack_folder(archive: ZipFile, folder: int, above: Names, packed: Packed) -> Iterator[str]:
     for name in sorted(os.listdir(folder)):
         names = (*above, name)
         try:
             if _too_deep(names):
                 yield f"{'/'.join(names)[:200]!r}: its path is too deep or too long"
             else:
-                yield from _pack_entry(archive, folder, names)
+                yield from _pack_entry(archive, folder, names, packed)
         except OSError as error:
-            if error.errno == errno.EACCES and _is_sandboxed(names):
+            if error.errno == errno.EACCES and names[0] == "conversations":  # its top folder too
                 yield f"{'/'.join(names)!r}: a command has made it unreadable"
             elif error.errno not in _CHANGED:
                 raise
 
 
-def _pack_entry(archive: ZipFile, folder: int, names: Names) -> Iterator[str]:
+def _pack_entry(archive: ZipFile, folder: int, names: Names, packed: Packed) -> Iterator[str]:
     status = os.lstat(names[-1], dir_fd=folder)
     if stat.S_ISLNK(status.st_mode):
         if _is_sandboxed(names):
@@ -72,12 +81,45 @@ def _pack_entry(archive: ZipFile, folder: int, names: Names) -> Iterator[str]:
             status = os.fstat(opened)
             if stat.S_ISDIR(status.st_mode):
                 archive.writestr(_member(names, status), b"")
-                yield from _pack_folder(archive, opened, names)
+                yield from _pack_folder(archive, opened, names, packed)
             elif stat.S_ISREG(status.st_mode):
-                with archive.open(_member(names, status), "w") as member:
-                    left = status.st_size  # it may grow for ever
-                    while chunk := os.read(opened, min(left, CHUNK)):
-                        left -= member.write(chunk)
+                _pack_file(archive, opened, names, status, packed)
+
+
+def _pack_file(archive: ZipFile, file: int, names: Names, status: os.stat_result, packed: Packed) -> None:
+    member, size = _member(names, status), status.st_size  # it may grow for ever
+    if status.st_nlink > 1 and _is_sandboxed(names):
+        identity = (names[1], status.st_dev, status.st_ino, status.st_mtime_ns)  # an inode may be used again
+        if (first := packed.setdefault(identity, member.filename)) != member.filename:
+            member.comment = _HARD_LINK
+            archive.writestr(member, first)
+            return
+    if status.st_blocks * 512 < size / 2 and os.lseek(file, 0, os.SEEK_HOLE) < size:
+        member.comment = _SPARSE
+    with archive.open(member, "w") as content:
+        if member.comment == _SPARSE:
+            for offset, piece in _pieces(file, size):
+                content.write(_PIECE.pack(offset, len(piece)) + piece)
+            content.write(_PIECE.pack(size, 0))
+        else:
+            offset = 0
+            while chunk := os.pread(file, min(size - offset, CHUNK), offset):
+                offset += content.write(chunk)
+
+
+def _pieces(file: int, size: int) -> Iterator[tuple[int, bytes]]:
+    """What lies between the holes."""
+    offset = 0
+    try:
+        while (offset := os.lseek(file, offset, os.SEEK_DATA)) < size:
+            end = min(os.lseek(file, offset, os.SEEK_HOLE), offset + CHUNK, size)
+            if not (piece := os.pread(file, end - offset, offset)):
+                return
+            yield offset, piece
+            offset += len(piece)
+    except OSError as error:
+        if error.errno != errno.ENXIO:  # the rest is a hole
+            raise
 
 
 def _member(names: Names, status: os.stat_result) -> ZipInfo:
@@ -92,7 +134,8 @@ def _member(names: Names, status: os.stat_result) -> ZipInfo:
 
 def unpack(archive: ZipFile, into: Path) -> None:
     """Into a new folder that nothing else writes to. Raises BadZipFile at a member that is out of place."""
-    links = []
+    links: list[tuple[Path, str]] = []
+    files: dict[str, Names] = {}
     for member in archive.infolist():
         if not member.filename.startswith(PREFIX):
             continue
@@ -105,9 +148,19 @@ def unpack(archive: ZipFile, into: Path) -> None:
             elif member.is_dir():
                 path.mkdir(exist_ok=True)
                 path.chmod(mode & 0o777 | 0o700)
+            elif member.comment == _HARD_LINK:
+                with archive.open(member) as source:
+                    first = files.get(source.read(4 * LONGEST_PATH).decode(), ())
+                if not _is_sandboxed(names) or first[:2] != names[:2]:
+                    raise BadZipFile(f"{member.filename[:200]!r} is linked to no file of its conversation")
+                path.hardlink_to(into.joinpath(*first))
             elif stat.S_IFMT(mode) in (0, stat.S_IFREG):
                 with archive.open(member) as source, path.open("xb") as file:
-                    shutil.copyfileobj(source, file, CHUNK)
+                    if member.comment == _SPARSE:
+                        _write_pieces(source, file)
+                    else:
+                        shutil.copyfileobj(source, file, CHUNK)
+                files[member.filename] = names
                 path.chmod(mode & 0o777 | 0o400)
                 os.utime(path, (calendar.timegm(member.date_time),) * 2)
             else:
@@ -119,6 +172,17 @@ def unpack(archive: ZipFile, into: Path) -> None:
             path.symlink_to(target)
         except FileExistsError:
             raise BadZipFile(f"the link {path.name!r} is in the way of another member") from None
+
+
+def _write_pieces(source: IO[bytes], file: IO[bytes]) -> None:
+    while len(head := source.read(_PIECE.size)) == _PIECE.size:
+        offset, length = _PIECE.unpack(head)
+        file.seek(offset)
+        if not length:
+            file.truncate()
+            return
+        file.write(source.read(min(length, CHUNK)))
+    raise BadZipFile("a sparse file is cut short")
 
 
 def _names(member: ZipInfo) -> Names:

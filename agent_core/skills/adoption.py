@@ -5,10 +5,11 @@ notes what was last seen, so that what an admin has since removed, replaced or s
 """
 
 import hashlib
-import json
 import logging
 from collections.abc import Iterator
 from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
 
 from agent_core.home import Home
 from agent_core.locks import try_lock
@@ -21,6 +22,11 @@ from agent_core.skills.shelf import Shelf
 log = logging.getLogger(__name__)
 
 
+class _Ledger(BaseModel):
+    copies: dict[str, str] = {}  # the digest of each original
+    off: list[str] = []
+
+
 def adopt(home: Home, foreign: ForeignSkills) -> None:
     """Never writes to the other program's folders. A skill that cannot be taken is logged and left."""
     file = home.root / "adopted-skills.json"
@@ -29,20 +35,28 @@ def adopt(home: Home, foreign: ForeignSkills) -> None:
     if (lock := try_lock(home.locks / "adoption")) is None:  # another process is doing the same
         return
     with lock:
-        ledger = json.loads(file.read_text("utf-8")) if file.exists() else {"copies": {}, "off": []}
+        try:
+            ledger = _Ledger.model_validate_json(file.read_bytes()) if file.exists() else _Ledger()
+        except ValidationError:
+            log.warning(
+                "%s is damaged, so no skill is copied or updated. Delete it to have them all copied again, "
+                "even those that were removed here.",
+                file,
+            )
+            return
         off = {name for name in map(canonical, foreign.off) if is_name(name)}
         # Started without the other program's files, we learn nothing of what it has switched on.
         if foreign.folders or foreign.off:
-            for name in off.symmetric_difference(ledger["off"]):
+            for name in off.symmetric_difference(ledger.off):
                 Shelf(home).switch(name, on=name not in off)
-            ledger["off"] = sorted(off)
+            ledger.off = sorted(off)
         for name, (inner, folder) in dict(_found(foreign)).items():
             try:
-                ledger["copies"][name] = _copy(home, name, inner, folder, ledger["copies"].get(name))
+                ledger.copies[name] = _copy(home, name, inner, folder, ledger.copies.get(name))
             except (SkillError, OSError) as error:
                 log.warning("The skill in %s is not taken. %s", folder, error)
         draft = file.with_suffix(".new")
-        draft.write_text(json.dumps(ledger), "utf-8")
+        draft.write_text(ledger.model_dump_json(), "utf-8")
         draft.replace(file)
 
 

@@ -25,6 +25,8 @@ Row = dict[str, Any]
 ROWS_AT_ONCE = 200
 
 _DERIVED = re.compile("search_|procrastinate_|alembic_version|commit_receipts|leader_lock")
+# A start fills these, with a look at the console or a scrape. A role that is given is in the audit trail too.
+_INCIDENTAL = ("links", "people", "accounts", "rooms")
 
 
 @dataclass(frozen=True)
@@ -52,9 +54,9 @@ def export(connection: Connection, write: Callable[[str, Iterator[Row]], int]) -
 
 
 def holds_data(tx: Transaction) -> bool:
-    """A bot that has started but heard from nobody has only noted the health of its links."""
+    """Anything that somebody has asked for or decided."""
     return any(
-        tx.execute(select(table).limit(1)).first() for table in _tables(tx) if table.name != links.name
+        tx.execute(select(table).limit(1)).first() for table in _tables(tx) if table.name not in _INCIDENTAL
     )
 
 

@@ -3,8 +3,10 @@ import contextlib
 import json
 import os
 import shutil
+import signal
 import stat
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -16,6 +18,7 @@ from bot import backup, backup_files
 from bot.backup import MANIFEST, BackupError
 from bot.settings import load_settings
 from tests.fakes.model import ToolCall
+from tests.gateway import Api
 from tests.postgres import sql
 from tests.samples import FOLDER, a_little_of_everything
 from tests.stage import ANA, API_KEY, last_said, script
@@ -39,12 +42,13 @@ def members(file):
 
 
 def altered(folder, changes):
-    """The sample, with members replaced or added: each is its content, or a mode and its content."""
+    """The sample, with members replaced or added: each is its content, or (mode, content[, comment])."""
     with zipfile.ZipFile(folder / "altered.zip", "w") as archive:
         for name, content in (members(SAMPLE) | changes).items():
             member = zipfile.ZipInfo(name)
             if isinstance(content, tuple):
-                member.external_attr, content = content[0] << 16, content[1]
+                member.external_attr, member.comment = content[0] << 16, b"".join(content[2:])
+                content = content[1]
             if content is not None:
                 archive.writestr(member, content(members(SAMPLE)[name]) if callable(content) else content)
     return folder / "altered.zip"
@@ -163,6 +167,70 @@ def test_odd_files_come_back_but_no_secret_and_nothing_behind_a_link(tmp_path, c
         backup.back_up(source, file)
 
 
+def test_holes_and_hard_links_take_no_room_in_the_archive_or_after_it(tmp_path):
+    backup.restore(source := place(tmp_path / "source"), SAMPLE)
+    folder, data = next(source.home.glob("conversations/*/workspace")), os.urandom(2**20 + 5)
+    with (folder / "holes").open("wb") as file:
+        for offset in (2**22, 2**24):
+            file.seek(offset)
+            file.write(data)
+        file.truncate(2**25)
+    (folder / "0").write_bytes(data)
+    for number in range(1, 10):
+        (folder / str(number)).hardlink_to(folder / "0")
+
+    backup.back_up(source, archive := tmp_path / "b.zip")
+    backup.restore(copy := place(tmp_path / "copy"), archive)
+
+    assert sum(map(len, members(archive).values())) < 4 * len(data)
+    assert files(copy.home) == files(source.home)
+    restored = copy.home / folder.relative_to(source.home)
+    assert (restored / "9").stat().st_nlink == 10
+    assert (restored / "holes").stat().st_blocks * 512 < 3 * len(data)
+
+
+@pytest.mark.parametrize("locked", ["conversations/c", "conversations/c/workspace"])
+def test_a_folder_that_a_command_has_locked_is_named_and_the_rest_is_kept(tmp_path, monkeypatch, locked):
+    monkeypatch.chdir(tmp_path)
+    for name in ("conversations/c/workspace", "conversations/d"):
+        Path(name).mkdir(parents=True)
+    tmp_path.chmod(0o755)
+    Path(locked).chmod(0)
+    with zipfile.ZipFile("b.zip", "w") as archive, contextlib.ExitStack() as stack:
+        stack.callback(Path(locked).chmod, 0o700)
+        if os.geteuid() == 0:  # who can read anything
+            os.seteuid(65534)
+            stack.callback(os.seteuid, 0)
+        problems = list(backup_files.pack(archive, Home(Path())))
+    assert problems == [f"{locked!r}: a command has made it unreadable"]
+    assert "files/conversations/d/" in archive.namelist()
+
+
+async def test_a_bot_that_was_only_started_and_looked_at_can_be_restored_into(stage):
+    await stage.start(CHITAL_SANDBOX="none")
+    async with Api.of(stage) as api:
+        await api.get("/metrics")
+    await stage.stop()
+    backup.restore(load_settings(stage.env, stage.folder), SAMPLE)
+    assert stage.rows("SELECT content FROM facts WHERE id = 2") == [("The locker code is 4417",)]
+
+
+def test_ctrl_c_at_the_commit_does_not_part_the_files_from_the_tables(target, monkeypatch):
+    kind, before = type(backup.driver_for(target.database_url)), signal.getsignal(signal.SIGINT)
+    transact = kind.transact
+
+    def interrupted(driver, work):
+        transact(driver, work)
+        if files(target.home):
+            signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(kind, "transact", interrupted)
+    with contextlib.suppress(KeyboardInterrupt):
+        backup.restore(target, SAMPLE)
+    assert tables(target.database_url)["facts"] and files(target.home)
+    assert signal.getsignal(signal.SIGINT) == before
+
+
 def test_nothing_is_overwritten(target, tmp_path):
     Home(target.home).create()
     with (
@@ -198,6 +266,10 @@ def test_a_hostile_or_damaged_archive_leaves_nothing_behind(target, tmp_path):
         (link | {"files/conversations/c/out/x": "x"}, "in the way"),
         (link | {"files/conversations/c/out/x": (LINK, "y")}, "in the way"),
         ({"files/conversations/c": (LINK, str(outside))}, "not a plain file"),
+        (link | {"files/conversations/c/x": (0, "files/conversations/c/out", b"hard link")}, "linked to no"),
+        ({"files/sent/x": "x", "files/conversations/c/x": (0, "files/sent/x", b"hard link")}, "linked to no"),
+        ({"files/conversations/c/x": (0, "short", b"sparse")}, "cut short"),
+        ({"files/conversations/c/x": (0, b"\xff" * 12, b"sparse")}, "damaged"),
         ({"files/sent/device": (stat.S_IFCHR, "")}, "not a plain file"),
         ({"tables/facts.jsonl": lambda old: old.partition(b"\n")[2]}, "rows of facts are missing"),
         ({"tables/facts.jsonl": lambda old: old.replace(b'"id": 1', b'"id": "x"')}, "another type"),

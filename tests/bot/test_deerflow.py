@@ -257,6 +257,15 @@ def test_its_skills_are_copied_and_followed_but_an_admins_choice_stands(load, tm
     assert not start({"extensions_config.json": {}})["b"].disabled
 
 
+@pytest.mark.parametrize("content", [b"", b"[]", b"\xff", b'{"copies": 1}'])
+def test_a_damaged_ledger_of_copies_is_named_and_left_alone(load, tmp_path, caplog, content):
+    (home := Home(tmp_path / "home")).create()
+    (ledger := home.root / "adopted-skills.json").write_bytes(content)
+    adopt(home, load(files={"skills/custom/b/SKILL.md": skill("b")}).foreign_skills)
+    assert f"{ledger} is damaged" in caplog.text
+    assert ledger.read_bytes() == content and not Library(home).current().find("b")
+
+
 def test_a_users_own_skills_are_shared_only_if_there_is_no_other_user(load):
     [folder] = load(
         files={"backend/.deer-flow/users/ana/skills/custom/a/SKILL.md": ""}
