@@ -19,7 +19,8 @@ async def test_with_no_signal_and_a_lost_job_the_leader_still_catches_up(stage, 
     async with app.running(settings, [channel], threads=None, works=False):
         stage.telegram.say(ANA, "hello")
         await stage.sees(ANA, "Queued")
-        assert "No worker is alive" in caplog.text
+        await stage.until(lambda: "No worker is alive" in caplog.text)
+        await stage.until(lambda: stage.rows("SELECT id FROM procrastinate_jobs"))
         [(lost,)] = stage.rows("UPDATE procrastinate_jobs SET status = 'doing' RETURNING id")
         await stage.until(lambda: stage.rows(f"SELECT id > {lost} FROM procrastinate_jobs") == [(True,)])
 
