@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from agent_core.store.jobs import Queue
 
-Duty = Callable[[], Coroutine[Any, Any, None]]
-
 
 @dataclass(frozen=True)
 class Membership:
@@ -16,4 +14,4 @@ class Membership:
 
     local: Sequence[str] = ()  # platforms whose runs stay in this process; on SQLite, all of its own
     queue: "Queue | None" = None
-    duties: Sequence[Duty] = ()
+    duties: Sequence[Callable[[], Coroutine[Any, Any, None]]] = ()

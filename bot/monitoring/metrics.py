@@ -7,7 +7,7 @@ from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 
-from agent_core.events import Ended, Outcome, Waiting
+from agent_core.events import Delayed, Ended, Outcome
 from agent_core.signals import RunEvent, Settled
 from agent_core.store import freeze, gauges, links
 from agent_core.store.database import Database, Transaction
@@ -37,7 +37,7 @@ class Metrics:
         self._up = gauge("channel_up", "Whether the platform's link works", "platform")
         self._frozen = gauge("frozen", "Whether the bot is read-only")
         self._tokens = counter("model_tokens", "Cached tokens are part of the input", "model", "kind")
-        self._outages = counter("model_waits", "Times that a run had to wait for a failing model")
+        self._waits = counter("model_waits", "Times that a run had to wait for a failing model")
         self._latency = Histogram(
             "chital_model_seconds", "Of answered calls", ["model"], registry=self._registry, buckets=LATENCIES
         )
@@ -85,8 +85,8 @@ class Metrics:
     def _count_event(self, signal: RunEvent) -> None:
         if isinstance(signal.event, Ended):
             self._ended.labels(signal.event.outcome).inc()
-        elif signal.event == Waiting("model"):
-            self._outages.inc()
+        elif signal.event == Delayed("model"):
+            self._waits.inc()
 
     def _count_delivery(self, signal: Settled) -> None:
         self._deliveries.labels("failed" if signal.failed else "sent").inc()

@@ -41,9 +41,8 @@ async def probes(options: GatewayOptions, ready: Callable[[], Database | None]) 
 
     app = web.Application()
     app.add_routes([web.get("/health", health), web.get("/health/ready", is_ready)])
-    runner = web.AppRunner(
-        app, access_log=None, shutdown_timeout=0.1, logger=logging.Logger("", logging.CRITICAL)
-    )
+    mute = logging.Logger("", logging.CRITICAL)  # or anybody could fill the log with malformed requests
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1, logger=mute)
     await runner.setup()
     try:
         try:
