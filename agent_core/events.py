@@ -37,7 +37,7 @@ class Subtask:
 
 
 @dataclass(frozen=True)
-class Waiting:
+class Delayed:
     reason: Literal["sandbox", "model"]
 
 
@@ -57,5 +57,5 @@ class Ended:
     outcome: Outcome
 
 
-Stored = Queued | Started | Plan | Step | Subtask | Waiting | Parked | Ended
+Stored = Queued | Started | Plan | Step | Subtask | Delayed | Parked | Ended
 Event = Stored | Text

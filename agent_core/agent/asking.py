@@ -9,7 +9,7 @@ from dataclasses import replace
 from agent_core import images
 from agent_core.agent import compaction, spending
 from agent_core.agent.context import RunContext
-from agent_core.events import Text, Waiting
+from agent_core.events import Delayed, Text
 from agent_core.messages import Cut, Message
 from agent_core.models.spec import ModelError, Reply
 from agent_core.models.stream import whole
@@ -76,7 +76,7 @@ async def _complete(context: RunContext, shown: dict[str, str]) -> Reply:
         context.transcript.request(context.system, shown),
         profile.schemas,
         on_text,
-        lambda: context.record(Waiting("model")),
+        lambda: context.record(Delayed("model")),
         patience=min(max(invested, LEAST_PATIENCE), MOST_PATIENCE),
     )
     return await spending.count(context, reply)

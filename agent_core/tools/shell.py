@@ -8,7 +8,7 @@ from dataclasses import replace
 from pydantic import Field
 
 from agent_core.agent.context import RunContext
-from agent_core.events import Waiting
+from agent_core.events import Delayed
 from agent_core.policy.rules import Act
 from agent_core.roles import Role
 from agent_core.sandbox import Connection, SandboxUnavailable, hosts
@@ -40,7 +40,7 @@ class Bash(Tool):
     async def turn(self, context: RunContext, position: int) -> AsyncIterator[None]:
         slots = context.services.command_slots
         if slots.locked():
-            await context.record(Waiting("sandbox"))
+            await context.record(Delayed("sandbox"))
         async with slots:
             yield
 

@@ -58,7 +58,7 @@ class Run {
     if (event === "queued") this.#head("queued");
     else if (event === "started") this.#head("working");
     else if (event === "parked") this.#head("parked");
-    else if (data.reason) this.#head("waiting", say(`waitingFor_${data.reason}`));
+    else if (event === "delayed") this.#head("waiting", say(`waitingFor_${data.reason}`));
     else if (event === "step") this.#step(data);
     else if (event === "plan") fill(this.plan, data.todos.length > 0 && [heading("plan"), plan(data.todos)]);
     else if (event === "subtask") this.#subtask(data);

@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass, field
 
-from agent_core.events import Event, Plan, Started, Step, Subtask, Text, Waiting
+from agent_core.events import Delayed, Event, Plan, Started, Step, Subtask, Text
 from bot.texts import Texts, plain
 
 DRAFT_AFTER = 1.0  # seconds of streaming; a shorter answer is simply sent
@@ -20,7 +20,7 @@ class View:
     started: bool = False
     plan: Plan | None = None
     subtasks: dict[int, Subtask] = field(default_factory=dict)
-    activity: Step | Waiting | None = None
+    activity: Step | Delayed | None = None
     deltas: list[str] = field(default_factory=list)
     streaming_since: float = 0.0
 
@@ -38,7 +38,7 @@ class View:
                 if position not in self.subtasks and all(map(_has_ended, self.subtasks.values())):
                     self.subtasks = {}  # a new graph, which may use the same ids again
                 self.subtasks[position] = event
-            case Step() | Waiting():
+            case Step() | Delayed():
                 self.activity, self.deltas = event, []
 
     def has_draft(self) -> bool:
@@ -56,7 +56,7 @@ class View:
         match self.activity:
             case _ if not self.started:
                 line = say(language, "progress.queued")
-            case Waiting(reason):
+            case Delayed(reason):
                 line = say(language, f"progress.{reason}")
             case Step(tool, description) if tool != "task" and description.strip():
                 line = f"⏳ {plain(description, LINE_CHARS)}"

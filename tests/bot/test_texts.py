@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent_core.events import Waiting
+from agent_core.events import Delayed
 from agent_core.models.spec import Cause
 from agent_core.policy.approvals import VoteRefused
 from agent_core.store import facts
@@ -25,7 +25,7 @@ SAY = Texts("en")
 COMPOSED = {
     *(f"menu.{name}" for name in commands.TABLE),
     *(f"model.{cause}" for cause in get_args(Cause)),
-    *(f"progress.{reason}" for reason in get_args(get_type_hints(Waiting)["reason"])),
+    *(f"progress.{reason}" for reason in get_args(get_type_hints(Delayed)["reason"])),
     *(f"memory.{why}" for why in get_args(get_type_hints(facts.FactRefused.__init__)["reason"])),
     *(f"vote.{why}" for why in get_args(get_type_hints(VoteRefused.__init__)["reason"])),
     *(f"{what}.{how}" for what in ("file", "text") for how in ("failed", "uncertain")),
