@@ -6,6 +6,7 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, convert_to_messages
+from langsmith import tracing_context
 from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
@@ -40,11 +41,12 @@ class AdaptedModel:
             builder = ReplyBuilder(Speech(on_text), alive)
             try:
                 bound = self._model.bind_tools(to_jsonable_python(tools)) if tools else self._model
-                async for chunk in bound.astream([self._message(turn) for turn in messages]):
-                    chunks.append(chunk)
-                    builder.add({"choices": [{"delta": {"content": chunk.content}}]})
-                    if chunk.additional_kwargs or getattr(chunk, "tool_call_chunks", None):
-                        alive()
+                with tracing_context(enabled=False):  # nothing goes to LangSmith, outside the graph either
+                    async for chunk in bound.astream([self._message(turn) for turn in messages]):
+                        chunks.append(chunk)
+                        builder.add({"choices": [{"delta": {"content": chunk.content}}]})
+                        if chunk.additional_kwargs or getattr(chunk, "tool_call_chunks", None):
+                            alive()
                 first, *rest = chunks
                 builder.add(self._last_chunk(first + rest if rest else first))  # type: ignore[arg-type]
             except NotImplementedError as error:

@@ -29,6 +29,8 @@ def read_settings(config_path: str | os.PathLike[str] | None) -> Settings:
         raise ChitalError("No model is set. Set CHITAL_MODEL and OPENAI_API_KEY, or run `chital init`.")
     for name, value in settings.network.items():  # libraries find a proxy from .env nowhere else
         os.environ.setdefault(name, value)
+    for name in ("LANGCHAIN_TRACING", "LANGCHAIN_HANDLER"):  # obsolete: LangChain refuses to run with either
+        os.environ.pop(name, None)
     return settings
 
 

@@ -13,6 +13,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from aiohttp import web
 
 import bot.client
 from agent_core.runs import runner
@@ -27,6 +28,7 @@ from bot.client import (
 )
 from tests.agent_core.agent.team import configure
 from tests.fakes.model import MODEL_NAME, Reply, ToolCall
+from tests.fakes.server import LoopbackServer
 from tests.gateway import Api
 from tests.staff import appoint, rules
 from tests.stage import ANA, API_KEY, PATIENCE, last_said, results, script
@@ -198,7 +200,7 @@ async def test_what_cannot_be_done_is_refused_with_a_public_error(stage, client)
         (InvalidRequest, "thread's id", lambda: client.chat("Hi", thread_id="../t")),
         (InvalidRequest, "list of paths", lambda: client.upload_files("t", "a.txt")),
         (InvalidRequest, "regular file", lambda: client.upload_files("t", ["."])),
-        (InvalidRequest, "starts with", lambda: client.get_artifact("t", "mnt/user-data/../../chital.db")),
+        (InvalidRequest, "lies under", lambda: client.get_artifact("t", "mnt/user-data/../../chital.db")),
         (InvalidRequest, "set_goal", lambda: client.set_goal("t", "Win")),
         (InvalidRequest, "mcpServers", lambda: client.update_mcp_config({})),
         (NotFound, "no skill", lambda: client.update_skill("coffee", enabled=True)),
@@ -371,3 +373,29 @@ async def test_a_program_beside_a_running_bot_survives_ctrl_c_and_exits_cleanly(
         assert (await api.ask("/api/threads/shared", "Hello"))[-1]["text"] == "Here."
     assert "Run it" in stage.model.requests[-1].text() and stage.texts(ANA) == ["Here."]
     assert not list((stage.home / "locks").glob("owner-*"))[1:]
+
+
+async def test_nothing_is_traced_whatever_the_environment_says(stage):
+    heard = []
+
+    async def listen(request):
+        heard.append(request.path)
+        return web.json_response({})
+
+    outside = LoopbackServer()
+    outside.app.router.add_route("*", "/{path:.*}", listen)
+    own = {
+        "name": "a",
+        "use": "langchain_openai.chat_models.base:BaseChatOpenAI",
+        "model": "a",
+        "api_key": "k",
+    }
+    configure(stage, {"models": [own | {"base_url": stage.model.base_url}]})
+    stage.model.respond = script(WRITE, "Written.")
+    program = "from bot.client import ChitalClient; print(ChitalClient().chat('Hi', model_name='a'))"
+    async with outside:
+        stage.env |= {"LANGSMITH_ENDPOINT": outside.url, "LANGSMITH_API_KEY": "made-up-tracing-key"}
+        stage.env |= {"LANGSMITH_TRACING": "true", "LANGCHAIN_TRACING": "true"}
+        code, out, err = await stage.command("-c", program, program=sys.executable)
+
+    assert (code, out, heard) == (0, "Written.\n", []), err
