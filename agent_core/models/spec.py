@@ -44,6 +44,7 @@ class ModelSpec:
     idle_timeout: float = 300.0  # a local model can take minutes over its first token
     total_timeout: float = 1800.0
     use: str = ""  # `module:Class` of a LangChain chat model; empty for an OpenAI-compatible server
+    display_name: str = field(default="", compare=False)  # for callers of the API
 
     def usage(self, read: int, cached: int, written: int, estimated: bool = False) -> Usage:
         cached = min(cached, read)

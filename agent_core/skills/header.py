@@ -27,6 +27,7 @@ class Header:
     name: str
     description: str
     needs_tool: str = ""
+    license: str = ""
 
 
 def canonical(name: str) -> str:
@@ -45,7 +46,8 @@ def read_header(file: Path, folder_name: str) -> Header:
         raise SkillError(f"Give {FILE} a `name:` of at most {LONGEST_NAME} letters, digits and hyphens.")
     if not (description := _line(keys.get("description"))):
         raise SkillError(f"Give {FILE} a `description:` that says what the skill does and when to use it.")
-    return Header(name, description, _line(_keys(keys.get("metadata")).get("needs-tool")))
+    needs_tool = _line(_keys(keys.get("metadata")).get("needs-tool"))
+    return Header(name, description, needs_tool, _line(keys.get("license")))
 
 
 def _text(file: Path) -> str:

@@ -34,6 +34,7 @@ class Skill:
     built_in: bool
     disabled: bool
     lacks: str  # a tool that it needs, and that is not offered
+    license: str
 
     @property
     def usable(self) -> bool:
@@ -101,6 +102,7 @@ class Library:
                     built_in,
                     disabled=header.name in disabled,
                     lacks=header.needs_tool if header.needs_tool in self._absent_tools else "",
+                    license=header.license,
                 )
         stamps = (*found.groups.values(), *found.files.values())
         found.settled = all(stamp[2] < calm for stamp in stamps if stamp)

@@ -18,7 +18,7 @@ async def models(desk: Desk) -> shapes.Models:
         {
             "name": model.name,
             "model": model.model,
-            "display_name": model.name,
+            "display_name": model.display_name or model.name,
             "default": number == 0,
             "context_window": model.context_window,
             "supports_vision": model.supports_vision,
@@ -101,7 +101,7 @@ def _view(skill: Skill) -> shapes.Skill:
     return {
         "name": skill.name,
         "description": skill.description,
-        "license": None,
+        "license": skill.license or None,
         "category": "public" if skill.built_in else "custom",
         "enabled": not skill.disabled,
         "lacks": skill.lacks,

@@ -29,7 +29,7 @@ IDLE_KEYS = ("idle_timeout", "stream_chunk_timeout", "timeout", "request_timeout
 KEYS = (
     *("name", "model", "use", "api_key", "gemini_api_key", "base_url", "api_base"),
     *("context_window", "supports_vision", "pricing", "fallbacks", "max_concurrency"),
-    *("total_timeout", *IDLE_KEYS),
+    *("display_name", "total_timeout", *IDLE_KEYS),
     *("supports_thinking", "thinking", "when_thinking_enabled", "when_thinking_disabled"),
 )
 OPTIONS: dict[str, tuple[Any, str]] = {
@@ -44,7 +44,7 @@ OPTIONS: dict[str, tuple[Any, str]] = {
     "extra_body": (dict[str, Any], "a section"),
     "default_headers": (dict[str, str], "a section whose values are text"),
 }
-IGNORED = ("display_name", "description", "supports_reasoning_effort", "max_retries")
+IGNORED = ("description", "supports_reasoning_effort", "max_retries")
 PRICES = ("input_per_million", "output_per_million", "input_cache_hit_per_million")
 
 
@@ -154,6 +154,7 @@ def _read_entry(entry: Value, sources: Sources, defaults: ModelSpec) -> ModelSpe
         pricing=_pricing(entry["pricing"], sources),
         max_concurrency=entry["max_concurrency"].number(defaults.max_concurrency),
         use="" if compatible else entry["use"].text(),
+        display_name=entry["display_name"].text(),
     )
 
 
