@@ -74,7 +74,7 @@ class Ballot:
             raise VoteRefused("unknown")
         run = runs.get(tx, approval.run_id)
         verdict = "once" if verdict == "server" and not approval.server else verdict
-        if reason := self._objection(approval, run, speaker, verdict):
+        if reason := self.objection(approval, run, speaker, verdict):
             action, room_id = "deny" if verdict == "deny" else "approve", run.conversation.address.room_id
             audit.record(tx, speaker.id, room_id, action, f"#{approval.id}", "refused")
             raise VoteRefused(reason)
@@ -122,7 +122,7 @@ class Ballot:
         concerns_others = approval.needed != 0 or not run.conversation.address.private
         return concerns_others and self._role(run, speaker) >= Role.operator
 
-    def _objection(
+    def objection(
         self, approval: Approval, run: Run, speaker: Speaker, verdict: Verdict
     ) -> Literal["closed", "no_right", "own", "askers", "again"] | None:
         is_asker, may_approve = speaker.id == run.speaker.id, self._role(run, speaker) >= Role.operator

@@ -17,6 +17,7 @@ from agent_core.store.schema.core import accounts, conversations, people, rooms,
 from agent_core.store.schema.team import approvals, audit
 
 LONGEST = 2_000  # characters; a call's whole arguments are in its run's messages
+STRETCH = 2_000  # rows
 OUTCOMES = (
     *("done", "failed", "refused", "allowed"),
     *("waiting", "approved", "denied", "expired", "withdrawn"),  # it needed approval, and has not started
@@ -65,6 +66,7 @@ class Filter:
     tool: str = ""  # `*` stands for anything
     outcome: str = ""
     notable: bool | None = None  # False: only the calls that the agent was free to make; True: all others
+    ids: range | None = None
 
 
 def record(
@@ -115,6 +117,12 @@ def read(
         query = query.where(audit.c.id > after)
     query = query.order_by(audit.c.id.desc() if after is None else audit.c.id).limit(limit)
     return [_entry(tx, row, reader) for row in tx.execute(query).all()]
+
+
+def stretches(tx: Transaction, before: int | None) -> list[range]:
+    """Of ids, the newest first. Together they hold every entry before that one."""
+    end = (tx.execute(select(func.max(audit.c.id))).scalar() or 0) + 1
+    return [range(stop - STRETCH, stop) for stop in range(min(end, before or end), 1, -STRETCH)]
 
 
 def _is_step(rows: FromClause) -> ColumnElement[bool]:
@@ -173,6 +181,8 @@ def _entries() -> Select[*tuple[Any, ...]]:
 
 def _matching(wanted: Filter) -> list[ColumnElement[bool]]:
     found: list[ColumnElement[bool]] = []
+    if wanted.ids is not None:
+        found.append(audit.c.id.between(wanted.ids[0], wanted.ids[-1]))
     if wanted.since is not None:
         found.append(audit.c.at >= wanted.since)
     if wanted.until is not None:

@@ -10,7 +10,9 @@ from agent_core.store.runs import Run
 from agent_core.store.schema.core import conversations, messages, runs
 
 _MESSAGES = select(*messages.c["role", "text", "speaker_id", "details"])
-_OF_RUN = _MESSAGES.where(messages.c.run_id == bindparam("run")).order_by(messages.c.position)
+_OF_RUN = _MESSAGES.where(
+    messages.c.run_id == bindparam("run"), messages.c.position >= bindparam("start")
+).order_by(messages.c.position)
 _EARLIER = (
     _MESSAGES.add_columns(runs.c.turn, messages.c.position)
     .select_from(messages.join(runs))
@@ -35,8 +37,8 @@ def append(tx: Transaction, run_id: int, message: Message) -> None:
     tx.execute(_APPEND, {**row, "run": run_id, "details": details, "created_at": tx.now})
 
 
-def of_run(tx: Transaction, run_id: int) -> list[Message]:
-    return [_message(*row) for row in tx.execute(_OF_RUN, {"run": run_id})]
+def of_run(tx: Transaction, run_id: int, start: int = 0) -> list[Message]:
+    return [_message(*row) for row in tx.execute(_OF_RUN, {"run": run_id, "start": start})]
 
 
 def earlier(tx: Transaction, conversation_id: str, first_turn: int) -> list[tuple[Cursor, Message]]:

@@ -1,5 +1,6 @@
 """A person's chats on the web and in the embedded client. Each is an address in a private room."""
 
+import uuid
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -8,11 +9,13 @@ from sqlalchemy import ColumnElement, Row, func, select
 
 from agent_core.signals import Posted
 from agent_core.store.database import Transaction
-from agent_core.store.rooms import Address, Room
+from agent_core.store.rooms import Address, Room, rename_thread
 from agent_core.store.schema.core import actions, addresses, conversations, inbox, outbox, rooms, runs
 from agent_core.store.schema.web import enclosures, entries, threads
 
 Order = Literal["updated_at", "created_at", "name"]
+
+DELETED = "deleted:"
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,8 @@ def change(tx: Transaction, thread: Thread, **fields: Any) -> Thread:
 
 
 def delete(tx: Transaction, thread: Thread) -> None:
+    """Its conversations stay on record, but under a name that no later thread can have."""
+    rename_thread(tx, thread.address.room_id, thread.name, f"{DELETED}{uuid.uuid4().hex}")
     for table in (enclosures, entries):
         tx.execute(table.delete().where(table.c.thread_id == thread.id))
     tx.execute(threads.delete().where(threads.c.id == thread.id))

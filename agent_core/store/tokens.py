@@ -20,8 +20,10 @@ class Token:
     issuer: str
 
 
-def add(tx: Transaction, digest: str, person_id: int, role: Role, name: str) -> int:
-    row = {"digest": digest, "person_id": person_id, "role": role, "name": name}
+def add(
+    tx: Transaction, digest: str, person_id: int, role: Role, name: str, parent_id: int | None = None
+) -> int:
+    row = {"digest": digest, "person_id": person_id, "role": role, "name": name, "parent_id": parent_id}
     return tx.insert(tokens.insert(), created_at=tx.now, **row)
 
 
@@ -38,6 +40,7 @@ def issued(tx: Transaction, person_id: int | None = None) -> list[Token]:
 
 
 def revoke(tx: Transaction, token_id: int) -> None:
+    """The foreign key takes along the tokens that it issued, and theirs."""
     tx.execute(tokens.delete().where(tokens.c.id == token_id))
 
 

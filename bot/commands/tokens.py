@@ -5,6 +5,7 @@ import re
 from agent_core.roles import Role
 from agent_core.store import tokens
 from bot.commands.invocation import Invocation
+from bot.service.channel import WEB
 from bot.service.keys import MOST_TOKENS
 
 _CLAIM = re.compile(rf"([0-9a-f]{{40}})(?:\s+({'|'.join(role.name for role in Role)}))?")
@@ -14,6 +15,8 @@ _REVOKE = re.compile(r"revoke\s+#?([0-9]{1,9})")
 def manage(call: Invocation) -> str:
     if not call.conversation.address.private:  # or another admin could send the same digest first
         return call.say("token.private_only")
+    if call.conversation.address.platform == WEB:  # or a token could make one that outlives it
+        return call.refuse("token.not_here")
     tx, argument, own = call.tx, call.argument.lower(), tokens.issued(call.tx, call.speaker.id)
     if claim := _CLAIM.fullmatch(argument):
         if tokens.find(tx, claim[1]):

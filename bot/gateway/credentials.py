@@ -14,9 +14,10 @@ from bot.service.desk import Caller, Desk
 from bot.service.errors import Refusal
 
 LINK_SECONDS = 3600
-PER_SECOND = 100.0  # requests of one token, or refused ones from one address
+PER_SECOND = 100.0  # requests of one token, or from one address with tokens that have yet to work
 BURST = 1_000
 MOST_SENDERS = 10_000
+OWNER = 0  # in place of a token's id
 
 _PASS = re.compile(r"([0-9]{1,9})\.([0-9]{1,12})\.[0-9a-f]{64}")
 _HOW = "Send `Authorization: Bearer TOKEN`. The owner's is CHITAL_API_TOKEN, or api-token in the data folder."
@@ -26,41 +27,41 @@ class Credentials:
     def __init__(self, desk: Desk) -> None:
         self._desk, self._owner_token = desk, desk.settings.gateway.token
         self._full_at: dict[object, float] = {}  # when each sender will have its whole burst again
+        self._proven: dict[str, int | None] = {}  # the id of each digest that has let somebody in
 
     async def identify(self, request: web.Request, *, linkable: bool) -> Caller:
-        try:
-            if linkable and "pass" in request.query:
-                caller = await self._desk.db.run(self._desk.caller, self._signer(request))
-            else:
-                caller = await self._desk.db.run(self._bearer, presented(request))
-        except Refusal:
-            self._count(request.remote)
-            raise
-        self._count(caller.token_id or 0)
+        """A request is counted before it costs a look-up."""
+        desk = self._desk
+        if linkable and "pass" in request.query:
+            self._count(token_id := self._signer(request))
+            return await desk.db.run(desk.caller, token_id or None)
+        if not (token := presented(request)):
+            raise Refusal("unauthorized", f"This needs a token. {_HOW}")
+        if hmac.compare_digest(digest := keys.digest(token), keys.digest(self._owner_token)):
+            self._count(OWNER)
+            return await desk.db.run(desk.caller)
+        self._count(self._proven.get(digest, request.remote))
+        caller = await desk.db.run(self._bearer, digest)
+        self._proven[digest] = caller.token_id
         return caller
 
     def sign(self, caller: Caller, path: str) -> str:
         """Good for that path alone, and no longer than the caller's token."""
-        return self._pass(caller.token_id or 0, math.ceil(time.time() + LINK_SECONDS), path)
+        return self._pass(caller.token_id or OWNER, math.ceil(time.time() + LINK_SECONDS), path)
 
-    def _bearer(self, tx: Transaction, token: str) -> Caller:
-        if not token:
-            raise Refusal("unauthorized", f"This needs a token. {_HOW}")
-        digest = keys.digest(token)
-        if hmac.compare_digest(digest, keys.digest(self._owner_token)):
-            return self._desk.caller(tx)
+    def _bearer(self, tx: Transaction, digest: str) -> Caller:
         if issued := tokens.find(tx, digest):
             return self._desk.caller(tx, issued.id)
         raise Refusal("unauthorized", f"The token is wrong, or has been revoked. {_HOW}")
 
-    def _signer(self, request: web.Request) -> int | None:
+    def _signer(self, request: web.Request) -> int:
         if given := _PASS.fullmatch(request.query["pass"]):
             token_id, expiry = int(given[1]), int(given[2])
             if (
                 hmac.compare_digest(given[0], self._pass(token_id, expiry, request.path))
                 and expiry > time.time()
             ):
-                return token_id or None
+                return token_id
         raise Refusal("unauthorized", "The link is wrong, or has expired. Ask /api/link for a new one.")
 
     def _pass(self, token_id: int, expiry: int, path: str) -> str:

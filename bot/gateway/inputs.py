@@ -1,27 +1,24 @@
 """What a request may hold. Our own bodies refuse unknown keys; LangGraph's have many that do not apply."""
 
-import json
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from agent_core.store import audit
+from agent_core.store.threads import Thread
 from bot.service.errors import Refusal
 
-LARGEST_LABELS = 16_384  # characters of JSON
+T = TypeVar("T")
 
-
-def _small(labels: dict[str, Any]) -> dict[str, Any]:
-    if len(json.dumps(labels, allow_nan=False)) > LARGEST_LABELS:
-        raise ValueError(f"it may have {LARGEST_LABELS:,} characters of JSON")
-    return labels
-
+MOST_ITEMS = 1_000  # of a list, in a body or on a page
 
 Id = Annotated[int, Field(ge=1, le=999_999_999)]
-Limit = Annotated[int, Field(ge=1, le=1_000)]
+Limit = Annotated[int, Field(ge=1, le=MOST_ITEMS)]
 Offset = Annotated[int, Field(ge=0, le=999_999_999)]
 Line = Annotated[str, Field(max_length=200)]
-Labels = Annotated[dict[str, Any], AfterValidator(_small)]
+Labels = dict[str, Any]
+# An error, or a model, takes hundreds of times the bytes that its item had in the body.
+Items = Annotated[list[T], Field(max_length=MOST_ITEMS, fail_fast=True)]
 
 
 class Strict(BaseModel):
@@ -104,11 +101,21 @@ class ThreadSearch(Lenient):
     sort_by: Literal["updated_at", "created_at", "thread_id"] = "updated_at"
     sort_order: Literal["asc", "desc"] = "desc"
     metadata: Labels | None = None
+    values: Labels | None = None
+    ids: Items[str] | None = None
+    status: Literal["idle", "busy", "interrupted", "error"] | None = None
+
+    def matches(self, thread: Thread) -> bool:
+        return (
+            (not self.ids or thread.name in self.ids)
+            and (self.metadata or {}).items() <= thread.labels.items()
+            and (self.values or {}).items() <= {"title": thread.title}.items()
+        )
 
 
 class NewMessage(Strict):
     text: str = ""
-    files: list[str] | None = None
+    files: Items[str] | None = None
     model: str | None = None
 
 
@@ -118,7 +125,7 @@ class Press(Strict):
 
 
 class Markdown(Strict):
-    texts: Annotated[list[str], Field(max_length=1_000)]
+    texts: Items[str]
 
 
 class SkillSwitch(Strict):
@@ -144,7 +151,7 @@ class Vote(Strict):
 class GraphMessage(Lenient):
     type: Literal["human", "user"] = "human"
     role: Literal["human", "user"] = "user"
-    content: str | list[dict[str, Any]]
+    content: str | Items[dict[str, Any]]
 
     @property
     def text(self) -> str:
@@ -156,15 +163,26 @@ class GraphMessage(Lenient):
 
 
 class GraphInput(Lenient):
-    messages: Annotated[list[GraphMessage], Field(min_length=1)]
+    messages: Annotated[Items[GraphMessage], Field(min_length=1)]
 
 
 class GraphContext(Lenient):
     model_name: str | None = None
 
 
+class GraphConfig(Lenient):
+    configurable: GraphContext | None = None
+
+
 class GraphRun(Lenient):
     input: GraphInput
     context: GraphContext | None = None
-    stream_mode: str | list[str] = "values"
+    config: GraphConfig | None = None
+    stream_mode: str | Items[str] = "values"
     if_not_exists: Literal["reject", "create"] = "reject"
+
+    @property
+    def model(self) -> str | None:
+        """Before LangGraph had `context`, its callers used `configurable`."""
+        places = (self.context, self.config and self.config.configurable)
+        return next((place.model_name for place in places if place and place.model_name), None)

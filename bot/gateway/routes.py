@@ -68,10 +68,8 @@ async def _create(call: Call) -> shapes.Thread:
 async def _search(call: Call) -> list[shapes.Thread]:
     body = call.body
     order, rising = body.sort_by.replace("thread_id", "name"), body.sort_order == "asc"
-    found = await chats.listing(
-        *call.by, body.limit, body.offset, order=order, rising=rising, labels=body.metadata
-    )
-    return found["threads"]
+    page = slice(body.offset, body.offset + body.limit)
+    return await chats.search(*call.by, body.matches, body.status, page, order=order, rising=rising)
 
 
 async def _history(call: Call) -> list[shapes.GraphState]:

@@ -26,6 +26,7 @@ from bot.texts import LANGUAGES
 
 BODY_SECONDS = 30.0
 MOST_OPEN = 500  # requests of one token at once, streams among them
+MOST_FAULTS = 100  # that are looked at: pydantic describes all or none
 
 # aiohttp would log a request that it cannot parse, token and all.
 _SILENT = logging.Logger(__name__, logging.CRITICAL)
@@ -56,12 +57,12 @@ class Gateway:
             logger=_SILENT,
         )
         await runner.setup()
-        try:
-            async with self._metrics.counting():
-                await web.TCPSite(runner, host, port).start()
-                yield runner.addresses[0][1]
-        finally:
-            await runner.cleanup()
+        async with contextlib.AsyncExitStack() as stack:
+            stack.callback(_hang_up, runner.server)
+            stack.push_async_callback(runner.cleanup)
+            await stack.enter_async_context(self._metrics.counting())
+            await web.TCPSite(runner, host, port).start()
+            yield runner.addresses[0][1]
 
     async def _answer(self, route: Route, request: web.Request) -> web.StreamResponse:
         caller = None
@@ -105,6 +106,12 @@ async def _one_shape(
         return replies.error(explained["error"], explained["message"])
 
 
+def _hang_up(server: web.Server | None) -> None:
+    """A task group that is stopped cancels its tasks again, which cuts aiohttp's own clean-up short."""
+    for connection in server.connections if server else ():
+        connection.force_close()
+
+
 def _in_language(caller: Caller, code: str) -> Caller:
     """A browser tells its language as a chat platform does, so the bot's own words match the console's."""
     return replace(caller, speaker=replace(caller.speaker, language=code)) if code in LANGUAGES else caller
@@ -123,6 +130,9 @@ def _checked(what: str, validate: Callable[[Any], BaseModel], given: object) -> 
     try:
         return validate(given)
     except ValidationError as error:
+        if (count := error.error_count()) > MOST_FAULTS:
+            remedy = "/api/openapi.json has its shape"
+            raise Refusal("invalid", f"The {what} has {count:,} faults. {remedy}.") from None
         problems = (f"{'.'.join(map(str, e['loc']))[:100] or what}: {e['msg']}" for e in error.errors()[:5])
         raise Refusal("invalid", f"The {what} cannot be used ({'; '.join(problems)}).") from None
 

@@ -83,8 +83,7 @@ async def _start(call: Call) -> shapes.Receipt:
     text = "\n\n".join(message.text for message in body.input.messages)
     if body.if_not_exists == "create":
         await chats.create(*call.in_thread, exist_ok=True)
-    model = body.context.model_name if body.context else None
-    return await chats.post(*call.in_thread, text, key=_key(call), model=model)
+    return await chats.post(*call.in_thread, text, key=_key(call), model=body.model)
 
 
 def _key(call: Call) -> str | None:
@@ -97,9 +96,8 @@ def _key(call: Call) -> str | None:
 async def _updates(call: Call) -> AsyncGenerator[Update, None]:
     """What is wrong from the start is raised here, while it can still be a status."""
     after = call.request.headers.get("Last-Event-ID") or call.query.after
-    following.Cursor.read(after or "0")
-    await chats.get(*call.in_thread)
-    return _explained(following.follow(*call.in_thread, after, until_idle=bool(call.query.until)))
+    await following.check(*call.in_thread, after or "0")
+    return _explained(following.follow(*call.in_thread, after, until_settled=bool(call.query.until)))
 
 
 async def _explained(updates: AsyncGenerator[Update, None]) -> AsyncGenerator[Update, None]:

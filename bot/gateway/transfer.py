@@ -1,6 +1,7 @@
 """Files on their way in and out. Nothing that a user or a model made is served as a page of our origin."""
 
 import asyncio
+import functools
 import os
 import tempfile
 from collections.abc import AsyncIterator, Awaitable
@@ -49,9 +50,8 @@ _CONSOLE_TYPES = {
 
 async def console(call: Call) -> web.StreamResponse:
     """Only what is in the folder is looked up, so no path can lead out of it."""
-    ours = {file.relative_to(CONSOLE).as_posix(): file for file in CONSOLE.rglob("*")}
-    file = ours.get(call.request.match_info.get("path", "index.html"))
-    if file is None or file.suffix not in _CONSOLE_TYPES:
+    file = _files_in(CONSOLE).get(call.request.match_info.get("path", "index.html"))
+    if file is None:
         raise Refusal("not_found", "The console has no such file. It starts at /.")
     headers = {
         "Content-Type": _CONSOLE_TYPES[file.suffix],
@@ -93,6 +93,12 @@ async def install_skill(call: Call) -> shapes.Installed:
         return await abilities.install_skill(*call.by, archive, names[0], replace=call.query.replace)
 
 
+@functools.cache
+def _files_in(folder: Path) -> dict[str, Path]:
+    served = (file for file in folder.rglob("*") if file.suffix in _CONSOLE_TYPES)
+    return {file.relative_to(folder).as_posix(): file for file in served}
+
+
 def _headers(name: str, *, download: bool) -> dict[str, str]:
     kind = views.media_type(name)
     policy = {"text/html": PAGE_POLICY, "application/pdf": PDF_POLICY}.get(kind, INERT_POLICY)
@@ -111,20 +117,27 @@ def _headers(name: str, *, download: bool) -> dict[str, str]:
 async def _parts(request: web.Request) -> AsyncIterator[tuple[str, AsyncIterator[bytes]]]:
     if request.content_type != "multipart/form-data":
         raise Refusal("invalid", "Send files as multipart/form-data, as curl does with -F files=@NAME.")
-    if (request.content_length or 0) > LARGEST_BODY:
-        raise Refusal(
-            "too_large", f"A request may carry {LARGEST_BODY // 2**20:,} MB. Send fewer files at once."
-        )
+    _weigh(request)
     reader = await _patiently(request.multipart())
     while part := await _patiently(reader.next()):
         if not isinstance(part, BodyPartReader) or part.filename is None:
             raise Refusal("invalid", "Each part must be a file with a name, as in -F files=@NAME.")
-        yield part.filename, _content(part)
+        yield part.filename, _content(request, part)
 
 
-async def _content(part: BodyPartReader) -> AsyncIterator[bytes]:
+async def _content(request: web.Request, part: BodyPartReader) -> AsyncIterator[bytes]:
     while not part.at_eof():
-        yield await _patiently(part.read_chunk(CHUNK))
+        chunk = await _patiently(part.read_chunk(CHUNK))
+        _weigh(request)
+        yield chunk
+
+
+def _weigh(request: web.Request) -> None:
+    """A chunked body declares no length."""
+    if (request.content_length or request.content.total_bytes) > LARGEST_BODY:
+        raise Refusal(
+            "too_large", f"A request may carry {LARGEST_BODY // 2**20:,} MB. Send fewer files at once."
+        )
 
 
 async def _patiently(step: Awaitable[T]) -> T:

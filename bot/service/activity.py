@@ -2,6 +2,7 @@
 
 import importlib.metadata
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import datetime, time, timedelta
 
 from agent_core import zones
@@ -9,8 +10,7 @@ from agent_core.events import Plan
 from agent_core.roles import Role
 from agent_core.store import activity, audit, events, freeze, history, links, usage
 from agent_core.store.database import Transaction
-from bot.service import approvals, shapes
-from bot.service.channel import keeps_threads
+from bot.service import approvals, shapes, views
 from bot.service.desk import Caller, Desk
 from bot.service.errors import Refusal
 
@@ -60,7 +60,13 @@ async def trail(
     desk: Desk, caller: Caller, wanted: audit.Filter, limit: int, before: int | None
 ) -> shapes.Audit:
     reader = audit.Reader(caller.id, admin=caller.role >= Role.admin)
-    found = await desk.db.run(audit.read, reader, wanted, limit=limit + 1, before=before)
+    found: list[audit.Entry] = []
+    # A rare filter reads the whole trail. A stretch at a time, so that chats are served in between.
+    for stretch in await desk.db.read(audit.stretches, before):
+        within = replace(wanted, ids=stretch)
+        found += await desk.db.read(audit.read, reader, within, limit=limit + 1 - len(found))
+        if len(found) > limit:
+            break
     following = found[limit - 1].id if len(found) > limit else None
     return {"audit": [_audited(caller, entry) for entry in found[:limit]], "next": following}
 
@@ -107,7 +113,7 @@ def _view(caller: Caller, row: activity.Summary) -> shapes.Run:
         "person": {"id": row.person_id, "name": row.name},
         "mine": mine,
         "chat": f"{row.platform}:{row.chat}",
-        "thread_id": row.thread if keeps_threads(row.platform) else None,
+        "thread_id": views.thread_id(row.platform, row.thread),
         "text": row.text if mine else None,
         "tokens": int(row.tokens or 0),
         "created_at": shapes.time(row.created_at),

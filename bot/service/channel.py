@@ -132,8 +132,8 @@ class ThreadChannel(Channel):
         return result
 
 
-def place_of(thread: Thread) -> Place:
-    return Place(str(thread.person_id), thread.name, private=True)
+def place_of(person_id: int, name: str) -> Place:
+    return Place(str(person_id), name, private=True)
 
 
 def _buttons(post: Post) -> list[tuple[str, str]]:

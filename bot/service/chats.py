@@ -1,6 +1,8 @@
 """A caller's threads, and what they say there. It all goes through the intake, as any chat does."""
 
 import asyncio
+import itertools
+import json
 import re
 import uuid
 from collections.abc import Callable, Sequence
@@ -22,9 +24,10 @@ from bot.service.channel import WEB, place_of
 from bot.service.desk import Caller, Desk
 from bot.service.errors import Refusal
 from bot.service.following import Cursor
-from channels.messages import Attachment, Click, Message, Place, User
+from channels.messages import Attachment, Click, Message, User
 
 TITLE_CHARS = 80
+LARGEST_LABELS = 16_384  # characters of JSON
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}")
 _Taken = tuple[shapes.Receipt, Fetch | None]
@@ -49,31 +52,39 @@ async def create(
         if (thread := threads.find(tx, caller.id, chosen)) and not exist_ok:
             raise Refusal("conflict", "You have a thread with this id already. Use it, or choose another.")
         address, shown = caller.room.at(chosen), desk.secrets.redact(title)
-        return views.thread(tx, thread or threads.create(tx, caller.id, address, shown, labels or {}))
+        return views.thread(tx, thread or threads.create(tx, caller.id, address, shown, _fit(labels or {})))
 
     return await desk.db.run(work)
 
 
-async def listing(
-    desk: Desk,
-    caller: Caller,
-    limit: int,
-    offset: int = 0,
-    *,
-    order: threads.Order = "updated_at",
-    rising: bool = False,
-    labels: dict[str, Any] | None = None,
-) -> shapes.Threads:
+async def listing(desk: Desk, caller: Caller, limit: int, offset: int) -> shapes.Threads:
     def work(tx: Transaction) -> shapes.Threads:
-        if labels:
-            every = threads.of_person(tx, caller.id, order, rising=rising, limit=None, offset=0)
-            found = [one for one in every if labels.items() <= one.labels.items()][offset:]
-        else:
-            found = threads.of_person(tx, caller.id, order, rising=rising, limit=limit + 1, offset=offset)
+        found = threads.of_person(tx, caller.id, "updated_at", rising=False, limit=limit + 1, offset=offset)
         shown = [views.thread(tx, thread) for thread in found[:limit]]
         return {"threads": shown, "next": offset + limit if len(found) > limit else None}
 
     return await desk.db.run(work)
+
+
+async def search(
+    desk: Desk,
+    caller: Caller,
+    wanted: Callable[[Thread], bool],
+    status: str | None,
+    page: slice,
+    *,
+    order: threads.Order,
+    rising: bool,
+) -> list[shapes.Thread]:
+    """A status takes look-ups, so it is tested last."""
+
+    def work(tx: Transaction) -> list[shapes.Thread]:
+        every = threads.of_person(tx, caller.id, order, rising=rising, limit=None, offset=0)
+        shown = (views.thread(tx, thread) for thread in every if wanted(thread))
+        found = (thread for thread in shown if status in (None, thread["status"]))
+        return list(itertools.islice(found, page.start, page.stop))
+
+    return await desk.db.read(work)
 
 
 async def get(desk: Desk, caller: Caller, name: str) -> shapes.Thread:
@@ -86,9 +97,8 @@ async def change(
     def work(tx: Transaction) -> shapes.Thread:
         thread = desk.thread(tx, caller, name)
         shown = thread.title if title is None else desk.secrets.redact(title)
-        return views.thread(
-            tx, threads.change(tx, thread, title=shown, labels=thread.labels | (labels or {}))
-        )
+        merged = _fit(thread.labels | (labels or {}))
+        return views.thread(tx, threads.change(tx, thread, title=shown, labels=merged))
 
     return await desk.db.run(work)
 
@@ -100,10 +110,10 @@ async def delete(desk: Desk, caller: Caller, name: str) -> shapes.Done:
         thread = desk.thread(tx, caller, name)
         if views.state_of(tx, thread) != "idle":
             raise Refusal("conflict", "This thread has work that is not finished. Stop it first.")
-        rooms.new_conversation(tx, thread.address)
         threads.delete(tx, thread)
 
     await desk.db.run(work)
+    desk.channel.wake_readers(place_of(caller.id, name))
     return {"success": True, "message": "The thread is deleted."}
 
 
@@ -158,7 +168,7 @@ async def post(
         entries.attach(tx, entry_id, [file.id for file in enclosed])
         attachments = tuple(Attachment(file.snapshot, file.name, file.size) for file in enclosed)
         item = Message(
-            inbox_key, str(entry_id), place_of(thread), _user(caller), text, attachments=attachments
+            inbox_key, str(entry_id), place_of(caller.id, name), _user(caller), text, attachments=attachments
         )
         run_id, fetch = _take(desk, tx, caller, thread, item)
         if run_id:
@@ -180,7 +190,7 @@ async def click(desk: Desk, caller: Caller, name: str, message_id: int, action: 
             raise Refusal("gone", "That message has no such button, or it is used up. Read the thread again.")
         thread = _bring_here(desk, tx, caller, thread)
         cursor = Cursor.now(tx, thread)
-        item = Click(key, str(message_id), place_of(thread), _user(caller), action)
+        item = Click(key, str(message_id), place_of(caller.id, name), _user(caller), action)
         run_id, fetch = _take(desk, tx, caller, thread, item)
         return {"message": None, "run_id": run_id, "cursor": str(cursor)}, fetch
 
@@ -211,7 +221,7 @@ async def _commit(
     receipt, fetch = await desk.db.run(work)
     if fetch:
         desk.fetch(fetch)
-    desk.channel.wake_readers(Place(str(caller.id), name, private=True))
+    desk.channel.wake_readers(place_of(caller.id, name))
     return receipt
 
 
@@ -266,6 +276,19 @@ def _enclosed(tx: Transaction, thread: Thread, text: str, names: Sequence[str] |
     if not (text or names):
         raise Refusal("invalid", "The message is empty. Give it a text or a file.")
     return [unsent[name] for name in dict.fromkeys(names)]
+
+
+def _fit(labels: dict[str, Any]) -> dict[str, Any]:
+    try:
+        size = len(json.dumps(labels, ensure_ascii=False, allow_nan=False))
+    except ValueError:
+        raise Refusal("invalid", "The metadata holds NaN or Infinity. Send those as text.") from None
+    if size > LARGEST_LABELS:
+        raise Refusal(
+            "invalid",
+            f"A thread's metadata may have {LARGEST_LABELS:,} characters. Shorten its values.",
+        )
+    return labels
 
 
 def _is_command(text: str) -> bool:

@@ -14,7 +14,7 @@ from agent_core.store import deliverables, entries, rooms
 from agent_core.store.database import Transaction
 from agent_core.store.entries import Enclosure
 from agent_core.store.threads import Thread
-from agent_core.workspace import MAX_UPLOAD_NAME_BYTES, OUTPUTS, UPLOADS, USER_DATA, WorkspaceError
+from agent_core.workspace import MAX_UPLOAD_NAME_BYTES, OUTPUTS, UPLOADS, USER_DATA, WORKING, WorkspaceError
 from bot.intake.messages import MOST_FILES
 from bot.service import shapes, views
 from bot.service.channel import LARGEST_UPLOAD
@@ -131,10 +131,11 @@ async def open_enclosure(desk: Desk, caller: Caller, name: str, file_id: int) ->
 
 
 async def open_artifact(desk: Desk, caller: Caller, name: str, path: str) -> Opened:
-    """By its path in the sandbox. If it is not there, a deliverable or an upload of that name will do."""
-    path = posixpath.normpath("/" + path.lstrip("/"))
+    """By its path as a tool takes it. If it is not there, an upload or a deliverable of that name will do."""
+    is_relative = not path.startswith(("/", "mnt/"))  # in a URL, an absolute one loses its slash
+    path = posixpath.normpath(f"{WORKING}/{path}" if is_relative else "/" + path.lstrip("/"))
     if not path.startswith(f"{USER_DATA}/"):
-        raise Refusal("invalid", f"An artifact's path starts with {USER_DATA}/, as in {OUTPUTS}/report.pdf.")
+        raise Refusal("invalid", f"An artifact lies under {USER_DATA}/, as in {OUTPUTS}/report.pdf.")
     folder, filename = posixpath.split(path)
 
     def look(tx: Transaction) -> tuple[str | None, Enclosure | deliverables.Deliverable | None]:
@@ -142,7 +143,9 @@ async def open_artifact(desk: Desk, caller: Caller, name: str, path: str) -> Ope
         conversation_id = rooms.find_conversation(tx, thread.address.platform, caller.room.chat, name)
         if folder == UPLOADS:
             return conversation_id, _uploaded(tx, thread, filename)
-        return conversation_id, deliverables.find(tx, thread.address, filename) if folder == OUTPUTS else None
+        if is_relative or folder == OUTPUTS:
+            return conversation_id, deliverables.find(tx, thread.address, filename)
+        return conversation_id, None
 
     conversation_id, kept = await desk.db.run(look)
     try:

@@ -9,17 +9,18 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from agent_core.events import Text
-from agent_core.signals import RunEvent, Settled
+from agent_core.signals import RunEvent, Runnable, Settled
 from agent_core.store import entries, events, threads
 from agent_core.store.database import Transaction
 from agent_core.store.threads import Thread
 from bot.service import shapes, views
+from bot.service.channel import place_of
 from bot.service.desk import Caller, Desk
 from bot.service.drafts import Reading
 from bot.service.errors import Refusal
-from channels.messages import Place
 
 LOOK_SECONDS = 2.0  # for what no signal tells
+QUIET_SECONDS = 30.0  # more, while nothing is at work: only another process could change the thread untold
 BREATH_SECONDS = 0.03  # deltas that come faster than this travel together
 AT_ONCE = 200  # entries, and runs, of one look
 
@@ -50,6 +51,13 @@ class Cursor:
         revision, newest, *runs = text.split("-")
         return cls(int(revision), int(newest), {int(a): int(b) for a, b in (run.split(".") for run in runs)})
 
+    def check(self, tx: Transaction, thread: Thread) -> None:
+        """A reader who is ahead would miss all that comes until the thread has caught up."""
+        if self.revision > thread.revision or self.newest_run > threads.newest_run(tx, thread.address):
+            raise Refusal(
+                "gone", "The cursor is ahead of the thread, which was replaced or restored. Read it again."
+            )
+
     def __str__(self) -> str:
         runs = (f"-{run_id}.{number}" for run_id, number in self.runs.items())
         return f"{self.revision}-{self.newest_run}{''.join(runs)}"
@@ -69,23 +77,30 @@ class _Look:
     state: shapes.State
     delivering: bool
     complete: bool
+    ours: bool  # this process works the thread
+
+
+async def check(desk: Desk, caller: Caller, name: str, after: str) -> None:
+    """Refuses now what `follow` would refuse at its first look."""
+    await desk.db.read(lambda tx: Cursor.read(after).check(tx, desk.thread(tx, caller, name)))
 
 
 async def follow(
-    desk: Desk, caller: Caller, name: str, after: str | None = None, *, until_idle: bool = False
+    desk: Desk, caller: Caller, name: str, after: str | None = None, *, until_settled: bool = False
 ) -> AsyncGenerator[Update, None]:
-    """Its first look always yields the state. `until_idle` ends it too once all work waits for approval."""
+    """Its first look always yields the state. It has settled once it is idle, or waits for approval."""
     reader = _Reader(desk, caller, name, Cursor.read(after) if after else None)
-    signals, place = desk.db.signals, Place(str(caller.id), name, private=True)
+    signals, place = desk.db.signals, place_of(caller.id, name)
     with (
         signals.listening(RunEvent, reader.on_event),
+        signals.listening(Runnable, reader.on_runnable),
         signals.listening(Settled, reader.on_settled),
         desk.channel.reading(place, reader.look_again),
     ):
         while True:
             for update in await reader.news():
                 yield update
-            if until_idle and reader.state not in (None, "working"):
+            if until_settled and reader.state not in (None, "working"):
                 return
             await reader.wait()
 
@@ -96,11 +111,17 @@ class _Reader:
         self.state: shapes.State | None = None
         self._readings: dict[int, Reading] = {}
         self._woken, self._look_at = asyncio.Event(), 0.0
-        self._looking = self._delivering = False
+        self._looking = self._delivering = self._quiet = False
 
     def look_again(self) -> None:
         self._look_at = 0.0
         self._woken.set()
+
+    def on_runnable(self, signal: Runnable) -> None:
+        """It may be a schedule of this thread. As it may be of any other too, the look keeps its pace."""
+        if signal.platform == self._desk.channel.name:
+            self._quiet = False
+            self._woken.set()
 
     def on_settled(self, _: Settled) -> None:
         if self._delivering or self._looking:
@@ -118,7 +139,7 @@ class _Reader:
         if self._look_at:
             await asyncio.sleep(BREATH_SECONDS if self._readings else 0)
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout_at(self._look_at):
+                async with asyncio.timeout_at(self._look_at + QUIET_SECONDS * self._quiet):
                     await self._woken.wait()
 
     async def news(self) -> list[Update]:
@@ -127,9 +148,10 @@ class _Reader:
         drafts, now = dict(self._desk.drafts.by_run), asyncio.get_running_loop().time()
         if now < self._look_at:
             return list(self._texts(drafts))
-        self._look_at, self._looking = now + LOOK_SECONDS, True
-        look = await self._desk.db.run(self._look)
+        self._look_at, self._looking, self._quiet = now + LOOK_SECONDS, True, True
+        look = await self._desk.db.read(self._look)
         self._cursor, self._delivering, self._looking = look.cursor, look.delivering, False
+        self._quiet &= look.ours and look.state != "working"  # a signal may have come meanwhile
         if not look.complete:
             self.look_again()
         elif look.state != self.state:
@@ -157,6 +179,7 @@ class _Reader:
         self._desk.caller(tx, self._caller.token_id)  # a stream ends with its token
         thread = self._desk.thread(tx, self._caller, self._name)
         cursor = copy.deepcopy(self._cursor) or Cursor.now(tx, thread)
+        cursor.check(tx, thread)
         states = threads.run_states(tx, thread.address, cursor.newest_run, list(cursor.runs))
         delivering = threads.awaits_delivery(tx, thread.address)
         revised = entries.revised(tx, thread, cursor.revision, AT_ONCE)
@@ -180,6 +203,6 @@ class _Reader:
                 data = {"run_id": run_id, "at": shapes.time(event.at), **event.data}
                 updates.append(Update(event.kind, data, str(cursor)))
         show_entries(float("inf"))
-        return _Look(
-            updates, cursor, views.state(states.values(), delivering=delivering), delivering, complete
-        )
+        state = views.state(states.values(), delivering=delivering)
+        ours = thread.address.platform == self._desk.channel.name
+        return _Look(updates, cursor, state, delivering, complete, ours)

@@ -53,7 +53,9 @@ async def stream(
     """From a message that was posted until the thread is idle, or waits for approval."""
     turn = _Turn(desk, receipt)
     await desk.db.run(turn.pass_over_earlier)
-    async with contextlib.aclosing(follow(desk, caller, name, receipt["cursor"], until_idle=True)) as updates:
+    async with contextlib.aclosing(
+        follow(desk, caller, name, receipt["cursor"], until_settled=True)
+    ) as updates:
         async for update in updates:
             for part in await turn.translate(update):
                 yield part
@@ -65,6 +67,7 @@ class _Turn:
     def __init__(self, desk: Desk, receipt: shapes.Receipt) -> None:
         self._desk, self._receipt = desk, receipt
         self._seen: dict[int, int] = defaultdict(int)  # messages, by run
+        self._calls: dict[int, dict[str, Call]] = defaultdict(dict)  # of those messages
         self._draft: dict[int, tuple[str, str]] = {}  # its id and its text so far, by run
         self._drafts = 0
         self._said: dict[int, shapes.Message] = {}  # by the bot, in the thread
@@ -76,6 +79,8 @@ class _Turn:
         posted = datetime.fromisoformat(self._posted_at).timestamp()
         for run_id in Cursor.read(self._receipt["cursor"]).runs:
             self._seen[run_id] = sum(at < posted for at in activity.said_at(tx, run_id))
+            said = history.of_run(tx, run_id)[: self._seen[run_id]]
+            self._calls[run_id] = {call.id: call for message in said for call in message.calls}
 
     @property
     def _posted_at(self) -> shapes.Time:
@@ -100,38 +105,37 @@ class _Turn:
             case "step" | "parked" | "ended":
                 if update.event == "ended":
                     self._outcomes[data["run_id"]] = data["outcome"]
-                return await self._catch_up(data["run_id"])
+                return list(self._news(data["run_id"], await self._unseen(data["run_id"])))
         return []
 
     async def _text(self, run_id: int, delta: str, *, first: bool) -> list[Part]:
         parts: list[Part] = []
         if first:
-            seen, void = self._seen[run_id], run_id in self._draft
-            said = await self._desk.db.run(history.of_run, run_id)
+            void, said = run_id in self._draft, await self._unseen(run_id)
             parts = list(self._news(run_id, said))
-            if len(said) > seen and said[-1].role == "assistant":  # it was stored before its start was read
+            if said and said[-1].role == "assistant":  # it was stored before its start was read
                 return parts
             self._drafts += void
             again = f"-{self._drafts}" if run_id in self._draft else ""  # the model was asked anew
-            self._draft[run_id] = (f"{run_id}-{len(said)}{again}", "")
+            self._draft[run_id] = (f"{run_id}-{self._seen[run_id]}{again}", "")
         if run_id in self._draft:
             draft_id, text = self._draft[run_id]
             self._draft[run_id] = (draft_id, text + delta)
             parts.append(("messages-tuple", {"type": "ai", "content": delta, "id": draft_id}))
         return parts
 
-    async def _catch_up(self, run_id: int) -> list[Part]:
-        return list(self._news(run_id, await self._desk.db.run(history.of_run, run_id)))
+    async def _unseen(self, run_id: int) -> list[Message]:
+        return await self._desk.db.read(history.of_run, run_id, self._seen[run_id])
 
     def _news(self, run_id: int, said: Sequence[Message]) -> Iterator[Part]:
-        for message in _messages(run_id, said, self._seen[run_id]):
+        for message in _messages(run_id, said, self._seen[run_id], self._calls[run_id]):
             if message["type"] == "ai":
                 draft_id, text = self._draft.pop(run_id, ("", ""))
                 if text and message["content"].startswith(text.rstrip()):
                     message |= {"id": draft_id, "content": message["content"][len(text) :]}
             if message["type"] != "human" and (message["content"] or message.get("tool_calls")):
                 yield "messages-tuple", message
-        self._seen[run_id] = len(said)
+        self._seen[run_id] += len(said)
 
     def conclude(self, tx: Transaction, thread: Thread) -> list[Part]:
         """What the chat was told by us, and not by the model, ends the turn as a message too."""
@@ -176,18 +180,17 @@ def _values(tx: Transaction, thread: Thread) -> Json:
     return {
         "title": thread.title,
         "messages": [
-            message for run_id in shown for message in _messages(run_id, history.of_run(tx, run_id))
+            message for run_id in shown for message in _messages(run_id, history.of_run(tx, run_id), 0, {})
         ],
         "artifacts": list(dict.fromkeys(f"{OUTPUTS}/{file.name}" for file in sent)),
     }
 
 
-def _messages(run_id: int, said: Sequence[Message], start: int = 0) -> Iterator[Json]:
-    """Without our notes to the model."""
-    calls: dict[str, Call] = {}
-    for position, message in enumerate(said):
+def _messages(run_id: int, said: Sequence[Message], start: int, calls: dict[str, Call]) -> Iterator[Json]:
+    """Without our notes to the model. `calls` has those made before `start`, and gains the rest."""
+    for position, message in enumerate(said, start):
         calls |= {call.id: call for call in message.calls}
-        if position < start or message.role == "note":
+        if message.role == "note":
             continue
         common = {"content": message.text, "id": f"{run_id}-{position}"}
         if message.role == "user":

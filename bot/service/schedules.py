@@ -3,8 +3,7 @@
 from agent_core.schedules.book import Book, Refused
 from agent_core.store import schedules
 from agent_core.store.database import Transaction
-from bot.service import shapes
-from bot.service.channel import keeps_threads
+from bot.service import shapes, views
 from bot.service.desk import Caller, Desk
 from bot.service.errors import Refusal
 
@@ -38,5 +37,5 @@ def _view(desk: Desk, schedule: schedules.Schedule) -> shapes.Schedule:
         "state": schedule.state,
         "next_at": shapes.time_if(schedule.next_at),
         "chat": f"{address.platform}:{schedule.chat}",
-        "thread_id": address.thread if keeps_threads(address.platform) else None,
+        "thread_id": views.thread_id(address.platform, address.thread),
     }

@@ -31,9 +31,9 @@ async def issue(desk: Desk, caller: Caller, name: str, role: Role) -> shapes.New
     def work(tx: Transaction) -> tokens.Token | None:
         if len(tokens.issued(tx, caller.id)) >= keys.MOST_TOKENS:
             raise Refusal("conflict", f"A person may have {keys.MOST_TOKENS} tokens. Revoke one first.")
-        token_id = tokens.add(
-            tx, keys.digest(secret), caller.id, min(role, caller.role), desk.secrets.redact(name)
-        )
+        desk.caller(tx, caller.token_id)  # it may have been revoked while its request was read
+        shown = desk.secrets.redact(name)
+        token_id = tokens.add(tx, keys.digest(secret), caller.id, role, shown, caller.token_id)
         desk.audit(tx, caller, "issue token", f"{token_id} {role.name}")
         return tokens.get(tx, token_id)
 
@@ -54,7 +54,7 @@ async def revoke(desk: Desk, caller: Caller, token_id: int) -> shapes.Done:
         tokens.revoke(tx, token_id)
 
     await desk.db.run(work)
-    return {"success": True, "message": "The token is revoked."}
+    return {"success": True, "message": "The token is revoked, with any that it issued."}
 
 
 def _view(token: tokens.Token) -> shapes.Token:

@@ -11,6 +11,7 @@ from agent_core.store.deliverables import Deliverable
 from agent_core.store.entries import Enclosure, Entry
 from agent_core.store.threads import Thread
 from bot.service import shapes
+from bot.service.channel import keeps_threads
 
 _STATUS: dict[shapes.State, Literal["idle", "busy", "interrupted"]] = {
     "idle": "idle",
@@ -42,6 +43,11 @@ def thread(tx: Transaction, row: Thread) -> shapes.Thread:
         "metadata": row.labels,
         "values": {"title": row.title},
     }
+
+
+def thread_id(platform: str, name: str) -> str | None:
+    """None for a chat that the API cannot open."""
+    return name if keeps_threads(platform) and not name.startswith(threads.DELETED) else None
 
 
 def message(within: Thread, entry: Entry) -> shapes.Message:

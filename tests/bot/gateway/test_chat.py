@@ -3,12 +3,14 @@
 import asyncio
 import contextlib
 import os
+from unittest.mock import Mock
 
 import aiohttp
 import pytest
 
 from agent_core.events import Text
 from agent_core.signals import RunEvent
+from agent_core.store import entries
 from bot import app, pruning
 from bot.service import chats, following, graph
 from bot.service.errors import Refusal
@@ -49,7 +51,8 @@ async def test_an_upload_is_worked_on_and_each_version_of_the_result_is_kept(sta
     assert [version["version"] for version in versions] == [2, 1]
     assert b"north,12" in await api.get(versions[1]["url"])
     assert await api.get(f"{thread}/deliverables/report.html") == b"second"
-    assert await api.get(f"{thread}/artifacts{OUT}/report.html") == b"second"
+    for path in (f"{OUT}/report.html", "/report.html", "/outputs/report.html"):
+        assert await api.get(f"{thread}/artifacts{path}") == b"second"
     assert [one["title"] for one in (await api.get("/api/threads"))["threads"]] == ["Report on this"]
 
 
@@ -152,7 +155,8 @@ async def test_a_late_reader_gets_the_plan_and_the_draft_and_leaving_stops_nothi
 
 async def test_a_stream_needs_no_signal_and_stop_ends_a_run(stage, api, monkeypatch):
     monkeypatch.setattr(following, "LOOK_SECONDS", 0.05)
-    for hint in ("on_event", "on_settled", "look_again"):
+    monkeypatch.setattr(following, "QUIET_SECONDS", 0.05)
+    for hint in ("on_event", "on_runnable", "on_settled", "look_again"):
         monkeypatch.setattr(following._Reader, hint, lambda *_: None)
     stage.model.respond = held = Held()
     thread = await api.thread()
@@ -193,18 +197,29 @@ async def test_the_chat_outlasts_pruning_and_a_restart_and_comes_in_pages(stage,
         assert await later.get("/api/threads") == {"threads": [], "next": None}
 
 
-async def test_a_schedule_delivers_to_its_thread(stage, api):
+async def test_a_schedule_delivers_to_its_thread_and_wakes_a_stream_that_was_not_looking(
+    stage, api, monkeypatch
+):
+    monkeypatch.setattr(following, "LOOK_SECONDS", 0.01)
+    monkeypatch.setattr(following, "QUIET_SECONDS", 3600)
     add = ToolCall("schedule", {"action": "add", "prompt": "Say hello", "cron": "0 9 1 1 *"})
     stage.model.respond = script(add, "Set.")
     thread = await api.thread()
     await api.ask(thread, "Every year")
-    stage.model.respond = lambda request: "Hello!"
+    stage.model.respond = held = Held()
     [schedule] = (await api.get("/api/schedules"))["schedules"]
 
-    await api.post(f"/api/schedules/{schedule['id']}", {"action": "run"})
+    async with contextlib.aclosing(api.events(f"{thread}/events")) as events:
+        await anext(events)
+        monkeypatch.setattr(entries, "revised", look := Mock(wraps=entries.revised))
+        await asyncio.sleep(20 * following.LOOK_SECONDS)
+        assert not look.called
+        await api.post(f"/api/schedules/{schedule['id']}", {"action": "run"})
+        assert (await anext(events)).event == "queued"
+    held.released.set()
 
-    await stage.until(lambda: stage.rows("SELECT 1 FROM entries WHERE text LIKE '%Hello!'"))
-    assert "Hello!" in (await api.get(f"{thread}/messages"))["messages"][-1]["text"]
+    await stage.until(lambda: stage.rows("SELECT 1 FROM entries WHERE text LIKE '%At last.'"))
+    assert "At last." in (await api.get(f"{thread}/messages"))["messages"][-1]["text"]
     await api.call("DELETE", f"/api/schedules/{schedule['id']}")
     assert await api.get("/api/schedules") == {"schedules": []}
 
@@ -236,3 +251,24 @@ async def test_a_thread_passes_to_and_from_an_embedded_client_but_its_work_does_
     assert texts[:-1] == [*said, "left behind"]
     assert "Stopped" in texts[-1]
     assert len(stage.model.requests) == 3
+
+
+async def test_a_thread_has_nothing_of_a_deleted_one_with_the_same_id(stage, api):
+    stage.model.respond = script(delivering("x"), "Done.")
+    await api.post("/api/threads", {"thread_id": "t"})
+    await api.ask(thread := "/api/threads/t", "one")
+    cursor = (await api.get(f"{thread}/messages"))["cursor"]
+    async with contextlib.aclosing(api.events(f"{thread}/events")) as events:
+        await anext(events)
+        await api.call("DELETE", thread)
+        assert [event.data["error"] async for event in events] == ["not_found"]
+
+    await api.post("/api/threads", {"thread_id": "t"})
+
+    assert [event.event for event in await api.follow(thread, "0")] == ["state"]
+    assert (await api.get(f"{thread}/deliverables"))["deliverables"] == []
+    await api.get(f"{thread}/artifacts{OUT}/report.html", status=404)
+    assert [run["thread_id"] for run in (await api.get("/api/runs"))["runs"]] == [None]
+    for ahead in (cursor, "1-0", "0-1"):
+        await api.get(f"{thread}/events?after={ahead}", status=410)
+    assert (await api.ask(thread, "two"))[0]["files"][0]["version"] == 1

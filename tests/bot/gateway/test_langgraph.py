@@ -3,6 +3,7 @@
 import pytest
 from langgraph_sdk import get_client
 
+from bot.service import graph
 from tests.fakes.model import Reply, ToolCall
 from tests.gateway import Api
 from tests.staff import rules
@@ -96,3 +97,55 @@ async def test_a_run_that_waits_for_approval_says_how_to_go_on(stage, client):
     done = await client.runs.wait(thread_id, "lead_agent", input=go_on)
     assert done["messages"][-1]["content"].startswith("Changed.")
     assert "__interrupt__" not in done
+
+
+async def test_a_search_heeds_each_of_its_filters(stage, client):
+    stage.model.respond = script(ToolCall("str_replace", {"path": "a", "old_str": "a", "new_str": "b"}))
+    for name in "abc":
+        await client.threads.create(thread_id=name)
+    await run(client, "b", "Change it")
+
+    async def found(**how):
+        threads = await client.threads.search(sort_by="thread_id", sort_order="asc", **how)
+        return "".join(thread["thread_id"] for thread in threads)
+
+    assert await found(ids=["c", "a", "z"]) == await found(status="idle") == "ac"
+    assert await found(values={"title": "Change it"}) == await found(status="interrupted") == "b"
+    assert await found(status="idle", offset=1, limit=1) == "c"
+    assert await found(values={"other": 1}) == ""
+
+
+async def test_a_run_takes_its_model_from_the_context_or_else_the_config(stage):
+    models = [
+        {"name": name, "model": f"{name}-1", "base_url": stage.model.base_url, "display_name": name.upper()}
+        for name in "ab"
+    ]
+    rules(stage, models=models)
+    stage.model.respond = lambda request: request.body["model"]
+    await stage.start(CHITAL_SANDBOX="none")
+    async with Api.of(stage) as api:
+        thread = await api.thread()
+        body = {"input": {"messages": [{"content": "Hi"}]}, "config": {"configurable": {"model_name": "a"}}}
+
+        for context, model in (({}, "a-1"), ({"model_name": "b"}, "b-1")):
+            values = await api.post(f"{thread}/runs/wait", body | {"context": context})
+            assert values["messages"][-1]["content"] == model
+        assert [model["display_name"] for model in (await api.get("/api/models"))["models"]][-2:] == [
+            "A",
+            "B",
+        ]
+
+
+async def test_a_stream_reads_each_message_of_a_long_run_once(stage, client, monkeypatch):
+    steps = (ToolCall("write_file", {"path": f"{number}.txt", "content": "a"}) for number in range(10))
+    stage.model.respond = script(*steps, "Done.")
+    read, unseen = [], graph._Turn._unseen
+
+    async def counted(*args):
+        read.extend(said := await unseen(*args))
+        return said
+
+    monkeypatch.setattr(graph._Turn, "_unseen", counted)
+    parts = await run(client, (await client.threads.create())["thread_id"], "Go")
+
+    assert sum(message.role != "note" for message in read) == len(last(parts)["messages"]) == 22

@@ -3,13 +3,14 @@
 import io
 import zipfile
 
+from agent_core.store import audit
 from bot.gateway import transfer
 
 
 def archive(name):
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as skill:
-        skill.writestr(f"{name}/SKILL.md", f"---\nname: {name}\ndescription: Greets.\n---\nSay hello.")
+        skill.writestr(f"{name}/SKILL.md", f"---\ndescription: Greets.\nlicense: MIT\nname: {name}\n---")
     return {f"{name}.skill": packed.getvalue()}
 
 
@@ -78,7 +79,7 @@ async def test_skills_and_facts_can_be_changed_unless_the_bot_is_frozen(stage, a
     await api.upload("/api/skills?replace=true", archive("greet"))
     assert "ZIP" in (await api.upload("/api/skills", {"x.skill": b"junk"}, status=400))["message"]
     await api.call("PUT", "/api/skills/greet", {"enabled": False})
-    assert not (await api.get("/api/skills/greet"))["enabled"]
+    assert (await api.get("/api/skills/greet")).items() >= {"enabled": False, "license": "MIT"}.items()
     fact = await api.post("/api/memory/facts", {"content": "The owner drinks tea"})
     fact = await api.call("PATCH", f"/api/memory/facts/{fact['id']}", {"content": "The owner drinks coffee"})
     await (await api.issue("member")).post("/api/memory/facts", {"content": "x", "team": True}, status=403)
@@ -98,3 +99,24 @@ async def test_skills_and_facts_can_be_changed_unless_the_bot_is_frozen(stage, a
     await api.call("DELETE", "/api/memory")
     await api.get("/api/skills/greet", status=404)
     assert (await api.get("/api/memory"))["count"] == 0
+
+
+async def test_the_audit_trail_is_the_same_when_read_in_stretches(api, monkeypatch):
+    for number in range(4):
+        await api.issue("viewer")
+        await api.post("/api/memory/facts", {"content": f"Fact {number}"})
+    queries = [
+        "",
+        "limit=3",
+        "limit=3&before=6",
+        "tool=issue*",
+        "tool=add*&limit=2",
+        "before=1",
+        "before=999",
+    ]
+    whole = [await api.get(f"/api/audit?{query}") for query in queries]
+    assert [len(page["audit"]) for page in whole] == [8, 3, 3, 4, 2, 0, 8]
+
+    for rows in (1, 3):
+        monkeypatch.setattr(audit, "STRETCH", rows)
+        assert [await api.get(f"/api/audit?{query}") for query in queries] == whole

@@ -3,6 +3,8 @@
 import contextlib
 import json
 
+import pytest
+
 from bot.gateway import credentials
 from bot.service import following
 from tests.fakes.model import ToolCall
@@ -23,6 +25,7 @@ async def test_a_token_follows_its_issuers_role_and_its_streams_and_links_end_wi
     stage, api, monkeypatch
 ):
     monkeypatch.setattr(following, "LOOK_SECONDS", 0.05)
+    monkeypatch.setattr(following, "QUIET_SECONDS", 0.05)
     await (await claimed(stage, api, ANA)).get("/api/me", status=401)  # she is no admin
     await appoint(stage, {OLGA: "admin"})
     olga = await claimed(stage, api, OLGA)
@@ -135,3 +138,59 @@ async def test_a_lesser_token_cannot_speak_into_a_run_of_a_higher_role(stage, ap
     joined = "SELECT role FROM runs JOIN entries ON entries.run_id = runs.id WHERE text = 'as admin'"
     assert ("admin",) not in stage.rows(joined)
     assert stage.rows("SELECT role FROM runs WHERE id = 1") == [("admin",)]
+
+
+async def test_no_token_leaves_one_behind_that_outlives_it(stage, api):
+    first, beside = await claimed(stage, api, ADMIN), await api.issue("admin")
+    second = await first.issue("admin")
+    third = await second.issue("viewer")
+    claim = await api.get("/signin/claim")
+    [refusal] = await second.ask(await second.thread(), claim["command"])
+    assert "does not work in the console" in refusal["text"]
+
+    await says(stage, ADMIN, "/token revoke 1")
+
+    for token in (first, second, third, api.using(claim["token"])):
+        await token.get("/api/me", status=401)
+    assert [token["id"] for token in (await beside.get("/api/tokens"))["tokens"]] == [2]
+
+
+@pytest.mark.parametrize(
+    ("rule", "role"),
+    [({"approvals": 0}, "member"), ({"effect": "ask"}, "operator")],
+    ids=["asker", "anybody"],
+)
+async def test_a_lesser_token_cannot_approve_what_its_issuer_asked_with_a_higher_role(stage, rule, role):
+    rules(stage, {"tool": "write_file", **rule})
+    stage.model.respond = script(ToolCall("write_file", {"path": "a.txt", "content": "a"}), "Written.")
+    await stage.start(CHITAL_SANDBOX="none")
+    async with Api.of(stage) as api:
+        lesser, thread = await api.issue(role), await api.thread()
+        [card] = await api.ask(thread, "write")
+
+        await lesser.post("/api/approvals/1", {"verdict": "approve"}, status=403)
+        await lesser.ask(thread, "/approve 1")
+        press = {"message_id": card["id"], "action": card["buttons"][0]["action"]}
+        await lesser.post(f"{thread}/clicks", press)
+
+        listed = [(await token.get("/api/approvals"))["approvals"] for token in (lesser, api)]
+        assert [pending["may_approve"] for [pending] in listed] == [False, True]
+        assert "Written." in [message["text"] for message in await api.ask(thread, "/approve 1")]
+
+
+@pytest.mark.parametrize("action", ["run", "resume"])
+async def test_a_schedule_has_no_higher_role_than_whoever_set_it_going(stage, api, action):
+    add = ToolCall("schedule", {"action": "add", "prompt": "Hello", "cron": "0 9 1 1 *"})
+    stage.model.respond = script(add, "Set.")
+    await api.ask(await api.thread(), "Every year")
+    stage.model.respond = lambda request: "Hello!"
+    member = await api.issue("member")
+    await member.post("/api/schedules/1", {"action": "pause"})
+    assert stage.rows("SELECT role FROM schedules") == [("admin",)]
+
+    await member.post("/api/schedules/1", {"action": action})
+    await api.post("/api/schedules/1", {"action": "run"})
+
+    fired = "SELECT DISTINCT role FROM runs WHERE kind = 'schedule'"
+    await stage.until(lambda: stage.rows(fired))
+    assert stage.rows(fired) == [("member",)]

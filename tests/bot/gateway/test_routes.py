@@ -4,16 +4,21 @@ import asyncio
 import json
 import re
 from pathlib import Path
+from typing import get_args
+from unittest.mock import Mock
 
 import jsonschema
 from openapi_spec_validator import validate
 
-from bot.gateway import credentials
+from agent_core.events import Stored
+from agent_core.store import tokens
+from bot.gateway import credentials, transfer
 from bot.gateway.routes import ROUTES
 from bot.service import files
 from tests.fakes.model import ToolCall
 from tests.stage import script
 
+MANUAL = (Path(__file__).parents[3] / "docs/api.md").read_text()
 NAMES = {"thread_id": "t", "id": "1", "version": "1", "name": "a.txt", "path": "mnt/user-data/outputs/a.txt"}
 GUARDED = [route for route in ROUTES if route.role]
 TABLES = ("threads", "entries", "enclosures", "runs", "facts", "schedules", "tokens", "audit", "outbox")
@@ -108,8 +113,7 @@ async def test_the_document_is_valid_and_says_what_is_served(stage, api):
 
 
 def test_the_manual_lists_every_route_with_its_role():
-    manual = (Path(__file__).parents[3] / "docs/api.md").read_text()
-    rows = re.findall(r"^\| `([A-Z]+) (\S+)` \| ?(\w*) \|", manual, re.MULTILINE)
+    rows = re.findall(r"^\| `([A-Z]+) (\S+)` \| ?(\w*) \|", MANUAL, re.MULTILINE)
 
     listed = {(method, re.sub("^T", "/api/threads/{thread_id}", name), role) for method, name, role in rows}
     served = {(route.method, route.path, route.role.name if route.role else "") for route in ROUTES}
@@ -171,13 +175,56 @@ async def status_without_sending(api, route, length):
     return int(line.split()[1])
 
 
-async def test_a_token_that_asks_too_fast_is_slowed_and_no_other_is(api, monkeypatch):
-    eager = await api.issue("viewer")
+async def test_a_token_that_asks_too_fast_is_slowed_before_any_look_up_and_no_other_is(api, monkeypatch):
+    eager, calm = await api.issue("viewer"), await api.issue("viewer")
     monkeypatch.setattr(credentials, "PER_SECOND", 0.001)
     monkeypatch.setattr(credentials, "BURST", 3)
+    for token in (eager, calm):  # the first use of each is counted against the address
+        await token.get("/api/me")
+    monkeypatch.setattr(tokens, "find", find := Mock(wraps=tokens.find))
 
     for status in (200, 200, 200, 429):
         await eager.get("/api/me", status=status)
-    for status in (401, 401, 401, 429):
-        await api.using("wrong").get("/api/me", status=status)
-    await api.get("/api/me")
+    for number, status in enumerate((401, 429, 429)):
+        await api.using(f"wrong-{number}").get("/api/me", status=status)
+    assert find.call_count == 4
+    for token in (calm, api):
+        await token.get("/api/me")
+
+
+async def test_many_wrong_items_are_not_each_described(api):
+    thread, many = await api.thread(), [1] * 100_000
+
+    for place, wrong in (
+        ("/api/markdown", {"texts": many}),
+        (f"{thread}/messages", {"files": many}),
+        (f"{thread}/runs/wait", {"input": {"messages": many}}),
+    ):
+        assert ".1:" not in (await api.post(place, wrong, status=400))["message"]
+    unknown = dict.fromkeys(map(str, range(100_000)), 1)
+    assert "100,000 faults" in (await api.post(f"{thread}/messages", unknown, status=400))["message"]
+    right = {"input": {"messages": [{"content": "a"}] * 1_001}}
+    assert "at most 1000" in (await api.post(f"{thread}/runs/wait", right, status=400))["message"]
+
+
+async def test_a_limit_holds_for_what_comes_in_pieces(api, monkeypatch):
+    thread = await api.thread()
+    await api.call("PATCH", thread, {"metadata": {"a": "x" * 10_000}})
+    await api.call("PATCH", thread, {"metadata": {"b": "x" * 10_000}}, status=400)
+    assert list((await api.get(thread))["metadata"]) == ["a"]
+
+    async def piece():
+        yield b"x" * 600
+
+    monkeypatch.setattr(transfer, "LARGEST_BODY", 1_000)
+    await api.upload(f"{thread}/uploads", {"a": piece(), "b": piece()}, status=413)
+    assert (await api.upload(f"{thread}/uploads", {"c": piece()}))["success"]
+    assert (await api.get(f"{thread}/uploads/list"))["count"] == 1
+
+
+def test_the_events_keep_their_names_and_the_manual_lists_them():
+    """They are stored, and callers go by them."""
+    of_runs = [kind.__name__.lower() for kind in get_args(Stored)]
+    assert of_runs == ["queued", "started", "plan", "step", "subtask", "delayed", "parked", "ended"]
+    cells = re.findall(r"^\| (`.*?) \|", MANUAL.split("## Events")[1].split("## ")[0], re.MULTILINE)
+    assert re.findall(r"\w+", " ".join(cells)) == ["message", "text", "state", *of_runs, "error"]

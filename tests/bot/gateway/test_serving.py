@@ -1,6 +1,7 @@
 """The gateway as part of `chital run`, and the manual's example."""
 
 import asyncio
+import contextlib
 import os
 import re
 import signal
@@ -8,6 +9,7 @@ import socket
 import stat
 from pathlib import Path
 
+import aiohttp
 import pytest
 
 from bot import app
@@ -106,3 +108,20 @@ async def test_a_terminal_gets_the_sign_in_link(stage):
         process.kill()
         await process.wait()
         os.close(ours)
+
+
+async def test_streams_end_when_the_bot_stops(stage, api):
+    thread = await api.thread()
+    async with (
+        api.request("GET", f"{thread}/events") as stream,
+        api.session.ws_connect(f"{api.url}{thread}/socket", headers={"X-Api-Key": api.token}) as socket,
+    ):
+        await stream.content.readuntil(b"\n\n")
+        await socket.receive()
+
+        await stage.restart()
+
+        with contextlib.suppress(aiohttp.ClientPayloadError):
+            await stream.read()
+        assert stream.connection is None
+        assert [frame async for frame in socket] == []
