@@ -121,7 +121,7 @@ class Fetcher:
                 await asyncio.sleep(error.seconds if isinstance(error, Throttled) else wait)
 
     async def _transcribe(self, model: ModelSpec, audio: Path, name: str) -> str:
-        await asyncio.to_thread(importlib.import_module, "openai")  # slow, if the agent has yet to load it
+        await asyncio.to_thread(importlib.import_module, "openai")  # it takes most of a second
         from agent_core.models.transcription import transcribe
 
         return self._secrets.redact(await transcribe(model, audio, name or "voice.ogg"))

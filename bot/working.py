@@ -20,7 +20,7 @@ from bot.settings import Settings
 from bot.texts import Texts
 
 if TYPE_CHECKING:
-    from agent_core.agent.graph import Agent
+    from agent_core.agent.agent import Agent
 
 log = logging.getLogger(__name__)
 
@@ -56,10 +56,10 @@ async def serve(
 
 
 async def _load(settings: Settings, services: Services) -> "Agent":
-    """The agent stack takes seconds to import. Meanwhile messages are stored and commands answered."""
+    """While the agent and its models' classes are imported, messages are stored and commands answered."""
 
     def load() -> "Agent":
-        from agent_core.agent.graph import Agent
+        from agent_core.agent.agent import Agent
 
         return Agent(services, settings.models)
 

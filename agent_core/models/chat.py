@@ -4,56 +4,43 @@ import asyncio
 import contextlib
 import json
 import logging
+import ssl
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
-from urllib.request import getproxies
+from typing import TYPE_CHECKING, Any
 
 import aiohttp
-import httpx2
-import openai
-from langchain_openai import ChatOpenAI
+from aiohttp_socks import ProxyConnectionError, ProxyConnector, ProxyError, ProxyTimeoutError
 from pydantic_core import PydanticSerializationError, to_json
-from socksio import SOCKSError
+from yarl import URL
 
 from agent_core.models import faults, quirks
-from agent_core.models.adapter import AdaptedModel
 from agent_core.models.spec import ModelError, ModelSpec, Reply
 from agent_core.models.stream import ReplyBuilder, whole
 from agent_core.models.thinking import Speech
 from agent_core.models.wire import Wire
+from agent_core.web.network import proxy_for
+
+if TYPE_CHECKING:
+    from agent_core.models.adapter import AdaptedModel
 
 log = logging.getLogger(__name__)
 
 CONNECT_SECONDS = 10.0
 CHECK_SECONDS = 90.0
-NETWORK_ERRORS = (httpx2.HTTPError, aiohttp.ClientError, SOCKSError, OSError)
+NETWORK_ERRORS = (aiohttp.ClientError, ProxyError, ProxyConnectionError, ProxyTimeoutError, OSError, EOFError)
 
 
 class ChatModel:
-    """ChatOpenAI holds the arguments and the client. What is the same in every request is built once."""
+    """What is the same in every request is built once."""
 
     def __init__(self, spec: ModelSpec) -> None:
-        self._spec, self._http = spec, http_client()
-        arguments: dict[str, Any] = {
-            **spec.options,
-            "model": spec.model,
-            "base_url": spec.base_url,
-            "api_key": spec.api_key or "none",  # left empty, it would be read from the environment
-            "openai_proxy": None,
-            "http_async_client": self._http,
-        }
-        holder = ChatOpenAI(**arguments)
-        client, body = holder.root_async_client, holder._default_params
-        if "max_tokens" in spec.options:  # ChatOpenAI renames it, to a name that many servers ignore
-            body["max_tokens"] = body.pop("max_completion_tokens")
+        self._spec, self._url, self._headers = spec, URL(f"{spec.base_url}/chat/completions"), headers(spec)
+        self._http: aiohttp.ClientSession | None = None  # made on the loop, at the first call
+        body = {"model": spec.model, "stream_options": {"include_usage": True}, **spec.options}
+        body.pop("default_headers", None)
         extra = body.pop("extra_body", {})
-        self._body = body | {"stream_options": {"include_usage": True}} | extra | {"stream": True}
-        self._url = client.base_url.join("chat/completions")
-        self._headers = httpx2.Headers({"Accept-Encoding": "identity"})
-        for name, value in [*client.auth_headers.items(), *client.default_headers.items()]:
-            if isinstance(value, str) and not name.lower().startswith("x-stainless"):
-                self._headers[name] = value
+        self._body = body | extra | {"stream": True}
         self._quirks: dict[str, quirks.Quirk] = {}
         self._begins_thinking = False
 
@@ -83,15 +70,16 @@ class ChatModel:
         return reply
 
     async def close(self) -> None:
-        await self._http.aclose()
+        if self._http:
+            await self._http.close()
 
     async def _ask(self, body: dict[str, Any], on_text: Callable[[str, bool], None]) -> Reply:
-        request = httpx2.Request("POST", self._url, headers=self._headers, content=_encode(body))
+        self._http = self._http or open_session(self._spec)
         speech = Speech(on_text, muted=self._begins_thinking)
         async with faults.deadlines(self._spec) as alive:
             builder = ReplyBuilder(speech, alive)
             try:
-                async with contextlib.aclosing(await self._http.send(request, stream=True)) as response:
+                async with self._http.post(self._url, data=_encode(body), headers=self._headers) as response:
                     await _read(response, builder)
             except NETWORK_ERRORS as error:
                 if not builder.finished:  # otherwise only the counts are lost
@@ -102,16 +90,39 @@ class ChatModel:
         return reply
 
 
-def connect(spec: ModelSpec) -> ChatModel | AdaptedModel:
-    return AdaptedModel(spec) if spec.use else ChatModel(spec)
+def connect(spec: ModelSpec) -> "ChatModel | AdaptedModel":
+    if not spec.use:
+        return ChatModel(spec)
+    from agent_core.models.adapter import AdaptedModel
+
+    return AdaptedModel(spec)
 
 
-def http_client() -> httpx2.AsyncClient:
-    """Both kinds heed the proxy and certificate variables. The aiohttp one is cheaper, but has no SOCKS."""
-    socks = any(url.startswith("socks") for kind, url in getproxies().items() if kind != "no")
-    kind = openai.DefaultAsyncHttpxClient if socks else openai.DefaultAioHttpClient
-    limits = httpx2.Limits(max_connections=10_000, max_keepalive_connections=100)  # the pool has the real one
-    return kind(timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS), limits=limits)
+def open_session(spec: ModelSpec) -> aiohttp.ClientSession:
+    """It has no cap on connections: the pool has that."""
+    url = URL(spec.base_url)
+    proxy, tls = proxy_for(url), url.scheme != "https" or ssl.create_default_context()
+    if proxy and proxy.startswith("socks"):
+        socks, proxy = proxy.replace("socks5h:", "socks5:"), None
+        connector: aiohttp.TCPConnector = ProxyConnector.from_url(socks, rdns=True, ssl=tls, limit=0)
+    else:
+        connector = aiohttp.TCPConnector(ssl=tls, limit=0)
+    timeout = aiohttp.ClientTimeout(connect=CONNECT_SECONDS)
+    return aiohttp.ClientSession(
+        connector=connector, proxy=proxy, cookie_jar=aiohttp.DummyCookieJar(), timeout=timeout
+    )
+
+
+def headers(spec: ModelSpec) -> dict[str, str]:
+    """For each request: those of a session would go to the proxy too."""
+    key = {} if URL(spec.base_url).user else {"authorization": f"Bearer {spec.api_key or 'none'}"}
+    return {
+        **key,
+        "content-type": "application/json",
+        "accept-encoding": "identity",  # a server that packs a stream holds it back
+        "user-agent": "Chital",
+        **{name.lower(): value for name, value in spec.options.get("default_headers", {}).items()},
+    }
 
 
 async def check_model(spec: ModelSpec) -> None:
@@ -140,16 +151,16 @@ def _encode(body: dict[str, Any]) -> bytes:
         return whole(json.dumps(body, ensure_ascii=False)).encode()
 
 
-async def _read(response: httpx2.Response, builder: ReplyBuilder) -> None:
-    if response.status_code >= 300:
+async def _read(response: aiohttp.ClientResponse, builder: ReplyBuilder) -> None:
+    if response.status >= 300:
         start = b""
-        async for data in response.aiter_bytes():
+        async for data in response.content.iter_any():
             if len(start := start + data) > 8 * faults.READ_CHARS:
                 break
-        raise faults.classify(response.status_code, start.decode(errors="replace"), response.headers)
+        raise faults.classify(response.status, start.decode(errors="replace"), response.headers)
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(None) as lingering:
-            async for data in response.aiter_bytes():
+            async for data in response.content.iter_any():
                 builder.feed(data)
                 # Read to its end, a connection can be used again.
                 if builder.done and lingering.when() is None:

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from typing import Any
 
-from agent_core.models.chat import NETWORK_ERRORS, ask_once, check_model, http_client
+from agent_core.models.chat import NETWORK_ERRORS, ask_once, check_model, headers, open_session
 from agent_core.models.spec import ModelError, ModelSpec
 
 ROOM_TOKENS = 4096  # beside the prompt, for a request, a few tool results and the answer
@@ -79,7 +79,8 @@ async def _listed(
     spec: ModelSpec, url: str, section: str, key: str, names: tuple[str, ...]
 ) -> dict[str, Any]:
     with contextlib.suppress(*NETWORK_ERRORS, ValueError, LookupError, TypeError):  # it is another server
-        async with asyncio.timeout(LOOK_SECONDS), http_client() as http:
-            response = await http.get(url, headers={"Authorization": f"Bearer {spec.api_key or 'none'}"})
-        return next((entry for entry in response.json()[section] if str(entry[key]).lower() in names), {})
+        async with asyncio.timeout(LOOK_SECONDS), open_session(spec) as http:
+            response = await http.get(url, headers=headers(spec))
+            entries = (await response.json(content_type=None))[section]
+        return next((entry for entry in entries if str(entry[key]).lower() in names), {})
     return {}

@@ -1,5 +1,8 @@
 import asyncio
 import ssl
+import subprocess
+import sys
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
 
@@ -10,6 +13,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from agent_core.models import pool
+from agent_core.models.chat import check_model
 from agent_core.models.spec import ModelError
 from tests.fakes.model import Reply
 from tests.fakes.proxy import FakeProxy
@@ -159,6 +163,28 @@ async def test_the_proxy_variables_hold(caller, monkeypatch, scheme, exempt):
         assert (caller.server.peers == proxy.own_ports) != exempt
 
 
+async def test_a_proxy_is_not_given_the_key(caller, monkeypatch):
+    heard = []
+
+    async def refuse(reader, writer):
+        heard.append(await reader.readuntil(b"\r\n\r\n"))
+        writer.close()
+
+    async with await asyncio.start_server(refuse, "127.0.0.1") as proxy:
+        monkeypatch.setenv("ALL_PROXY", f"http://127.0.0.1:{proxy.sockets[0].getsockname()[1]}")
+        monkeypatch.setenv("NO_PROXY", "")
+        spec = caller.spec(options={"default_headers": {"X-Key": "made-up"}})
+        with pytest.raises(ModelError):
+            await check_model(replace(spec, base_url=spec.base_url.replace("http:", "https:")))
+    assert heard[0].startswith(b"CONNECT") and b"made-up" not in heard[0]
+
+
+async def test_a_password_in_the_url_signs_in(caller):
+    spec = caller.spec()
+    await check_model(replace(spec, base_url=spec.base_url.replace("://", "://ana:secret@")))
+    assert caller.server.requests[0].headers["Authorization"] == "Basic YW5hOnNlY3JldA=="
+
+
 @pytest.mark.parametrize("trusted", [True, False])
 async def test_a_private_certificate_works_only_once_it_is_named(caller, monkeypatch, tmp_path, trusted):
     key, now, file = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC), tmp_path / "own.pem"
@@ -179,3 +205,9 @@ async def test_a_private_certificate_works_only_once_it_is_named(caller, monkeyp
     else:
         with pytest.raises(ModelError, match="certificate"):
             await caller.ask(patience=0)
+
+
+def test_no_sdk_is_imported_for_a_compatible_server():
+    check = "import sys, agent_core.agent.agent; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", check], text=True).split()
+    assert not {"openai", "langchain_core", "langgraph"} & set(loaded)

@@ -1,0 +1,98 @@
+"""Sets a claimed run to work, with its model, tools and rights."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable, Sequence
+
+from agent_core.agent import clearance, compaction, guards, meanwhile
+from agent_core.agent.context import Job, RunContext
+from agent_core.agent.profiles import Profiles
+from agent_core.agent.services import Services
+from agent_core.agent.spending import OverBudget
+from agent_core.agent.turn import think
+from agent_core.mcp.kit import McpKit
+from agent_core.media.kit import MediaKit
+from agent_core.memory.learning import Learner
+from agent_core.messages import Message
+from agent_core.models.pool import Models
+from agent_core.models.spec import ModelSpec
+from agent_core.runbooks import direct
+from agent_core.runbooks.kit import RunbookKit
+from agent_core.runs.lifecycle import Claim, Ending
+from agent_core.skills.kit import SkillKit
+from agent_core.store import usage
+from agent_core.web.kit import WebKit
+
+
+class Agent:
+    """Made once. Speaker, room and model arrive with each run."""
+
+    def __init__(self, services: Services, models: Sequence[ModelSpec]) -> None:
+        self._services, self._models = services, Models(models)
+        self._kits = [kit(services) for kit in (SkillKit, WebKit, MediaKit, RunbookKit, McpKit)]
+        self._profiles = Profiles(services, self._kits)
+
+    async def work(self, claim: Claim) -> Ending:
+        services, (lead, kinds) = self._services, self._profiles.current()
+        job = Job(
+            claim,
+            self._models,
+            self._kits,
+            kinds,
+            _loop,
+            asyncio.Semaphore(services.options.max_subagents),
+        )
+        if claim.run.started_at:  # resumed
+            job.steps, job.tokens = await services.db.run(usage.of_job, claim.run.id)
+        context = RunContext(services, job, claim.run, claim.transcript, lead)
+        if (standing := await services.db.read(clearance.standing, context)) is None:
+            note = Message("note", "That task was stopped, as its speaker is no longer admitted.")
+            text = context.say("access.run_stopped", name=claim.run.speaker.name)
+            return Ending(
+                "stopped", f"{text} {context.say('run.partly_done')}" if claim.cut_off else text, note
+            )
+        job.rooms, options = standing.rooms, services.options
+        may_wait = options.runbooks or options.policy.rules or options.mcp.servers
+        is_new = claim.run.kind == "request" and not claim.run.started_at
+        if may_wait and is_new and (news := await services.db.run(meanwhile.note, claim.run)):
+            await context.keep(news)
+        if claim.run.kind == "runbook":
+            return await direct.work(context)
+        return await (_compact(context) if claim.run.kind == "compact" else _loop(context))
+
+    async def serve(self) -> None:
+        """Learning and the kits' background work, until cancelled."""
+        async with contextlib.aclosing(self._models), asyncio.TaskGroup() as tasks:
+            await asyncio.to_thread(_load_graph)  # before the kits import: two threads could clash
+            for kit in self._kits:
+                tasks.create_task(kit.serve())
+            await Learner(self._services, self._models).serve()
+
+
+async def _loop(context: RunContext) -> Ending:
+    # Most turns are a single reply, and entering the graph would be a tenth of their cost.
+    if not context.transcript.unanswered_calls() and (ending := await think(context)):
+        return ending
+    loop = await asyncio.to_thread(_load_graph)
+    return await loop(context)
+
+
+def _load_graph() -> Callable[[RunContext], Awaitable[Ending]]:
+    """LangGraph takes a second to import, which a plain answer need not wait for."""
+    from agent_core.agent.graph import loop
+
+    return loop
+
+
+async def _compact(context: RunContext) -> Ending:
+    before = context.transcript.tokens
+    if not context.transcript.shown:
+        return Ending("answered", context.say("compact.nothing"))
+    try:
+        if not await compaction.summarise_all(context):
+            return Ending("failed", context.say("compact.failed"))
+    except OverBudget as over:
+        return await guards.out_of_budget(context, over)
+    return Ending(
+        "answered", context.say("compact.done", before=f"{before:,}", after=f"{context.transcript.tokens:,}")
+    )
