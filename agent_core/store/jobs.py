@@ -117,9 +117,7 @@ class _Connector(PsycopgConnector):
 
     async def execute_query_all_async(self, query: LiteralString, **arguments: Any) -> list[dict[str, Any]]:
         async def ask(raw: line.Raw) -> list[dict[str, Any]]:
-            rows: list[dict[str, Any]]  # Procrastinate's decorator loses the type
-            rows = await self.execute_query_all_async_with_connection(raw, query, **arguments)
-            return rows
+            return list(await self.execute_query_all_async_with_connection(raw, query, **arguments))
 
         try:
             return await self._line.use(ask)

@@ -73,7 +73,7 @@ class Stage:
         turn = Turn(chat_id, "hi", GREETING, self.telegram.say(chat_id, "hi").sent_at)
         await self.wait([turn], START_TIMEOUT)
         if (at := self.answered_at(turn)) is None:
-            ending = (await asyncio.to_thread(Path(self.bot.log.name).read_text))[-1000:]
+            ending = (await asyncio.to_thread(self.bot.log.read_text))[-1000:]
             raise BotFailed(f"never answered 'hi'; the user saw {self.screens([turn])}; the log: {ending}")
         return at
 

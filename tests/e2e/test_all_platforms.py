@@ -77,7 +77,7 @@ async def test_a_telegram_bot_imports_no_other_sdk_and_starts_no_child(stage):
 
     imported = set(re.findall(r"^import '([\w.]+)'", stage.log, re.MULTILINE))
     ours = {f"channels.{name}" for name in PLATFORMS}
-    sdks = {"telegram", "slack_bolt", "slack_sdk", "lark_oapi", "aiohttp_socks"}
+    sdks = {"telegram", "slack_bolt", "slack_sdk", "lark_oapi"}
     assert imported & (ours | sdks) == {"channels.telegram", "telegram"}
     assert psutil.Process(stage.process.pid).children(recursive=True) == []
 

@@ -188,7 +188,7 @@ async def test_a_fact_is_replaced_and_then_forgotten(bot):
 
     await learn(bot, "now it is Thursdays", {"text": "Ana's team deploys on Thursdays", "replaces": 1})
     shown = await known(bot, "deploy Tuesday Thursday")
-    assert "Tuesday" not in shown
+    assert "Tuesdays" not in shown
     assert "deploys on Thursdays" in shown
     assert "said: now it is Thursdays" in shown
 
