@@ -22,8 +22,6 @@ from bot.delivery.route import Route
 from bot.delivery.sender import Sender
 from bot.intake import Intake
 from bot.link import Link
-from bot.opening import open_home as open_home
-from bot.opening import with_token as with_token
 from bot.service.channel import WEB, ThreadChannel
 from bot.service.desk import Desk
 from bot.service.drafts import Drafts
@@ -78,7 +76,7 @@ async def running(
     async with contextlib.AsyncExitStack() as stack:
         for channel in channels:
             stack.push_async_callback(channel.close)
-        home, settings = open_home(settings), with_token(settings)
+        home, settings = opening.open_home(settings), opening.with_token(settings)
         remote = [channel.name for channel in channels if not channel.abilities.local]
         opening.occupy(stack, home, [*remote, WEB] if in_charge else remote, elected=bool(in_charge))
         platform = WEB if in_charge else opening.occupy_threads(stack, home, threads, vital=not channels)

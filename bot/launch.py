@@ -17,7 +17,7 @@ from agent_core.locks import try_lock
 from agent_core.redaction import Secrets
 from agent_core.store import links
 from agent_core.store.database import is_postgresql
-from bot import app, logs
+from bot import app, logs, opening
 from bot.settings import Settings, SettingsError, adapters, load_settings
 from channels.base import Channel
 
@@ -60,7 +60,7 @@ def execute(job: Job | None) -> int:
             return 0
         if not settings.models:
             raise SettingsError(NO_MODEL)
-        return asyncio.run(job(app.with_token(settings)))
+        return asyncio.run(job(opening.with_token(settings)))
     except SettingsError as error:
         print(error, file=sys.stderr)
         return 2
@@ -116,7 +116,7 @@ async def work(settings: Settings) -> int:
 
 async def _alone(settings: Settings, job: Callable[[InCharge], Coroutine[None, None, int]]) -> int:
     """One `chital run` at a time. On PostgreSQL the others wait for their turn."""
-    home = app.open_home(settings)
+    home = opening.open_home(settings)
     if is_postgresql(settings.database_url):
         from bot.cluster.leading import lead
 
@@ -185,7 +185,7 @@ async def chat(
         )
     if task := asyncio.current_task():
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
-    with chat.open_terminal(app.open_home(settings), out) as terminal:
+    with chat.open_terminal(opening.open_home(settings), out) as terminal:
         async with app.running(
             settings, [terminal], threads="web" if gateway else None, in_charge=in_charge
         ) as bot:

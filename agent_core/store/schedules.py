@@ -1,7 +1,7 @@
 """Schedules. One that is paused, or waits to be confirmed, has no next time."""
 
+import dataclasses
 from collections.abc import Collection
-from dataclasses import dataclass
 from typing import Any, Literal
 
 from sqlalchemy import ColumnElement, func, select
@@ -16,7 +16,7 @@ from agent_core.store.schema.core import conversations, people, rooms, runs, sch
 State = Literal["active", "paused", "unconfirmed"]
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Schedule:
     id: int
     owner_id: int
@@ -37,23 +37,8 @@ class Schedule:
     address: Address  # where it delivers
 
 
-_OWN = (
-    "id",
-    "owner_id",
-    "role",
-    "prompt",
-    "cron",
-    "at",
-    "timezone",
-    "folder",
-    "state",
-    "next_at",
-    "asked_now",
-    "failures",
-    "last_run_id",
-)
 _ROWS = select(
-    *schedules.c[_OWN],
+    *(schedules.c[field.name] for field in dataclasses.fields(Schedule) if field.name in schedules.c),
     *people.c["name", "language"],
     rooms.c.chat,
     *schedules.c["room_id", "thread"],
@@ -112,9 +97,4 @@ def groups_used_by(tx: Transaction, person_id: int) -> dict[str, Address]:
 
 def _where(tx: Transaction, condition: ColumnElement[bool]) -> list[Schedule]:
     rows = tx.execute(_ROWS.where(condition).order_by(schedules.c.id))
-    return [
-        Schedule(
-            **dict(zip((*_OWN, "owner", "language", "chat"), row, strict=False)), address=Address(*row[-4:])
-        )
-        for row in rows
-    ]
+    return [Schedule(*row[:-4], address=Address(*row[-4:])) for row in rows]
