@@ -25,6 +25,7 @@ from agent_core.store.runs import Run
 log = logging.getLogger(__name__)
 
 LOOK_SECONDS = leases.QUIET_SECONDS  # nothing new falls due sooner than this, so no signal is needed
+GATHER_SECONDS = 3.0  # conversations that go quiet within this of each other share their commits
 RETRY_SECONDS = 600.0
 MOST_TRIES = 4
 AT_ONCE = 4
@@ -93,7 +94,7 @@ class Learner:
             while await self._db.insist(said.index_more):
                 pass
             next_due = await self._db.insist(lessons.next_due) or math.inf
-            await asyncio.sleep(min(next_due - self._db.now() + 0.01, LOOK_SECONDS))
+            await asyncio.sleep(min(next_due - self._db.now() + GATHER_SECONDS, LOOK_SECONDS))
 
     async def _learn(self, lesson: Lesson) -> None:
         try:

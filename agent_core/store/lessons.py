@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import func, select
+from sqlalchemy import bindparam, func, select
 
 from agent_core.store.database import Transaction
 from agent_core.store.schema.core import conversations, rooms
@@ -16,20 +16,25 @@ class Lesson:
     wanted: bool  # learning is on in its room
 
 
+_DUE = (
+    select(*conversations.c["id", "learned_turns", "turns", "learn_tries"], rooms.c.learning)
+    .join(rooms)
+    .where(conversations.c.learn_at <= bindparam("now"))
+    .order_by(conversations.c.learn_at)
+    .limit(bindparam("limit"))
+)
+_UPDATE = conversations.update().where(conversations.c.id == bindparam("conversation"))
+_IF_UNLEARNED = _UPDATE.where(conversations.c.learned_turns == bindparam("start"))
+_IF_QUIET = _UPDATE.where(conversations.c.turns == bindparam("stop"))
+
+
 def take_due(tx: Transaction, retry_seconds: float, limit: int) -> list[Lesson]:
     """Unless it is finished, each falls due again: after `retry_seconds`, then 4 times that, then 9."""
-    columns = (*conversations.c["id", "learned_turns", "turns", "learn_tries"], rooms.c.learning)
-    due = select(*columns).join(rooms).where(conversations.c.learn_at <= tx.now)
-    due = due.order_by(conversations.c.learn_at).limit(limit)
-    taken = [
-        Lesson(key, range(start, stop), tries + 1, on) for key, start, stop, tries, on in tx.execute(due)
-    ]
-    if taken:
-        these = conversations.update().where(
-            conversations.c.id.in_([lesson.conversation_id for lesson in taken])
-        )
-        tries = conversations.c.learn_tries + 1
-        tx.execute(these.values(learn_at=tx.now + retry_seconds * tries * tries, learn_tries=tries))
+    due = tx.execute(_DUE, {"now": tx.now, "limit": limit})
+    taken = [Lesson(key, range(start, stop), tries + 1, on) for key, start, stop, tries, on in due]
+    for lesson in taken:
+        again = {"learn_at": tx.now + retry_seconds * lesson.tries**2, "learn_tries": lesson.tries}
+        tx.execute(_UPDATE, {"conversation": lesson.conversation_id, **again})
     return taken
 
 
@@ -39,11 +44,12 @@ def next_due(tx: Transaction) -> float | None:
 
 def finish(tx: Transaction, lesson: Lesson) -> bool:
     """False if another process has done it, or it has been skipped meanwhile."""
-    this = conversations.update().where(conversations.c.id == lesson.conversation_id)
-    done = this.where(conversations.c.learned_turns == lesson.turns.start)
-    if not tx.execute(done.values(learned_turns=lesson.turns.stop, learn_tries=0)).rowcount:
+    this, start, stop = {"conversation": lesson.conversation_id}, lesson.turns.start, lesson.turns.stop
+    if not tx.execute(
+        _IF_UNLEARNED, {**this, "start": start, "learned_turns": stop, "learn_tries": 0}
+    ).rowcount:
         return False
-    tx.execute(this.where(conversations.c.turns == lesson.turns.stop).values(learn_at=None))
+    tx.execute(_IF_QUIET, {**this, "stop": stop, "learn_at": None})
     return True
 
 

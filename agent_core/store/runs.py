@@ -50,6 +50,7 @@ _RUNS = select(
     *rooms.c["platform", "chat", "private"],
     *people.c["name", "language", "timezone"],
 ).select_from(runs.join(conversations).join(rooms).join(people))
+_BY_ID = _RUNS.where(runs.c.id == bindparam("run"))
 _OPEN = (runs.c.state == "queued") | (runs.c.state == "running")
 _NOT_ENDED = _RUNS.where(_OPEN | (runs.c.state == "waiting"), runs.c.parent_id.is_(None)).order_by(runs.c.id)
 _UNFINISHED = _RUNS.where(_OPEN, runs.c.parent_id.is_(None)).order_by(runs.c.id)
@@ -58,7 +59,7 @@ _UPDATE = runs.update().where(runs.c.id == bindparam("run"))
 
 
 def get(tx: Transaction, run_id: int) -> Run:
-    return _run(tx.execute(_RUNS.where(runs.c.id == run_id)).one())
+    return _run(tx.execute(_BY_ID, {"run": run_id}).one())
 
 
 def unfinished(tx: Transaction, conversation_id: str) -> list[Run]:

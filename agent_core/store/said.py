@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from agent_core import scopes
 from agent_core.store import search
@@ -30,6 +30,12 @@ _LINES = (
     select(*messages.c["id", "run_id", "speaker_id"], people.c.name, *messages.c["text", "created_at"])
     .select_from(messages.join(runs).outerjoin(people, people.c.id == messages.c.speaker_id))
     .where(_SPOKEN, ~runs.c.hidden)
+)
+_BY_PEOPLE = (
+    _LINES.where(messages.c.role == "user", runs.c.kind == "request", runs.c.role != "viewer")
+    .where(runs.c.conversation_id == bindparam("conversation"))
+    .where(runs.c.turn.between(bindparam("first"), bindparam("last")))
+    .order_by(messages.c.id)
 )
 
 
@@ -68,9 +74,8 @@ def every_scope(tx: Transaction) -> list[str]:
 
 def by_people(tx: Transaction, conversation_id: str, turns: range) -> list[Line]:
     """Their own words alone: no quote, file, tool result or scheduled prompt, and nothing from a viewer."""
-    theirs = (messages.c.role == "user", runs.c.kind == "request", runs.c.role != "viewer")
-    there = (runs.c.conversation_id == conversation_id, runs.c.turn >= turns.start, runs.c.turn < turns.stop)
-    return [Line(*row) for row in tx.execute(_LINES.where(*theirs, *there).order_by(messages.c.id))]
+    there = {"conversation": conversation_id, "first": turns.start, "last": turns.stop - 1}
+    return [Line(*row) for row in tx.execute(_BY_PEOPLE, there)]
 
 
 def hide(tx: Transaction, run_ids: Collection[int]) -> None:

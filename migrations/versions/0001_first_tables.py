@@ -68,6 +68,7 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["person_id"], ["people.id"]),
         sa.PrimaryKeyConstraint("platform", "user_id"),
     )
+    op.create_index("ix_accounts_person_id", "accounts", ["person_id"])
     op.create_table(
         "actions",
         sa.Column("id", sa.Text(), nullable=False),

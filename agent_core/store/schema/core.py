@@ -45,7 +45,7 @@ accounts = Table(
     metadata,
     Column("platform", Text, primary_key=True),
     Column("user_id", Text, primary_key=True),
-    Column("person_id", ForeignKey("people.id"), nullable=False),
+    Column("person_id", ForeignKey("people.id"), nullable=False, index=True),
 )
 
 rooms = Table(

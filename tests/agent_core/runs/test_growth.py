@@ -9,7 +9,7 @@ from agent_core.messages import Cut, Message
 from agent_core.models.spec import Usage
 from agent_core.runs import lifecycle
 from agent_core.runs.lifecycle import Ending
-from agent_core.store import history, leases, outbox, runs
+from agent_core.store import history, leases, outbox, people, rooms, runs
 
 pytestmark = pytest.mark.sqlite
 
@@ -58,7 +58,10 @@ async def test_a_turn_and_a_sweep_take_no_more_steps_in_a_large_database(core):
 
         event.listen(tx.connection, "before_cursor_execute", begin)
         tx.connection.connection.set_progress_handler(step, 1)
-        conversation = turn(tx, core, owner).run.conversation
+        run = turn(tx, core, owner).run
+        conversation = run.conversation
+        people.get(tx, run.speaker.id)
+        rooms.get(tx, conversation.address.room_id)
         leases.renew(tx, [conversation.id], owner)
         runs.unfinished_on(tx, ["test"])
         runs.unfinished_at(tx, conversation.address)
@@ -70,6 +73,7 @@ async def test_a_turn_and_a_sweep_take_no_more_steps_in_a_large_database(core):
         for number in range(count):
             turn(tx, core, owner)
             turn(tx, core, owner, chat=str(number))
+            people.identify(tx, ("a platform", str(number)), "Somebody", "en")
 
     await core.db.run(grow, 3)
     small = await core.db.run(steps)
