@@ -35,9 +35,7 @@ def offer(
     ids = [secrets.token_urlsafe(16) for _ in values]
     for action_id, value in zip(ids, values, strict=True):
         row = {"id": action_id, "choice_id": choice_id or ids[0], "kind": kind, "value": value, "card": card}
-        tx.execute(
-            actions.insert(), {**row, "room_id": room_id, "person_id": person_id, "created_at": tx.now}
-        )
+        tx.add(actions, {**row, "room_id": room_id, "person_id": person_id, "created_at": tx.now})
     return ids
 
 

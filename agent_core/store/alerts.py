@@ -57,12 +57,11 @@ _LATEST = (
     .order_by(alerts.c.id.desc())
     .limit(1)
 )
-_ADD = alerts.insert()
 _CHANGE = alerts.update().where(alerts.c.id == bindparam("alert"))
 
 
 def add(tx: Transaction, **values: object) -> None:
-    tx.execute(_ADD, {**values, **dict.fromkeys(("created_at", "heard_at", "changed_at", "due_at"), tx.now)})
+    tx.add(alerts, {**values, **dict.fromkeys(("created_at", "heard_at", "changed_at", "due_at"), tx.now)})
 
 
 def change(tx: Transaction, alert_id: int, **values: object) -> None:
@@ -142,7 +141,7 @@ def outlet(tx: Transaction, hook: str, platform: str, chat: str, *, private: boo
         return Outlet(rooms.get(tx, row.room_id), row.rested_at, row.digest_at)
     room_id = rooms.enter(tx, platform, chat, private=private).id
     tx.execute(hooks.delete().where(hooks.c.name == hook))
-    tx.execute(hooks.insert(), {"name": hook, "configured": configured, "room_id": room_id})
+    tx.add(hooks, {"name": hook, "configured": configured, "room_id": room_id})
     return Outlet(rooms.get(tx, room_id), 0, 0)
 
 

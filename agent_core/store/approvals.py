@@ -35,7 +35,7 @@ class Approval(NamedTuple):
 
 def add(tx: Transaction, **fields: Any) -> Approval:
     tx.announce(Rescheduled())
-    number = tx.insert(approvals.insert(), state="pending", created_at=tx.now, **fields)
+    number = tx.insert(approvals, state="pending", created_at=tx.now, **fields)
     return _where(tx, approvals.c.id == number)[0]
 
 
@@ -98,7 +98,7 @@ def vote(tx: Transaction, approval_id: int, person_id: int, verdict: Verdict) ->
     """It replaces any earlier one of that person's."""
     unvote(tx, approval_id, person_id)
     row = {"approval_id": approval_id, "person_id": person_id, "verdict": verdict, "at": tx.now}
-    tx.execute(votes.insert(), row)
+    tx.add(votes, row)
 
 
 def unvote(tx: Transaction, approval_id: int, person_id: int) -> None:

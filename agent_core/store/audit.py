@@ -84,7 +84,7 @@ def record(
     whose = {"at": tx.now, "person_id": person_id, "room_id": room_id, "run_id": run_id, "position": position}
     shown = arguments if len(arguments) <= LONGEST else f"{arguments[: LONGEST - 1]}…"
     what = {"action": action, "arguments": shown, "outcome": outcome}
-    tx.execute(audit.insert(), {**whose, **what, "approvers": list(approvers)})
+    tx.add(audit, {**whose, **what, "approvers": list(approvers)})
 
 
 def record_call(

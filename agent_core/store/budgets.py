@@ -24,7 +24,7 @@ def note_warning(tx: Transaction, scope: str, subject: str, period: str) -> bool
     key = {"scope": scope, "subject": subject, "period": period}
     if tx.execute(select(warnings).filter_by(**key)).first():
         return False
-    tx.execute(warnings.insert(), key)
+    tx.add(warnings, key)
     return True
 
 
@@ -33,7 +33,7 @@ def note_stop(tx: Transaction, scope: str, subject: str, day: str, unit: str, ru
     key = {"scope": scope, "subject": subject, "day": day, "unit": unit}
     number: int | None = tx.execute(select(stops.c.id).filter_by(**key, raised_to=None)).scalar()
     if number is None:
-        return tx.insert(stops.insert(), **key, run_id=run_id)
+        return tx.insert(stops, **key, run_id=run_id)
     tx.execute(stops.update().filter_by(id=number).values(run_id=run_id))
     return number
 

@@ -1,6 +1,7 @@
 """One connection on one thread. Transactions that wait at the same moment share a commit."""
 
 import asyncio
+import functools
 import logging
 import math
 import queue
@@ -12,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 from urllib.parse import unquote
 
-from sqlalchemy import Connection, CursorResult, Executable
+from sqlalchemy import Connection, CursorResult, Executable, Table
 
 from agent_core.signals import Signal, Signals
 from agent_core.store.driver import Clock, Driver, Unreachable
@@ -27,6 +28,8 @@ log = logging.getLogger(__name__)
 
 RETRY_SECONDS = 5.0
 BATCH = 64  # keeps a command from waiting behind a whole burst
+
+_insert_into = functools.cache(Table.insert)  # a new statement costs more to look up than to run
 
 
 @dataclass
@@ -43,9 +46,12 @@ class Transaction:
     def execute(self, statement: Executable, values: Mapping[str, Any] | None = None) -> Rows:
         return self.connection.execute(statement, values)
 
-    def insert(self, statement: Executable, **values: Any) -> int:
+    def add(self, table: Table, row: Mapping[str, Any]) -> Rows:
+        return self.execute(_insert_into(table), row)
+
+    def insert(self, table: Table, /, **row: Any) -> int:
         """Returns the new row's id."""
-        key = self.connection.execute(statement, values).inserted_primary_key
+        key = self.add(table, row).inserted_primary_key
         assert key is not None
         return int(key[0])
 

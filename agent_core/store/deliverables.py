@@ -23,7 +23,7 @@ class Deliverable:
 def add(tx: Transaction, run: Run, name: str, snapshot: str, size: int) -> None:
     last = find(tx, run.conversation.address, name)
     row = Deliverable(name, last.version + 1 if last else 1, snapshot, size, tx.now)
-    tx.execute(deliverables.insert(), {**vars(row), "conversation_id": run.conversation.id, "run_id": run.id})
+    tx.add(deliverables, {**vars(row), "conversation_id": run.conversation.id, "run_id": run.id})
 
 
 def find(tx: Transaction, address: Address, name: str, version: int | None = None) -> Deliverable | None:

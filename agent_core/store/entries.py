@@ -53,9 +53,7 @@ def add(
     run_id: int | None = None,
 ) -> int:
     place = {"thread_id": thread.id, "key": key, "revision": _revise(tx, thread), "created_at": tx.now}
-    return tx.insert(
-        entries.insert(), author=author, text=text, buttons=list(buttons), run_id=run_id, **place
-    )
+    return tx.insert(entries, author=author, text=text, buttons=list(buttons), run_id=run_id, **place)
 
 
 def change(tx: Transaction, thread: Thread, entry_id: int, **fields: Any) -> None:
@@ -84,7 +82,7 @@ def revised(tx: Transaction, thread: Thread, after: int, limit: int) -> list[Ent
 
 def enclose(tx: Transaction, thread: Thread, name: str, snapshot: str, size: int, **more: Any) -> int:
     row = {"thread_id": thread.id, "name": name, "snapshot": snapshot, "size": size, "created_at": tx.now}
-    return tx.insert(enclosures.insert(), **row, **more)
+    return tx.insert(enclosures, **row, **more)
 
 
 def enclosure(tx: Transaction, thread: Thread, enclosure_id: int) -> Enclosure | None:

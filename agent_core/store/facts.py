@@ -47,7 +47,7 @@ def add(
     if count(tx, [scope]) >= MOST:
         raise FactRefused("full")
     row = {"scope": scope, "source": source, "author_id": author_id, "run_id": run_id}
-    fact_id = tx.insert(facts.insert(), content=content, created_at=tx.now, **row)
+    fact_id = tx.insert(facts, content=content, created_at=tx.now, **row)
     search.add(tx, "search_facts", fact_id, scope, content)
     return fact_id
 

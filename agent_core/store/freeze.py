@@ -18,7 +18,7 @@ def is_on(tx: Transaction) -> bool:
 
 def impose(tx: Transaction, person_id: int) -> None:
     lift(tx)
-    tx.execute(freezes.insert(), {"person_id": person_id})
+    tx.add(freezes, {"person_id": person_id})
 
 
 def lift(tx: Transaction) -> None:

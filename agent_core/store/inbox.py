@@ -50,14 +50,14 @@ def seen(tx: Transaction, platform: str, key: str) -> bool:
 
 def mark_seen(tx: Transaction, platform: str, key: str) -> None:
     """For what is dealt with at once, such as a command."""
-    tx.insert(inbox.insert(), platform=platform, key=key, received_at=tx.now)
+    tx.add(inbox, {"platform": platform, "key": key, "received_at": tx.now})
 
 
 def add(
     tx: Transaction, platform: str, key: str, run_id: int, piece: Piece, wanted: Wanted | None, hold: float
 ) -> int:
     return tx.insert(
-        inbox.insert(),
+        inbox,
         platform=platform,
         key=key,
         received_at=tx.now,

@@ -18,7 +18,7 @@ def was_started(tx: Transaction, run_id: int, position: int) -> bool:
 
 
 def start(tx: Transaction, run_id: int, position: int, tool: str) -> None:
-    tx.execute(journal.insert(), {"run_id": run_id, "position": position, "tool": tool, "started_at": tx.now})
+    tx.add(journal, {"run_id": run_id, "position": position, "tool": tool, "started_at": tx.now})
 
 
 def finish(tx: Transaction, run_id: int, position: int, result: Message) -> bool:

@@ -18,7 +18,7 @@ class Health:
 
 def report(tx: Transaction, platform: str, owner: str, problem: str) -> None:
     tx.execute(links.delete().where(links.c.platform == platform))
-    tx.execute(links.insert(), vars(Health(platform, owner, problem, tx.now)))
+    tx.add(links, vars(Health(platform, owner, problem, tx.now)))
 
 
 def health(tx: Transaction) -> list[Health]:

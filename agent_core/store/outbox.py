@@ -51,6 +51,7 @@ class Outgoing:
     message_id: str  # of its last part, once that is sent
     live_message: str | None
     run_state: str | None
+    followed: bool = False  # another row waits behind it; known only to `next_for`
 
 
 _ROWS = select(
@@ -58,7 +59,7 @@ _ROWS = select(
 ).select_from(outbox.join(rooms).outerjoin(runs))
 _ROW = "row:"
 _PENDING = outbox.c.state == "pending"
-_NEXT = _ROWS.where(_PENDING, outbox.c.room_id == bindparam("room")).order_by(outbox.c.id).limit(1)
+_NEXT = _ROWS.where(_PENDING, outbox.c.room_id == bindparam("room")).order_by(outbox.c.id).limit(2)
 _UPDATE = outbox.update().where(outbox.c.id == bindparam("row"))
 
 
@@ -75,7 +76,7 @@ def post(
 ) -> int:
     tx.announce(Posted(to.address.platform, to.address.room_id))
     return tx.insert(
-        outbox.insert(),
+        outbox,
         key=key or secrets.token_hex(12),
         room_id=to.address.room_id,
         thread=to.address.thread,
@@ -97,12 +98,15 @@ def reply_to(key: str) -> str:
 
 
 def find(tx: Transaction, key: str) -> Outgoing | None:
-    return _outgoing(tx.execute(_ROWS.where(outbox.c.key == key)).first())
+    row = tx.execute(_ROWS.where(outbox.c.key == key)).first()
+    return _outgoing(row) if row else None
 
 
 def next_for(tx: Transaction, room_id: int) -> Outgoing | None:
-    row = _outgoing(tx.execute(_NEXT, {"room": room_id}).first())
-    if row and row.destination.reply_to.startswith(_ROW):  # a room's rows go in order, so that one has gone
+    if not (waiting := tx.execute(_NEXT, {"room": room_id}).all()):
+        return None
+    row = _outgoing(waiting[0], followed=len(waiting) > 1)
+    if row.destination.reply_to.startswith(_ROW):  # a room's rows go in order, so that one has gone
         earlier = find(tx, row.destination.reply_to.removeprefix(_ROW))
         return replace(
             row, destination=replace(row.destination, reply_to=earlier.message_id if earlier else "")
@@ -172,9 +176,7 @@ def revive(tx: Transaction, key: str) -> bool:
     return True
 
 
-def _outgoing(row: Row[*tuple[Any, ...]] | None) -> Outgoing | None:
-    if row is None:
-        return None
+def _outgoing(row: Row[*tuple[Any, ...]], *, followed: bool = False) -> Outgoing:
     address = Address(row.room_id, row.thread, row.platform, row.private)
     return Outgoing(
         id=row.id,
@@ -194,4 +196,5 @@ def _outgoing(row: Row[*tuple[Any, ...]] | None) -> Outgoing | None:
         message_id=row.message_id,
         live_message=row.live_message,
         run_state=row.run_state,
+        followed=followed,
     )

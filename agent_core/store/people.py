@@ -40,8 +40,8 @@ def identify(tx: Transaction, account: Account, name: str, language: str) -> Per
     """The person behind an account, made at first sight. Name and language follow the platform's."""
     platform, user_id = account
     if (person := find(tx, account)) is None:
-        person_id = tx.insert(people.insert(), name=name, language=language)
-        tx.execute(accounts.insert(), {"platform": platform, "user_id": user_id, "person_id": person_id})
+        person_id = tx.insert(people, name=name, language=language)
+        tx.add(accounts, {"platform": platform, "user_id": user_id, "person_id": person_id})
         return Person(person_id, account, name, language)
     # An adapter that could not look a name up gives the id in its place.
     name, language = person.name if name == user_id else name, language or person.language

@@ -60,7 +60,7 @@ def enter(tx: Transaction, platform: str, chat: str, *, private: bool) -> Room:
         if private and not row.private:  # a hook named it first, and could not tell
             tx.execute(rooms.update().where(rooms.c.id == row.id).values(private=True))
         return Room(row.id, platform, chat, private, row.admits, row.former_chat)
-    room_id = tx.insert(rooms.insert(), platform=platform, chat=chat, private=private)
+    room_id = tx.insert(rooms, platform=platform, chat=chat, private=private)
     return Room(room_id, platform, chat, private)
 
 
@@ -121,7 +121,7 @@ def current_conversation(tx: Transaction, address: Address) -> Conversation:
     if row := tx.execute(_CURRENT, key).first():
         return Conversation(row.id, address, row.model)
     conversation = _create(tx, address, None)
-    tx.execute(addresses.insert(), {**key, "conversation_id": conversation.id})
+    tx.add(addresses, {**key, "conversation_id": conversation.id})
     return conversation
 
 
@@ -144,5 +144,5 @@ def choose_model(tx: Transaction, conversation_id: str, model: str) -> None:
 def _create(tx: Transaction, address: Address, model: str | None) -> Conversation:
     conversation = Conversation(uuid.uuid4().hex, address, model)
     row = {"id": conversation.id, "room_id": address.room_id, "thread": address.thread, "model": model}
-    tx.execute(conversations.insert(), {**row, "created_at": tx.now})
+    tx.add(conversations, {**row, "created_at": tx.now})
     return conversation

@@ -146,7 +146,7 @@ def create(
     **origin: object,
 ) -> int:
     run_id = tx.insert(
-        runs.insert(),
+        runs,
         conversation_id=conversation.id,
         speaker_id=speaker.id,
         role=speaker.role,
@@ -176,7 +176,7 @@ def create_child(tx: Transaction, parent: Run, position: int, kind: str) -> Run:
     return get(
         tx,
         tx.insert(
-            runs.insert(),
+            runs,
             **whose,
             **which,
             state="running",

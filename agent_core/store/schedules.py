@@ -49,7 +49,7 @@ _ROWS = select(
 def add(tx: Transaction, run: Run, to: Address, **fields: Any) -> int:
     tx.announce(Rescheduled())
     whose = {"owner_id": run.speaker.id, "folder": run.folder, "room_id": to.room_id, "thread": to.thread}
-    return tx.insert(schedules.insert(), created_at=tx.now, role=run.speaker.role, **whose, **fields)
+    return tx.insert(schedules, created_at=tx.now, role=run.speaker.role, **whose, **fields)
 
 
 def get(tx: Transaction, schedule_id: int) -> Schedule | None:
@@ -97,4 +97,4 @@ def groups_used_by(tx: Transaction, person_id: int) -> dict[str, Address]:
 
 def _where(tx: Transaction, condition: ColumnElement[bool]) -> list[Schedule]:
     rows = tx.execute(_ROWS.where(condition).order_by(schedules.c.id))
-    return [Schedule(*row[:-4], address=Address(*row[-4:])) for row in rows]
+    return [Schedule(*(*row[:-4], Address(*row[-4:]))) for row in rows]

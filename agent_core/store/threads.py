@@ -43,7 +43,7 @@ _LEADS = (
 def create(tx: Transaction, person_id: int, address: Address, title: str, labels: dict[str, Any]) -> Thread:
     row = {"person_id": person_id, "name": address.thread, "room_id": address.room_id, "title": title}
     times = {"created_at": tx.now, "updated_at": tx.now}
-    thread_id = tx.insert(threads.insert(), labels=labels, revision=0, **row, **times)
+    thread_id = tx.insert(threads, labels=labels, revision=0, **row, **times)
     return Thread(thread_id, person_id, address, title, labels, 0, tx.now, tx.now)
 
 

@@ -24,7 +24,7 @@ def add(
     tx: Transaction, digest: str, person_id: int, role: Role, name: str, parent_id: int | None = None
 ) -> int:
     row = {"digest": digest, "person_id": person_id, "role": role, "name": name, "parent_id": parent_id}
-    return tx.insert(tokens.insert(), created_at=tx.now, **row)
+    return tx.insert(tokens, created_at=tx.now, **row)
 
 
 def find(tx: Transaction, digest: str) -> Token | None:

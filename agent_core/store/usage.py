@@ -35,7 +35,7 @@ def record(tx: Transaction, run: Run, spent: Usage) -> None:
         return
     whose = {"run_id": run.parent_id or run.id, "person_id": run.speaker.id, "at": tx.now}
     where = {"room_id": run.conversation.address.room_id, "conversation_id": run.conversation.id}
-    tx.execute(usage.insert(), {**vars(spent), **whose, **where})
+    tx.add(usage, {**vars(spent), **whose, **where})
 
 
 def total(tx: Transaction, *, since: float = 0, **equal: int | str) -> Total:

@@ -66,7 +66,8 @@ class Sender:
                 continue
             tries = tries + 1 if stuck_at == (row.id, row.parts_sent) else 1
             stuck_at = (row.id, row.parts_sent)
-            await self._try(route, row, tries)
+            if await self._try(route, row, tries) and not row.followed:
+                return  # a row that was posted meanwhile has woken the lane again
 
     async def _next(self, room: Posted) -> Outgoing | None:
         try:
@@ -74,9 +75,11 @@ class Sender:
         except StoreError:
             return await self._db.insist(outbox.next_for, room.room_id)
 
-    async def _try(self, route: Route, row: Outgoing, tries: int) -> None:
+    async def _try(self, route: Route, row: Outgoing, tries: int) -> bool:
+        """Whether it went without an error."""
         try:
             await self._deliver(route, row, patient=tries < PATIENCE)
+            return True
         except Throttled as error:
             route.hold(row.chat, error)
             await self._db.insist(outbox.postpone, row.id, error.seconds, str(error))
@@ -90,6 +93,7 @@ class Sender:
         except Exception as error:
             log.exception("Cannot send to %s", route.channel.name)
             await self._db.insist(self._failures.abandon, row, error)
+        return False
 
     async def _deliver(self, route: Route, row: Outgoing, *, patient: bool) -> None:
         if row.uncertain:  # its one repeat is not to be spent on a dead link

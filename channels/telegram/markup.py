@@ -1,5 +1,6 @@
 """Markdown as Telegram shows it: text, and entities that format stretches of it."""
 
+import functools
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -53,6 +54,7 @@ class Formatted(NamedTuple):
         return Formatted(text, entities)
 
 
+@functools.lru_cache(maxsize=4)  # a text is measured, and then sent
 def render(markdown: str) -> Formatted:
     markdown = markdown.encode(errors="replace").decode()
     page = _Page()

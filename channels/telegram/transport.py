@@ -47,9 +47,12 @@ class Transport(BaseRequest):
         pool_timeout: Any = None,
     ) -> tuple[int, bytes]:
         seconds = read_timeout if isinstance(read_timeout, int | float) else CALL_SECONDS
-        body: aiohttp.FormData | dict[str, str] = request_data.json_parameters if request_data else {}
+        body: aiohttp.FormData | aiohttp.StringPayload
         if request_data and request_data.contains_files:
             body, seconds = _multipart(request_data), TRANSFER_SECONDS
+        else:
+            fields = request_data.url_encoded_parameters() if request_data else ""
+            body = aiohttp.StringPayload(fields, content_type="application/x-www-form-urlencoded")
         async with self._network.request(
             method, f"{self._root}/bot{self._token}{url}", seconds, data=body
         ) as response:

@@ -15,6 +15,7 @@ from tests.fakes.model import Reply, Request, ToolCall
 from tests.fakes.server import until
 
 TIMED_TURNS = 150  # enough for a CPU clock that ticks every 10 ms
+REST_SECONDS = 31  # until the spare connections of a burst have been closed
 
 
 async def _turns(s: Stage, chats: list[int]) -> None:
@@ -164,6 +165,8 @@ async def soak(bench: Bench) -> Json:
             )
             if lap % 10 == 0:
                 await everybody_says(["/new"] * len(chats), "")
+            if lap % 20 == 0:
+                await asyncio.sleep(REST_SECONDS)
                 usage, size = s.bot.usage(), stored_bytes(Path(s.bot.env["CHITAL_HOME"]))
                 marks[lap * len(chats)] = {
                     "rss_mb": usage.rss_mb,

@@ -16,8 +16,8 @@ from tests.stage import ANA, Stage
 SECONDS = 60
 _ADD = """
 INSERT INTO schedules (owner_id, room_id, thread, folder, prompt, cron, timezone, state, next_at, asked_now,
-                       failures, created_at)
-SELECT 1, room_id, '', id, 'report', '0 9 1 1 *', '', 'active', ?, 0, 0, 0 FROM conversations
+                       failures, created_at, role)
+SELECT 1, room_id, '', id, 'report', '0 9 1 1 *', '', 'active', ?, 0, 0, 0, 'member' FROM conversations
 """
 
 
