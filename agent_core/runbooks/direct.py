@@ -49,6 +49,7 @@ def _last_words(tx: Transaction, context: RunContext, call: RunRunbook) -> str:
     standing = clearance.standing(tx, context)
     if standing is None:
         return context.say("access.run_stopped", name=context.run.speaker.name)
-    why = orders.objection(book, options.policy, standing)
-    why = why or Unfit("late" if asked else "forbidden", name=book.name)
-    return context.say(why.key, **why.values)
+    if why := orders.objection(book, options.policy, standing):
+        return context.say(why.key, **why.values)
+    # What stood in its way is gone, so only the gate's own words can tell.
+    return context.say("runbook.late", name=book.name) if asked else context.transcript.own[-1].text

@@ -55,10 +55,11 @@ class Parameter:
     def _matches(self, value: str) -> bool:
         import regex  # unlike `re`, it can give up on a pattern that backtracks for ever
 
-        try:
-            return bool(regex.fullmatch(self.pattern, value, regex.ASCII, timeout=MATCH_SECONDS))
+        try:  # Its clock is the whole process's, so no other thread may run meanwhile.
+            found = regex.fullmatch(self.pattern, value, regex.ASCII, concurrent=False, timeout=MATCH_SECONDS)
         except TimeoutError:
             raise Unfit("slow_pattern", key=self.name) from None
+        return bool(found)
 
 
 @dataclass(frozen=True)

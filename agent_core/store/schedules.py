@@ -97,4 +97,5 @@ def groups_used_by(tx: Transaction, person_id: int) -> dict[str, Address]:
 
 def _where(tx: Transaction, condition: ColumnElement[bool]) -> list[Schedule]:
     rows = tx.execute(_ROWS.where(condition).order_by(schedules.c.id))
-    return [Schedule(*(*row[:-4], Address(*row[-4:]))) for row in rows]
+    found: list[list[Any]] = [[*row[:-4], Address(*row[-4:])] for row in rows]
+    return [Schedule(*fields) for fields in found]

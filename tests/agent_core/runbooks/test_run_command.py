@@ -2,7 +2,9 @@
 
 import pytest
 
+from agent_core.agent import clearance
 from agent_core.messages import Message
+from agent_core.policy.rules import Denied
 from agent_core.roles import Role
 from agent_core.store import history, people, rooms, runs
 from bot.doctor.findings import settle
@@ -81,6 +83,15 @@ async def test_the_chat_is_told_why_one_was_not_run(stage):
     await stage.restart()
     assert "changed or removed" in await says(stage, ADMIN, "/approve 3", GROUP)
     assert not ran(stage)
+
+
+async def test_a_refusal_whose_cause_has_passed_is_told_in_the_gates_words(stage, monkeypatch):
+    def refuse(*_):
+        raise Denied("the bot was frozen.")
+
+    monkeypatch.setattr(clearance, "decide", refuse)
+    await stage.start()
+    assert await says(stage, ANA, "/run restart service=api", GROUP) == "Not run: the bot was frozen."
 
 
 async def test_the_model_looks_unasked_and_cannot_misreport_a_change(stage):

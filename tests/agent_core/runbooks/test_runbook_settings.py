@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ from hypothesis import strategies as st
 
 from agent_core.redaction import Secrets
 from agent_core.roles import Role
-from agent_core.runbooks import orders, process
+from agent_core.runbooks import options, orders, process
 from agent_core.runbooks.options import Parameter, Unfit
 from agent_core.runbooks.orders import Order
 from bot.settings import SettingsError, runbooks
@@ -114,6 +115,14 @@ def test_no_pattern_admits_a_dangerous_value(value):
 def test_a_pattern_takes_the_whole_value_and_only_so_long(pattern, value, why):
     with pytest.raises(Unfit, match=why):
         Parameter("a", pattern=pattern).check(value)
+
+
+def test_the_work_of_other_threads_does_not_count_against_a_pattern(monkeypatch):
+    monkeypatch.setattr(options, "MATCH_SECONDS", 0.03)
+    with ThreadPoolExecutor() as threads:
+        busy = threads.submit(lambda: [sum(range(4_000_000)) for _ in range(20)])
+        while not busy.done():
+            assert Parameter("a", pattern="job[0-9]+").check("job1") == "job1"
 
 
 def test_quotes_are_read_as_people_type_them():
