@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import itertools
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -113,8 +114,9 @@ async def at_prompt(app: App, terminal: TerminalChannel, files: Sequence[Path]) 
 
 
 def _attach(typed: str) -> list[Path]:
-    file = Path(typed.strip().strip("'\"").replace("\\ ", " ")).expanduser()  # as dragging a file in types it
-    if not file.is_file():
+    name = typed.strip().strip("'\"").replace("\\ ", " ")  # as dragging a file in types it
+    file = Path(os.path.expanduser(name))  # noqa: PTH111 - pathlib raises for ~draft.txt
+    if not os.path.isfile(file):  # noqa: PTH113 - and for a name that is too long
         print(f"There is no file at {file}. Use it like this: /attach sales.csv")
         return []
     print(f"{file.name} will go with your next message.")

@@ -1,8 +1,8 @@
 """The terminal as a channel. It shows what is sent; whoever reads the keyboard calls `say`."""
 
 import asyncio
-import getpass
 import itertools
+import os
 import re
 import shutil
 import uuid
@@ -41,7 +41,7 @@ class TerminalChannel(Channel):
         self.name = name
         self.show_live: Callable[[str], None] = lambda text: None  # empty text clears it
         self._out = out
-        self._user = User("owner", getpass.getuser())
+        self._user = User("owner", os.environ.get("USER") or "Owner")  # a container's user has no name
         self._listener: Listener | None = None
         self._listening = asyncio.Event()
         self._buttons: Sequence[Button] = ()

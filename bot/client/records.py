@@ -89,7 +89,7 @@ def skill_of(skill: shapes.Skill) -> Json:
 
 
 def _regular(path: FilePath) -> Path:
-    if not (file := Path(path).expanduser()).exists():
+    if not (file := Path(os.path.expanduser(path))).exists():  # noqa: PTH111 - pathlib raises for ~draft.txt
         raise NotFound(f"There is no file at {file}. Check the path.")
     if not file.is_file():
         raise InvalidRequest(f"{file} is not a regular file. Name a file, or pack a folder as an archive.")

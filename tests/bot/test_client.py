@@ -145,8 +145,8 @@ async def test_a_calls_model_holds_for_that_call_alone(stage):
 
 async def test_files_and_skills(stage, client):
     (stage.folder / "a.txt").write_text("one")
-    with pytest.raises(FileNotFoundError, match=r"^There is no file at b\.txt"):
-        await client.upload_files("t", ["a.txt", "b.txt"])
+    with pytest.raises(FileNotFoundError, match=r"^There is no file at ~draft\.txt"):
+        await client.upload_files("t", ["a.txt", "~draft.txt"])
     assert await client.list_uploads("t") == {"files": [], "count": 0}
     files = (await client.upload_files("t", ["a.txt", stage.folder / "a.txt"]))["files"]
     assert [(file["filename"], file["size"]) for file in files] == [("a.txt", 3), ("a-2.txt", 3)]

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from channels.messages import Button, Click, Message, Post, User
@@ -11,6 +13,18 @@ async def inbox(tmp_path):
     await inbox.start()
     yield inbox
     await inbox.stop()
+
+
+async def test_its_user_needs_no_name_on_the_machine(tmp_path, monkeypatch):
+    for name in ("LOGNAME", "USER", "LNAME", "USERNAME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(os, "getuid", lambda: 2**31 - 7)
+    inbox = Inbox(TerminalChannel("terminal", tmp_path), lambda: False)
+    await inbox.start()
+    await inbox.channel.say("hi")
+    await inbox.stop()
+
+    assert inbox.items[0].author.name == "Owner"
 
 
 async def test_a_card_names_people_and_keeps_its_buttons_until_they_are_removed(inbox, capsys):

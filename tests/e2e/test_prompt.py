@@ -51,6 +51,8 @@ async def test_a_file_a_question_and_a_stop(stage, screen):
     await screen.launch("chat", cwd=stage.folder, env=stage.process_env())
     await screen.sees(">")
 
+    screen.type("/attach ~draft.txt\r")
+    await screen.sees("There is no file at ~draft.txt")
     screen.type("/attach 'my data.csv'\r")
     await screen.sees("next message")
     screen.type("total this\r")
