@@ -5,9 +5,9 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from agent_core.store import people
 from agent_core.store.database import Database, StoreError
 from agent_core.store.driver import Rejected
-from bot.access import Access
 from bot.doctor.database import unmade_file
 from bot.doctor.findings import Check, Finding
 from bot.settings import Settings
@@ -43,24 +43,22 @@ async def check_home(home: Path) -> Check:
 async def check_access(settings: Settings) -> Check:
     if not settings.channels:
         return
-    claimed = False
-    if not (settings.admins or any(settings.allowed.values())):
-        if not unmade_file(settings):
-            with contextlib.suppress(StoreError, Rejected):  # the database has a line of its own
-                async with Database(settings.database_url) as db:
-                    claimed = not await db.run(Access(settings).unclaimed)
-        if not claimed:
-            yield Finding("warn", "Nobody is admitted yet. Send the bot the code that `chital run` prints.")
-            return
-        yield Finding("ok", "The one-time code has made somebody an admin.")
+    granted: list[people.Person] = []
+    if not unmade_file(settings):
+        with contextlib.suppress(StoreError, Rejected):  # the database has a line of its own
+            async with Database(settings.database_url) as db:
+                granted = await db.read(people.with_role_or_account, [])
+    if not (settings.admins or any(settings.allowed.values()) or granted):
+        yield Finding("warn", "Nobody is admitted yet. Send the bot the code that `chital run` prints.")
+        return
     for name in settings.channels:
         admins = {user for platform, user in settings.admins if platform == name}
         members, variable = settings.allowed[name] - admins, f"{name.upper()}_ALLOWED_USERS"
+        in_chat = sum(person.account[0] == name for person in granted)
         if "*" in members:
             yield Finding("warn", f"Everybody on {name} is admitted. To limit that, list ids in {variable}.")
-        elif admins or members:
-            yield Finding("ok", f"Listed on {name}: {len(admins)} as admin, {len(members)} as member.")
+        elif admins or members or in_chat:
+            listed = f"{len(admins)} listed as admin, {len(members)} as member"
+            yield Finding("ok", f"On {name}: {listed}, and {in_chat} given a role in chat.")
         else:
-            yield Finding(
-                "warn", f"Nobody is listed on {name}. To admit people, put their ids in {variable}."
-            )
+            yield Finding("warn", f"Nobody on {name} is admitted. Send /allow, or put ids in {variable}.")

@@ -11,7 +11,7 @@ from channels.platforms import PLATFORMS
 from tests.fakes.model import Reply, ToolCall
 from tests.platforms import world
 from tests.platforms.scene import Scene
-from tests.stage import ANA, API_KEY, script
+from tests.stage import ADMIN, ANA, API_KEY, script
 
 
 def obliging(request):
@@ -113,6 +113,19 @@ async def test_what_works_but_may_be_a_mistake_is_a_warning(stage, examine):
     assert "warn Telegram's privacy mode" in found["telegram"]
     assert "FAIL" not in str(found)
     assert "Nobody is admitted yet" in (await examine(CHITAL_ADMINS="", TELEGRAM_ALLOWED_USERS=""))["access"]
+
+
+async def test_people_who_were_admitted_in_chat_count(stage, examine):
+    await stage.start()
+    await stage.ask(ADMIN, "/allow 77")
+    await stage.stop()
+
+    found = await examine(CHITAL_ADMINS="", TELEGRAM_ALLOWED_USERS="")
+
+    assert (
+        found["access"].strip()
+        == "ok On telegram: 0 listed as admin, 0 as member, and 1 given a role in chat."
+    )
 
 
 async def test_a_silent_platform_fails_at_its_deadline_and_holds_nothing_else_up(stage, examine, monkeypatch):
