@@ -41,7 +41,6 @@ class _Live:
     view: View = field(default_factory=View)
     timer: asyncio.TimerHandle | None = None  # until the first sign of life
     ended: bool = False
-    released: bool = False  # the sender has taken the message over
     message: LiveMessage | None = None
     stands_at: rooms.Address | None = None  # None once another answer has gone below it
     may_send: bool = True
@@ -67,22 +66,17 @@ class Progress:
 
     async def release(self, closing: Outgoing) -> LiveMessage | None:
         """Give up the message of the run that this row ends, if it has one in the row's chat."""
-        run_id, abilities = (
-            closing.destination.run_id or 0,
-            self._routes[closing.destination.address.platform].channel.abilities,
-        )
+        run_id = closing.destination.run_id or 0
+        abilities = self._routes[closing.destination.address.platform].channel.abilities
         if closing.run_state in ("queued", "running"):  # it was parked, and is at work again already
             return None
         message = LiveMessage.read(run_id, closing.chat, closing.live_message)
         if live := self._runs.pop(run_id, None):
             live.ended = True
-            if (
-                live.is_draft or not abilities.deletes
-            ):  # an edit still under way could land on top of the last
+            if live.is_draft or not abilities.deletes:  # an edit under way could land on top of the last
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(DRAFT_WAIT), live.calling:
                         pass
-            live.released = True
             if live.message and live.message.chat == closing.chat:
                 age = time.monotonic() - live.sent_at
                 suits = bool(live.stands_at) and (live.is_draft or (age < FRESH and not abilities.deletes))
@@ -236,7 +230,7 @@ class Progress:
                 live.may_send = False
                 raise
             live.message, live.sent_at = message, time.monotonic()
-            await self._db.insist(_keep, run, live, message)
+            await self._db.insist(_keep, run, message)
 
 
 def _recall(tx: Transaction, run_id: int) -> tuple[Run, list[Plan | Subtask]]:
@@ -244,7 +238,7 @@ def _recall(tx: Transaction, run_id: int) -> tuple[Run, list[Plan | Subtask]]:
     return runs.get(tx, run_id), events.standing(tx, run_id)
 
 
-def _keep(tx: Transaction, run: Run, live: _Live, message: LiveMessage) -> None:
+def _keep(tx: Transaction, run: Run, message: LiveMessage) -> None:
     message.keep(tx)
-    if live.released:  # too late for the run's own closing row
+    if runs.get(tx, run.id).state in ("waiting", "ended"):  # its own closing row may have gone
         outbox.post(tx, outbox.Destination.of(run), "", kind="closing")

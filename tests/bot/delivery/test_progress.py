@@ -8,6 +8,8 @@ from dataclasses import replace
 
 import pytest
 
+from agent_core.events import Started
+from agent_core.signals import RunEvent
 from bot.delivery import progress, sender, view
 from channels.telegram.channel import TelegramChannel
 from tests.fakes.model import Reply, ToolCall
@@ -155,7 +157,14 @@ async def test_a_restart_leaves_no_status_behind(stage, in_flight):
     assert stage.texts(ANA) == ["Done."]
 
 
-async def test_a_status_that_lands_after_the_answer_is_cleared(stage):
+@pytest.mark.parametrize("stale_word", [False, True])
+async def test_a_status_that_lands_after_the_answer_is_cleared(stage, monkeypatch, stale_word):
+    async def release(self, closing, release=progress.Progress.release):
+        if stale_word:  # as from catching up with other processes
+            self._db.signals.send(RunEvent(closing.destination.run_id, Started()))
+        return await release(self, closing)
+
+    monkeypatch.setattr(progress.Progress, "release", release)
     held = stage.telegram.slow(methods=["sendMessage"])
     held.remaining = 1
     go = await at_work(stage)
