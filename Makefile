@@ -6,9 +6,9 @@ python := $(shell for p in $(candidates); do \
 set_up = $(or $(python),$(error Chital needs Python 3.11 or newer. Install it, or name it: make PYTHON=/path/to/python3.11)) scripts/set_up.py
 bin := .venv/bin
 
-on_both := $(addprefix tests/agent_core/,store memory runs policy/test_approvals.py) tests/samples \
-	$(patsubst %,tests/bot/test_%.py,memory schedules pruning backup roles) tests/bot/gateway \
-	$(patsubst %,tests/e2e/test_%.py,restarts learning main_job on_call)
+on_both := $(addprefix tests/agent_core/,store memory runs policy alerts) tests/samples tests/e2e \
+	$(patsubst %,tests/bot/test_%.py,memory schedules pruning backup roles audit monitoring) \
+	tests/bot/gateway tests/bot/delivery
 
 .PHONY: run demo test test-heavy test-postgresql bench chaos live lint pins
 

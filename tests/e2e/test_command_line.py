@@ -35,6 +35,7 @@ async def test_what_is_wrong_takes_one_line_with_its_remedy(stage, arguments, en
     assert all(word in line for word in words), line
 
 
+@pytest.mark.sqlite
 async def test_a_damaged_database_is_named_and_left_alone(stage):
     stage.home.mkdir()
     (stage.home / "chital.db").write_bytes(b"precious, but not a database" * 100)
@@ -46,6 +47,7 @@ async def test_a_damaged_database_is_named_and_left_alone(stage):
     assert (stage.home / "chital.db").read_bytes() == b"precious, but not a database" * 100
 
 
+@pytest.mark.sqlite
 async def test_a_second_copy_refuses_to_start_but_a_terminal_works_beside_the_bot(stage):
     stage.model.respond = lambda request: f"You said {last_said(request)}"
     await stage.start()

@@ -99,6 +99,7 @@ async def test_a_refused_part_is_sent_again_by_its_button_once(stage):
     assert not notice.keyboard
 
 
+@pytest.mark.sqlite
 async def test_a_confirmed_send_is_not_repeated_while_the_database_refuses_writes(stage, caplog):
     def execute(statement):
         with contextlib.closing(sqlite3.connect(stage.home / "chital.db", timeout=30)) as db:

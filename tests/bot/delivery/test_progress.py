@@ -150,7 +150,7 @@ async def test_a_restart_leaves_no_status_behind(stage, in_flight):
     else:
         await stage.sees(ANA, "Counting")
     await stage.stop()
-    assert len(stage.texts(ANA)) == len(stage.rows("SELECT 1 FROM runs WHERE live_message NOT NULL")) == 1
+    assert len(stage.texts(ANA)) == len(stage.rows("SELECT 1 FROM runs WHERE live_message IS NOT NULL")) == 1
     go.set()
     await stage.start()
     await stage.settled()
@@ -197,6 +197,7 @@ async def test_a_status_that_will_not_go_does_not_block_the_chat(stage):
     assert "You are" in await stage.ask(ANA, "/whoami")
 
 
+@pytest.mark.sqlite
 async def test_a_status_is_cleared_though_the_database_first_refused_its_id(stage, caplog):
     def execute(statement):
         with contextlib.closing(sqlite3.connect(stage.home / "chital.db", timeout=30)) as db:
