@@ -34,7 +34,7 @@ test-postgresql:
 	@$(set_up) dev
 	$(bin)/pytest -n 3 --database=postgresql -m "not heavy and not sqlite" $(on_both) $(ARGS)
 
-# Beside nanobot, which it installs. About a quarter of an hour, on a machine with nothing else to do.
+# Beside nanobot, which it installs. About ten minutes, on a machine with nothing else to do.
 bench:
 	@$(set_up) dev
 	$(bin)/python -m tests.bench.compare $(ARGS)

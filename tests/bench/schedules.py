@@ -31,6 +31,7 @@ async def idle_cpu(count):
                 await stage.ask(ANA, "/memory off")
                 with contextlib.closing(sqlite3.connect(stage.home / "chital.db")) as db, db:
                     db.executemany(_ADD, [(time.time() + 86_400 + n,) for n in range(count)])
+                await asyncio.sleep(10)  # LangGraph is still loading after the first reply
                 process = psutil.Process(stage.process.pid)
                 before = sum(process.cpu_times()[:2])
                 await asyncio.sleep(SECONDS)
