@@ -7,6 +7,7 @@ import os
 import pty
 import signal
 import termios
+import tty
 
 from tests.fakes.server import until
 from tests.stage import CHITAL, PATIENCE
@@ -52,6 +53,14 @@ class Screen:
     def type(self, keys):
         self.seen = len(self.screen)
         os.write(self.keyboard, keys.encode())
+
+    async def press(self, control_key):
+        """Once the prompt is back. While it prints, the terminal takes such a key for itself."""
+        assert await until(lambda: self.shows("") and self._reads_keys(), PATIENCE), self.screen
+        self.type(control_key)
+
+    def _reads_keys(self):
+        return not termios.tcgetattr(self.keyboard)[tty.LFLAG] & termios.ICANON
 
     async def answer(self, prompt, keys):
         assert await until(lambda: self.shows(prompt) and self.screen.endswith(": "), PATIENCE), self.screen

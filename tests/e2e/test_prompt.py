@@ -31,9 +31,9 @@ async def test_a_first_run_sets_up_and_then_chats(stage, screen):
     screen.type("hi\r")
     await screen.sees("\x1b[1mHello\x1b[0m there")
     await screen.sees("\nand welcome")
-    screen.type(CTRL_D)
+    await screen.press(CTRL_D)
 
-    assert await screen.end() == 0
+    assert await screen.end() == 0, screen.screen
 
 
 async def test_a_file_a_question_and_a_stop(stage, screen):
@@ -60,12 +60,12 @@ async def test_a_file_a_question_and_a_stop(stage, screen):
     assert "uploads/my data.csv" in stage.model.requests[0].text("user")
     screen.type("2\r")
     await screen.sees("Ponder")
-    screen.type(CTRL_C)
+    await screen.press(CTRL_C)
     await screen.sees("Stopped.")
     await stage.settled()
-    screen.type(CTRL_C)
+    await screen.press(CTRL_C)
 
-    assert await screen.end() == 0
+    assert await screen.end() == 0, screen.screen
     assert "Traceback" not in screen.screen
 
 
