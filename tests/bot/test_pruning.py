@@ -1,7 +1,9 @@
 """Old files go by default. Recent ones, work in hand, history and memory stay."""
 
+import glob
 import os
 import time
+from pathlib import Path
 
 import pytest
 
@@ -34,7 +36,8 @@ async def prune(stage, days=30):
 
 
 def uploads(stage):
-    return sorted(file.name for file in stage.home.glob("conversations/*/uploads/*"))
+    found = glob.glob("conversations/*/uploads/*", root_dir=stage.home)  # noqa: PTH207 - pathlib fails mid-deletion
+    return sorted(Path(file).name for file in found)
 
 
 async def send(stage, chat, name):
