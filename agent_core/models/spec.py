@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 from agent_core.messages import Message
 
+Api = Literal["auto", "chat", "responses", "anthropic"]
+
 
 @dataclass(frozen=True)
 class Pricing:
@@ -15,6 +17,7 @@ class Pricing:
     output: float
     cached: float  # input that the provider had seen before
     currency: str = "USD"
+    cache_write: float | None = None  # input that is put in the cache; None: as other input
 
 
 @dataclass(frozen=True)
@@ -45,12 +48,20 @@ class ModelSpec:
     total_timeout: float = 1800.0
     use: str = ""  # `module:Class` of a LangChain chat model; empty for an OpenAI-compatible server
     display_name: str = field(default="", compare=False)  # for callers of the API
+    api: Api = "auto"
 
-    def usage(self, read: int, cached: int, written: int, estimated: bool = False) -> Usage:
+    def usage(
+        self, read: int, cached: int, written: int, estimated: bool = False, *, cache_written: int = 0
+    ) -> Usage:
+        """Price a call. `read` is all of its input, including what came from or went into the cache."""
         cached = min(cached, read)
+        cache_written = min(cache_written, read - cached)
         if not (price := self.pricing):
             return Usage(self.name, read, cached, written, None, "", estimated)
-        cost = ((read - cached) * price.input + cached * price.cached + written * price.output) / 1e6
+        surcharge = 0 if price.cache_write is None else cache_written * (price.cache_write - price.input)
+        cost = (
+            (read - cached) * price.input + cached * price.cached + written * price.output + surcharge
+        ) / 1e6
         return Usage(self.name, read, cached, written, cost, price.currency, estimated)
 
 
