@@ -70,6 +70,7 @@ class Reply:
     message: Message
     usage: Usage
     cut_off: bool  # by the provider's limit on output
+    ending: str = ""  # the provider's word for any other ending that is not a normal one
 
 
 Cause = Literal["key", "billing", "unknown_model", "too_long", "refused", "unavailable"]
