@@ -15,8 +15,8 @@ from agent_core.redaction import Secrets
 from bot import commands, doctor
 from bot.settings import Settings, SettingsError, adapters
 from bot.settings.files import dotenv_lines
-from bot.settings.models import OPENAI_URL, base_url
 from bot.settings.platforms import read_option
+from bot.settings.servers import OPENAI_URL, read_url
 from bot.settings.sources import SECRET_NAME
 from bot.settings.values import Value
 from bot.texts import Texts
@@ -93,7 +93,7 @@ async def _ask_for_model(settings: Settings) -> dict[str, str]:
 
 
 def _ask_for_details(provider: Provider) -> Provider:
-    url = _ask("URL", base_url, provider.url)
+    url = _ask("URL", lambda answer: read_url(answer).url, provider.url)
     hint = "Enter keeps it" if provider.key else "Enter if it needs none"
     while not (key := _ask_hidden(f"API key (hidden; {hint})") or provider.key) and url == OPENAI_URL:
         print("OpenAI needs a key.")

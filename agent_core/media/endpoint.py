@@ -33,7 +33,10 @@ class Endpoint:
 
     async def read(self, method: str, route: str, **body: Any) -> bytes:
         headers = {"Authorization": f"Bearer {self._spec.api_key}"} if self._spec.api_key else {}
-        return await self.fetch(method, self._spec.base_url + route, headers=headers, **body)
+        base, mark, query = self._spec.base_url.partition("?")
+        if query:  # Azure's deployment URLs name the API's version, and take the key in a header of their own
+            headers["api-key"] = self._spec.api_key
+        return await self.fetch(method, base + route + mark + query, headers=headers, **body)
 
     async def fetch(self, method: str, url: str, **request: Any) -> bytes:
         """Sends no key of itself, and the client drops one at a redirect to another server."""

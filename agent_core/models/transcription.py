@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import openai
+from yarl import URL
 
 from agent_core.models.spec import ModelError, ModelSpec
 
@@ -11,8 +12,13 @@ SECONDS = 120.0
 
 async def transcribe(spec: ModelSpec, audio: Path, name: str) -> str:
     """The server tells the format from the ending of `name`."""
+    url, key = URL(spec.base_url), spec.api_key or "none"
     async with openai.AsyncOpenAI(
-        base_url=spec.base_url, api_key=spec.api_key or "none", timeout=SECONDS
+        base_url=str(url.with_query(None)),
+        api_key=key,
+        timeout=SECONDS,
+        default_query=dict(url.query),
+        default_headers={"api-key": key} if "api-version" in url.query else None,  # for Azure
     ) as client:
         try:
             with audio.open("rb") as file:

@@ -1,8 +1,11 @@
 """The endpoints that make pictures and video."""
 
+import re
+from urllib.parse import quote
+
 from agent_core.media.options import MediaOptions
 from agent_core.models.spec import ModelSpec
-from bot.settings.models import base_url
+from bot.settings import servers
 from bot.settings.sources import Sources
 
 
@@ -20,6 +23,12 @@ def read_endpoint(sources: Sources, kind: str, route: str) -> ModelSpec | None:
         if url or key:
             sources.warn(url or key, f"does nothing without CHITAL_{kind}_MODEL. Set that too")
         return None
-    if not url:
-        url, key = sources.variable("OPENAI_BASE_URL"), key or sources.variable("OPENAI_API_KEY")
-    return ModelSpec(model.text(), model.text(), base_url(url).removesuffix(route), key.credential())
+    if url:
+        return ModelSpec(model.text(), model.text(), servers.read_url(url, route).url, key.credential())
+    shared = servers.openai_server(sources)
+    if shared.url == servers.ANTHROPIC_URL:  # its key is in OPENAI_API_KEY, and it has no such endpoint
+        shared = servers.Server(servers.OPENAI_URL)
+    # Azure names the model in the path, where the chat model's deployment would be the wrong one.
+    deployment = f"/openai/deployments/{quote(model.text())}?"
+    base_url = re.sub(r"/openai(/deployments/[^/]+)?\?", deployment, shared.url)
+    return ModelSpec(model.text(), model.text(), base_url, key.credential() or shared.key)

@@ -6,11 +6,12 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from agent_core.models.spec import ModelSpec, Pricing
+from agent_core.models.spec import Api, ModelSpec, Pricing
+from bot.settings import servers
+from bot.settings.servers import Server
 from bot.settings.sources import Sources
 from bot.settings.values import SettingsError, Value
 
-OPENAI_URL = "https://api.openai.com/v1"
 SMALLEST_WINDOW = 1000
 
 # The classes in a DeerFlow `use:` that speak Chat Completions, and the URL that some of them imply.
@@ -25,9 +26,11 @@ COMPATIBLE = {
     "chatdeepseek": "https://api.deepseek.com/v1",
     "patchedchatdeepseek": "https://api.deepseek.com/v1",
 }
+ANTHROPIC_CLASSES = ("chatanthropic", "claudechatmodel")  # these mean `api: anthropic`
 IDLE_KEYS = ("idle_timeout", "stream_chunk_timeout", "timeout", "request_timeout")
 KEYS = (
-    *("name", "model", "use", "api_key", "gemini_api_key", "base_url", "api_base"),
+    *("name", "model", "use", "api"),
+    *("api_key", "gemini_api_key", "base_url", "api_base"),
     *("context_window", "supports_vision", "pricing", "fallbacks", "max_concurrency"),
     *("display_name", "total_timeout", *IDLE_KEYS),
     *("supports_thinking", "thinking", "when_thinking_enabled", "when_thinking_disabled"),
@@ -45,14 +48,27 @@ OPTIONS: dict[str, tuple[Any, str]] = {
     "default_headers": (dict[str, str], "a section whose values are text"),
 }
 IGNORED = ("description", "supports_reasoning_effort", "max_retries")
-PRICES = ("input_per_million", "output_per_million", "input_cache_hit_per_million")
+# Another class still gets these as its arguments.
+CLIENT_KEYS = (
+    *("use_responses_api", "output_version", "anthropic_api_key", "anthropic_api_url"),
+    *("enable_prompt_caching", "prompt_cache_size", "auto_thinking_budget", "retry_max_attempts"),
+)
+ANTHROPIC_OPTIONS = ("top_k", "betas")
+PRICES = (
+    "input_per_million",
+    "output_per_million",
+    "input_cache_hit_per_million",
+    "input_cache_write_per_million",
+)
 
 
 def read_models(sources: Sources) -> tuple[ModelSpec, ...]:
     """The default comes first."""
-    chosen, url, key = map(sources.variable, ("CHITAL_MODEL", "OPENAI_BASE_URL", "OPENAI_API_KEY"))
+    chosen, api = sources.variable("CHITAL_MODEL"), servers.read_api(sources.variable("CHITAL_MODEL_API"))
+    for variable in servers.VARIABLES:  # a misspelt one is pointed out even if no model needs it
+        sources.variable(variable)
     defaults = _limited(
-        ModelSpec("", "", ""),
+        ModelSpec("", "", "", api=api),
         *map(
             sources.variable,
             ("CHITAL_CONTEXT_WINDOW", "CHITAL_MODEL_IDLE_TIMEOUT", "CHITAL_MODEL_TOTAL_TIMEOUT"),
@@ -72,7 +88,9 @@ def read_models(sources: Sources) -> tuple[ModelSpec, ...]:
         try:
             if name in models:
                 raise entry.error("has the name of an earlier model. Give each its own")
-            models[name], fallbacks[name] = _read_entry(entry, sources, defaults), entry["fallbacks"]
+            is_default = name == chosen.text().lower() if chosen else not models
+            models[name] = _read_entry(entry, sources, defaults, is_default)
+            fallbacks[name] = entry["fallbacks"]
         except SettingsError as error:
             # DeerFlow sets a model up only when it is chosen, so its files have some that never worked.
             if not sources.deerflow or (name == chosen.text().lower() and name not in models):
@@ -86,15 +104,19 @@ def read_models(sources: Sources) -> tuple[ModelSpec, ...]:
         if not (first := models.get(name.lower())):
             if remedy := skipped.get(name.lower(), ""):
                 raise chosen.error(f"names a model whose `use` is not installed. {remedy}")
-            if base_url(url) == OPENAI_URL and not key.credential():
+            if (server := servers.shared_server(sources, api)).lacks_key:
+                prefix = "ANTHROPIC" if server.api == "anthropic" else "OPENAI"
+                keys = "OPENAI_API_KEY or ANTHROPIC_API_KEY" if server.api == "auto" else f"{prefix}_API_KEY"
                 if models:
                     raise chosen.error(
-                        f"is not among `models` ({', '.join(models)}). Name one, or set OPENAI_API_KEY"
+                        f"is not among `models` ({', '.join(models)}). Name one, or set {keys}"
                     )
                 raise chosen.error(
-                    "needs a key. Set OPENAI_API_KEY, or OPENAI_BASE_URL for a server that needs none"
+                    f"needs a key. Set {keys}, or {prefix}_BASE_URL for a server that needs none"
                 )
-            first = replace(defaults, name=name, model=name, base_url=base_url(url), api_key=key.credential())
+            first = replace(
+                defaults, name=name, model=name, base_url=server.url, api_key=server.key, api=server.api
+            )
         models = {name.lower(): first} | models
     for name, value in fallbacks.items():
         others = [other.strip().lower() for item in value.entries() for other in item.text().split(",")]
@@ -104,20 +126,16 @@ def read_models(sources: Sources) -> tuple[ModelSpec, ...]:
     return tuple(models.values())
 
 
-def base_url(value: Value) -> str:
-    return value.url("/chat/completions") if value else OPENAI_URL
-
-
 def class_name(use: Value) -> str:
     return re.split(r"[:.]", use.text())[-1].lower() or "chatopenai"
 
 
 def _unusable(use: Value) -> str:
     """The remedy, if the class is not there. Nothing is imported yet: that can take seconds."""
-    if class_name(use) in COMPATIBLE:
+    if class_name(use) in (*COMPATIBLE, *ANTHROPIC_CLASSES):
         return ""
     if not (path := re.fullmatch(r"([A-Za-z_]\w*)[\w.]*[:.]\w+", use.text())):
-        raise use.error("is not the path of a class. Write it like langchain_anthropic:ChatAnthropic")
+        raise use.error("is not the path of a class. Write it like langchain_ollama:ChatOllama")
     otherwise = "`use`, and set base_url to the provider's OpenAI-compatible URL"
     if class_name(use) == "codexchatmodel":
         return "Chital cannot use a ChatGPT sign-in. Remove `use`, and give an api_key"
@@ -128,34 +146,60 @@ def _unusable(use: Value) -> str:
     return f"Install the package {path[1].replace('_', '-')}; or remove {otherwise}"
 
 
-def _read_entry(entry: Value, sources: Sources, defaults: ModelSpec) -> ModelSpec:
-    compatible = class_name(entry["use"]) in COMPATIBLE
-    own_url = entry["base_url"] or entry["api_base"]
-    url, key = (
-        base_url(own_url) if own_url else "",
-        (entry["api_key"] or entry["gemini_api_key"]).credential(),
-    )
-    if compatible:
-        shared_url, shared_key = map(sources.variable, ("OPENAI_BASE_URL", "OPENAI_API_KEY"))
-        url = url or COMPATIBLE[class_name(entry["use"])] or base_url(shared_url)
-        # OPENAI_API_KEY belongs to one server, and is never lent to another.
-        key = key or (shared_key.credential() if url == base_url(shared_url) else "")
-        if url == OPENAI_URL and not key:
-            raise entry.error("needs a key. Add api_key, or base_url for a server that needs none")
+def _read_entry(entry: Value, sources: Sources, defaults: ModelSpec, is_default: bool) -> ModelSpec:
+    if built_in := class_name(entry["use"]) in (*COMPATIBLE, *ANTHROPIC_CLASSES):
+        server = _read_server(entry, sources, defaults.api, is_default)
+    elif entry["api"]:
+        raise entry["api"].error(
+            "cannot be set beside `use`, whose class chooses the API. Remove one of the two"
+        )
+    else:
+        url = entry["base_url"] or entry["api_base"]
+        key = (entry["api_key"] or entry["gemini_api_key"]).credential()
+        server = Server(url.url("/chat/completions") if url else "", key)
     idle = next((entry[name] for name in IDLE_KEYS if entry[name]), entry["idle_timeout"])
     return replace(
         _limited(defaults, entry["context_window"], idle, entry["total_timeout"]),
         name=entry["name"].text() or entry["model"].text(),
         model=entry["model"].text() or entry["name"].text(),
-        base_url=url,
-        api_key=key,
-        options=_options(entry, sources, compatible),
+        base_url=server.url,
+        api_key=server.key,
+        api=server.api,
+        options=_options(entry, sources, built_in, server.api),
         supports_vision=_flag(entry["supports_vision"]),
         pricing=_pricing(entry["pricing"], sources),
         max_concurrency=entry["max_concurrency"].number(defaults.max_concurrency),
-        use="" if compatible else entry["use"].text(),
+        use="" if built_in else entry["use"].text(),
         display_name=entry["display_name"].text(),
     )
+
+
+def _read_server(entry: Value, sources: Sources, shared_api: Api, is_default: bool) -> Server:
+    """CHITAL_MODEL_API holds for the default model, and for entries that name no server and no key."""
+    kind = class_name(entry["use"])
+    url = entry["base_url"] or entry["api_base"] or entry["anthropic_api_url"]
+    key = (entry["api_key"] or entry["gemini_api_key"] or entry["anthropic_api_key"]).credential()
+    has_url = bool(url or COMPATIBLE.get(kind))
+    api = shared_api if is_default or not (has_url or key) else "auto"
+    if kind in ANTHROPIC_CLASSES:
+        api = "anthropic"
+    elif _flag(entry["use_responses_api"]):
+        api = "responses"
+    api = servers.read_api(entry["api"], api)
+    if has_url:
+        server = servers.read_url(url) if url else Server(COMPATIBLE[kind])
+        server = servers.speaking(replace(server, key=key or servers.key_of_server(sources, server)), api)
+    elif key:
+        server = servers.server_of_key(sources, key, api)
+    elif kind in ANTHROPIC_CLASSES:
+        server = servers.speaking(servers.anthropic_server(sources), api)
+    elif entry["use"] and api != "anthropic":  # the class names OpenAI
+        server = servers.speaking(servers.openai_server(sources), api)
+    else:
+        server = servers.shared_server(sources, api)
+    if server.lacks_key:
+        raise entry.error("needs a key. Add api_key, or base_url for a server that needs none")
+    return server
 
 
 def _limited(spec: ModelSpec, window: Value, idle: Value, total: Value) -> ModelSpec:
@@ -168,20 +212,23 @@ def _limited(spec: ModelSpec, window: Value, idle: Value, total: Value) -> Model
     )
 
 
-def _options(entry: Value, sources: Sources, compatible: bool) -> dict[str, Any]:
+def _options(entry: Value, sources: Sources, built_in: bool, api: Api) -> dict[str, Any]:
     """Thinking is on for a model that supports it, as in DeerFlow's channels."""
     thinks = _flag(entry["supports_thinking"]) is not False
+    takes_any = not built_in or class_name(entry["use"]) in ANTHROPIC_CLASSES
+    ours = (*KEYS, *IGNORED, *(CLIENT_KEYS if built_in else ()))
+    further = ANTHROPIC_OPTIONS if api == "anthropic" else ()
     options: dict[str, Any] = {}
     for section in (entry, entry["when_thinking_enabled" if thinks else "when_thinking_disabled"]):
-        if compatible:
-            sources.warn_of_other_keys(section, [*KEYS, *OPTIONS, *IGNORED])
+        if not takes_any:
+            sources.warn_of_other_keys(section, [*ours, *OPTIONS, *further])
         for name, value in section.section().items():
             found: dict[str, Any] = {}
             if value and name in OPTIONS:
                 found = {name: value.parse(*OPTIONS[name])}
             elif value and name == "thinking" and (thinks or section is not entry):
-                found = {"extra_body": {name: value.tree()}} if compatible else {name: value.tree()}
-            elif value and not compatible and name not in (*KEYS, *IGNORED):
+                found = {"extra_body": {name: value.tree()}} if built_in else {name: value.tree()}
+            elif value and (name in further or (takes_any and name not in ours)):
                 found = {name: value.tree()}
             options = _merged(options, found)
     if not all(re.fullmatch(r"[ -~]*", "".join(pair)) for pair in options.get("default_headers", {}).items()):
@@ -200,9 +247,14 @@ def _pricing(section: Value, sources: Sources) -> Pricing | None:
     if not section:
         return None
     sources.warn_of_other_keys(section, ["currency", *PRICES])
-    read, written, cached = (section[name] for name in PRICES)
-    prices = (_amount(value, "a price, such as 2.5") for value in (read, written, cached or read))
-    return Pricing(next(prices), next(prices), next(prices), section["currency"].text().upper() or "USD")
+    read, written, cached, cache_written = (section[name] for name in PRICES)
+
+    def price(value: Value) -> float:
+        return _amount(value, "a price, such as 2.5")
+
+    currency = section["currency"].text().upper() or "USD"
+    cache_write = price(cache_written) if cache_written else None
+    return Pricing(price(read), price(written), price(cached or read), currency, cache_write)
 
 
 def _flag(value: Value) -> bool | None:

@@ -95,7 +95,7 @@ def test_its_location_variables_lead_to_all_its_files(load, tmp_path, variable):
             "https://api.deepseek.com/v1",
             "deep",
         ),
-        ("use: 'deerflow.models.claude_provider:ClaudeChatModel'", "https://api.anthropic.com/v1", "claude"),
+        ("use: 'deerflow.models.claude_provider:ClaudeChatModel'", "https://api.anthropic.com", "claude"),
         ("use: 'langchain_ollama:ChatOllama', base_url: 'http://box:11434/'", "http://box:11434/v1", ""),
         (f"use: 'langchain_openai:ChatOpenAI', openai_api_base: '{URL}', openai_api_key: k", URL, "k"),
     ],

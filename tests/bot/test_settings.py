@@ -349,6 +349,7 @@ def test_the_manual_lists_every_setting_with_its_default(load, monkeypatch):
         *work.KEYS,
         *work.SECTIONS,
         "models",
+        "models[].api",
         "people",
         *limits,
         *(f"gateway.{key}" for key in ("host", "port", "api_token")),

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from bot.settings.deerflow.sections import is_off, is_on, without
-from bot.settings.models import COMPATIBLE, KEYS, OPTIONS, class_name
+from bot.settings.models import ANTHROPIC_CLASSES, COMPATIBLE, class_name
 from bot.settings.sources import Sources
 from bot.settings.values import Value
 
@@ -21,9 +21,6 @@ class Vendor:
         return self.use.partition(":")[0]
 
 
-ANTHROPIC = Vendor(
-    "langchain_anthropic:ChatAnthropic", "https://api.anthropic.com/v1", ("ANTHROPIC_API_KEY",)
-)
 OLLAMA = Vendor("langchain_ollama:ChatOllama", "http://localhost:11434/v1")
 GOOGLE = Vendor(
     "langchain_google_genai:ChatGoogleGenerativeAI",
@@ -31,8 +28,6 @@ GOOGLE = Vendor(
     ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
 )
 VENDORS = {
-    "chatanthropic": ANTHROPIC,
-    "claudechatmodel": ANTHROPIC,
     "chatollama": OLLAMA,
     "chatgooglegenerativeai": GOOGLE,
 }
@@ -58,13 +53,15 @@ def _entry(entry: Value, sources: Sources, thinking: bool) -> dict[str, Any]:
     keys["supports_thinking"] = thinking and is_on(entry, "supports_thinking")  # there, off unless it says so
     kind = class_name(entry["use"])
     if vendor := VENDORS.get(kind):
-        return _of_vendor(entry, keys, vendor, sources)
-    if kind not in COMPATIBLE:
+        return _of_vendor(keys, vendor, sources)
+    if kind not in (*COMPATIBLE, *ANTHROPIC_CLASSES):
         if kind.startswith("patchedchat") and keys.get("base_url"):  # each new one mends one server's habits
             del keys["use"]
         return keys
     own_key, own_url = ("DEEPSEEK_API_KEY", "DEEPSEEK_API_BASE")
-    if "deepseek" not in kind:
+    if kind in ANTHROPIC_CLASSES:
+        own_key, own_url = ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL")
+    elif "deepseek" not in kind:
         own_key, own_url = ("OPENAI_API_KEY", "OPENAI_API_BASE")
     key, url = sources.variables.find(own_key), sources.variables.find(own_url)
     if key and "base_url" in keys and "api_key" not in keys:
@@ -72,18 +69,13 @@ def _entry(entry: Value, sources: Sources, thinking: bool) -> dict[str, Any]:
     return {"api_key": key, "base_url": url} | keys
 
 
-def _of_vendor(entry: Value, keys: dict[str, Any], vendor: Vendor, sources: Sources) -> dict[str, Any]:
+def _of_vendor(keys: dict[str, Any], vendor: Vendor, sources: Sources) -> dict[str, Any]:
     # The class would look in the environment, which has nothing from .env.
     keys.setdefault("api_key", next(filter(None, map(sources.variables.find, vendor.key_variables)), None))
     if vendor.key_variables and not keys["api_key"]:
         keys["api_key"] = f"${vendor.key_variables[0]}"  # so that the model is skipped for the want of it
-    own_url = keys.get("base_url") or (vendor is ANTHROPIC and sources.variables.find("ANTHROPIC_BASE_URL"))
-    if own_url:
-        keys["base_url"] = own_url
+    own_url = keys.get("base_url")
     if importlib.util.find_spec(vendor.package) or (own_url and vendor is not OLLAMA):
-        if entry["use"].text().startswith("deerflow."):  # its further keys mean nothing to the plain class
-            sources.warn_of_other_keys(replace(entry, written=keys), [*KEYS, *OPTIONS, "display_name"])
-            keys = {key: value for key, value in keys.items() if key in (*KEYS, *OPTIONS)}
         return keys | {"use": vendor.use}
     sources.unused.append(f"{vendor.package} (not installed, so Chat Completions is used)")
     for theirs in ("num_predict", "max_output_tokens"):

@@ -1,0 +1,64 @@
+"""Asks a provider which models it serves."""
+
+import asyncio
+import re
+from typing import Any
+
+from yarl import URL
+
+from agent_core.models.chat import NETWORK_ERRORS, open_session
+from agent_core.models.endpoints import anthropic_root, first_api, headers, url_of
+from agent_core.models.spec import Api, ModelSpec
+
+MAX_LOOK_SECONDS = 5.0
+MAX_PAGE_MODELS = 1000  # the most that Anthropic gives at once
+
+# Most lists do not say what a model is for, but its name does.
+_OTHER_WORK = re.compile(
+    r"embed|rerank|moderat|guard|transcri|whisper|speech|audio|realtime|image|video|dall-e"
+    r"|(?<![a-z])(tts|asr|ocr|sora|veo)(?![a-z])",
+    re.IGNORECASE,
+)
+
+
+async def list_models(spec: ModelSpec) -> list[str]:
+    """Return the names, with chat models first and the newest of them first. A failure gives none."""
+    entries = sorted(await list_entries(spec), key=_rank)
+    return list(dict.fromkeys(entry["id"] for entry in entries))
+
+
+async def list_entries(spec: ModelSpec) -> list[dict[str, Any]]:
+    """Return what the provider says of each model. Every entry has an `id` that is safe to print."""
+    if not spec.base_url or "api-version=" in spec.base_url or ".azure.com/" in spec.base_url:
+        return []  # Azure lists what could be deployed, and requests must name a deployment
+    api = first_api(spec)
+    if api == "anthropic":
+        url = URL(f"{anthropic_root(spec)}/v1/models").with_query(limit=MAX_PAGE_MODELS)
+    else:
+        url = url_of(spec, "models")
+    return [
+        entry
+        for entry in await look_up(spec, url, "data", api)
+        if isinstance(name := entry.get("id"), str) and name and name.isprintable()
+    ]
+
+
+async def look_up(spec: ModelSpec, url: URL, section: str, api: Api = "chat") -> list[dict[str, Any]]:
+    """Return the objects that a server lists under `section`, or none if it answers anything else."""
+    try:
+        async with (
+            asyncio.timeout(MAX_LOOK_SECONDS),
+            open_session(spec) as http,
+            http.get(url, headers=headers(spec, api), allow_redirects=False) as response,
+        ):
+            found = await response.json(content_type=None)
+        entries = found if isinstance(found, list) else found[section]
+        return [entry for entry in entries if isinstance(entry, dict)]
+    except (*NETWORK_ERRORS, ValueError, LookupError, TypeError, RecursionError):
+        return []
+
+
+def _rank(entry: dict[str, Any]) -> tuple[bool, bool, float]:
+    parameters, created = entry.get("supported_parameters"), entry.get("created")
+    takes_no_tools = isinstance(parameters, list) and "tools" not in parameters  # as OpenRouter says
+    return bool(_OTHER_WORK.search(entry["id"])), takes_no_tools, -created if isinstance(created, int) else 0

@@ -1,0 +1,108 @@
+"""Finds the server, the key and the API that a model's settings stand for."""
+
+import re
+from dataclasses import dataclass, field, replace
+from typing import cast, get_args
+from urllib.parse import urlsplit
+
+from agent_core.models.spec import Api
+from bot.settings.sources import Sources
+from bot.settings.values import Value
+
+OPENAI_URL = "https://api.openai.com/v1"
+ANTHROPIC_URL = "https://api.anthropic.com"
+ANTHROPIC_KEY_PREFIX = "sk-ant-"
+VARIABLES = ("OPENAI_BASE_URL", "OPENAI_API_KEY", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY")
+
+# A URL that ends in /chat/completions implies nothing, as its model may take tools only on Responses.
+_ROUTES: dict[str, Api] = {"/chat/completions": "auto", "/responses": "responses", "/messages": "anthropic"}
+_AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
+
+
+@dataclass(frozen=True)
+class Server:
+    url: str
+    key: str = field(default="", repr=False)
+    api: Api = "auto"
+
+    @property
+    def lacks_key(self) -> bool:
+        return not self.key and _root(self.url) in (_root(OPENAI_URL), ANTHROPIC_URL)
+
+
+def read_api(value: Value, default: Api = "auto") -> Api:
+    return cast(Api, value.choice(get_args(Api), default))
+
+
+def read_url(value: Value, *routes: str) -> Server:
+    """Read a base URL, or the URL of a whole request as a provider's portal shows it."""
+    plain, _, query = value.text().partition("?")
+    if not re.fullmatch(r"api-version=[\w.-]+", query):  # any other query is refused, as it may hold a key
+        plain, query = value.text(), ""
+    url = replace(value, written=plain, literal=True).url(*routes)
+    route = next((route for route in _ROUTES if urlsplit(url).path.endswith(route)), "")
+    parts = urlsplit(url.removesuffix(route))
+    if not parts.path and (parts.hostname or "").endswith(_AZURE_HOSTS):
+        parts = parts._replace(path="/openai" if query else "/openai/v1")
+    return Server(parts._replace(query=query).geturl(), api=_ROUTES.get(route, "auto"))
+
+
+def openai_server(sources: Sources) -> Server:
+    url, key = sources.variable("OPENAI_BASE_URL"), sources.variable("OPENAI_API_KEY").credential()
+    if url:
+        return replace(read_url(url), key=key)
+    return _issuer(key)
+
+
+def anthropic_server(sources: Sources) -> Server:
+    url, key = sources.variable("ANTHROPIC_BASE_URL"), sources.variable("ANTHROPIC_API_KEY").credential()
+    return Server(read_url(url).url if url else ANTHROPIC_URL, key, "anthropic")
+
+
+def shared_server(sources: Sources, api: Api) -> Server:
+    """Choose between OpenAI's variables and Anthropic's. A key always stays with its own URL."""
+    openai_url, openai_key, anthropic_url, anthropic_key = map(sources.variable, VARIABLES)
+    if api == "anthropic":
+        elsewhere = openai_url or openai_server(sources).api == "anthropic"
+        is_anthropic = anthropic_url or anthropic_key or not elsewhere
+    elif openai_url:  # a key that other software left in the shell must not replace a local server
+        is_anthropic = api == "auto" and not openai_key and anthropic_url and anthropic_key
+    else:
+        is_anthropic = not openai_key and (anthropic_url or anthropic_key)
+    return speaking(anthropic_server(sources) if is_anthropic else openai_server(sources), api)
+
+
+def server_of_key(sources: Sources, key: str, api: Api) -> Server:
+    """Find the server of an entry that has its own key and no URL."""
+    if api == "anthropic" or key == sources.variable("ANTHROPIC_API_KEY").credential():
+        server = anthropic_server(sources)
+    else:
+        server = openai_server(sources) if sources.variable("OPENAI_BASE_URL") else _issuer(key)
+    return speaking(replace(server, key=key), api)
+
+
+def key_of_server(sources: Sources, server: Server) -> str:
+    """Find the key of an entry that has its own URL. A variable's key is never lent to another server."""
+    if server.url == (openai := openai_server(sources)).url and openai.key:
+        return openai.key
+    anthropic = anthropic_server(sources)
+    return anthropic.key if _root(server.url) == _root(anthropic.url) else ""
+
+
+def speaking(server: Server, api: Api) -> Server:
+    """Put a configured API above the one that the server implies."""
+    if api == "auto":
+        return server
+    if server.api == "anthropic" != api:  # Anthropic's URL is a root, and the other APIs lie below /v1
+        return replace(server, url=f"{_root(server.url)}/v1", api=api)
+    return replace(server, api=api)
+
+
+def _issuer(key: str) -> Server:
+    if key.startswith(ANTHROPIC_KEY_PREFIX):
+        return Server(ANTHROPIC_URL, key, "anthropic")
+    return Server(OPENAI_URL, key)
+
+
+def _root(url: str) -> str:
+    return url.removesuffix("/v1")
