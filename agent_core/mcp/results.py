@@ -24,16 +24,30 @@ def render(result: dict[str, Any], redact: Callable[[Any], Any], workspace: Work
             return f"[The server sent a file that could not be saved. {error}]"
         return f"[A file ({media_type or 'unknown type'}, {len(data):,} bytes) was saved as {path}]"
 
-    parts, worded = [], False
+    parts, texts = [], []
     for number, block in enumerate(result.get("content", ()), 1):
         match block.get("resource", block):
             case {"text": str(text), **rest}:
                 parts.append(f"[{rest['uri']}]\n{text}" if "uri" in rest else text)
-                worded = True
+                texts.append(text)
             case {"data": str(encoded), **rest} | {"blob": str(encoded), **rest}:
                 parts.append(save(encoded, str(rest.get("mimeType", "")), number))
             case {"uri": uri, **rest}:
                 parts.append(f"[Link: {rest.get('name', '')} {uri}]")
-    if not worded and (structured := result.get("structuredContent")) is not None:  # text would repeat it
+    if (structured := result.get("structuredContent")) is not None and not _repeats(structured, texts):
         parts.append(json.dumps(redact(structured), ensure_ascii=False))
     return str(redact("\n\n".join(parts))) or "(no output)"
+
+
+def _repeats(structured: object, texts: list[str]) -> bool:
+    """The Python SDK wraps a value that is no object in `result`, and sends a list as one text an item."""
+    values = [_parsed(text) for text in texts]
+    wrapped = [{"result": said} for said in (*texts, *values, texts, values)] if texts else []
+    return structured in (*values, *wrapped)
+
+
+def _parsed(text: str) -> object:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text

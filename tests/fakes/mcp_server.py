@@ -64,6 +64,8 @@ class Toolbox:
         elif name == "grow":
             self.tools.append(tool("grown"))
             await context.session.send_tool_list_changed()
+        elif name == "answer":
+            return types.CallToolResult.model_validate(arguments)
         content = [{"type": "text", "text": text}]
         if name == "files":
             blob = {"uri": "file:///../../a", "mimeType": "application/pdf", "blob": "JVBERg=="}
