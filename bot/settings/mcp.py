@@ -29,7 +29,11 @@ OAUTH = (
 )
 GRANTS = {"client_credentials": ("client_id", "client_secret"), "refresh_token": ("refresh_token",)}
 
-_VARIABLE = re.compile(r"\$\$|\$\{(?:env:)?(\w+)\}|(?<![A-Za-z0-9])\$([A-Z_][A-Z0-9_]*)\b")
+_VARIABLE = re.compile(
+    r"\$\$"
+    r"|\$\{(?:env:)?(?P<braced>\w+)(?::-(?P<default>(?:[^{}]|\{[^{}]*\})*))?\}"
+    r"|(?<![A-Za-z0-9])\$(?P<bare>[A-Z_][A-Z0-9_]*)\b"
+)
 _SCHEME_AND_VARIABLE = re.compile(r"(?i)(bearer|basic|token) \$\{?\w+\}?")
 _SECRET_NAME = re.compile(
     r"(?i)(key|token|secret|pass|pwd|auth(?!or\b)|credential|cookie|signature|(\b|_)(pat|sig)\b)"
@@ -86,17 +90,26 @@ class _Reader:
         )
         if transport == "stdio":
             self._env = self._table(value["env"], r"[A-Za-z_][A-Za-z0-9_]*")
-            cwd = str(value["cwd"].path(Path(value.origin).parent, value.variables)) if value["cwd"] else None
-            return replace(spec, command=self._command(value), env=self._env, cwd=cwd)
+            return replace(spec, command=self._command(value), env=self._env, cwd=self._cwd(value["cwd"]))
         headers = self._table(value["headers"], r"[A-Za-z0-9_.-]+")
         if not all(re.fullmatch(r"[ -~]*", text) for text in headers.values()):
             raise value["headers"].error("holds a line break or a character that is not ASCII. Type it again")
-        return replace(spec, url=self._url(value["url"]), headers=headers, oauth=self._oauth(value["oauth"]))
+        url = self._url(value["url"])
+        if not (value["type"] or value["transport"]) and re.search(r"/sse/?(\?|$)", url):
+            spec = replace(spec, transport="sse")
+        return replace(spec, url=url, headers=headers, oauth=self._oauth(value["oauth"]))
 
     def _text(self, value: Value) -> str:
         def fill(match: re.Match[str]) -> str:
-            if not (name := match[1] or match[2]):
+            if not (name := match["braced"] or match["bare"]):
                 return "$"
+            if match["default"] is not None and not (
+                self._env.get(name) or value.variables.get(name.upper())
+            ):
+                default = _VARIABLE.sub(fill, match["default"])
+                if _SECRET_NAME.search(name):
+                    self.filled.add(default.strip())
+                return default
             if self._as_deerflow and ".env." in value.name and name.upper() not in value.variables:
                 self._sources.warn(value, "refers to a variable that is not set. As in DeerFlow, it is empty")
                 return ""
@@ -133,6 +146,11 @@ class _Reader:
             raise command.error("is empty. Name the program that starts the server")
         return (str(Path.home() / program[2:]) if program.startswith("~/") else program, *rest)
 
+    def _cwd(self, value: Value) -> str | None:
+        text = _Reader(self._sources, as_deerflow=False)._text(value)  # a folder's name is no secret
+        folder = replace(value, written=text.replace("$", "$$"), literal=True)
+        return str(folder.path(Path(value.origin).parent, {})) if folder else None
+
     def _url(self, value: Value) -> str:
         """Unlike a base URL, it keeps its query and its final slash."""
         text = self._text(value).strip("<>")
@@ -163,10 +181,13 @@ class _Reader:
 def _words(value: Value) -> list[Value]:
     if not isinstance(value.written, str):
         return value.entries()
+    # A default may hold spaces and quotes, so the variables are set aside while the line is split.
+    variables = (match[0] for match in _VARIABLE.finditer(value.written))
     try:
-        return [replace(value, written=word) for word in shlex.split(value.written)]
+        words = shlex.split(_VARIABLE.sub("\0", value.written))
     except ValueError:
         raise value.error("has an unclosed quote. Write the arguments as a list under args") from None
+    return [replace(value, written=re.sub("\0", lambda _: next(variables, "\0"), word)) for word in words]
 
 
 def _is_on(section: Value) -> bool:
@@ -182,9 +203,7 @@ def _transport(server: Value) -> str:
         return transport
     if bool(server["command"]) == bool(server["url"]):
         raise server.error("needs either a command or a url")
-    if server["command"]:
-        return "stdio"
-    return "sse" if re.search(r"/sse/?(\?|$)", server["url"].text()) else "http"
+    return "stdio" if server["command"] else "http"
 
 
 def _seconds(value: Value, default: float) -> float:

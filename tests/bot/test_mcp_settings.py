@@ -1,5 +1,7 @@
 """`mcpServers` as people write and paste it."""
 
+import json
+
 import pytest
 
 from agent_core.redaction import Secrets
@@ -66,6 +68,61 @@ def test_ways_to_write_a_command(read, written, command):
 
 
 @pytest.mark.parametrize(
+    ("written", "env", "filled"),
+    [
+        ("${SITE:-quay}", {}, "quay"),
+        ("${SITE:-quay}", {"SITE": "dock"}, "dock"),
+        ("${SITE:-quay}", {"SITE": ""}, "quay"),
+        ("${env:SITE:-quay}", {}, "quay"),
+        ("${SITE:-}", {}, ""),
+        ("a${SITE:-}b ${SITE:-c d}:${PORT:-80}", {"PORT": "81"}, "ab c d:81"),
+        ("${SITE:-https://a.example/b?c=d:-e}", {}, "https://a.example/b?c=d:-e"),
+        ("${SITE:-${OTHER:-quay}}", {}, "quay"),
+        ("${SITE:-${OTHER}}", {"OTHER": "pier"}, "pier"),
+        ("${SITE:-${UNSET}}", {"SITE": "dock"}, "dock"),
+        ('${SITE:-{"a": 1}}', {}, '{"a": 1}'),
+        ("${SITE:-quay}", {"SITE": "a${OTHER:-b}"}, "a${OTHER:-b}"),
+        ("$${SITE:-quay}", {}, "${SITE:-quay}"),
+    ],
+)
+def test_a_variable_that_is_unset_or_empty_gives_way_to_its_default(read, written, env, filled):
+    servers = {
+        "local": {"command": "tool", "args": [written], "env": {"A": written}},
+        "remote": {"url": "https://example.com", "headers": {"A": written}},
+    }
+
+    local, remote = read(json.dumps(servers), **env).servers
+
+    assert (local.command, local.env, remote.headers) == (("tool", filled), {"A": filled}, {"A": filled})
+
+
+def test_defaults_work_in_a_command_line_a_folder_and_an_address(read, tmp_path):
+    local, old, remote = read(
+        """
+  local:
+    command: ${TOOL:-/my apps/tool} --name=${WHO:-Ana's team} -v
+    cwd: ${FOLDER:-work}/a
+  old:
+    url: ${ADDRESS:-https://example.com/sse}
+  remote:
+    url: https://${SITE:-quay}.example.com:${PORT:-8443}/mcp
+"""
+    ).servers
+
+    assert (local.command, local.cwd) == (("/my apps/tool", "--name=Ana's team", "-v"), f"{tmp_path}/work/a")
+    assert (old.transport, old.url) == ("sse", "https://example.com/sse")
+    assert (remote.transport, remote.url) == ("http", "https://quay.example.com:8443/mcp")
+
+
+def test_a_default_is_a_secret_only_if_it_is_named_like_one(read):
+    args = ["${SITE:-north-harbour}", "${API_KEY:-hush-default}", "${LOGIN:-nobody}"]
+
+    options = read(json.dumps({"a": {"command": "tool", "args": args}}), LOGIN="hush-variable")
+
+    assert options.secrets == {"hush-default", "hush-variable"}
+
+
+@pytest.mark.parametrize(
     ("written", "problem"),
     [
         ("{}", "needs either a command or a url"),
@@ -79,6 +136,8 @@ def test_ways_to_write_a_command(read, written, command):
         ("{command: a 'hush}", "unclosed quote"),
         ("{command: a, env: {A=hush: }}", "a name that cannot be used"),
         ("{command: a, env: {A: 'x ${UNSET}'}}", "refers to UNSET, which is not set"),
+        ("{command: a, env: {A: '${B:-hush${UNSET}}'}}", "refers to UNSET, which is not set"),
+        ("{command: '${UNSET:-}'}", "is empty"),
         ("{command: a, max_calls: 0}", "must be a whole number"),
         ("{url: localhost, headers: {A: hush密}}", "not ASCII"),
         ("{url: localhost, oauth: {client_secret: hush}}", "lacks token_url and client_id"),
