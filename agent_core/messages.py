@@ -36,7 +36,7 @@ class Message:
 
     # From the model
     calls: list[Call] = field(default_factory=list)
-    reasoning: str = ""
+    replay: dict[str, Any] = field(default_factory=dict)  # reasoning that its model wants back
 
     # From a tool
     call_id: str = ""

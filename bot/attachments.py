@@ -1,7 +1,6 @@
 """Fetches what a message comes with or points at, as soon as it is stored: links expire."""
 
 import asyncio
-import importlib
 import logging
 import secrets
 from collections.abc import Awaitable, Callable, Mapping
@@ -13,6 +12,7 @@ import filetype
 
 from agent_core import images
 from agent_core.home import Home
+from agent_core.imports import import_in_thread
 from agent_core.messages import Piece
 from agent_core.models.spec import ModelError, ModelSpec
 from agent_core.redaction import Secrets
@@ -121,7 +121,7 @@ class Fetcher:
                 await asyncio.sleep(error.seconds if isinstance(error, Throttled) else wait)
 
     async def _transcribe(self, model: ModelSpec, audio: Path, name: str) -> str:
-        await asyncio.to_thread(importlib.import_module, "openai")  # it takes most of a second
+        await import_in_thread("openai")  # it takes most of a second
         from agent_core.models.transcription import transcribe
 
         return self._secrets.redact(await transcribe(model, audio, name or "voice.ogg"))

@@ -10,6 +10,7 @@ from agent_core.agent.profiles import Profiles
 from agent_core.agent.services import Services
 from agent_core.agent.spending import OverBudget
 from agent_core.agent.turn import think
+from agent_core.imports import import_in_thread
 from agent_core.mcp.kit import McpKit
 from agent_core.media.kit import MediaKit
 from agent_core.memory.learning import Learner
@@ -22,6 +23,8 @@ from agent_core.runs.lifecycle import Claim, Ending
 from agent_core.skills.kit import SkillKit
 from agent_core.store import usage
 from agent_core.web.kit import WebKit
+
+_GRAPH = "agent_core.agent.graph"  # LangGraph takes a second to import, and a plain answer needs none
 
 
 class Agent:
@@ -63,7 +66,7 @@ class Agent:
     async def serve(self) -> None:
         """Learning and the kits' background work, until cancelled."""
         async with contextlib.aclosing(self._models), asyncio.TaskGroup() as tasks:
-            await asyncio.to_thread(_load_graph)  # before the kits import: two threads could clash
+            await import_in_thread(_GRAPH)  # before the kits import: two threads could clash
             for kit in self._kits:
                 tasks.create_task(kit.serve())
             await Learner(self._services, self._models).serve()
@@ -73,15 +76,8 @@ async def _loop(context: RunContext) -> Ending:
     # Most turns are a single reply, and entering the graph would be a tenth of their cost.
     if not context.transcript.unanswered_calls() and (ending := await think(context)):
         return ending
-    loop = await asyncio.to_thread(_load_graph)
+    loop: Callable[[RunContext], Awaitable[Ending]] = (await import_in_thread(_GRAPH)).loop
     return await loop(context)
-
-
-def _load_graph() -> Callable[[RunContext], Awaitable[Ending]]:
-    """LangGraph takes a second to import, which a plain answer need not wait for."""
-    from agent_core.agent.graph import loop
-
-    return loop
 
 
 async def _compact(context: RunContext) -> Ending:

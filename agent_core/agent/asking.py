@@ -7,7 +7,7 @@ import time
 from dataclasses import replace
 
 from agent_core import images
-from agent_core.agent import compaction, spending
+from agent_core.agent import answer, compaction, spending
 from agent_core.agent.context import RunContext
 from agent_core.events import Delayed, Text
 from agent_core.messages import Cut, Message
@@ -78,6 +78,7 @@ async def _complete(context: RunContext, shown: dict[str, str]) -> Reply:
         on_text,
         lambda: context.record(Delayed("model")),
         patience=min(max(invested, LEAST_PATIENCE), MOST_PATIENCE),
+        may_be_empty=answer.has_delivered(context),
     )
     return await spending.count(context, reply)
 
@@ -105,7 +106,8 @@ async def _images(context: RunContext) -> dict[str, str]:
 
 
 def _redacted(context: RunContext, reply: Reply) -> Reply:
-    redact, message = context.services.secrets.redact, reply.message
-    calls = [replace(call, arguments=redact(call.arguments)) for call in message.calls]
-    text, reasoning = redact(message.text), redact(message.reasoning)
-    return replace(reply, message=replace(message, text=text, calls=calls, reasoning=reasoning))
+    """Signed reasoning that this changes is refused by its provider, and is then left out."""
+    secrets, message = context.services.secrets, reply.message
+    calls = [replace(call, arguments=secrets.redact_json(call.arguments)) for call in message.calls]
+    text, replay = secrets.redact(message.text), secrets.redact_values(message.replay)
+    return replace(reply, message=replace(message, text=text, calls=calls, replay=replay))

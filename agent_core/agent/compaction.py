@@ -105,6 +105,8 @@ async def _summary(context: RunContext, old: Sequence[Entry]) -> str:
         return ""
     reply = await spending.count(context, reply)
     await context.keep(None, reply.usage)
+    if reply.ending:  # a filter stopped it, so it may lack anything
+        return ""
     return _within(context.services.secrets.redact(reply.message.text).strip(), tokens)
 
 

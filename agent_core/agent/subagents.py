@@ -6,6 +6,7 @@ import logging
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from agent_core import logcontext
 from agent_core.agent import paths
 from agent_core.agent.context import RunContext
 from agent_core.messages import Message
@@ -49,6 +50,7 @@ async def delegate(parent: RunContext, position: int, kind: str, prompt: str) ->
 
 async def _work(context: RunContext, minutes: float) -> Ending:
     async def work() -> Ending:
+        logcontext.run_id.set(context.job.claim.run.id)
         return await context.job.work(context)
 
     try:

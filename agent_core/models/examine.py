@@ -4,7 +4,9 @@ import asyncio
 import contextlib
 from typing import Any
 
-from agent_core.models.chat import NETWORK_ERRORS, ask_once, check_model, headers, open_session
+from agent_core.models.chat import NETWORK_ERRORS, open_session
+from agent_core.models.client import ask_once, check_model
+from agent_core.models.endpoints import headers
 from agent_core.models.spec import ModelError, ModelSpec
 
 ROOM_TOKENS = 4096  # beside the prompt, for a request, a few tool results and the answer

@@ -17,12 +17,14 @@ _UNPAID = re.compile(
     r"|exceeded_current_quota|freetieronly|余额不足|欠费"
 )
 _QWEN_RATE = re.compile(r"#token-limit|allocated quota exceeded")  # which it calls insufficient_quota
-_BAD_KEY = re.compile(r"valid.api.key|api.key.(not valid|invalid|expired)")
+_BAD_KEY = re.compile(r"valid.api.key|api.key.(not valid|invalid|expired)|key.{0,20}(leaked|revoked)")
+_MODERATED = re.compile(r"moderation|flagged|content.policy|guardrail")
 _NO_MODEL = re.compile(r"model.?not.?(exist|found)|invalid model|supported api model names")
 _NO_IMAGES = re.compile(r"image.(input|url)|support.{0,12}(image|vision)|multi.?modal")
 _TOO_LONG = re.compile(
     r"context.{0,20}(length|window|size|long)|too many tokens|(prompt|input).{0,12}too long"
     r"|range of input length|model token limit|max message tokens|input token count|maximum model length"
+    r"|exceed context limit"
 )
 _UNFIT = re.compile(r"roles must alternate|system message must be|data_?inspection|content.filter")
 
@@ -38,7 +40,9 @@ def classify(status: int | None, body: str, headers: Mapping[str, str]) -> Model
     """An error within a stream may have no status."""
     detail = _message(body)[:READ_CHARS]
     cause = _cause(status, body[:READ_CHARS].lower())
-    return ModelError(cause, f"HTTP {status}: {detail}" if status else detail, _retry_after(headers, body))
+    error = ModelError(cause, f"HTTP {status}: {detail}" if status else detail, _retry_after(headers, body))
+    error.status = status
+    return error
 
 
 def _cause(status: int | None, words: str) -> Cause:
@@ -46,8 +50,10 @@ def _cause(status: int | None, words: str) -> Cause:
         return "billing"
     if status in (408, 409, 425, 429):
         return "unavailable"
-    if status in (401, 403) or _BAD_KEY.search(words):
+    if status == 401 or _BAD_KEY.search(words):
         return "key"
+    if status == 403:
+        return "refused" if _MODERATED.search(words) else "forbidden"
     if status == 413 or (_TOO_LONG.search(words) and (status or 0) <= 500):
         return "too_long"
     if _NO_IMAGES.search(words) or _UNFIT.search(words):  # local servers say these with a 500
@@ -62,7 +68,12 @@ def _message(body: str) -> str:
         found = json.loads(body)
         found = found[0] if isinstance(found, list) else found  # Gemini's comes in a list
         error = found.get("error") or found
-        return error if isinstance(error, str) else str(error["message"])
+        if isinstance(error, str):
+            return error
+        more = error.get("metadata")  # where OpenRouter puts the words of the provider behind it
+        if isinstance(more, dict) and (raw := more.get("raw") or more.get("reasons")):
+            return f"{error['message']}: {_message(raw if isinstance(raw, str) else json.dumps(raw))}"
+        return str(error["message"])
     return body.strip() or "no reason was given"
 
 

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from agent_core.models.chat import connect
+from agent_core.models.client import ModelClient
 from agent_core.models.faults import Stalled
 from agent_core.models.spec import ModelError, ModelSpec, Reply
 from agent_core.models.stream import images_in
@@ -27,7 +27,7 @@ _OUR_FAULTS = ("too_long", "refused")  # only the caller can change the request
 class _Model:
     def __init__(self, spec: ModelSpec) -> None:
         self.spec = spec
-        self.client = connect(spec)
+        self.client = ModelClient(spec)
         self.slots = asyncio.Semaphore(spec.max_concurrency)
         self.rests_until = 0.0  # zero once it has answered again
 
@@ -82,18 +82,26 @@ class Models:
         on_text: Callable[[str, bool], None],
         on_wait: Callable[[], Awaitable[None]],
         patience: float = 20.0,
+        *,
+        may_be_empty: bool = False,
     ) -> Reply:
         """`on_text` is told when a delta is an attempt's first: what came before it is void.
 
         Every model of the chain is asked once at least, and again for `patience` seconds after the first
-        failure. Time that a model spent in silence counts too.
+        failure. Time that a model spent in silence counts too. An empty reply is returned only if it
+        `may_be_empty`, or if no other model is left to ask.
         """
         chain = self._chain(name)
         candidate, began, give_up = chain[0], time.monotonic(), 0.0
         while True:
             model = candidate.model
             try:
-                return await model.attempt(messages, tools, on_text)
+                reply = await model.attempt(messages, tools, on_text)
+                if may_be_empty or len(chain) == 1 or reply.message.calls or reply.message.text.strip():
+                    return reply
+                log.warning("The model %s gave an empty reply", model.spec.name)
+                chain.remove(candidate)
+                hopeful, now = chain, time.monotonic()
             except ModelError as error:
                 error.model = model.spec.name
                 if error.cause in _OUR_FAULTS:

@@ -1,4 +1,7 @@
-"""Refusals that a changed request mends. Each mend returns a new body, and leaves the old one alone."""
+"""Refusals that a changed request fixes. Each fix returns a new body, and leaves the old one alone.
+
+A body has the form of Chat Completions for every API. The client of another API translates it afterwards.
+"""
 
 import re
 from collections.abc import Callable, Iterable
@@ -26,12 +29,22 @@ def mended(body: Json, quirks: Iterable[Quirk]) -> Json:
     return body
 
 
-def suspects(refusal: str) -> list[Quirk]:
-    return [quirk for quirk in QUIRKS if re.search(quirk.sign, refusal, re.I | re.S)]
+def suspects(refusal: str, *, chat: bool) -> list[Quirk]:
+    """Return the quirks that a refusal points to. `chat` says that the API is Chat Completions."""
+    known = (*COMMON_QUIRKS, *CHAT_QUIRKS) if chat else COMMON_QUIRKS
+    return [quirk for quirk in known if re.search(quirk.sign, refusal, re.I | re.S)]
 
 
 def _without(fields: Json, key: str) -> Json:
     return {name: value for name, value in fields.items() if name != key}
+
+
+def _dropped(option: str) -> Callable[[Json], Json]:
+    def drop(body: Json) -> Json:
+        extra = {"extra_body": _without(body["extra_body"], option)} if "extra_body" in body else {}
+        return _without(body, option) | extra
+
+    return drop
 
 
 def _renamed(old: str, new: str) -> Callable[[Json], Json]:
@@ -113,7 +126,38 @@ def _joined(*contents: str | Wire | None) -> str | Wire:
 
 
 _WANTED = r"(missing|must be passed|required)"
-QUIRKS = (
+_SAMPLING = ("temperature", "top_p", "top_k", "frequency_penalty", "presence_penalty", "seed")
+
+# Signed reasoning is bound to an account, and Claude's also to all that came before it in the request.
+STALE_REASONING = Quirk(
+    "stale reasoning",
+    r"signature.{0,20}thinking|thinking.{0,80}(modified|signature)|encrypted.content|reasoning.details"
+    r"|item.{0,80}(reasoning|not found)",
+    _each_turn(lambda turn: _without(_without(turn, "blocks"), "reasoning_details"), "assistant"),
+    lasting=False,
+)
+COMMON_QUIRKS = (
+    *(Quirk(option, option.replace("_", ".?"), _dropped(option)) for option in _SAMPLING),
+    Quirk(
+        "reasoning_effort",
+        r"(unsupported|unrecognized|unknown).{0,40}reasoning.effort",
+        _dropped("reasoning_effort"),
+    ),
+    STALE_REASONING,
+    Quirk("thinking", r"must start with a thinking block|expected .thinking.", _dropped("thinking"), False),
+    Quirk(
+        "include",
+        r"encrypted content is not supported|parameter.{0,4}include",
+        lambda body: body | {"include": None},
+    ),
+    Quirk("ids", r"(call|tool_use).{0,12}\bids?\b|call_id|tool_use_id", _renumbered),
+)
+CHAT_QUIRKS = (
+    Quirk(
+        "plain reasoning",
+        r"reasoning(?!.?(content|effort|details))",
+        _each_turn(lambda turn: _without(turn, "reasoning"), "assistant"),
+    ),
     Quirk(
         "reasoning",
         rf"reasoning.content.{{0,60}}{_WANTED}|{_WANTED}.{{0,30}}reasoning.content",
@@ -132,7 +176,6 @@ QUIRKS = (
     Quirk("usage", r"stream_options|include_usage", lambda body: _without(body, "stream_options")),
     Quirk("limit", r"max_completion_tokens", _renamed("max_tokens", "max_completion_tokens")),
     Quirk("limit", r"max_completion_tokens", _renamed("max_completion_tokens", "max_tokens")),
-    Quirk("ids", r"(call|tool_use).{0,12}\bids?\b|call_id|tool_use_id", _renumbered),
     Quirk(
         "order",
         r"alternat|after role|consecutive|successive|in a row|system.{0,40}(first|begin)",

@@ -73,7 +73,7 @@ class Reply:
     ending: str = ""  # the provider's word for any other ending that is not a normal one
 
 
-Cause = Literal["key", "billing", "unknown_model", "too_long", "refused", "unavailable"]
+Cause = Literal["key", "forbidden", "billing", "unknown_model", "too_long", "refused", "unavailable"]
 
 
 class ModelError(Exception):
@@ -84,6 +84,8 @@ class ModelError(Exception):
         self.cause = cause
         self.retry_after = retry_after
         self.model = model  # the name of the one that failed last
+        self.status: int | None = None  # of the HTTP response
+        self.offered: list[str] = []  # the models that the provider has, if it does not know this one
 
 
 def estimate_tokens(text: str) -> int:

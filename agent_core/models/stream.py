@@ -3,22 +3,30 @@
 import json
 import re
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
-from pydantic_core import from_json
-
 from agent_core.messages import Call, Message
 from agent_core.models.faults import classify
+from agent_core.models.replay import merged_details
 from agent_core.models.spec import ModelError, ModelSpec, Reply, Usage, estimate_tokens
+from agent_core.models.sse import DONE, EventReader
 from agent_core.models.thinking import Speech
 from agent_core.models.wire import Wire
 
 LONGEST = 64 * 2**20  # bytes on the wire, of which a token takes some 250
 IMAGE_TOKENS = 1000  # in an estimate
 _TOOL_NAME = re.compile(r"[\w-]{1,64}", re.ASCII)
-_BROKE_OFF = ("", "error", "abort", "network_error", "insufficient_system_resource")  # as finish reasons
+
+# Finish reasons, in lower case. Any other one is reported to the user.
+_NORMAL = (
+    *("stop", "stop_sequence", "end_turn", "eos", "eos_token", "complete", "completed"),
+    *("tool_calls", "tool_call", "tool_use", "function_call"),
+)
+_AT_LIMIT = ("length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded")
+_BROKE_OFF = ("", "error", "abort", "failed", "network_error", "insufficient_system_resource")
+_BAD_CALL = re.compile(r"malformed|unexpected_tool_call")  # Gemini could not read its own call
 
 
 @dataclass
@@ -34,12 +42,15 @@ class ReplyBuilder:
         """`alive` is called when the model has written something: keep-alives do not count."""
         self.done = False  # the server has said that nothing follows
         self._speech, self._alive = speech, alive
-        self._buffer = bytearray()
+        self._events = EventReader()
         self._size = 0
         self._text: list[str] = []  # with any thinking that is in it
         self._passed_on = 0
         self._grew = False
-        self._reasoning: list[str] = []
+        self._reasoning: dict[str, list[str]] = {}  # by the field that it came in
+        self._details: list[dict[str, Any]] = []  # OpenRouter's signed or encrypted reasoning
+        self._streamed: set[str] = set()  # the fields that have come as deltas
+        self._has_choice = False
         self._calls: list[_PartialCall] = []
         self._by_index: dict[int | None, _PartialCall] = {}
         self._usage: dict[str, Any] = {}
@@ -54,18 +65,7 @@ class ReplyBuilder:
         self._size += len(data)
         if self._size > LONGEST:
             raise ModelError("refused", f"its reply ran past {LONGEST // 2**20} MB")
-        if b"\n" not in data or (self._buffer or data)[:1] == b"{":  # the latter does not stream
-            self._buffer += data
-            return
-        lines = (bytes(self._buffer) + data if self._buffer else data).split(b"\n")
-        self._buffer[:] = lines.pop()
-        for line in lines:
-            if line[:5] == b"data:" and (payload := line[5:].strip()):
-                if payload == b"[DONE]":
-                    self._finish, self.done = self._finish or "stop", True
-                else:
-                    self._take_json(payload)
-        self._pass_on()
+        self._take_events(self._events.feed(data))
 
     def add(self, chunk: dict[str, Any]) -> None:
         self._take(chunk)
@@ -73,24 +73,31 @@ class ReplyBuilder:
 
     def build(self, spec: ModelSpec, messages: Wire, tools: Sequence[dict[str, Any]]) -> Reply:
         """The request is for an estimate, should the provider have given no counts."""
-        if self._buffer.lstrip().startswith(b"{"):
-            self._take_json(self._buffer)
-            self._finish = self._finish or ("stop" if self._grew else "")
-            self._pass_on()
-        elif self._buffer:
-            self.feed(b"\n")
-        if self._finish in _BROKE_OFF:
+        self._take_events(self._events.finish())
+        finish = self._finish.lower() or ("stop" if self._events.is_plain_json and self._has_choice else "")
+        if finish in _BROKE_OFF:
             raise ModelError("unavailable", "its reply broke off before the end")
-        text, cut_off = whole(self._speech.finish()), self._finish == "length"
-        if self._finish == "content_filter" and not text:
-            raise ModelError("refused", "its content filter held the reply back")
+        if not self._has_choice:
+            raise ModelError("unavailable", "its reply was empty")
+        if _BAD_CALL.search(finish):
+            raise ModelError("unavailable", f"it wrote a tool call that cannot be read ({self._finish})")
+        text, cut_off = whole(self._speech.finish()), finish in _AT_LIMIT
+        ending = "" if cut_off or finish in _NORMAL else whole(self._finish[:60])
+        if ending and not (text or self._calls):
+            raise ModelError("refused", f"a content filter or another rule held the reply back: {ending}")
         calls: dict[str, Call] = {}
         for partial in self._calls:
             call_id = partial.id if partial.id and partial.id not in calls else f"call_{secrets.token_hex(8)}"
             calls[call_id] = _complete(whole(call_id), partial, cut_off and partial is self._calls[-1])
-        reasoning = whole("".join(self._reasoning)) if calls else ""  # only a tool loop needs it back
-        message = Message("assistant", text, calls=[*calls.values()], reasoning=reasoning)
-        return Reply(message, self._counted(spec) or self._estimated(spec, messages, tools), cut_off)
+        message = Message("assistant", text, calls=[*calls.values()], replay=self._replay())
+        return Reply(message, self._counted(spec) or self._estimated(spec, messages, tools), cut_off, ending)
+
+    def _replay(self) -> dict[str, Any]:
+        """Reasoning goes back in the field that it came in. `reasoning_details` holds its text too."""
+        if self._details:
+            return {"fields": {"reasoning_details": merged_details(self._details)}}
+        fields = {name: whole("".join(parts)) for name, parts in self._reasoning.items()}
+        return {"fields": fields} if fields else {}
 
     def _pass_on(self) -> None:
         if self._grew:
@@ -98,15 +105,16 @@ class ReplyBuilder:
             text, self._passed_on, self._grew = self._text[self._passed_on :], len(self._text), False
             self._speech.feed("".join(text))
 
-    def _take_json(self, payload: bytes | bytearray) -> None:
+    def _take_events(self, events: Iterable[Any]) -> None:
         try:
-            try:
-                chunk = from_json(payload)
-            except ValueError:  # the slower parser takes half a character too
-                chunk = json.loads(payload)
-            self._take(chunk)
+            for event in events:
+                if event is DONE:
+                    self._finish, self.done = self._finish or "stop", True
+                else:
+                    self._take(event)
         except (ValueError, AttributeError, TypeError, LookupError, RecursionError) as error:
             raise ModelError("unavailable", "its reply is not in the Chat Completions format") from error
+        self._pass_on()
 
     def _take(self, chunk: dict[str, Any]) -> None:
         if error := chunk.get("error"):
@@ -116,13 +124,28 @@ class ReplyBuilder:
         choice = choices[0] if (choices := chunk.get("choices")) else {}
         if usage := chunk.get("usage") or choice.get("usage"):  # Kimi's is in the choice
             self._usage = dict(usage)
-        self._finish = choice.get("finish_reason") or self._finish
-        delta = choice.get("delta") or choice.get("message") or {}
+        if finish := choice.get("finish_reason"):
+            self._finish = str(finish)
+        if choice:
+            self._has_choice = True
+            if delta := choice.get("delta"):
+                self._streamed.update(filter(delta.get, delta))
+                self._take_delta(delta)
+            if message := choice.get("message"):  # some servers repeat the whole reply in the last chunk
+                self._take_delta({key: value for key, value in message.items() if key not in self._streamed})
+
+    def _take_delta(self, delta: dict[str, Any]) -> None:
         if text := delta.get("content") or delta.get("refusal"):
             self._text.append(text if isinstance(text, str) else text_of(text))
             self._grew = True
-        if reasoning := delta.get("reasoning_content") or delta.get("reasoning"):
-            self._reasoning.append(reasoning if isinstance(reasoning, str) else "")
+            if len(delta) == 1:  # nearly every token
+                return
+        for name in ("reasoning_content", "reasoning"):
+            if (reasoning := delta.get(name)) and isinstance(reasoning, str):
+                self._reasoning.setdefault(name, []).append(reasoning)
+                self._grew = True
+        if details := delta.get("reasoning_details"):
+            self._details += map(dict, details)
             self._grew = True
         for call in delta.get("tool_calls") or ():
             self._take_call(call)
@@ -153,7 +176,9 @@ class ReplyBuilder:
         cached = cached or _count(usage, "prompt_cache_hit_tokens") or _count(usage, "cached_tokens")
         # Thinking is paid for as output, but some count it only in the total.
         written = max(_count(usage, "completion_tokens"), _count(usage, "total_tokens") - read)
-        return spec.usage(read, cached, written)
+        stored = _count(usage.get("prompt_tokens_details"), "cache_write_tokens")
+        stored = stored or _count(usage, "cache_creation_input_tokens")
+        return spec.usage(read, cached, written, cache_written=stored)
 
     def _estimated(self, spec: ModelSpec, messages: Wire, tools: Sequence[dict[str, Any]]) -> Usage:
         read = estimate_tokens(json.dumps([*tools], ensure_ascii=False))
@@ -162,7 +187,8 @@ class ReplyBuilder:
             text = "".join([text_of(turn["content"]), turn.get("reasoning_content", ""), *calls])
             read += 4 + estimate_tokens(text) + IMAGE_TOKENS * images_in(turn)
         pieces = (piece for call in self._calls for piece in (call.name, *call.arguments))
-        return spec.usage(read, 0, estimate_tokens("".join([*self._text, *self._reasoning, *pieces])), True)
+        reasoning = next(iter(self._reasoning.values()), [])
+        return spec.usage(read, 0, estimate_tokens("".join([*self._text, *reasoning, *pieces])), True)
 
 
 def whole(text: str) -> str:

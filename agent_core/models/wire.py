@@ -48,12 +48,12 @@ def _assistant(message: Message) -> dict[str, Any]:
                 "id": c.id,
                 "type": "function",
                 "function": {"name": c.name, "arguments": c.arguments},
-                **c.extra,
+                **(c.extra if message.replay else {}),
             }
             for c in message.calls
         ]
-    if message.reasoning:
-        turn["reasoning_content"] = message.reasoning
+    if message.replay:
+        turn["replay"] = message.replay  # never sent as it is: see replay.py
     return turn
 
 

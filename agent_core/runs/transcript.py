@@ -151,7 +151,7 @@ class Transcript:
         texts = (
             message.preface,
             message.text,
-            message.reasoning,
+            str(message.replay or ""),
             *(call.arguments for call in message.calls),
         )
         pictures = len(message.images) if cursor[0] == self.turn else 0

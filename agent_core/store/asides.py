@@ -3,7 +3,7 @@
 from sqlalchemy import func, select
 
 from agent_core.store.database import Transaction
-from agent_core.store.runs import Run
+from agent_core.store.runs import Run, of_kind
 from agent_core.store.schema.core import conversations, runs
 
 
@@ -25,5 +25,5 @@ def unknown_to(tx: Transaction, run: Run, limit: int) -> list[int]:
     parked = (runs.c.state == "waiting") & (
         func.coalesce(runs.c.folder, conversations.c.id) == conversations.c.id
     )
-    ran = (runs.c.kind == "runbook") & (runs.c.ended_at > since)
+    ran = of_kind("runbook") & (runs.c.ended_at > since)
     return sorted(tx.execute(here.where(parked | ran).order_by(runs.c.id.desc()).limit(limit)).scalars())

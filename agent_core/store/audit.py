@@ -12,7 +12,7 @@ from sqlalchemy import ColumnElement, FromClause, Row, Select, Text, case, cast,
 
 from agent_core.store import people as persons
 from agent_core.store.database import Transaction
-from agent_core.store.runs import Run
+from agent_core.store.runs import Run, of_kind
 from agent_core.store.schema.core import accounts, conversations, people, rooms, runs
 from agent_core.store.schema.team import approvals, audit
 
@@ -200,7 +200,7 @@ def _matching(wanted: Filter) -> list[ColumnElement[bool]]:
         found.append(_outcome() == wanted.outcome)
     if wanted.notable is not None:
         free = (audit.c.outcome == "started") & (cast(audit.c.approvers, Text) == "[]")
-        routine = (audit.c.outcome == "allowed") | free & (func.coalesce(runs.c.kind, "") != "runbook")
+        routine = (audit.c.outcome == "allowed") | free & (runs.c.id.is_(None) | ~of_kind("runbook"))
         # The first test spares most rows a look-up.
         opening = audit.c.position.is_(None) | audit.c.outcome.not_in(("done", "failed"))
         found.append(opening & (~routine if wanted.notable else routine))

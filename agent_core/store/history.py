@@ -59,4 +59,5 @@ def cut_of(tx: Transaction, child_id: int) -> Cut:
 
 def _message(role: Any, text: str, speaker_id: int | None, details: dict[str, Any]) -> Message:
     calls = [Call(**call) for call in details.pop("calls", ())]
+    details.pop("reasoning", None)  # stored with no word of whose it is, so no model may be sent it
     return Message(role, text, speaker_id, calls=calls, **details)

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Row, bindparam, func, select
+from sqlalchemy import ColumnElement, Row, bindparam, func, select
 
 from agent_core.events import Ended, Outcome, Parked, Queued, Started
 from agent_core.roles import Role
@@ -56,6 +56,11 @@ _NOT_ENDED = _RUNS.where(_OPEN | (runs.c.state == "waiting"), runs.c.parent_id.i
 _UNFINISHED = _RUNS.where(_OPEN, runs.c.parent_id.is_(None)).order_by(runs.c.id)
 _IN_CONVERSATION = _UNFINISHED.where(runs.c.conversation_id == bindparam("conversation"))
 _UPDATE = runs.update().where(runs.c.id == bindparam("run"))
+
+
+def of_kind(kind: str) -> ColumnElement[bool]:
+    """Select runs of one of our kinds. A sub-agent's row holds its type there, which users name freely."""
+    return (runs.c.kind == kind) & runs.c.parent_id.is_(None)
 
 
 def get(tx: Transaction, run_id: int) -> Run:
@@ -117,7 +122,7 @@ def latest_thread(tx: Transaction, room_id: int, speaker_id: int) -> str | None:
     theirs = (
         select(conversations.c.thread)
         .join(runs)
-        .where(conversations.c.room_id == room_id, runs.c.speaker_id == speaker_id, runs.c.kind == "request")
+        .where(conversations.c.room_id == room_id, runs.c.speaker_id == speaker_id, of_kind("request"))
     )
     return tx.execute(theirs.order_by(runs.c.id.desc()).limit(1)).scalar()
 
@@ -130,9 +135,7 @@ def lately_at(
     recent = (
         select(*place, last)
         .select_from(runs.join(conversations).join(rooms))
-        .where(
-            runs.c.kind == "request", rooms.c.platform == platform, conversations.c.used_at > tx.now - seconds
-        )
+        .where(of_kind("request"), rooms.c.platform == platform, conversations.c.used_at > tx.now - seconds)
     )
     return [tuple(row) for row in tx.execute(recent.group_by(*place).order_by(last.desc()).limit(limit))]
 
@@ -248,7 +251,7 @@ def _run(row: Row[*tuple[Any, ...]]) -> Run:
         conversation=Conversation(row.conversation_id, address, row.model),
         speaker=Speaker(row.speaker_id, row.name, row.language, row.role, row.timezone),
         parent_id=row.parent_id,
-        kind=row.kind,
+        kind=row.kind if row.parent_id is None else "subagent",
         schedule_id=row.schedule_id,
         due_at=row.due_at,
         folder=row.folder or row.conversation_id,

@@ -10,7 +10,7 @@ from agent_core.roles import Role
 from agent_core.signals import Rescheduled
 from agent_core.store.database import Transaction
 from agent_core.store.rooms import Address
-from agent_core.store.runs import Run
+from agent_core.store.runs import Run, of_kind
 from agent_core.store.schema.core import conversations, people, rooms, runs, schedules
 
 State = Literal["active", "paused", "unconfirmed"]
@@ -91,7 +91,7 @@ def groups_used_by(tx: Transaction, person_id: int) -> dict[str, Address]:
     used = (
         select(rooms).select_from(runs.join(conversations).join(rooms)).where(runs.c.speaker_id == person_id)
     )
-    rows = tx.execute(used.where(~rooms.c.private, runs.c.kind == "request").distinct())
+    rows = tx.execute(used.where(~rooms.c.private, of_kind("request")).distinct())
     return {f"{row.platform}:{row.chat}": Address(row.id, "", row.platform, False) for row in rows}
 
 

@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from agent_core.models import pool
-from agent_core.models.chat import check_model
+from agent_core.models.client import check_model
 from agent_core.models.spec import ModelError
 from tests.fakes.model import Reply
 from tests.fakes.proxy import FakeProxy

@@ -1,0 +1,143 @@
+"""Calls one model on whichever API it speaks. A call here is one attempt: the pool decides about another."""
+
+import logging
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, Protocol
+
+from agent_core.imports import import_in_thread
+from agent_core.models import quirks, replay
+from agent_core.models.chat import ChatCompletions
+from agent_core.models.endpoints import first_api
+from agent_core.models.spec import ModelError, ModelSpec, Reply
+from agent_core.models.wire import Wire
+
+log = logging.getLogger(__name__)
+
+CHECK_SECONDS = 90.0
+API_TITLES = {"chat": "Chat Completions", "responses": "Responses", "anthropic": "Messages"}
+
+OnText = Callable[[str, bool], None]
+
+# These take seconds to import, so only a model that uses one pays for it.
+_LAZY_CLIENTS = {
+    "responses": ("agent_core.models.responses", "ResponsesApi"),
+    "anthropic": ("agent_core.models.anthropic", "MessagesApi"),
+    "class": ("agent_core.models.langchain", "LangChainApi"),
+}
+_NAMES_RESPONSES = re.compile(r"v1/responses\b|\bresponses (api|endpoint)", re.I)
+_NO_SUCH_PATH = re.compile(r"not.?found|not allowed|invalid url|no route|cannot post|no reason was given")
+
+
+class ApiClient(Protocol):
+    options: dict[str, Any]  # what every request holds beside its messages and tools
+
+    async def send(self, body: dict[str, Any], on_text: OnText) -> Reply:
+        """Make one request. `body` holds the model's options, `messages` and perhaps `tools`."""
+
+    async def close(self) -> None: ...
+
+
+class ModelClient:
+    """Learns from refusals which API the server speaks and what it accepts, and remembers what worked."""
+
+    def __init__(self, spec: ModelSpec) -> None:
+        self.api: str = "class" if spec.use else first_api(spec)
+        self._spec = spec
+        self._clients: dict[str, ApiClient] = {}
+        self._quirks: dict[str, dict[str, quirks.Quirk]] = {}  # by API, then by topic
+        self._sources: dict[str, str] = {}
+
+    async def complete(self, messages: Wire, tools: Sequence[dict[str, Any]], on_text: OnText) -> Reply:
+        first = self.api
+        try:
+            return await self._complete(first, messages, tools, on_text)
+        except ModelError as error:
+            for api in self._other_apis(first, error):
+                try:
+                    reply = await self._complete(api, messages, tools, on_text)
+                except ModelError as other:
+                    if _path_is_missing(other):
+                        continue
+                    raise
+                log.info("%s is asked on the %s API from now on", self._spec.name, API_TITLES[api])
+                self.api = api
+                return reply
+            raise
+
+    async def close(self) -> None:
+        for client in self._clients.values():
+            await client.close()
+
+    def _other_apis(self, api: str, error: ModelError) -> list[str]:
+        if self._spec.api != "auto" or self._spec.use or error.cause not in ("refused", "unknown_model"):
+            return []
+        if api == "chat" and _NAMES_RESPONSES.search(str(error)):
+            return ["responses"]
+        others = [other for other in ("chat", "anthropic", "responses") if other != api]
+        return others if _path_is_missing(error) else []
+
+    async def _complete(
+        self, api: str, messages: Wire, tools: Sequence[dict[str, Any]], on_text: OnText
+    ) -> Reply:
+        """Fix a refusal that a quirk explains, and ask again. The quirk is kept once that has worked."""
+        client, source = self._clients.get(api) or await self._open(api), self._sources[api]
+        plain = {**client.options, "messages": replay.expanded(messages, source)}
+        plain |= {"tools": tools} if tools else {}
+        known, tried = self._quirks.get(api, {}), set[quirks.Quirk]()
+        body = quirks.mended(plain, known.values())
+        while True:
+            try:
+                reply = await client.send(body, on_text)
+                break
+            except ModelError as error:
+                may_help = error.cause == "refused" and not _NAMES_RESPONSES.search(str(error))
+                for quirk in quirks.suspects(str(error), chat=api == "chat") if may_help else ():
+                    trial = known | {quirk.topic: quirk}
+                    if quirk not in tried and (changed := quirks.mended(plain, trial.values())) != body:
+                        known, body = trial, changed
+                        tried.add(quirk)
+                        break
+                else:
+                    raise
+        if learnt := {topic: quirk for topic, quirk in known.items() if quirk in tried and quirk.lasting}:
+            log.info("Requests to %s are adapted from now on: %s", self._spec.name, ", ".join(learnt))
+            self._quirks[api] = self._quirks.get(api, {}) | learnt
+        message = replay.marked(reply.message, source, restarts=quirks.STALE_REASONING in tried)
+        return reply if message is reply.message else replace(reply, message=message)
+
+    async def _open(self, api: str) -> ApiClient:
+        kind: Callable[[ModelSpec], ApiClient] = ChatCompletions
+        if api in _LAZY_CLIENTS:
+            module, name = _LAZY_CLIENTS[api]
+            kind = getattr(await import_in_thread(module), name)
+        if api not in self._clients:  # another call may have opened it during the import
+            self._sources[api] = replay.source_of(self._spec, self._spec.use or api)
+            self._clients[api] = kind(self._spec)
+        return self._clients[api]
+
+
+def _path_is_missing(error: ModelError) -> bool:
+    """Tell a server that lacks this API from one that lacks the model."""
+    words = str(error).lower()
+    return error.status in (404, 405) and "model" not in words and bool(_NO_SUCH_PATH.search(words))
+
+
+async def check_model(spec: ModelSpec) -> None:
+    """Raises ModelError unless the model answers a short question."""
+    await ask_once(spec, "Reply with the word ok.", ())
+
+
+async def ask_once(spec: ModelSpec, question: str, tools: Sequence[dict[str, Any]]) -> Reply:
+    """For someone who waits at a terminal: no retry, and no long silence unless the settings ask for it."""
+    if spec.idle_timeout == ModelSpec.idle_timeout:
+        spec = replace(spec, idle_timeout=CHECK_SECONDS)
+    model = ModelClient(spec)
+    try:
+        return await model.complete([{"role": "user", "content": question}], tools, lambda *_: None)
+    except ModelError as error:
+        error.model = spec.name
+        raise
+    finally:
+        await model.close()

@@ -1,0 +1,92 @@
+"""Calls OpenAI's Responses API through langchain-openai. The provider is asked to store nothing."""
+
+import re
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
+from langchain_openai import ChatOpenAI
+from yarl import URL
+
+from agent_core.models.endpoints import headers
+from agent_core.models.langchain import (
+    CALL,
+    TIMEOUT,
+    Json,
+    LangChainApi,
+    assistant_blocks,
+    blocks_of,
+    open_http_client,
+)
+from agent_core.models.spec import ModelSpec
+from agent_core.models.wire import Wire
+
+_NOT_IN_THIS_API = ("seed", "frequency_penalty", "presence_penalty")
+
+
+class ResponsesApi(LangChainApi):
+    def __init__(self, spec: ModelSpec) -> None:
+        super().__init__(spec)
+        self._http = open_http_client()
+        options = {key: value for key, value in spec.options.items() if key not in _NOT_IN_THIS_API}
+        self.options = {"include": ["reasoning.encrypted_content"], **options}
+        if "reasoning" in options and (effort := self.options.pop("reasoning_effort", None)):
+            self.options["reasoning"] = {"effort": effort, **options["reasoning"]}
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    def build(self, options: Json) -> BaseChatModel:
+        url = URL(self.spec.base_url)
+        if deployment := re.fullmatch(r"(.*/openai)/deployments/[^/]+", url.path):
+            url = url.with_path(f"{deployment[1]}/v1")  # Azure serves this API there, with no version
+        own_headers = {
+            k: v for k, v in headers(self.spec).items() if k not in ("authorization", "user-agent")
+        }
+        ours = {
+            "model": self.spec.model,
+            "base_url": str(url.with_query(None)),
+            "default_query": dict(url.query),
+            "api_key": self.spec.api_key or "none",
+            "default_headers": own_headers | options.get("default_headers", {}),
+            "http_async_client": self._http,
+            "timeout": TIMEOUT,
+            "stream_chunk_timeout": None,
+            "max_retries": 0,
+            "use_responses_api": True,
+            "output_version": "responses/v1",
+            "store": False,
+        }
+        return ChatOpenAI(**options | ours)
+
+    def translate(self, messages: Wire, *, has_tools: bool) -> list[BaseMessage]:
+        return convert_to_messages(
+            AIMessage(assistant_blocks(turn, _call_item)) if turn["role"] == "assistant" else turn
+            for turn in messages
+        )
+
+    def replay(self, message: AIMessage) -> Json:
+        """A text's `phase` tells commentary from the answer, and the model works worse without it."""
+        blocks: list[Json] = []
+        for block in blocks_of(message):
+            if block["type"] == "reasoning" and block.get("encrypted_content"):
+                summary = [
+                    {"type": "summary_text", "text": part["text"]} for part in block.get("summary", ())
+                ]
+                blocks.append(
+                    {key: block[key] for key in ("type", "id", "encrypted_content")} | {"summary": summary}
+                )
+            elif block["type"] == "text" and block["text"]:
+                blocks.append({key: block[key] for key in ("type", "text", "phase") if key in block})
+            elif block["type"] == "function_call":
+                blocks.append(CALL)
+        needed = any(block["type"] == "reasoning" or "phase" in block for block in blocks)
+        has_output = any(block["type"] != "reasoning" for block in blocks)  # reasoning alone is refused
+        return {"blocks": blocks} if needed and has_output else {}
+
+    def finish_reason(self, message: AIMessage) -> str:
+        metadata = message.response_metadata
+        return str((metadata.get("incomplete_details") or {}).get("reason") or metadata.get("status") or "")
+
+
+def _call_item(call: Json) -> Json:
+    return {"type": "function_call", "call_id": call["id"], **call["function"]}
