@@ -5,7 +5,7 @@ import pytest
 
 from agent_core.sandbox import Limits, SandboxUnavailable, open_sandbox
 from agent_core.store import leases
-from tests import postgres
+from tests import postgres, vendor_types
 from tests.fakes.model import FakeModel
 from tests.fakes.telegram import FakeTelegram
 from tests.stage import Stage, no_docker
@@ -23,6 +23,19 @@ def pytest_configure(config):
     config.addinivalue_line(
         "markers", "sqlite: looks into SQLite itself, so it uses that whatever --database is"
     )
+    config.addinivalue_line("markers", "extra_body(*keys): keys of its own that the test sends to a model")
+
+
+@pytest.fixture(autouse=True)
+def model_requests(request):
+    """What any fake model is sent must fit its vendor's types. Clear this of what is wrong on purpose."""
+    FakeModel.witness = sent = []
+    yield sent
+    FakeModel.witness = None
+    own = [key for marker in request.node.iter_markers("extra_body") for key in marker.args]
+    for each in sent:
+        if found := vendor_types.violations(each, own):
+            pytest.fail("\n".join([f"A request to {each.path} breaks the vendor's types:", *found]), False)
 
 
 @pytest.fixture(autouse=True)
