@@ -59,7 +59,9 @@ async def ask(context: RunContext) -> Reply:
 
 def detail(context: RunContext, error: ModelError) -> str:
     """The provider's words, fit to store. They may quote the key, or be a whole web page."""
-    return context.services.secrets.redact(whole(str(error)))[:DETAIL_CHARS]
+    words = context.services.secrets.redact(whole(str(error)))[:DETAIL_CHARS]
+    offered = context.say("model.offered", names=", ".join(error.offered)) if error.offered else ""
+    return f"{words} {offered}".strip()
 
 
 async def _complete(context: RunContext, shown: dict[str, str]) -> Reply:

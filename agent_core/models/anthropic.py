@@ -57,10 +57,13 @@ class MessagesApi(LangChainApi):
             options["thinking"] = extra.pop("thinking")
         if extra:
             options["model_kwargs"] = options.get("model_kwargs", {}) | {"extra_body": extra}
+        key = self.spec.api_key or "none"
         ours = {
             "model": self.spec.model,
             "base_url": anthropic_root(self.spec),
-            "api_key": self.spec.api_key or "none",
+            "api_key": key,
+            # The SDK sends only a bearer token, and some servers with this API read only the older header.
+            "default_headers": {"x-api-key": key} | options.get("default_headers", {}),
             "stream_chunk_timeout": None,
             "max_retries": 0,
         }

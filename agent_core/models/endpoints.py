@@ -33,10 +33,9 @@ def anthropic_root(spec: ModelSpec) -> str:
 def headers(spec: ModelSpec, api: Api = "chat") -> dict[str, str]:
     """Return the headers of each request. Those of a session would go to the proxy too."""
     url, key = URL(spec.base_url), spec.api_key or "none"
+    credentials = {} if url.user else {"authorization": f"Bearer {key}"}
     if api == "anthropic":
-        credentials = {"x-api-key": key, "anthropic-version": ANTHROPIC_VERSION}
-    else:
-        credentials = {} if url.user else {"authorization": f"Bearer {key}"}
+        credentials |= {"x-api-key": key, "anthropic-version": ANTHROPIC_VERSION}
     if "api-version" in url.query:  # Azure's deployment URLs take the key in a header of their own
         credentials["api-key"] = key
     return {

@@ -1,6 +1,7 @@
 """The configured models. This is the only place in which a model call is tried again."""
 
 import asyncio
+import difflib
 import logging
 import random
 import time
@@ -10,6 +11,7 @@ from typing import Any
 
 from agent_core.models.client import ModelClient
 from agent_core.models.faults import Stalled
+from agent_core.models.listing import list_models
 from agent_core.models.spec import ModelError, ModelSpec, Reply
 from agent_core.models.stream import images_in
 from agent_core.models.wire import Wire
@@ -20,6 +22,7 @@ RETRY_SECONDS = (1.0, 2.0, 4.0, 8.0, 15.0, 30.0)  # the last is repeated
 QUICK_TRIES = 3  # of a model that was well until now, before its fallback is asked
 QUICK_SECONDS = 5.0  # a longer wait is not worth it while there is a fallback to ask
 REST_SECONDS = 60.0  # for which a model that failed stands behind its fallbacks
+MAX_OFFERED_MODELS = 10
 
 _OUR_FAULTS = ("too_long", "refused")  # only the caller can change the request
 
@@ -114,6 +117,8 @@ class Models:
                 else:
                     chain.remove(candidate)
                 if not (hopeful := [each for each in chain if each.due <= give_up or not each.failures]):
+                    if error.cause == "unknown_model":
+                        error.offered = await _similar_models(model.spec)
                     raise
             candidate = _next(hopeful, now)
             if candidate.due > now:
@@ -133,6 +138,11 @@ class Models:
         now = time.monotonic()
         models.sort(key=lambda model: model.rests_until > now)
         return [_Candidate(model, 1 if model.rests_until else QUICK_TRIES) for model in models]
+
+
+async def _similar_models(spec: ModelSpec) -> list[str]:
+    """Return the models that the provider lists, the most similar name first."""
+    return difflib.get_close_matches(spec.model, await list_models(spec), n=MAX_OFFERED_MODELS, cutoff=0)
 
 
 def _next(chain: list[_Candidate], now: float) -> _Candidate:

@@ -1,6 +1,7 @@
 """Calls OpenAI's Responses API through langchain-openai. The provider is asked to store nothing."""
 
 import re
+from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
@@ -21,6 +22,21 @@ from agent_core.models.spec import ModelSpec
 from agent_core.models.wire import Wire
 
 _NOT_IN_THIS_API = ("seed", "frequency_penalty", "presence_penalty")
+
+
+class _StatelessChatOpenAI(ChatOpenAI):
+    """Sends the model's earlier words as plain messages.
+
+    LangChain sends them as output items that lack the id and status which OpenAI's types require. It has no
+    public hook for this, so a private method is overridden. A test fails if that moves.
+    """
+
+    def _get_request_payload(self, *args: Any, **kwargs: Any) -> Json:
+        payload = super()._get_request_payload(*args, **kwargs)
+        for item in payload["input"]:
+            if item.get("role") == "assistant":
+                item["content"] = "".join(part["text"] for part in item["content"])
+        return payload
 
 
 class ResponsesApi(LangChainApi):
@@ -56,7 +72,7 @@ class ResponsesApi(LangChainApi):
             "output_version": "responses/v1",
             "store": False,
         }
-        return ChatOpenAI(**options | ours)
+        return _StatelessChatOpenAI(**options | ours)
 
     def translate(self, messages: Wire, *, has_tools: bool) -> list[BaseMessage]:
         return convert_to_messages(

@@ -1,13 +1,14 @@
 import asyncio
 import itertools
 import json
+from dataclasses import replace
 
 import pytest
 
 from agent_core.agent import compaction
 from tests.agent_core.agent.team import call, configure, hello_works, is_sub_agent, is_summary, task, turn
 from tests.bench.long_work import LongRun, stored_bytes
-from tests.fakes.model import Reply
+from tests.fakes.model import APIS, Reply
 from tests.stage import ANA, results, script
 
 REQUEST = "Audit «every» ledger, and keep  this wording. " + "Mind the details. " * 40 + "That is all."
@@ -60,6 +61,25 @@ async def test_an_overflow_in_mid_task_keeps_the_request_the_plan_the_memory_and
     assert last.index("Background, not a request") < last.index(SUMMARY) < last.index(REQUEST)
     assert stage.texts(ANA)[1:] == ["ok", "Audited."]
     assert stage.rows("SELECT count(*) FROM messages WHERE text LIKE 'Step %'") == [(25,)]
+    await hello_works(stage, ANA)
+
+
+@pytest.mark.parametrize("api", APIS)
+async def test_a_model_that_reasons_goes_on_through_compaction_on_every_api(stage, api):
+    plain = ledgers(20, window=10**6)
+
+    def reasons(request):
+        reply = plain(request)
+        return replace(reply, reasoning="Hm.") if isinstance(reply, Reply) else reply
+
+    stage.model.respond = reasons
+    await stage.start(CHITAL_MODEL_API=api, CHITAL_CONTEXT_WINDOW="12000")
+
+    assert await stage.ask(ANA, REQUEST) == "Audited."
+
+    last, summaries = stage.model.requests[-1], sum(map(is_summary, stage.model.requests))
+    assert last.api == api and SUMMARY in last.text() and REQUEST in last.text()
+    assert 0 < summaries < 10 and len(stage.model.requests) - len(answered(stage)) <= 3 * summaries
     await hello_works(stage, ANA)
 
 

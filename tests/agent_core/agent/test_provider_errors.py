@@ -1,9 +1,11 @@
 import itertools
+import json
 
 import pytest
 
 from agent_core.agent import asking
 from agent_core.models import pool
+from agent_core.redaction import MARK
 from tests.fakes.model import MODEL_NAME, Reply, ToolCall
 from tests.stage import ANA, API_KEY, last_said, results, script
 
@@ -157,6 +159,30 @@ async def test_reasoning_and_signatures_go_back_after_a_restart_and_a_switch(sta
     stage.model.respond = lambda request: rejected if "_content" in str(request.body) else "Plain."
     assert await stage.ask(ANA, "and now?") == "Plain."
     assert len(calling(stage.model.requests[-1])) == 4
+
+
+async def test_an_unknown_models_error_lists_those_that_exist(stage):
+    stage.model.models = ["other-thing", "fake-model-2"]
+    stage.model.respond = script(Reply("The model does not exist", status=404))
+    assert "fake-model-2, other-thing" in await stage.ask(ANA, "hi")
+
+
+async def test_an_answer_that_a_filter_ended_says_so(stage):
+    stage.model.respond = script(Reply("The first half", finish="content_filter"))
+    answer = await stage.ask(ANA, "hi")
+    assert answer.startswith("The first half") and "ended this answer early (content_filter)" in answer
+
+
+async def test_secrets_in_arguments_are_hidden_by_value_and_the_call_stays_valid(stage):
+    digits, quoted = "4815162342", 'made"up\\secret'
+    await stage.restart(BANK_TOKEN=digits, SHOP_PASSWORD=quoted)
+    stage.model.respond = script(ToolCall("memory_search", {"query": quoted, "pin": int(digits)}), "Done.")
+
+    assert await stage.ask(ANA, "work") == "Done."
+
+    [turn] = calling(stage.model.requests[-1])
+    assert json.loads(turn["tool_calls"][0]["function"]["arguments"]) == {"query": MARK, "pin": MARK}
+    assert results(stage.model.requests[-1]) == ["Nothing found."]
 
 
 async def test_thinking_reaches_neither_the_chat_nor_the_history(stage):

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import pytest
 
+from agent_core import logcontext
 from agent_core.agent import answer, gate, options
 from agent_core.events import Started, Subtask
 from agent_core.roles import Role
 from agent_core.runs import runner
-from agent_core.store import people
+from agent_core.store import people, runs
 from agent_core.workspace import OUTPUTS
 from bot.delivery.view import View
 from bot.settings import load_settings
@@ -169,6 +170,27 @@ async def test_a_bad_setting_names_its_remedy(stage, config, words):
     configure(stage, config)
     with pytest.raises(SettingsError, match=words):
         load_settings(stage.env, stage.folder)
+
+
+@pytest.mark.parametrize("name", ["runbook", "alert", "compact", "request", "schedule"])
+async def test_a_type_may_have_the_name_of_one_of_our_kinds_of_run(stage, name):
+    rule = {"tool": "nothing", "effect": "ask"}  # with a rule, a request looks for runbooks that have run
+    configure(stage, {"subagents": {name: {"description": "x", "prompt": "y"}}, "policy": {"rules": [rule]}})
+
+    assert await work(stage, task("a", subagent_type=name)) == "All done."
+
+    await hello_works(stage, ANA)
+    assert "Meanwhile" not in stage.model.requests[-1].text()
+    assert (await stage.app.db.run(runs.get, 2)).kind == "subagent"
+
+
+async def test_a_sub_agents_log_lines_have_the_id_of_its_run(stage, caplog):
+    ids = {}
+    caplog.handler.addFilter(lambda record: ids.update({record.getMessage(): logcontext.run_id.get()}))
+
+    await work(stage, task("a"), a=[REFUSAL])
+
+    assert [run for line, run in ids.items() if "Unsuitable content" in line] == [1]
 
 
 async def test_a_sub_agent_cannot_delegate_or_reach_the_user(stage):

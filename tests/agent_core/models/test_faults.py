@@ -11,6 +11,15 @@ from agent_core.models.faults import classify
     ("status", "code", "message", "cause"),
     [
         (400, "", "API key not valid. Please pass a valid API key.", "key"),
+        (
+            403,
+            "unsupported_country_region_territory",
+            "Country, region, or territory not supported",
+            "forbidden",
+        ),
+        (403, "model_not_found", "The project does not have access to this model", "forbidden"),
+        (403, "", "Your chosen model requires moderation and your input was flagged", "refused"),
+        (403, "", "Your API key was reported as leaked", "key"),
         (402, "", "Insufficient Balance", "billing"),
         (400, "Arrearage", "Access denied", "billing"),
         (403, "AccountOverdueError", "The request failed", "billing"),
@@ -33,6 +42,16 @@ def test_providers_words_are_understood(status, code, message, cause):
     for sent in (body, [body], body["error"]):
         error = classify(status, json.dumps(sent), {})
         assert error.cause == cause and str(error).endswith(message)
+
+
+def test_the_cause_behind_a_router_is_shown():
+    raw = json.dumps({"error": {"message": "prompt is too long: 9 > 8"}})
+    body = {"error": {"message": "Provider returned error", "code": 400, "metadata": {"raw": raw}}}
+    error = classify(400, json.dumps(body), {})
+    assert (error.cause, str(error)) == (
+        "too_long",
+        "HTTP 400: Provider returned error: prompt is too long: 9 > 8",
+    )
 
 
 def test_every_form_of_retry_after():

@@ -163,3 +163,42 @@ def test_missing_usage_is_estimated_and_says_so(usage):
 
 def test_an_estimate_is_fair_to_chinese():
     assert [estimate_tokens(text) for text in ("", "word" * 9, "你好世界" * 9, "\ud83d")] == [0, 9, 36, 1]
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=60)
+@given(
+    st.sampled_from(["\n", "\r\n", "\r"]),
+    st.sampled_from(["", "\ufeff", "\n \n"]),
+    st.booleans(),
+    st.integers(1, 40),
+)
+def test_an_event_over_several_lines_and_a_wrapped_body_are_read(newline, start, streams, size):
+    choice = {"delta" if streams else "message": {"content": "Hi"}, "finish_reason": "stop"}
+    rows = json.dumps({"choices": [choice]}, indent=1).splitlines()
+    data = (start + newline.join(["data: " * streams + row for row in rows]) + newline * 2).encode()
+    builder = ReplyBuilder(Speech(lambda *_: None), lambda: None)
+    for at in range(0, len(data), size):
+        builder.feed(data[at : at + size])
+    assert builder.build(SPEC, ASKED, []).message.text == "Hi"
+
+
+def test_a_last_chunk_that_repeats_the_whole_message_adds_only_what_is_new():
+    message = {"content": "Hi there", **call(0, name="f", arguments="{}")}
+    last = json.dumps({"choices": [{"delta": {}, "message": message, "finish_reason": "stop"}]})
+    reply = read("\n".join([*lines({"content": "Hi"}, {"content": " there"})[:2], f"data: {last}"]))
+    assert (reply.message.text, len(reply.message.calls)) == ("Hi there", 1)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'data: {"choices": []}\n\ndata: [DONE]\n\n',
+        '{"choices": []}',
+        "\n".join(lines(finish="function_call_filter: MALFORMED_FUNCTION_CALL")),
+    ],
+    ids=["stream", "body", "malformed"],
+)
+def test_a_reply_with_nothing_to_use_is_worth_another_try(text):
+    with pytest.raises(ModelError) as caught:
+        read(text)
+    assert caught.value.cause == "unavailable"
