@@ -1,24 +1,26 @@
 """Makes the model's last words fit to send. What it names is attached, and what failed is said by us."""
 
 import posixpath
-import re
+from dataclasses import replace
 
 from agent_core.agent import paths
 from agent_core.agent.context import RunContext
 from agent_core.messages import Message
+from agent_core.models import markup
 from agent_core.models.spec import Reply
 from agent_core.runs.lifecycle import Ending
 from agent_core.tools.delivery import MOST_FILES, hand_over
 from agent_core.workspace import OUTPUTS, UPLOADS, USER_DATA
 
-_WRITTEN_CALL = re.compile(
-    r'\{\s?"name": ?"(\w{1,64})", ?"arguments"|^([a-z]{1,32}_\w{1,32})[:(]', re.MULTILINE
-)
 _BLANKS = " \u2800"  # what prints and yet shows nothing
 
 
 async def conclude(context: RunContext, reply: Reply) -> Ending:
     own, message, files = context.transcript.own, reply.message, _files(context)
+    call_at = markup.call_start(message.text, context.profile.tools)
+    # What follows a call goes with it, as it may claim the result.
+    if (words := markup.without_tokens(message.text[:call_at])) != message.text:
+        message = replace(message, text=words.strip())
     sent = [path for path, problem in files.items() if not problem]
     unsent = paths.named(message.text, OUTPUTS, sent) if context.is_lead else []
     if unsent:
@@ -28,7 +30,9 @@ async def conclude(context: RunContext, reply: Reply) -> Ending:
         remarks.append(context.say("file.too_many", limit=MOST_FILES, count=len(unsent) - MOST_FILES))
     if reply.cut_off:
         remarks.append(context.say("model.cut_off"))
-    if _writes_call(context, message.text):  # and it may go on to claim the result
+    elif reply.ending:
+        remarks.append(context.say("model.ended_early", reason=reply.ending))
+    if call_at is not None:
         remarks.append(context.say("model.wrote_call"))
 
     if any(char.isprintable() and char not in _BLANKS for char in message.text):
@@ -36,22 +40,19 @@ async def conclude(context: RunContext, reply: Reply) -> Ending:
     if not all(files.values()):  # the file is the answer, with whatever the model said as it sent it
         caption = next(said.text for said in reversed(own) if said.role == "assistant")
         return Ending("answered", _join(caption, remarks), usage=reply.usage)
-    return Ending("failed", _join(context.say("model.empty"), remarks), usage=reply.usage)
+    reason = context.say("model.empty") if call_at is None else ""
+    return Ending("failed", _join(reason, remarks), usage=reply.usage)
 
 
 def only_talks(context: RunContext, text: str) -> bool:
     """A small model may write a call out as text, or claim a result from a file that it never opened."""
     own, tools = context.transcript.own, context.profile.tools
-    if _writes_call(context, text):
+    if markup.call_start(text, tools) is not None:
         return True
     if len(own) > 1 or UPLOADS not in own[0].preface:
         return False
     invented = any(path not in own[0].preface for path in paths.named(text, USER_DATA))
     return invented or any(name in text for name in tools if "_" in name)
-
-
-def _writes_call(context: RunContext, text: str) -> bool:
-    return any((match[1] or match[2]) in context.profile.tools for match in _WRITTEN_CALL.finditer(text))
 
 
 def has_delivered(context: RunContext) -> bool:

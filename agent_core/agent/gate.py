@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from pydantic import ValidationError
 
-from agent_core.agent import clearance, compaction
+from agent_core.agent import arguments, clearance, compaction
 from agent_core.agent.context import RunContext
 from agent_core.events import Step
 from agent_core.messages import Call, Message
@@ -105,7 +105,8 @@ def _admit(context: RunContext, call: Call) -> Tool:
         tool = tools[call.name].model_validate_json(call.arguments)
     except ValidationError as error:
         problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:5])
-        raise ToolError(f"the arguments are wrong ({'; '.join(problems)}).") from None
+        form = arguments.outline(tools[call.name].parameters_schema())
+        raise ToolError(f"the arguments are wrong ({'; '.join(problems)}). Send {form}.") from None
     tool.check(context)
     return tool
 

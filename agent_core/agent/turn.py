@@ -1,16 +1,24 @@
 """One turn of the model: it ends the run, or asks for tools."""
 
-from agent_core.agent import answer, asking, guards
+import json
+from dataclasses import replace
+from typing import Any
+
+from agent_core.agent import answer, arguments, asking, guards, written
 from agent_core.agent.context import RunContext
 from agent_core.agent.spending import OverBudget
-from agent_core.messages import Message
-from agent_core.models.spec import ModelError
+from agent_core.mcp.kit import McpKit
+from agent_core.mcp.tools import McpCall
+from agent_core.messages import Call, Message
+from agent_core.models import markup
+from agent_core.models.spec import ModelError, Reply
 from agent_core.runs.lifecycle import Ending
 
 _ACT = Message(
     "note",
     "Your reply only wrote about tool calls, so nothing ran and nothing was sent. Make the next call for "
-    "real, in the function-calling format. If none is needed, give your answer again.",
+    "real, in the function-calling format. If none is needed, give your answer again, with any example "
+    "of a call in a code block.",
 )
 
 
@@ -21,12 +29,12 @@ async def think(context: RunContext) -> Ending | None:
     if paused := await guards.check(context):
         return paused
     try:
-        reply = await asking.ask(context)
+        reply = await _ask(context)
         if not reply.message.calls:  # it gets one more try if it says nothing, or only talks of tools
             talks = answer.only_talks(context, reply.message.text)
             if talks or not (reply.message.text.strip() or answer.has_delivered(context)):
                 await context.keep(_ACT if talks else None, reply.usage)
-                reply = await asking.ask(context)
+                reply = await _ask(context)
     except ModelError as error:
         return _failure(context, error)
     except OverBudget as over:
@@ -36,6 +44,41 @@ async def think(context: RunContext) -> Ending | None:
     # Stored before they run: asked afresh after a crash, the model would repeat their side effects.
     await context.keep(reply.message, reply.usage)
     return None
+
+
+async def _ask(context: RunContext) -> Reply:
+    """Calls are stored as they are meant, so that the gate, the approver and the history see the same."""
+    reply, tools = await asking.ask(context), context.profile.tools
+    message = reply.message
+    if not (message.calls or reply.cut_off or reply.ending) and _means_written_calls(context):
+        message = replace(message, text="", calls=written.calls(message.text, tools))
+    if not message.calls:
+        return reply
+    redact = context.services.secrets.redact  # decoding may bring a secret to light
+    calls = [arguments.mended(call, _schema(context, call)) for call in message.calls]
+    calls = [replace(call, arguments=redact(call.arguments)) for call in calls]
+    return replace(reply, message=replace(message, calls=calls))
+
+
+def _schema(context: RunContext, call: Call) -> dict[str, Any]:
+    if (tool := context.profile.tools.get(call.name)) is None:
+        return {}
+    schema = tool.parameters_schema()
+    if tool is McpCall:  # it carries the arguments of another tool
+        wanted = str(json.loads(call.arguments).get("tool")).strip()
+        if entry := context.kit(McpKit).entries.get(wanted):
+            return {**schema, "properties": {**schema["properties"], "arguments": entry.parameters}}
+    return schema
+
+
+def _means_written_calls(context: RunContext) -> bool:
+    """Only once it has been told how to mark an example, and while it has seen no call to quote."""
+    transcript = context.transcript
+    if _ACT not in transcript.own:
+        return False
+    seen = (entry.message for entry in (*transcript.pinned, *transcript.shown))
+    texts = [*(said.preface + said.text for said in seen), *transcript.recalled.values()]
+    return not any(map(markup.mentions_call, texts))
 
 
 def _failure(context: RunContext, error: ModelError) -> Ending:

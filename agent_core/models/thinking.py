@@ -1,11 +1,16 @@
-"""Keeps the thinking that some models write between tags out of their answer, as it streams."""
+"""Keeps thinking and a chat template's marks out of a model's answer, as it streams."""
 
 import re
 from collections.abc import Callable
 
-_TAG = re.compile(r"<(/?)(?:\w{1,16}:)?(think(?:ing|_never_used_\w{1,40})?|thought|reasoning)>", re.I)
-_UNFINISHED_TAG = re.compile(r"</?[\w:]{0,80}\Z", re.ASCII)
-_FENCE = re.compile(r"\s*(`{3,}(?!.*`)|~{3,})")
+from agent_core.models import markup
+
+_TAG = re.compile(
+    r"(?i:<(/?)(?:\w{1,16}:)?(think(?:ing|_never_used_\w{1,40})?|thought|reasoning)>)"
+    rf"|(?P<call>{markup.CALL_TAG})|{markup.CONTROL_TOKEN}"
+)
+_UNFINISHED_TAG = re.compile(r"</?[\w:|｜▁]{0,80}(?: n?a?m?e?)?\Z", re.ASCII)
+_CALL_OPENINGS = ('{"name"', '[{"name"', "[TOOL_")  # without white space
 
 
 class Speech:
@@ -13,6 +18,9 @@ class Speech:
 
     A chat template may write the opening tag itself. Then only the closing tag shows that what came
     before was thinking, and `on_text` is told to start again. `muted` holds the text back until then.
+
+    Control tokens outside code are dropped. From the start of what may be a call written as text, all is
+    kept for the agent to judge, and `on_text` gets it only at the end, if it proves to be no call.
     """
 
     def __init__(self, on_text: Callable[[str, bool], None], muted: bool = False) -> None:
@@ -20,13 +28,15 @@ class Speech:
         self._on_text, self._muted = on_text, muted
         self._said: list[str] = []
         self._told = self._scanned = 0  # how many of those went to `on_text`, and were searched for fences
-        self._line = self._fence = ""
+        self._code = markup.Code()
+        self._call_at: int | None = None  # the place in `_said` where a call may begin
         self._held = ""  # may turn out to be the start of a tag
         self._block: list[str] | None = None
         self._seen_tag = False
 
     def feed(self, text: str) -> None:
-        if self._told and self._block is None and not self._held and "<" not in text:  # nearly every token
+        flowing = self._told and self._block is None and self._call_at is None
+        if flowing and not self._held and "<" not in text:  # nearly every token
             if text:
                 self._said.append(text)
                 self._told += 1
@@ -39,7 +49,7 @@ class Speech:
             start = 0
             for tag in _TAG.finditer(text):
                 self._add(text[start : tag.start()])
-                self._take_tag(tag)
+                (self._take_tag if tag[2] else self._take_mark)(tag)
                 start = tag.end()
             text = text[start:]
         self._add(text)
@@ -50,8 +60,10 @@ class Speech:
         self._add(self._held)
         if self._block and self._said:  # in mid-answer, and never closed: it was prose after all
             self._said += self._block
-        self._tell()
-        return "".join(self._said)
+        said = "".join(self._said)
+        is_call = self._call_at is not None and markup.call_start(said) is not None
+        self._tell_until((self._call_at or 0) if is_call else len(self._said))
+        return said
 
     def _add(self, text: str) -> None:
         if self._block is not None:
@@ -60,9 +72,25 @@ class Speech:
             self._said.append(text)
 
     def _tell(self) -> None:
-        if self._told < len(self._said):
-            self._on_text("".join(self._said[self._told :]), not self._told)
-            self._told = len(self._said)
+        if not self._told and self._call_at is None:
+            start = "".join("".join(self._said)[:80].split())
+            if start.startswith(_CALL_OPENINGS):
+                self._call_at = 0
+            elif any(opening.startswith(start) for opening in _CALL_OPENINGS):
+                return
+        self._tell_until(len(self._said) if self._call_at is None else self._call_at)
+
+    def _tell_until(self, end: int) -> None:
+        if self._told < end:
+            self._on_text("".join(self._said[self._told : end]), not self._told)
+            self._told = end
+
+    def _take_mark(self, mark: re.Match[str]) -> None:
+        if self._block is not None or self._scan().is_open or self._call_at is not None:
+            self._add(mark[0])
+        elif mark["call"]:
+            self._call_at = len(self._said)
+            self._add(mark[0])
 
     def _take_tag(self, tag: re.Match[str]) -> None:
         closing, name = tag[1], tag[2].lower()
@@ -73,23 +101,19 @@ class Speech:
                 self._block.append(tag[0])
         elif not self._said:
             self._block = None if closing else [tag[0]]
-        elif not name.startswith("think") or self._in_code():
+        elif not name.startswith("think") or self._scan().fence:
             self._add(tag[0])
-        elif not closing and not self._line:
+        elif not closing and not self._code.line:
             self._block = [tag[0]]
-        elif closing and not self._seen_tag and (self._line[-1:] in ".!?。！？" or "_" in name):
-            self._said, self._line, self._told, self._scanned = [], "", 0, 0
+        elif closing and not self._seen_tag and (self._code.line[-1:] in ".!?。！？" or "_" in name):
+            self._said, self._told, self._scanned = [], 0, 0
+            self._code, self._call_at = markup.Code(), None
             self.began_thinking = True
         else:
             self._add(tag[0])
         self._seen_tag, self._muted = True, False
 
-    def _in_code(self) -> bool:
-        *lines, last = (self._line + "".join(self._said[self._scanned :])).split("\n")
-        self._line, self._scanned = last[:80] + last[80:][-1:], len(self._said)
-        for line in lines:
-            if not self._fence and (fence := _FENCE.match(line[:200])):
-                self._fence = fence[1]
-            elif self._fence and line.strip().startswith(self._fence) and not line.strip().strip("`~"):
-                self._fence = ""
-        return bool(self._fence)
+    def _scan(self) -> markup.Code:
+        self._code.read("".join(self._said[self._scanned :]))
+        self._scanned = len(self._said)
+        return self._code

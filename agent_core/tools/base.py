@@ -1,6 +1,7 @@
 """A tool is a class: its docstring tells the model what it does, and its fields are the arguments."""
 
 import contextlib
+import functools
 import inspect
 from abc import abstractmethod
 from dataclasses import dataclass, field
@@ -62,6 +63,10 @@ class Tool(BaseModel):
         return contextlib.nullcontext()
 
     @classmethod
+    def parameters_schema(cls) -> dict[str, Any]:
+        return _parameters(cls)
+
+    @classmethod
     def function_schema(cls) -> dict[str, Any]:
         parameters = cls.model_json_schema(schema_generator=_LeanSchema)
         del parameters["description"]
@@ -70,6 +75,12 @@ class Tool(BaseModel):
             "type": "function",
             "function": {"name": cls.name, "description": summary, "parameters": parameters},
         }
+
+
+@functools.lru_cache(maxsize=256)
+def _parameters(tool: type[Tool]) -> dict[str, Any]:
+    parameters: dict[str, Any] = tool.function_schema()["function"].get("parameters", {})
+    return parameters
 
 
 class _LeanSchema(GenerateJsonSchema):

@@ -1,0 +1,121 @@
+"""Reads a call's arguments by its tool's schema, where their meaning is clear and only their type is wrong.
+
+Nothing is guessed: a value that fits stays as it is, and so does one that cannot be made to fit.
+"""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from agent_core.messages import Call
+
+MAX_DEPTH_LEVELS = 16
+
+_TYPES: dict[str, tuple[type, ...]] = {
+    "string": (str,),
+    "integer": (int,),
+    "number": (int, float),
+    "boolean": (bool,),
+    "array": (list,),
+    "object": (dict,),
+    "null": (type(None),),
+}
+_WORDS = {"true": True, "false": False, "null": None, "none": None}
+
+
+def mended(call: Call, schema: Mapping[str, Any]) -> Call:
+    """The call keeps its exact text if nothing in it needs mending."""
+    given = json.loads(call.arguments)
+    if (text := json.dumps(meant := read(given, schema))) == json.dumps(given):
+        return call
+    readable = json.dumps(meant, ensure_ascii=False)
+    return replace(call, arguments=readable if readable.isprintable() else text)
+
+
+def read(value: Any, schema: object, depth: int = 0) -> Any:
+    if not isinstance(schema, Mapping) or depth > MAX_DEPTH_LEVELS:
+        return value
+    choices = list(_choices(schema))
+    for reading in _readings(value):
+        fitting = [choice for kind, choice in choices if kind is None or type(reading) in _TYPES[kind]]
+        if fitting:
+            return _within(reading, fitting[0], depth) if len(fitting) == 1 else reading
+    lists = [choice for kind, choice in choices if kind == "array"]
+    # A text that opens like a list, and is none, was meant as more than one item.
+    if len(lists) == 1 and value not in (None, "") and not str(value).lstrip().startswith("["):
+        return _within([value], lists[0], depth)
+    return value
+
+
+def outline(schema: Mapping[str, Any]) -> str:
+    """What a call must look like, for a model that got it wrong."""
+    fields, required = schema.get("properties", {}), schema.get("required", ())
+    needed = json.dumps({name: _example(field) for name, field in fields.items() if name in required})
+    optional = ", ".join(name for name in fields if name not in required)
+    return f"{needed}, and optionally {optional}" if optional else needed
+
+
+def _example(schema: Any) -> Any:
+    if not isinstance(schema, Mapping):
+        return "..."
+    if "enum" in schema:
+        return "|".join(map(str, schema["enum"]))
+    match schema.get("type"):
+        case "array":
+            return [_example(schema.get("items"))]
+        case "object":
+            return {name: _example(field) for name, field in schema.get("properties", {}).items()}
+        case "integer" | "number":
+            return 1
+        case "boolean":
+            return True
+    return "..."
+
+
+def _choices(schema: Mapping[str, Any]) -> Iterator[tuple[str | None, Mapping[str, Any]]]:
+    """Each type that the schema allows, with its part of the schema. None allows anything."""
+    kinds, branches = schema.get("type"), schema.get("anyOf") or schema.get("oneOf")
+    if kinds is None and isinstance(branches, list):
+        for branch in branches:
+            yield from _choices(branch if isinstance(branch, Mapping) else {})
+    else:
+        for kind in kinds if isinstance(kinds, list) else [kinds]:
+            yield (kind if isinstance(kind, str) and kind in _TYPES else None), schema
+
+
+def _readings(value: Any) -> Iterator[Any]:
+    """What a value may stand for, the likeliest first."""
+    yield value
+    if isinstance(value, str):
+        if (word := value.strip().lower()) in _WORDS:
+            yield _WORDS[word]
+            return
+        try:
+            decoded = json.loads(value)
+            json.dumps(decoded, allow_nan=False, ensure_ascii=False).encode()
+        except (ValueError, RecursionError):
+            return
+        yield decoded
+    elif type(value) is float and value.is_integer():
+        yield int(value)
+    elif type(value) is int:  # but not a fraction, as 1.10 would come back as 1.1
+        yield str(value)
+
+
+def _within(value: Any, schema: Mapping[str, Any], depth: int) -> Any:
+    if isinstance(value, list):
+        return [read(item, schema.get("items"), depth + 1) for item in value]
+    if isinstance(value, dict):
+        fields, required = schema.get("properties"), schema.get("required")
+        fields, others = fields if isinstance(fields, Mapping) else {}, schema.get("additionalProperties")
+        if len(value) == 1 and isinstance(required, list) and required and not value.keys() & fields.keys():
+            [(name, inner)] = value.items()
+            inner = read(inner, {"type": "object"})
+            if name in ("arguments", "parameters") and isinstance(inner, dict):  # the envelope came twice
+                value = inner
+        return {name: read(item, fields.get(name, others), depth + 1) for name, item in value.items()}
+    if isinstance(value, str) and isinstance(words := schema.get("enum"), list) and value not in words:
+        alike = [word for word in words if isinstance(word, str) and word.lower() == value.strip().lower()]
+        return alike[0] if len(alike) == 1 else value
+    return value

@@ -1,0 +1,83 @@
+"""Reads a reply that is nothing but tool calls, written as text in the form of some chat template."""
+
+import json
+import re
+import secrets
+from collections.abc import Mapping
+from typing import Any
+
+from agent_core.messages import Call
+
+Found = tuple[str, Any, int]  # a tool's name, its arguments, and where the call ends
+
+_DSML = re.compile(r"(</?)[|｜]{1,2}DSML[|｜]{1,2} ?")
+_BETWEEN = re.compile(
+    r"(?:[\s,;]|</?(?:\w{1,16}:)?(?:tool_calls?|tool_use|function_calls?)>|\[TOOL_CALLS\]"
+    r"|\[(?:END_)?TOOL_REQUEST\]|<[|｜](?:tool[_▁]call[\w▁]{0,24}|\w{1,16})[|｜]>)*"
+)
+_NAME = r"([\w-]{1,64})"
+_OPENING = re.compile(rf'<(invoke|function)(?:=| name=)"?{_NAME}"?>\s*')
+_PARAMETER = re.compile(
+    rf'<parameter(?:=| name=)"?{_NAME}"?(?: string="\w+")?>\n?(.*?)\n?</parameter>\s*', re.DOTALL
+)
+_PAIR = re.compile(rf"\s*<arg_key>{_NAME}</arg_key>\s*<arg_value>(.*?)</arg_value>", re.DOTALL)
+_NAME_FIRST = re.compile(
+    rf"(?:functions\.)?{_NAME}(?::\d+)?\s*"
+    r"(?:\[ARGS\]|<[|｜]tool[_▁](?:sep|call_argument_begin)[|｜]>|(?=<arg_key>))\s*"
+)
+_DECODER = json.JSONDecoder(strict=False)  # code is often written with real line breaks
+
+
+def calls(text: str, tools: Mapping[str, object]) -> list[Call]:
+    """Empty unless all of the text is whole calls to `tools`. Values in XML stay text, for the schema."""
+    text, found, at = _DSML.sub(r"\1", text), [], 0
+    try:
+        while (at := _skip(text, at)) < len(text):
+            for name, arguments, end in _next(text, at):
+                given = _DECODER.decode(arguments) if isinstance(arguments, str) else arguments
+                if not (isinstance(name, str) and name in tools and isinstance(given, dict)):
+                    return []
+                written = json.dumps(given, ensure_ascii=False, allow_nan=False).encode().decode()
+                found.append(Call(f"call_{secrets.token_hex(8)}", name, written))
+                at = end
+    except (ValueError, RecursionError):
+        return []
+    return found
+
+
+def _skip(text: str, at: int) -> int:
+    between = _BETWEEN.match(text, at)
+    return between.end() if between else at
+
+
+def _next(text: str, at: int) -> list[Found]:
+    if opening := _OPENING.match(text, at):
+        arguments, at = _values(text, opening.end(), _PARAMETER)
+        if not (closing := re.compile(rf"\s*</{opening[1]}>").match(text, at)):
+            raise ValueError("The call is not closed.")
+        return [(opening[2], arguments, closing.end())]
+    if named := _NAME_FIRST.match(text, at):
+        arguments, at = _values(text, named.end(), _PAIR)
+        if not text.startswith("{", named.end()) and not text[at:].lstrip().startswith("</tool_call>"):
+            raise ValueError("The call is not closed.")
+        return [(named[1], arguments, at)]
+    value, at = _DECODER.raw_decode(text, at)
+    return [(*_unpacked(one), at) for one in (value if value and isinstance(value, list) else [value])]
+
+
+def _values(text: str, at: int, form: re.Pattern[str]) -> tuple[Any, int]:
+    if text.startswith("{", at):
+        return _DECODER.raw_decode(text, at)
+    values = {}
+    while pair := form.match(text, at):
+        values[pair[1]], at = pair[2], pair.end()
+    return values, at
+
+
+def _unpacked(call: Any) -> tuple[Any, Any]:
+    if isinstance(call, dict) and isinstance(call.get("function"), dict):
+        call = call["function"]
+    if not isinstance(call, dict):
+        raise ValueError("This is not a call.")
+    keys = (key for key in ("arguments", "parameters", "args", "input") if key in call)
+    return call.get("name") or call.get("tool"), call.get(next(keys, "arguments"))
