@@ -24,6 +24,7 @@ from agent_core.skills.shelf import Shelf, Staged
 from agent_core.store import inbox, outbox, runs
 from agent_core.store.database import Database, Transaction
 from agent_core.workspace import WorkspaceError
+from bot import table_heading
 from bot.quoting import quoted
 from bot.texts import Texts
 from channels.base import Channel
@@ -128,8 +129,10 @@ class Fetcher:
 
     def _keep(self, haul: _Haul, conversation_id: str, name: str, source: Path) -> None:
         size, is_picture = source.stat().st_size, filetype.guess_mime(source) in images.TYPES
+        columns = table_heading.note(name, source, self._secrets.redact)
         path = self._home.workspace(conversation_id).add_upload(name, source)
         haul.notes.append(f"[Attached: {path}, {size:,} bytes]")
+        haul.notes += [columns] if columns else []
         haul.pictures += [path] if is_picture else []
 
     def _stage(self, haul: _Haul, fetch: inbox.Fetch, name: str, archive: Path) -> None:

@@ -36,7 +36,10 @@ class Agent:
         self._profiles = Profiles(services, self._kits)
 
     async def work(self, claim: Claim) -> Ending:
-        services, (lead, kinds) = self._services, self._profiles.current()
+        def window(model: str | None) -> int:
+            return self._models.spec(model or claim.run.conversation.model).context_window
+
+        services, (lead, kinds) = self._services, self._profiles.current(window)
         job = Job(
             claim,
             self._models,

@@ -3,8 +3,9 @@
 import functools
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from agent_core.agent import brief
 from agent_core.agent.context import Profile
 from agent_core.agent.options import Kind
 from agent_core.agent.services import Services
@@ -17,7 +18,7 @@ from agent_core.tools.files import ReadFile, StrReplace, ViewImage, WriteFile
 from agent_core.tools.kit import Kit
 from agent_core.tools.memory import MemoryAdd, MemoryDelete, MemorySearch
 from agent_core.tools.schedule import Schedule
-from agent_core.tools.shell import Bash
+from agent_core.tools.shell import Bash, Python
 from agent_core.tools.tasks import Task
 from agent_core.workspace import OUTPUTS, UPLOADS, WORKING
 
@@ -58,32 +59,45 @@ class Profiles:
 
     def __init__(self, services: Services, kits: Sequence[Kit]) -> None:
         self._services, self._kits = services, kits
-        self._build = functools.lru_cache(maxsize=1)(self._build_all)
+        self._build = functools.lru_cache(maxsize=2)(self._build_all)
 
-    def current(self) -> tuple[Profile, dict[str, Profile]]:
-        """The lead agent's, and that of each kind of sub-agent."""
+    def current(self, window: Callable[[str | None], int]) -> tuple[Profile, dict[str, Profile]]:
+        """The lead agent's, and that of each kind of sub-agent.
+
+        `window` gives the context window of a model by its name, and of the conversation's for None.
+        """
         tools = tuple(tool for kit in self._kits for tool in kit.tools())
-        return self._build(tools, tuple(kit.guidance() for kit in self._kits))
+
+        def built_for(model: str | None) -> tuple[Profile, dict[str, Profile]]:
+            small = window(model) <= brief.MAX_WINDOW_TOKENS
+            guidance = tuple(kit.brief_guidance() if small else kit.guidance() for kit in self._kits)
+            return self._build(tools, guidance, small)
+
+        lead, kinds = built_for(None)
+        return lead, {name: built_for(of.model)[1][name] if of.model else of for name, of in kinds.items()}
 
     def _build_all(
-        self, extra: tuple[type[Tool], ...], guidance: tuple[str, ...]
+        self, extra: tuple[type[Tool], ...], guidance: tuple[str, ...], small: bool
     ) -> tuple[Profile, dict[str, Profile]]:
         sandbox, options = self._services.sandbox, self._services.options
         tools = {tool.name: tool for tool in (*_BUILT_IN, *extra) if sandbox or tool is not Bash}
-        schemas = {name: tool.function_schema() for name, tool in tools.items()}
         operator = f"From the operator:\n{options.instructions}" if options.instructions else ""
 
         def profile(role: str, names: Sequence[str], kind: Kind | None = None) -> Profile:
             shell = _shell(sandbox if Bash.name in names else None)
             system = "\n\n".join(filter(None, (role, shell, *guidance, operator)))
-            offered = [schemas[name] for name in names]
+            own = {name: tools[name] for name in names}
+            if small and Bash.name in own:
+                own = {Python.name: Python, **own}
+            offered = brief.schemas(own, kind) if small else [tool.function_schema() for tool in own.values()]
             tokens = estimate_tokens(system + json.dumps(offered))
             model, steps = (kind.model, kind.max_steps) if kind else (None, None)
-            return Profile(system, {name: tools[name] for name in names}, offered, tokens, model, steps)
+            return Profile(system, own, offered, tokens, model, steps)
 
         usable = [name for name, tool in tools.items() if not tool.lead_only]
         listed = "; ".join(f"{name} ({kind.description})" for name, kind in options.kinds.items())
-        return profile(f"{_LEAD}\n\nSub-agent types: {listed}.", list(tools)), {
+        lead = brief.lead(shell=bool(sandbox)) if small else f"{_LEAD}\n\nSub-agent types: {listed}."
+        return profile(lead, list(tools)), {
             name: profile(_SUB_AGENT.format(prompt=kind.prompt), _chosen(name, kind, usable), kind)
             for name, kind in options.kinds.items()
         }

@@ -11,7 +11,7 @@ from agent_core.roles import Role
 from agent_core.skills import sources
 from agent_core.skills.header import FILE, SkillError
 from agent_core.skills.library import Catalogue, Library, Skill, absent_tools, access_problem
-from agent_core.skills.listing import listing, search
+from agent_core.skills.listing import brief_listing, listing, search
 from agent_core.skills.offer import offer
 from agent_core.skills.shelf import Shelf, Staged
 from agent_core.store import outbox
@@ -27,7 +27,7 @@ class SkillKit(Kit):
         super().__init__(services)
         self._library = Library(services.home, absent_tools(services.options, shell=bool(services.sandbox)))
         self._known = Catalogue()
-        self._guidance, self._searchable = "", False
+        self._guidance, self._brief, self._searchable = "", "", False
         self._refresh()  # the first reading is the slow one, and kits are made off the event loop
 
     def tools(self) -> Sequence[type[Tool]]:
@@ -37,6 +37,9 @@ class SkillKit(Kit):
     def guidance(self) -> str:
         """As of the last call of `tools`, so that the two agree."""
         return self._guidance
+
+    def brief_guidance(self) -> str:
+        return self._brief
 
     def usable(self) -> list[Skill]:
         return [skill for skill in self._library.current().skills.values() if skill.usable]
@@ -51,7 +54,9 @@ class SkillKit(Kit):
                 log.warning("The skill %s is skipped. %s", skipped.name, skipped.reason)
         if found.skills == known.skills:
             return
-        self._guidance, self._searchable = listing([skill for skill in found.skills.values() if skill.usable])
+        usable = [skill for skill in found.skills.values() if skill.usable]
+        self._guidance, self._searchable = listing(usable)
+        self._brief = brief_listing(usable)
         for name, skill in found.skills.items():
             if name not in known.skills and (problem := access_problem(self.services.home, skill)):
                 log.warning("The skill %s may not work. %s", name, problem)

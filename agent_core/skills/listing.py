@@ -30,6 +30,11 @@ def listing(skills: Sequence[Skill]) -> tuple[str, bool]:
     return text, True
 
 
+def brief_listing(skills: Sequence[Skill]) -> str:
+    """For a small window: only the team's own skills, as it cannot do without those."""
+    return listing([skill for skill in skills if not skill.built_in])[0]
+
+
 def search(skills: Sequence[Skill], query: str) -> list[Skill]:
     """Best first. A rare word counts for more, and so does one in the name."""
     texts = [f"{skill.name} {skill.description}".casefold() for skill in skills]

@@ -15,6 +15,7 @@ from agent_core.agent.context import RunContext
 from agent_core.signals import Missed, Settled
 from agent_core.store import deliverables, outbox
 from agent_core.store.database import Transaction
+from agent_core.tools import nearby
 from agent_core.tools.base import Result, Tool
 from agent_core.workspace import WorkspaceError
 
@@ -64,9 +65,11 @@ async def hand_over(context: RunContext, paths: Sequence[str], position: int) ->
                 await settled.wait()
                 settled.clear()
                 rows = await db.run(look)
-    fates = {
-        path: f"NOT sent. {problem}" if problem else _fate(rows[path]) for path, problem in files.items()
-    }
+    fates = {path: "" if problem else _fate(rows[path]) for path, problem in files.items()}
+    for path in filter(files.get, files):
+        fates[path] = (
+            f"NOT sent. {files[path]}{await asyncio.to_thread(nearby.hint, context.workspace, path)}"
+        )
     return Result("\n".join(f"{path}: {fate}" for path, fate in fates.items()), files=files)
 
 

@@ -3,11 +3,13 @@
 import asyncio
 import io
 import math
+from typing import BinaryIO
 
 from agent_core import images
 from agent_core.agent.context import RunContext
+from agent_core.tools import nearby
 from agent_core.tools.base import Result, Tool, ToolError
-from agent_core.workspace import Workspace
+from agent_core.workspace import Workspace, WorkspaceError
 
 READ_CHARS = 15_000  # within the gate's bound, so that a page of a file is not saved as another file
 EDITABLE_MB = 10
@@ -30,7 +32,7 @@ class ReadFile(Tool):
         first, number, room = self.start_line or 1, 1, READ_CHARS
         last = self.end_line if self.end_line and self.end_line > 0 else math.inf  # models send 0 or -1 too
         lines: list[str] = []
-        with io.TextIOWrapper(workspace.open(self.path, "rb"), "utf-8-sig", "replace") as file:
+        with io.TextIOWrapper(_opened(workspace, self.path), "utf-8-sig", "replace") as file:
             # Bounded reads, since a file may be one line of a gigabyte.
             while number <= last and (line := file.readline(READ_CHARS + 1)):
                 if "\x00" in line:
@@ -78,7 +80,7 @@ class StrReplace(Tool):
         return Result(await asyncio.to_thread(self._replace, context.workspace))
 
     def _replace(self, workspace: Workspace) -> str:
-        with workspace.open(self.path, "rb") as file:
+        with _opened(workspace, self.path) as file:
             data = file.read(EDITABLE_MB * 2**20 + 1)
         old, new = self.old_str.encode(), self.new_str.encode()
         if old not in data:  # read_file shows a Windows file's line ends as "\n"
@@ -109,3 +111,10 @@ class ViewImage(Tool):
         url = await asyncio.to_thread(images.data_url, context.workspace, self.image_path)
         context.images[self.image_path] = url
         return Result("The image follows.", images=[self.image_path])
+
+
+def _opened(workspace: Workspace, path: str) -> BinaryIO:
+    try:
+        return workspace.open(path, "rb")
+    except WorkspaceError as error:
+        raise ToolError(f"{error}{nearby.hint(workspace, path)}") from error

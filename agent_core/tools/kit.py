@@ -24,5 +24,9 @@ class Kit:
     def guidance(self) -> str:
         return ""
 
+    def brief_guidance(self) -> str:
+        """For a model with a small window."""
+        return self.guidance()
+
     async def serve(self) -> None:
         """Whatever it does in the background. Cancelled at shutdown, when it closes what it has opened."""

@@ -1,6 +1,10 @@
-"""The shell."""
+"""The shell, and Python by way of it."""
 
 import contextlib
+import hashlib
+import inspect
+import shlex
+from abc import abstractmethod
 from collections import Counter
 from collections.abc import AsyncIterator
 from dataclasses import replace
@@ -13,6 +17,7 @@ from agent_core.policy.rules import Act
 from agent_core.roles import Role
 from agent_core.sandbox import Connection, SandboxUnavailable, hosts
 from agent_core.store import audit
+from agent_core.tools import script_runner
 from agent_core.tools.base import Result, Tool, ToolError
 
 DEFAULT_SECONDS = 300
@@ -22,14 +27,12 @@ COUNTED_HOSTS = 100  # and those to further hosts are counted together
 NAMED_REFUSALS = 5
 
 
-class Bash(Tool):
-    """Run a bash command. Only files outlast it: each call is a new shell, and background jobs are ended."""
+class _Command(Tool):
+    @abstractmethod
+    def _command(self) -> str: ...
 
-    name = "bash"
-
-    command: str
-    timeout: float | None = Field(None, description=f"Seconds, {DEFAULT_SECONDS} by default")
-    description: str | None = Field(None, description="A few words that tell the user what this does")
+    def _seconds(self) -> float:
+        return DEFAULT_SECONDS
 
     async def act(self, context: RunContext) -> Act:
         isolated = bool(context.services.sandbox and context.services.sandbox.isolated)
@@ -47,11 +50,10 @@ class Bash(Tool):
     async def run(self, context: RunContext, position: int) -> Result:
         sandbox = context.services.sandbox
         assert sandbox is not None, "the tool is offered only with a sandbox"
-        seconds = min(self.timeout, LONGEST_SECONDS) if self.timeout and self.timeout > 0 else DEFAULT_SECONDS
-        traffic, confined = _Traffic(context, position), context.read_only
+        seconds, traffic, confined = self._seconds(), _Traffic(context, position), context.read_only
         try:
             result = await sandbox.run(
-                context.workspace, self.command, seconds, traffic.witness, read_only=confined
+                context.workspace, self._command(), seconds, traffic.witness, read_only=confined
             )
         except SandboxUnavailable as error:
             raise ToolError(str(error)) from error
@@ -65,6 +67,38 @@ class Bash(Tool):
         if confined and result.exit_code != 0:
             lines.append("[This run is read-only: only /tmp can be written, and there is no network.]")
         return Result("\n".join(lines), failed=result.exit_code != 0, notices=traffic.notices())
+
+
+class Bash(_Command):
+    """Run a bash command. Only files outlast it: each call is a new shell, and background jobs are ended."""
+
+    name = "bash"
+
+    command: str
+    timeout: float | None = Field(None, description=f"Seconds, {DEFAULT_SECONDS} by default")
+    description: str | None = Field(None, description="A few words that tell the user what this does")
+
+    def _command(self) -> str:
+        return self.command
+
+    def _seconds(self) -> float:
+        return min(self.timeout, LONGEST_SECONDS) if self.timeout and self.timeout > 0 else DEFAULT_SECONDS
+
+
+class Python(_Command):
+    """Run Python code: to read data, calculate, draw charts and make files."""
+
+    name = "python"  # for small models, which cannot quote a script for the shell within JSON
+
+    code: str
+
+    async def act(self, context: RunContext) -> Act:
+        """It can do all that bash can, so the operator's rules for bash judge it."""
+        return replace(await super().act(context), tool=Bash.name, alias=self.name)
+
+    def _command(self) -> str:
+        end = f"END_{hashlib.sha256(self.code.encode()).hexdigest()}"
+        return f"python -uc {shlex.quote(inspect.getsource(script_runner))} <<'{end}'\n{self.code}\n{end}"
 
 
 class _Traffic:

@@ -5,6 +5,7 @@ The model is the one in your settings. Telegram is still a fake, and the web is 
 
 import io
 import zipfile
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import openpyxl
@@ -29,28 +30,25 @@ def no_proxy():
 @pytest.fixture
 async def bot(stage, monkeypatch):
     if not (models := load_settings().models):
-        pytest.fail("No model is set. Run `chital init`, or set CHITAL_MODEL and OPENAI_BASE_URL.")
+        pytest.fail("No model is set. Run `chital init`, or set CHITAL_MODEL and its key or server.")
     monkeypatch.setattr(staging, "PATIENCE", 1800)
-    await stage.start(
-        CHITAL_MODEL=models[0].model,
-        OPENAI_BASE_URL=models[0].base_url,
-        OPENAI_API_KEY=models[0].api_key,
-        CHITAL_CONTEXT_WINDOW=str(models[0].context_window),
-        CHITAL_MODEL_IDLE_TIMEOUT="900",
-        CHITAL_MAX_STEPS="12",
-        CHITAL_WEB="off",
-        TELEGRAM_PROXY="direct",
+    # Whole, so that each keeps its API, its class and its options.
+    patient = tuple(replace(model, idle_timeout=900) for model in models)
+    monkeypatch.setattr(
+        staging, "load_settings", lambda *place: replace(load_settings(*place), models=patient)
     )
+    await stage.start(CHITAL_MAX_STEPS="12", CHITAL_WEB="off", TELEGRAM_PROXY="direct")
     yield stage
     for role, text, details in stage.rows("SELECT role, text, details FROM messages"):
-        print(f"{role}: {text[:600]} {details[:900]}")  # shown if the task failed
+        print(f"{role}: {text[:600]} {details[:1500]}")  # shown if the task failed
 
 
 def sent(bot, ending):
     return next((file for file in reversed(bot.files(ANA)) if file.name.endswith(ending)), None)
 
 
-async def test_the_main_job(bot):
+@pytest.mark.parametrize("attempt", range(1, 6))
+async def test_the_main_job(bot, attempt):
     await bot.ask(ANA, REQUEST, file=CSV)
 
     assert sent(bot, ".png")

@@ -211,3 +211,15 @@ async def test_many_large_results_share_one_bound(stage, use):
     assert sum(map(len, answers)) < 52_000
     assert len({re.search(r"\[Cut: .* is in (\S+):", answer)[1] for answer in answers}) == 10
     assert await use(call("bash", command="echo next")) == ["next\n"]
+
+
+async def test_a_file_in_another_folder_is_named_and_not_used(use):
+    *found, unknown = await use(
+        call("read_file", path="a.txt"),
+        call("str_replace", path="/tmp/a.txt", old_str="1", new_str="2"),
+        call("present_files", filepaths=["/mnt/user-data/outputs/a.txt"]),
+        call("read_file", path="b.txt"),
+        file=File("a.txt", b"1"),
+    )
+    assert all(result.endswith("Did you mean /mnt/user-data/uploads/a.txt?") for result in found)
+    assert "Did you mean" not in unknown

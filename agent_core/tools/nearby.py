@@ -1,0 +1,14 @@
+"""Finds the file that a model probably meant, when it has the name right and the folder wrong."""
+
+import contextlib
+import posixpath
+
+from agent_core.workspace import OUTPUTS, UPLOADS, WORKING, Workspace, WorkspaceError
+
+
+def hint(workspace: Workspace, path: str) -> str:
+    """A sentence to add to an error, or nothing. The other file is only named, and never used instead."""
+    for other in (path, *(f"{folder}/{posixpath.basename(path)}" for folder in (OUTPUTS, WORKING, UPLOADS))):
+        with contextlib.suppress(WorkspaceError), workspace.open(other, "rb"):
+            return "" if other == path else f" Did you mean {other}?"
+    return ""

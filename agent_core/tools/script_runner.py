@@ -1,0 +1,65 @@
+"""Runs the python tool's script, which comes on standard input. This file's text is sent to the sandbox.
+
+It answers as a notebook would, and briefly: the last value, the line that failed, and the files written.
+"""
+
+import ast
+import contextlib
+import sys
+import traceback
+from pathlib import Path
+
+MAX_NAMED_FILES = 20
+MAX_ERROR_CHARS = 600
+SCRIPT = "<script>"
+
+
+def files(top: Path) -> dict[Path, int]:
+    """When each file was last written."""
+    found = {}
+    for folder in ("uploads", "workspace", "outputs"):
+        for path in (top / folder).glob("[!.]*"):
+            with contextlib.suppress(OSError):
+                if path.is_file():
+                    found[path] = path.stat().st_mtime_ns
+    return found
+
+
+def execute(source: str) -> None:
+    tree, names = ast.parse(source, SCRIPT), {"__name__": "__main__"}
+    last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
+    exec(compile(tree, SCRIPT, "exec"), names)
+    if isinstance(last, ast.Expr):
+        value = eval(compile(ast.Expression(last.value), SCRIPT, "eval"), names)
+        if value is not None:
+            print(value)
+
+
+def explain(error: Exception, source: str, present: list[Path]) -> None:
+    numbers = [at.lineno for at in traceback.extract_tb(error.__traceback__) if at.filename == SCRIPT]
+    if number := numbers[-1] if numbers else getattr(error, "lineno", None):
+        line = "".join(source.split("\n")[number - 1 : number])
+        print(f"Line {number} failed: {line.strip()[:MAX_ERROR_CHARS]}")
+    print(f"{type(error).__name__}: {str(error)[:MAX_ERROR_CHARS]}")
+    if isinstance(error, FileNotFoundError) and present:
+        print("These files exist:", *present[:MAX_NAMED_FILES])
+    if isinstance(error, NameError):
+        print("Each script starts afresh, so it must import and load all that it uses.")
+    print("Correct the script, and call python again with all of it.")
+
+
+def main() -> int:
+    source, top, status = sys.stdin.read(), Path.cwd().parent, 0
+    before = files(top)
+    try:
+        execute(source)
+    except Exception as error:  # noqa: BLE001 - the model is told of it
+        explain(error, source, list(before))
+        status = 1
+    if written := [path for path, time in files(top).items() if before.get(path) != time]:
+        print(f"[Saved, and not sent yet: {', '.join(map(str, written[:MAX_NAMED_FILES]))}]")
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())
