@@ -9,7 +9,9 @@ from urllib.parse import urlsplit
 
 from agent_core.agent.services import Services
 from agent_core.home import Home
+from agent_core.imports import import_in_thread
 from agent_core.locks import Owner
+from agent_core.models import facts
 from agent_core.redaction import Secrets
 from agent_core.runs.runner import Runner
 from agent_core.sandbox import Sandbox
@@ -57,14 +59,13 @@ async def serve(
 
 async def _load(settings: Settings, services: Services) -> "Agent":
     """While the agent and its models' classes are imported, messages are stored and commands answered."""
+    await asyncio.gather(
+        asyncio.to_thread(facts.look_up, settings.models), import_in_thread("agent_core.agent.agent")
+    )
+    from agent_core.agent.agent import Agent
 
-    def load() -> "Agent":
-        from agent_core.agent.agent import Agent
-
-        return Agent(services, settings.models)
-
-    for model in settings.models:
-        log.info(
-            "Model %s is %s at %s", model.name, model.model, urlsplit(model.base_url).hostname or model.use
-        )
-    return await asyncio.to_thread(load)
+    models = await facts.with_facts(settings.models)
+    for model in models:
+        place = urlsplit(model.base_url).hostname or model.use
+        log.info("Model %s is %s at %s. %s", model.name, model.model, place, facts.describe(model))
+    return await asyncio.to_thread(Agent, services, models)

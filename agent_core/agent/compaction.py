@@ -33,9 +33,9 @@ _INSTRUCTIONS = (
 
 
 def room(context: RunContext, model: str | None = None) -> int:
-    """Tokens for the messages of a request. A quarter of the window is left for the reply."""
-    window = context.job.models.spec(model or context.model).context_window
-    declared = max(window * 3 // 4 - context.profile.tokens, LEAST_ROOM)
+    """Tokens for the messages of a request."""
+    spec = context.job.models.spec(model or context.model)
+    declared = max(spec.max_input_tokens - context.profile.tokens, LEAST_ROOM)
     return min(declared, context.room or declared)
 
 

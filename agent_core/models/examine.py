@@ -1,16 +1,16 @@
 """Tries a model as the agent will use it, for `chital doctor` and `chital init`."""
 
-import asyncio
-import contextlib
+from dataclasses import dataclass, replace
 from typing import Any
 
-from agent_core.models.chat import NETWORK_ERRORS, open_session
-from agent_core.models.client import ask_once, check_model
-from agent_core.models.endpoints import headers
+from agent_core.messages import Message
+from agent_core.models import listing, wire
+from agent_core.models.client import ModelClient
 from agent_core.models.spec import ModelError, ModelSpec
 
 ROOM_TOKENS = 4096  # beside the prompt, for a request, a few tool results and the answer
-LOOK_SECONDS = 5.0
+MAX_SILENCE_SECONDS = 90.0  # somebody is waiting at a terminal
+MAX_TOOL_TRIES = 2  # a small model may miss once
 
 _TOOL = {
     "type": "function",
@@ -21,28 +21,55 @@ _TOOL = {
     },
 }
 _TOOL_REMEDY = (
-    "Without tools it can only chat. Choose a model that supports them; start vLLM with "
-    "--enable-auto-tool-choice and --tool-call-parser, and llama.cpp with --jinja."
+    "Choose a model that supports tools; start vLLM with --enable-auto-tool-choice and "
+    "--tool-call-parser, and llama.cpp with --jinja."
 )
 
 
-async def examine(spec: ModelSpec, prompt_tokens: int) -> list[str]:
-    """Warnings, each with its remedy. Raises ModelError if the model cannot be reached."""
-    warnings = [await _try_tool(spec), await _check_window(spec, prompt_tokens)]
-    return [warning for warning in warnings if warning]
+@dataclass(frozen=True)
+class Report:
+    api: str  # the one that answered
+    tool_problem: str  # with its remedy; empty if it called a tool and took the result
+    window_warning: str
 
 
-async def _try_tool(spec: ModelSpec) -> str:
+async def examine(spec: ModelSpec, prompt_tokens: int) -> Report:
+    """Raises ModelError if the model does not answer at all."""
+    if spec.idle_timeout == ModelSpec.idle_timeout:
+        spec = replace(spec, idle_timeout=MAX_SILENCE_SECONDS)
+    client = ModelClient(spec)
     try:
-        reply = await ask_once(spec, "Call get_weather for Paris.", [_TOOL])
+        problem = await _try_tool(client)
+    finally:
+        await client.close()
+    return Report(client.api, problem and f"{spec.name} {problem}", await _check_window(spec, prompt_tokens))
+
+
+async def _try_tool(client: ModelClient) -> str:
+    async def ask(turns: wire.Wire, *tools: dict[str, Any]) -> Message:
+        return (await client.complete(turns, tools, lambda *_: None)).message
+
+    question = [{"role": "user", "content": "Call get_weather for Paris, then tell me the temperature."}]
+    for _ in range(MAX_TOOL_TRIES):
+        try:
+            message = await ask(question, _TOOL)
+        except ModelError as error:
+            if error.cause != "refused" and "tool" not in str(error).lower():
+                raise
+            await ask([{"role": "user", "content": "Reply with the word ok."}])
+            return f"refuses a request that has tools, as all of ours do ({error}). {_TOOL_REMEDY}"
+        if any(call.name == "get_weather" and not call.problem for call in message.calls):
+            break
+    else:
+        return f"did not call a tool when asked to, so it can only chat. {_TOOL_REMEDY}"
+    results = [Message("tool", "It is 17 °C and clear.", call_id=call.id) for call in message.calls]
+    try:
+        await ask(wire.extend(question, [message, *results], {}, {}), _TOOL)
     except ModelError as error:
-        if error.cause != "refused" and "tool" not in str(error).lower():
+        if error.cause != "refused":
             raise
-        await check_model(spec)
-        return f"{spec.name} refuses a request that has tools, as all of ours do. {_TOOL_REMEDY}"
-    if any(call.name == "get_weather" and not call.problem for call in reply.message.calls):
-        return ""
-    return f"{spec.name} did not call a tool when asked to. {_TOOL_REMEDY}"
+        return f"called a tool, but refuses the tool's result ({error}). {_TOOL_REMEDY}"
+    return ""
 
 
 async def _check_window(spec: ModelSpec, prompt_tokens: int) -> str:
@@ -67,22 +94,10 @@ async def _check_window(spec: ModelSpec, prompt_tokens: int) -> str:
 async def _served_window(spec: ModelSpec, advised: int) -> tuple[int, str]:
     """Ollama says it of a model that is loaded, as this one now is, and vLLM in its list. Otherwise 0."""
     names = (spec.model.lower(), f"{spec.model.lower()}:latest")
-    if spec.base_url:
-        loaded = await _listed(spec, f"{spec.base_url.removesuffix('/v1')}/api/ps", "models", "name", names)
-        if isinstance(tokens := loaded.get("context_length"), int):
+    for entry in await listing.loaded_by_ollama(spec) or ():
+        if str(entry.get("name")).lower() in names and isinstance(tokens := entry.get("context_length"), int):
             return tokens, f"Start Ollama with OLLAMA_CONTEXT_LENGTH={advised}"
-        offered = await _listed(spec, f"{spec.base_url}/models", "data", "id", names)
-        if isinstance(tokens := offered.get("max_model_len"), int):
+    for entry in await listing.list_entries(spec):
+        if entry["id"].lower() in names and isinstance(tokens := entry.get("max_model_len"), int):
             return tokens, f"Start vLLM with --max-model-len {advised}"
     return 0, ""
-
-
-async def _listed(
-    spec: ModelSpec, url: str, section: str, key: str, names: tuple[str, ...]
-) -> dict[str, Any]:
-    with contextlib.suppress(*NETWORK_ERRORS, ValueError, LookupError, TypeError):  # it is another server
-        async with asyncio.timeout(LOOK_SECONDS), open_session(spec) as http:
-            response = await http.get(url, headers=headers(spec))
-            entries = (await response.json(content_type=None))[section]
-        return next((entry for entry in entries if str(entry[key]).lower() in names), {})
-    return {}

@@ -13,6 +13,8 @@ from agent_core.models.spec import Api, ModelSpec
 MAX_LOOK_SECONDS = 5.0
 MAX_PAGE_MODELS = 1000  # the most that Anthropic gives at once
 
+# What vLLM, SGLang, llama.cpp, Ollama and LM Studio give as the owner of a model.
+_ENGINE_OWNERS = ("vllm", "sglang", "llamacpp", "library", "organization_owner")
 # Most lists do not say what a model is for, but its name does.
 _OTHER_WORK = re.compile(
     r"embed|rerank|moderat|guard|transcri|whisper|speech|audio|realtime|image|video|dall-e"
@@ -38,13 +40,36 @@ async def list_entries(spec: ModelSpec) -> list[dict[str, Any]]:
         url = url_of(spec, "models")
     return [
         entry
-        for entry in await look_up(spec, url, "data", api)
+        for entry in await _get_list(spec, url, "data", api) or ()
         if isinstance(name := entry.get("id"), str) and name and name.isprintable()
     ]
 
 
-async def look_up(spec: ModelSpec, url: URL, section: str, api: Api = "chat") -> list[dict[str, Any]]:
-    """Return the objects that a server lists under `section`, or none if it answers anything else."""
+async def loaded_by_ollama(spec: ModelSpec) -> list[dict[str, Any]] | None:
+    """Return the models that Ollama has in memory, or None if the server is not Ollama."""
+    if not spec.base_url or "?" in spec.base_url:
+        return None
+    return await _get_list(
+        spec, URL(f"{spec.base_url.removesuffix('/v1')}/api/ps"), "models", first_api(spec)
+    )
+
+
+async def is_self_hosted(spec: ModelSpec) -> bool | None:
+    """Say whether the server runs the model itself, as opposed to passing calls on. None if it is silent."""
+    entries, loaded = await asyncio.gather(list_entries(spec), loaded_by_ollama(spec))
+    if loaded is not None:
+        return True
+    if not entries:
+        return None
+    return any(
+        "max_model_len" in entry or entry.get("owned_by") in _ENGINE_OWNERS
+        for entry in entries
+        if entry["id"].lower() == spec.model.lower() or len(entries) == 1  # llama.cpp answers to any name
+    )
+
+
+async def _get_list(spec: ModelSpec, url: URL, section: str, api: Api) -> list[dict[str, Any]] | None:
+    """Return the objects that a server lists under `section`, or None if it answers anything else."""
     try:
         async with (
             asyncio.timeout(MAX_LOOK_SECONDS),
@@ -52,10 +77,10 @@ async def look_up(spec: ModelSpec, url: URL, section: str, api: Api = "chat") ->
             http.get(url, headers=headers(spec, api), allow_redirects=False) as response,
         ):
             found = await response.json(content_type=None)
-        entries = found if isinstance(found, list) else found[section]
+        entries = found if isinstance(found, list) and section == "data" else found[section]
         return [entry for entry in entries if isinstance(entry, dict)]
     except (*NETWORK_ERRORS, ValueError, LookupError, TypeError, RecursionError):
-        return []
+        return None
 
 
 def _rank(entry: dict[str, Any]) -> tuple[bool, bool, float]:

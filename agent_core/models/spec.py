@@ -5,19 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from agent_core.messages import Message
+from agent_core.models.prices import Pricing
 
 Api = Literal["auto", "chat", "responses", "anthropic"]
-
-
-@dataclass(frozen=True)
-class Pricing:
-    """For a million tokens."""
-
-    input: float
-    output: float
-    cached: float  # input that the provider had seen before
-    currency: str = "USD"
-    cache_write: float | None = None  # input that is put in the cache; None: as other input
 
 
 @dataclass(frozen=True)
@@ -26,7 +16,7 @@ class Usage:
     input_tokens: int  # the cached ones included
     cached_tokens: int
     output_tokens: int
-    cost: float | None  # None for a model without pricing
+    cost: float | None  # None if the price is unknown
     currency: str
     estimated: bool  # the provider gave no counts
     seconds: float = field(default=0.0, compare=False)  # that the provider took
@@ -49,6 +39,15 @@ class ModelSpec:
     use: str = ""  # `module:Class` of a LangChain chat model; empty for an OpenAI-compatible server
     display_name: str = field(default="", compare=False)  # for callers of the API
     api: Api = "auto"
+    window_source: Literal["default", "settings", "table"] = "default"
+
+    @property
+    def max_input_tokens(self) -> int:
+        """The rest of the window is left for the reply.
+
+        A window in the price table may include a third that the provider keeps for output alone.
+        """
+        return self.context_window * 2 // 3 if self.window_source == "table" else self.context_window * 3 // 4
 
     def usage(
         self, read: int, cached: int, written: int, estimated: bool = False, *, cache_written: int = 0
@@ -58,10 +57,7 @@ class ModelSpec:
         cache_written = min(cache_written, read - cached)
         if not (price := self.pricing):
             return Usage(self.name, read, cached, written, None, "", estimated)
-        surcharge = 0 if price.cache_write is None else cache_written * (price.cache_write - price.input)
-        cost = (
-            (read - cached) * price.input + cached * price.cached + written * price.output + surcharge
-        ) / 1e6
+        cost = price.cost(read, cached, cache_written, written)
         return Usage(self.name, read, cached, written, cost, price.currency, estimated)
 
 

@@ -119,6 +119,8 @@ def spent_by_period(tx: Transaction, starts: Sequence[float], person_id: int | N
         total.input_tokens += int(read)
         total.cached_tokens += int(cached)
         total.output_tokens += int(written)
-        if cost is not None:
+        if cost is None:
+            total.unpriced_calls += count
+        else:
             total.costs[currency] = cost
     return totals

@@ -18,6 +18,7 @@ class Total:
     cached_tokens: int = 0
     output_tokens: int = 0
     costs: dict[str, float] = field(default_factory=dict)  # by currency
+    unpriced_calls: int = 0  # their cost is unknown, and is in no sum
     estimated: bool = False
 
     def measured_in(self, unit: str) -> float:
@@ -54,7 +55,9 @@ def total(tx: Transaction, *, since: float = 0, **equal: int | str) -> Total:
         found.cached_tokens += cached
         found.output_tokens += written
         found.estimated |= estimated
-        if cost is not None:
+        if cost is None:  # such calls have no currency, so they make a group of their own
+            found.unpriced_calls += calls
+        else:
             found.costs[currency] = found.costs.get(currency, 0) + cost
     return found
 

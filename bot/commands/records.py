@@ -38,8 +38,15 @@ def spending(call: Invocation) -> str:
 def _figures(call: Invocation, total: usage.Total) -> str:
     read, cached, written = (f"{n:,}" for n in (total.input_tokens, total.cached_tokens, total.output_tokens))
     tokens = call.say("usage.tokens", read=read, cached=cached, written=written)
-    costs = (plain(f"{cost:,.4f} {currency}") for currency, cost in total.costs.items())
+    costs = [plain(f"{_amount(cost)} {currency}") for currency, cost in total.costs.items()]
+    if total.unpriced_calls:
+        costs.append(call.say("usage.partly_unknown" if costs else "usage.unknown"))
     return ("~" if total.estimated else "") + ", ".join([tokens, *costs])
+
+
+def _amount(cost: float) -> str:
+    """A tiny cost gets more digits, so that it does not look like none."""
+    return f"{cost:.8f}".rstrip("0") if 1e-8 <= cost < 1e-4 else f"{cost:,.4f}"
 
 
 def files(call: Invocation) -> str:

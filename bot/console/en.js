@@ -83,6 +83,8 @@ export default {
   tokens: "Tokens",
   tokenCount: "{0} tokens",
   cost: "Cost",
+  unknownCost: "Unknown",
+  partlyUnknownCost: "partly unknown",
   approvals: "Pending approvals",
   noApprovals: "Nothing waits for approval.",
   approvalCount: "Pending approvals: {0}",

@@ -43,9 +43,9 @@ export function figures(pairs) {
 }
 
 export function costs(spent) {
-  return Object.entries(spent.costs)
-    .map(([currency, sum]) => `${amount(sum)} ${currency}`)
-    .join(", ");
+  const sums = Object.entries(spent.costs).map(([currency, sum]) => `${amount(sum)} ${currency}`);
+  if (spent.unpriced_calls) sums.push(say(sums.length ? "partlyUnknownCost" : "unknownCost"));
+  return sums.join(", ");
 }
 
 export const section = (title, ...body) => el("section", null, el("h2", null, title), body);

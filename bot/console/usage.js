@@ -36,12 +36,7 @@ function describe({ days, total }) {
     [say("output"), roughly(total.output_tokens)],
     [say("cost"), costs(total)],
   ]);
-  const details = el(
-    "details",
-    null,
-    el("summary.quiet", null, say("asTable")),
-    table(days, costs(total) !== ""),
-  );
+  const details = el("details", null, el("summary.quiet", null, say("asTable")), table(days));
   return [el("div.card.padded.stack", null, chart(days), details), totals];
 }
 
@@ -64,22 +59,20 @@ function chart(days) {
   );
 }
 
-function table(days, isPriced) {
+function table(days) {
   const row = (tag, cells) =>
     el(
       "tr",
       null,
       cells.map((cell, n) => el(tag, { "data-align": n > 0 && "right" }, cell)),
     );
-  const head = ["date", "modelCalls", "input", "output", ...(isPriced ? ["cost"] : [])].map((key) =>
-    say(key),
-  );
+  const head = ["date", "modelCalls", "input", "output", "cost"].map((key) => say(key));
   const rows = days
     .filter(({ calls }) => calls)
     .reverse()
     .map((spent) => {
       const counts = [spent.calls, spent.input_tokens, spent.output_tokens].map(count);
-      return row("td", [day(spent.date), ...counts, ...(isPriced ? [costs(spent)] : [])]);
+      return row("td", [day(spent.date), ...counts, costs(spent)]);
     });
   return el(
     "div.wide",

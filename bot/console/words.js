@@ -14,8 +14,9 @@ export const term = (name) => (Object.hasOwn(words.terms, name) ? words.terms[na
 
 export const count = (number) => number.toLocaleString(locale);
 export const roughly = (number) => number.toLocaleString(locale, { notation: "compact" });
+/** A tiny cost gets more digits, so that it does not look like none. */
 export const amount = (number) =>
-  number.toLocaleString(locale, { minimumFractionDigits: 2, maximumFractionDigits: 4 });
+  number.toLocaleString(locale, { minimumFractionDigits: 2, maximumFractionDigits: number < 1e-4 ? 8 : 4 });
 
 export function size(bytes) {
   if (bytes < 1024) return `${bytes} B`;

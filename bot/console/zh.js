@@ -83,6 +83,8 @@ export default {
   tokens: "Token",
   tokenCount: "{0} token",
   cost: "费用",
+  unknownCost: "未知",
+  partlyUnknownCost: "部分未知",
   approvals: "待审批",
   noApprovals: "没有待审批的请求。",
   approvalCount: "待审批：{0} 项",

@@ -13,10 +13,18 @@ from bot.doctor.installation import check_access, check_home, check_settings
 from bot.doctor.platforms import check_channel, check_platform, would_evict
 from bot.doctor.runbooks import check_runbooks
 from bot.doctor.sandbox import check_sandbox
-from bot.doctor.services import check_mcp, check_model, check_search, check_transcriber
+from bot.doctor.services import ToolFailure, check_mcp, check_model, check_search, check_transcriber
 from bot.settings import Settings
 
-__all__ = ["Finding", "check_channel", "check_everything", "check_model", "settle", "would_evict"]
+__all__ = [
+    "Finding",
+    "ToolFailure",
+    "check_channel",
+    "check_everything",
+    "check_model",
+    "settle",
+    "would_evict",
+]
 
 MODEL_SECONDS = 240.0  # a local server may first have to load its weights
 CHANNEL_SECONDS = 60.0

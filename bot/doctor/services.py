@@ -1,18 +1,22 @@
 """What the agent calls: models, transcription, MCP servers and search."""
 
+import difflib
 import tempfile
 import wave
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from agent_core.models import facts
 from agent_core.models.spec import ModelError, ModelSpec
 from bot.doctor.findings import Check, Finding
 from bot.settings import Settings
 
 PROMPT_TOKENS = 2_500  # the system text and the tools
+MAX_OFFERED_MODELS = 15
 
 _MODEL_REMEDIES = {
     "key": "Check its API key.",
+    "forbidden": "Check that the key may use this model, and from this region.",
     "billing": "Top up the account.",
     "unknown_model": "Check the model's name and its base URL.",
     "too_long": "Raise its context window, or choose a larger model.",
@@ -20,17 +24,32 @@ _MODEL_REMEDIES = {
 }
 
 
-async def check_model(spec: ModelSpec) -> Check:
-    from agent_core.models.examine import examine  # the model's libraries take seconds to load
+class ToolFailure(Finding):
+    """The model answers, but it cannot use tools."""
 
+
+async def check_model(spec: ModelSpec) -> Check:
+    from agent_core.models.client import API_TITLES  # the model's libraries take seconds to load
+    from agent_core.models.examine import examine
+    from agent_core.models.listing import list_models
+
+    [spec] = await facts.with_facts([spec])
     try:
-        warnings = await examine(spec, PROMPT_TOKENS)
+        report = await examine(spec, PROMPT_TOKENS)
     except ModelError as error:
-        yield _model_failure(spec, error, "Choose a model that can call tools, and check its options.")
+        failure = _model_failure(spec, error, "Choose a model that can call tools, and check its options.")
+        offered = await list_models(spec) if error.cause == "unknown_model" else []
+        yield Finding("FAIL", failure.text + _offer(spec.model, offered))
         return
-    yield Finding("ok", f"{_located(spec)} answered.")
-    for warning in warnings:
-        yield Finding("warn", warning)
+    api = f"the {API_TITLES[report.api]} API" if report.api in API_TITLES else spec.use
+    if report.tool_problem:
+        yield ToolFailure("FAIL", f"On {api}, {report.tool_problem}")
+    else:
+        yield Finding(
+            "ok", f"{_located(spec)} called a tool and took its result, on {api}. {facts.describe(spec)}"
+        )
+    if report.window_warning:
+        yield Finding("warn", report.window_warning)
 
 
 async def check_transcriber(spec: ModelSpec) -> Check:
@@ -66,6 +85,15 @@ async def check_search(settings: Settings) -> Check:
 def _model_failure(spec: ModelSpec, error: ModelError, otherwise: str) -> Finding:
     remedy = _MODEL_REMEDIES.get(error.cause, otherwise)
     return Finding("FAIL", f"{_located(spec)} failed ({error}). {remedy}")
+
+
+def _offer(name: str, offered: list[str]) -> str:
+    """Name the provider's models, beginning with those that look like `name`."""
+    if not offered or name in offered:
+        return ""
+    shown = list(dict.fromkeys([*difflib.get_close_matches(name, offered), *offered]))[:MAX_OFFERED_MODELS]
+    rest = f" and {len(offered) - len(shown)} more" if len(offered) > len(shown) else ""
+    return f" The provider lists {', '.join(shown)}{rest}."
 
 
 def _located(spec: ModelSpec) -> str:

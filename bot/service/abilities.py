@@ -3,6 +3,7 @@
 import asyncio
 from typing import IO
 
+from agent_core.models.facts import with_facts
 from agent_core.skills import sources
 from agent_core.skills.header import SkillError
 from agent_core.skills.library import Library, Skill
@@ -23,7 +24,7 @@ async def models(desk: Desk) -> shapes.Models:
             "context_window": model.context_window,
             "supports_vision": model.supports_vision,
         }
-        for number, model in enumerate(desk.settings.models)
+        for number, model in enumerate(await with_facts(desk.settings.models))
     ]
     return {"models": found, "token_usage": {"enabled": True}}
 

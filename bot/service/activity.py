@@ -172,4 +172,5 @@ def _spent(totals: list[usage.Total]) -> shapes.Spent:
         "cached_tokens": sum(total.cached_tokens for total in totals),
         "output_tokens": sum(total.output_tokens for total in totals),
         "costs": {name: sum(total.costs.get(name, 0) for total in totals) for name in sorted(currencies)},
+        "unpriced_calls": sum(total.unpriced_calls for total in totals),
     }

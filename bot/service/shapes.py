@@ -225,6 +225,7 @@ class Spent(TypedDict):
     cached_tokens: int
     output_tokens: int
     costs: dict[str, float]
+    unpriced_calls: int
 
 
 class Day(Spent):

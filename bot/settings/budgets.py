@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import get_args
 
+from agent_core.models.facts import look_up
 from agent_core.models.spec import ModelSpec
 from agent_core.policy.budgets import TOKENS, Budget, Budgets, Scope
 from bot.settings.policy import refuse_other_keys
@@ -63,12 +64,16 @@ def _number(text: str) -> Decimal | None:
 
 def _currency(value: Value, models: Sequence[ModelSpec]) -> str:
     """Any model may be chosen with /model, or stand in for another."""
-    if unpriced := [model.name for model in models if not model.pricing]:
-        raise value.error(
-            f"cannot be kept, as the model {unpriced[0]} has no pricing. "
-            "Give it `pricing` under `models`, or set the budget in tokens"
-        )
-    currencies = sorted({model.pricing.currency for model in models if model.pricing})
+    prices = {model.name: model.pricing for model in models}
+    unpriced = [model for model in models if not model.pricing]
+    for model, facts in zip(unpriced, look_up(unpriced), strict=True):
+        if not (facts and facts.pricing):
+            raise value.error(
+                f"cannot be kept, as the price of the model {model.name} is unknown. "
+                "Give it `pricing` under `models`, with zeros if it is free, or set the budget in tokens"
+            )
+        prices[model.name] = facts.pricing
+    currencies = sorted({price.currency for price in prices.values() if price})
     if len(currencies) > 1:
         raise value.error(
             f"cannot be kept, as the models are priced in {' and '.join(currencies)}. "

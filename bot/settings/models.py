@@ -6,7 +6,8 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from agent_core.models.spec import Api, ModelSpec, Pricing
+from agent_core.models.prices import Pricing
+from agent_core.models.spec import Api, ModelSpec
 from bot.settings import servers
 from bot.settings.servers import Server
 from bot.settings.sources import Sources
@@ -207,6 +208,7 @@ def _limited(spec: ModelSpec, window: Value, idle: Value, total: Value) -> Model
     return replace(
         spec,
         context_window=window.number(spec.context_window, SMALLEST_WINDOW),
+        window_source="settings" if window else spec.window_source,
         idle_timeout=idle_timeout,
         total_timeout=_seconds(total, max(spec.total_timeout, idle_timeout) if idle else spec.total_timeout),
     )

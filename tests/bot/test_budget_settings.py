@@ -47,7 +47,7 @@ def test_an_amount_of_money(read, written):
         ("{run: {tokens: 5, cost: 5}}", [], "either tokens or cost"),
         ("{run: {token: 5}}", [], "no other key"),
         ("{person_per_week: {tokens: 5}}", [], "Check the spelling"),
-        ("{run: {cost: 5}}", ["USD", ""], "m1 has no pricing"),
+        ("{run: {cost: 5}}", ["USD", ""], "price of the model m1 is unknown"),
         ("{run: {cost: 5}}", ["USD", "CNY"], "priced in CNY and USD"),
         ("{run: {cost: $5}}", ["CNY"], "amount of CNY"),
     ],

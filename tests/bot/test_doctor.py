@@ -128,6 +128,26 @@ async def test_people_who_were_admitted_in_chat_count(stage, examine):
     )
 
 
+async def test_a_model_is_described_and_fails_if_it_calls_no_tool(stage, examine):
+    found = (await examine(CHITAL_MODEL="gpt-4o", CHITAL_MODEL_API="responses"))["model gpt-4o"]
+    assert found.startswith("ok") and "on the Responses API" in found
+    assert "cost 2.5 USD in and 10 out, by the list price of OpenAI" in found
+
+    stage.model.respond = lambda request: "It is sunny."
+    found = (await examine())["model fake-model"]
+    assert found.startswith("FAIL") and "did not call a tool" in found
+
+
+async def test_an_unknown_model_gets_the_names_of_those_that_exist(stage, examine):
+    stage.model.models = [*(f"other-{n}" for n in range(30)), "fake-model-2"]
+    stage.model.respond = lambda request: Reply("The model `fake-model` does not exist", status=404)
+
+    found = (await examine())["model fake-model"]
+
+    assert "The provider lists fake-model-2, other-0" in found
+    assert found.endswith("and 16 more.")
+
+
 async def test_a_silent_platform_fails_at_its_deadline_and_holds_nothing_else_up(stage, examine, monkeypatch):
     monkeypatch.setattr(doctor, "CHANNEL_SECONDS", 0.3)
     stage.telegram.slow(methods=["getMe"])

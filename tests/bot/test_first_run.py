@@ -7,13 +7,16 @@ import pytest
 
 from bot.settings import load_settings
 from channels.platforms import PLATFORMS
-from tests.fakes.model import FakeModel, Reply
+from tests.fakes.model import FakeModel, Reply, ToolCall
 from tests.fakes.telegram import FakeTelegram
 from tests.platforms import NAMES, world
 from tests.platforms.scene import Scene
 from tests.screen import Screen
+from tests.stage import script
 
 KEY = "sk-it's#a\\secret"
+
+CALLS_TOOLS = script(ToolCall("get_weather", {"city": "Paris"}), "It is 17 degrees.")
 
 
 class Terminal(Screen):
@@ -26,9 +29,9 @@ class Terminal(Screen):
     async def start(self):
         await self.launch("init", cwd=self.folder, env=self.environ)
 
-    async def give_model(self, provider="6", key=KEY, name="big"):
+    async def give_model(self, provider="6", key=KEY, name="big", url=""):
         await self.answer("Provider", f"{provider}\n")
-        await self.answer("URL", f"{self.model.base_url}\n")
+        await self.answer("URL", f"{url or self.model.base_url}\n")
         await self.answer("API key", f"{key}\n")
         await self.answer("Model", f"{name}\n")
 
@@ -43,7 +46,7 @@ class Terminal(Screen):
 
 @pytest.fixture
 async def terminal(tmp_path):
-    async with FakeModel() as model, FakeTelegram() as telegram:
+    async with FakeModel(CALLS_TOOLS) as model, FakeTelegram() as telegram:
         terminal = Terminal(tmp_path, model, telegram)
         yield terminal
         await terminal.aclose()
@@ -65,7 +68,8 @@ async def test_checks_the_answers_and_saves_them_for_the_owner_alone(terminal):
     assert terminal.settings().channels["telegram"]["bot_token"] == terminal.telegram.token
     assert terminal.model.requests[0].body["model"] == "big"
     assert terminal.telegram.username in terminal.screen
-    assert "Note: big did not call a tool" in terminal.screen
+    assert "called a tool and took its result, on the Chat Completions API" in terminal.screen
+    assert "Its price is unknown" in terminal.screen
     assert "Note: Telegram's privacy mode" in terminal.screen
     assert KEY not in terminal.screen
     assert terminal.telegram.token not in terminal.screen
@@ -76,7 +80,9 @@ async def test_checks_the_answers_and_saves_them_for_the_owner_alone(terminal):
 
 async def test_each_mistake_can_be_corrected(terminal):
     refusal = Reply(f"No such model for {KEY}", status=404)
-    terminal.model.respond = lambda request: "ok" if request.body["model"] == "big" else refusal
+    terminal.model.respond = lambda request: (
+        CALLS_TOOLS(request) if request.body["model"] == "big" else refusal
+    )
     await terminal.start()
     await terminal.answer("Provider", "9\n")
     await terminal.answer("must be one of", "6\n")
@@ -110,11 +116,72 @@ async def test_keeps_the_rest_of_the_file_and_names_what_overrides_it(terminal):
     assert await terminal.end() == 0, terminal.screen
 
     found = terminal.settings()
-    assert (found.max_runs, found.models[0].model, found.models[0].api_key) == (7, "qwen3", "")
+    assert (found.max_runs, found.models[0].model, found.models[0].api_key) == (7, "fake-model", "")
     assert terminal.saved.read_text().startswith("# mine\n")
     assert terminal.saved.stat().st_mode & 0o777 == 0o600
     assert f"OPENAI_BASE_URL in {terminal.folder}/.env overrides" in terminal.screen
     assert terminal.screen.count("overrides what") == 1
+
+
+async def test_hundreds_of_models_are_searched_and_chat_models_come_first(terminal):
+    terminal.model.models = ["text-embedding-big", *(f"maker/chat-{n}" for n in range(300)), "other/big-one"]
+    await terminal.start()
+    await terminal.give_model(name="big")
+    await terminal.answer("Model [big]", "1\n")
+    await terminal.answer("Platform [0]", "\n")
+    assert await terminal.end() == 0, terminal.screen
+
+    assert terminal.settings().models[0].model == "other/big-one"
+    assert "1  maker/chat-0" in terminal.screen
+    assert "and 282 more" in terminal.screen
+    assert "maker/chat-20" not in terminal.screen
+
+
+async def test_anthropic_replaces_a_saved_provider_and_is_replaced_in_turn(terminal):
+    save_before(terminal, "CHITAL_MODEL=old\nOPENAI_BASE_URL=http://127.0.0.1:9/v1\nOPENAI_API_KEY=old\n")
+    terminal.model.models = ["claude-sonnet-4-5"]
+    await terminal.start()
+    await terminal.give_model(provider="7", name="1", url=terminal.model.url)
+    await terminal.answer("Platform [0]", "\n")
+    assert await terminal.end() == 0, terminal.screen
+
+    [model] = terminal.settings().models
+    assert (model.base_url, model.api_key, model.api) == (terminal.model.url, KEY, "anthropic")
+    assert "on the Messages API. Its context window is 200,000 tokens" in terminal.screen
+    assert "cost 3 USD in and 15 out" in terminal.screen
+
+    again = Terminal(terminal.folder, terminal.model, terminal.telegram)
+    async with contextlib.aclosing(again):
+        await again.start()
+        await again.give_model(provider="5", key="")
+        await again.answer("Platform [0]", "\n")
+        assert await again.end() == 0, again.screen
+    [model] = terminal.settings().models
+    assert (model.base_url, model.api_key, model.api) == (terminal.model.base_url, "", "auto")
+
+
+async def test_azures_url_works_as_copied_and_names_the_model(terminal):
+    url = f"{terminal.model.url}/openai/deployments/sales/chat/completions?api-version=2025-04-01-preview"
+    await terminal.start()
+    await terminal.give_model(url=url, name="")
+    await terminal.answer("Platform [0]", "\n")
+    assert await terminal.end() == 0, terminal.screen
+
+    [model] = terminal.settings().models
+    assert (model.model, model.base_url) == ("sales", url.replace("/chat/completions", ""))
+    assert terminal.model.requests[-1].path == "/openai/deployments/sales/chat/completions"
+
+
+async def test_a_model_that_calls_no_tool_is_not_accepted_by_default(terminal):
+    terminal.model.respond = lambda request: "It is sunny."
+    await terminal.start()
+    await terminal.give_model()
+    await terminal.answer("Use it anyway?", "\n")
+    await terminal.answer("Correct what is wrong", "\x04")
+
+    assert await terminal.end() == 2
+    assert "did not call a tool" in terminal.screen
+    assert not terminal.saved.exists()
 
 
 async def test_telegram_can_be_added_to_a_model_that_is_set(terminal):

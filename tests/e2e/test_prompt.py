@@ -24,7 +24,8 @@ async def test_a_first_run_sets_up_and_then_chats(stage, screen):
     del stage.env["CHITAL_MODEL"], stage.env["OPENAI_API_KEY"]
     stage.model.respond = lambda request: "**Hello** there\nand welcome"
     await screen.launch("run", cwd=stage.folder, env=stage.process_env())
-    for prompt, keys in (("Provider", "6"), ("URL", url), ("API key", ""), ("Model", "m"), ("Telegram", "")):
+    answers = {"Provider": "6", "URL": url, "API key": "", "Model": "1", "anyway?": "yes", "Telegram": ""}
+    for prompt, keys in answers.items():
         await screen.answer(prompt, f"{keys}\n")
 
     await screen.sees(">")

@@ -1,0 +1,125 @@
+"""Gives a model the context window and the prices that its settings leave out."""
+
+import asyncio
+import json
+import logging
+import subprocess
+import sys
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from agent_core.imports import import_in_thread
+from agent_core.models.prices import Pricing, When
+from agent_core.models.spec import ModelSpec
+
+log = logging.getLogger(__name__)
+
+MAX_LOOK_UP_SECONDS = 60.0
+OLLAMA_PORT = 11434
+
+
+@dataclass(frozen=True)
+class Facts:
+    window: int | None
+    pricing: Pricing | None
+    is_own_url: bool  # otherwise only the name matched, and the server may be a gateway or somebody's own
+
+
+_table_lock = threading.Lock()
+_table: dict[tuple[str, str], Facts | None] = {}  # only the models that were asked about
+_self_hosted: dict[tuple[str, str], bool] = {}
+
+
+async def with_facts(specs: Sequence[ModelSpec]) -> tuple[ModelSpec, ...]:
+    """Return the models as they are to be used. The settings outrank the table."""
+    found = await asyncio.to_thread(look_up, specs)
+    return tuple(await asyncio.gather(*map(_completed, specs, found)))
+
+
+def look_up(specs: Sequence[ModelSpec]) -> list[Facts | None]:
+    """Say what the table has for each model. This blocks for a moment at first, and uses no network."""
+    keys = [_key(spec) if _is_worth_looking_up(spec) else None for spec in specs]
+    with _table_lock:
+        if missing := [key for key in dict.fromkeys(keys) if key and key not in _table]:
+            _table.update(zip(missing, map(_facts, _read_table(missing)), strict=True))
+    return [_table[key] if key else None for key in keys]
+
+
+def describe(spec: ModelSpec) -> str:
+    """Say which window and prices a model has, and where they come from."""
+    window = {
+        "default": "Its context window is unknown, so {:,} tokens are assumed.",
+        "settings": "Its context window is set to {:,} tokens.",
+        "table": "Its context window is {:,} tokens.",
+    }[spec.window_source].format(spec.context_window)
+    if not spec.pricing:
+        return f"{window} Its price is unknown."
+    price, source = spec.pricing.at(0), spec.pricing.provider
+    return (
+        f"{window} A million tokens cost {price.input:g} {price.currency} in and {price.output:g} out, "
+        f"by {f'the list price of {source}' if source else 'the settings'}."
+    )
+
+
+def _is_worth_looking_up(spec: ModelSpec) -> bool:
+    is_ollama = urlsplit(spec.base_url).port == OLLAMA_PORT or "ollama" in spec.use.lower()
+    return not is_ollama and (spec.window_source == "default" or not spec.pricing)
+
+
+def _key(spec: ModelSpec) -> tuple[str, str]:
+    url = urlsplit(spec.base_url)
+    return f"{url.scheme}://{url.hostname}{url.path}", spec.model
+
+
+def _read_table(keys: list[tuple[str, str]]) -> list[dict[str, Any] | None]:
+    """Read it in another process, which loads while this one does, and leaves no memory in use."""
+    command = [sys.executable, "-P", str(Path(__file__).with_name("price_table.py"))]
+    try:
+        done = subprocess.run(
+            command,
+            input=json.dumps(keys).encode(),
+            capture_output=True,
+            check=True,
+            timeout=MAX_LOOK_UP_SECONDS,
+        )
+        return list(json.loads(done.stdout))
+    except (OSError, ValueError, subprocess.SubprocessError) as error:  # as in a program that embeds Python
+        log.debug("The price table is read in this process, as another could not do it: %s", error)
+        from agent_core.models.price_table import entry_of
+
+        return [entry_of(*key) for key in keys]
+
+
+def _facts(entry: dict[str, Any] | None) -> Facts | None:
+    if not entry:
+        return None
+    variants = tuple((When(**row["when"]), Pricing(**row["price"])) for row in entry["prices"])
+    pricing = replace(variants[0][1], variants=variants, provider=entry["provider"]) if variants else None
+    return Facts(entry["window"], pricing, entry["is_own_url"])
+
+
+async def _completed(spec: ModelSpec, facts: Facts | None) -> ModelSpec:
+    if not facts:
+        return spec
+    window = facts.window
+    if spec.base_url and not facts.is_own_url:
+        if self_hosted := await _is_self_hosted(spec):
+            return spec
+        if self_hosted is None and window and window > spec.context_window:
+            window = None  # it may be a local server that is still starting, with a far smaller one
+    if window and spec.window_source == "default":
+        spec = replace(spec, context_window=window, window_source="table")
+    return replace(spec, pricing=spec.pricing or facts.pricing)
+
+
+async def _is_self_hosted(spec: ModelSpec) -> bool | None:
+    if (key := (spec.base_url, spec.model)) not in _self_hosted:
+        listing = await import_in_thread("agent_core.models.listing")
+        if (answer := await listing.is_self_hosted(spec)) is None:
+            return None
+        _self_hosted[key] = answer
+    return _self_hosted[key]

@@ -1,0 +1,90 @@
+"""Asks for the chat platforms' credentials, and checks them."""
+
+import functools
+import pkgutil
+from collections.abc import Mapping
+
+from bot import commands, doctor
+from bot.first_run.questions import ask, ask_hidden, confirm, tell
+from bot.settings import Settings, SettingsError, adapters
+from bot.settings.platforms import read_option
+from bot.settings.sources import SECRET_NAME
+from bot.texts import Texts
+from channels.platforms import PLATFORMS
+
+
+async def ask_for_channels(settings: Settings) -> dict[str, str]:
+    names = {str(number): name for number, name in enumerate(PLATFORMS, 1)}
+    typed: dict[str, dict[str, str]] = {name: {} for name in PLATFORMS}
+    accepted: dict[str, dict[str, str]] = {}
+    default = "0"
+    while True:
+        print("\nConnect a chat platform? The terminal works without one.\n\n  0  Finish")
+        for number, name in names.items():
+            note = " (set up)" if name in accepted or name in settings.channels else ""
+            print(f"  {number}  {adapters.title(name)}{note}")
+        print()
+        choice = ask("Platform", lambda answer: answer.choice(["0", *names, *PLATFORMS], ""), default)
+        if choice == "0":
+            break
+        name, default = names.get(choice, choice), "0"
+        present = {**settings.channel_extras[name], **settings.channels.get(name, {})}
+        try:
+            if not typed[name]:
+                _introduce(name)
+            if answers := _ask_for_options(name, present | typed[name]):
+                typed[name] = answers
+                if await _try_channel(settings, name, present | answers):
+                    accepted[name] = answers
+                else:
+                    print("Correct what is wrong, or choose 0. Enter keeps an answer.")
+                    default = choice
+        except SettingsError as error:
+            tell(doctor.Finding("FAIL", str(error)))
+    return {f"{name}_{key}".upper(): text for name in accepted for key, text in accepted[name].items()}
+
+
+def manifest(name: str) -> str:
+    with adapters.loading(name):
+        text: str = pkgutil.resolve_name(PLATFORMS[name].manifest)(commands.menu(Texts("en")))
+    return text
+
+
+def _introduce(name: str) -> None:
+    if PLATFORMS[name].manifest:
+        print(f"\n{manifest(name)}")
+    print(f"\n{PLATFORMS[name].guide}")
+
+
+def _ask_for_options(name: str, present: Mapping[str, str]) -> dict[str, str]:
+    """Empty if a credential is left out."""
+    answers = {}
+    for key, hint in {
+        **dict.fromkeys(PLATFORMS[name].required, ""),
+        **dict(PLATFORMS[name].questions),
+    }.items():
+        question = f"{adapters.title(name)} {key.replace('_', ' ')}"
+        kept, parse = present.get(key, ""), functools.partial(read_option, key)
+        if SECRET_NAME.search(key):
+            answer = ask_hidden(f"{question} (hidden; {'Enter keeps it' if kept else 'Enter skips'})") or kept
+        else:
+            answer = ask(f"{question} ({hint})" if hint else question, parse, kept, optional=True)
+        if answer:
+            answers[key] = answer
+        elif key in PLATFORMS[name].required:
+            return {}
+    return answers
+
+
+async def _try_channel(settings: Settings, name: str, options: Mapping[str, str]) -> bool:
+    """Whether its options are worth saving."""
+    if await doctor.would_evict(settings, name, options):
+        print(f"{adapters.title(name)} allows a bot one connection, so a check cuts off any copy that runs.")
+        if not confirm("Check it now?"):
+            return True
+    print(f"Checking {adapters.title(name)}...")
+    check = doctor.check_channel(settings, name, options, evict=True)
+    findings = await doctor.settle(check, doctor.CHANNEL_SECONDS)
+    for finding in findings:
+        tell(finding, *(text for key, text in options.items() if SECRET_NAME.search(key)), *settings.secrets)
+    return all(finding.mark != "FAIL" for finding in findings)
