@@ -82,11 +82,12 @@ class Stage:
 
     # As the installed command
 
-    def spawn(self, **env):
+    def spawn(self, *arguments, **env):
+        """Start `chital ARGUMENTS`, or else `chital run`, and leave it running."""
         self.env |= env
         with (self.folder / "bot.log").open("ab") as log:
             self.process = subprocess.Popen(
-                [CHITAL, "run"],
+                [CHITAL, *(arguments or ["run"])],
                 cwd=self.folder,
                 env=self.process_env(),
                 stdin=subprocess.DEVNULL,

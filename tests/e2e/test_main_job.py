@@ -9,9 +9,8 @@ from PIL import Image
 
 from tests.demo import REQUEST, SALES, STEPS, analyst
 from tests.fakes.telegram_records import File
+from tests.main_job import TOTALS
 from tests.stage import ANA
-
-TOTALS = [("region", "amount"), ("North", 4190.5), ("East", 3620.75), ("South", 2821.25), ("West", 2035.25)]
 
 pytestmark = pytest.mark.usefixtures("needs_sandbox")
 
