@@ -102,6 +102,7 @@ def _request_size(request: Request) -> Json:
         "system_plus_tools_chars": system + tools,
         "other_message_chars": len(request.text("user", "assistant", "tool")),
         "tools": len(request.tools),
+        "api": request.api,
         "streams": bool(request.body.get("stream")),
     }
 
