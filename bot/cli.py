@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from bot import audit_cli, skills_cli
+from bot import audit_cli, mcp_cli, skills_cli
 
 cli = typer.Typer(
     help="An agent that a team keeps in its chat.",
@@ -15,6 +15,7 @@ cli = typer.Typer(
     rich_markup_mode=None,
 )
 cli.add_typer(skills_cli.cli, name="skills")
+cli.add_typer(mcp_cli.cli, name="mcp")
 cli.command()(audit_cli.audit)
 
 

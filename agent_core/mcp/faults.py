@@ -9,5 +9,9 @@ class NotSent(Fault):
     """The call certainly did not run, so it may be sent again."""
 
 
+class NeedsSignIn(NotSent):
+    """A person has to sign in. The text names the command."""
+
+
 class Unanswered(Fault):
     """The call may have run."""

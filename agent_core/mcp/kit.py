@@ -13,7 +13,7 @@ from agent_core.agent.services import Services
 from agent_core.mcp.listing import Entry, digest
 from agent_core.mcp.search import Index, terms
 from agent_core.mcp.server import Server
-from agent_core.mcp.tools import McpCall, McpSearch, offer
+from agent_core.mcp.tools import WHO_SIGNS_IN, McpCall, McpSearch, offer
 from agent_core.tools.base import Tool
 from agent_core.tools.kit import Kit
 
@@ -70,11 +70,15 @@ class McpKit(Kit):
     def absent(self) -> str:
         """A line about the servers whose tools are not known."""
         states = [
-            f"{name} ({'still starting' if server.starting else 'down'})"
+            f"{name} ({'still starting' if server.starting else server.sign_in_needed or 'down'})"
             for name, server in self.servers.items()
             if server.entries is None
         ]
-        return f"\nThe tools of these servers are not known yet: {', '.join(states)}." if states else ""
+        if not states:
+            return ""
+        line = f"\nThe tools of these servers are not known yet: {', '.join(states)}."
+        locked = any(server.sign_in_needed for server in self.servers.values() if server.entries is None)
+        return f"{line} {WHO_SIGNS_IN}" if locked else line
 
     def _awaited(self) -> list[str]:
         return [name for name, server in self.servers.items() if server.starting and server.entries is None]

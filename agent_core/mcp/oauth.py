@@ -53,22 +53,18 @@ class ClientCredentials(httpx2.Auth):
             return self._token
 
     async def _ask(self) -> httpx2.Response:
-        """Providers take the client's secret either in the form or in a header, and some only one way."""
+        """The specification asks for `resource`, but some providers, such as Entra ID, refuse it."""
         settings = self._settings
         form = {"grant_type": "client_credentials", **settings.form}
         if self._refresh_token:
             form |= {"grant_type": "refresh_token", "refresh_token": self._refresh_token}
-        client = {"client_id": settings.client_id, "client_secret": settings.client_secret}
-        basic = base64.b64encode(":".join(map(quote_plus, client.values())).encode()).decode()
+        forms = [{"resource": settings.resource, **form}, form] if settings.resource else [form]
         http = await asyncio.to_thread(httpx2.AsyncClient, headers={"Accept": "application/json"}, timeout=20)
         try:
             async with http:
-                given = {name: text for name, text in client.items() if text}
-                response = await http.post(settings.token_url, data=form | given)
-                if response.status_code in (400, 401) and settings.client_secret:
-                    self._hide(basic)
-                    headers = {"Authorization": f"Basic {basic}"}
-                    response = await http.post(settings.token_url, data=form, headers=headers)
+                for attempt in forms:
+                    if (response := await self._post(http, attempt)).status_code not in (400, 403):
+                        break
         except httpx2.HTTPError as error:
             raise NotSent(f"its oauth.token_url cannot be reached ({type(error).__name__})") from None
         if not response.is_success:
@@ -77,3 +73,15 @@ class ClientCredentials(httpx2.Auth):
                 f"Check client_id, client_secret and {'refresh_token' if self._refresh_token else 'scope'}"
             )
         return response
+
+    async def _post(self, http: httpx2.AsyncClient, form: dict[str, str]) -> httpx2.Response:
+        """Providers take the client's secret either in the form or in a header, and some only one way."""
+        settings = self._settings
+        client = {"client_id": settings.client_id, "client_secret": settings.client_secret}
+        given = {name: text for name, text in client.items() if text}
+        first = await http.post(settings.token_url, data=form | given)
+        if first.status_code not in (400, 401) or not settings.client_secret:
+            return first
+        self._hide(basic := base64.b64encode(":".join(map(quote_plus, client.values())).encode()).decode())
+        second = await http.post(settings.token_url, data=form, headers={"Authorization": f"Basic {basic}"})
+        return first if second.status_code == 401 else second  # the way that knew the client says more

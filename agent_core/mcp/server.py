@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any
 
 from agent_core.mcp import listing
-from agent_core.mcp.faults import Fault, NotSent
+from agent_core.mcp.faults import Fault, NeedsSignIn, NotSent
 from agent_core.mcp.options import ServerSpec
 from agent_core.redaction import Secrets
 
@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 FIRST_PAUSE = 1.0  # seconds between attempts, doubled each time
 LONGEST_PAUSE = 60.0
 CHECK_EVERY = 300.0
+SIGN_IN_POLL_SECONDS = 1.0
 TOKENS_KEPT = 100
 CLUE_CHARS = 300
 
@@ -35,6 +36,7 @@ class Server:
         self.entries: dict[str, listing.Entry] | None = None  # kept while it is down
         self.unusable: list[str] = []
         self.starting = True
+        self.sign_in_needed = ""  # a clause that names the command
         self._secrets, self._tokens = secrets, deque[str](maxlen=TOKENS_KEPT)
         self._redactor = Secrets(secrets)
         self._session: Session | None = None
@@ -61,7 +63,7 @@ class Server:
     async def serve(self) -> None:
         pause, task = FIRST_PAUSE, asyncio.current_task()
         while True:
-            began = time.monotonic()
+            began, signed_in = time.monotonic(), self._signed_in_at()
             # In a task of its own, as the SDK swallows a cancellation that comes together with a failure.
             was_up = await asyncio.create_task(self._attend())
             if task and task.cancelling():
@@ -70,7 +72,7 @@ class Server:
                 pause = FIRST_PAUSE
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(pause):
-                    await self._wanted.wait()
+                    await self._wanted_or_signed_in(signed_in)
             pause = min(2 * pause, LONGEST_PAUSE)
 
     async def try_once(self) -> str:
@@ -83,6 +85,18 @@ class Server:
             return self._explain(fault, session)
         return ""
 
+    async def _wanted_or_signed_in(self, last_sign_in: int) -> None:
+        while not self._wanted.is_set() and self._signed_in_at() == last_sign_in:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(SIGN_IN_POLL_SECONDS if self.spec.sign_in else None):
+                    await self._wanted.wait()
+
+    def _signed_in_at(self) -> int:
+        try:
+            return self.spec.sign_in.marker.stat().st_mtime_ns if self.spec.sign_in else 0
+        except OSError:
+            return 0
+
     async def _attend(self) -> bool:
         """Keep one session for as long as it lasts. False if it never began."""
         session = await self._new_session()
@@ -90,13 +104,14 @@ class Server:
             async with session.open() as tools:
                 await self._take(tools)
                 log.info("MCP server %s has %d tools", self.spec.name, len(self.entries or ()))
-                self._session, self._problem = session, ""
+                self._session, self._problem, self.sign_in_needed = session, "", ""
                 self._attempt_ended()
                 await self._watch(session)
         except Fault as fault:
             if (problem := self.redact(str(fault))) != self._problem:
                 log.warning("MCP server %s is down: %s", self.spec.name, self._explain(fault, session))
             self._problem = problem
+            self.sign_in_needed = problem if isinstance(fault, NeedsSignIn) else ""
         if not (was_up := self._session is session):
             self._attempt_ended()
         return was_up
@@ -141,7 +156,7 @@ class Server:
                 async with asyncio.timeout(self.spec.handshake_seconds):
                     await self._tried.wait()
         if not self._session or self._session.lost:
-            raise NotSent(self._problem or "it is still starting")
+            raise (NeedsSignIn if self.sign_in_needed else NotSent)(self._problem or "it is still starting")
         return self._session
 
     async def _send(self, session: "Session", tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -161,12 +176,15 @@ class Server:
         self._changed()
 
     def _hide(self, token: str) -> None:
-        self._tokens.append(token)
-        self._redactor = Secrets([*self._secrets, *self._tokens])
+        if token not in self._tokens:
+            self._tokens.append(token)
+            self._redactor = Secrets([*self._secrets, *self._tokens])
 
     def _explain(self, fault: Fault, session: "Session") -> str:
         """One line for the operator. It is cut only once redacted, as half a secret would be missed."""
         problem, clue = (" ".join(self.redact(text).split()) for text in (str(fault), session.clue))
+        if isinstance(fault, NotSent):  # it is about the sign-in, and the last answer suggests another remedy
+            clue = ""
         source = "Its last output" if self.spec.transport == "stdio" else "Its last answer"
         line = problem[:CLUE_CHARS].rstrip(".") + (f". {source}: {clue[-CLUE_CHARS:]}" if clue else "")
         return "".join(filter(str.isprintable, line)).rstrip(".") + "."

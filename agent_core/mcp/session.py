@@ -8,9 +8,10 @@ from typing import Any, Self
 
 import httpx2
 from mcp import Client, types
+from mcp.client.oauth import OAuthError
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
-from agent_core.mcp import transports
+from agent_core.mcp import sign_in, transports
 from agent_core.mcp.faults import Fault, NotSent, Unanswered
 from agent_core.mcp.listing import MAX_TOOLS
 from agent_core.mcp.options import ServerSpec
@@ -52,6 +53,8 @@ class Session:
                 deadline.reschedule(None)
                 yield tools
         except Exception as error:  # noqa: BLE001 (no server may bring the bot down)
+            if isinstance(cause := _first(error), OAuthError):
+                raise sign_in.fault(self._spec, cause) from None
             raise Fault(self._explain(error)) from None
         finally:
             self.lose()
@@ -76,6 +79,9 @@ class Session:
         except TimeoutError:
             self.doubted.set()
             raise Unanswered(f"it did not answer within {self._spec.call_seconds:g} s") from None
+        except OAuthError as error:  # there was no token, or the server turned it away
+            self.doubted.set()
+            raise sign_in.fault(self._spec, error) from None
         except SessionNotFoundError:
             self.lose()
             raise NotSent("it has forgotten the session") from None

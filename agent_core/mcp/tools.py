@@ -11,7 +11,7 @@ from pydantic import field_validator, model_validator
 
 from agent_core.agent.context import RunContext
 from agent_core.mcp import results
-from agent_core.mcp.faults import Fault, NotSent, Unanswered
+from agent_core.mcp.faults import Fault, NeedsSignIn, NotSent, Unanswered
 from agent_core.mcp.listing import Entry
 from agent_core.policy.rules import ALLOW, ASK, Act, exactly, named
 from agent_core.tools.base import Result, Tool, ToolError
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 SHOWN = 5  # matches with their schemas
 NAMED = 30  # further matches by name
 NAMES_CHARS = 8_000
+WHO_SIGNS_IN = "Tell the user: only an admin can run that, on the bot's machine."
 
 
 def _kit(context: RunContext) -> "McpKit":
@@ -71,6 +72,8 @@ class _Remote(Tool):
         server = _kit(context).servers[entry.server]
         try:
             result = await server.call(entry.remote, arguments)
+        except NeedsSignIn as fault:
+            problem = f"did not run the call: {fault}. {WHO_SIGNS_IN}"
         except NotSent as fault:
             problem = (
                 f"is down, so the call was not run: {fault}. It is reconnected by itself once it is back."

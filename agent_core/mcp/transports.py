@@ -13,6 +13,7 @@ from mcp import StdioServerParameters, stdio_client
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
+from agent_core.mcp import sign_in
 from agent_core.mcp.faults import Fault
 from agent_core.mcp.oauth import ClientCredentials
 from agent_core.mcp.options import ServerSpec
@@ -83,13 +84,15 @@ class Http:
     """Streamable HTTP, or the older SSE. `lost` is called when an SSE session can no longer be written to."""
 
     def __init__(self, spec: ServerSpec, hide: Callable[[str], None], lost: Callable[[], None]) -> None:
-        self._spec, self._lost = spec, lost
-        self._auth = ClientCredentials(spec.oauth, hide) if spec.oauth else None
+        self._spec, self._hide, self._lost = spec, hide, lost
+        self._auth: httpx2.Auth | None = ClientCredentials(spec.oauth, hide) if spec.oauth else None
         self.clue = ""
 
     @contextlib.asynccontextmanager
     async def open(self) -> AsyncIterator[Streams]:
         spec = self._spec
+        if spec.sign_in:
+            self._auth = sign_in.user_auth(spec.url, spec.sign_in, self._hide)
         client = await asyncio.to_thread(  # it loads certificates
             httpx2.AsyncClient,
             headers=dict(spec.headers),

@@ -9,7 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote, unquote_plus, urlsplit
 
-from agent_core.mcp.options import McpOptions, OAuth, ServerSpec
+from agent_core.mcp.listing import digest
+from agent_core.mcp.options import McpOptions, OAuth, ServerSpec, SignIn
 from bot.settings.sources import Sources
 from bot.settings.values import REFERENCE, SettingsError, Value
 
@@ -23,10 +24,9 @@ COMMON = (
 )
 LOCAL = ("command", "args", "env", "cwd")
 REMOTE = ("url", "headers", "oauth")
-OAUTH = (
-    *("enabled", "grant_type", "token_url", "client_id", "client_secret"),
-    *("scope", "audience", "extra_token_params", "refresh_token"),
-)
+OAUTH = ("enabled", "grant_type", "client_id", "client_secret", "scope", "resource")
+WITHOUT_BROWSER = ("token_url", "audience", "extra_token_params", "refresh_token")
+WITH_BROWSER = ("issuer", "redirect_uri", "client_metadata_url")
 GRANTS = {"client_credentials": ("client_id", "client_secret"), "refresh_token": ("refresh_token",)}
 
 _VARIABLE = re.compile(
@@ -97,7 +97,7 @@ class _Reader:
         url = self._url(value["url"])
         if not (value["type"] or value["transport"]) and re.search(r"/sse/?(\?|$)", url):
             spec = replace(spec, transport="sse")
-        return replace(spec, url=url, headers=headers, oauth=self._oauth(value["oauth"]))
+        return self._with_credentials(replace(spec, url=url, headers=headers), value["oauth"])
 
     def _text(self, value: Value) -> str:
         def fill(match: re.Match[str]) -> str:
@@ -160,22 +160,67 @@ class _Reader:
             raise value.error("is not a plain URL. Write it like https://example.com/path")
         return checked + "/" * base.endswith("/") + text.removeprefix(base)
 
-    def _oauth(self, section: Value) -> OAuth | None:
-        if not section or not _is_on(section):
-            return None
-        self._sources.warn_of_other_keys(section, OAUTH)
-        grant = section["grant_type"].choice(GRANTS, "client_credentials")
+    def _with_credentials(self, spec: ServerSpec, section: Value) -> ServerSpec:
+        if section.written is False or not _is_on(section):
+            return spec
+        usual = "authorization_code"
+        if any(section[key] for key in WITHOUT_BROWSER) or (
+            section["client_secret"] and not section["issuer"]
+        ):
+            usual = "client_credentials"
+        if (grant := section["grant_type"].choice((*GRANTS, "authorization_code"), usual)) in GRANTS:
+            return replace(spec, oauth=self._oauth(section, grant, spec.url))
+        # The SDK would drop an Authorization header, and with it the login that a URL holds.
+        has_header = any(name.lower() == "authorization" and text for name, text in spec.headers.items())
+        if not section and (has_header or "@" in urlsplit(spec.url).netloc):
+            return spec
+        return replace(spec, sign_in=self._sign_in(section, spec.name))
+
+    def _resource(self, section: Value) -> str | None:
+        return "" if section["resource"].written is False else self._text(section["resource"]) or None
+
+    def _sign_in(self, section: Value, server: str) -> SignIn:
+        self._sources.warn_of_other_keys(section, OAUTH + WITH_BROWSER)
+        needs = {
+            "client_id": ("issuer", "redirect_uri"),
+            "client_secret": ("client_id",),
+            "client_metadata_url": ("redirect_uri",),
+        }
+        for given, needed in needs.items():
+            if section[given] and (missing := [key for key in needed if not section[key]]):
+                raise section.error(f"has a {given}, and lacks {' and '.join(missing)}. See docs/mcp.md")
+        return SignIn(
+            self._sources.home / "mcp" / "sign-ins" / digest(server),
+            tuple(" ".join(map(self._text, section["scope"].entries())).split()) or None,
+            self._resource(section),
+            client_id=self._text(section["client_id"]),
+            client_secret=self._text(section["client_secret"]),
+            **{key: self._url(section[key]) for key in WITH_BROWSER if section[key]},
+        )
+
+    def _oauth(self, section: Value, grant: str, url: str) -> OAuth:
+        self._sources.warn_of_other_keys(section, OAUTH + WITHOUT_BROWSER)
         if missing := [key for key in ("token_url", *GRANTS[grant]) if not section[key]]:
             raise section.error(f"lacks {' and '.join(missing)}. Add what the server's makers gave you")
         form = {key: " ".join(map(self._text, section[key].entries())) for key in ("scope", "audience")}
         form = {key: text for key, text in form.items() if text}
+        if resource := self._resource(section):
+            form["resource"] = resource
+        form |= self._table(section["extra_token_params"], r".+")
         return OAuth(
             self._url(section["token_url"]),
             self._text(section["client_id"]),
             self._text(section["client_secret"]),
-            form | self._table(section["extra_token_params"], r".+"),
+            form,
             self._text(section["refresh_token"]) if grant == "refresh_token" else "",
+            _canonical(url) if resource is None and "resource" not in form else "",
         )
+
+
+def _canonical(url: str) -> str:
+    """The server's name in a token request. A login or a query may be a secret, so it is left out."""
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2].lower()}{parts.path * (parts.path != '/')}"
 
 
 def _words(value: Value) -> list[Value]:
@@ -220,6 +265,8 @@ def _secrets(spec: ServerSpec) -> Iterator[str]:
     if spec.oauth:
         pairs += [("secret", spec.oauth.client_secret), ("secret", spec.oauth.refresh_token)]
         pairs += [("", spec.oauth.token_url), *spec.oauth.form.items()]
+    if spec.sign_in:
+        pairs.append(("secret", spec.sign_in.client_secret))
     for name, text in pairs:
         yield from _in_value(name, text)
 

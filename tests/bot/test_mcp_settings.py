@@ -142,6 +142,9 @@ def test_a_default_is_a_secret_only_if_it_is_named_like_one(read):
         ("{url: localhost, headers: {A: hush密}}", "not ASCII"),
         ("{url: localhost, oauth: {client_secret: hush}}", "lacks token_url and client_id"),
         ("{url: localhost, oauth: {grant_type: refresh_token}}", "lacks token_url and refresh_token"),
+        ("{url: localhost, oauth: {client_id: hush}}", "has a client_id, and lacks issuer and redirect_uri"),
+        ("{url: localhost, oauth: {issuer: localhost, client_secret: hush}}", "lacks client_id"),
+        ("{url: localhost, oauth: {client_metadata_url: 'https://a.example/hush'}}", "lacks redirect_uri"),
         ("{url: localhost, oauth: {grant_type: password}}", "must be one of: client_credentials"),
     ],
 )
@@ -151,6 +154,24 @@ def test_a_mistake_is_named_without_its_value(read, written, problem):
 
     assert "mcpservers.docs" in str(raised.value)
     assert "hush" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("written", "signs_in"),
+    [
+        ("url: localhost", True),
+        ("url: localhost, headers: {X-Team: a, Authorization: '${TOKEN:-}'}", True),
+        ("url: localhost, oauth: {scope: a b}", True),
+        ("url: localhost, oauth: false", False),
+        ("url: localhost, oauth: {enabled: false}", False),
+        ("url: localhost, headers: {authorization: Bearer a}", False),
+        ("url: 'http://me:word@localhost'", False),
+        ("url: localhost, oauth: {token_url: localhost, client_id: a, client_secret: b}", False),
+        ("command: a", False),
+    ],
+)
+def test_only_a_server_without_other_credentials_uses_a_sign_in(read, written, signs_in):
+    assert bool(read(f"{{a: {{{written}}}}}").servers[0].sign_in) is signs_in
 
 
 def test_secrets_are_found_wherever_they_are_and_ordinary_values_are_left(read):

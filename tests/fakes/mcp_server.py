@@ -91,6 +91,7 @@ class Remote(Toolbox):
         self.awake.set()
         self.oauth = ""  # "form" or "basic": where it wants the client's secret
         self.token_life, self.token_forms, self.tokens = 3600, [], set()
+        self.refuses_resource = False
         self.status = 0  # set one, and every request gets it
         self.arrivals = []
         self._serving = None
@@ -105,9 +106,9 @@ class Remote(Toolbox):
 
     async def start(self):
         """It comes back on the same port, and knows no earlier session."""
-        self._sse, self._app = SseServerTransport("/messages/"), self.server.streamable_http_app()
         listener = socket.create_server(("127.0.0.1", self.port))
         self.port = listener.getsockname()[1]
+        self._sse, self._app = SseServerTransport("/messages/"), self._new_app()
         config = uvicorn.Config(self._serve, interface="asgi3", lifespan="off", log_config=None, ws="none")
         config.access_log = False
         config.load()
@@ -136,6 +137,9 @@ class Remote(Toolbox):
         for task in (tasks := [*state.tasks, serving]):
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+
+    def _new_app(self):
+        return self.server.streamable_http_app()
 
     async def _serve(self, scope, receive, send):
         request = Request(scope, receive)
@@ -167,6 +171,8 @@ class Remote(Toolbox):
             else request.headers.get("authorization") == basic
         ):
             return JSONResponse({"error": "invalid_client", "you_sent": form}, 401)
+        if "resource" in form and self.refuses_resource:
+            return JSONResponse({"error": "invalid_target"}, 400)
         self.token_forms.append(form)
         self.tokens.add(token := f"granted-pass-{len(self.token_forms)}")
         return JSONResponse({"access_token": token, "token_type": "bearer", "expires_in": self.token_life})

@@ -5,6 +5,7 @@ import pytest
 
 from agent_core.mcp import server
 from tests.fakes import mcp_server
+from tests.fakes.mcp_sign_in import Guarded
 from tests.fakes.model import Reply, ToolCall
 from tests.stage import ANA, results, script
 
@@ -17,6 +18,11 @@ class Scene:
 
     async def remote(self, kind="http", tools=None):
         self.remotes.append(remote := mcp_server.Remote(kind, tools))
+        await remote.start()
+        return remote
+
+    async def guarded(self, kind="http"):
+        self.remotes.append(remote := Guarded(kind))
         await remote.start()
         return remote
 

@@ -93,6 +93,30 @@ async def test_tokens_are_obtained_reused_renewed_and_hidden(scene, stage, caplo
         assert secret not in everything(stage, caplog)
 
 
+@pytest.mark.parametrize(
+    ("place", "refuses", "more", "resource"),
+    [
+        ("form", False, {}, "the server's"),
+        ("basic", False, {}, "the server's"),
+        ("form", True, {}, None),
+        ("basic", True, {}, None),
+        ("form", False, {"resource": False}, None),
+        ("form", False, {"resource": "api://wiki"}, "api://wiki"),
+        ("form", False, {"extra_token_params": {"resource": "api://wiki"}}, "api://wiki"),
+    ],
+)
+async def test_a_token_request_names_the_resource(scene, stage, place, refuses, more, resource):
+    remote = await scene.remote()
+    remote.oauth, remote.refuses_resource = place, refuses
+    scene.configure({"docs": {"url": f"{remote.url}?k=hush-in-query", "oauth": remote.oauth_settings | more}})
+
+    lines = await examine(load_settings(stage.env, stage.folder).work.mcp)
+
+    assert lines == [(True, "MCP server docs has 6 tools.")]
+    [form] = remote.token_forms
+    assert form.get("resource") == (remote.url if resource == "the server's" else resource)
+
+
 def test_the_sdk_is_not_loaded_until_a_server_needs_it():
     check = "import sys, agent_core.mcp.kit, agent_core.mcp.examine; sys.exit('mcp' in sys.modules)"
 

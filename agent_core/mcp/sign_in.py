@@ -1,0 +1,109 @@
+"""The tokens of a person's sign-in. The SDK discovers, registers, stores and refreshes."""
+
+import contextlib
+import re
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+
+from mcp.client.oauth import (
+    AuthorizationRequiredError,
+    FileOAuthStore,
+    OAuthApp,
+    OAuthError,
+    OAuthUnavailableError,
+    RegisteredClient,
+    ServerSettings,
+    StoredTokens,
+    StoreKey,
+    UserAuth,
+)
+
+from agent_core.mcp.faults import Fault, NeedsSignIn, NotSent
+from agent_core.mcp.options import ServerSpec, SignIn
+
+USER = "team"  # the whole team shares one sign-in
+
+
+def user_auth(url: str, sign_in: SignIn, hide: Callable[[str], None]) -> UserAuth:
+    """`hide` is told of each secret before it is used. Raises a `Fault` if the settings cannot be used."""
+    client = None
+    if sign_in.client_id:
+        client = RegisteredClient(
+            issuer=sign_in.issuer, client_id=sign_in.client_id, client_secret=sign_in.client_secret or None
+        )
+    left_out = {"resource": None} if sign_in.resource == "" else {}
+    try:
+        settings = ServerSettings(
+            client=client,
+            issuer=sign_in.issuer or None,
+            scopes=sign_in.scopes,
+            resource=sign_in.resource or None,
+            # The SDK's own address differs by issuer, so that one provider cannot pose as another.
+            allow_fixed_redirect_uri=bool(sign_in.redirect_uri),
+            authorization_params=left_out,
+            token_params=left_out,
+        )
+        app = OAuthApp(
+            "Chital",
+            store=_Store(sign_in.folder, hide),
+            client_metadata_url=sign_in.client_metadata_url or None,
+            server_settings={url: settings},
+        )
+    except ValueError as error:
+        raise Fault(f"its oauth settings cannot be used: {error}") from None
+    return app.auth(url, user_id=USER)
+
+
+def fault(spec: ServerSpec, error: OAuthError) -> NotSent:
+    """Says why a request had no token that the server would take, and what to do."""
+    command = f"chital mcp login {shlex.quote(spec.name)}"
+    if isinstance(error, OAuthUnavailableError) and error.reason != "store_failed":
+        return NotSent(f"its sign-in cannot be renewed for now: {cause(error)}")
+    if not isinstance(error, AuthorizationRequiredError):
+        return NotSent(f"its sign-in does not work: {cause(error)}. Run `{command}`")
+    challenge = error.challenge
+    if challenge and challenge.insufficient_scope:
+        # The server chooses these words, and a person will paste them into a shell.
+        scopes = [scope for scope in challenge.scopes if re.fullmatch(r"\w[\w:./-]*", scope, re.ASCII)]
+        command += "".join(f" --scope {scope}" for scope in scopes)
+        return NeedsSignIn(f"it needs a sign-in with more rights. Run `{command}`")
+    if error.reason != "no_tokens":
+        return NeedsSignIn(f"its sign-in has ended. Run `{command}`")
+    if challenge and challenge.resource_metadata_url:
+        return NeedsSignIn(f"it needs a sign-in. Run `{command}`")
+    return NotSent(f"it answered HTTP 401. Check its headers, or sign in with `{command}`")
+
+
+def cause(error: OAuthError) -> str:
+    """The SDK's first sentence. The others are advice for programmers."""
+    if error.reason == "store_failed":
+        return "its tokens, under mcp/sign-ins in the data folder, cannot be read or saved"
+    return str(error).partition(". ")[0]
+
+
+class _Store:
+    """The SDK's file, which processes can share. A server that nobody has signed in to gets none."""
+
+    def __init__(self, folder: Path, hide: Callable[[str], None]) -> None:
+        self._folder, self._hide = folder, hide
+        self._file = FileOAuthStore(folder, encryption_key=None)
+
+    async def get(self, key: StoreKey, /) -> str | None:
+        value = await self._file.get(key) if self._folder.exists() else None
+        self._hide_secrets(key, value)
+        return value
+
+    async def compare_and_set(
+        self, key: StoreKey, expected: str | None, value: str | None, ttl: int | None, /
+    ) -> bool:
+        self._hide_secrets(key, value)
+        return await self._file.compare_and_set(key, expected, value, ttl)
+
+    def _hide_secrets(self, key: StoreKey, value: str | None) -> None:
+        with contextlib.suppress(ValueError):  # the SDK passes over a value that it cannot read
+            if value and key.kind == "tokens" and (tokens := StoredTokens.model_validate_json(value).tokens):
+                client_secret = tokens.client.client_secret if tokens.client else None
+                for secret in (tokens.access_token, tokens.refresh_token, client_secret):
+                    if secret:
+                        self._hide(secret)

@@ -1,0 +1,49 @@
+"""`chital mcp`. It needs no model, and a running bot notices what it does."""
+
+import os
+from collections.abc import Callable, Coroutine
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from bot.mcp_login import Account
+
+cli = typer.Typer(help="Sign in to MCP servers, and out.", no_args_is_help=True, rich_markup_mode=None)
+
+Name = Annotated[str, typer.Argument(help="The server's name under mcpServers.")]
+
+
+@cli.command()
+def login(
+    name: Name,
+    scope: Annotated[list[str] | None, typer.Option(help="Also ask for this scope. May be repeated.")] = None,
+) -> None:
+    """Sign in to a server with a browser, on this machine or on another."""
+    _execute(name, lambda account: account.log_in(" ".join(scope or ()).split()))
+
+
+@cli.command()
+def logout(name: Name) -> None:
+    """Delete a server's tokens, and ask its provider to revoke them."""
+    _execute(name, lambda account: account.log_out())
+
+
+def _execute(name: str, job: "Callable[[Account], Coroutine[None, None, None]]") -> None:
+    import asyncio
+
+    from agent_core.mcp.faults import Fault
+    from bot.settings import SettingsError, load_settings
+
+    try:
+        settings = load_settings()
+        os.environ.update(settings.network)  # before any HTTP library is imported
+
+        from bot.mcp_login import Account
+
+        asyncio.run(job(Account(settings, name)))
+    except (SettingsError, Fault) as error:
+        typer.echo(error, err=True)
+        raise typer.Exit(2 if isinstance(error, SettingsError) else 1) from None
+    except KeyboardInterrupt:
+        raise typer.Exit(130) from None
