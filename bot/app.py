@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 from agent_core.locks import Owner
+from agent_core.models import facts
 from agent_core.redaction import Secrets
 from agent_core.signals import Missed, RunEvent, Settled
 from agent_core.skills.library import Library, absent_tools
@@ -73,6 +74,8 @@ async def running(
     It keeps `threads` for the gateway, which it then serves; or for an embedded client; or for nobody.
     Unless it `works`, it leaves runs to workers. `in_charge` tells a leader whether it still is one.
     """
+    if works:
+        facts.start_look_up(settings.models)
     async with contextlib.AsyncExitStack() as stack:
         for channel in channels:
             stack.push_async_callback(channel.close)

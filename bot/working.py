@@ -59,9 +59,8 @@ async def serve(
 
 async def _load(settings: Settings, services: Services) -> "Agent":
     """While the agent and its models' classes are imported, messages are stored and commands answered."""
-    await asyncio.gather(
-        asyncio.to_thread(facts.look_up, settings.models), import_in_thread("agent_core.agent.agent")
-    )
+    facts.start_look_up(settings.models)
+    await import_in_thread("agent_core.agent.agent")
     from agent_core.agent.agent import Agent
 
     models = await facts.with_facts(settings.models)

@@ -21,6 +21,9 @@ log = logging.getLogger(__name__)
 MAX_LOOK_UP_SECONDS = 60.0
 OLLAMA_PORT = 11434
 
+# Collecting garbage would only slow a process that builds one table and ends.
+_RUN_SCRIPT = "import gc, runpy, sys; gc.disable(); runpy.run_path(sys.argv[1], run_name='__main__')"
+
 
 @dataclass(frozen=True)
 class Facts:
@@ -38,6 +41,11 @@ async def with_facts(specs: Sequence[ModelSpec]) -> tuple[ModelSpec, ...]:
     """Return the models as they are to be used. The settings outrank the table."""
     found = await asyncio.to_thread(look_up, specs)
     return tuple(await asyncio.gather(*map(_completed, specs, found)))
+
+
+def start_look_up(specs: Sequence[ModelSpec]) -> None:
+    """Begin to read the table in the background, so that the first reply does not wait for it."""
+    asyncio.get_running_loop().run_in_executor(None, look_up, specs)
 
 
 def look_up(specs: Sequence[ModelSpec]) -> list[Facts | None]:
@@ -77,7 +85,7 @@ def _key(spec: ModelSpec) -> tuple[str, str]:
 
 def _read_table(keys: list[tuple[str, str]]) -> list[dict[str, Any] | None]:
     """Read it in another process, which loads while this one does, and leaves no memory in use."""
-    command = [sys.executable, "-P", str(Path(__file__).with_name("price_table.py"))]
+    command = [sys.executable, "-P", "-c", _RUN_SCRIPT, str(Path(__file__).with_name("price_table.py"))]
     try:
         done = subprocess.run(
             command,
@@ -107,7 +115,8 @@ async def _completed(spec: ModelSpec, facts: Facts | None) -> ModelSpec:
         return spec
     window = facts.window
     if spec.base_url and not facts.is_own_url:
-        if self_hosted := await _is_self_hosted(spec):
+        self_hosted = await _is_self_hosted(spec)
+        if self_hosted or (self_hosted is None and ":" in spec.model):  # as in Ollama's name:size
             return spec
         if self_hosted is None and window and window > spec.context_window:
             window = None  # it may be a local server that is still starting, with a far smaller one

@@ -131,3 +131,9 @@ models:
         ("", {"extra_body": {"thinking": {"type": "adaptive"}}}),
     ]
     assert not any("models[" in warning for warning in found.warnings)
+
+
+def test_a_price_for_cache_writes_can_be_set(load):
+    prices = "input_per_million: 2, output_per_million: 8, input_cache_write_per_million: 5"
+    [model] = load(f"models: [{{name: a, pricing: {{{prices}}}}}]", **OPENAI).models
+    assert model.usage(3_000_000, 0, 0, cache_written=1_000_000).cost == 9

@@ -74,6 +74,7 @@ async def test_a_server_that_lists_nothing_keeps_the_smaller_window(server):
     server.models = []
     large, small = await completed(CLAUDE, server.base_url), await completed("gpt-4", server.base_url)
     assert (large.context_window, small.context_window, large.pricing.input) == (128_000, 8192, 3)
+    assert (await completed("deepseek-r1:8b", server.base_url)).pricing is None
 
 
 async def test_the_settings_outrank_the_table_one_fact_at_a_time(server):

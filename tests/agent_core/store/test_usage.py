@@ -1,5 +1,8 @@
+import pytest
+
 from tests.agent_core.agent.team import configure, task, team
 from tests.fakes.model import Reply
+from tests.gateway import Api
 from tests.stage import ANA, BEN, GROUP, script
 
 PRICING = {
@@ -57,3 +60,35 @@ async def test_a_task_counts_its_sub_agents_and_an_estimate_is_marked(stage):
 
     shown = await stage.ask(ANA, "/usage")
     assert shown.startswith("The last task: ~") and "partly estimated" in shown and "USD" not in shown
+
+
+async def test_an_unknown_cost_is_never_shown_as_zero_even_beside_known_ones(stage):
+    configure(stage, {"models": [{"name": "fake-model"}, {"name": "known", "model": "gpt-4.1"}]})
+    stage.model.respond = lambda request: counted(100_000)
+    await stage.start(CHITAL_SANDBOX="none")
+    await stage.ask(ANA, "work")
+    assert (await usage(stage, ANA))["The last task"].endswith("100 out, cost unknown")
+
+    await stage.ask(ANA, "/model known")
+    await stage.ask(ANA, "more")
+
+    shown = await usage(stage, ANA)
+    assert shown["The last task"].endswith("100 out, 0.2008 USD")
+    assert shown["This conversation"].endswith("0.2008 USD, plus calls whose cost is unknown")
+    async with Api.of(stage) as api:
+        total = (await api.get("/api/usage?everybody=true"))["total"]
+        windows = [model["context_window"] for model in (await api.get("/api/models"))["models"]]
+    assert (total["costs"], total["unpriced_calls"]) == ({"USD": pytest.approx(0.2008)}, 1)
+    assert windows[0] == 128_000 < windows[1]
+
+
+async def test_a_budget_in_money_needs_no_pricing(stage):
+    configure(stage, {"budgets": {"chat_per_day": {"cost": 0.1}}})
+    stage.model.respond = lambda request: counted(100_000)
+    await stage.start(CHITAL_SANDBOX="none", CHITAL_MODEL="gpt-4.1")
+    await stage.ask(ANA, "work")
+
+    await stage.ask(ANA, "more")
+
+    assert any("is spent" in text and "USD" in text for text in stage.texts(ANA))
+    assert len(stage.model.requests) == 1
