@@ -54,7 +54,7 @@ async def _ask(context: RunContext) -> Reply:
         message = replace(message, text="", calls=written.calls(message.text, tools))
     if not message.calls:
         return reply
-    redact = context.services.secrets.redact  # decoding may bring a secret to light
+    redact = context.services.secrets.redact_json  # decoding may bring a secret to light
     calls = [arguments.mended(call, _schema(context, call)) for call in message.calls]
     calls = [replace(call, arguments=redact(call.arguments)) for call in calls]
     return replace(reply, message=replace(message, calls=calls))

@@ -58,7 +58,7 @@ class MessagesApi(LangChainApi):
         if extra:
             options["model_kwargs"] = options.get("model_kwargs", {}) | {"extra_body": extra}
         key = self.spec.api_key or "none"
-        ours = {
+        ours: Json = {
             "model": self.spec.model,
             "base_url": anthropic_root(self.spec),
             "api_key": key,
@@ -67,7 +67,7 @@ class MessagesApi(LangChainApi):
             "stream_chunk_timeout": None,
             "max_retries": 0,
         }
-        connection = {} if "anthropic_proxy" in options else {"http_async_client": self._http}
+        connection: Json = {} if "anthropic_proxy" in options else {"http_async_client": self._http}
         return _CountingChatAnthropic(**options | ours | connection)
 
     def translate(self, messages: Wire, *, has_tools: bool) -> list[BaseMessage]:

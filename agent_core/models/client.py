@@ -15,7 +15,6 @@ from agent_core.models.wire import Wire
 
 log = logging.getLogger(__name__)
 
-CHECK_SECONDS = 90.0
 API_TITLES = {"chat": "Chat Completions", "responses": "Responses", "anthropic": "Messages"}
 
 OnText = Callable[[str, bool], None]
@@ -122,22 +121,3 @@ def _path_is_missing(error: ModelError) -> bool:
     """Tell a server that lacks this API from one that lacks the model."""
     words = str(error).lower()
     return error.status in (404, 405) and "model" not in words and bool(_NO_SUCH_PATH.search(words))
-
-
-async def check_model(spec: ModelSpec) -> None:
-    """Raises ModelError unless the model answers a short question."""
-    await ask_once(spec, "Reply with the word ok.", ())
-
-
-async def ask_once(spec: ModelSpec, question: str, tools: Sequence[dict[str, Any]]) -> Reply:
-    """For someone who waits at a terminal: no retry, and no long silence unless the settings ask for it."""
-    if spec.idle_timeout == ModelSpec.idle_timeout:
-        spec = replace(spec, idle_timeout=CHECK_SECONDS)
-    model = ModelClient(spec)
-    try:
-        return await model.complete([{"role": "user", "content": question}], tools, lambda *_: None)
-    except ModelError as error:
-        error.model = spec.name
-        raise
-    finally:
-        await model.close()

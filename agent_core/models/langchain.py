@@ -48,7 +48,11 @@ class LangChainApi:
                     async for chunk in bound.astream(self.translate(messages, has_tools=bool(tools))):
                         chunks.append(chunk)
                         builder.add({"choices": [{"delta": {"content": _words(chunk.content)}}]})
-                        if chunk.content or chunk.additional_kwargs or getattr(chunk, "tool_call_chunks", ()):
+                        if (
+                            chunk.content
+                            or chunk.additional_kwargs
+                            or getattr(chunk, "tool_call_chunks", None)
+                        ):
                             alive()
                 first, *rest = chunks
                 whole: Any = first + rest if rest else first

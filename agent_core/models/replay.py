@@ -55,7 +55,7 @@ def expanded(messages: Wire, source: str) -> Wire:
 
 def merged_details(deltas: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Join the streamed pieces of OpenRouter's `reasoning_details` into whole entries."""
-    entries = []
+    entries: list[dict[str, Any]] = []
     for (kind, _), group in itertools.groupby(deltas, lambda delta: (delta.get("type"), delta.get("index"))):
         if not (key := {"reasoning.text": "text", "reasoning.summary": "summary"}.get(str(kind))):
             entries += group

@@ -58,7 +58,7 @@ class ResponsesApi(LangChainApi):
         own_headers = {
             k: v for k, v in headers(self.spec).items() if k not in ("authorization", "user-agent")
         }
-        ours = {
+        ours: Json = {
             "model": self.spec.model,
             "base_url": str(url.with_query(None)),
             "default_query": dict(url.query),
