@@ -10,7 +10,7 @@ on_both := $(addprefix tests/agent_core/,store memory runs policy alerts) tests/
 	$(patsubst %,tests/bot/test_%.py,memory schedules pruning backup roles audit monitoring) \
 	tests/bot/gateway tests/bot/delivery
 
-.PHONY: run demo test test-heavy test-postgresql bench chaos live lint pins
+.PHONY: run demo test test-heavy test-postgresql litellm bench chaos live lint pins
 
 run:
 	@$(set_up) run
@@ -24,10 +24,14 @@ test:
 	@$(set_up) dev
 	$(bin)/pytest -n 3 -m "not heavy" $(ARGS)
 
-# What starts Docker, Kubernetes, Chromium or several bots.
+# What starts Docker, Kubernetes, Chromium, LiteLLM or several bots.
 test-heavy:
 	@$(set_up) dev
 	$(bin)/pytest -n 2 -m heavy $(ARGS)
+
+# A LiteLLM proxy for the heavy tests, in .venv-litellm.
+litellm:
+	@$(set_up) litellm
 
 # Again on PostgreSQL: the store, memory, schedules, approvals and the whole bot.
 test-postgresql:

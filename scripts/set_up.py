@@ -1,6 +1,6 @@
 """Bring .venv up to date from the hashed pins, with nothing but Python to start from.
 
-Usage: set_up.py run | dev | pins [ARGUMENTS OF uv pip compile]
+Usage: set_up.py run | dev | litellm | pins [ARGUMENTS OF uv pip compile]
 """
 
 import ast
@@ -19,6 +19,7 @@ ROOT = Path(__file__).resolve().parent.parent
 PYTHON = Path(sys.executable).resolve()
 PINS = ROOT / "requirements"
 VENV = ROOT / ".venv"
+LITELLM = ROOT / ".venv-litellm"
 TOOLS = ROOT / ".venv-uv"
 UV = TOOLS / "uv/bin/uv"
 
@@ -160,24 +161,31 @@ def install_uv(pip: list[str | Path]) -> None:
     stamp.write_text(wanted)
 
 
-def install(level: str) -> None:
-    stamp = VENV / "stamp"
-    wanted = fingerprint(ROOT / "pyproject.toml", *sorted(PINS.glob("*.txt")))
-    had_level, _, had = read_stamp(stamp).partition(" ")
-    if had_level == "dev":
-        level = "dev"
-    if (had_level, had) == (level, wanted):
-        return
-    say("Setting up .venv...")
+def prepare_uv(venv: Path) -> tuple[list[str | Path], dict[str, str]]:
+    """Returns the options and the variables with which uv installs into this environment."""
+    say(f"Setting up {venv.name}...")
     install_system_packages()
     pip = find_pip()
     install_uv(pip)
     settings = pip_settings(pip)
     # Every file is checked against its hash, so it is safe to take it from any index, as pip would.
     env = {"UV_INDEX_STRATEGY": "unsafe-first-match", **uv_environment(settings)}
-    options: list[str | Path] = ["--quiet", "--python", VENV, "--build-constraints", PINS / "build.txt"]
+    options: list[str | Path] = ["--quiet", "--python", venv, "--build-constraints", PINS / "build.txt"]
     if settings.get("no-index", "").lower() in ("1", "true", "yes", "on"):
         options.append("--no-index")
+    return options, env
+
+
+def install(level: str) -> None:
+    stamp = VENV / "stamp"
+    pins = (PINS / f"{name}.txt" for name in ("build", "dev", "run", "uv"))
+    wanted = fingerprint(ROOT / "pyproject.toml", *pins)
+    had_level, _, had = read_stamp(stamp).partition(" ")
+    if had_level == "dev":
+        level = "dev"
+    if (had_level, had) == (level, wanted):
+        return
+    options, env = prepare_uv(VENV)
     if had != wanted:
         run(UV, "venv", "--quiet", "--clear", "--python", PYTHON, VENV, env=env)
     stamp.write_text(level)  # unfinished, should the rest be interrupted
@@ -185,6 +193,17 @@ def install(level: str) -> None:
     run(UV, "pip", "install", *options, "--no-deps", "--editable", ".", env=env)
     run(VENV / "bin/python", "-m", "compileall", "-q", "agent_core", "bot", "channels")
     stamp.write_text(f"{level} {wanted}")
+
+
+def install_litellm() -> None:
+    """Its dependencies clash with ours, and the tests only run it as a server."""
+    pins, stamp = PINS / "litellm.txt", LITELLM / "stamp"
+    if read_stamp(stamp) == fingerprint(pins):
+        return
+    options, env = prepare_uv(LITELLM)
+    run(UV, "venv", "--quiet", "--clear", "--python", PYTHON, LITELLM, env=env)
+    run(UV, "pip", "sync", *options, "--require-hashes", pins, env=env)
+    stamp.write_text(fingerprint(pins))
 
 
 def write_pins(arguments: list[str]) -> None:
@@ -198,6 +217,7 @@ def write_pins(arguments: list[str]) -> None:
     inputs = {
         "uv": ["--group", "uv"],
         "build": ["--group", "build"],
+        "litellm": ["--group", "litellm"],
         "run": project,
         "dev": [*project, "--extra", "kubernetes", "--group", "dev", "--constraints", "requirements/run.txt"],
     }
@@ -213,6 +233,8 @@ def main(goal: str, *arguments: str) -> None:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if goal == "pins":
             write_pins(list(arguments))
+        elif goal == "litellm":
+            install_litellm()
         else:
             install(goal)
     if lacks_bubblewrap():
