@@ -25,7 +25,8 @@ _ANY_CALL = re.compile(rf'{CALL_TAG}|\[TOOL_|\[ARGS]|"(?:arguments|parameters|ar
 _CALL_GOES_ON = re.compile(
     r"\s*(?:[{\[]|<(?!/))|\s*[\w.:-]+(?:[<{\[(\n]|\Z)|[\w\"'][^\n<>]{0,80}>\s*(?:[<{]|\Z)"
 )
-_ONLY_A_CALL = re.compile(r"\[?(\w{1,64})\((?:\w+ ?=|\{).*\)\]?", re.DOTALL)
+_TEXT = re.compile(r"""\"(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+'""", re.DOTALL)
+_ONLY_A_CALL = re.compile(r"\[?\w{1,64}\((?:\w+ ?=|\{)[^()]*\)(?:,\s*\w{1,64}\([^()]*\))*\]?")
 
 
 @dataclass
@@ -58,7 +59,8 @@ def call_start(text: str, tools: Collection[str] | None = None) -> int | None:
 
     A template's own tag marks a call to any tool. Other forms count only for `tools`, if those are known.
     """
-    if (only := _ONLY_A_CALL.fullmatch(text.strip())) and only[1] in (tools or ()):
+    opens_with_tool = text.lstrip("[ \n").partition("(")[0] in (tools or ())
+    if opens_with_tool and _ONLY_A_CALL.fullmatch(_TEXT.sub("", text.strip())):
         return 0
     code, scanned, ends_in_markup = Code(), 0, text.rstrip().endswith((">", "}", "]"))
     for mark in _MARK.finditer(text):

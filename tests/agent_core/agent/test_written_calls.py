@@ -44,6 +44,7 @@ EXPLANATIONS = [
     'Call it like this:\nwrite_file(path="f", content="x")',
     'write_file(path="f", content="x")\nThat writes the file.',
     '```python\nwrite_file(path="f", content="x")\n```',
+    'write_file(path="f") writes the file (and its folders)',
     "write_file: writes a file.\nread_file: reads one.",
     f"It is written as `{BARE}`",
     f"You sent:\n> {BARE}",
@@ -81,6 +82,10 @@ def test_a_call_that_is_only_shown_is_no_call(text):
     assert written.calls(text, TOOLS) == []
 
 
+def test_a_reply_that_is_only_a_call_in_python_syntax_is_noticed():
+    assert markup.call_start('[write_file(path="f", content="(x)"), write_file(path="g")]', TOOLS) == 0
+
+
 @settings(derandomize=True, deadline=None, database=None)
 @given(
     st.lists(st.tuples(st.sampled_from([*FORMS.values(), "[]", "```\n"]), st.integers(0, 250)), max_size=3)
@@ -99,6 +104,9 @@ async def test_an_explanation_is_delivered_as_written(stage):
         answer = await stage.ask(ANA, "how is it called?")
         assert "write_file" in answer and "not run" not in answer
         assert len(stage.model.requests) == count
+    stage.model.respond = script(EXPLANATIONS[0])
+    await stage.ask(ANA, "how do I call write_file in this?", file=File("a.py", b"pass"))
+    assert len(stage.model.requests) == 5
     assert not made(stage)
 
 
