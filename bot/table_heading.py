@@ -1,4 +1,4 @@
-"""Tells the model the first line of an attached table, so that it need not guess at the columns."""
+"""Tells the model how an attached table begins, so that it need not guess at the columns."""
 
 import json
 from collections.abc import Callable
@@ -6,20 +6,23 @@ from pathlib import Path
 
 from agent_core.wording import spelled_out
 
-MAX_LINE_BYTES = 400
+MAX_SHOWN_BYTES = 400
+MAX_SHOWN_LINES = 2  # given the first alone, a small model may read it as a row of data
 
 
 def note(name: str, file: Path, redact: Callable[[str], str]) -> str:
-    """Empty unless the whole line can be shown. It is quoted, as a file's words are data."""
+    """Only whole lines are shown. They are quoted, as a file's words are data."""
     if not name.lower().endswith((".csv", ".tsv")):
         return ""
     with file.open("rb") as table:
-        start = table.read(MAX_LINE_BYTES + 1)
-    first = start.splitlines()[0] if start else b""
+        start = table.read(MAX_SHOWN_BYTES + 1)
+    lines = start.splitlines()
+    whole = lines[:-1] if len(start) > MAX_SHOWN_BYTES else lines
     try:
-        line = first.decode("utf-8-sig").strip()
+        text = b"\n".join(whole[:MAX_SHOWN_LINES]).decode("utf-8-sig").strip()
     except UnicodeDecodeError:
         return ""
-    if not line or "\0" in line or len(first) > MAX_LINE_BYTES:
+    if not text or "\0" in text:
         return ""
-    return f"[Its first line: {spelled_out(json.dumps(redact(line), ensure_ascii=False))}]"
+    shown = redact(text) + ("\n…" if len(lines) > len(whole[:MAX_SHOWN_LINES]) else "")
+    return f"[It begins: {spelled_out(json.dumps(shown, ensure_ascii=False))}]"

@@ -52,7 +52,8 @@ def only_talks(context: RunContext, text: str) -> bool:
     if len(own) > 1 or UPLOADS not in own[0].preface:
         return False
     invented = any(path not in own[0].preface for path in paths.named(text, USER_DATA))
-    return invented or any(name in text for name in tools if "_" in name and name not in own[0].text)
+    unrun = "python" in tools and "```python" in text
+    return invented or unrun or any(name in text for name in tools if "_" in name and name not in own[0].text)
 
 
 def has_delivered(context: RunContext) -> bool:

@@ -17,7 +17,8 @@ _MARK = re.compile(
     rf"(?:{CALL_TAG}|\[TOOL_CALLS\]|\[TOOL_REQUEST\])"
     r"|(?:assistant)?(?:commentary|analysis) to=functions\."
     r'|(?:\[\s{0,16})?\{\s{0,16}(?:"type": ?"function",\s{0,16})?(?:"function": ?\{\s{0,16})?'
-    r'"(?:name|tool)": ?"(?P<json>[\w-]{1,64})",\s{0,16}"(?:arguments|parameters|args|input)"'
+    r"[\"'](?:name|tool)[\"']: ?[\"'](?P<json>[\w-]{1,64})[\"'],\s{0,16}"
+    r"[\"'](?:arguments|parameters|args|input)[\"']"
     r"|^(?P<listed>[a-z]{1,32}_\w{1,32}):\s{1,8}(?:- )?\S{1,300}\.\w{1,8}$",
     re.MULTILINE,
 )

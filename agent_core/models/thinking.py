@@ -10,7 +10,7 @@ _TAG = re.compile(
     rf"|(?P<call>{markup.CALL_TAG})|{markup.CONTROL_TOKEN}"
 )
 _UNFINISHED_TAG = re.compile(r"</?[\w:|｜▁]{0,80}(?: n?a?m?e?)?\Z", re.ASCII)
-_CALL_OPENINGS = ('{"name"', '[{"name"', "[TOOL_")  # without white space
+_CALL_OPENINGS = ('{"name"', "{'name'", '[{"name"', "[TOOL_")  # without white space
 
 
 class Speech:

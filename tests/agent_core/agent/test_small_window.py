@@ -66,3 +66,11 @@ async def test_a_rule_against_the_shell_holds_for_python(stage, tool):
 
     [result] = await run(stage, "print(1)")
     assert "policy forbids" in result
+
+
+async def test_a_script_for_an_attached_file_that_is_only_shown_gets_one_reminder(stage):
+    stage.model.respond = script("I ran this:\n```python\nprint(1)\n```")
+    await stage.start(CHITAL_CONTEXT_WINDOW="8192")
+    await stage.ask(ANA, "chart this", file=File("a.csv", b"1"))
+
+    assert ["nothing ran" in request.text() for request in stage.model.requests] == [False, True]

@@ -83,6 +83,7 @@ def test_a_call_that_is_only_shown_is_no_call(text):
 
 
 def test_a_reply_that_is_only_a_call_in_python_syntax_is_noticed():
+    assert markup.call_start(str(json.loads(BARE)), TOOLS) == 0
     assert markup.call_start('[write_file(path="f", content="(x)"), write_file(path="g")]', TOOLS) == 0
 
 
