@@ -5,6 +5,7 @@ It answers as a notebook would, and briefly: the last value, the line that faile
 
 import ast
 import contextlib
+import itertools
 import sys
 import traceback
 from pathlib import Path
@@ -12,6 +13,7 @@ from pathlib import Path
 MAX_NAMED_FILES = 20
 MAX_ERROR_CHARS = 600
 SCRIPT = "<script>"
+PICTURES = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
 
 
 def files(top: Path) -> dict[Path, int]:
@@ -23,6 +25,10 @@ def files(top: Path) -> dict[Path, int]:
                 if path.is_file():
                     found[path] = path.stat().st_mtime_ns
     return found
+
+
+def written(top: Path, before: dict[Path, int]) -> list[Path]:
+    return [path for path, time in files(top).items() if before.get(path) != time]
 
 
 def execute(source: str) -> None:
@@ -41,11 +47,22 @@ def explain(error: Exception, source: str, present: list[Path]) -> None:
         line = "".join(source.split("\n")[number - 1 : number])
         print(f"Line {number} failed: {line.strip()[:MAX_ERROR_CHARS]}")
     print(f"{type(error).__name__}: {str(error)[:MAX_ERROR_CHARS]}")
-    if isinstance(error, FileNotFoundError) and present:
+    if isinstance(error, FileNotFoundError | EOFError) and present:
         print("These files exist:", *present[:MAX_NAMED_FILES])
     if isinstance(error, NameError):
         print("Each script starts afresh, so it must import and load all that it uses.")
     print("Correct the script, and call python again with all of it.")
+
+
+def save_figures(top: Path, before: dict[Path, int]) -> None:
+    """There is no screen, so a figure that was only shown would be lost."""
+    pyplot = sys.modules.get("matplotlib.pyplot")
+    if pyplot is None or any(path.suffix in PICTURES for path in written(top, before)):
+        return
+    names = (top / "outputs" / f"figure-{n}.png" for n in itertools.count(1))
+    for number in pyplot.get_fignums()[:MAX_NAMED_FILES]:
+        with contextlib.suppress(OSError):  # a viewer's run cannot write
+            pyplot.figure(number).savefig(next(name for name in names if not name.exists()))
 
 
 def main() -> int:
@@ -53,11 +70,12 @@ def main() -> int:
     before = files(top)
     try:
         execute(source)
+        save_figures(top, before)
     except Exception as error:  # noqa: BLE001 - the model is told of it
         explain(error, source, list(before))
         status = 1
-    if written := [path for path, time in files(top).items() if before.get(path) != time]:
-        print(f"[Saved, and not sent yet: {', '.join(map(str, written[:MAX_NAMED_FILES]))}]")
+    if saved := written(top, before):
+        print(f"[Saved, and not sent yet: {', '.join(map(str, saved[:MAX_NAMED_FILES]))}]")
     return status
 
 

@@ -74,3 +74,11 @@ async def test_a_script_for_an_attached_file_that_is_only_shown_gets_one_reminde
     await stage.ask(ANA, "chart this", file=File("a.csv", b"1"))
 
     assert ["nothing ran" in request.text() for request in stage.model.requests] == [False, True]
+
+
+async def test_a_figure_that_is_only_shown_is_saved(stage):
+    draw = "import matplotlib.pyplot as plt\nplt.plot([1, 2])\n"
+    shown, saved = await run(stage, f"{draw}plt.show()", f"{draw}plt.savefig('own.png')")
+
+    assert "not sent yet: /mnt/user-data/outputs/figure-1.png]" in shown
+    assert "not sent yet: /mnt/user-data/workspace/own.png]" in saved
