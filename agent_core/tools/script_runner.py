@@ -51,7 +51,7 @@ def explain(error: Exception, source: str, present: list[Path]) -> None:
         print("These files exist:", *present[:MAX_NAMED_FILES])
     if isinstance(error, NameError):
         print("Each script starts afresh, so it must import and load all that it uses.")
-    print("Correct the script, and call python again with all of it.")
+    print("The same script would fail again. Write a new one that does this line in another way.")
 
 
 def save_figures(top: Path, before: dict[Path, int]) -> None:
