@@ -2,7 +2,7 @@
 
 from alembic import context
 
-from agent_core.store.schema import metadata
+from agent_core.db.schema import metadata
 
 context.configure(
     connection=context.config.attributes["connection"], target_metadata=metadata, render_as_batch=True

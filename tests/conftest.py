@@ -3,8 +3,8 @@ import os
 
 import pytest
 
+from agent_core.runs import leases
 from agent_core.sandbox import Limits, SandboxUnavailable, open_sandbox
-from agent_core.store import leases
 from tests import postgres, vendor_types
 from tests.fakes.model import FakeModel
 from tests.fakes.telegram import FakeTelegram

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from bot import app
+from bot.app import application
 from bot.settings import load_settings
 from channels.platforms import PLATFORMS
 from tests import postgres
@@ -58,7 +58,7 @@ class Stage:
 
         async def serve():
             channels = [PLATFORMS[name].open(options) for name, options in settings.channels.items()]
-            async with app.running(settings, channels) as self.app:
+            async with application.running(settings, channels) as self.app:
                 started.set()
                 await asyncio.Future()
 

@@ -4,25 +4,26 @@ import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable, Sequence
 
-from agent_core.agent import clearance, compaction, guards, meanwhile
-from agent_core.agent.context import Job, RunContext
-from agent_core.agent.profiles import Profiles
-from agent_core.agent.services import Services
-from agent_core.agent.spending import OverBudget
+from agent_core.agent import compaction, run_limits, side_run_context
+from agent_core.agent.budget_checks import OverBudget
+from agent_core.agent.prompts import Profiles
 from agent_core.agent.turn import think
-from agent_core.imports import import_in_thread
-from agent_core.mcp.kit import McpKit
-from agent_core.media.kit import MediaKit
-from agent_core.memory.learning import Learner
-from agent_core.messages import Message
-from agent_core.models.pool import Models
-from agent_core.models.spec import ModelSpec
-from agent_core.runbooks import direct
-from agent_core.runbooks.kit import RunbookKit
+from agent_core.common.imports import import_in_thread
+from agent_core.common.messages import Message
+from agent_core.features.mcp.toolset import McpKit
+from agent_core.features.media.toolset import MediaKit
+from agent_core.features.memory.extraction import Learner
+from agent_core.features.runbooks import direct_run
+from agent_core.features.runbooks.tools import RunbookKit
+from agent_core.features.skills.tools import SkillKit
+from agent_core.features.web.tools import WebKit
+from agent_core.llm.pool import Models
+from agent_core.llm.spec import ModelSpec
+from agent_core.runs import usage
 from agent_core.runs.lifecycle import Claim, Ending
-from agent_core.skills.kit import SkillKit
-from agent_core.store import usage
-from agent_core.web.kit import WebKit
+from agent_core.tools import authorization
+from agent_core.tools.run_context import Job, RunContext
+from agent_core.tools.services import Services
 
 _GRAPH = "agent_core.agent.graph"  # LangGraph takes a second to import, and a plain answer needs none
 
@@ -51,7 +52,7 @@ class Agent:
         if claim.run.started_at:  # resumed
             job.steps, job.tokens = await services.db.run(usage.of_job, claim.run.id)
         context = RunContext(services, job, claim.run, claim.transcript, lead)
-        if (standing := await services.db.read(clearance.standing, context)) is None:
+        if (standing := await services.db.read(authorization.standing, context)) is None:
             note = Message("note", "That task was stopped, as its speaker is no longer admitted.")
             text = context.say("access.run_stopped", name=claim.run.speaker.name)
             return Ending(
@@ -60,10 +61,10 @@ class Agent:
         job.rooms, options = standing.rooms, services.options
         may_wait = options.runbooks or options.policy.rules or options.mcp.servers
         is_new = claim.run.kind == "request" and not claim.run.started_at
-        if may_wait and is_new and (news := await services.db.run(meanwhile.note, claim.run)):
+        if may_wait and is_new and (news := await services.db.run(side_run_context.note, claim.run)):
             await context.keep(news)
         if claim.run.kind == "runbook":
-            return await direct.work(context)
+            return await direct_run.work(context)
         return await (_compact(context) if claim.run.kind == "compact" else _loop(context))
 
     async def serve(self) -> None:
@@ -91,7 +92,7 @@ async def _compact(context: RunContext) -> Ending:
         if not await compaction.summarise_all(context):
             return Ending("failed", context.say("compact.failed"))
     except OverBudget as over:
-        return await guards.out_of_budget(context, over)
+        return await run_limits.out_of_budget(context, over)
     return Ending(
         "answered", context.say("compact.done", before=f"{before:,}", after=f"{context.transcript.tokens:,}")
     )

@@ -3,26 +3,26 @@
 import posixpath
 from dataclasses import replace
 
-from agent_core.agent import paths
-from agent_core.agent.context import RunContext
-from agent_core.messages import Message
-from agent_core.models import markup
-from agent_core.models.spec import Reply
+from agent_core.agent import named_files
+from agent_core.common.messages import Message
+from agent_core.common.workspace import OUTPUTS, UPLOADS, USER_DATA
+from agent_core.llm import template_tokens
+from agent_core.llm.spec import Reply
 from agent_core.runs.lifecycle import Ending
-from agent_core.tools.delivery import MOST_FILES, hand_over
-from agent_core.workspace import OUTPUTS, UPLOADS, USER_DATA
+from agent_core.tools.builtin.present_files import MOST_FILES, hand_over
+from agent_core.tools.run_context import RunContext
 
 _BLANKS = " \u2800"  # what prints and yet shows nothing
 
 
 async def conclude(context: RunContext, reply: Reply) -> Ending:
     own, message, files = context.transcript.own, reply.message, _files(context)
-    call_at = markup.call_start(message.text, context.profile.tools)
+    call_at = template_tokens.call_start(message.text, context.profile.tools)
     # What follows a call goes with it, as it may claim the result.
-    if (words := markup.without_tokens(message.text[:call_at])) != message.text:
+    if (words := template_tokens.without_tokens(message.text[:call_at])) != message.text:
         message = replace(message, text=words.strip())
     sent = [path for path, problem in files.items() if not problem]
-    unsent = paths.named(message.text, OUTPUTS, sent) if context.is_lead else []
+    unsent = named_files.named(message.text, OUTPUTS, sent) if context.is_lead else []
     if unsent:
         files |= (await hand_over(context, unsent[:MOST_FILES], len(own))).files
     remarks = notices(context, files)
@@ -47,11 +47,11 @@ async def conclude(context: RunContext, reply: Reply) -> Ending:
 def only_talks(context: RunContext, text: str) -> bool:
     """A small model may write a call out as text, or claim a result from a file that it never opened."""
     own, tools = context.transcript.own, context.profile.tools
-    if markup.call_start(text, tools) is not None:
+    if template_tokens.call_start(text, tools) is not None:
         return True
     if len(own) > 1 or UPLOADS not in own[0].preface:
         return False
-    invented = any(path not in own[0].preface for path in paths.named(text, USER_DATA))
+    invented = any(path not in own[0].preface for path in named_files.named(text, USER_DATA))
     unrun = "python" in tools and "```python" in text
     return invented or unrun or any(name in text for name in tools if "_" in name and name not in own[0].text)
 
@@ -85,7 +85,9 @@ def _standing(own: list[Message]) -> list[str]:
 
 
 def _files(context: RunContext) -> dict[str, str]:
-    return {paths.absolute(path): why for said in context.transcript.own for path, why in said.files.items()}
+    return {
+        named_files.absolute(path): why for said in context.transcript.own for path, why in said.files.items()
+    }
 
 
 def _join(text: str, remarks: list[str]) -> str:

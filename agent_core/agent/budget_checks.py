@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from agent_core.agent.context import RunContext
-from agent_core.agent.services import Services
-from agent_core.models.spec import Reply
-from agent_core.policy.ledger import Gauge, Ledger
-from agent_core.store import usage
-from agent_core.store.database import Transaction
+from agent_core.db.database import Transaction
+from agent_core.features.budgets.tracker import Gauge, Ledger
+from agent_core.llm.spec import Reply
+from agent_core.runs import usage
+from agent_core.tools.run_context import RunContext
+from agent_core.tools.services import Services
 
 
 class OverBudget(Exception):

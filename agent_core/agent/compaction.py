@@ -8,12 +8,12 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
-from agent_core.agent import spending
-from agent_core.agent.context import RunContext
-from agent_core.messages import Cursor, Cut
-from agent_core.models.spec import ModelError, estimate_tokens
+from agent_core.agent import budget_checks
+from agent_core.common.messages import Cursor, Cut
+from agent_core.llm.spec import ModelError, estimate_tokens
+from agent_core.runs import history
 from agent_core.runs.transcript import Entry, trimmed
-from agent_core.store import history
+from agent_core.tools.run_context import RunContext
 
 log = logging.getLogger(__name__)
 
@@ -88,7 +88,7 @@ def _summary_room(context: RunContext) -> int:
 
 async def _summary(context: RunContext, old: Sequence[Entry]) -> str:
     """Empty if the model gives none. Raises OverBudget, so that no history is given up for want of one."""
-    await spending.check(context)
+    await budget_checks.check(context)
     tokens, model = _summary_room(context), context.services.options.summary_model or context.model
     record = "\n".join([context.transcript.cut.summary, *map(_line, old)]).strip()
     request = [
@@ -103,7 +103,7 @@ async def _summary(context: RunContext, old: Sequence[Entry]) -> str:
     except (ModelError, TimeoutError) as error:
         log.warning("Cannot summarise in run %d (%s)", context.run.id, type(error).__name__)
         return ""
-    reply = await spending.count(context, reply)
+    reply = await budget_checks.count(context, reply)
     await context.keep(None, reply.usage)
     if reply.ending:  # a filter stopped it, so it may lack anything
         return ""

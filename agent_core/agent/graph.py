@@ -10,10 +10,10 @@ from langgraph.graph import END, START, StateGraph
 from langgraph.runtime import Runtime
 from langsmith import tracing_context
 
-from agent_core.agent import gate
-from agent_core.agent.context import RunContext
 from agent_core.agent.turn import think
 from agent_core.runs.lifecycle import Ending
+from agent_core.tools import executor
+from agent_core.tools.run_context import RunContext
 
 
 class State(TypedDict):
@@ -26,7 +26,7 @@ async def _model_node(state: State, runtime: Runtime[RunContext]) -> State:
 
 async def _tools_node(state: State, runtime: Runtime[RunContext]) -> State:
     context = runtime.context
-    await gate.run_calls(context)
+    await executor.run_calls(context)
     if context.is_lead:
         transcript, zone = context.transcript, context.services.timezone
         if said := await context.write(transcript.read_inbox, context.run, zone):

@@ -6,16 +6,16 @@ import logging
 import time
 from dataclasses import replace
 
-from agent_core import images
-from agent_core.agent import answer, compaction, spending
-from agent_core.agent.context import RunContext
-from agent_core.events import Delayed, Text
-from agent_core.messages import Cut, Message
-from agent_core.models.spec import ModelError, Reply
-from agent_core.models.stream import whole
-from agent_core.signals import RunEvent
-from agent_core.store import history, runs
-from agent_core.workspace import WorkspaceError
+from agent_core.agent import answer, budget_checks, compaction
+from agent_core.common import images
+from agent_core.common.events import Delayed, Text
+from agent_core.common.messages import Cut, Message
+from agent_core.common.signals import RunEvent
+from agent_core.common.workspace import WorkspaceError
+from agent_core.llm.reply_builder import whole
+from agent_core.llm.spec import ModelError, Reply
+from agent_core.runs import history, runs
+from agent_core.tools.run_context import RunContext
 
 log = logging.getLogger(__name__)
 
@@ -71,7 +71,7 @@ async def _complete(context: RunContext, shown: dict[str, str]) -> Reply:
         if context.is_lead:
             signals.send(RunEvent(run_id, Text(delta, first)))
 
-    await spending.check(context)
+    await budget_checks.check(context)
     invested = max(time.monotonic() - job.began, job.steps * PATIENCE_PER_STEP)
     reply = await job.models.complete(
         context.model,
@@ -82,7 +82,7 @@ async def _complete(context: RunContext, shown: dict[str, str]) -> Reply:
         patience=min(max(invested, LEAST_PATIENCE), MOST_PATIENCE),
         may_be_empty=answer.has_delivered(context),
     )
-    return await spending.count(context, reply)
+    return await budget_checks.count(context, reply)
 
 
 async def _shrink(context: RunContext) -> bool:

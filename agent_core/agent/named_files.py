@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection
 from urllib.parse import unquote
 
-from agent_core.workspace import USER_DATA, WORKING
+from agent_core.common.workspace import USER_DATA, WORKING
 
 _FENCED = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
 _EXTENSION = r"\.[A-Za-z0-9]{1,16}"

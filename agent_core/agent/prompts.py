@@ -5,22 +5,22 @@ import json
 import logging
 from collections.abc import Callable, Sequence
 
-from agent_core.agent import brief
-from agent_core.agent.context import Profile
-from agent_core.agent.options import Kind
-from agent_core.agent.services import Services
-from agent_core.models.spec import estimate_tokens
+from agent_core.agent import short_prompt
+from agent_core.agent.task_tool import Task
+from agent_core.common.workspace import OUTPUTS, UPLOADS, WORKING
+from agent_core.features.memory.tools import MemoryAdd, MemoryDelete, MemorySearch
+from agent_core.features.schedules.tools import Schedule
+from agent_core.llm.spec import estimate_tokens
+from agent_core.runs.settings import Kind
 from agent_core.sandbox import Sandbox
-from agent_core.tools.base import Tool
-from agent_core.tools.delivery import PresentFiles
-from agent_core.tools.dialogue import AskClarification, WriteTodos
-from agent_core.tools.files import ReadFile, StrReplace, ViewImage, WriteFile
-from agent_core.tools.kit import Kit
-from agent_core.tools.memory import MemoryAdd, MemoryDelete, MemorySearch
-from agent_core.tools.schedule import Schedule
-from agent_core.tools.shell import Bash, Python
-from agent_core.tools.tasks import Task
-from agent_core.workspace import OUTPUTS, UPLOADS, WORKING
+from agent_core.tools.builtin.dialogue import AskClarification, WriteTodos
+from agent_core.tools.builtin.files import ReadFile, StrReplace, ViewImage, WriteFile
+from agent_core.tools.builtin.present_files import PresentFiles
+from agent_core.tools.builtin.shell import Bash, Python
+from agent_core.tools.run_context import Profile
+from agent_core.tools.services import Services
+from agent_core.tools.tool import Tool
+from agent_core.tools.toolset import Kit
 
 log = logging.getLogger(__name__)
 
@@ -69,7 +69,7 @@ class Profiles:
         tools = tuple(tool for kit in self._kits for tool in kit.tools())
 
         def built_for(model: str | None) -> tuple[Profile, dict[str, Profile]]:
-            small = window(model) <= brief.MAX_WINDOW_TOKENS
+            small = window(model) <= short_prompt.MAX_WINDOW_TOKENS
             guidance = tuple(kit.brief_guidance() if small else kit.guidance() for kit in self._kits)
             return self._build(tools, guidance, small)
 
@@ -89,14 +89,18 @@ class Profiles:
             own = {name: tools[name] for name in names}
             if small and Bash.name in own:
                 own = {Python.name: Python, **own}
-            offered = brief.schemas(own, kind) if small else [tool.function_schema() for tool in own.values()]
+            offered = (
+                short_prompt.schemas(own, kind)
+                if small
+                else [tool.function_schema() for tool in own.values()]
+            )
             tokens = estimate_tokens(system + json.dumps(offered))
             model, steps = (kind.model, kind.max_steps) if kind else (None, None)
             return Profile(system, own, offered, tokens, model, steps)
 
         usable = [name for name, tool in tools.items() if not tool.lead_only]
         listed = "; ".join(f"{name} ({kind.description})" for name, kind in options.kinds.items())
-        lead = brief.lead(shell=bool(sandbox)) if small else f"{_LEAD}\n\nSub-agent types: {listed}."
+        lead = short_prompt.lead(shell=bool(sandbox)) if small else f"{_LEAD}\n\nSub-agent types: {listed}."
         return profile(lead, list(tools)), {
             name: profile(_SUB_AGENT.format(prompt=kind.prompt), _chosen(name, kind, usable), kind)
             for name, kind in options.kinds.items()

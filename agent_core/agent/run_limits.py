@@ -5,12 +5,12 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from agent_core.agent import answer, asking, spending
-from agent_core.agent.context import RunContext
-from agent_core.messages import Call, Message
-from agent_core.models.spec import ModelError
+from agent_core.agent import answer, budget_checks, model_request
+from agent_core.common.messages import Call, Message
+from agent_core.db.database import Transaction
+from agent_core.llm.spec import ModelError
 from agent_core.runs.lifecycle import Ending
-from agent_core.store.database import Transaction
+from agent_core.tools.run_context import RunContext
 
 ALERT_STEPS = 40  # nobody asked for that run, or is watching it
 WARN_AFTER = 2  # model turns in a row that brought nothing new
@@ -51,13 +51,13 @@ async def check(context: RunContext) -> Ending | None:
     return None
 
 
-async def out_of_budget(context: RunContext, over: spending.OverBudget) -> Ending:
+async def out_of_budget(context: RunContext, over: budget_checks.OverBudget) -> Ending:
     """A sub-agent only reports it: its lead is stopped by the same budget, and tells the chat."""
     if not context.is_lead:
         return Ending("limited", _so_far(context, "It was stopped here, as a budget is spent."))
 
     def stop(tx: Transaction) -> list[str]:
-        return [spending.ledger(tx, context.services).stop(context.run, gauge) for gauge in over.spent]
+        return [budget_checks.ledger(tx, context.services).stop(context.run, gauge) for gauge in over.spent]
 
     reason = "\n\n".join(await context.write(stop))
     if context.run.kind == "compact":
@@ -100,10 +100,10 @@ async def _pause(context: RunContext, reason: str, *, ask: bool) -> Ending:
     if context.is_lead:
         reason += " " + context.say("limit.continue")
     try:
-        reply = await asking.ask(context) if ask else None
+        reply = await model_request.ask(context) if ask else None
     except ModelError:
         reply = None
-    except spending.OverBudget as over:
+    except budget_checks.OverBudget as over:
         return await out_of_budget(context, over)
     if reply and reply.message.text.strip() and not reply.message.calls:
         ending = await answer.conclude(context, reply)

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from agent_core.agent.options import Kind
-from agent_core.tools.base import Tool
+from agent_core.runs.settings import Kind
+from agent_core.tools.tool import Tool
 
 MAX_WINDOW_TOKENS = 16_384
 

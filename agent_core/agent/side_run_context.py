@@ -2,10 +2,10 @@
 
 import json
 
-from agent_core.messages import Message
-from agent_core.store import approvals, asides, history, runs
-from agent_core.store.database import Transaction
-from agent_core.store.runs import Run
+from agent_core.common.messages import Message
+from agent_core.db.database import Transaction
+from agent_core.runs import approvals, history, runs, side_runs
+from agent_core.runs.runs import Run
 
 MOST_TOLD = 5
 TOLD_CHARS = 600
@@ -13,7 +13,7 @@ TOLD_CHARS = 600
 
 def note(tx: Transaction, run: Run) -> Message | None:
     lines = []
-    for other in (runs.get(tx, run_id) for run_id in asides.unknown_to(tx, run, MOST_TOLD)):
+    for other in (runs.get(tx, run_id) for run_id in side_runs.unknown_to(tx, run, MOST_TOLD)):
         asker = json.dumps(other.speaker.name, ensure_ascii=False)
         if other.state == "waiting":
             cards = [approval for approval in approvals.of_run(tx, other.id) if approval.state == "pending"]

@@ -6,16 +6,16 @@ import logging
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from agent_core import logcontext
-from agent_core.agent import paths
-from agent_core.agent.context import RunContext
-from agent_core.messages import Message
+from agent_core.agent import named_files
+from agent_core.common import log_context
+from agent_core.common.messages import Message
+from agent_core.common.workspace import USER_DATA, Workspace, WorkspaceError
+from agent_core.db.database import StoreError, Transaction
+from agent_core.runs import history, leases, runs, usage
 from agent_core.runs.lifecycle import Ending
+from agent_core.runs.runs import Run
 from agent_core.runs.transcript import Transcript
-from agent_core.store import history, leases, runs, usage
-from agent_core.store.database import StoreError, Transaction
-from agent_core.store.runs import Run
-from agent_core.workspace import USER_DATA, Workspace, WorkspaceError
+from agent_core.tools.run_context import RunContext
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ async def delegate(parent: RunContext, position: int, kind: str, prompt: str) ->
         ending = await _work(context, parent.services.options.kinds[kind].max_minutes)
         await parent.write(_close, run, ending)
         outcome, summary = ending.outcome, ending.text
-    named = paths.named(summary, USER_DATA)[:MOST_FILES]
+    named = named_files.named(summary, USER_DATA)[:MOST_FILES]
     files = await asyncio.to_thread(_existing, parent.workspace, named)
     return Report(
         _STATUS.get(outcome, "failed"), summary, files, [path for path in named if path not in files]
@@ -50,7 +50,7 @@ async def delegate(parent: RunContext, position: int, kind: str, prompt: str) ->
 
 async def _work(context: RunContext, minutes: float) -> Ending:
     async def work() -> Ending:
-        logcontext.run_id.set(context.job.claim.run.id)
+        log_context.run_id.set(context.job.claim.run.id)
         return await context.job.work(context)
 
     try:

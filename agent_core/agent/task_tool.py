@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from pydantic import ConfigDict, Field
 
 from agent_core.agent import subagents
-from agent_core.agent.context import RunContext
-from agent_core.events import Subtask
-from agent_core.messages import Message
-from agent_core.store import leases
-from agent_core.tools.base import Result, Tool, ToolError
+from agent_core.common.events import Subtask
+from agent_core.common.messages import Message
+from agent_core.runs import leases
+from agent_core.tools.run_context import RunContext
+from agent_core.tools.tool import Result, Tool, ToolError
 
 MOST_TASKS = 50  # in one model turn
 ALIASES = {"bash": "code"}  # as skills written for DeerFlow call it

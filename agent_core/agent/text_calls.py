@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Mapping
 from typing import Any
 
-from agent_core.messages import Call
+from agent_core.common.messages import Call
 
 Found = tuple[str, Any, int]  # a tool's name, its arguments, and where the call ends
 

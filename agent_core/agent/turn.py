@@ -4,15 +4,16 @@ import json
 from dataclasses import replace
 from typing import Any
 
-from agent_core.agent import answer, arguments, asking, guards, written
-from agent_core.agent.context import RunContext
-from agent_core.agent.spending import OverBudget
-from agent_core.mcp.kit import McpKit
-from agent_core.mcp.tools import McpCall
-from agent_core.messages import Call, Message
-from agent_core.models import markup
-from agent_core.models.spec import ModelError, Reply
+from agent_core.agent import answer, model_request, run_limits, text_calls
+from agent_core.agent.budget_checks import OverBudget
+from agent_core.common.messages import Call, Message
+from agent_core.features.mcp.tools import McpCall
+from agent_core.features.mcp.toolset import McpKit
+from agent_core.llm import template_tokens
+from agent_core.llm.spec import ModelError, Reply
 from agent_core.runs.lifecycle import Ending
+from agent_core.tools import argument_coercion
+from agent_core.tools.run_context import RunContext
 
 _ACT = Message(
     "note",
@@ -26,7 +27,7 @@ async def think(context: RunContext) -> Ending | None:
     """None if it asked for tools."""
     if context.transcript.has_asked():
         return Ending("asked")
-    if paused := await guards.check(context):
+    if paused := await run_limits.check(context):
         return paused
     try:
         reply = await _ask(context)
@@ -38,7 +39,7 @@ async def think(context: RunContext) -> Ending | None:
     except ModelError as error:
         return _failure(context, error)
     except OverBudget as over:
-        return await guards.out_of_budget(context, over)
+        return await run_limits.out_of_budget(context, over)
     if not reply.message.calls:
         return await answer.conclude(context, reply)
     # Stored before they run: asked afresh after a crash, the model would repeat their side effects.
@@ -48,14 +49,14 @@ async def think(context: RunContext) -> Ending | None:
 
 async def _ask(context: RunContext) -> Reply:
     """Calls are stored as they are meant, so that the gate, the approver and the history see the same."""
-    reply, tools = await asking.ask(context), context.profile.tools
+    reply, tools = await model_request.ask(context), context.profile.tools
     message = reply.message
     if not (message.calls or reply.cut_off or reply.ending) and _means_written_calls(context):
-        message = replace(message, text="", calls=written.calls(message.text, tools))
+        message = replace(message, text="", calls=text_calls.calls(message.text, tools))
     if not message.calls:
         return reply
     redact = context.services.secrets.redact_json  # decoding may bring a secret to light
-    calls = [arguments.mended(call, _schema(context, call)) for call in message.calls]
+    calls = [argument_coercion.mended(call, _schema(context, call)) for call in message.calls]
     calls = [replace(call, arguments=redact(call.arguments)) for call in calls]
     return replace(reply, message=replace(message, calls=calls))
 
@@ -78,12 +79,12 @@ def _means_written_calls(context: RunContext) -> bool:
         return False
     seen = (entry.message for entry in (*transcript.pinned, *transcript.shown))
     texts = [*(said.preface + said.text for said in seen), *transcript.recalled.values()]
-    return not any(map(markup.mentions_call, texts))
+    return not any(map(template_tokens.mentions_call, texts))
 
 
 def _failure(context: RunContext, error: ModelError) -> Ending:
     name = error.model or context.job.models.spec(context.model).name
-    parts = [context.say(f"model.{error.cause}", model=name, detail=asking.detail(context, error))]
+    parts = [context.say(f"model.{error.cause}", model=name, detail=model_request.detail(context, error))]
     # What a provider has refused once, it would refuse in every later request.
     left_out = error.cause in ("refused", "too_long")
     if (left_out or not context.is_lead) and any(said.calls for said in context.transcript.own):

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from agent_core.bundled import SKILLS
-from agent_core.workspace import Workspace
+from agent_core.common.bundled import SKILLS
+from agent_core.common.workspace import Workspace
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import base64
 
 import filetype
 
-from agent_core.workspace import Workspace, WorkspaceError
+from agent_core.common.workspace import Workspace, WorkspaceError
 
 LARGEST_MB = 10
 TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from agent_core.events import Event
+from agent_core.common.events import Event
 
 
 @dataclass(frozen=True)

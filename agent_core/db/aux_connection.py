@@ -8,8 +8,8 @@ from typing import Any, LiteralString, TypeVar
 import psycopg
 from psycopg.sql import SQL, Identifier
 
-from agent_core.store.driver import StoreError, summary
-from agent_core.store.postgresql import connection_options
+from agent_core.db.driver import StoreError, summary
+from agent_core.db.postgresql import connection_options
 
 T = TypeVar("T")
 Raw = psycopg.AsyncConnection[Any]

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from sqlalchemy import select
 
-from agent_core.store.database import Transaction
-from agent_core.store.schema.core import links
+from agent_core.db.database import Transaction
+from agent_core.db.tables import links
 
 
 @dataclass(frozen=True)

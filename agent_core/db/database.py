@@ -15,10 +15,10 @@ from urllib.parse import unquote
 
 from sqlalchemy import Connection, CursorResult, Executable, Table
 
-from agent_core.signals import Signal, Signals
-from agent_core.store.driver import Clock, Driver, Unreachable
-from agent_core.store.driver import StoreError as StoreError
-from agent_core.store.sqlite import SQLite
+from agent_core.common.signals import Signal, Signals
+from agent_core.db.driver import Clock, Driver, Unreachable
+from agent_core.db.driver import StoreError as StoreError
+from agent_core.db.sqlite import SQLite
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -167,7 +167,7 @@ class Database:
 
 def driver_for(url: str) -> Driver:
     if is_postgresql(url):
-        from agent_core.store.postgresql import PostgreSQL
+        from agent_core.db.postgresql import PostgreSQL
 
         return PostgreSQL(url)
     return SQLite(url)

@@ -13,12 +13,13 @@ from typing import Any
 
 from sqlalchemy import JSON, Column, Connection, LargeBinary, MetaData, Table, func, inspect, select, text
 
-from agent_core.store import facts, migrate, said
-from agent_core.store.database import Transaction
-from agent_core.store.driver import Rejected, StoreError
-from agent_core.store.schema import REVISION, metadata
-from agent_core.store.schema.core import conversations, links, runs
-from agent_core.store.schema.fulltext import INDEXES
+from agent_core.db import migrate
+from agent_core.db.database import Transaction
+from agent_core.db.driver import Rejected, StoreError
+from agent_core.db.full_text_tables import INDEXES
+from agent_core.db.schema import REVISION, metadata
+from agent_core.db.tables import conversations, links, runs
+from agent_core.features.memory import facts, message_search
 
 Row = dict[str, Any]
 
@@ -79,7 +80,7 @@ def load(tx: Transaction, contents: Contents, read: Callable[[str], Iterable[Row
     tx.execute(conversations.update().values(lease_expires_at=0))  # their holders are elsewhere
     tx.execute(links.delete())
     facts.index_all(tx)
-    while said.index_more(tx):
+    while message_search.index_more(tx):
         pass
 
 

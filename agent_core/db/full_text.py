@@ -11,8 +11,8 @@ from typing import Literal
 
 from sqlalchemy import text
 
-from agent_core.store.database import Transaction
-from agent_core.store.schema.fulltext import TOKENIZER
+from agent_core.db.database import Transaction
+from agent_core.db.full_text_tables import TOKENIZER
 
 Index = Literal["search_facts", "search_messages"]
 

@@ -2,7 +2,7 @@
 
 from sqlalchemy import Connection, event
 
-from agent_core.store.schema.core import metadata
+from agent_core.db.tables import metadata
 
 INDEXES = ("search_facts", "search_messages")
 TOKENIZER = "porter unicode61"

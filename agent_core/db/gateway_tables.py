@@ -14,7 +14,7 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-from agent_core.store.schema.core import ROLE, metadata
+from agent_core.db.tables import ROLE, metadata
 
 tokens = Table(
     "tokens",

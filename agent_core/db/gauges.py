@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from sqlalchemy import func, select
 
-from agent_core.store.database import Transaction
-from agent_core.store.schema.core import outbox, rooms, runs, usage
+from agent_core.db.database import Transaction
+from agent_core.db.tables import outbox, rooms, runs, usage
 
 
 class Queue(NamedTuple):

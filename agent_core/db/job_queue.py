@@ -17,10 +17,10 @@ from procrastinate.exceptions import ConnectorException
 from procrastinate.jobs import Job
 from procrastinate.schema import SchemaManager
 
-from agent_core.signals import Runnable
-from agent_core.store import line, workers
-from agent_core.store.database import StoreError, Transaction
-from agent_core.store.driver import summary
+from agent_core.common.signals import Runnable
+from agent_core.db import aux_connection, worker_status
+from agent_core.db.database import StoreError, Transaction
+from agent_core.db.driver import summary
 
 log = logging.getLogger(__name__)
 
@@ -45,13 +45,13 @@ DELETE FROM procrastinate_jobs AS job WHERE status = 'doing' AND (
 
 def install(tx: Transaction) -> None:
     """Transactions take turns, so of several processes that start together only the first does it."""
-    if not workers.has_queue(tx):
+    if not worker_status.has_queue(tx):
         tx.connection.connection.cursor().execute(SchemaManager.get_schema())
 
 
 class Queue:
     def __init__(self, url: str) -> None:
-        self._line = line.Line(url)
+        self._line = aux_connection.Line(url)
         self._app = App(connector=_Connector(url, self._line))
 
     async def offer(self, conversations: Collection[Runnable]) -> None:
@@ -61,7 +61,7 @@ class Queue:
             await self._app.job_manager.batch_defer_jobs_async(jobs)
 
     async def tidy(self) -> None:
-        await self._line.rows(_TIDY, age=timedelta(seconds=2 * workers.SILENT_SECONDS))
+        await self._line.rows(_TIDY, age=timedelta(seconds=2 * worker_status.SILENT_SECONDS))
 
     async def serve(self, work: Callable[[Runnable], Awaitable[None]], most: int) -> None:
         """Take jobs, `most` at once, until cancelled."""
@@ -86,7 +86,7 @@ class Queue:
                     delete_jobs="always",
                     fetch_job_polling_interval=POLL_SECONDS,
                     abort_job_polling_interval=FORGET_SECONDS,  # /stop does not go this way
-                    update_heartbeat_interval=workers.HEARTBEAT_SECONDS,
+                    update_heartbeat_interval=worker_status.HEARTBEAT_SECONDS,
                     stalled_worker_timeout=FORGET_SECONDS,
                     shutdown_graceful_timeout=0,
                     install_signal_handlers=False,
@@ -111,12 +111,12 @@ def _job(conversation: Runnable) -> Job:
 class _Connector(PsycopgConnector):
     """Procrastinate's own stops listening and beating for good when the server restarts."""
 
-    def __init__(self, url: str, shared: line.Line) -> None:
+    def __init__(self, url: str, shared: aux_connection.Line) -> None:
         super().__init__()
         self._url, self._line = url, shared
 
     async def execute_query_all_async(self, query: LiteralString, **arguments: Any) -> list[dict[str, Any]]:
-        async def ask(raw: line.Raw) -> list[dict[str, Any]]:
+        async def ask(raw: aux_connection.Raw) -> list[dict[str, Any]]:
             return list(await self.execute_query_all_async_with_connection(raw, query, **arguments))
 
         try:
@@ -139,4 +139,4 @@ class _Connector(PsycopgConnector):
             if payload:
                 await on_notification(channel=names[0], payload=payload)
 
-        await line.listen(self._url, names, hear)
+        await aux_connection.listen(self._url, names, hear)

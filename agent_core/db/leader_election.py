@@ -4,9 +4,9 @@ from collections.abc import Collection
 
 from sqlalchemy import text
 
-from agent_core.store.database import Transaction
-from agent_core.store.line import Line
-from agent_core.store.postgresql import LOCK
+from agent_core.db.aux_connection import Line
+from agent_core.db.database import Transaction
+from agent_core.db.postgresql import LOCK
 
 _TABLE = "CREATE TABLE IF NOT EXISTS leader_lock (one bool PRIMARY KEY, holder text, expires_at timestamptz)"
 _TAKE = """

@@ -4,9 +4,9 @@ import re
 
 from sqlalchemy import inspect, text
 
-from agent_core.bundled import MIGRATIONS
-from agent_core.store.database import StoreError, Transaction
-from agent_core.store.schema import REVISION, metadata
+from agent_core.common.bundled import MIGRATIONS
+from agent_core.db.database import StoreError, Transaction
+from agent_core.db.schema import REVISION, metadata
 
 
 def upgrade(tx: Transaction) -> None:

@@ -13,7 +13,7 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-from agent_core.store.schema.core import metadata
+from agent_core.db.tables import metadata
 
 approvals = Table(
     "approvals",

@@ -19,8 +19,8 @@ from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import Connection, NullPool, create_engine
 from sqlalchemy.exc import DBAPIError
 
-from agent_core.store import postgresql_types
-from agent_core.store.driver import BUSY_SECONDS, Clock, Driver, Rejected, StoreError, T, Unreachable, summary
+from agent_core.db import postgresql_types
+from agent_core.db.driver import BUSY_SECONDS, Clock, Driver, Rejected, StoreError, T, Unreachable, summary
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from sqlalchemy.dialects import registry
 from sqlalchemy.dialects.postgresql.base import PGDDLCompiler
 from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 
-from agent_core.store.driver import to_json
+from agent_core.db.driver import to_json
 
 # U+FFFF is reserved for a program's own use. It is escaped too, so every text comes back as it was.
 _NUL, _MARK = "\uffff0", "\uffff1"

@@ -9,8 +9,8 @@ import typing
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
-from agent_core.events import Event, Text
-from agent_core.signals import (
+from agent_core.common.events import Event, Text
+from agent_core.common.signals import (
     Missed,
     Posted,
     Rescheduled,
@@ -21,8 +21,8 @@ from agent_core.signals import (
     Signals,
     StopAsked,
 )
-from agent_core.store import line
-from agent_core.store.driver import StoreError
+from agent_core.db import aux_connection
+from agent_core.db.driver import StoreError
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ _NOTIFY = "SELECT pg_notify(c, p) FROM unnest(%(channels)s::text[], %(payloads)s
 class Relay:
     def __init__(self, url: str, signals: Signals, part: Part) -> None:
         self._url, self._signals, self._part = url, signals, part
-        self._name, self._line = secrets.token_hex(4), line.Line(url)
+        self._name, self._line = secrets.token_hex(4), aux_connection.Line(url)
         self._waiting: list[Signal] = []
         self._any, self._pressing = asyncio.Event(), asyncio.Event()
         self._pieces: list[str] = []
@@ -56,7 +56,7 @@ class Relay:
                 if kind is not RunEvent or self._part == "worker":  # the others show their runs themselves
                     stack.enter_context(self._signals.listening(kind, self._take))
             async with contextlib.aclosing(self._line), asyncio.TaskGroup() as tasks:
-                tasks.create_task(line.listen(self._url, [f"chital_{self._part}"], self._hear))
+                tasks.create_task(aux_connection.listen(self._url, [f"chital_{self._part}"], self._hear))
                 tasks.create_task(self._tell())
                 while True:
                     await asyncio.sleep(LOOK_SECONDS)

@@ -2,9 +2,9 @@
 
 from sqlalchemy import ColumnElement, func, select
 
-from agent_core.store.database import Transaction
-from agent_core.store.schema.core import actions, conversations, deliverables, inbox, outbox, runs, schedules
-from agent_core.store.schema.web import enclosures
+from agent_core.db.database import Transaction
+from agent_core.db.gateway_tables import enclosures
+from agent_core.db.tables import actions, conversations, deliverables, inbox, outbox, runs, schedules
 
 KEYS_KEPT = 7 * 86_400  # longer than any platform goes on repeating a message
 

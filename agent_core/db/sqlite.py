@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from sqlalchemy import Connection, create_engine, event
 from sqlalchemy.exc import DBAPIError
 
-from agent_core.store.driver import BUSY_SECONDS, Clock, Driver, T, to_json
+from agent_core.db.driver import BUSY_SECONDS, Clock, Driver, T, to_json
 
 _OUR_FAULT = (
     sqlite3.SQLITE_ERROR,

@@ -16,7 +16,7 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-from agent_core.roles import Role
+from agent_core.common.roles import Role
 
 metadata = MetaData(
     naming_convention={

@@ -2,7 +2,7 @@
 
 from sqlalchemy import text
 
-from agent_core.store.database import Transaction
+from agent_core.db.database import Transaction
 
 HEARTBEAT_SECONDS = 3.0
 SILENT_SECONDS = 15.0

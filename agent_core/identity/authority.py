@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from agent_core.roles import Role
-from agent_core.store import people, rooms
-from agent_core.store.database import Transaction
-from agent_core.store.people import Account, Person
+from agent_core.common.roles import Role
+from agent_core.db.database import Transaction
+from agent_core.identity import people, rooms
+from agent_core.identity.people import Account, Person
 
 LOCAL_OWNER = ("local", "owner")
 HOOK = "hook"  # the platform of the account under which an alert hook acts

@@ -6,9 +6,9 @@ from typing import Any
 
 from sqlalchemy import Row, bindparam, func, or_, select, tuple_
 
-from agent_core.roles import Role
-from agent_core.store.database import Transaction
-from agent_core.store.schema.core import accounts, people
+from agent_core.common.roles import Role
+from agent_core.db.database import Transaction
+from agent_core.db.tables import accounts, people
 
 Account = tuple[str, str]  # a platform, and a user's id there
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from sqlalchemy import bindparam, select
 
-from agent_core.roles import Role
-from agent_core.store.database import Transaction
-from agent_core.store.schema.core import addresses, conversations, rooms
+from agent_core.common.roles import Role
+from agent_core.db.database import Transaction
+from agent_core.db.tables import addresses, conversations, rooms
 
 
 @dataclass(frozen=True)

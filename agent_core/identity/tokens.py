@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from sqlalchemy import ColumnElement, select, true
 
-from agent_core.roles import Role
-from agent_core.store.database import Transaction
-from agent_core.store.schema.core import people
-from agent_core.store.schema.web import tokens
+from agent_core.common.roles import Role
+from agent_core.db.database import Transaction
+from agent_core.db.gateway_tables import tokens
+from agent_core.db.tables import people
 
 
 @dataclass(frozen=True)

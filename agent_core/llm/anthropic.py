@@ -7,17 +7,10 @@ from langchain_anthropic import ChatAnthropic
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 
-from agent_core.models.endpoints import anthropic_root
-from agent_core.models.langchain import (
-    CALL,
-    Json,
-    LangChainApi,
-    assistant_blocks,
-    blocks_of,
-    open_http_client,
-)
-from agent_core.models.spec import ModelSpec
-from agent_core.models.wire import Wire
+from agent_core.llm.chat_format import Wire
+from agent_core.llm.endpoints import anthropic_root
+from agent_core.llm.langchain import CALL, Json, LangChainApi, assistant_blocks, blocks_of, open_http_client
+from agent_core.llm.spec import ModelSpec
 
 _NOT_IN_THIS_API = ("seed", "frequency_penalty", "presence_penalty")
 _KEPT_KEYS = {

@@ -12,12 +12,12 @@ from aiohttp_socks import ProxyConnectionError, ProxyConnector, ProxyError, Prox
 from pydantic_core import PydanticSerializationError, to_json
 from yarl import URL
 
-from agent_core.models import faults
-from agent_core.models.endpoints import CONNECT_SECONDS, headers, url_of
-from agent_core.models.spec import ModelError, ModelSpec, Reply
-from agent_core.models.stream import ReplyBuilder, whole
-from agent_core.models.thinking import Speech
-from agent_core.web.network import proxy_for
+from agent_core.features.web.network import proxy_for
+from agent_core.llm import errors
+from agent_core.llm.answer_filter import Speech
+from agent_core.llm.endpoints import CONNECT_SECONDS, headers, url_of
+from agent_core.llm.reply_builder import ReplyBuilder, whole
+from agent_core.llm.spec import ModelError, ModelSpec, Reply
 
 NETWORK_ERRORS = (aiohttp.ClientError, ProxyError, ProxyConnectionError, ProxyTimeoutError, OSError, EOFError)
 
@@ -34,7 +34,7 @@ class ChatCompletions:
 
     async def send(self, body: dict[str, Any], on_text: Callable[[str, bool], None]) -> Reply:
         speech = Speech(on_text, muted=self._begins_thinking)
-        async with faults.deadlines(self._spec) as alive:
+        async with errors.deadlines(self._spec) as alive:
             builder = ReplyBuilder(speech, alive)
             try:
                 async with self._http.post(self._url, data=_encode(body), headers=self._headers) as response:
@@ -77,9 +77,9 @@ async def _read(response: aiohttp.ClientResponse, builder: ReplyBuilder) -> None
     if response.status >= 300:
         start = b""
         async for data in response.content.iter_any():
-            if len(start := start + data) > 8 * faults.READ_CHARS:
+            if len(start := start + data) > 8 * errors.READ_CHARS:
                 break
-        raise faults.classify(response.status, start.decode(errors="replace"), response.headers)
+        raise errors.classify(response.status, start.decode(errors="replace"), response.headers)
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(None) as lingering:
             async for data in response.content.iter_any():

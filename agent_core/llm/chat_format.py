@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from agent_core.messages import Message
+from agent_core.common.messages import Message
 
 Wire = list[dict[str, Any]]
 

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from agent_core.messages import Message
-from agent_core.models import listing, wire
-from agent_core.models.client import ModelClient
-from agent_core.models.spec import ModelError, ModelSpec
+from agent_core.common.messages import Message
+from agent_core.llm import chat_format, model_list
+from agent_core.llm.client import ModelClient
+from agent_core.llm.spec import ModelError, ModelSpec
 
 ROOM_TOKENS = 4096  # beside the prompt, for a request, a few tool results and the answer
 MAX_SILENCE_SECONDS = 90.0  # somebody is waiting at a terminal
@@ -46,7 +46,7 @@ async def examine(spec: ModelSpec, prompt_tokens: int) -> Report:
 
 
 async def _try_tool(client: ModelClient) -> str:
-    async def ask(turns: wire.Wire, *tools: dict[str, Any]) -> Message:
+    async def ask(turns: chat_format.Wire, *tools: dict[str, Any]) -> Message:
         return (await client.complete(turns, tools, lambda *_: None)).message
 
     question = [{"role": "user", "content": "Call get_weather for Paris, then tell me the temperature."}]
@@ -64,7 +64,7 @@ async def _try_tool(client: ModelClient) -> str:
         return f"did not call a tool when asked to, so it can only chat. {_TOOL_REMEDY}"
     results = [Message("tool", "It is 17 °C and clear.", call_id=call.id) for call in message.calls]
     try:
-        await ask(wire.extend(question, [message, *results], {}, {}), _TOOL)
+        await ask(chat_format.extend(question, [message, *results], {}, {}), _TOOL)
     except ModelError as error:
         if error.cause != "refused":
             raise
@@ -94,10 +94,10 @@ async def _check_window(spec: ModelSpec, prompt_tokens: int) -> str:
 async def _served_window(spec: ModelSpec, advised: int) -> tuple[int, str]:
     """Ollama says it of a model that is loaded, as this one now is, and vLLM in its list. Otherwise 0."""
     names = (spec.model.lower(), f"{spec.model.lower()}:latest")
-    for entry in await listing.loaded_by_ollama(spec) or ():
+    for entry in await model_list.loaded_by_ollama(spec) or ():
         if str(entry.get("name")).lower() in names and isinstance(tokens := entry.get("context_length"), int):
             return tokens, f"Start Ollama with OLLAMA_CONTEXT_LENGTH={advised}"
-    for entry in await listing.list_entries(spec):
+    for entry in await model_list.list_entries(spec):
         if entry["id"].lower() in names and isinstance(tokens := entry.get("max_model_len"), int):
             return tokens, f"Start vLLM with --max-model-len {advised}"
     return 0, ""

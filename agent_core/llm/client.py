@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Protocol
 
-from agent_core.imports import import_in_thread
-from agent_core.models import quirks, replay
-from agent_core.models.chat import ChatCompletions
-from agent_core.models.endpoints import first_api
-from agent_core.models.spec import ModelError, ModelSpec, Reply
-from agent_core.models.wire import Wire
+from agent_core.common.imports import import_in_thread
+from agent_core.llm import quirks, reasoning_replay
+from agent_core.llm.chat_completions import ChatCompletions
+from agent_core.llm.chat_format import Wire
+from agent_core.llm.endpoints import first_api
+from agent_core.llm.spec import ModelError, ModelSpec, Reply
 
 log = logging.getLogger(__name__)
 
@@ -21,9 +21,9 @@ OnText = Callable[[str, bool], None]
 
 # These take seconds to import, so only a model that uses one pays for it.
 _LAZY_CLIENTS = {
-    "responses": ("agent_core.models.responses", "ResponsesApi"),
-    "anthropic": ("agent_core.models.anthropic", "MessagesApi"),
-    "class": ("agent_core.models.langchain", "LangChainApi"),
+    "responses": ("agent_core.llm.responses", "ResponsesApi"),
+    "anthropic": ("agent_core.llm.anthropic", "MessagesApi"),
+    "class": ("agent_core.llm.langchain", "LangChainApi"),
 }
 _NAMES_RESPONSES = re.compile(r"v1/responses\b|\bresponses (api|endpoint)", re.I)
 _NO_SUCH_PATH = re.compile(r"not.?found|not allowed|invalid url|no route|cannot post|no reason was given")
@@ -82,7 +82,7 @@ class ModelClient:
     ) -> Reply:
         """Fix a refusal that a quirk explains, and ask again. The quirk is kept once that has worked."""
         client, source = self._clients.get(api) or await self._open(api), self._sources[api]
-        plain = {**client.options, "messages": replay.expanded(messages, source)}
+        plain = {**client.options, "messages": reasoning_replay.expanded(messages, source)}
         plain |= {"tools": tools} if tools else {}
         known, tried = self._quirks.get(api, {}), set[quirks.Quirk]()
         body = quirks.mended(plain, known.values())
@@ -103,7 +103,7 @@ class ModelClient:
         if learnt := {topic: quirk for topic, quirk in known.items() if quirk in tried and quirk.lasting}:
             log.info("Requests to %s are adapted from now on: %s", self._spec.name, ", ".join(learnt))
             self._quirks[api] = self._quirks.get(api, {}) | learnt
-        message = replay.marked(reply.message, source, restarts=quirks.STALE_REASONING in tried)
+        message = reasoning_replay.marked(reply.message, source, restarts=quirks.STALE_REASONING in tried)
         return reply if message is reply.message else replace(reply, message=message)
 
     async def _open(self, api: str) -> ApiClient:
@@ -112,7 +112,7 @@ class ModelClient:
             module, name = _LAZY_CLIENTS[api]
             kind = getattr(await import_in_thread(module), name)
         if api not in self._clients:  # another call may have opened it during the import
-            self._sources[api] = replay.source_of(self._spec, self._spec.use or api)
+            self._sources[api] = reasoning_replay.source_of(self._spec, self._spec.use or api)
             self._clients[api] = kind(self._spec)
         return self._clients[api]
 

@@ -2,7 +2,7 @@
 
 from yarl import URL
 
-from agent_core.models.spec import Api, ModelSpec
+from agent_core.llm.spec import Api, ModelSpec
 
 ANTHROPIC_VERSION = "2023-06-01"
 CONNECT_SECONDS = 10.0

@@ -8,7 +8,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from email.utils import parsedate_to_datetime
 
-from agent_core.models.spec import Cause, ModelError, ModelSpec
+from agent_core.llm.spec import Cause, ModelError, ModelSpec
 
 READ_CHARS = 8000  # of an error, which may be a whole web page
 

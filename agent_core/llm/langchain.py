@@ -13,12 +13,12 @@ from langsmith import tracing_context
 from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
-from agent_core.models import faults
-from agent_core.models.endpoints import CONNECT_SECONDS
-from agent_core.models.spec import ModelError, ModelSpec, Reply
-from agent_core.models.stream import ReplyBuilder, text_of
-from agent_core.models.thinking import Speech
-from agent_core.models.wire import Wire
+from agent_core.llm import errors
+from agent_core.llm.answer_filter import Speech
+from agent_core.llm.chat_format import Wire
+from agent_core.llm.endpoints import CONNECT_SECONDS
+from agent_core.llm.reply_builder import ReplyBuilder, text_of
+from agent_core.llm.spec import ModelError, ModelSpec, Reply
 
 Json = dict[str, Any]
 
@@ -40,7 +40,7 @@ class LangChainApi:
             body.get("tools", ()),
         )  # the class may edit them
         chunks: list[AIMessage] = []
-        async with faults.deadlines(self.spec) as alive:
+        async with errors.deadlines(self.spec) as alive:
             builder = ReplyBuilder(Speech(on_text), alive)
             try:
                 bound = model.bind_tools(to_jsonable_python(tools)) if tools else model
@@ -170,7 +170,7 @@ def _classify(error: Exception, *, began: bool) -> ModelError:
         response = getattr(source, "response", None)
         for holder, name in ((source, "status_code"), (source, "code"), (response, "status_code")):
             if isinstance(status := getattr(holder, name, None), int) and 400 <= status < 600:
-                return faults.classify(status, words, getattr(response, "headers", {}))
+                return errors.classify(status, words, getattr(response, "headers", {}))
     if type(error) is ValueError and not began and "not supported" in words:  # said by the class itself
         return ModelError("refused", words)
-    return faults.classify(None, words or type(error).__name__, {})
+    return errors.classify(None, words or type(error).__name__, {})

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from agent_core.imports import import_in_thread
-from agent_core.models.prices import Pricing, When
-from agent_core.models.spec import ModelSpec
+from agent_core.common.imports import import_in_thread
+from agent_core.llm.prices import Pricing, When
+from agent_core.llm.spec import ModelSpec
 
 log = logging.getLogger(__name__)
 
@@ -97,7 +97,7 @@ def _read_table(keys: list[tuple[str, str]]) -> list[dict[str, Any] | None]:
         return list(json.loads(done.stdout))
     except (OSError, ValueError, subprocess.SubprocessError) as error:  # as in a program that embeds Python
         log.debug("The price table is read in this process, as another could not do it: %s", error)
-        from agent_core.models.price_table import entry_of
+        from agent_core.llm.price_table import entry_of
 
         return [entry_of(*key) for key in keys]
 
@@ -127,7 +127,7 @@ async def _completed(spec: ModelSpec, facts: Facts | None) -> ModelSpec:
 
 async def _is_self_hosted(spec: ModelSpec) -> bool | None:
     if (key := (spec.base_url, spec.model)) not in _self_hosted:
-        listing = await import_in_thread("agent_core.models.listing")
+        listing = await import_in_thread("agent_core.llm.model_list")
         if (answer := await listing.is_self_hosted(spec)) is None:
             return None
         _self_hosted[key] = answer

@@ -6,9 +6,9 @@ from typing import Any
 
 from yarl import URL
 
-from agent_core.models.chat import NETWORK_ERRORS, open_session
-from agent_core.models.endpoints import anthropic_root, first_api, headers, url_of
-from agent_core.models.spec import Api, ModelSpec
+from agent_core.llm.chat_completions import NETWORK_ERRORS, open_session
+from agent_core.llm.endpoints import anthropic_root, first_api, headers, url_of
+from agent_core.llm.spec import Api, ModelSpec
 
 MAX_LOOK_SECONDS = 5.0
 MAX_PAGE_MODELS = 1000  # the most that Anthropic gives at once

@@ -9,12 +9,12 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from agent_core.models.client import ModelClient
-from agent_core.models.faults import Stalled
-from agent_core.models.listing import list_models
-from agent_core.models.spec import ModelError, ModelSpec, Reply
-from agent_core.models.stream import images_in
-from agent_core.models.wire import Wire
+from agent_core.llm.chat_format import Wire
+from agent_core.llm.client import ModelClient
+from agent_core.llm.errors import Stalled
+from agent_core.llm.model_list import list_models
+from agent_core.llm.reply_builder import images_in
+from agent_core.llm.spec import ModelError, ModelSpec, Reply
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from agent_core.models.wire import Wire
+from agent_core.llm.chat_format import Wire
 
 Json = dict[str, Any]
 

@@ -14,9 +14,9 @@ from typing import Any
 
 from yarl import URL
 
-from agent_core.messages import Message
-from agent_core.models.spec import ModelSpec
-from agent_core.models.wire import Wire
+from agent_core.common.messages import Message
+from agent_core.llm.chat_format import Wire
+from agent_core.llm.spec import ModelSpec
 
 
 def source_of(spec: ModelSpec, api: str) -> str:

@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
-from agent_core.messages import Call, Message
-from agent_core.models.faults import classify
-from agent_core.models.replay import merged_details
-from agent_core.models.spec import ModelError, ModelSpec, Reply, Usage, estimate_tokens
-from agent_core.models.sse import DONE, EventReader
-from agent_core.models.thinking import Speech
-from agent_core.models.wire import Wire
+from agent_core.common.messages import Call, Message
+from agent_core.llm.answer_filter import Speech
+from agent_core.llm.chat_format import Wire
+from agent_core.llm.errors import classify
+from agent_core.llm.reasoning_replay import merged_details
+from agent_core.llm.spec import ModelError, ModelSpec, Reply, Usage, estimate_tokens
+from agent_core.llm.sse import DONE, EventReader
 
 LONGEST = 64 * 2**20  # bytes on the wire, of which a token takes some 250
 IMAGE_TOKENS = 1000  # in an estimate

@@ -8,8 +8,9 @@ from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
 from langchain_openai import ChatOpenAI
 from yarl import URL
 
-from agent_core.models.endpoints import headers
-from agent_core.models.langchain import (
+from agent_core.llm.chat_format import Wire
+from agent_core.llm.endpoints import headers
+from agent_core.llm.langchain import (
     CALL,
     TIMEOUT,
     Json,
@@ -18,8 +19,7 @@ from agent_core.models.langchain import (
     blocks_of,
     open_http_client,
 )
-from agent_core.models.spec import ModelSpec
-from agent_core.models.wire import Wire
+from agent_core.llm.spec import ModelSpec
 
 _NOT_IN_THIS_API = ("seed", "frequency_penalty", "presence_penalty")
 

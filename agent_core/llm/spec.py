@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from agent_core.messages import Message
-from agent_core.models.prices import Pricing
+from agent_core.common.messages import Message
+from agent_core.llm.prices import Pricing
 
 Api = Literal["auto", "chat", "responses", "anthropic"]
 

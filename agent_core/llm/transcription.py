@@ -5,7 +5,7 @@ from pathlib import Path
 import openai
 from yarl import URL
 
-from agent_core.models.spec import ModelError, ModelSpec
+from agent_core.llm.spec import ModelError, ModelSpec
 
 SECONDS = 120.0
 

@@ -7,8 +7,8 @@ from typing import Literal
 
 from sqlalchemy import select
 
-from agent_core.store.database import Transaction
-from agent_core.store.schema.core import actions
+from agent_core.db.database import Transaction
+from agent_core.db.tables import actions
 
 # Its value is an answer, an outbox key, or a command of ours. No click uses up a shared command: see cards.
 Kind = Literal["answer", "resend", "command", "shared"]

@@ -7,8 +7,8 @@ import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from agent_core.store import actions, outbox
-from agent_core.store.database import Transaction
+from agent_core.db.database import Transaction
+from agent_core.outbox import button_actions, outbox
 
 
 def show(
@@ -24,7 +24,7 @@ def show(
 ) -> None:
     """`commands` are by their buttons' labels."""
     key = key or secrets.token_hex(12)
-    ids = actions.offer(tx, to.address.room_id, None, "shared", list(commands.values()), matter, key)
+    ids = button_actions.offer(tx, to.address.room_id, None, "shared", list(commands.values()), matter, key)
     buttons = list(zip(commands, ids, strict=True))
     outbox.post(tx, to, text, kind=kind, buttons=buttons, mentions=mentions, key=key)
 
@@ -32,7 +32,7 @@ def show(
 def settle(tx: Transaction, matter: str, text: str = "") -> set[int]:
     """Take its buttons away wherever it was shown, and say `text` there. Returns those rooms."""
     rooms = set()
-    for key in actions.use_up(tx, matter):
+    for key in button_actions.use_up(tx, matter):
         if (card := outbox.find(tx, key)) and card.state != "failed":
             outbox.post(tx, replace(card.destination, reply_to=outbox.reply_to(key)), text, kind="chosen")
             rooms.add(card.destination.address.room_id)

@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 from sqlalchemy import Row, bindparam, select
 
-from agent_core.signals import Posted, Runnable, Settled
-from agent_core.store.database import Transaction
-from agent_core.store.rooms import Address, locate, move, rename_thread
-from agent_core.store.runs import Run
-from agent_core.store.schema.core import outbox, rooms, runs
+from agent_core.common.signals import Posted, Runnable, Settled
+from agent_core.db.database import Transaction
+from agent_core.db.tables import outbox, rooms, runs
+from agent_core.identity.rooms import Address, locate, move, rename_thread
+from agent_core.runs.runs import Run
 
 # A closing row ends or parks a run, and clears its live message; its text may be empty.
 # A chosen row first takes the buttons off the message that it replies to.

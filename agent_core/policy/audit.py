@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, FromClause, Row, Select, Text, case, cast, func, or_, select
 
-from agent_core.store import people as persons
-from agent_core.store.database import Transaction
-from agent_core.store.runs import Run, of_kind
-from agent_core.store.schema.core import accounts, conversations, people, rooms, runs
-from agent_core.store.schema.team import approvals, audit
+from agent_core.db.database import Transaction
+from agent_core.db.policy_tables import approvals, audit
+from agent_core.db.tables import accounts, conversations, people, rooms, runs
+from agent_core.identity import people as persons
+from agent_core.runs.runs import Run, of_kind
 
 LONGEST = 2_000  # characters; a call's whole arguments are in its run's messages
 STRETCH = 2_000  # rows

@@ -2,8 +2,8 @@
 
 from sqlalchemy import select
 
-from agent_core.store.database import Transaction
-from agent_core.store.schema.team import freezes
+from agent_core.db.database import Transaction
+from agent_core.db.policy_tables import freezes
 
 _WHO = select(freezes.c.person_id)
 

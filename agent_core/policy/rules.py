@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from agent_core.policy.options import Policy, Rule
-from agent_core.roles import Role
-from agent_core.wording import spelled_out
+from agent_core.common.roles import Role
+from agent_core.common.translation import spelled_out
+from agent_core.policy.settings import Policy, Rule
 
 ALLOW, ASK = Rule("allow"), Rule("ask")
 

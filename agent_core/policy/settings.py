@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from agent_core.roles import Role
+from agent_core.common.roles import Role
 
 Effect = Literal["allow", "ask", "deny"]
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, case, func, literal, select
 
-from agent_core.store.database import Transaction
-from agent_core.store.schema.core import conversations, journal, messages, people, rooms, runs, usage
-from agent_core.store.usage import Total
+from agent_core.db.database import Transaction
+from agent_core.db.tables import conversations, journal, messages, people, rooms, runs, usage
+from agent_core.runs.usage import Total
 
 SHOWN_CHARS = 200
 

@@ -4,10 +4,10 @@ from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, func, select
 
-from agent_core.signals import Rescheduled
-from agent_core.store import cards
-from agent_core.store.database import Transaction
-from agent_core.store.schema.team import approvals, votes
+from agent_core.common.signals import Rescheduled
+from agent_core.db.database import Transaction
+from agent_core.db.policy_tables import approvals, votes
+from agent_core.outbox import cards
 
 State = Literal["pending", "granted", "denied", "expired", "withdrawn"]
 Verdict = Literal["once", "server", "deny"]  # server: every call to it, for the rest of the run

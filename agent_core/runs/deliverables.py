@@ -5,10 +5,10 @@ from typing import Any
 
 from sqlalchemy import Select, select
 
-from agent_core.store.database import Transaction
-from agent_core.store.rooms import Address
-from agent_core.store.runs import Run
-from agent_core.store.schema.core import conversations, deliverables, outbox
+from agent_core.db.database import Transaction
+from agent_core.db.tables import conversations, deliverables, outbox
+from agent_core.identity.rooms import Address
+from agent_core.runs.runs import Run
 
 
 @dataclass(frozen=True)

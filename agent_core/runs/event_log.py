@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, func, select
 
-from agent_core.events import Plan, Stored, Subtask
-from agent_core.signals import RunEvent
-from agent_core.store.database import Transaction
-from agent_core.store.schema.core import events
+from agent_core.common.events import Plan, Stored, Subtask
+from agent_core.common.signals import RunEvent
+from agent_core.db.database import Transaction
+from agent_core.db.tables import events
 
 
 class Recorded(NamedTuple):

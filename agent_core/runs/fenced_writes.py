@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from agent_core.db.database import Database, Transaction
+from agent_core.db.driver import Unreachable
+from agent_core.runs import leases
 from agent_core.runs.lifecycle import Claim
-from agent_core.store import leases
-from agent_core.store.database import Database, Transaction
-from agent_core.store.driver import Unreachable
 
 T = TypeVar("T")
 

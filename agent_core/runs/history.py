@@ -4,10 +4,10 @@ from typing import Any
 
 from sqlalchemy import bindparam, func, select
 
-from agent_core.messages import Call, Cursor, Cut, Message
-from agent_core.store.database import Transaction
-from agent_core.store.runs import Run
-from agent_core.store.schema.core import conversations, messages, runs
+from agent_core.common.messages import Call, Cursor, Cut, Message
+from agent_core.db.database import Transaction
+from agent_core.db.tables import conversations, messages, runs
+from agent_core.runs.runs import Run
 
 _MESSAGES = select(*messages.c["role", "text", "speaker_id", "details"])
 _OF_RUN = _MESSAGES.where(

@@ -6,10 +6,10 @@ from typing import Any
 
 from sqlalchemy import bindparam, select
 
-from agent_core.messages import Piece
-from agent_core.signals import Runnable
-from agent_core.store.database import Transaction
-from agent_core.store.schema.core import conversations, inbox, runs
+from agent_core.common.messages import Piece
+from agent_core.common.signals import Runnable
+from agent_core.db.database import Transaction
+from agent_core.db.tables import conversations, inbox, runs
 
 Wanted = dict[str, Any]  # what has yet to be fetched from the platform; opaque here
 

@@ -4,10 +4,10 @@ from typing import Literal
 
 from sqlalchemy import select
 
-from agent_core.messages import Message
-from agent_core.store import history
-from agent_core.store.database import Transaction
-from agent_core.store.schema.core import journal
+from agent_core.common.messages import Message
+from agent_core.db.database import Transaction
+from agent_core.db.tables import journal
+from agent_core.runs import history
 
 CallOutcome = Literal["done", "failed", "refused", "unknown"]
 

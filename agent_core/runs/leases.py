@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from sqlalchemy import bindparam, select
 
-from agent_core.locks import Owner
-from agent_core.messages import Cut
-from agent_core.store.database import Transaction
-from agent_core.store.schema.core import conversations, runs
+from agent_core.common.file_locks import Owner
+from agent_core.common.messages import Cut
+from agent_core.db.database import Transaction
+from agent_core.db.tables import conversations, runs
 
 SECONDS = 30.0
 QUIET_SECONDS = 30.0  # after a run, until the conversation is learned from

@@ -3,14 +3,16 @@
 from dataclasses import dataclass, replace
 from datetime import tzinfo
 
-from agent_core.events import Outcome
-from agent_core.locks import Owner
-from agent_core.messages import Cut, Message
-from agent_core.models.spec import Usage
+from agent_core.common.events import Outcome
+from agent_core.common.file_locks import Owner
+from agent_core.common.messages import Cut, Message
+from agent_core.db.database import Transaction
+from agent_core.identity import rooms
+from agent_core.llm.spec import Usage
+from agent_core.outbox import outbox
+from agent_core.runs import approvals, history, inbox, leases, runs, usage
+from agent_core.runs.runs import Run
 from agent_core.runs.transcript import Transcript
-from agent_core.store import approvals, history, inbox, leases, outbox, rooms, runs, usage
-from agent_core.store.database import Transaction
-from agent_core.store.runs import Run
 
 
 @dataclass(frozen=True)

@@ -7,18 +7,17 @@ from collections.abc import Callable, Collection, Coroutine
 from datetime import tzinfo
 from typing import Any
 
-from agent_core import logcontext
-from agent_core.lanes import Lanes
-from agent_core.locks import Owner
-from agent_core.messages import Message
-from agent_core.runs import lifecycle
+from agent_core.common import log_context
+from agent_core.common.file_locks import Owner
+from agent_core.common.keyed_tasks import Lanes
+from agent_core.common.messages import Message
+from agent_core.common.signals import Runnable, StopAsked
+from agent_core.common.translation import Wording
+from agent_core.db.database import Database, StoreError, Transaction
+from agent_core.db.driver import Unreachable
+from agent_core.features.schedules import scheduled_runs
+from agent_core.runs import leases, lifecycle, runs
 from agent_core.runs.lifecycle import Claim, Ending, Held
-from agent_core.schedules import firing
-from agent_core.signals import Runnable, StopAsked
-from agent_core.store import leases, runs
-from agent_core.store.database import Database, StoreError, Transaction
-from agent_core.store.driver import Unreachable
-from agent_core.wording import Wording
 
 log = logging.getLogger(__name__)
 
@@ -126,14 +125,14 @@ class Runner:
             log.exception("Cannot work conversation %s for now; it will be tried again", conversation_id)
 
     async def _see_through(self, claim: Claim) -> None:
-        marked = logcontext.run_id.set(claim.run.id)
+        marked = log_context.run_id.set(claim.run.id)
         try:
             await self._perform(claim)
         except Unreachable as error:
             log.warning("Run %d will be resumed when the database is back: %s", claim.run.id, error)
             await self._db.insist(leases.give_back, claim.run.conversation.id, claim.lease)
         finally:
-            logcontext.run_id.reset(marked)
+            log_context.run_id.reset(marked)
 
     async def _perform(self, claim: Claim) -> None:
         try:
@@ -153,7 +152,7 @@ class Runner:
 
     def _finish(self, tx: Transaction, claim: Claim, ending: Ending) -> None:
         if claim.run.kind == "schedule":
-            ending = firing.conclude(tx, claim, ending, self._say, self._zone)
+            ending = scheduled_runs.conclude(tx, claim, ending, self._say, self._zone)
         lifecycle.finish(tx, claim, ending)
 
     async def _work(self, claim: Claim) -> Ending:

@@ -6,13 +6,13 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Row, bindparam, func, select
 
-from agent_core.events import Ended, Outcome, Parked, Queued, Started
-from agent_core.roles import Role
-from agent_core.signals import Runnable, StopAsked
-from agent_core.store import events
-from agent_core.store.database import Transaction
-from agent_core.store.rooms import Address, Conversation
-from agent_core.store.schema.core import conversations, journal, people, rooms, runs
+from agent_core.common.events import Ended, Outcome, Parked, Queued, Started
+from agent_core.common.roles import Role
+from agent_core.common.signals import Runnable, StopAsked
+from agent_core.db.database import Transaction
+from agent_core.db.tables import conversations, journal, people, rooms, runs
+from agent_core.identity.rooms import Address, Conversation
+from agent_core.runs import event_log
 
 
 @dataclass(frozen=True)
@@ -159,7 +159,7 @@ def create(
         created_at=tx.now,
         **origin,
     )
-    events.record(tx, run_id, Queued())
+    event_log.record(tx, run_id, Queued())
     wake(tx, conversation, kind)
     return run_id
 
@@ -208,18 +208,18 @@ def wake(tx: Transaction, conversation: Conversation, kind: str = "request") -> 
 def start(tx: Transaction, run: Run) -> None:
     values = {"state": "running", "started_at": run.started_at or tx.now, "crashes": run.crashes}
     tx.execute(_UPDATE, {"run": run.id, **values})
-    events.record(tx, run.id, Started())
+    event_log.record(tx, run.id, Started())
 
 
 def park(tx: Transaction, run: Run) -> None:
     tx.execute(_UPDATE, {"run": run.id, "state": "waiting"})
-    events.record(tx, run.id, Parked())
+    event_log.record(tx, run.id, Parked())
 
 
 def requeue(tx: Transaction, run: Run) -> None:
     """If it is parked."""
     if tx.execute(_UPDATE.where(runs.c.state == "waiting"), {"run": run.id, "state": "queued"}).rowcount:
-        events.record(tx, run.id, Queued())
+        event_log.record(tx, run.id, Queued())
         wake(tx, run.conversation, run.kind)
 
 
@@ -233,7 +233,7 @@ def end(tx: Transaction, run: Run, outcome: Outcome, turn: int | None) -> None:
     tx.execute(
         _UPDATE, {"run": run.id, "state": "ended", "outcome": outcome, "turn": turn, "ended_at": tx.now}
     )
-    events.record(tx, run.id, Ended(outcome), announce=run.parent_id is None)
+    event_log.record(tx, run.id, Ended(outcome), announce=run.parent_id is None)
 
 
 def set_live_message(tx: Transaction, run_id: int, message_id: str) -> None:

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from agent_core.alerts.options import Hook
-from agent_core.mcp.options import McpOptions
-from agent_core.media.options import MediaOptions
-from agent_core.policy.budgets import Budgets
-from agent_core.policy.options import Policy
-from agent_core.runbooks.options import Runbook
-from agent_core.web.options import WebOptions
+from agent_core.features.alerts.settings import Hook
+from agent_core.features.budgets.settings import Budgets
+from agent_core.features.mcp.settings import McpOptions
+from agent_core.features.media.settings import MediaOptions
+from agent_core.features.runbooks.settings import Runbook
+from agent_core.features.web.settings import WebOptions
+from agent_core.policy.settings import Policy
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,9 @@
 
 from sqlalchemy import func, select
 
-from agent_core.store.database import Transaction
-from agent_core.store.runs import Run, of_kind
-from agent_core.store.schema.core import conversations, runs
+from agent_core.db.database import Transaction
+from agent_core.db.tables import conversations, runs
+from agent_core.runs.runs import Run, of_kind
 
 
 def unknown_to(tx: Transaction, run: Run, limit: int) -> list[int]:

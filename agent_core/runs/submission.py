@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from agent_core.messages import Piece
-from agent_core.store import approvals, inbox, outbox, runs
-from agent_core.store.database import Transaction
-from agent_core.store.rooms import Conversation
-from agent_core.store.runs import Run, Speaker
+from agent_core.common.messages import Piece
+from agent_core.db.database import Transaction
+from agent_core.identity.rooms import Conversation
+from agent_core.outbox import outbox
+from agent_core.runs import approvals, inbox, runs
+from agent_core.runs.runs import Run, Speaker
 
 NEXT_PIECE_SECONDS = 1.5  # between the items of an album, or the pieces of a paste
 WORDS_SECONDS = 6.0  # to say what a bare file is for

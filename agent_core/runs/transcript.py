@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 from datetime import datetime, tzinfo
 from typing import Self
 
-from agent_core import scopes, zones
-from agent_core.memory import recall
-from agent_core.messages import Call, Cursor, Cut, Message
-from agent_core.models import wire
-from agent_core.models.spec import estimate_tokens
-from agent_core.store import facts, history, inbox
-from agent_core.store.database import Transaction
-from agent_core.store.leases import Lease
-from agent_core.store.runs import Run
+from agent_core.common import time_zones
+from agent_core.common.messages import Call, Cursor, Cut, Message
+from agent_core.db.database import Transaction
+from agent_core.features.memory import facts, recall, scopes
+from agent_core.llm import chat_format
+from agent_core.llm.spec import estimate_tokens
+from agent_core.runs import history, inbox
+from agent_core.runs.leases import Lease
+from agent_core.runs.runs import Run
 
 MOST_FACTS = 300
 MOST_IMAGES = 10
@@ -92,7 +92,7 @@ class Transcript:
         unread = inbox.unread(tx, run.id) if unread is None else unread
         if not unread or inbox.incomplete(tx, unread):
             return None
-        zone = zones.stored(run.speaker.timezone, zone)
+        zone = time_zones.stored(run.speaker.timezone, zone)
         pieces, now = [row.piece for row in unread], datetime.fromtimestamp(tx.now, zone)
         name = json.dumps(run.speaker.name, ensure_ascii=False)
         heading = f"[{name}, person {run.speaker.id}, {now:%A %Y-%m-%d %H:%M} {zone}]"
@@ -133,12 +133,12 @@ class Transcript:
         current = (*self.pinned, *(entry for entry in self.shown if entry.cursor[0] == self.turn))
         return [path for entry in current for path in entry.message.images][-MOST_IMAGES:]
 
-    def request(self, system: str, images: dict[str, str]) -> wire.Wire:
+    def request(self, system: str, images: dict[str, str]) -> chat_format.Wire:
         messages = [entry.message for entry in self.pinned]
         for entry in self.shown:  # an earlier turn may name the same path as this one
             stale = entry.message.images and entry.cursor[0] != self.turn
             messages.append(replace(entry.message, images=[]) if stale else entry.message)
-        return wire.extend([{"role": "system", "content": system}], messages, self.recalled, images)
+        return chat_format.extend([{"role": "system", "content": system}], messages, self.recalled, images)
 
     def _facts_shown(self) -> list[int]:
         """Those of the newest turns first."""

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 
 from sqlalchemy import ColumnElement, func, select
 
-from agent_core.models.spec import Usage
-from agent_core.policy.budgets import TOKENS
-from agent_core.store.database import Transaction
-from agent_core.store.runs import Run
-from agent_core.store.schema.core import usage
+from agent_core.db.database import Transaction
+from agent_core.db.tables import usage
+from agent_core.features.budgets.settings import TOKENS
+from agent_core.llm.spec import Usage
+from agent_core.runs.runs import Run
 
 
 @dataclass

@@ -4,9 +4,9 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from agent_core.sandbox.base import Connection, Limits, Result, Sandbox, SandboxUnavailable
 from agent_core.sandbox.bubblewrap import Bubblewrap
-from agent_core.sandbox.inside import TOOLBOX
+from agent_core.sandbox.environment import TOOLBOX
+from agent_core.sandbox.interface import Connection, Limits, Result, Sandbox, SandboxUnavailable
 
 __all__ = ["TOOLBOX", "Connection", "Limits", "Result", "Sandbox", "SandboxUnavailable", "open_sandbox"]
 

@@ -17,14 +17,14 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
-from agent_core.sandbox import inside
-from agent_core.sandbox.base import MB, Limits, Output, Result, SandboxUnavailable, Witness
-from agent_core.sandbox.diagnosis import OLDEST_VERSION, Host, diagnose, inspect_host
+from agent_core.common.workspace import SKILLS, USER_DATA, Workspace, remove_tree
+from agent_core.sandbox import environment as inside
+from agent_core.sandbox.bubblewrap_diagnosis import OLDEST_VERSION, Host, diagnose, inspect_host
+from agent_core.sandbox.bubblewrap_process import STARTED, Launch
 from agent_core.sandbox.egress import Egress
-from agent_core.sandbox.filesystem import accounts, mount_arguments, venv_files
-from agent_core.sandbox.process import STARTED, Launch
+from agent_core.sandbox.host_mounts import accounts, mount_arguments, venv_files
+from agent_core.sandbox.interface import MB, Limits, Output, Result, SandboxUnavailable, Witness
 from agent_core.sandbox.seccomp import syscall_filter
-from agent_core.workspace import SKILLS, USER_DATA, Workspace, remove_tree
 
 _SIZED_TMPFS_VERSION = (0, 7)
 _SCRIPT = "/run/command"

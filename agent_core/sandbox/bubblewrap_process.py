@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Self, TypeVar
 
-from agent_core.sandbox.base import Output, Result, SandboxUnavailable, to_completion
+from agent_core.sandbox.interface import Output, Result, SandboxUnavailable, to_completion
 
 # The sandbox prints this just before the command. It tells a failed start from a failed command. And if
 # the bot died before bwrap asked to die with it, the broken pipe keeps the command from starting.

@@ -7,9 +7,17 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from agent_core.sandbox import resident
-from agent_core.sandbox.base import MB, Limits, Output, Result, SandboxUnavailable, Witness, to_completion
-from agent_core.sandbox.resident import Kind, Tunnels, Wire
+from agent_core.sandbox import exec_server
+from agent_core.sandbox.exec_server import Kind, Tunnels, Wire
+from agent_core.sandbox.interface import (
+    MB,
+    Limits,
+    Output,
+    Result,
+    SandboxUnavailable,
+    Witness,
+    to_completion,
+)
 
 ANSWER_SECONDS = 30  # for the resident to answer, or to end a command that is past its deadline
 
@@ -38,7 +46,7 @@ class Stream(Protocol):
 
 def resident_arguments(idle_seconds: float) -> list[str]:
     """For Python 3.11 or newer. The resident ends by itself after that long without a command."""
-    return ["-I", "-S", "-c", Path(resident.__file__).read_text(), str(idle_seconds)]
+    return ["-I", "-S", "-c", Path(exec_server.__file__).read_text(), str(idle_seconds)]
 
 
 @dataclass(frozen=True)
@@ -111,7 +119,7 @@ class Container:
                         await asyncio.sleep(_PAUSE_SECONDS)
                 elif kind != Kind.CONNECT:
                     tunnels.deliver(kind, data, number)
-                elif proxy and len(connections) < 2 * resident.MOST_TUNNELS:
+                elif proxy and len(connections) < 2 * exec_server.MOST_TUNNELS:
                     near, far = socket.socketpair()
                     tunnels.carry(number, near)
                     connections.add(task := asyncio.create_task(proxy.attend(far)))
@@ -120,4 +128,4 @@ class Container:
                 else:
                     await self._wire.send(Kind.RESET, tunnel=number)
         finally:
-            await to_completion(asyncio.gather(tunnels.close(), resident.end(*connections)))
+            await to_completion(asyncio.gather(tunnels.close(), exec_server.end(*connections)))

@@ -10,11 +10,12 @@ from collections.abc import Awaitable, Callable, Hashable
 from contextlib import suppress
 from typing import NamedTuple
 
-from agent_core.sandbox import egress, inside
-from agent_core.sandbox.base import MB, Limits, Result, SandboxUnavailable, Witness, to_completion
+from agent_core.common.workspace import Workspace
+from agent_core.sandbox import egress
+from agent_core.sandbox import environment as inside
 from agent_core.sandbox.container import Container, Job, Stream
-from agent_core.sandbox.filesystem import SHARED, VENV
-from agent_core.workspace import Workspace
+from agent_core.sandbox.host_mounts import SHARED, VENV
+from agent_core.sandbox.interface import MB, Limits, Result, SandboxUnavailable, Witness, to_completion
 
 IDLE_SECONDS = 600.0
 SCRATCH = ("/tmp", "/dev/shm", VENV)  # the engine makes these writable, and lets programs run from them

@@ -10,9 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from agent_core.sandbox.base import Limits
-from agent_core.sandbox.filesystem import VENV
-from agent_core.workspace import USER_DATA
+from agent_core.common.workspace import USER_DATA
+from agent_core.sandbox.host_mounts import VENV
+from agent_core.sandbox.interface import Limits
 
 PORT = 3128
 PACKAGES = f"{USER_DATA}/.python"  # the conversation's own virtual environment

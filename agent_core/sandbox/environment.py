@@ -6,9 +6,9 @@ import tempfile
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from agent_core.sandbox.base import Result, SandboxUnavailable
-from agent_core.sandbox.filesystem import VENV
-from agent_core.workspace import USER_DATA, WORKING, Workspace, WorkspaceError
+from agent_core.common.workspace import USER_DATA, WORKING, Workspace, WorkspaceError
+from agent_core.sandbox.host_mounts import VENV
+from agent_core.sandbox.interface import Result, SandboxUnavailable
 
 TRIAL_SECONDS = 60
 # Each library's name, and the module that shows it is installed.

@@ -16,12 +16,12 @@ from pathlib import Path
 from subprocess import PIPE
 from typing import Self
 
-from agent_core import bundled
-from agent_core.sandbox import inside
-from agent_core.sandbox.base import MB, Limits, Result, SandboxUnavailable, Witness, to_completion
+from agent_core.common import bundled
+from agent_core.common.workspace import SKILLS, USER_DATA, Workspace, remove_tree
+from agent_core.sandbox import environment as inside
 from agent_core.sandbox.container import ANSWER_SECONDS, Container, Job, resident_arguments
-from agent_core.sandbox.resident import CHUNK
-from agent_core.workspace import SKILLS, USER_DATA, Workspace, remove_tree
+from agent_core.sandbox.exec_server import CHUNK
+from agent_core.sandbox.interface import MB, Limits, Result, SandboxUnavailable, Witness, to_completion
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ import sysconfig
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from agent_core.bundled import SKILLS
+from agent_core.common.bundled import SKILLS
 
 VENV = "/run/python"
 SHARED = Path("/run/toolbox")  # fonts, matplotlib's defaults, and the package that skills share

@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, Protocol, TypeVar
 
-from agent_core.sandbox import hosts
-from agent_core.workspace import Workspace
+from agent_core.common.workspace import Workspace
+from agent_core.sandbox import allowed_hosts
 
 MB = 1024 * 1024
 
@@ -29,7 +29,7 @@ class Limits:
 
     @property
     def reachable(self) -> tuple[str, ...]:
-        index = [hosts.entry(self.pip_index_url)] if self.pip_index_url else []
+        index = [allowed_hosts.entry(self.pip_index_url)] if self.pip_index_url else []
         return tuple(dict.fromkeys([*self.allow_hosts, *index]))
 
 

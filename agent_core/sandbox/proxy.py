@@ -11,9 +11,9 @@ from urllib.parse import SplitResult
 
 import h11
 
-from agent_core.sandbox import hosts, upstream
-from agent_core.sandbox.base import Connection, Witness
-from agent_core.sandbox.upstream import Stream
+from agent_core.sandbox import allowed_hosts, proxy_upstream
+from agent_core.sandbox.interface import Connection, Witness
+from agent_core.sandbox.proxy_upstream import Stream
 
 log = logging.getLogger(__name__)
 
@@ -94,16 +94,16 @@ class Proxy:
             host, port, path = _destination(request)
         except (h11.ProtocolError, ValueError):
             raise _Declined(400, "The sandbox proxy takes CONNECT host:port, or an http:// URL") from None
-        proxy = upstream.proxy_for("http" if path else "https", host, port)
+        proxy = proxy_upstream.proxy_for("http" if path else "https", host, port)
         candidates = await self._admit(host, port, proxy)
-        authority = hosts.join(host, None if port == 80 else port)
+        authority = allowed_hosts.join(host, None if port == 80 else port)
         # Many proxies tunnel only to port 443, so they are handed plain requests. But not along with a
         # password, which an error page could repeat to the command.
         if path and proxy and proxy.scheme == "http" and "@" not in proxy.netloc and candidates == [host]:
             path = f"http://{authority}{path}"
-            connecting = upstream.connect([proxy.hostname or ""], proxy.port or 80, None)
+            connecting = proxy_upstream.connect([proxy.hostname or ""], proxy.port or 80, None)
         else:
-            connecting = upstream.connect(candidates, port, proxy)
+            connecting = proxy_upstream.connect(candidates, port, proxy)
         try:
             server = await connecting
         except OSError:
@@ -117,11 +117,11 @@ class Proxy:
 
     async def _admit(self, host: str, port: int, proxy: SplitResult | None) -> list[str]:
         """Where to connect: the very addresses that were judged, as a second look-up could give others."""
-        listed = hosts.match(self._allowed, host, port)
+        listed = allowed_hosts.match(self._allowed, host, port)
         candidates = [host] if listed else None
         if listed == "wildcard":
             async with self._looking_up:
-                candidates = await upstream.public_addresses(host, proxied=proxy is not None)
+                candidates = await proxy_upstream.public_addresses(host, proxied=proxy is not None)
         if self._witness:
             await self._witness(
                 Connection(
@@ -129,18 +129,18 @@ class Proxy:
                 )
             )
         if candidates is None:
-            raise _Declined(403, f"{hosts.entry_for(host, port)} is not in sandbox.allow_hosts")
+            raise _Declined(403, f"{allowed_hosts.entry_for(host, port)} is not in sandbox.allow_hosts")
         return candidates
 
 
 def _destination(request: h11.Request) -> tuple[str, int, str]:
     """The host, the port, and the path unless it is a tunnel. Raises ValueError."""
     if request.method == b"CONNECT":
-        host, port = hosts.split(request.target.decode())
+        host, port = allowed_hosts.split(request.target.decode())
         return host, port or 443, ""
     if not (url := _URL.fullmatch(request.target.decode())):
         raise ValueError("not an http:// URL")
-    host, port = hosts.split(url[1])
+    host, port = allowed_hosts.split(url[1])
     return host, port or 80, f"/{url[2]}"
 
 

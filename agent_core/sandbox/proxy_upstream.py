@@ -12,8 +12,8 @@ from urllib.request import getproxies_environment, proxy_bypass
 from python_socks import ProxyError, ProxyType
 from python_socks.async_.asyncio.v2 import Proxy
 
-from agent_core.sandbox import hosts
-from agent_core.web import addresses
+from agent_core.common import ip_addresses
+from agent_core.sandbox import allowed_hosts
 
 CONNECT_SECONDS = 15
 
@@ -23,7 +23,7 @@ Stream = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 def proxy_for(scheme: str, host: str, port: int) -> SplitResult | None:
     proxies = getproxies_environment()
     url = proxies.get(scheme) or proxies.get("all")
-    return urlsplit(url) if url and not proxy_bypass(hosts.join(host, port)) else None
+    return urlsplit(url) if url and not proxy_bypass(allowed_hosts.join(host, port)) else None
 
 
 async def public_addresses(host: str, *, proxied: bool) -> list[str] | None:
@@ -33,9 +33,11 @@ async def public_addresses(host: str, *, proxied: bool) -> list[str] | None:
         async with asyncio.timeout(CONNECT_SECONDS):
             answers = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
         found = [ip_address(answer[4][0]) for answer in answers]
-    if proxied and all(address in addresses.FAKE_IPS for address in found):  # only the proxy can resolve it
-        return None if addresses.is_local_name(host) else [host]
-    return list(map(str, found)) if all(map(addresses.is_public, found)) else None
+    if proxied and all(
+        address in ip_addresses.FAKE_IPS for address in found
+    ):  # only the proxy can resolve it
+        return None if ip_addresses.is_local_name(host) else [host]
+    return list(map(str, found)) if all(map(ip_addresses.is_public, found)) else None
 
 
 async def connect(candidates: Sequence[str], port: int, proxy: SplitResult | None) -> Stream:

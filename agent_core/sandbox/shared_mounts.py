@@ -8,10 +8,10 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from agent_core import bundled
-from agent_core.sandbox.base import SandboxUnavailable
-from agent_core.sandbox.filesystem import SHARED, accounts
-from agent_core.workspace import SKILLS, Workspace
+from agent_core.common import bundled
+from agent_core.common.workspace import SKILLS, Workspace
+from agent_core.sandbox.host_mounts import SHARED, accounts
+from agent_core.sandbox.interface import SandboxUnavailable
 
 _OLD_COPY_SECONDS = 7 * 86400  # workers of the last release may use theirs during an upgrade
 

@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 from sqlalchemy import ColumnElement, Row, func, select
 
-from agent_core.signals import Posted
-from agent_core.store.database import Transaction
-from agent_core.store.rooms import Address, Room, rename_thread
-from agent_core.store.schema.core import actions, addresses, conversations, inbox, outbox, rooms, runs
-from agent_core.store.schema.web import enclosures, entries, threads
+from agent_core.common.signals import Posted
+from agent_core.db.database import Transaction
+from agent_core.db.gateway_tables import enclosures, entries, threads
+from agent_core.db.tables import actions, addresses, conversations, inbox, outbox, rooms, runs
+from agent_core.identity.rooms import Address, Room, rename_thread
 
 Order = Literal["updated_at", "created_at", "name"]
 

@@ -7,10 +7,10 @@ from typing import Any, Literal
 
 from sqlalchemy import ColumnElement, Select, select
 
-from agent_core.store.database import Transaction
-from agent_core.store.schema.core import actions
-from agent_core.store.schema.web import enclosures, entries, threads
-from agent_core.store.threads import Thread
+from agent_core.db.database import Transaction
+from agent_core.db.gateway_tables import enclosures, entries, threads
+from agent_core.db.tables import actions
+from agent_core.threads.threads import Thread
 
 Author = Literal["user", "bot"]
 

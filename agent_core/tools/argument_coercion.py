@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from agent_core.messages import Call
+from agent_core.common.messages import Call
 
 MAX_DEPTH_LEVELS = 16
 

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 
-from agent_core.agent.context import RunContext
-from agent_core.events import Step
-from agent_core.policy.approvals import Ballot
+from agent_core.common.events import Step
+from agent_core.db.database import Transaction
+from agent_core.features.approvals.service import Ballot
+from agent_core.identity import people, rooms
+from agent_core.policy import audit, freeze
 from agent_core.policy.rules import Act, Denied, Standing, decide
-from agent_core.store import approvals, audit, events, freeze, journal, people, rooms
-from agent_core.store.database import Transaction
+from agent_core.runs import approvals, event_log, journal
+from agent_core.tools.run_context import RunContext
 
 
 @dataclass(frozen=True)
@@ -45,5 +47,5 @@ def begin(
         journal.start(tx, run.id, position, act.tool)
         audit.record_call(tx, run, position, act.tool, act.shown, "started", approvers)
     if repeatable or not begun:
-        events.record(tx, run.id, step, announce=context.is_lead)
+        event_log.record(tx, run.id, step, announce=context.is_lead)
     return Clearance(now, begun)

@@ -7,16 +7,18 @@ from dataclasses import replace
 
 from pydantic import ValidationError
 
-from agent_core.agent import arguments, clearance, compaction
-from agent_core.agent.context import RunContext
-from agent_core.events import Step
-from agent_core.messages import Call, Message
+from agent_core.agent import compaction
+from agent_core.agent.task_tool import Task
+from agent_core.common.events import Step
+from agent_core.common.messages import Call, Message
+from agent_core.common.workspace import WORKING, WorkspaceError
+from agent_core.db.database import StoreError, Transaction
+from agent_core.policy import audit
 from agent_core.policy.rules import Act, Denied
-from agent_core.store import approvals, audit, journal, leases, runs
-from agent_core.store.database import StoreError, Transaction
-from agent_core.tools.base import Result, Tool, ToolError
-from agent_core.tools.tasks import Task
-from agent_core.workspace import WORKING, WorkspaceError
+from agent_core.runs import approvals, journal, leases, runs
+from agent_core.tools import argument_coercion, authorization
+from agent_core.tools.run_context import RunContext
+from agent_core.tools.tool import Result, Tool, ToolError
 
 log = logging.getLogger(__name__)
 
@@ -105,7 +107,7 @@ def _admit(context: RunContext, call: Call) -> Tool:
         tool = tools[call.name].model_validate_json(call.arguments)
     except ValidationError as error:
         problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:5])
-        form = arguments.outline(tools[call.name].parameters_schema())
+        form = argument_coercion.outline(tools[call.name].parameters_schema())
         raise ToolError(f"the arguments are wrong ({'; '.join(problems)}). Send {form}.") from None
     tool.check(context)
     return tool
@@ -117,7 +119,9 @@ async def _perform(
     step, repeatable = Step(tool.name, tool.description or ""), act.read_only or tool.repeatable
     # The turn is taken first, so that a call which was only waiting at a crash counts as not begun.
     async with tool.turn(context, position):
-        cleared = await context.write(clearance.begin, context, position, act, step, repeatable=repeatable)
+        cleared = await context.write(
+            authorization.begin, context, position, act, step, repeatable=repeatable
+        )
         if cleared is None:
             raise leases.AwaitsApproval
         if cleared.begun_before and not repeatable:

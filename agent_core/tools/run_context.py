@@ -7,23 +7,22 @@ from dataclasses import dataclass, field
 from datetime import tzinfo
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
-from agent_core import zones
-from agent_core.agent.services import Services
-from agent_core.events import Stored
-from agent_core.messages import Message
-from agent_core.models.pool import Models
-from agent_core.models.spec import Usage
-from agent_core.runs import fence
+from agent_core.common import time_zones
+from agent_core.common.events import Stored
+from agent_core.common.messages import Message
+from agent_core.common.workspace import Workspace
+from agent_core.db.database import Transaction
+from agent_core.llm.pool import Models
+from agent_core.llm.spec import Usage
+from agent_core.runs import event_log, fenced_writes, history, usage
 from agent_core.runs.lifecycle import Claim, Ending
+from agent_core.runs.runs import Run
 from agent_core.runs.transcript import Transcript
-from agent_core.store import events, history, usage
-from agent_core.store.database import Transaction
-from agent_core.store.runs import Run
-from agent_core.tools.kit import Kit
-from agent_core.workspace import Workspace
+from agent_core.tools.services import Services
+from agent_core.tools.toolset import Kit
 
 if TYPE_CHECKING:
-    from agent_core.tools.base import Tool
+    from agent_core.tools.tool import Tool
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -82,7 +81,7 @@ class RunContext:
 
     @property
     def zone(self) -> tzinfo:
-        return zones.stored(self.run.speaker.timezone, self.services.timezone)
+        return time_zones.stored(self.run.speaker.timezone, self.services.timezone)
 
     @property
     def system(self) -> str:
@@ -109,10 +108,12 @@ class RunContext:
         self, work: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """A transaction that happens only while the job holds its lease and has not been stopped."""
-        return await fence.write(self.services.db, self.job.claim, lambda tx: work(tx, *args, **kwargs))
+        return await fenced_writes.write(
+            self.services.db, self.job.claim, lambda tx: work(tx, *args, **kwargs)
+        )
 
     async def record(self, event: Stored) -> None:
-        await self.write(events.record, self.run.id, event, announce=self.is_lead)
+        await self.write(event_log.record, self.run.id, event, announce=self.is_lead)
 
     async def keep(self, message: Message | None, spent: Usage | None = None) -> None:
         """Store a message, or what a model call cost, or both."""

@@ -4,13 +4,13 @@ import asyncio
 from dataclasses import dataclass
 from datetime import tzinfo
 
-from agent_core.agent.options import Options
-from agent_core.home import Home
-from agent_core.policy.authority import Authority
-from agent_core.redaction import Secrets
+from agent_core.common.data_folder import Home
+from agent_core.common.redaction import Secrets
+from agent_core.common.translation import Wording
+from agent_core.db.database import Database
+from agent_core.identity.authority import Authority
+from agent_core.runs.settings import Options
 from agent_core.sandbox import Sandbox
-from agent_core.store.database import Database
-from agent_core.wording import Wording
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, SkipJsonSchema
 from pydantic_core import core_schema
 
-from agent_core.agent.context import RunContext
+from agent_core.db.database import Transaction
 from agent_core.policy.rules import Act, exactly
-from agent_core.store.database import Transaction
+from agent_core.tools.run_context import RunContext
 
 _LEFT_OUT = ("title", "pattern", "minLength", "maxLength", "minItems", "maxItems")
 

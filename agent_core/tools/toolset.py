@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from agent_core.agent.services import Services
+from agent_core.tools.services import Services
 
 if TYPE_CHECKING:
-    from agent_core.tools.base import Tool
+    from agent_core.tools.tool import Tool
 
 
 class Kit:

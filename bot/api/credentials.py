@@ -7,11 +7,11 @@ import time
 
 from aiohttp import web
 
-from agent_core.store import tokens
-from agent_core.store.database import Transaction
-from bot.service import keys
-from bot.service.desk import Caller, Desk
-from bot.service.errors import Refusal
+from agent_core.db.database import Transaction
+from agent_core.identity import tokens
+from bot.common import api_tokens
+from bot.common.api_errors import Refusal
+from bot.threads.service import Caller, Desk
 
 LINK_SECONDS = 3600
 PER_SECOND = 100.0  # requests of one token, or from one address with tokens that have yet to work
@@ -37,7 +37,7 @@ class Credentials:
             return await desk.db.run(desk.caller, token_id or None)
         if not (token := presented(request)):
             raise Refusal("unauthorized", f"This needs a token. {_HOW}")
-        if hmac.compare_digest(digest := keys.digest(token), keys.digest(self._owner_token)):
+        if hmac.compare_digest(digest := api_tokens.digest(token), api_tokens.digest(self._owner_token)):
             self._count(OWNER)
             return await desk.db.run(desk.caller)
         self._count(self._proven.get(digest, request.remote))

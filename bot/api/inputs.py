@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
-from agent_core.store import audit
-from agent_core.store.threads import Thread
-from bot.service.errors import Refusal
+from agent_core.policy import audit
+from agent_core.threads.threads import Thread
+from bot.common.api_errors import Refusal
 
 T = TypeVar("T")
 

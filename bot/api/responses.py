@@ -8,8 +8,8 @@ from aiohttp.http import HttpProcessingError
 from pydantic_core import to_json
 from typing_extensions import TypedDict
 
-from agent_core.store.database import StoreError
-from bot.service.errors import Refusal
+from agent_core.db.database import StoreError
+from bot.common.api_errors import Refusal
 
 log = logging.getLogger(__name__)
 

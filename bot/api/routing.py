@@ -7,10 +7,10 @@ from typing import Any
 from aiohttp import web
 from pydantic import BaseModel
 
-from agent_core.roles import Role
-from bot.gateway.credentials import Credentials
+from agent_core.common.roles import Role
+from bot.api.credentials import Credentials
 from bot.monitoring.metrics import Metrics
-from bot.service.desk import Caller, Desk
+from bot.threads.service import Caller, Desk
 
 
 @dataclass(frozen=True)

@@ -7,19 +7,19 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from agent_core.agent.services import Services
-from agent_core.home import Home
-from agent_core.imports import import_in_thread
-from agent_core.locks import Owner
-from agent_core.models import facts
-from agent_core.redaction import Secrets
+from agent_core.common.data_folder import Home
+from agent_core.common.file_locks import Owner
+from agent_core.common.imports import import_in_thread
+from agent_core.common.redaction import Secrets
+from agent_core.db.database import Database
+from agent_core.llm import model_facts
 from agent_core.runs.runner import Runner
 from agent_core.sandbox import Sandbox
-from agent_core.store.database import Database
-from bot.access import Access
+from agent_core.tools.services import Services
 from bot.cluster import Membership
+from bot.common.texts import Texts
+from bot.inbound.access import Access
 from bot.settings import Settings
-from bot.texts import Texts
 
 if TYPE_CHECKING:
     from agent_core.agent.agent import Agent
@@ -59,12 +59,12 @@ async def serve(
 
 async def _load(settings: Settings, services: Services) -> "Agent":
     """While the agent and its models' classes are imported, messages are stored and commands answered."""
-    facts.start_look_up(settings.models)
+    model_facts.start_look_up(settings.models)
     await import_in_thread("agent_core.agent.agent")
     from agent_core.agent.agent import Agent
 
-    models = await facts.with_facts(settings.models)
+    models = await model_facts.with_facts(settings.models)
     for model in models:
         place = urlsplit(model.base_url).hostname or model.use
-        log.info("Model %s is %s at %s. %s", model.name, model.model, place, facts.describe(model))
+        log.info("Model %s is %s at %s. %s", model.name, model.model, place, model_facts.describe(model))
     return await asyncio.to_thread(Agent, services, models)

@@ -7,31 +7,35 @@ from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequenc
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
-from agent_core.locks import Owner
-from agent_core.models import facts
-from agent_core.redaction import Secrets
-from agent_core.signals import Missed, RunEvent, Settled
-from agent_core.skills.library import Library, absent_tools
-from agent_core.store import outbox, runs
-from agent_core.store.database import Database, is_postgresql
-from bot import alerts, commands, opening, pruning, scheduler, working
-from bot.access import Access
-from bot.attachments import Fetcher
+from agent_core.common.file_locks import Owner
+from agent_core.common.redaction import Secrets
+from agent_core.common.signals import Missed, RunEvent, Settled
+from agent_core.db.database import Database, is_postgresql
+from agent_core.features.skills.library import Library, absent_tools
+from agent_core.llm import model_facts
+from agent_core.outbox import outbox
+from agent_core.runs import runs
+from bot.app import agent_runtime, bootstrap, pruning
 from bot.cluster import Membership
+from bot.common.texts import Texts
+from bot.delivery.limited_channel import Route
 from bot.delivery.progress import Progress
-from bot.delivery.route import Route
 from bot.delivery.sender import Sender
-from bot.intake import Intake
-from bot.link import Link
-from bot.service.channel import WEB, ThreadChannel
-from bot.service.desk import Desk
-from bot.service.drafts import Drafts
+from bot.features.alerts import notifier_task
+from bot.features.schedules import scheduler
+from bot.inbound import commands
+from bot.inbound.access import Access
+from bot.inbound.attachments import Fetcher
+from bot.inbound.channel_supervisor import Link
+from bot.inbound.intake import Intake
 from bot.settings import Settings, SettingsError
-from bot.texts import Texts
+from bot.threads.channel import WEB, ThreadChannel
+from bot.threads.drafts import Drafts
+from bot.threads.service import Desk
 from channels.base import Channel
 
 if TYPE_CHECKING:
-    from bot.gateway.presence import Presence
+    from bot.gateway.listener import Presence
 
 log = logging.getLogger(__name__)
 
@@ -75,16 +79,16 @@ async def running(
     Unless it `works`, it leaves runs to workers. `in_charge` tells a leader whether it still is one.
     """
     if works:
-        facts.start_look_up(settings.models)
+        model_facts.start_look_up(settings.models)
     async with contextlib.AsyncExitStack() as stack:
         for channel in channels:
             stack.push_async_callback(channel.close)
-        home, settings = opening.open_home(settings), opening.with_token(settings)
+        home, settings = bootstrap.open_home(settings), bootstrap.with_token(settings)
         remote = [channel.name for channel in channels if not channel.abilities.local]
-        opening.occupy(stack, home, [*remote, WEB] if in_charge else remote, elected=bool(in_charge))
-        platform = WEB if in_charge else opening.occupy_threads(stack, home, threads, vital=not channels)
-        owner, db = opening.own(stack, settings), await opening.open_database(stack, settings)
-        sandbox, sandbox_problem = await opening.try_sandbox(stack, settings) if works else (None, "")
+        bootstrap.occupy(stack, home, [*remote, WEB] if in_charge else remote, elected=bool(in_charge))
+        platform = WEB if in_charge else bootstrap.occupy_threads(stack, home, threads, vital=not channels)
+        owner, db = bootstrap.own(stack, settings), await bootstrap.open_database(stack, settings)
+        sandbox, sandbox_problem = await bootstrap.try_sandbox(stack, settings) if works else (None, "")
         sandbox_name = (
             sandbox.name if sandbox else "" if works or settings.sandbox == "none" else settings.sandbox
         )
@@ -118,7 +122,7 @@ async def running(
         unclaimed = bool(remote) and await db.run(access.unclaimed)
         place = Membership(local=list(by_name))
         if is_postgresql(settings.database_url):
-            from bot.cluster.joining import join
+            from bot.cluster.join import join
 
             place = await join(stack, settings, db, owner, by_name, [*remote, WEB], works=works)
 
@@ -131,7 +135,7 @@ async def running(
                 ),
                 fetcher.serve(),
                 scheduler.serve(db, list(by_name), access, say, settings.timezone),
-                alerts.serve(db, settings, by_name, say),
+                notifier_task.serve(db, settings, by_name, say),
                 pruning.serve(db, home, settings.keep_days),
                 *(duty() for duty in place.duties),
             ]
@@ -144,7 +148,7 @@ async def running(
                 if not (problem := gateway.problem if gateway and not channels else ""):
                     if works:
                         inward_tasks.append(
-                            tasks.create_task(working.serve(settings, db, owner, sandbox, place))
+                            tasks.create_task(agent_runtime.serve(settings, db, owner, sandbox, place))
                         )
                     yield App(db, owner, by_name, access.code if unclaimed else None, desk, gateway)
             finally:
@@ -162,7 +166,7 @@ async def _load_gateway(desk: Desk) -> "Presence":
     """While the channels connect, and before the agent stack, with which it shares imports."""
 
     def load() -> "Presence":
-        from bot.gateway.presence import Presence
+        from bot.gateway.listener import Presence
 
         return Presence(desk)
 

@@ -7,16 +7,16 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from agent_core.home import Home
-from agent_core.locks import Owner, try_lock
+from agent_core.common.data_folder import Home
+from agent_core.common.file_locks import Owner, try_lock
+from agent_core.db import migrate
+from agent_core.db.database import Database, StoreError, Transaction, describe, is_postgresql
+from agent_core.features.skills.importer import adopt
 from agent_core.sandbox import Sandbox, SandboxUnavailable, open_sandbox
-from agent_core.skills.adoption import adopt
-from agent_core.store import migrate
-from agent_core.store.database import Database, StoreError, Transaction, describe, is_postgresql
-from bot.service import keys
-from bot.service.channel import CLIENT
+from bot.common import api_tokens
 from bot.settings import Settings, SettingsError
 from bot.settings.gateway import SHORTEST_TOKEN
+from bot.threads.channel import CLIENT
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ def with_token(settings: Settings) -> Settings:
     remedy = "Delete it to have a new one made, or set CHITAL_API_TOKEN."
     try:
         home.create()
-        token = keys.kept_token(home)
+        token = api_tokens.kept_token(home)
     except OSError as error:
         raise SettingsError(f"Cannot use {error.filename}: {error.strerror}. Check CHITAL_HOME.") from None
     if len(token) < SHORTEST_TOKEN or not re.fullmatch("[!-~]+", token):

@@ -9,11 +9,11 @@ import logging
 import time
 from collections.abc import Callable, Coroutine
 
-from agent_core.locks import Owner
-from agent_core.store import seats
-from agent_core.store.database import StoreError
-from agent_core.store.seats import LeaderLock
-from bot import opening
+from agent_core.common.file_locks import Owner
+from agent_core.db import leader_election
+from agent_core.db.database import StoreError
+from agent_core.db.leader_election import LeaderLock
+from bot.app import bootstrap
 from bot.monitoring.probes import probes
 from bot.settings import Settings
 
@@ -42,9 +42,9 @@ class Term:
 async def lead(settings: Settings, job: Job) -> int:
     """Do `job` whenever this process leads, until the job returns. It is told whether it still leads."""
     async with contextlib.AsyncExitStack() as stack:
-        await opening.open_database(stack, settings, seats.install)
+        await bootstrap.open_database(stack, settings, leader_election.install)
     async with contextlib.AsyncExitStack() as stack:
-        owner = opening.own(stack, settings)
+        owner = bootstrap.own(stack, settings)
         lock = await stack.enter_async_context(
             contextlib.aclosing(LeaderLock(settings.database_url, owner.name))
         )
@@ -53,7 +53,7 @@ async def lead(settings: Settings, job: Job) -> int:
             try:
                 if (code := await _serve(term, lock, job)) is not None:
                     return code
-            except (StoreError, opening.NoDatabase) as error:
+            except (StoreError, bootstrap.NoDatabase) as error:
                 log.error("Cannot lead for now: %s", error)
             finally:
                 with contextlib.suppress(StoreError):  # then it expires

@@ -8,10 +8,11 @@ import time
 from collections.abc import Collection
 from pathlib import Path
 
-from agent_core.home import Home
-from agent_core.store import alerts, retention
-from agent_core.store.database import Database, StoreError, Transaction
-from agent_core.workspace import remove_tree
+from agent_core.common.data_folder import Home
+from agent_core.common.workspace import remove_tree
+from agent_core.db import retention
+from agent_core.db.database import Database, StoreError, Transaction
+from agent_core.features.alerts import store as alert_store
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +36,7 @@ async def prune(db: Database, home: Home, keep_days: int) -> None:
     if keep_days:
         before = time.time() - keep_days * DAY
         await asyncio.to_thread(_sweep, home.snapshots, await db.run(retention.drop_deliveries, before))
-        await db.run(alerts.drop_old, keep_days * DAY)
+        await db.run(alert_store.drop_old, keep_days * DAY)
         for conversation_id in await db.run(retention.idle_conversations, before):
             await db.run(_discard, home, conversation_id, before)
     await asyncio.to_thread(_delete_discarded, home)

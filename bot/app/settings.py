@@ -10,14 +10,15 @@ from typing import Literal
 
 import tzlocal
 
-from agent_core import zones
-from agent_core.agent.options import Options
-from agent_core.models.spec import ModelSpec
-from agent_core.sandbox.base import Limits
-from agent_core.skills.foreign import ForeignSkills
-from bot.settings import deerflow, gateway, work
+from agent_core.common import time_zones
+from agent_core.features.skills.settings import ForeignSkills
+from agent_core.llm.spec import ModelSpec
+from agent_core.runs.settings import Options
+from agent_core.sandbox.interface import Limits
+from bot.compat import deerflow_settings
+from bot.features.media.settings import read_endpoint
+from bot.settings import gateway, runs
 from bot.settings.database import read_database_url
-from bot.settings.media import read_endpoint
 from bot.settings.models import read_models
 from bot.settings.network import read_network
 from bot.settings.platforms import read_accounts, read_allowed, read_channels, read_people
@@ -30,7 +31,7 @@ GENERAL = (
     *("database_url", "admins", "timezone", "language", "log_format"),
     *("max_runs", "max_commands", "keep_days"),
 )
-KEYS = (*GENERAL, *work.KEYS, *work.SECTIONS, *gateway.KEYS, "models", "channels", "sandbox", "people")
+KEYS = (*GENERAL, *runs.KEYS, *runs.SECTIONS, *gateway.KEYS, "models", "channels", "sandbox", "people")
 
 
 @dataclass(frozen=True)
@@ -67,14 +68,14 @@ def load_settings(environ: Mapping[str, str] | None = None, cwd: Path | None = N
     """Raises `SettingsError`, and changes nothing on disk or in the environment."""
     cwd = (cwd or Path.cwd()).resolve()
     sources = Sources(os.environ if environ is None else environ, cwd)
-    carried = deerflow.translate(sources, KEYS)
+    carried = deerflow_settings.translate(sources, KEYS)
     config = sources.config
     sources.warn_of_other_keys(config, KEYS)
     general = {key: sources.variable(f"CHITAL_{key.upper()}") or config[key] for key in GENERAL}
     sandbox, limits = read_sandbox(sources)
     served = gateway.read(sources)
     models = read_models(sources)
-    options = carried.restrict(work.read_work(sources, models, carried.servers))
+    options = carried.restrict(runs.read_work(sources, models, carried.servers))
     channels, extras = read_channels(sources)
     admins, allowed = frozenset(read_accounts(general["admins"], sources)), read_allowed(sources, channels)
     people, transcriber, network = (
@@ -114,7 +115,7 @@ def load_settings(environ: Mapping[str, str] | None = None, cwd: Path | None = N
         ),
         files=tuple(dict.fromkeys(sources.files)),
         overrides=sources.overrides,
-        warnings=tuple(dict.fromkeys([*deerflow.report(sources), *sources.warnings])),
+        warnings=tuple(dict.fromkeys([*deerflow_settings.report(sources), *sources.warnings])),
     )
 
 
@@ -126,7 +127,7 @@ def _timezone(value: Value) -> tzinfo:
             raise SettingsError(
                 "This machine's time zone cannot be read. Set CHITAL_TIMEZONE, as in Asia/Shanghai."
             ) from None
-    if zone := zones.named(value.text()):
+    if zone := time_zones.named(value.text()):
         return zone
     raise value.error("is not a time zone. Use a name such as Asia/Shanghai, Europe/Berlin or UTC")
 

@@ -4,9 +4,9 @@ import asyncio
 import contextlib
 import logging
 
-from agent_core.store import jobs
-from agent_core.store.relay import Relay
-from bot import opening, working
+from agent_core.db import job_queue
+from agent_core.db.pubsub import Relay
+from bot.app import agent_runtime, bootstrap
 from bot.cluster import Membership
 from bot.monitoring.probes import probes
 from bot.settings import Settings
@@ -23,14 +23,17 @@ async def serve(settings: Settings) -> None:
         fit.set()
 
     async with contextlib.AsyncExitStack() as stack:
-        opening.open_home(settings)
-        owner, db = opening.own(stack, settings), await opening.open_database(stack, settings, jobs.install)
+        bootstrap.open_home(settings)
+        owner, db = (
+            bootstrap.own(stack, settings),
+            await bootstrap.open_database(stack, settings, job_queue.install),
+        )
         await stack.enter_async_context(probes(settings.gateway, lambda: db if fit.is_set() else None))
         # Without the shell that was asked for, it would spoil runs that other workers could do.
-        sandbox, _ = await opening.try_sandbox(
+        sandbox, _ = await bootstrap.try_sandbox(
             stack, settings, vital=settings.sandbox not in ("auto", "none")
         )
-        queue = await stack.enter_async_context(contextlib.aclosing(jobs.Queue(url)))
+        queue = await stack.enter_async_context(contextlib.aclosing(job_queue.Queue(url)))
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(Relay(url, db.signals, "worker").serve())
-            await working.serve(settings, db, owner, sandbox, Membership(queue=queue), begin)
+            await agent_runtime.serve(settings, db, owner, sandbox, Membership(queue=queue), begin)

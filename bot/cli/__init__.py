@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from bot import audit_cli, mcp_cli, skills_cli
+from bot.cli import audit, mcp, skills
 
 cli = typer.Typer(
     help="An agent that a team keeps in its chat.",
@@ -14,9 +14,9 @@ cli = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-cli.add_typer(skills_cli.cli, name="skills")
-cli.add_typer(mcp_cli.cli, name="mcp")
-cli.command()(audit_cli.audit)
+cli.add_typer(skills.cli, name="skills")
+cli.add_typer(mcp.cli, name="mcp")
+cli.command()(audit.audit)
 
 
 @cli.command()
@@ -26,7 +26,7 @@ def run(
     ] = False,
 ) -> None:
     """Serve every configured channel and the gateway. With no channel, also chat in this terminal."""
-    from bot import launch
+    from bot.cli import launch
 
     raise typer.Exit(launch.execute(lambda settings: launch.serve(settings, works=not no_worker)))
 
@@ -34,7 +34,7 @@ def run(
 @cli.command()
 def worker() -> None:
     """Only run agents, for a `chital run` with the same PostgreSQL database and data folder."""
-    from bot import launch
+    from bot.cli import launch
 
     raise typer.Exit(launch.execute(launch.work))
 
@@ -49,7 +49,7 @@ def chat(
     out: Annotated[Path, typer.Option(help="Save delivered files in this folder.", file_okay=False)] = Path(),
 ) -> None:
     """Chat in the terminal."""
-    from bot import launch
+    from bot.cli import launch
 
     raise typer.Exit(launch.execute(lambda settings: launch.chat(settings, message, file or [], out)))
 
@@ -61,7 +61,7 @@ def init(
     ] = False,
 ) -> None:
     """Choose a model, and connect chat platforms."""
-    from bot import launch
+    from bot.cli import launch
 
     raise typer.Exit(launch.print_manifest("slack") if slack_manifest else launch.execute(None))
 
@@ -69,7 +69,7 @@ def init(
 @cli.command()
 def doctor() -> None:
     """Check every part, and name the remedy for each failure. Safe beside a running bot."""
-    from bot import launch
+    from bot.cli import launch
 
     raise typer.Exit(launch.doctor())
 
@@ -77,7 +77,7 @@ def doctor() -> None:
 @cli.command()
 def backup(file: Annotated[Path, typer.Argument(help="The archive to make.")]) -> None:
     """Save the database and the files in one archive. Safe beside a running bot."""
-    from bot import backup
+    from bot.cli import backup
 
     raise typer.Exit(backup.execute(backup.back_up, file))
 
@@ -85,7 +85,7 @@ def backup(file: Annotated[Path, typer.Argument(help="The archive to make.")]) -
 @cli.command()
 def restore(file: Annotated[Path, typer.Argument(help="An archive made by `chital backup`.")]) -> None:
     """Restore a backup into an empty data folder and an empty database, of either kind."""
-    from bot import backup
+    from bot.cli import backup
 
     raise typer.Exit(backup.execute(backup.restore, file))
 

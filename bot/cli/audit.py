@@ -18,10 +18,10 @@ def audit(
     form: Annotated[str, typer.Option("--format", help="text, jsonl or csv.")] = "text",
 ) -> None:
     """Show or export who did what and who allowed it, oldest first. Safe beside a running bot."""
-    from bot import audit_export
+    from bot.features.audit import export
 
     raise typer.Exit(
-        audit_export.execute(
+        export.execute(
             form, since, until, person=person, room=room, tool=tool, outcome=outcome, notable=notable
         )
     )

@@ -14,14 +14,14 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
-from agent_core.home import Home
-from agent_core.locks import Owner, try_lock
-from agent_core.store import dump
-from agent_core.store.database import Transaction, describe, driver_for, is_postgresql
-from agent_core.store.driver import Driver, Rejected, StoreError
-from agent_core.store.schema import REVISION
-from agent_core.workspace import remove_tree
-from bot import backup_files
+from agent_core.common.data_folder import Home
+from agent_core.common.file_locks import Owner, try_lock
+from agent_core.common.workspace import remove_tree
+from agent_core.db import dump
+from agent_core.db.database import Transaction, describe, driver_for, is_postgresql
+from agent_core.db.driver import Driver, Rejected, StoreError
+from agent_core.db.schema import REVISION
+from bot.cli import backup_files
 from bot.settings import Settings, SettingsError, load_settings
 
 FORMAT = 1

@@ -21,7 +21,7 @@ from typing import IO
 from urllib.parse import unquote
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile, ZipInfo
 
-from agent_core.home import Home
+from agent_core.common.data_folder import Home
 
 FOLDERS = ("conversations", "sent", "skills", "staged-skills", "disabled-skills")
 LOOSE_FILES = ("adopted-skills.json",)

@@ -12,12 +12,13 @@ from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from agent_core.home import Home
-from agent_core.locks import try_lock
-from agent_core.redaction import Secrets
-from agent_core.store import links
-from agent_core.store.database import is_postgresql
-from bot import app, logs, opening
+from agent_core.common.data_folder import Home
+from agent_core.common.file_locks import try_lock
+from agent_core.common.redaction import Secrets
+from agent_core.db import channel_health
+from agent_core.db.database import is_postgresql
+from bot.app import application, bootstrap
+from bot.common import logs
 from bot.settings import Settings, SettingsError, adapters, load_settings
 from channels.base import Channel
 
@@ -48,7 +49,7 @@ def execute(job: Job | None) -> int:
     try:
         settings = _prepare()
         if job is None or not settings.models:
-            from bot.first_run import NO_MODEL, first_run
+            from bot.cli.init import NO_MODEL, first_run
 
             if not _on_terminal():
                 raise SettingsError(
@@ -60,7 +61,7 @@ def execute(job: Job | None) -> int:
             return 0
         if not settings.models:
             raise SettingsError(NO_MODEL)
-        return asyncio.run(job(opening.with_token(settings)))
+        return asyncio.run(job(bootstrap.with_token(settings)))
     except SettingsError as error:
         print(error, file=sys.stderr)
         return 2
@@ -83,7 +84,7 @@ def doctor() -> int:
 
 
 def print_manifest(platform: str) -> int:
-    from bot.first_run import manifest
+    from bot.cli.init import manifest
 
     try:
         print(manifest(platform))
@@ -100,7 +101,7 @@ async def serve(settings: Settings, *, works: bool = True) -> int:
     _start_log(settings, quiet=at_prompt)
     if at_prompt:
         return await _alone(
-            settings, lambda term: chat(settings, None, [], Path(), gateway=True, in_charge=term)
+            settings, lambda term: terminal_chat(settings, None, [], Path(), gateway=True, in_charge=term)
         )
     return await _until_signalled(_alone(settings, lambda term: _hold_channels(settings, term, works=works)))
 
@@ -108,7 +109,7 @@ async def serve(settings: Settings, *, works: bool = True) -> int:
 async def work(settings: Settings) -> int:
     if not is_postgresql(settings.database_url):
         raise SettingsError(NEEDS_POSTGRESQL.format("worker"))
-    from bot.cluster import worker
+    from bot.app import worker
 
     _start_log(settings, quiet=False)
     return await _until_signalled(worker.serve(settings))
@@ -116,9 +117,9 @@ async def work(settings: Settings) -> int:
 
 async def _alone(settings: Settings, job: Callable[[InCharge], Coroutine[None, None, int]]) -> int:
     """One `chital run` at a time. On PostgreSQL the others wait for their turn."""
-    home = opening.open_home(settings)
+    home = bootstrap.open_home(settings)
     if is_postgresql(settings.database_url):
-        from bot.cluster.leading import lead
+        from bot.app.leader import lead
 
         return await lead(settings, job)
     if (lock := try_lock(home.locks / "run")) is None:
@@ -150,9 +151,9 @@ async def _until_signalled(job: Coroutine[None, None, object]) -> int:
 
 async def _hold_channels(settings: Settings, in_charge: InCharge, *, works: bool) -> int:
     channels, problems = _open_channels(settings)
-    async with app.running(settings, channels, works=works, in_charge=in_charge) as bot:
+    async with application.running(settings, channels, works=works, in_charge=in_charge) as bot:
         for name, problem in problems.items():  # for /status
-            await bot.db.insist(links.report, name, bot.owner.name, problem)
+            await bot.db.insist(channel_health.report, name, bot.owner.name, problem)
         if not channels:
             log.info(NO_CHANNEL)
         _offer_sign_in(bot, settings)
@@ -170,7 +171,7 @@ async def chat(
     gateway: bool = False,
     in_charge: InCharge = None,
 ) -> int:
-    from bot import chat
+    from bot.cli import terminal_chat
 
     if not gateway:
         _start_log(settings, quiet=True)
@@ -185,18 +186,18 @@ async def chat(
         )
     if task := asyncio.current_task():
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
-    with chat.open_terminal(opening.open_home(settings), out) as terminal:
-        async with app.running(
+    with terminal_chat.open_terminal(bootstrap.open_home(settings), out) as terminal:
+        async with application.running(
             settings, [terminal], threads="web" if gateway else None, in_charge=in_charge
         ) as bot:
             _offer_sign_in(bot, settings)
             if message is not None or lines:
-                return 0 if await chat.turns(bot, terminal, lines or [message or ""], files) else 1
-            await chat.at_prompt(bot, terminal, files)
+                return 0 if await terminal_chat.turns(bot, terminal, lines or [message or ""], files) else 1
+            await terminal_chat.at_prompt(bot, terminal, files)
             return 0
 
 
-def _offer_sign_in(bot: app.App, settings: Settings) -> None:
+def _offer_sign_in(bot: application.App, settings: Settings) -> None:
     """Only a terminal gets the link: any other output may be kept or shipped elsewhere."""
     if not (bot.gateway and bot.gateway.sign_in_link):
         return

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from bot.mcp_login import Account
+    from bot.features.mcp.login import Account
 
 cli = typer.Typer(help="Sign in to MCP servers, and out.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -32,14 +32,14 @@ def logout(name: Name) -> None:
 def _execute(name: str, job: "Callable[[Account], Coroutine[None, None, None]]") -> None:
     import asyncio
 
-    from agent_core.mcp.faults import Fault
+    from agent_core.features.mcp.errors import Fault
     from bot.settings import SettingsError, load_settings
 
     try:
         settings = load_settings()
         os.environ.update(settings.network)  # before any HTTP library is imported
 
-        from bot.mcp_login import Account
+        from bot.features.mcp.login import Account
 
         asyncio.run(job(Account(settings, name)))
     except (SettingsError, Fault) as error:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from agent_core.home import Home
-    from agent_core.skills.library import Catalogue
+    from agent_core.common.data_folder import Home
+    from agent_core.features.skills.library import Catalogue
 
 cli = typer.Typer(help="List, install and remove skills.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -19,7 +19,7 @@ Name = Annotated[str, typer.Argument(help="As `chital skills list` shows it.")]
 @cli.command("list")
 def list_skills() -> None:
     """Show every skill, and why any is skipped."""
-    from agent_core.skills.library import access_problem
+    from agent_core.features.skills.library import access_problem
 
     with _opened() as (home, found):
         width = max(map(len, found.skills), default=0)
@@ -40,9 +40,9 @@ def install(
     replace: Annotated[bool, typer.Option("--replace", help="Replace a skill of the same name.")] = False,
 ) -> None:
     """Check a skill, and copy it into the data folder."""
-    from agent_core.skills import sources
-    from agent_core.skills.header import FILE, SkillError
-    from agent_core.skills.shelf import Shelf
+    from agent_core.features.skills import sources
+    from agent_core.features.skills.front_matter import FILE, SkillError
+    from agent_core.features.skills.installer import Shelf
 
     with _opened() as (home, _):
         shelf = Shelf(home)
@@ -64,7 +64,7 @@ def install(
 @cli.command()
 def remove(name: Name) -> None:
     """Delete a custom skill."""
-    from agent_core.skills.shelf import Shelf
+    from agent_core.features.skills.installer import Shelf
 
     with _opened() as (home, _):
         Shelf(home).remove(name)
@@ -84,8 +84,8 @@ def disable(name: Name) -> None:
 
 
 def _switch(name: str, *, on: bool) -> None:
-    from agent_core.skills.header import SkillError
-    from agent_core.skills.shelf import Shelf
+    from agent_core.features.skills.front_matter import SkillError
+    from agent_core.features.skills.installer import Shelf
 
     with _opened() as (home, found):
         if (skill := found.find(name)) is None:
@@ -96,10 +96,10 @@ def _switch(name: str, *, on: bool) -> None:
 
 @contextlib.contextmanager
 def _opened() -> Iterator[tuple["Home", "Catalogue"]]:
-    from agent_core.home import Home
-    from agent_core.skills.adoption import adopt
-    from agent_core.skills.header import SkillError
-    from agent_core.skills.library import Library, absent_tools
+    from agent_core.common.data_folder import Home
+    from agent_core.features.skills.front_matter import SkillError
+    from agent_core.features.skills.importer import adopt
+    from agent_core.features.skills.library import Library, absent_tools
     from bot.settings import SettingsError, load_settings
 
     try:

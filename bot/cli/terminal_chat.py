@@ -13,12 +13,12 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from agent_core.events import Ended, Parked
-from agent_core.home import Home
-from agent_core.locks import try_lock
-from agent_core.signals import RunEvent, Settled
-from bot import commands
-from bot.app import App
+from agent_core.common.data_folder import Home
+from agent_core.common.events import Ended, Parked
+from agent_core.common.file_locks import try_lock
+from agent_core.common.signals import RunEvent, Settled
+from bot.app.application import App
+from bot.inbound import commands
 from channels.terminal import TerminalChannel
 
 LIVE_LINES = 14

@@ -6,14 +6,15 @@ import uuid
 from collections.abc import AsyncGenerator, Callable, Collection, Mapping, Sequence
 from typing import Any, Self
 
-from agent_core.store import facts
+from agent_core.features.memory import facts
 from bot.client import memory, records, turns
 from bot.client.embedded import Embedded, read_settings
 from bot.client.errors import InvalidRequest, NotFound
 from bot.client.records import FilePath, Json
 from bot.client.turns import StreamEvent
-from bot.service import abilities, files
-from bot.service import memory as remembered
+from bot.features.memory import routes as remembered
+from bot.features.skills import routes as skill_routes
+from bot.threads import files
 
 _IGNORED = ("thinking_enabled", "subagent_enabled", "plan_mode", "recursion_limit")
 
@@ -114,7 +115,7 @@ class AsyncChitalClient:
 
     async def list_models(self) -> Json:
         keys = ("name", "model", "display_name")
-        listed = await self._bot.call(lambda desk, _: abilities.models(desk))
+        listed = await self._bot.call(lambda desk, _: skill_routes.models(desk))
         unknown = {"description": None, "supports_thinking": None, "supports_reasoning_effort": None}
         models = [{key: value for key, value in one.items() if key in keys} for one in listed["models"]]
         return {"models": [one | unknown for one in models], "token_usage": listed["token_usage"]}
@@ -123,13 +124,13 @@ class AsyncChitalClient:
         return next((one for one in (await self.list_models())["models"] if one["name"] == name), None)
 
     async def list_skills(self, enabled_only: bool = False) -> Json:
-        listed = await self._bot.call(lambda desk, _: abilities.skills(desk, enabled_only=enabled_only))
+        listed = await self._bot.call(lambda desk, _: skill_routes.skills(desk, enabled_only=enabled_only))
         return {"skills": [records.skill_of(one) for one in listed["skills"]]}
 
     async def get_skill(self, name: str) -> Json | None:
         with contextlib.suppress(NotFound):
             return records.skill_of(
-                await self._bot.call(lambda desk, _: abilities.skill(desk, _text("name", name)))
+                await self._bot.call(lambda desk, _: skill_routes.skill(desk, _text("name", name)))
             )
         return None
 
@@ -138,7 +139,7 @@ class AsyncChitalClient:
         if not isinstance(enabled, bool):
             raise InvalidRequest("`enabled` must be True or False.")
         return records.skill_of(
-            await self._bot.call(abilities.switch_skill, _text("name", name), enabled=enabled)
+            await self._bot.call(skill_routes.switch_skill, _text("name", name), enabled=enabled)
         )
 
     async def install_skill(self, skill_path: FilePath, *, replace: bool = False) -> Json:

@@ -8,7 +8,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from bot.client.asynchronous import AsyncChitalClient
 from bot.client.errors import ChitalError
-from bot.client.portal import Portal
+from bot.client.loop_thread import Portal
 from bot.client.records import FilePath
 from bot.client.turns import StreamEvent
 

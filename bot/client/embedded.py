@@ -8,11 +8,11 @@ import os
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, TypeVar
 
-from agent_core.redaction import Secrets
-from bot import app
+from agent_core.common.redaction import Secrets
+from bot.app import application
 from bot.client.errors import ChitalError, made_public
-from bot.service.desk import Caller, Desk
 from bot.settings import Settings, load_settings
+from bot.threads.service import Caller, Desk
 
 T = TypeVar("T")
 
@@ -100,7 +100,7 @@ class _Life:
                 self._problem = secrets.redact(f"Chital went down: {error!r}. The next call starts it again.")
 
     async def _run(self, settings: Settings) -> None:
-        async with app.running(settings, [], threads="client") as bot:
+        async with application.running(settings, [], threads="client") as bot:
             self._desk = bot.desk
             self._tried.set()
             try:

@@ -4,8 +4,8 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from agent_core.store.database import StoreError
-from bot.service.errors import Refusal
+from agent_core.db.database import StoreError
+from bot.common.api_errors import Refusal
 from bot.settings import SettingsError
 
 

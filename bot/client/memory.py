@@ -4,12 +4,11 @@ import textwrap
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from agent_core import scopes
-from agent_core.store import facts
-from agent_core.store.database import Transaction
+from agent_core.db.database import Transaction
+from agent_core.features.memory import facts, scopes
 from bot.client.errors import InvalidRequest, NotFound
-from bot.service import shapes
-from bot.service.desk import Caller, Desk
+from bot.threads import shapes
+from bot.threads.service import Caller, Desk
 
 _SUMMARIES = {
     "user": ("workContext", "personalContext", "topOfMind"),

@@ -7,10 +7,12 @@ from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from agent_core.store import threads
+from agent_core.threads import threads
 from bot.client.errors import InvalidRequest, NotFound
-from bot.service import abilities, chats, files, graph, shapes, views
-from bot.service.desk import Caller, Desk
+from bot.compat import langgraph_state
+from bot.features.skills import routes as skill_routes
+from bot.threads import chats, files, shapes, views
+from bot.threads.service import Caller, Desk
 
 Json = dict[str, Any]
 FilePath = str | os.PathLike[str]
@@ -33,7 +35,7 @@ async def list_threads(desk: Desk, caller: Caller, limit: int) -> list[Json]:
 
 
 async def checkpoint(desk: Desk, caller: Caller, name: str) -> Json:
-    state = await graph.state(desk, caller, name)
+    state = await langgraph_state.state(desk, caller, name)
     return {
         "checkpoint_id": state["checkpoint"]["checkpoint_id"],
         "parent_checkpoint_id": None,
@@ -79,7 +81,7 @@ async def artifact(desk: Desk, caller: Caller, name: str, path: str) -> tuple[by
 async def install_skill(desk: Desk, caller: Caller, path: FilePath, *, replace: bool) -> Json:
     file = _regular(path)
     with file.open("rb") as archive:
-        done = await abilities.install_skill(desk, caller, archive, file.name, replace=replace)
+        done = await skill_routes.install_skill(desk, caller, archive, file.name, replace=replace)
     return {"success": True, "skill_name": done["skill_name"], "message": done["message"]}
 
 

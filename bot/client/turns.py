@@ -7,14 +7,17 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
-from agent_core.store import threads
-from agent_core.store.database import Transaction
-from bot import commands
+from agent_core.db.database import Transaction
+from agent_core.threads import threads
 from bot.client.errors import ApprovalRequired, RunFailed
-from bot.service import activity, approvals, chats, graph, shapes, views
-from bot.service.desk import Caller, Desk
-from bot.service.errors import Refusal
-from bot.service.following import Cursor, follow
+from bot.common.api_errors import Refusal
+from bot.compat import langgraph_state
+from bot.features.approvals import routes as approval_routes
+from bot.gateway import activity
+from bot.inbound import commands
+from bot.threads import chats, shapes, views
+from bot.threads.event_stream import Cursor, follow
+from bot.threads.service import Caller, Desk
 
 STOP_SECONDS = 3.0  # to see a run stop. The order to stop is stored either way
 LOOK_SECONDS = 0.5  # no signal tells that another process has gone
@@ -86,9 +89,9 @@ async def _relay(
     desk: Desk, caller: Caller, name: str, receipt: shapes.Receipt, tell: Callable[[StreamEvent], None]
 ) -> tuple[str, StreamEvent]:
     """The end is held back: whoever stops reading there must not miss a failure."""
-    last: dict[str, graph.Json] = {}
+    last: dict[str, langgraph_state.Json] = {}
     answer = ""
-    async with contextlib.aclosing(graph.stream(desk, caller, name, receipt)) as parts:
+    async with contextlib.aclosing(langgraph_state.stream(desk, caller, name, receipt)) as parts:
         async for kind, data in parts:
             last[kind] = data
             if kind == "values" and "messages-tuple" in last and data["messages"]:
@@ -108,7 +111,7 @@ async def _check(desk: Desk, caller: Caller, name: str, run_ids: Collection[int]
 
 
 def _pending(tx: Transaction, desk: Desk, caller: Caller, run_ids: Collection[int]) -> list[shapes.Approval]:
-    return [one for one in approvals.pending(tx, desk, caller) if one["run_id"] in run_ids]
+    return [one for one in approval_routes.pending(tx, desk, caller) if one["run_id"] in run_ids]
 
 
 def _parked(name: str, pending: list[shapes.Approval], said: str) -> ApprovalRequired:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from agent_core.store.jobs import Queue
+    from agent_core.db.job_queue import Queue
 
 
 @dataclass(frozen=True)

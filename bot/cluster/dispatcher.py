@@ -7,12 +7,12 @@ import math
 import time
 from collections.abc import Collection
 
-from agent_core.locks import Owner
-from agent_core.runs import runner
-from agent_core.signals import Runnable
-from agent_core.store import runs, workers
-from agent_core.store.database import Database, StoreError
-from agent_core.store.jobs import Queue
+from agent_core.common.file_locks import Owner
+from agent_core.common.signals import Runnable
+from agent_core.db import worker_status
+from agent_core.db.database import Database, StoreError
+from agent_core.db.job_queue import Queue
+from agent_core.runs import runner, runs
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ class Dispatcher:
         self._any = asyncio.Event()
         self._warned = False
         # Workers may be starting too, and a leader that works is one itself.
-        self._warn_from = math.inf if works else time.monotonic() + workers.SILENT_SECONDS
+        self._warn_from = math.inf if works else time.monotonic() + worker_status.SILENT_SECONDS
 
     async def serve(self) -> None:
         with self._db.signals.listening(Runnable, self._wake):
@@ -59,7 +59,7 @@ class Dispatcher:
             self._wake(conversation)
         await self._queue.tidy()
         if time.monotonic() > self._warn_from:
-            missing = bool(waiting or self._warned) and await self._db.read(workers.are_missing)
+            missing = bool(waiting or self._warned) and await self._db.read(worker_status.are_missing)
             if missing and not self._warned:
                 log.warning("No worker is alive, so requests stay queued. Start one with `chital worker`")
             self._warned = missing

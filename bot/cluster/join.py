@@ -3,11 +3,11 @@
 import contextlib
 from collections.abc import Collection
 
-from agent_core.locks import Owner
-from agent_core.store import seats
-from agent_core.store.database import Database
-from agent_core.store.line import Line
-from agent_core.store.relay import Relay
+from agent_core.common.file_locks import Owner
+from agent_core.db import leader_election
+from agent_core.db.aux_connection import Line
+from agent_core.db.database import Database
+from agent_core.db.pubsub import Relay
 from bot.cluster import Membership
 from bot.settings import Settings, SettingsError
 
@@ -28,17 +28,17 @@ async def join(
     local = [name for name in platforms if name not in shareable]
     line = await stack.enter_async_context(contextlib.aclosing(Line(url)))
     for name in local:  # its lock file may not show on another machine
-        if not await seats.reserve(line, name):
+        if not await leader_election.reserve(line, name):
             raise SettingsError(
                 f"A Chital on another machine is using {name} with this database. End it first."
             )
     if not shared:
         return Membership(local, duties=[Relay(url, db.signals, "local").serve])
 
-    from agent_core.store import jobs
+    from agent_core.db import job_queue
     from bot.cluster.dispatcher import Dispatcher
 
-    await db.run(jobs.install)
-    queue = await stack.enter_async_context(contextlib.aclosing(jobs.Queue(url)))
+    await db.run(job_queue.install)
+    queue = await stack.enter_async_context(contextlib.aclosing(job_queue.Queue(url)))
     dispatcher = Dispatcher(db, queue, owner, shared, works=works)
     return Membership(local, queue, [Relay(url, db.signals, "leader").serve, dispatcher.serve])

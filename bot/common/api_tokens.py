@@ -6,7 +6,7 @@ import os
 import secrets
 import tempfile
 
-from agent_core.home import Home
+from agent_core.common.data_folder import Home
 
 MOST_TOKENS = 100  # of one issuer
 

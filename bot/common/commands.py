@@ -3,18 +3,18 @@
 from dataclasses import dataclass
 from datetime import tzinfo
 
-from agent_core import zones
-from agent_core.agent.options import Options
-from agent_core.home import Home
-from agent_core.locks import Owner
-from agent_core.policy.authority import Authority
-from agent_core.skills.library import Library
-from agent_core.store import audit
-from agent_core.store.database import Transaction
-from agent_core.store.outbox import Destination
-from agent_core.store.rooms import Conversation
-from agent_core.store.runs import Speaker
-from bot.texts import Texts
+from agent_core.common import time_zones
+from agent_core.common.data_folder import Home
+from agent_core.common.file_locks import Owner
+from agent_core.db.database import Transaction
+from agent_core.features.skills.library import Library
+from agent_core.identity.authority import Authority
+from agent_core.identity.rooms import Conversation
+from agent_core.outbox.outbox import Destination
+from agent_core.policy import audit
+from agent_core.runs.runs import Speaker
+from agent_core.runs.settings import Options
+from bot.common.texts import Texts
 from channels.messages import Message
 
 
@@ -49,7 +49,7 @@ class Invocation:
 
     @property
     def zone(self) -> tzinfo:
-        return zones.stored(self.speaker.timezone, self.overview.timezone)
+        return time_zones.stored(self.speaker.timezone, self.overview.timezone)
 
     @property
     def reply_to(self) -> Destination:

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Literal
 
-from agent_core.redaction import Secrets
+from agent_core.common.redaction import Secrets
 from agent_core.sandbox import SandboxUnavailable
 from bot.settings import SettingsError
 from channels.errors import ChannelError

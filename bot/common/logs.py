@@ -5,8 +5,8 @@ import logging
 import sys
 from datetime import UTC, datetime
 
-from agent_core.logcontext import run_id
-from agent_core.redaction import Secrets
+from agent_core.common.log_context import run_id
+from agent_core.common.redaction import Secrets
 
 
 class _Handler(logging.Handler):

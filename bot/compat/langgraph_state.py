@@ -7,14 +7,15 @@ from collections.abc import AsyncGenerator, Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
-from agent_core.messages import Call, Message
-from agent_core.store import activity, deliverables, history, rooms, usage
-from agent_core.store.database import Transaction
-from agent_core.store.threads import Thread
-from agent_core.workspace import OUTPUTS
-from bot.service import shapes
-from bot.service.desk import Caller, Desk
-from bot.service.following import Cursor, Update, follow
+from agent_core.common.messages import Call, Message
+from agent_core.common.workspace import OUTPUTS
+from agent_core.db.database import Transaction
+from agent_core.identity import rooms
+from agent_core.runs import activity, deliverables, history, usage
+from agent_core.threads.threads import Thread
+from bot.threads import shapes
+from bot.threads.event_stream import Cursor, Update, follow
+from bot.threads.service import Caller, Desk
 
 MOST_RUNS = 200  # of a state
 MOST_ARTIFACTS = 1_000

@@ -7,12 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from agent_core.store import outbox
-from agent_core.store.database import Database, Transaction
-from agent_core.store.outbox import Outgoing
+from agent_core.db.database import Database, Transaction
+from agent_core.outbox import outbox
+from agent_core.outbox.outbox import Outgoing
 from bot.delivery.failures import Failures
-from bot.delivery.live import LiveMessage
-from bot.delivery.route import Route, place_of
+from bot.delivery.limited_channel import Route, place_of
+from bot.delivery.live_message import LiveMessage
 from channels.errors import BadMarkup, ChannelError, NoTarget, Passing, Permanent
 from channels.messages import Place, Post
 

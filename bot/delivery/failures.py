@@ -4,11 +4,11 @@ import logging
 import secrets
 from dataclasses import replace
 
-from agent_core.runs import requests
-from agent_core.store import actions, outbox, runs
-from agent_core.store.database import Transaction
-from agent_core.store.outbox import Outgoing
-from bot.texts import Texts
+from agent_core.db.database import Transaction
+from agent_core.outbox import button_actions, outbox
+from agent_core.outbox.outbox import Outgoing
+from agent_core.runs import runs, submission
+from bot.common.texts import Texts
 from channels.errors import ChannelError, Passing
 from channels.messages import Button, Post
 
@@ -39,7 +39,7 @@ class Failures:
         to = root.destination
         outbox.settle(tx, root.id, str(error))
         for run in runs.unfinished_at(tx, replace(to.address, thread=root.key)):
-            requests.stop(tx, run)
+            submission.stop(tx, run)
         self._post(tx, root, Post(self._say(to.language, "intake.no_root", reason=error)))
 
     def file_notice(self, tx: Transaction, row: Outgoing, error: ChannelError) -> Post:
@@ -71,7 +71,7 @@ class Failures:
             name=row.text,
             reason=error,
         )
-        [action] = actions.offer(tx, to.address.room_id, None, "resend", [key])
+        [action] = button_actions.offer(tx, to.address.room_id, None, "resend", [key])
         return Post(
             text, reply_to=to.reply_to, buttons=(Button(self._say(to.language, "button.resend"), action),)
         )

@@ -5,8 +5,8 @@ import contextlib
 import time
 from collections.abc import AsyncIterator, Callable
 
-from agent_core.store.rooms import Address
-from bot.delivery.rates import Rates
+from agent_core.identity.rooms import Address
+from bot.delivery.rate_limits import Rates
 from channels.base import Channel
 from channels.errors import Passing, Permanent, Throttled
 from channels.messages import Place

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from agent_core.store import runs
-from agent_core.store.database import Transaction
+from agent_core.db.database import Transaction
+from agent_core.runs import runs
 from channels.base import Channel
 from channels.messages import Place, Post
 

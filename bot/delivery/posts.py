@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from agent_core.store.outbox import Outgoing
+from agent_core.outbox.outbox import Outgoing
 from channels.base import Abilities
 from channels.markdown import escape
 from channels.messages import Button, Post, User

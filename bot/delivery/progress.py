@@ -11,17 +11,19 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from agent_core.events import Ended, Parked, Plan, Queued, Started, Step, Subtask
-from agent_core.redaction import Secrets
-from agent_core.signals import Missed, RunEvent
-from agent_core.store import events, outbox, rooms, runs
-from agent_core.store.database import Database, Transaction
-from agent_core.store.outbox import Outgoing
-from agent_core.store.runs import Run
-from bot.delivery.live import LiveMessage
-from bot.delivery.route import Route, place_of
-from bot.delivery.view import View
-from bot.texts import Texts
+from agent_core.common.events import Ended, Parked, Plan, Queued, Started, Step, Subtask
+from agent_core.common.redaction import Secrets
+from agent_core.common.signals import Missed, RunEvent
+from agent_core.db.database import Database, Transaction
+from agent_core.identity import rooms
+from agent_core.outbox import outbox
+from agent_core.outbox.outbox import Outgoing
+from agent_core.runs import event_log, runs
+from agent_core.runs.runs import Run
+from bot.common.texts import Texts
+from bot.delivery.limited_channel import Route, place_of
+from bot.delivery.live_message import LiveMessage
+from bot.delivery.progress_text import View
 from channels.errors import ChannelError, Moved, Passing, Permanent, Throttled
 from channels.messages import Place, Post
 from channels.split import split
@@ -235,7 +237,7 @@ class Progress:
 
 def _recall(tx: Transaction, run_id: int) -> tuple[Run, list[Plan | Subtask]]:
     """After a restart, the run may have a message and a plan already."""
-    return runs.get(tx, run_id), events.standing(tx, run_id)
+    return runs.get(tx, run_id), event_log.standing(tx, run_id)
 
 
 def _keep(tx: Transaction, run: Run, message: LiveMessage) -> None:

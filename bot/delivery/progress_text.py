@@ -3,8 +3,8 @@
 import time
 from dataclasses import dataclass, field
 
-from agent_core.events import Delayed, Event, Plan, Started, Step, Subtask, Text
-from bot.texts import Texts, plain
+from agent_core.common.events import Delayed, Event, Plan, Started, Step, Subtask, Text
+from bot.common.texts import Texts, plain
 
 DRAFT_AFTER = 1.0  # seconds of streaming; a shorter answer is simply sent
 STATUS_AFTER = 10.0  # seconds in which typing is sign enough, if no tool has run

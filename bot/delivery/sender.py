@@ -4,19 +4,19 @@ import asyncio
 import logging
 from collections.abc import Mapping
 
-from agent_core.home import Home
-from agent_core.lanes import Lanes
-from agent_core.redaction import Secrets
-from agent_core.signals import Missed, Posted
-from agent_core.store import outbox
-from agent_core.store.database import Database, StoreError
-from agent_core.store.outbox import Outgoing
+from agent_core.common.data_folder import Home
+from agent_core.common.keyed_tasks import Lanes
+from agent_core.common.redaction import Secrets
+from agent_core.common.signals import Missed, Posted
+from agent_core.db.database import Database, StoreError
+from agent_core.outbox import outbox
+from agent_core.outbox.outbox import Outgoing
+from bot.common.texts import Texts
 from bot.delivery.attempt import Attempt
 from bot.delivery.failures import Failures
+from bot.delivery.limited_channel import Route
 from bot.delivery.posts import compose
 from bot.delivery.progress import Progress
-from bot.delivery.route import Route
-from bot.texts import Texts
 from channels.errors import Moved, Passing, Throttled
 
 log = logging.getLogger(__name__)

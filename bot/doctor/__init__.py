@@ -6,14 +6,14 @@ A check is an async generator of findings, with a line in `_checks`.
 import asyncio
 from collections.abc import Iterator
 
-from agent_core.redaction import Secrets
+from agent_core.common.redaction import Secrets
+from bot.common.findings import Check, Finding, settle
 from bot.doctor.database import check_database
-from bot.doctor.findings import Check, Finding, settle
 from bot.doctor.installation import check_access, check_home, check_settings
+from bot.doctor.models import ToolFailure, check_mcp, check_model, check_search, check_transcriber
 from bot.doctor.platforms import check_channel, check_platform, would_evict
-from bot.doctor.runbooks import check_runbooks
 from bot.doctor.sandbox import check_sandbox
-from bot.doctor.services import ToolFailure, check_mcp, check_model, check_search, check_transcriber
+from bot.features.runbooks.checks import check_runbooks
 from bot.settings import Settings
 
 __all__ = [

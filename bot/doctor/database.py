@@ -5,10 +5,10 @@ import os
 from pathlib import Path
 from urllib.parse import unquote
 
-from agent_core.store import links, migrate
-from agent_core.store.database import Database, StoreError, Transaction, describe, is_postgresql
-from agent_core.store.driver import Rejected
-from bot.doctor.findings import Check, Finding
+from agent_core.db import channel_health, migrate
+from agent_core.db.database import Database, StoreError, Transaction, describe, is_postgresql
+from agent_core.db.driver import Rejected
+from bot.common.findings import Check, Finding
 from bot.doctor.platforms import is_served
 from bot.settings import Settings
 from channels.platforms import PLATFORMS
@@ -26,7 +26,7 @@ async def check_database(settings: Settings) -> Check:
     try:
         async with Database(url) as db:
             with contextlib.suppress(_Rehearsed):
-                await db.run(links.health if in_use else _rehearse_start)
+                await db.run(channel_health.health if in_use else _rehearse_start)
     except (StoreError, Rejected) as error:
         yield Finding("FAIL", f"Cannot use {where}: {error}. Check CHITAL_DATABASE_URL, or restore a backup.")
     else:
@@ -39,7 +39,7 @@ class _Rehearsed(Exception):
 
 def _rehearse_start(tx: Transaction) -> None:
     migrate.upgrade(tx)
-    links.health(tx)
+    channel_health.health(tx)
     raise _Rehearsed
 
 

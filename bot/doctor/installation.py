@@ -5,11 +5,11 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from agent_core.store import people
-from agent_core.store.database import Database, StoreError
-from agent_core.store.driver import Rejected
+from agent_core.db.database import Database, StoreError
+from agent_core.db.driver import Rejected
+from agent_core.identity import people
+from bot.common.findings import Check, Finding
 from bot.doctor.database import unmade_file
-from bot.doctor.findings import Check, Finding
 from bot.settings import Settings
 
 LOW_DISK_MB = 500

@@ -6,9 +6,9 @@ import wave
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from agent_core.models import facts
-from agent_core.models.spec import ModelError, ModelSpec
-from bot.doctor.findings import Check, Finding
+from agent_core.llm import model_facts
+from agent_core.llm.spec import ModelError, ModelSpec
+from bot.common.findings import Check, Finding
 from bot.settings import Settings
 
 PROMPT_TOKENS = 2_500  # the system text and the tools
@@ -29,11 +29,11 @@ class ToolFailure(Finding):
 
 
 async def check_model(spec: ModelSpec) -> Check:
-    from agent_core.models.client import API_TITLES  # the model's libraries take seconds to load
-    from agent_core.models.examine import examine
-    from agent_core.models.listing import list_models
+    from agent_core.llm.checks import examine
+    from agent_core.llm.client import API_TITLES  # the model's libraries take seconds to load
+    from agent_core.llm.model_list import list_models
 
-    [spec] = await facts.with_facts([spec])
+    [spec] = await model_facts.with_facts([spec])
     try:
         report = await examine(spec, PROMPT_TOKENS)
     except ModelError as error:
@@ -46,14 +46,15 @@ async def check_model(spec: ModelSpec) -> Check:
         yield ToolFailure("FAIL", f"On {api}, {report.tool_problem}")
     else:
         yield Finding(
-            "ok", f"{_located(spec)} called a tool and took its result, on {api}. {facts.describe(spec)}"
+            "ok",
+            f"{_located(spec)} called a tool and took its result, on {api}. {model_facts.describe(spec)}",
         )
     if report.window_warning:
         yield Finding("warn", report.window_warning)
 
 
 async def check_transcriber(spec: ModelSpec) -> Check:
-    from agent_core.models.transcription import transcribe
+    from agent_core.llm.transcription import transcribe
 
     with tempfile.NamedTemporaryFile() as file:
         with wave.open(file.name, "wb") as silence:
@@ -69,14 +70,14 @@ async def check_transcriber(spec: ModelSpec) -> Check:
 
 
 async def check_mcp(settings: Settings) -> Check:
-    from agent_core.mcp.examine import examine
+    from agent_core.features.mcp.checks import examine
 
     for passed, text in await examine(settings.work.mcp, settings.secrets):
         yield Finding("ok" if passed else "FAIL", text)
 
 
 async def check_search(settings: Settings) -> Check:
-    from agent_core.web.search import examine
+    from agent_core.features.web.search import examine
 
     for passed, text in await examine(settings.work.web):
         yield Finding("ok" if passed else "FAIL", text)

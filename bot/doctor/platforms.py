@@ -6,13 +6,13 @@ import sys
 import time
 from collections.abc import Mapping
 
-from agent_core.home import Home
-from agent_core.locks import try_lock
-from agent_core.store import links
-from agent_core.store.database import Database, is_postgresql
-from bot.doctor.findings import Check, Finding
+from agent_core.common.data_folder import Home
+from agent_core.common.file_locks import try_lock
+from agent_core.db import channel_health
+from agent_core.db.database import Database, is_postgresql
+from bot.common.findings import Check, Finding
+from bot.common.texts import duration
 from bot.settings import Settings, adapters
-from bot.texts import duration
 from channels.errors import ChannelError
 from channels.platforms import PLATFORMS
 
@@ -54,7 +54,7 @@ async def would_evict(settings: Settings, name: str, options: Mapping[str, str])
 async def check_platform(settings: Settings, name: str) -> Check:
     if is_served(settings, name):
         async with Database(settings.database_url) as db:
-            stored = [link for link in await db.run(links.health) if link.platform == name]
+            stored = [link for link in await db.run(channel_health.health) if link.platform == name]
         for link in stored:
             since = duration(time.time() - link.since)
             if link.problem:

@@ -4,9 +4,9 @@ import shlex
 import tempfile
 from pathlib import Path
 
+from agent_core.common.workspace import Workspace
 from agent_core.sandbox import TOOLBOX, open_sandbox
-from agent_core.workspace import Workspace
-from bot.doctor.findings import Check, Finding
+from bot.common.findings import Check, Finding
 from bot.settings import Settings
 
 IMPORT_SECONDS = 120.0

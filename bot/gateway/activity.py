@@ -5,14 +5,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime, time, timedelta
 
-from agent_core import zones
-from agent_core.events import Plan
-from agent_core.roles import Role
-from agent_core.store import activity, audit, events, freeze, history, links, usage
-from agent_core.store.database import Transaction
-from bot.service import approvals, shapes, views
-from bot.service.desk import Caller, Desk
-from bot.service.errors import Refusal
+from agent_core.common import time_zones
+from agent_core.common.events import Plan
+from agent_core.common.roles import Role
+from agent_core.db import channel_health
+from agent_core.db.database import Transaction
+from agent_core.policy import audit, freeze
+from agent_core.runs import activity, event_log, history, usage
+from bot.common.api_errors import Refusal
+from bot.features.approvals import routes as approval_routes
+from bot.threads import shapes, views
+from bot.threads.service import Caller, Desk
 
 SHOWN_CHARS = 2_000  # of a call's arguments, and of its result
 
@@ -31,7 +34,7 @@ async def run(desk: Desk, caller: Caller, run_id: int) -> shapes.RunDetail:
         view = _view(caller, found[0])
         agents: dict[int, str | None] = {run_id: None, **activity.children(tx, run_id)}
         calls = [call for one, kind in agents.items() for call in _calls(tx, one, kind, mine=view["mine"])]
-        plans = [event.todos for event in events.standing(tx, run_id) if isinstance(event, Plan)]
+        plans = [event.todos for event in event_log.standing(tx, run_id) if isinstance(event, Plan)]
         return {
             **view,
             "calls": sorted(calls, key=lambda call: call["started_at"]),
@@ -45,7 +48,7 @@ async def run(desk: Desk, caller: Caller, run_id: int) -> shapes.RunDetail:
 async def spending(desk: Desk, caller: Caller, days: int, *, everybody: bool = False) -> shapes.Usage:
     if everybody and caller.role < Role.admin:
         raise Refusal("forbidden", "Only an admin can see everybody's usage. Leave `everybody` out.")
-    zone = zones.stored(caller.speaker.timezone, desk.settings.timezone)
+    zone = time_zones.stored(caller.speaker.timezone, desk.settings.timezone)
     dates = [datetime.now(zone).date() - timedelta(days=n) for n in reversed(range(days))]
     starts = [datetime.combine(date, time(), zone).timestamp() for date in dates]
     totals = await desk.db.run(activity.spent_by_period, starts, None if everybody else caller.id)
@@ -83,7 +86,7 @@ async def status(desk: Desk, caller: Caller) -> shapes.Status:
                 "problem": link.problem if is_admin else "",
                 "since": shapes.time(link.since),
             }
-            for link in links.health(tx)
+            for link in channel_health.health(tx)
             if overview.owner.sees_alive(link.owner)
         ]
         return {
@@ -93,7 +96,7 @@ async def status(desk: Desk, caller: Caller) -> shapes.Status:
             "sandbox_problem": overview.sandbox_problem if is_admin else "",
             "frozen": freeze.is_on(tx),
             "runs": activity.states(tx, None if is_admin else caller.id),
-            "pending_approvals": len(approvals.pending(tx, desk, caller)),
+            "pending_approvals": len(approval_routes.pending(tx, desk, caller)),
         }
 
     return await desk.db.run(work)

@@ -12,11 +12,12 @@ from urllib.parse import quote
 from aiohttp import BodyPartReader, web
 from aiohttp.http import HttpProcessingError
 
-from agent_core.skills import sources
-from bot.gateway.routing import Call
-from bot.service import abilities, files, shapes, views
-from bot.service.channel import LARGEST_UPLOAD
-from bot.service.errors import Refusal
+from agent_core.features.skills import sources
+from bot.api.routing import Call
+from bot.common.api_errors import Refusal
+from bot.features.skills import routes as skill_routes
+from bot.threads import files, shapes, views
+from bot.threads.channel import LARGEST_UPLOAD
 
 T = TypeVar("T")
 
@@ -90,7 +91,7 @@ async def install_skill(call: Call) -> shapes.Installed:
             await files.save(content, archive, sources.LARGEST_MB * 2**20)
         if len(names) != 1:
             raise Refusal("invalid", "Send one .skill archive, as the multipart field `files`.")
-        return await abilities.install_skill(*call.by, archive, names[0], replace=call.query.replace)
+        return await skill_routes.install_skill(*call.by, archive, names[0], replace=call.query.replace)
 
 
 @functools.cache

@@ -6,9 +6,9 @@ import logging
 import os
 from urllib.parse import quote
 
-from agent_core.store import links
+from agent_core.db import channel_health
 from bot.gateway.server import Gateway
-from bot.service.desk import Desk
+from bot.threads.service import Desk
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ class Presence:
 
     async def _report(self, problem: str) -> None:
         desk, self.problem = self._desk, problem
-        await desk.db.insist(links.report, desk.channel.name, desk.overview.owner.name, problem)
+        await desk.db.insist(channel_health.report, desk.channel.name, desk.overview.owner.name, problem)
         self.tried.set()
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from markdown_it.token import Token
 from typing_extensions import TypedDict
 
-from bot.service.errors import Refusal
+from bot.common.api_errors import Refusal
 from channels import markdown
 
 MOST_CHARS = 200_000  # of one request

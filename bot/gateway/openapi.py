@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from bot.gateway import replies
-from bot.gateway.routing import Route
+from bot.api import responses as replies
+from bot.api.routing import Route
 
 UPGRADE = "websocket"  # in place of a media type
 NUMBERS = ("id", "version")  # the parts of a path that are

@@ -6,26 +6,22 @@ from aiohttp import web
 from typing_extensions import TypedDict
 from yarl import URL
 
-from agent_core.roles import Role
-from agent_core.store import audit
-from agent_core.store.approvals import Verdict
-from bot.gateway import hooks, inputs, openapi, streams, transfer
-from bot.gateway.routing import Call, Route
+from agent_core.common.roles import Role
+from agent_core.policy import audit
+from agent_core.runs.approvals import Verdict
+from bot.api import inputs
+from bot.api.routing import Call, Route
+from bot.common.api_errors import Refusal
+from bot.compat import langgraph_state
+from bot.features.alerts import routes as alert_routes
+from bot.features.approvals import routes as approval_routes
+from bot.features.memory import routes as memory_routes
+from bot.features.schedules import routes as schedule_routes
+from bot.features.skills import routes as skill_routes
+from bot.features.team import routes as team_routes
+from bot.gateway import activity, file_transfer, markdown_tree, openapi, streams
 from bot.monitoring import probes
-from bot.service import (
-    abilities,
-    activity,
-    approvals,
-    chats,
-    files,
-    graph,
-    markup,
-    memory,
-    schedules,
-    shapes,
-    tokens,
-)
-from bot.service.errors import Refusal
+from bot.threads import chats, files, shapes
 
 VIEWER, MEMBER, ADMIN = Role.viewer, Role.member, Role.admin
 THREAD = "/api/threads/{thread_id}"
@@ -73,7 +69,7 @@ async def _search(call: Call) -> list[shapes.Thread]:
 
 
 async def _history(call: Call) -> list[shapes.GraphState]:
-    return [await graph.state(*call.in_thread)]
+    return [await langgraph_state.state(*call.in_thread)]
 
 
 async def _trail(call: Call) -> shapes.Audit:
@@ -88,25 +84,25 @@ _OPEN = (
     Route("GET", "/health", None, "Whether the process is up", _health, dict[str, str]),
     Route("GET", "/health/ready", None, "Whether it could store a message now",
           lambda c: probes.readiness(c.desk.db), dict[str, str]),
-    Route("GET", "/", None, "The console, which starts at its sign-in page", transfer.console, "text/html"),
-    Route("GET", "/console/{path}", None, "The console's own files", transfer.console, FILE),
+    Route("GET", "/", None, "The console, which starts at its sign-in page", file_transfer.console, "text/html"),
+    Route("GET", "/console/{path}", None, "The console's own files", file_transfer.console, FILE),
     Route("GET", "/signin/claim", None, "A token that an admin can make theirs from chat",
-          lambda c: tokens.claim(), shapes.Claim),
+          lambda c: team_routes.claim(), shapes.Claim),
     Route("POST", "/hooks/{name}", None, "Take alerts from a monitoring system",
-          hooks.receive, hooks.Stored, takes="application/json", own_token=True),
+          alert_routes.receive, alert_routes.Stored, takes="application/json", own_token=True),
 )
 
 _ACCESS = (
     Route("GET", "/api/openapi.json", VIEWER, "This document", _document, dict[str, object]),
-    Route("GET", "/api/me", VIEWER, "Who this token acts as", lambda c: tokens.me(*c.by), shapes.Me),
+    Route("GET", "/api/me", VIEWER, "Who this token acts as", lambda c: team_routes.me(*c.by), shapes.Me),
     Route("GET", "/api/link", VIEWER, "A link to a file or a stream that needs no header, for an hour",
           _link, Link, query=inputs.Linking),
-    Route("GET", "/api/tokens", ADMIN, "List issued tokens", lambda c: tokens.listing(c.desk), shapes.Tokens),
+    Route("GET", "/api/tokens", ADMIN, "List issued tokens", lambda c: team_routes.listing(c.desk), shapes.Tokens),
     Route("POST", "/api/tokens", ADMIN, "Issue a token that acts as you",
-          lambda c: tokens.issue(*c.by, c.body.name, Role[c.body.role]), shapes.NewToken,
+          lambda c: team_routes.issue(*c.by, c.body.name, Role[c.body.role]), shapes.NewToken,
           body=inputs.NewToken),
     Route("DELETE", "/api/tokens/{id}", ADMIN, "Revoke a token",
-          lambda c: tokens.revoke(*c.by, c.id), shapes.Done),
+          lambda c: team_routes.revoke(*c.by, c.id), shapes.Done),
 )
 
 _GRAPH = (
@@ -123,7 +119,7 @@ _GRAPH = (
     Route("POST", f"{THREAD}/runs/wait", MEMBER, "Send a message, and wait for the state's values",
           streams.wait_run, dict[str, object], body=inputs.GraphRun, idempotent=True),
     Route("GET", f"{THREAD}/state", VIEWER, "What the model and its tools have said",
-          lambda c: graph.state(*c.in_thread), shapes.GraphState),
+          lambda c: langgraph_state.state(*c.in_thread), shapes.GraphState),
     Route("GET", f"{THREAD}/history", VIEWER, "That state, as a list of one",
           _history, list[shapes.GraphState]),
     Route("POST", f"{THREAD}/history", VIEWER, "That state, as a list of one",
@@ -147,68 +143,68 @@ _CHAT = (
     Route("GET", f"{THREAD}/socket", VIEWER, "The same events, over WebSocket",
           streams.socket, openapi.UPGRADE, query=inputs.Following, linkable=True),
     Route("GET", "/api/commands", VIEWER, "List the commands that your role may use",
-          lambda c: abilities.commands(*c.by), shapes.Commands),
+          lambda c: skill_routes.commands(*c.by), shapes.Commands),
     Route("POST", "/api/markdown", VIEWER, "Read Markdown into trees of plain elements",
-          lambda c: markup.trees(c.body.texts), markup.Trees, body=inputs.Markdown),
+          lambda c: markdown_tree.trees(c.body.texts), markdown_tree.Trees, body=inputs.Markdown),
 )
 
 _FILES = (
     Route("POST", f"{THREAD}/uploads", MEMBER, "Upload files for the next message",
-          transfer.upload, shapes.Uploaded, takes=FORM),
+          file_transfer.upload, shapes.Uploaded, takes=FORM),
     Route("GET", f"{THREAD}/uploads/list", VIEWER, "List uploads",
           lambda c: files.uploads(*c.in_thread), shapes.Uploads),
     Route("DELETE", f"{THREAD}/uploads/{{name}}", MEMBER, "Delete an upload",
           lambda c: files.delete_upload(*c.in_thread, c["name"]), shapes.Done),
     Route("GET", f"{THREAD}/files/{{id}}", VIEWER, "A file of the visible chat",
-          lambda c: transfer.send(c, files.open_enclosure(*c.in_thread, c.id)), FILE,
+          lambda c: file_transfer.send(c, files.open_enclosure(*c.in_thread, c.id)), FILE,
           query=inputs.Viewing, linkable=True),
     Route("GET", f"{THREAD}/deliverables", VIEWER, "List every version of what the agent sent",
           lambda c: files.delivered(*c.in_thread, c.query.limit, c.query.offset), shapes.Deliverables,
           query=inputs.Page),
     Route("GET", f"{THREAD}/deliverables/{{name}}", VIEWER, "A deliverable's newest version",
-          lambda c: transfer.send(c, files.open_deliverable(*c.in_thread, c["name"])), FILE,
+          lambda c: file_transfer.send(c, files.open_deliverable(*c.in_thread, c["name"])), FILE,
           query=inputs.Viewing, linkable=True),
     Route("GET", f"{THREAD}/deliverables/{{name}}/{{version}}", VIEWER, "One version of a deliverable",
-          lambda c: transfer.send(c, files.open_deliverable(*c.in_thread, c["name"], int(c["version"]))),
+          lambda c: file_transfer.send(c, files.open_deliverable(*c.in_thread, c["name"], int(c["version"]))),
           FILE, query=inputs.Viewing, linkable=True),
     Route("GET", f"{THREAD}/artifacts/{{path}}", VIEWER, "A file by its path in the sandbox",
-          lambda c: transfer.send(c, files.open_artifact(*c.in_thread, c["path"])), FILE,
+          lambda c: file_transfer.send(c, files.open_artifact(*c.in_thread, c["path"])), FILE,
           query=inputs.Viewing, linkable=True),
 )
 
 _AGENT = (
-    Route("GET", "/api/models", VIEWER, "List models", lambda c: abilities.models(c.desk), shapes.Models),
+    Route("GET", "/api/models", VIEWER, "List models", lambda c: skill_routes.models(c.desk), shapes.Models),
     Route("GET", "/api/agents", VIEWER, "List the kinds of sub-agent",
-          lambda c: abilities.agents(c.desk), shapes.Agents),
+          lambda c: skill_routes.agents(c.desk), shapes.Agents),
     Route("GET", "/api/skills", VIEWER, "List skills",
-          lambda c: abilities.skills(c.desk, enabled_only=c.query.enabled_only), shapes.Skills,
+          lambda c: skill_routes.skills(c.desk, enabled_only=c.query.enabled_only), shapes.Skills,
           query=inputs.SkillFilter),
     Route("POST", "/api/skills", ADMIN, "Install a .skill archive",
-          transfer.install_skill, shapes.Installed, query=inputs.Installing, takes=FORM),
+          file_transfer.install_skill, shapes.Installed, query=inputs.Installing, takes=FORM),
     Route("GET", "/api/skills/{name}", VIEWER, "A skill",
-          lambda c: abilities.skill(c.desk, c["name"]), shapes.Skill),
+          lambda c: skill_routes.skill(c.desk, c["name"]), shapes.Skill),
     Route("PUT", "/api/skills/{name}", ADMIN, "Enable or disable a skill",
-          lambda c: abilities.switch_skill(*c.by, c["name"], enabled=c.body.enabled), shapes.Skill,
+          lambda c: skill_routes.switch_skill(*c.by, c["name"], enabled=c.body.enabled), shapes.Skill,
           body=inputs.SkillSwitch),
     Route("DELETE", "/api/skills/{name}", ADMIN, "Remove a custom skill",
-          lambda c: abilities.remove_skill(*c.by, c["name"]), shapes.Done),
+          lambda c: skill_routes.remove_skill(*c.by, c["name"]), shapes.Done),
     Route("GET", "/api/memory", VIEWER, "List your facts and the team's",
-          lambda c: memory.listing(*c.by, c.query.limit, c.query.offset, c.query.query), shapes.Memory,
+          lambda c: memory_routes.listing(*c.by, c.query.limit, c.query.offset, c.query.query), shapes.Memory,
           query=inputs.FactPage),
     Route("DELETE", "/api/memory", MEMBER, "Forget all your facts",
-          lambda c: memory.forget_all(*c.by), shapes.Done),
+          lambda c: memory_routes.forget_all(*c.by), shapes.Done),
     Route("POST", "/api/memory/facts", MEMBER, "Remember a fact",
-          lambda c: memory.add(*c.by, c.body.content, team=c.body.team), shapes.Fact, body=inputs.NewFact),
+          lambda c: memory_routes.add(*c.by, c.body.content, team=c.body.team), shapes.Fact, body=inputs.NewFact),
     Route("PATCH", "/api/memory/facts/{id}", MEMBER, "Reword a fact, which gives it a new id",
-          lambda c: memory.replace(*c.by, c.id, c.body.content), shapes.Fact, body=inputs.Wording),
+          lambda c: memory_routes.replace(*c.by, c.id, c.body.content), shapes.Fact, body=inputs.Wording),
     Route("DELETE", "/api/memory/facts/{id}", MEMBER, "Forget a fact",
-          lambda c: memory.forget(*c.by, c.id), shapes.Done),
+          lambda c: memory_routes.forget(*c.by, c.id), shapes.Done),
     Route("GET", "/api/schedules", VIEWER, "List your schedules",
-          lambda c: schedules.listing(*c.by), shapes.Schedules),
+          lambda c: schedule_routes.listing(*c.by), shapes.Schedules),
     Route("POST", "/api/schedules/{id}", MEMBER, "Pause, resume, run or confirm a schedule",
-          lambda c: schedules.act(*c.by, c.id, c.body.action), shapes.Done, body=inputs.ScheduleAction),
+          lambda c: schedule_routes.act(*c.by, c.id, c.body.action), shapes.Done, body=inputs.ScheduleAction),
     Route("DELETE", "/api/schedules/{id}", MEMBER, "Delete a schedule",
-          lambda c: schedules.act(*c.by, c.id, "delete"), shapes.Done),
+          lambda c: schedule_routes.act(*c.by, c.id, "delete"), shapes.Done),
 )
 
 _OVERSIGHT = (
@@ -223,9 +219,9 @@ _OVERSIGHT = (
           lambda c: activity.spending(*c.by, c.query.days, everybody=c.query.everybody), shapes.Usage,
           query=inputs.Period),
     Route("GET", "/api/approvals", VIEWER, "List pending approvals that you asked for or may decide",
-          lambda c: approvals.listing(*c.by), shapes.Approvals),
+          lambda c: approval_routes.listing(*c.by), shapes.Approvals),
     Route("POST", "/api/approvals/{id}", MEMBER, "Approve or deny",
-          lambda c: approvals.vote(*c.by, c.id, _VERDICTS[c.body.verdict]), shapes.Done, body=inputs.Vote),
+          lambda c: approval_routes.vote(*c.by, c.id, _VERDICTS[c.body.verdict]), shapes.Done, body=inputs.Vote),
     Route("GET", "/api/audit", VIEWER, "The audit trail, the newest first",
           _trail, shapes.Audit, query=inputs.Trail),
 )

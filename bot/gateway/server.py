@@ -14,15 +14,16 @@ from typing import Any
 from aiohttp import web
 from pydantic import BaseModel, ValidationError
 
-from bot.gateway import openapi, replies
-from bot.gateway.credentials import Credentials
-from bot.gateway.replies import LARGEST_JSON
+from bot.api import responses
+from bot.api.credentials import Credentials
+from bot.api.responses import LARGEST_JSON
+from bot.api.routing import Call, Route
+from bot.common.api_errors import Refusal
+from bot.common.texts import LANGUAGES
+from bot.gateway import openapi
 from bot.gateway.routes import ROUTES
-from bot.gateway.routing import Call, Route
 from bot.monitoring.metrics import Metrics
-from bot.service.desk import Caller, Desk
-from bot.service.errors import Refusal
-from bot.texts import LANGUAGES
+from bot.threads.service import Caller, Desk
 
 BODY_SECONDS = 30.0
 MOST_OPEN = 500  # requests of one token at once, streams among them
@@ -38,7 +39,7 @@ class Gateway:
         self._metrics = Metrics(desk.db, [*desk.settings.channels, desk.channel.name])
         self._open: Counter[int | None] = Counter()
         self._app = web.Application(middlewares=[_one_shape], client_max_size=LARGEST_JSON)
-        self._app.on_response_prepare.append(replies.make_safe)
+        self._app.on_response_prepare.append(responses.make_safe)
         for route in ROUTES:
             self._app.router.add_route(
                 route.method, _pattern(route.path), functools.partial(self._answer, route)
@@ -78,7 +79,7 @@ class Gateway:
             body = route.body and await _body(route.body, request)
             call = Call(request, self._desk, self._credentials, self._metrics, caller, query, body)
             result = await route.handler(call)
-        return result if isinstance(result, web.StreamResponse) else replies.as_json(result)
+        return result if isinstance(result, web.StreamResponse) else responses.as_json(result)
 
     @contextlib.contextmanager
     def _counted(self, caller: Caller) -> Iterator[None]:
@@ -102,8 +103,8 @@ async def _one_shape(
     except Exception as error:
         if request.writer.output_size:  # the status has been sent
             raise
-        explained = replies.explain(error)
-        return replies.error(explained["error"], explained["message"])
+        explained = responses.explain(error)
+        return responses.error(explained["error"], explained["message"])
 
 
 def _hang_up(server: web.Server | None) -> None:

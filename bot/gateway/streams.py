@@ -6,11 +6,12 @@ from collections.abc import AsyncGenerator
 
 from aiohttp import web
 
-from bot.gateway import inputs, replies
-from bot.gateway.routing import Call
-from bot.service import chats, following, graph, shapes
-from bot.service.errors import Refusal
-from bot.service.following import Update
+from bot.api import inputs, responses
+from bot.api.routing import Call
+from bot.common.api_errors import Refusal
+from bot.compat import langgraph_state
+from bot.threads import chats, event_stream, shapes
+from bot.threads.event_stream import Update
 
 PING_SECONDS = 15.0  # proxies close a silent stream
 LONGEST_KEY = 200
@@ -35,7 +36,7 @@ async def socket(call: Call) -> web.StreamResponse:
         with contextlib.suppress(ConnectionError):
             async with contextlib.aclosing(updates):
                 async for update in updates:
-                    await link.send_str(replies.encode(vars(update)).decode())
+                    await link.send_str(responses.encode(vars(update)).decode())
 
     async def listen() -> None:
         async for _ in link:  # reading is what answers pings, and notices a close
@@ -62,7 +63,7 @@ async def stream_run(call: Call) -> web.StreamResponse:
 
     async def updates() -> AsyncGenerator[Update, None]:
         yield Update("metadata", about, "")
-        async with contextlib.aclosing(graph.stream(*call.in_thread, receipt)) as parts:
+        async with contextlib.aclosing(langgraph_state.stream(*call.in_thread, receipt)) as parts:
             async for event, data in parts:
                 if event == "messages-tuple" and event in modes:
                     chunk = data | {"type": "AIMessageChunk"} if data["type"] == "ai" else data
@@ -73,8 +74,8 @@ async def stream_run(call: Call) -> web.StreamResponse:
     return await _send(call, _explained(updates()))
 
 
-async def wait_run(call: Call) -> graph.Json:
-    last = {event: data async for event, data in graph.stream(*call.in_thread, await _start(call))}
+async def wait_run(call: Call) -> langgraph_state.Json:
+    last = {event: data async for event, data in langgraph_state.stream(*call.in_thread, await _start(call))}
     return last["values"] | ({"__error__": last["error"]} if "error" in last else {})
 
 
@@ -96,8 +97,8 @@ def _key(call: Call) -> str | None:
 async def _updates(call: Call) -> AsyncGenerator[Update, None]:
     """What is wrong from the start is raised here, while it can still be a status."""
     after = call.request.headers.get("Last-Event-ID") or call.query.after
-    await following.check(*call.in_thread, after or "0")
-    return _explained(following.follow(*call.in_thread, after, until_settled=bool(call.query.until)))
+    await event_stream.check(*call.in_thread, after or "0")
+    return _explained(event_stream.follow(*call.in_thread, after, until_settled=bool(call.query.until)))
 
 
 async def _explained(updates: AsyncGenerator[Update, None]) -> AsyncGenerator[Update, None]:
@@ -106,7 +107,7 @@ async def _explained(updates: AsyncGenerator[Update, None]) -> AsyncGenerator[Up
             async for update in updates:
                 yield update
         except Exception as error:  # noqa: BLE001 - the status has been sent
-            yield Update("error", replies.explain(error), "")
+            yield Update("error", responses.explain(error), "")
 
 
 async def _send(call: Call, updates: AsyncGenerator[Update, None]) -> web.StreamResponse:
@@ -125,7 +126,7 @@ async def _send(call: Call, updates: AsyncGenerator[Update, None]) -> web.Stream
             async for update in updates:
                 resume = f"id: {update.id}\n" if update.id else ""
                 head = f"{resume}event: {update.event}\ndata: ".encode()
-                await response.write(head + replies.encode(update.data) + b"\n\n")
+                await response.write(head + responses.encode(update.data) + b"\n\n")
     finally:
         pinging.cancel()
     return response

@@ -4,8 +4,8 @@ import hmac
 import re
 import secrets
 
-from agent_core.policy.authority import LOCAL_OWNER, Authority
-from agent_core.store.people import Account
+from agent_core.identity.authority import LOCAL_OWNER, Authority
+from agent_core.identity.people import Account
 from bot.settings import Settings
 from channels.base import Channel
 from channels.messages import User

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from agent_core.store import inbox, outbox
-from agent_core.store.database import Transaction
-from bot.texts import Texts
+from agent_core.db.database import Transaction
+from agent_core.outbox import outbox
+from agent_core.runs import inbox
+from bot.common.texts import Texts
 
 
 @dataclass(frozen=True)

@@ -10,23 +10,23 @@ from typing import TypeVar
 
 import filetype
 
-from agent_core import images
-from agent_core.home import Home
-from agent_core.imports import import_in_thread
-from agent_core.messages import Piece
-from agent_core.models.spec import ModelError, ModelSpec
-from agent_core.redaction import Secrets
-from agent_core.runs import requests
-from agent_core.skills import sources
-from agent_core.skills.header import SkillError
-from agent_core.skills.offer import offer
-from agent_core.skills.shelf import Shelf, Staged
-from agent_core.store import inbox, outbox, runs
-from agent_core.store.database import Database, Transaction
-from agent_core.workspace import WorkspaceError
-from bot import table_heading
-from bot.quoting import quoted
-from bot.texts import Texts
+from agent_core.common import images
+from agent_core.common.data_folder import Home
+from agent_core.common.imports import import_in_thread
+from agent_core.common.messages import Piece
+from agent_core.common.redaction import Secrets
+from agent_core.common.workspace import WorkspaceError
+from agent_core.db.database import Database, Transaction
+from agent_core.features.skills import sources
+from agent_core.features.skills.front_matter import SkillError
+from agent_core.features.skills.install_card import offer
+from agent_core.features.skills.installer import Shelf, Staged
+from agent_core.llm.spec import ModelError, ModelSpec
+from agent_core.outbox import outbox
+from agent_core.runs import inbox, runs, submission
+from bot.common.texts import Texts
+from bot.inbound import table_heading
+from bot.inbound.quoting import quoted
 from channels.base import Channel
 from channels.errors import ChannelError, Passing, Throttled
 from channels.messages import Attachment
@@ -123,7 +123,7 @@ class Fetcher:
 
     async def _transcribe(self, model: ModelSpec, audio: Path, name: str) -> str:
         await import_in_thread("openai")  # it takes most of a second
-        from agent_core.models.transcription import transcribe
+        from agent_core.llm.transcription import transcribe
 
         return self._secrets.redact(await transcribe(model, audio, name or "voice.ogg"))
 
@@ -175,6 +175,6 @@ class Fetcher:
                 lines.append(self._say(language, "skill.refused", name=name, reason=outcome))
         unread = inbox.unread(tx, run_id)
         if dealt_with and run.state == "queued" and len(unread) == 1 and not unread[0].piece.text:
-            requests.stop(tx, run, "\n".join(lines))  # there is nothing to ask the model
+            submission.stop(tx, run, "\n".join(lines))  # there is nothing to ask the model
         elif lines:
             outbox.post(tx, outbox.Destination.of(run), "\n".join(lines))

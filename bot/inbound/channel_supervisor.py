@@ -5,10 +5,11 @@ import logging
 import random
 from collections.abc import Sequence
 
-from agent_core.redaction import Secrets
-from agent_core.store import links, runs
-from agent_core.store.database import Database, StoreError
-from bot.intake import Intake
+from agent_core.common.redaction import Secrets
+from agent_core.db import channel_health
+from agent_core.db.database import Database, StoreError
+from agent_core.runs import runs
+from bot.inbound.intake import Intake
 from channels.base import Channel
 from channels.errors import ChannelError, Throttled
 from channels.messages import Command, Inbound, Known, Place
@@ -56,7 +57,7 @@ class Link:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._listen())
             while not self._channel.abilities.local:
-                await self._db.insist(links.report, self._channel.name, self._owner, self._problem)
+                await self._db.insist(channel_health.report, self._channel.name, self._owner, self._problem)
                 await self._changed.wait()
                 self._changed.clear()
 

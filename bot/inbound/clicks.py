@@ -2,16 +2,18 @@
 
 from dataclasses import replace
 
-from agent_core.store import actions, outbox, rooms, runs
-from agent_core.store.runs import Speaker
-from bot.commands import Overview
-from bot.intake import messages
-from bot.intake.arrival import Arrival
+from agent_core.identity import rooms
+from agent_core.outbox import button_actions, outbox
+from agent_core.runs import runs
+from agent_core.runs.runs import Speaker
+from bot.inbound import messages
+from bot.inbound.arrival import Arrival
+from bot.inbound.commands import Overview
 from channels.messages import Click, Message, Quote
 
 
 def take(arrival: Arrival, speaker: Speaker, click: Click, overview: Overview) -> None:
-    action = actions.find(arrival.tx, click.action, arrival.to.address.room_id)
+    action = button_actions.find(arrival.tx, click.action, arrival.to.address.room_id)
     if action is None:
         arrival.decline("button.stale")
     elif action.person_id not in (None, speaker.id):
@@ -19,7 +21,7 @@ def take(arrival: Arrival, speaker: Speaker, click: Click, overview: Overview) -
     elif action.kind == "shared":
         _obey(arrival, speaker, click, action, overview)
     else:
-        actions.use_up(arrival.tx, action.choice_id)
+        button_actions.use_up(arrival.tx, action.choice_id)
         if action.kind == "answer":
             _answer(arrival, speaker, click, action)
         elif action.kind == "command":
@@ -33,14 +35,14 @@ def take(arrival: Arrival, speaker: Speaker, click: Click, overview: Overview) -
 
 
 def _obey(
-    arrival: Arrival, speaker: Speaker, click: Click, action: actions.Action, overview: Overview
+    arrival: Arrival, speaker: Speaker, click: Click, action: button_actions.Action, overview: Overview
 ) -> None:
     """As if they had typed it."""
     typed = Message(click.key, click.id, click.place, click.author, action.value)
     messages.take(arrival, speaker, typed, overview)
 
 
-def _answer(arrival: Arrival, speaker: Speaker, click: Click, action: actions.Action) -> None:
+def _answer(arrival: Arrival, speaker: Speaker, click: Click, action: button_actions.Action) -> None:
     question = outbox.find(arrival.tx, action.choice_id)
     if question is None or question.destination.run_id is None:
         _expire(arrival)

@@ -4,23 +4,21 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from agent_core.roles import Role
-from bot.commands import (
-    alerts,
-    approvals,
-    audit,
-    budgets,
-    conversation,
-    memory,
-    records,
-    runbooks,
-    schedules,
-    skills,
-    team,
-    tokens,
-)
-from bot.commands.invocation import Invocation, Overview
-from bot.texts import Texts
+from agent_core.common.roles import Role
+from bot.common.commands import Invocation, Overview
+from bot.common.texts import Texts
+from bot.features.alerts import commands as alert_commands
+from bot.features.approvals import commands as approval_commands
+from bot.features.audit import commands as audit_commands
+from bot.features.budgets import commands as budget_commands
+from bot.features.conversation import commands as conversation_commands
+from bot.features.conversation import files_command
+from bot.features.memory import commands as memory_commands
+from bot.features.runbooks import commands as runbook_commands
+from bot.features.schedules import commands as schedule_commands
+from bot.features.skills import commands as skill_commands
+from bot.features.team import commands as team_commands
+from bot.features.team import token_command
 from channels.messages import Command
 
 __all__ = ["Invocation", "Overview", "dispatch", "is_built_in", "menu", "parse"]
@@ -48,31 +46,31 @@ def _help(call: Invocation) -> str:
 
 
 TABLE = {
-    "new": Entry(conversation.new, in_groups=Role.member),
-    "status": Entry(conversation.status),
-    "stop": Entry(conversation.stop),
-    "models": Entry(conversation.models),
-    "model": Entry(conversation.model, "[NAME]", in_groups=Role.member),
-    "memory": Entry(memory.listing, "[PAGE|TEXT|export|on|off]"),
-    "remember": Entry(memory.remember, "TEXT"),
-    "forget": Entry(memory.forget, "ID|TEXT|all"),
-    "skills": Entry(skills.manage, "[PAGE|TEXT]"),
-    "schedules": Entry(schedules.manage, "[ACTION] [ID]"),
-    "timezone": Entry(schedules.timezone, "[ZONE]"),
-    "compact": Entry(conversation.compact, in_groups=Role.member),
-    "files": Entry(records.files, "[NAME@VERSION]"),
-    "usage": Entry(records.spending),
-    "run": Entry(runbooks.run, "[NAME KEY=VALUE...]"),
-    "approve": Entry(approvals.decide, "[ID]"),
-    "deny": Entry(approvals.decide, "[ID]"),
-    "allow": Entry(team.allow, "USER-ID|here", Role.admin),
-    "role": Entry(team.role, "[USER-ID ROLE]", Role.admin),
-    "freeze": Entry(team.switch_freeze, "on|off", Role.operator),
-    "alerts": Entry(alerts.show, "[ID]"),
-    "audit": Entry(audit.show, "[all|ID]"),
-    "extend": Entry(budgets.extend, "ID", Role.admin),
-    "token": Entry(tokens.manage, "[DIGEST|revoke ID]", Role.admin),
-    "whoami": Entry(conversation.whoami),
+    "new": Entry(conversation_commands.new, in_groups=Role.member),
+    "status": Entry(conversation_commands.status),
+    "stop": Entry(conversation_commands.stop),
+    "models": Entry(conversation_commands.models),
+    "model": Entry(conversation_commands.model, "[NAME]", in_groups=Role.member),
+    "memory": Entry(memory_commands.listing, "[PAGE|TEXT|export|on|off]"),
+    "remember": Entry(memory_commands.remember, "TEXT"),
+    "forget": Entry(memory_commands.forget, "ID|TEXT|all"),
+    "skills": Entry(skill_commands.manage, "[PAGE|TEXT]"),
+    "schedules": Entry(schedule_commands.manage, "[ACTION] [ID]"),
+    "timezone": Entry(schedule_commands.timezone, "[ZONE]"),
+    "compact": Entry(conversation_commands.compact, in_groups=Role.member),
+    "files": Entry(files_command.files, "[NAME@VERSION]"),
+    "usage": Entry(files_command.spending),
+    "run": Entry(runbook_commands.run, "[NAME KEY=VALUE...]"),
+    "approve": Entry(approval_commands.decide, "[ID]"),
+    "deny": Entry(approval_commands.decide, "[ID]"),
+    "allow": Entry(team_commands.allow, "USER-ID|here", Role.admin),
+    "role": Entry(team_commands.role, "[USER-ID ROLE]", Role.admin),
+    "freeze": Entry(team_commands.switch_freeze, "on|off", Role.operator),
+    "alerts": Entry(alert_commands.show, "[ID]"),
+    "audit": Entry(audit_commands.show, "[all|ID]"),
+    "extend": Entry(budget_commands.extend, "ID", Role.admin),
+    "token": Entry(token_command.manage, "[DIGEST|revoke ID]", Role.admin),
+    "whoami": Entry(conversation_commands.whoami),
     "help": Entry(_help),
 }
 

@@ -5,17 +5,17 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
-from agent_core.redaction import Secrets
-from agent_core.store import inbox, people, rooms
-from agent_core.store.database import Database, StoreError, Transaction
-from agent_core.store.outbox import Destination
-from agent_core.store.runs import Speaker
-from bot import commands
-from bot.access import Access
-from bot.attachments import Fetcher
-from bot.intake import clicks, messages, strangers
-from bot.intake.arrival import Arrival
-from bot.texts import Texts
+from agent_core.common.redaction import Secrets
+from agent_core.db.database import Database, StoreError, Transaction
+from agent_core.identity import people, rooms
+from agent_core.outbox.outbox import Destination
+from agent_core.runs import inbox
+from agent_core.runs.runs import Speaker
+from bot.common.texts import Texts
+from bot.inbound import clicks, commands, messages, strangers
+from bot.inbound.access import Access
+from bot.inbound.arrival import Arrival
+from bot.inbound.attachments import Fetcher
 from channels.base import Channel
 from channels.messages import Click, Inbound, Message, Move
 

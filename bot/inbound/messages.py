@@ -2,19 +2,18 @@
 
 from dataclasses import asdict, replace
 
-from agent_core.messages import Piece
-from agent_core.roles import Role
-from agent_core.runs import requests
-from agent_core.skills.library import Skill
-from agent_core.store import inbox, people, rooms
-from agent_core.store.database import Transaction
-from agent_core.store.rooms import Conversation
-from agent_core.store.runs import Speaker
-from bot import commands
-from bot.commands import skills
-from bot.intake import floating
-from bot.intake.arrival import Arrival
-from bot.quoting import quoted
+from agent_core.common.messages import Piece
+from agent_core.common.roles import Role
+from agent_core.db.database import Transaction
+from agent_core.features.skills.library import Skill
+from agent_core.identity import people, rooms
+from agent_core.identity.rooms import Conversation
+from agent_core.runs import inbox, submission
+from agent_core.runs.runs import Speaker
+from bot.features.skills import commands as skill_commands
+from bot.inbound import commands, slash_commands
+from bot.inbound.arrival import Arrival
+from bot.inbound.quoting import quoted
 from channels.messages import Message
 
 LONGEST_TEXT = 200_000
@@ -30,7 +29,7 @@ def is_for_the_bot(tx: Transaction, platform: str, message: Message, account: tu
         return bool(conversation_id)
     if not (person := people.find(tx, account)):
         return False
-    awaited = requests.awaited(tx, conversation_id, person.id)
+    awaited = submission.awaited(tx, conversation_id, person.id)
     return message.in_album if awaited == "album" else awaited is not None
 
 
@@ -38,7 +37,7 @@ def take(
     arrival: Arrival, speaker: Speaker, message: Message, overview: commands.Overview
 ) -> inbox.Fetch | None:
     if message.floating:
-        conversation = floating.latest_conversation(arrival, speaker)
+        conversation = slash_commands.latest_conversation(arrival, speaker)
     else:
         conversation = rooms.current_conversation(arrival.tx, arrival.to.address)
     command = _command(arrival.tx, conversation, speaker, message)
@@ -51,7 +50,7 @@ def take(
     if skill or not command:
         if message.floating:
             conversation, message = (
-                floating.open_thread(arrival, speaker, message.text),
+                slash_commands.open_thread(arrival, speaker, message.text),
                 replace(message, id=""),
             )
         return request(arrival, conversation, speaker, message, skill)
@@ -88,7 +87,7 @@ def request(
     if files or message.context:
         wanted = {"files": files, "context": message.context, "from_admin": speaker.role >= Role.admin}
     try:
-        receipt = requests.submit(
+        receipt = submission.submit(
             arrival.tx,
             conversation,
             speaker,
@@ -99,8 +98,8 @@ def request(
             has_files=any(not attachment.voice for attachment in message.attachments),
             more_follows=message.in_album or message.cut,
         )
-    except requests.TooManyWaiting:
-        arrival.decline("intake.too_many", count=requests.MOST_WAITING)
+    except submission.TooManyWaiting:
+        arrival.decline("intake.too_many", count=submission.MOST_WAITING)
         return None
     if receipt.interjected:
         arrival.reply(arrival.say("intake.noted"))
@@ -117,8 +116,8 @@ def _skill(
 ) -> Skill | None:
     if not (message.addressed or message.follow_up):
         return None
-    skill = skills.invoked(overview.skills, message.text)
-    return skill if skill and requests.awaited(tx, conversation.id, speaker.id) != "paste" else None
+    skill = skill_commands.invoked(overview.skills, message.text)
+    return skill if skill and submission.awaited(tx, conversation.id, speaker.id) != "paste" else None
 
 
 def _command(
@@ -130,6 +129,6 @@ def _command(
         return "help", ""  # a mention and nothing else
     command = commands.parse(message.text)
     unknown = command and command[0] not in commands.TABLE
-    if unknown and requests.awaited(tx, conversation.id, speaker.id) == "paste":
+    if unknown and submission.awaited(tx, conversation.id, speaker.id) == "paste":
         return None  # the paste was cut just before something like /tmp
     return command

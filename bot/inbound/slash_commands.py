@@ -2,10 +2,12 @@
 
 from dataclasses import replace
 
-from agent_core.store import outbox, rooms, runs
-from agent_core.store.rooms import Conversation
-from agent_core.store.runs import Speaker
-from bot.intake.arrival import Arrival
+from agent_core.identity import rooms
+from agent_core.identity.rooms import Conversation
+from agent_core.outbox import outbox
+from agent_core.runs import runs
+from agent_core.runs.runs import Speaker
+from bot.inbound.arrival import Arrival
 
 
 def latest_conversation(arrival: Arrival, speaker: Speaker) -> Conversation:

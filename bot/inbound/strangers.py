@@ -3,10 +3,12 @@
 import functools
 import logging
 
-from agent_core.roles import Role
-from agent_core.store import actions, audit, cards, outbox, people, rooms
-from bot.access import Access
-from bot.intake.arrival import Arrival
+from agent_core.common.roles import Role
+from agent_core.identity import people, rooms
+from agent_core.outbox import button_actions, cards, outbox
+from agent_core.policy import audit
+from bot.inbound.access import Access
+from bot.inbound.arrival import Arrival
 from channels.messages import Click, Message
 
 log = logging.getLogger(__name__)
@@ -40,7 +42,7 @@ def _tell_admins(arrival: Arrival, stranger: people.Person, account: str, access
     tx, matter = arrival.tx, f"stranger-{stranger.id}"
     if (
         stranger.barred
-        or actions.is_offered(tx, matter)
+        or button_actions.is_offered(tx, matter)
         or people.refused_lately(tx, REFUSAL_INTERVAL) > MOST_CARDS
     ):
         return

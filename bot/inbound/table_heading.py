@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from pathlib import Path
 
-from agent_core.wording import spelled_out
+from agent_core.common.translation import spelled_out
 
 MAX_SHOWN_BYTES = 400
 MAX_SHOWN_LINES = 2  # given the first alone, a small model may read it as a row of data

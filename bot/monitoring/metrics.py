@@ -7,10 +7,11 @@ from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 
-from agent_core.events import Delayed, Ended, Outcome
-from agent_core.signals import RunEvent, Settled
-from agent_core.store import freeze, gauges, links
-from agent_core.store.database import Database, Transaction
+from agent_core.common.events import Delayed, Ended, Outcome
+from agent_core.common.signals import RunEvent, Settled
+from agent_core.db import channel_health, gauges
+from agent_core.db.database import Database, Transaction
+from agent_core.policy import freeze
 
 AT_ONCE = 2_000  # model calls to a transaction, so that chats are served in between
 LATENCIES = (0.25, 0.5, 1, 2, 5, 10, 20, 40, 80, 160, 320)
@@ -67,7 +68,10 @@ class Metrics:
         for state, queue in gauges.open_runs(tx).items():
             self._runs.labels(state).set(queue.length)
             self._run_age.labels(state).set(queue.age)
-        unsent, up = gauges.unsent(tx), {link.platform for link in links.health(tx) if not link.problem}
+        unsent, up = (
+            gauges.unsent(tx),
+            {link.platform for link in channel_health.health(tx) if not link.problem},
+        )
         for platform in self._platforms:
             queue = unsent.get(platform, gauges.Queue(0, 0))
             self._unsent.labels(platform).set(queue.length)

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable
 
 from aiohttp import web
 
-from agent_core.store.database import Database, StoreError
+from agent_core.db.database import Database, StoreError
 from bot.settings.gateway import GatewayOptions
 from bot.settings.values import is_loopback
 

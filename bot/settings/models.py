@@ -6,8 +6,8 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from agent_core.models.prices import Pricing
-from agent_core.models.spec import Api, ModelSpec
+from agent_core.llm.prices import Pricing
+from agent_core.llm.spec import Api, ModelSpec
 from bot.settings import servers
 from bot.settings.servers import Server
 from bot.settings.sources import Sources

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from dataclasses import replace
 
-from agent_core.policy.authority import LOCAL_OWNER
+from agent_core.identity.authority import LOCAL_OWNER
 from bot.settings.network import proxy_url
 from bot.settings.sources import Sources
 from bot.settings.values import QUOTES, Value

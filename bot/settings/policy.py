@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
-from agent_core.policy.options import Effect, Policy, Rule
-from agent_core.roles import Role
+from agent_core.common.roles import Role
+from agent_core.policy.settings import Effect, Policy, Rule
 from bot.settings.sources import Sources
 from bot.settings.values import Value, normal_key
 from channels.platforms import PLATFORMS

@@ -3,9 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import fields, replace
 
-from agent_core.agent.options import KINDS, Kind, Options
-from agent_core.models.spec import ModelSpec
-from bot.settings import budgets, hooks, mcp, media, policy, runbooks, web
+from agent_core.llm.spec import ModelSpec
+from agent_core.runs.settings import KINDS, Kind, Options
+from bot.features.alerts import settings as alert_settings
+from bot.features.budgets import settings as budget_settings
+from bot.features.mcp import settings as mcp_settings
+from bot.features.media import settings as media_settings
+from bot.features.runbooks import settings as runbook_settings
+from bot.features.web import settings as web_settings
+from bot.settings import policy
 from bot.settings.sources import Sources
 from bot.settings.values import Value
 
@@ -13,8 +19,8 @@ LIMITS = ("max_steps", "max_minutes", "max_tokens", "max_subagents")
 ROLES = ("summary_model", "memory_model")
 KEYS = ("instructions", *LIMITS, *ROLES)  # each is a key of config.yaml, and the variable CHITAL_KEY
 SECTIONS = (
-    *("subagents", "rooms", *web.KEYS, *mcp.KEYS),
-    *(*policy.KEYS, *budgets.KEYS, *hooks.KEYS, *runbooks.KEYS),
+    *("subagents", "rooms", *web_settings.KEYS, *mcp_settings.KEYS),
+    *(*policy.KEYS, *budget_settings.KEYS, *alert_settings.KEYS, *runbook_settings.KEYS),
 )
 
 
@@ -31,13 +37,13 @@ def read_work(sources: Sources, models: Sequence[ModelSpec], deerflow_servers: V
         given["instructions"].prose(),
         room_instructions=_room_instructions(sources),
         kinds=kinds,
-        web=web.read(sources),
-        mcp=mcp.read(sources, deerflow_servers),
-        media=media.read(sources),
+        web=web_settings.read(sources),
+        mcp=mcp_settings.read(sources, deerflow_servers),
+        media=media_settings.read(sources),
         policy=policy.read(sources),
-        runbooks=runbooks.read(sources),
-        hooks=hooks.read(sources),
-        budgets=budgets.read(sources, models),
+        runbooks=runbook_settings.read(sources),
+        hooks=alert_settings.read(sources),
+        budgets=budget_settings.read(sources, models),
         summary_model=_model(given["summary_model"], models, sources),
         memory_model=_model(given["memory_model"], models, sources),
         **{key: given[key].number(getattr(Options, key)) for key in LIMITS},

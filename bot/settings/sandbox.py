@@ -4,8 +4,8 @@ import re
 import unicodedata
 from dataclasses import asdict
 
-from agent_core.sandbox import KINDS, hosts
-from agent_core.sandbox.base import Limits
+from agent_core.sandbox import KINDS, allowed_hosts
+from agent_core.sandbox.interface import Limits
 from bot.settings.sources import Sources
 from bot.settings.values import QUOTES, Value
 
@@ -37,7 +37,7 @@ def _hosts(value: Value, sources: Sources) -> list[str]:
     if any(re.search(r"[^/]/[^/]", word) for word in words):
         sources.warn(value, "has a URL with a path. The whole host is allowed, not only that path")
     try:
-        return [hosts.entry(word) for word in words]
+        return [allowed_hosts.entry(word) for word in words]
     except ValueError:
         raise value.error(
             "holds something that is not a host. Write example.com, example.com:8443 or *.example.com, "
@@ -54,7 +54,7 @@ def _image(value: Value) -> str:
 def _package_index(value: Value) -> str:
     url = value.url()
     try:
-        hosts.entry(url)
+        allowed_hosts.entry(url)
     except ValueError:
         raise value.error(
             "must be a URL like https://pypi.org/simple, with no user name or password: commands can read it"

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import cast, get_args
 from urllib.parse import urlsplit
 
-from agent_core.models.spec import Api
+from agent_core.llm.spec import Api
 from bot.settings.sources import Sources
 from bot.settings.values import Value
 

@@ -6,10 +6,13 @@ import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from agent_core.home import Home
-from agent_core.store import deliverables, entries, outbox, rooms, threads
-from agent_core.store.database import Database, Transaction
-from agent_core.store.threads import Thread
+from agent_core.common.data_folder import Home
+from agent_core.db.database import Database, Transaction
+from agent_core.identity import rooms
+from agent_core.outbox import outbox
+from agent_core.runs import deliverables
+from agent_core.threads import threads, web_messages
+from agent_core.threads.threads import Thread
 from channels.base import Abilities, Channel, Listener
 from channels.errors import Permanent
 from channels.messages import Attachment, Place, Post
@@ -77,10 +80,12 @@ class ThreadChannel(Channel):
 
     async def send(self, place: Place, post: Post) -> str:
         def show(tx: Transaction, thread: Thread) -> int:
-            if shown := entries.find(tx, thread, post.key):
+            if shown := web_messages.find(tx, thread, post.key):
                 return shown.id
             run_id = _run_of(tx, post.key.rpartition("-")[0])
-            return entries.add(tx, thread, post.key, "bot", post.text, buttons=_buttons(post), run_id=run_id)
+            return web_messages.add(
+                tx, thread, post.key, "bot", post.text, buttons=_buttons(post), run_id=run_id
+            )
 
         return _LIVE if post.live else str(await self._write(place, show))
 
@@ -88,10 +93,10 @@ class ThreadChannel(Channel):
         size = (await asyncio.to_thread(file.stat)).st_size
 
         def show(tx: Transaction, thread: Thread) -> None:
-            if entries.find(tx, thread, key) is None:
-                entry_id = entries.add(tx, thread, key, "bot", "", run_id=_run_of(tx, key))
+            if web_messages.find(tx, thread, key) is None:
+                entry_id = web_messages.add(tx, thread, key, "bot", "", run_id=_run_of(tx, key))
                 version = deliverables.version_of(tx, thread.address, file.name)
-                entries.enclose(
+                web_messages.enclose(
                     tx, thread, name, file.name, size, entry_id=entry_id, version=version, uploaded=False
                 )
 
@@ -117,7 +122,9 @@ class ThreadChannel(Channel):
 
     async def _change(self, place: Place, message_id: str, **fields: object) -> None:
         if message_id.isdecimal():
-            await self._write(place, lambda tx, thread: entries.change(tx, thread, int(message_id), **fields))
+            await self._write(
+                place, lambda tx, thread: web_messages.change(tx, thread, int(message_id), **fields)
+            )
 
     async def _write(self, place: Place, work: Callable[[Transaction, Thread], int | None]) -> int | None:
         def write(tx: Transaction) -> int | None:

@@ -8,22 +8,23 @@ import uuid
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from agent_core.locks import try_lock
-from agent_core.runs import requests
-from agent_core.store import entries, rooms, runs, threads
-from agent_core.store.database import Transaction
-from agent_core.store.entries import Enclosure, Entry
-from agent_core.store.inbox import Fetch
-from agent_core.store.outbox import Destination
-from agent_core.store.threads import Thread
-from bot import commands
-from bot.intake.arrival import Arrival
-from bot.intake.messages import LONGEST_TEXT, MOST_FILES
-from bot.service import shapes, views
-from bot.service.channel import WEB, place_of
-from bot.service.desk import Caller, Desk
-from bot.service.errors import Refusal
-from bot.service.following import Cursor
+from agent_core.common.file_locks import try_lock
+from agent_core.db.database import Transaction
+from agent_core.identity import rooms
+from agent_core.outbox.outbox import Destination
+from agent_core.runs import runs, submission
+from agent_core.runs.inbox import Fetch
+from agent_core.threads import threads, web_messages
+from agent_core.threads.threads import Thread
+from agent_core.threads.web_messages import Enclosure, Entry
+from bot.common.api_errors import Refusal
+from bot.inbound import commands
+from bot.inbound.arrival import Arrival
+from bot.inbound.messages import LONGEST_TEXT, MOST_FILES
+from bot.threads import shapes, views
+from bot.threads.channel import WEB, place_of
+from bot.threads.event_stream import Cursor
+from bot.threads.service import Caller, Desk
 from channels.messages import Attachment, Click, Message, User
 
 TITLE_CHARS = 80
@@ -124,7 +125,7 @@ async def messages(
 
     def work(tx: Transaction) -> shapes.Messages:
         thread = desk.thread(tx, caller, name)
-        found = entries.newest(tx, thread, limit + 1, before)
+        found = web_messages.newest(tx, thread, limit + 1, before)
         return {
             "messages": [views.message(thread, entry) for entry in reversed(found[:limit])],
             "next": found[limit - 1].id if len(found) > limit else None,
@@ -155,7 +156,7 @@ async def post(
 
     def work(tx: Transaction) -> _Taken:
         thread = desk.thread(tx, caller, name)
-        if earlier := entries.find(tx, thread, entry_key):
+        if earlier := web_messages.find(tx, thread, entry_key):
             if earlier.text != text:
                 raise Refusal("conflict", "This idempotency key was used for another message. Use a new one.")
             return _receipt(tx, thread, earlier), None
@@ -164,16 +165,16 @@ async def post(
             rooms.choose_model(tx, rooms.current_conversation(tx, thread.address).id, model)
         if not (thread.title or _is_command(text)):
             threads.change(tx, thread, title=" ".join(text.split())[:TITLE_CHARS] or enclosed[0].name)
-        entry_id = entries.add(tx, thread, entry_key, "user", text)
-        entries.attach(tx, entry_id, [file.id for file in enclosed])
+        entry_id = web_messages.add(tx, thread, entry_key, "user", text)
+        web_messages.attach(tx, entry_id, [file.id for file in enclosed])
         attachments = tuple(Attachment(file.snapshot, file.name, file.size) for file in enclosed)
         item = Message(
             inbox_key, str(entry_id), place_of(caller.id, name), _user(caller), text, attachments=attachments
         )
         run_id, fetch = _take(desk, tx, caller, thread, item)
         if run_id:
-            entries.change(tx, thread, entry_id, run_id=run_id)
-        entry = entries.get(tx, thread, entry_id)
+            web_messages.change(tx, thread, entry_id, run_id=run_id)
+        entry = web_messages.get(tx, thread, entry_id)
         assert entry
         return _receipt(tx, thread, entry), fetch
 
@@ -185,7 +186,7 @@ async def click(desk: Desk, caller: Caller, name: str, message_id: int, action: 
 
     def work(tx: Transaction) -> _Taken:
         thread = desk.thread(tx, caller, name)
-        entry = entries.get(tx, thread, message_id)
+        entry = web_messages.get(tx, thread, message_id)
         if entry is None or action not in (offered for _, offered in entry.buttons):
             raise Refusal("gone", "That message has no such button, or it is used up. Read the thread again.")
         thread = _bring_here(desk, tx, caller, thread)
@@ -203,7 +204,7 @@ async def stop(desk: Desk, caller: Caller, name: str) -> shapes.Done:
             thread = threads.move(tx, thread, caller.room)
         unfinished = threads.run_states(tx, thread.address)
         for run_id in unfinished:
-            requests.stop(tx, runs.get(tx, run_id), desk.say(caller.speaker.language, "run.stopped"))
+            submission.stop(tx, runs.get(tx, run_id), desk.say(caller.speaker.language, "run.stopped"))
         return len(unfinished)
 
     stopped = await desk.db.run(work)
@@ -264,7 +265,7 @@ def _is_abandoned(desk: Desk, thread: Thread) -> bool:
 
 
 def _enclosed(tx: Transaction, thread: Thread, text: str, names: Sequence[str] | None) -> list[Enclosure]:
-    unsent = {file.name: file for file in entries.uploads(tx, thread) if file.entry_id is None}
+    unsent = {file.name: file for file in web_messages.uploads(tx, thread) if file.entry_id is None}
     if names is None:
         names = [] if _is_command(text) else list(unsent)
     if missing := [name for name in names if name not in unsent]:

@@ -3,9 +3,9 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from agent_core.events import Text
-from agent_core.redaction import SHORTEST, Secrets
-from agent_core.signals import RunEvent
+from agent_core.common.events import Text
+from agent_core.common.redaction import SHORTEST, Secrets
+from agent_core.common.signals import RunEvent
 
 MOST_DRAFTS = 1_024  # word that a run has ended may be lost on its way from another process
 

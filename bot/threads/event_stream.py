@@ -8,16 +8,17 @@ from collections.abc import AsyncGenerator, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
-from agent_core.events import Text
-from agent_core.signals import RunEvent, Runnable, Settled
-from agent_core.store import entries, events, threads
-from agent_core.store.database import Transaction
-from agent_core.store.threads import Thread
-from bot.service import shapes, views
-from bot.service.channel import place_of
-from bot.service.desk import Caller, Desk
-from bot.service.drafts import Reading
-from bot.service.errors import Refusal
+from agent_core.common.events import Text
+from agent_core.common.signals import RunEvent, Runnable, Settled
+from agent_core.db.database import Transaction
+from agent_core.runs import event_log
+from agent_core.threads import threads, web_messages
+from agent_core.threads.threads import Thread
+from bot.common.api_errors import Refusal
+from bot.threads import shapes, views
+from bot.threads.channel import place_of
+from bot.threads.drafts import Reading
+from bot.threads.service import Caller, Desk
 
 LOOK_SECONDS = 2.0  # for what no signal tells
 QUIET_SECONDS = 30.0  # more, while nothing is at work: only another process could change the thread untold
@@ -182,7 +183,7 @@ class _Reader:
         cursor.check(tx, thread)
         states = threads.run_states(tx, thread.address, cursor.newest_run, list(cursor.runs))
         delivering = threads.awaits_delivery(tx, thread.address)
-        revised = entries.revised(tx, thread, cursor.revision, AT_ONCE)
+        revised = web_messages.revised(tx, thread, cursor.revision, AT_ONCE)
         updates: list[Update] = []
 
         def show_entries(until: float) -> None:
@@ -195,7 +196,7 @@ class _Reader:
         complete = max(len(revised), len(new)) < AT_ONCE
         cursor.runs = {run_id: number for run_id, number in cursor.runs.items() if run_id in states}
         for run_id in sorted({*cursor.runs, *new[:AT_ONCE]}):
-            for event in events.since(tx, run_id, cursor.runs.get(run_id, 0)):
+            for event in event_log.since(tx, run_id, cursor.runs.get(run_id, 0)):
                 show_entries(event.at)
                 cursor.newest_run, cursor.runs[run_id] = max(cursor.newest_run, run_id), event.number
                 if event.kind == "ended":

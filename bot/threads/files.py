@@ -10,16 +10,25 @@ from collections.abc import AsyncIterable, Sequence
 from dataclasses import dataclass
 from typing import IO, BinaryIO
 
-from agent_core.store import deliverables, entries, rooms
-from agent_core.store.database import Transaction
-from agent_core.store.entries import Enclosure
-from agent_core.store.threads import Thread
-from agent_core.workspace import MAX_UPLOAD_NAME_BYTES, OUTPUTS, UPLOADS, USER_DATA, WORKING, WorkspaceError
-from bot.intake.messages import MOST_FILES
-from bot.service import shapes, views
-from bot.service.channel import LARGEST_UPLOAD
-from bot.service.desk import Caller, Desk
-from bot.service.errors import Refusal
+from agent_core.common.workspace import (
+    MAX_UPLOAD_NAME_BYTES,
+    OUTPUTS,
+    UPLOADS,
+    USER_DATA,
+    WORKING,
+    WorkspaceError,
+)
+from agent_core.db.database import Transaction
+from agent_core.identity import rooms
+from agent_core.runs import deliverables
+from agent_core.threads import web_messages
+from agent_core.threads.threads import Thread
+from agent_core.threads.web_messages import Enclosure
+from bot.common.api_errors import Refusal
+from bot.inbound.messages import MOST_FILES
+from bot.threads import shapes, views
+from bot.threads.channel import LARGEST_UPLOAD
+from bot.threads.service import Caller, Desk
 
 
 @dataclass(frozen=True)
@@ -77,7 +86,7 @@ async def save(content: AsyncIterable[bytes], file: IO[bytes], most: int) -> int
 async def uploads(desk: Desk, caller: Caller, name: str) -> shapes.Uploads:
     def work(tx: Transaction) -> shapes.Uploads:
         thread = desk.thread(tx, caller, name)
-        found = [_upload(thread, row) for row in entries.uploads(tx, thread)]
+        found = [_upload(thread, row) for row in web_messages.uploads(tx, thread)]
         return {"files": found, "count": len(found)}
 
     return await desk.db.run(work)
@@ -90,8 +99,8 @@ async def delete_upload(desk: Desk, caller: Caller, name: str, filename: str) ->
             raise Refusal("not_found", "This thread has no upload of that name. List its uploads.")
         if row.entry_id:  # so it is in the workspace
             desk.note_change(tx, caller, "delete upload", filename)
-            entries.change(tx, thread, row.entry_id)
-        entries.discard(tx, row.id)
+            web_messages.change(tx, thread, row.entry_id)
+        web_messages.discard(tx, row.id)
         return row, rooms.current_conversation(tx, thread.address).id
 
     row, conversation_id = await desk.db.run(work)
@@ -127,7 +136,7 @@ async def open_deliverable(
 
 async def open_enclosure(desk: Desk, caller: Caller, name: str, file_id: int) -> Opened:
     thread = await desk.db.run(desk.thread, caller, name)
-    return _open(desk, await desk.db.run(entries.enclosure, thread, file_id))
+    return _open(desk, await desk.db.run(web_messages.enclosure, thread, file_id))
 
 
 async def open_artifact(desk: Desk, caller: Caller, name: str, path: str) -> Opened:
@@ -170,7 +179,7 @@ def _open(desk: Desk, row: Enclosure | deliverables.Deliverable | None) -> Opene
 
 def _keep(tx: Transaction, thread: Thread, received: Sequence[_Received]) -> list[shapes.Upload]:
     """A name that is taken gets a number, as it would in the workspace."""
-    earlier, ids = entries.uploads(tx, thread), []
+    earlier, ids = web_messages.uploads(tx, thread), []
     if len(received) + sum(row.entry_id is None for row in earlier) > MOST_FILES:
         raise _too_many()
     taken = {row.name for row in earlier}
@@ -179,12 +188,12 @@ def _keep(tx: Transaction, thread: Thread, received: Sequence[_Received]) -> lis
         while name in taken:
             name = f"{stem}-{(number := number + 1)}{extension}"
         taken.add(name)
-        ids.append(entries.enclose(tx, thread, name, file.snapshot, file.size, uploaded=True))
-    return [_upload(thread, row) for row in entries.uploads(tx, thread) if row.id in ids]
+        ids.append(web_messages.enclose(tx, thread, name, file.snapshot, file.size, uploaded=True))
+    return [_upload(thread, row) for row in web_messages.uploads(tx, thread) if row.id in ids]
 
 
 def _uploaded(tx: Transaction, thread: Thread, filename: str) -> Enclosure | None:
-    return next((row for row in entries.uploads(tx, thread) if row.name == filename), None)
+    return next((row for row in web_messages.uploads(tx, thread) if row.name == filename), None)
 
 
 def _upload(thread: Thread, row: Enclosure) -> shapes.Upload:

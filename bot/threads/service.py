@@ -3,23 +3,25 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from agent_core.home import Home
-from agent_core.policy.authority import LOCAL_OWNER
-from agent_core.redaction import Secrets
-from agent_core.roles import Role
-from agent_core.store import audit, freeze, people, rooms, threads, tokens
-from agent_core.store.database import Database, Transaction
-from agent_core.store.inbox import Fetch
-from agent_core.store.people import Person
-from agent_core.store.runs import Speaker
-from agent_core.store.threads import Thread
-from bot.commands import Overview
-from bot.intake import Intake
-from bot.service.channel import ThreadChannel
-from bot.service.drafts import Drafts
-from bot.service.errors import Refusal
+from agent_core.common.data_folder import Home
+from agent_core.common.redaction import Secrets
+from agent_core.common.roles import Role
+from agent_core.db.database import Database, Transaction
+from agent_core.identity import people, rooms, tokens
+from agent_core.identity.authority import LOCAL_OWNER
+from agent_core.identity.people import Person
+from agent_core.policy import audit, freeze
+from agent_core.runs.inbox import Fetch
+from agent_core.runs.runs import Speaker
+from agent_core.threads import threads
+from agent_core.threads.threads import Thread
+from bot.common.api_errors import Refusal
+from bot.common.texts import Texts
+from bot.inbound.commands import Overview
+from bot.inbound.intake import Intake
 from bot.settings import Settings
-from bot.texts import Texts
+from bot.threads.channel import ThreadChannel
+from bot.threads.drafts import Drafts
 
 
 @dataclass(frozen=True)

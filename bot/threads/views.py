@@ -5,13 +5,13 @@ from collections.abc import Collection
 from typing import Literal
 from urllib.parse import quote
 
-from agent_core.store import threads
-from agent_core.store.database import Transaction
-from agent_core.store.deliverables import Deliverable
-from agent_core.store.entries import Enclosure, Entry
-from agent_core.store.threads import Thread
-from bot.service import shapes
-from bot.service.channel import keeps_threads
+from agent_core.db.database import Transaction
+from agent_core.runs.deliverables import Deliverable
+from agent_core.threads import threads
+from agent_core.threads.threads import Thread
+from agent_core.threads.web_messages import Enclosure, Entry
+from bot.threads import shapes
+from bot.threads.channel import keeps_threads
 
 _STATUS: dict[shapes.State, Literal["idle", "busy", "interrupted"]] = {
     "idle": "idle",

@@ -16,14 +16,15 @@ import time
 from datetime import UTC
 from pathlib import Path
 
-from agent_core import scopes
-from agent_core.locks import Owner
-from agent_core.messages import Piece
-from agent_core.roles import Role
-from agent_core.runs import lifecycle, requests
-from agent_core.store import migrate, people, rooms, runs, search
-from agent_core.store.database import Database
-from agent_core.store.schema.core import facts
+from agent_core.common.file_locks import Owner
+from agent_core.common.messages import Piece
+from agent_core.common.roles import Role
+from agent_core.db import full_text, migrate
+from agent_core.db.database import Database
+from agent_core.db.tables import facts
+from agent_core.features.memory import scopes
+from agent_core.identity import people, rooms
+from agent_core.runs import lifecycle, runs, submission
 
 FACTS = 10_000
 TURNS = 100
@@ -46,7 +47,7 @@ class Language:
 
     def cases(self):
         yield "realistic", lambda: self.say(10), lambda: self.say(20)
-        shared = self.space.join(self.words[: search.MOST_TERMS])
+        shared = self.space.join(self.words[: full_text.MOST_TERMS])
         yield "worst case", lambda: f"{shared} {self.say(3)}", lambda: shared
 
 
@@ -63,7 +64,7 @@ def fill(tx, fact):
     row = {"scope": scope, "source": "told", "author_id": speaker.id, "created_at": tx.now}
     tx.connection.execute(facts.insert(), [{**row, "content": content} for content in contents])
     for number, content in enumerate(contents, 1):
-        search.add(tx, "search_facts", number, scope, content)
+        full_text.add(tx, "search_facts", number, scope, content)
 
 
 def turn(tx, name, text, number, owner):
@@ -72,7 +73,7 @@ def turn(tx, name, text, number, owner):
     if number % 20 == 0:
         rooms.new_conversation(tx, address)
     conversation = rooms.current_conversation(tx, address)
-    requests.submit(tx, conversation, speaker, Piece(text), key=f"{name}{number}")
+    submission.submit(tx, conversation, speaker, Piece(text), key=f"{name}{number}")
     began = time.thread_time()
     claim = lifecycle.claim(tx, conversation.id, owner, UTC)
     took = 1000 * (time.thread_time() - began)

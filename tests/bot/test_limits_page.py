@@ -6,7 +6,7 @@ from dataclasses import astuple
 from pathlib import Path
 from pkgutil import resolve_name
 
-from agent_core.bundled import SKILLS
+from agent_core.common.bundled import SKILLS
 
 ROOT = Path(__file__).parents[2]
 PAGE = ROOT / "docs/limits.md"

@@ -5,7 +5,7 @@ import random
 import re
 from datetime import UTC, datetime, timedelta
 
-from agent_core.workspace import USER_DATA, WORKING
+from agent_core.common.workspace import USER_DATA, WORKING
 from tests.chaos.record import DUE, PARTS, content_of
 from tests.fakes.model import Reply, ToolCall, history_problem
 

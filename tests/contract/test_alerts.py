@@ -1,8 +1,8 @@
 """An alert, its investigation, its updates and the talk about it make one thread on every platform."""
 
-from agent_core.alerts import tracking
+from agent_core.features.alerts import tracking
 from tests.agent_core.agent.team import configure
-from tests.agent_core.alerts.monitoring import alert, fire, hooks
+from tests.agent_core.features.alerts.monitoring import alert, fire, hooks
 from tests.platforms import Spot
 
 LOUD = "<!channel> <@U1> @all @ana_li <at user_id=all></at> [x](tg://user?id=11) **b**"

@@ -6,8 +6,8 @@ import os
 
 import pytest
 
-from agent_core.store.database import StoreError
-from bot.intake import Intake
+from agent_core.db.database import StoreError
+from bot.inbound.intake import Intake
 from channels.messages import Post
 from tests.fakes.model import ToolCall
 from tests.fakes.proxy import FakeProxy

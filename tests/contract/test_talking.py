@@ -7,7 +7,7 @@ import re
 import openpyxl
 import pytest
 
-from bot.delivery import progress, view
+from bot.delivery import progress, progress_text
 from tests.demo import REQUEST, SALES, analyst
 from tests.fakes.model import Reply, ToolCall
 from tests.stage import last_said, script
@@ -159,7 +159,7 @@ async def test_ordinary_text_reads_as_written_and_pings_nobody(scene):
 
 async def test_a_slow_answer_streams_into_the_message_that_it_ends_in(scene, monkeypatch):
     monkeypatch.setattr(progress, "FIRST_SIGN", 0.3)
-    monkeypatch.setattr(view, "DRAFT_AFTER", 0.1)
+    monkeypatch.setattr(progress_text, "DRAFT_AFTER", 0.1)
     scene.model.respond = lambda request: Reply("word " * 200 + "fin", chunk_chars=50, chunk_delay=0.2)
     await scene.start()
 

@@ -11,9 +11,9 @@ from datetime import UTC, datetime, timedelta
 import aiohttp
 import pytest
 
-from agent_core.alerts import herald
+from agent_core.features.alerts import notifier
 from tests.agent_core.agent.team import configure
-from tests.agent_core.alerts.monitoring import TOKEN, alert, calm, group, hooks, post
+from tests.agent_core.features.alerts.monitoring import TOKEN, alert, calm, group, hooks, post
 from tests.stage import ANA, GROUP
 
 LISTENING = re.compile(r'msg="Listening on".* address=(127\.0\.0\.1:[1-9]\d*)')
@@ -83,7 +83,7 @@ async def test_a_storm_that_was_acknowledged_outlives_a_kill(stage, monkeypatch)
     await stage.kill()
     assert not stage.files(GROUP)
 
-    monkeypatch.setattr(herald, "GATHER_SECONDS", 0)
+    monkeypatch.setattr(notifier, "GATHER_SECONDS", 0)
     await stage.start()
     await stage.until(lambda: stage.files(GROUP))
     told = "\n".join([*stage.texts(GROUP), *(file.data.decode() for file in stage.files(GROUP))])

@@ -15,10 +15,10 @@ from aiohttp import web
 from playwright.async_api import async_playwright, expect
 from reportlab.pdfgen.canvas import Canvas
 
-from agent_core.store import leases
-from bot.gateway import credentials
-from bot.gateway.transfer import CONSOLE
-from bot.service import files
+from agent_core.runs import leases
+from bot.api import credentials
+from bot.gateway.file_transfer import CONSOLE
+from bot.threads import files
 from tests.agent_core.agent.team import configure
 from tests.e2e.test_install import uv, wheel  # noqa: F401 - a fixture
 from tests.fakes.model import FakeModel, Reply, ToolCall

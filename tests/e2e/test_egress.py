@@ -6,7 +6,7 @@ import zipfile
 import pytest
 from aiohttp import web
 
-from agent_core.tools import shell
+from agent_core.tools.builtin import shell
 from bot.settings import load_settings
 from bot.settings.values import SettingsError
 from tests.dockerd import DOCKER, dockerd  # noqa: F401

@@ -1,6 +1,6 @@
 """The real process, killed between a conversation's end and what it would learn from it."""
 
-from tests.agent_core.memory.learner import found, learned, lessons_of, make_quiet, stored, teach
+from tests.agent_core.features.memory.learner import found, learned, lessons_of, make_quiet, stored, teach
 from tests.fakes.model import ToolCall
 from tests.stage import ANA, script
 

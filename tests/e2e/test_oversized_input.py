@@ -10,8 +10,8 @@ import pytest
 from aiohttp import web
 
 from tests.agent_core.agent.team import call, configure, hello_works
-from tests.agent_core.alerts.monitoring import TOKEN, hooks
-from tests.agent_core.skills.samples import archive, skill_text
+from tests.agent_core.features.alerts.monitoring import TOKEN, hooks
+from tests.agent_core.features.skills.samples import archive, skill_text
 from tests.fakes.model import Reply, ToolCall
 from tests.fakes.telegram import File
 from tests.fakes.web import FakeSite

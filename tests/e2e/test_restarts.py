@@ -4,8 +4,8 @@ import signal
 
 import pytest
 
-from agent_core.agent import gate
 from agent_core.runs import runner
+from agent_core.tools import executor
 from tests.fakes.model import Reply, ToolCall
 from tests.stage import ANA, results, script
 
@@ -33,7 +33,7 @@ async def test_a_task_and_what_was_added_to_it_are_finished_and_nothing_is_done_
     await stage.sees(ANA, "Done")
     await stage.settled()
     assert stage.texts(ANA) == ["Got it. I will work that in.", "Done, and the disk is fine."]
-    assert results(stage.model.requests[-1]) == ["saved\n", gate.UNKNOWN, "one\ntwo\n"]
+    assert results(stage.model.requests[-1]) == ["saved\n", executor.UNKNOWN, "one\ntwo\n"]
     stage.model.respond = script("hi")
     assert await stage.ask(ANA, "hello") == "hi"
     assert "Traceback" not in stage.log

@@ -5,9 +5,9 @@ import signal
 import psutil
 import pytest
 
+from agent_core.common.workspace import Workspace
 from agent_core.sandbox import Limits, open_sandbox
 from agent_core.sandbox.docker.engine import CONVERSATION, INSTANCE
-from agent_core.workspace import Workspace
 from tests.dockerd import dockerd  # noqa: F401
 from tests.fakes.model import ToolCall
 from tests.stage import last_said, results, script

@@ -16,7 +16,7 @@ from subprocess import PIPE
 import psutil
 from aiohttp import web
 
-from agent_core.sandbox import filesystem
+from agent_core.sandbox import host_mounts
 from tests.apiserver import CORE
 
 _ENVIRONMENT = {"PATH": "/image:/usr/bin:/bin:/usr/sbin"}
@@ -107,9 +107,9 @@ class FakeKubelet:
         return {"phase": "Running"}
 
     def _mounts(self, pod, container):
-        image = [*map(Path, filesystem._SYSTEM), *filesystem._python_paths()]
-        arguments = filesystem._layers({path: path.resolve() for path in image}, [])
-        arguments += ["--dir", "/image", "--symlink", str(filesystem._interpreter()), "/image/python3"]
+        image = [*map(Path, host_mounts._SYSTEM), *host_mounts._python_paths()]
+        arguments = host_mounts._layers({path: path.resolve() for path in image}, [])
+        arguments += ["--dir", "/image", "--symlink", str(host_mounts._interpreter()), "/image/python3"]
         volumes = {volume["name"]: volume for volume in pod["spec"]["volumes"]}
         for mount in container["volumeMounts"]:
             volume, inner = volumes[mount["name"]], mount["mountPath"]

@@ -4,8 +4,8 @@ import gc
 
 import pytest
 
-from bot import link
 from bot.delivery import sender
+from bot.inbound import channel_supervisor
 from tests import platforms
 from tests.platforms.inbox import Inbox
 from tests.platforms.scene import Scene
@@ -48,7 +48,7 @@ async def inbox(world, channel):
 @pytest.fixture
 async def scene(world, stage, monkeypatch):
     """A bot, not yet started."""
-    for module in (link, sender):
+    for module in (channel_supervisor, sender):
         monkeypatch.setattr(module, "FIRST_RETRY", 0.05)
         monkeypatch.setattr(module, "LONGEST_RETRY", 0.3)
     admin = f"{world.name}:{world.ids['admin']}"

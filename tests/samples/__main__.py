@@ -5,7 +5,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from agent_core.store.schema import REVISION
+from agent_core.db.schema import REVISION
 from tests.agent_core.agent.team import configure
 from tests.fakes.model import FakeModel
 from tests.fakes.telegram import FakeTelegram

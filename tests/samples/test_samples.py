@@ -1,7 +1,7 @@
 import pytest
 
-from agent_core.store.schema import REVISION
-from bot import backup
+from agent_core.db.schema import REVISION
+from bot.cli import backup
 from bot.settings import load_settings
 from tests.fakes.model import ToolCall
 from tests.gateway import Api

@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from agent_core.bundled import SKILLS
+from agent_core.common.bundled import SKILLS
+from agent_core.common.workspace import Workspace
 from agent_core.sandbox import Limits, open_sandbox
-from agent_core.workspace import Workspace
 
 SAMPLES = Path(__file__).with_name("samples")
 

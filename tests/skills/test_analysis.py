@@ -6,7 +6,7 @@ import re
 import openpyxl
 from PIL import Image
 
-from agent_core.bundled import SKILLS
+from agent_core.common.bundled import SKILLS
 
 PLAIN_CHART = """
 import warnings

@@ -3,7 +3,7 @@ import re
 import pytest
 import yaml
 
-from agent_core.bundled import SKILLS
+from agent_core.common.bundled import SKILLS
 
 NAMES = """code-generation data-analysis image-generation log-triage report-generation research skill-creator
 slide-creation video-generation web-page"""

@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from agent_core.home import Home
-from agent_core.store import outbox
-from agent_core.store.alerts import Alert
-from agent_core.store.database import Transaction
-from agent_core.wording import Wording
+from agent_core.common.data_folder import Home
+from agent_core.common.translation import Wording
+from agent_core.db.database import Transaction
+from agent_core.features.alerts.store import Alert
+from agent_core.outbox import outbox
 
 MOST_LINES = 10
 MOST_LISTED = 10_000  # in one file

@@ -2,17 +2,18 @@
 
 import json
 
-from agent_core.alerts import threads
-from agent_core.alerts.options import Hook
-from agent_core.messages import Piece
-from agent_core.policy.authority import HOOK
-from agent_core.roles import Role
-from agent_core.runs import requests
-from agent_core.store import alerts, inbox, outbox, people, rooms, runs
-from agent_core.store.alerts import Alert
-from agent_core.store.database import Transaction
-from agent_core.store.runs import Speaker
-from agent_core.wording import Wording
+from agent_core.common.messages import Piece
+from agent_core.common.roles import Role
+from agent_core.common.translation import Wording
+from agent_core.db.database import Transaction
+from agent_core.features.alerts import store, threads
+from agent_core.features.alerts.settings import Hook
+from agent_core.features.alerts.store import Alert
+from agent_core.identity import people, rooms
+from agent_core.identity.authority import HOOK
+from agent_core.outbox import outbox
+from agent_core.runs import inbox, runs, submission
+from agent_core.runs.runs import Speaker
 
 PER_HOUR = 20  # for one hook
 AT_ONCE = 3  # where each has a conversation to itself
@@ -30,25 +31,25 @@ _NOTE = (
 
 def grant(tx: Transaction, hook: Hook, alert: Alert) -> bool:
     """Put it in line. False if the hook has had its share for the hour."""
-    if alerts.granted_since(tx, hook.name, tx.now - 3_600) >= PER_HOUR:
+    if store.granted_since(tx, hook.name, tx.now - 3_600) >= PER_HOUR:
         return False
-    alerts.change(tx, alert.id, granted_at=tx.now, waiting=True)
+    store.change(tx, alert.id, granted_at=tx.now, waiting=True)
     return True
 
 
 def advance(tx: Transaction, hook: Hook, say: Wording) -> bool:
     """Stop those that overrun, and start those whose turn it is. Returns whether any still waits."""
     person = people.identify(tx, (HOOK, hook.name), f"hook {hook.name}", "")
-    under_way = alerts.investigations(tx, person.id)
+    under_way = store.investigations(tx, person.id)
     for run_id, since in under_way.items():
         if since and tx.now - since > LONGEST_SECONDS and not (run := runs.get(tx, run_id)).stop_asked:
-            requests.stop(tx, run)
+            submission.stop(tx, run)
             text = say("", "alert.overrun", minutes=round(LONGEST_SECONDS / 60))
             outbox.post(tx, outbox.Destination.of(run), text)
     busy, left = len(under_way), False
-    for alert in alerts.waiting(tx, hook.name):
+    for alert in store.waiting(tx, hook.name):
         if alert.status != "firing" or not hook.investigate:
-            alerts.change(tx, alert.id, waiting=False, granted_at=None)
+            store.change(tx, alert.id, waiting=False, granted_at=None)
         elif alert.unsent or busy >= (AT_ONCE if alert.threaded else 1):
             left = True
         else:
@@ -66,9 +67,9 @@ def _start(tx: Transaction, hook: Hook, alert: Alert, speaker: Speaker) -> None:
     notes = [_NOTE.format(id=alert.id, web=web if hook.allow_hosts else "The web cannot be reached.")]
     if hook.instructions:
         notes.append(f"[From the operator, for these alerts: {hook.instructions}]")
-    piece = Piece(_quoted(alerts.payload(tx, alert.id)), notes=notes)
+    piece = Piece(_quoted(store.payload(tx, alert.id)), notes=notes)
     inbox.add(tx, to.address.platform, f"alert:{run_id}", run_id, piece, None, 0)
-    alerts.change(tx, alert.id, waiting=False)
+    store.change(tx, alert.id, waiting=False)
 
 
 def _quoted(payload: str) -> str:

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from agent_core.alerts import investigation, listing, threads, tracking
-from agent_core.alerts.options import Hook
-from agent_core.home import Home
-from agent_core.store import alerts, outbox
-from agent_core.store.alerts import Alert, Outlet
-from agent_core.store.database import Transaction
-from agent_core.wording import Wording
+from agent_core.common.data_folder import Home
+from agent_core.common.translation import Wording
+from agent_core.db.database import Transaction
+from agent_core.features.alerts import formatting, investigation, store, threads, tracking
+from agent_core.features.alerts.settings import Hook
+from agent_core.features.alerts.store import Alert, Outlet
+from agent_core.outbox import outbox
 
 BURST = 10  # new threads and reminders
 EARNED_EVERY = 60.0  # seconds for one more
@@ -34,18 +34,18 @@ class Herald:
     def tend(self, tx: Transaction) -> Outlook:
         name = self.hook.name
         threads.catch_up(tx, name)
-        outlet = alerts.outlet(tx, name, self.hook.platform, self.hook.chat, private=self.private)
+        outlet = store.outlet(tx, name, self.hook.platform, self.hook.chat, private=self.private)
         self._tell_due(tx, outlet)
         if (digest_at := self._next_digest(tx, outlet.digest_at)) and digest_at <= tx.now:
             self._digest(tx, outlet)
             digest_at = self._next_digest(tx, tx.now)
         in_line = investigation.advance(tx, self.hook, self.say)
-        due_at = min(filter(None, (alerts.next_due(tx, name, folded=False), digest_at)), default=None)
-        return Outlook(due_at, in_line or bool(alerts.unsent(tx, name)))
+        due_at = min(filter(None, (store.next_due(tx, name, folded=False), digest_at)), default=None)
+        return Outlook(due_at, in_line or bool(store.unsent(tx, name)))
 
     def _tell_due(self, tx: Transaction, outlet: Outlet) -> None:
         rested_at, told, folded = max(outlet.rested_at, tx.now), [], []
-        for alert in alerts.due(tx, self.hook.name, BATCH, folded=False):
+        for alert in store.due(tx, self.hook.name, BATCH, folded=False):
             is_change = alert.told and (alert.told != alert.status or alert.changed_at > alert.told_at)
             if is_change:  # an open thread always hears how it ends
                 self._update(tx, alert)
@@ -59,13 +59,13 @@ class Herald:
                 folded.append(alert.id)
                 continue
             told.append(alert.id)
-        alerts.fold(tx, folded, outlet.room.id)
+        store.fold(tx, folded, outlet.room.id)
         if told:
-            alerts.mark_told(tx, told)
-            alerts.change_outlet(tx, self.hook.name, rested_at=rested_at)
+            store.mark_told(tx, told)
+            store.change_outlet(tx, self.hook.name, rested_at=rested_at)
 
     def _open(self, tx: Transaction, alert: Alert, outlet: Outlet) -> None:
-        text = "\n\n".join([listing.described(alert, self.say), *self._investigate(tx, alert)])
+        text = "\n\n".join([formatting.described(alert, self.say), *self._investigate(tx, alert)])
         threads.open_one(tx, alert, outlet.room, text, threaded=self.has_threads and not outlet.room.private)
 
     def _update(self, tx: Transaction, alert: Alert) -> None:
@@ -88,13 +88,15 @@ class Herald:
         return []
 
     def _next_digest(self, tx: Transaction, last_at: float) -> float | None:
-        oldest = alerts.next_due(tx, self.hook.name, folded=True)
+        oldest = store.next_due(tx, self.hook.name, folded=True)
         return oldest and max(oldest + GATHER_SECONDS, last_at + DIGEST_EVERY)
 
     def _digest(self, tx: Transaction, outlet: Outlet) -> None:
-        found = alerts.due(tx, self.hook.name, listing.MOST_LISTED, folded=True)
+        found = store.due(tx, self.hook.name, formatting.MOST_LISTED, folded=True)
         firing = sum(alert.status == "firing" for alert in found)
         heading = self.say("", "alert.digest", hook=self.hook.name, firing=firing, over=len(found) - firing)
-        listing.post(tx, self.home, outbox.Destination(outlet.room.at(""), "", ""), heading, found, self.say)
-        alerts.mark_told(tx, [alert.id for alert in found])
-        alerts.change_outlet(tx, self.hook.name, digest_at=tx.now)
+        formatting.post(
+            tx, self.home, outbox.Destination(outlet.room.at(""), "", ""), heading, found, self.say
+        )
+        store.mark_told(tx, [alert.id for alert in found])
+        store.change_outlet(tx, self.hook.name, digest_at=tx.now)

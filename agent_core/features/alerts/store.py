@@ -6,11 +6,11 @@ from typing import Any, Literal
 
 from sqlalchemy import ColumnElement, bindparam, func, select
 
-from agent_core.store import rooms
-from agent_core.store.database import Transaction
-from agent_core.store.runs import of_kind
-from agent_core.store.schema.alerts import alerts, hooks
-from agent_core.store.schema.core import events, runs
+from agent_core.db.database import Transaction
+from agent_core.db.tables import events, runs
+from agent_core.features.alerts.tables import alerts, hooks
+from agent_core.identity import rooms
+from agent_core.runs.runs import of_kind
 
 Status = Literal["firing", "resolved", "lapsed"]
 

@@ -2,7 +2,7 @@
 
 from sqlalchemy import Boolean, Column, Double, ForeignKey, Index, Integer, Table, Text
 
-from agent_core.store.schema.core import metadata
+from agent_core.db.tables import metadata
 
 hooks = Table(
     "hooks",

@@ -1,15 +1,17 @@
 """An alert's thread: the platform's own where it has them, and otherwise replies to the first message."""
 
-from agent_core.store import alerts, outbox, rooms
-from agent_core.store.alerts import Alert
-from agent_core.store.database import Transaction
-from agent_core.store.outbox import Destination
+from agent_core.db.database import Transaction
+from agent_core.features.alerts import store
+from agent_core.features.alerts.store import Alert
+from agent_core.identity import rooms
+from agent_core.outbox import outbox
+from agent_core.outbox.outbox import Destination
 
 
 def open_one(tx: Transaction, alert: Alert, room: rooms.Room, text: str, *, threaded: bool) -> None:
     key = rooms.unopened_thread()
     outbox.post(tx, Destination(room.at(""), "", ""), text, kind="root" if threaded else "text", key=key)
-    alerts.change(tx, alert.id, room_id=room.id, threaded=threaded, unsent=key)
+    store.change(tx, alert.id, room_id=room.id, threaded=threaded, unsent=key)
 
 
 def of(tx: Transaction, alert: Alert) -> Destination:
@@ -25,11 +27,11 @@ def of(tx: Transaction, alert: Alert) -> Destination:
 
 def catch_up(tx: Transaction, hook: str) -> None:
     """Keep the id of each first message that has gone, since its outbox row will be pruned."""
-    for alert in alerts.unsent(tx, hook):
+    for alert in store.unsent(tx, hook):
         first = outbox.find(tx, alert.unsent or "")
         if first is None or first.state == "failed":  # the next report of it opens a thread anew
-            alerts.change(tx, alert.id, unsent=None, told="", waiting=False, granted_at=None)
+            store.change(tx, alert.id, unsent=None, told="", waiting=False, granted_at=None)
         elif first.state == "sent":
-            alerts.change(tx, alert.id, unsent=None, message_id=first.message_id, chat=first.chat)
+            store.change(tx, alert.id, unsent=None, message_id=first.message_id, chat=first.chat)
             if alert.room_id and alert.room_id != first.destination.address.room_id:
-                alerts.follow(tx, alert.room_id, first.destination.address.room_id)
+                store.follow(tx, alert.room_id, first.destination.address.room_id)

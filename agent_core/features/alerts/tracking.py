@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from agent_core.alerts.payloads import Report
-from agent_core.signals import Rescheduled
-from agent_core.store import alerts
-from agent_core.store.alerts import Alert
-from agent_core.store.database import Transaction
+from agent_core.common.signals import Rescheduled
+from agent_core.db.database import Transaction
+from agent_core.features.alerts import store
+from agent_core.features.alerts.payloads import Report
+from agent_core.features.alerts.store import Alert
 
 OVERTAKEN_SECONDS = 120.0  # after that, the same firing is one that was resolved by mistake
 FLAP_SECONDS = 1_800.0  # an alert that is back sooner is still the same firing
@@ -24,12 +24,12 @@ def record(tx: Transaction, hook: str, reports: Iterable[Report]) -> None:
 
 
 def _record(tx: Transaction, hook: str, report: Report) -> bool:
-    known = alerts.latest(tx, hook, report.fingerprint)
+    known = store.latest(tx, hook, report.fingerprint)
     said = {key: value for key, value in vars(report).items() if key != "ends_at"}
     if known is None or _is_new_firing(known, report, tx.now):
         if known and known.status == "firing":
-            alerts.change(tx, known.id, status="lapsed", changed_at=tx.now)
-        alerts.add(tx, hook=hook, **said)
+            store.change(tx, known.id, status="lapsed", changed_at=tx.now)
+        store.add(tx, hook=hook, **said)
         return True
     if _is_overtaken(known, report, tx.now):
         return False
@@ -42,7 +42,7 @@ def _record(tx: Transaction, hook: str, report: Report) -> bool:
         due_at = tx.now if known.changes < PROMPT_CHANGES else max(tx.now, known.told_at + FLAP_PAUSE)
     elif report.status == "firing" and _deserves_reminder(known, tx.now):
         due_at = tx.now
-    alerts.change(tx, known.id, **changed, heard_at=tx.now, due_at=known.due_at or due_at)
+    store.change(tx, known.id, **changed, heard_at=tx.now, due_at=known.due_at or due_at)
     return due_at is not None
 
 

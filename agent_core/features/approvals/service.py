@@ -3,14 +3,17 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from agent_core.policy.authority import Authority
+from agent_core.common.roles import Role
+from agent_core.common.translation import Wording, fenced
+from agent_core.db.database import Transaction
+from agent_core.identity import people, rooms
+from agent_core.identity.authority import Authority
+from agent_core.outbox import cards, outbox
+from agent_core.policy import audit
 from agent_core.policy.rules import Act, Denied
-from agent_core.roles import Role
-from agent_core.store import approvals, audit, cards, outbox, people, rooms, runs
-from agent_core.store.approvals import Approval, Verdict
-from agent_core.store.database import Transaction
-from agent_core.store.runs import Run, Speaker
-from agent_core.wording import Wording, fenced
+from agent_core.runs import approvals, runs
+from agent_core.runs.approvals import Approval, Verdict
+from agent_core.runs.runs import Run, Speaker
 
 LONGEST_SHOWN = 12_000  # characters. Nobody can check more
 MOST_PENDING = 20  # of one run

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from sqlalchemy import func, select
 
-from agent_core.store.database import Transaction
-from agent_core.store.schema.budgets import budget_stops as stops
-from agent_core.store.schema.budgets import budget_warnings as warnings
-from agent_core.store.schema.core import conversations
+from agent_core.db.database import Transaction
+from agent_core.db.tables import conversations
+from agent_core.features.budgets.tables import budget_stops as stops
+from agent_core.features.budgets.tables import budget_warnings as warnings
 
 
 class Stop(NamedTuple):

@@ -2,7 +2,7 @@
 
 from sqlalchemy import Column, Double, ForeignKey, Index, Integer, Table, Text
 
-from agent_core.store.schema.core import metadata
+from agent_core.db.tables import metadata
 
 budget_warnings = Table(
     "budget_warnings",

@@ -6,16 +6,20 @@ from datetime import date, datetime, time, timedelta, tzinfo
 from functools import partial
 from typing import Literal
 
-from agent_core import zones
-from agent_core.models.spec import Usage
-from agent_core.policy.approvals import MOST_NOTIFIED
-from agent_core.policy.authority import Authority
-from agent_core.policy.budgets import TOKENS, Budget, Budgets
-from agent_core.roles import Role
-from agent_core.store import audit, budgets, cards, outbox, people, rooms, runs, usage
-from agent_core.store.database import Transaction
-from agent_core.store.runs import Run, Speaker
-from agent_core.wording import Wording
+from agent_core.common import time_zones
+from agent_core.common.roles import Role
+from agent_core.common.translation import Wording
+from agent_core.db.database import Transaction
+from agent_core.features.approvals.service import MOST_NOTIFIED
+from agent_core.features.budgets import store
+from agent_core.features.budgets.settings import TOKENS, Budget, Budgets
+from agent_core.identity import people, rooms
+from agent_core.identity.authority import Authority
+from agent_core.llm.spec import Usage
+from agent_core.outbox import cards, outbox
+from agent_core.policy import audit
+from agent_core.runs import runs, usage
+from agent_core.runs.runs import Run, Speaker
 
 WARN_AT = 0.8
 
@@ -50,7 +54,7 @@ class Ledger:
     def check(self, run: Run) -> list[Gauge]:
         """Comes before each model call. Returns the budgets that are spent, any of which forbids it."""
         if run.state != "ended" and any(budget.scope == "run" for budget in self.budgets.each):
-            budgets.inherit(self.tx, _lineage(run), run.id)
+            store.inherit(self.tx, _lineage(run), run.id)
         gauges = [self._gauge(budget, run) for budget in self.budgets.each]
         spent = [gauge for gauge in gauges if gauge.is_spent]
         if not spent and run.state != "ended":
@@ -69,15 +73,13 @@ class Ledger:
         whose = {"person_id": person_id} if budget.scope == "person_per_day" else {"room_id": room_id}
         subject, today = str(*whose.values()), self._today
         used = usage.total(self.tx, since=self._start_of(today), **whose).measured_in(budget.unit)
-        raised = budgets.raised_to(self.tx, budget.scope, subject, budget.unit, day=str(today))
+        raised = store.raised_to(self.tx, budget.scope, subject, budget.unit, day=str(today))
         return Gauge(budget, subject, used, max(budget.amount, raised), self._start_of(today + timedelta(1)))
 
     def stop(self, run: Run, gauge: Gauge) -> str:
         """Offer the admins an extension. Returns the reason for the chat, with no figure of spending."""
         budget, speaker = gauge.budget, run.speaker
-        number = budgets.note_stop(
-            self.tx, budget.scope, gauge.subject, str(self._today), budget.unit, run.id
-        )
+        number = store.note_stop(self.tx, budget.scope, gauge.subject, str(self._today), budget.unit, run.id)
         audit.record(self.tx, speaker.id, _room(run), "budget", budget.scope, "refused", run_id=run.id)
         self._offer(number, run, budget)
         values = {"name": speaker.name, "id": number, "resets": self.resets(gauge, speaker)}
@@ -86,7 +88,7 @@ class Ledger:
 
     def extend(self, number: int, admin: Speaker) -> tuple[Run, Budget, set[int]]:
         """Once more the budget, beyond any overshoot. Returns the rooms told, too. Raises NotExtended."""
-        if (stop := budgets.find_stop(self.tx, number)) is None:
+        if (stop := store.find_stop(self.tx, number)) is None:
             raise NotExtended("unknown")
         if stop.raised_to is not None:
             raise NotExtended("again")
@@ -95,13 +97,13 @@ class Ledger:
             raise NotExtended("over")
         run = runs.get(self.tx, stop.run_id)
         gauge, language = self._gauge(budget, run), run.speaker.language
-        budgets.extend(self.tx, number, max(gauge.limit, gauge.used) + budget.amount)
+        store.extend(self.tx, number, max(gauge.limit, gauge.used) + budget.amount)
         more = figure(budget.amount, budget)
         text = self.say(language, "extension.granted", admin=admin.name, id=number, more=more)
         return run, budget, cards.settle(self.tx, _matter(number), text)
 
     def resets(self, gauge: Gauge, reader: Speaker) -> str:
-        zone = zones.stored(reader.timezone, self.zone)
+        zone = time_zones.stored(reader.timezone, self.zone)
         return f"{datetime.fromtimestamp(gauge.resets_at, zone):%Y-%m-%d %H:%M %Z}" if gauge.resets_at else ""
 
     @property
@@ -115,13 +117,13 @@ class Ledger:
         if budget.scope != "run":
             return self.daily(budget, run.speaker.id, _room(run))
         used = usage.total(self.tx, run_id=run.id).measured_in(budget.unit)
-        raised = budgets.raised_to(self.tx, "run", _lineage(run), budget.unit, heir_id=run.id)
+        raised = store.raised_to(self.tx, "run", _lineage(run), budget.unit, heir_id=run.id)
         return Gauge(budget, _lineage(run), used, max(budget.amount, raised), None)
 
     def _warn(self, gauge: Gauge, run: Run) -> None:
         tx, budget, speaker = self.tx, gauge.budget, run.speaker
         period = str(run.id if budget.scope == "run" else self._today)
-        if gauge.used < gauge.limit * WARN_AT or not budgets.note_warning(
+        if gauge.used < gauge.limit * WARN_AT or not store.note_warning(
             tx, budget.scope, gauge.subject, period
         ):
             return

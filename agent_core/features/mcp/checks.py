@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import Collection
 
-from agent_core.mcp.options import McpOptions
-from agent_core.mcp.server import Server
+from agent_core.features.mcp.server import Server
+from agent_core.features.mcp.settings import McpOptions
 
 
 async def examine(options: McpOptions, secrets: Collection[str] = ()) -> list[tuple[bool, str]]:

@@ -10,8 +10,8 @@ from urllib.parse import quote_plus
 
 import httpx2
 
-from agent_core.mcp.faults import NotSent
-from agent_core.mcp.options import OAuth
+from agent_core.features.mcp.errors import NotSent
+from agent_core.features.mcp.settings import OAuth
 
 RENEW_EARLY = 60  # seconds
 

@@ -6,7 +6,7 @@ import mimetypes
 from collections.abc import Callable
 from typing import Any
 
-from agent_core.workspace import Workspace, WorkspaceError
+from agent_core.common.workspace import Workspace, WorkspaceError
 
 
 def render(result: dict[str, Any], redact: Callable[[Any], Any], workspace: Workspace, stem: str) -> str:

@@ -9,13 +9,13 @@ from collections import deque
 from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any
 
-from agent_core.mcp import listing
-from agent_core.mcp.faults import Fault, NeedsSignIn, NotSent
-from agent_core.mcp.options import ServerSpec
-from agent_core.redaction import Secrets
+from agent_core.common.redaction import Secrets
+from agent_core.features.mcp import tool_list
+from agent_core.features.mcp.errors import Fault, NeedsSignIn, NotSent
+from agent_core.features.mcp.settings import ServerSpec
 
 if TYPE_CHECKING:
-    from agent_core.mcp.session import Session
+    from agent_core.features.mcp.session import Session
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ class Server:
     def __init__(self, spec: ServerSpec, secrets: Collection[str], changed: Callable[[], None]) -> None:
         self.spec, self._changed = spec, changed
         self.slots = asyncio.Semaphore(spec.max_calls)
-        self.entries: dict[str, listing.Entry] | None = None  # kept while it is down
+        self.entries: dict[str, tool_list.Entry] | None = None  # kept while it is down
         self.unusable: list[str] = []
         self.starting = True
         self.sign_in_needed = ""  # a clause that names the command
@@ -80,7 +80,7 @@ class Server:
         session = await self._new_session()
         try:
             async with session.open() as tools:
-                self.entries, self.unusable = listing.read(self.spec.name, self.redact(tools))
+                self.entries, self.unusable = tool_list.read(self.spec.name, self.redact(tools))
         except Fault as fault:
             return self._explain(fault, session)
         return ""
@@ -117,7 +117,7 @@ class Server:
         return was_up
 
     async def _new_session(self) -> "Session":
-        module = await asyncio.to_thread(importlib.import_module, "agent_core.mcp.session")
+        module = await asyncio.to_thread(importlib.import_module, "agent_core.features.mcp.session")
         session: Session = module.Session(self.spec, self._hide)
         return session
 
@@ -141,7 +141,7 @@ class Server:
 
     async def _take(self, tools: list[Any]) -> None:
         name = self.spec.name
-        entries, unusable = await asyncio.to_thread(lambda: listing.read(name, self.redact(tools)))
+        entries, unusable = await asyncio.to_thread(lambda: tool_list.read(name, self.redact(tools)))
         for problem in unusable:
             if problem not in self.unusable:
                 log.warning("MCP server %s: %s.", name, problem)

@@ -6,6 +6,8 @@ import shlex
 from collections.abc import Callable
 from pathlib import Path
 
+from agent_core.features.mcp.errors import Fault, NeedsSignIn, NotSent
+from agent_core.features.mcp.settings import ServerSpec, SignIn
 from mcp.client.oauth import (
     AuthorizationRequiredError,
     FileOAuthStore,
@@ -18,9 +20,6 @@ from mcp.client.oauth import (
     StoreKey,
     UserAuth,
 )
-
-from agent_core.mcp.faults import Fault, NeedsSignIn, NotSent
-from agent_core.mcp.options import ServerSpec, SignIn
 
 USER = "team"  # the whole team shares one sign-in
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from agent_core.mcp import schema
+from agent_core.features.mcp import schema
 
 LONGEST_NAME = 64
 LONGEST_DESCRIPTION = 4_000

@@ -6,7 +6,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 
-from agent_core.mcp.listing import Entry
+from agent_core.features.mcp.tool_list import Entry
 
 NAME_WEIGHT = 3
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Japanese, Chinese and Korean

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from pydantic import field_validator, model_validator
 
-from agent_core.agent.context import RunContext
-from agent_core.mcp import results
-from agent_core.mcp.faults import Fault, NeedsSignIn, NotSent, Unanswered
-from agent_core.mcp.listing import Entry
+from agent_core.common.workspace import WORKING
+from agent_core.features.mcp import results
+from agent_core.features.mcp.errors import Fault, NeedsSignIn, NotSent, Unanswered
+from agent_core.features.mcp.tool_list import Entry
 from agent_core.policy.rules import ALLOW, ASK, Act, exactly, named
-from agent_core.tools.base import Result, Tool, ToolError
-from agent_core.workspace import WORKING
+from agent_core.tools.run_context import RunContext
+from agent_core.tools.tool import Result, Tool, ToolError
 
 if TYPE_CHECKING:
-    from agent_core.mcp.kit import McpKit
+    from agent_core.features.mcp.toolset import McpKit
 
 SHOWN = 5  # matches with their schemas
 NAMED = 30  # further matches by name
@@ -27,7 +27,7 @@ WHO_SIGNS_IN = "Tell the user: only an admin can run that, on the bot's machine.
 
 
 def _kit(context: RunContext) -> "McpKit":
-    from agent_core.mcp.kit import McpKit  # which imports this module
+    from agent_core.features.mcp.toolset import McpKit  # which imports this module
 
     return context.kit(McpKit)
 

@@ -9,13 +9,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from agent_core.agent.services import Services
-from agent_core.mcp.listing import Entry, digest
-from agent_core.mcp.search import Index, terms
-from agent_core.mcp.server import Server
-from agent_core.mcp.tools import WHO_SIGNS_IN, McpCall, McpSearch, offer
-from agent_core.tools.base import Tool
-from agent_core.tools.kit import Kit
+from agent_core.features.mcp.server import Server
+from agent_core.features.mcp.tool_list import Entry, digest
+from agent_core.features.mcp.tool_search import Index, terms
+from agent_core.features.mcp.tools import WHO_SIGNS_IN, McpCall, McpSearch, offer
+from agent_core.tools.services import Services
+from agent_core.tools.tool import Tool
+from agent_core.tools.toolset import Kit
 
 log = logging.getLogger(__name__)
 

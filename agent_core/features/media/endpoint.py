@@ -5,8 +5,8 @@ from typing import Any
 
 import httpx2
 
-from agent_core.models.spec import ModelSpec
-from agent_core.tools.base import ToolError
+from agent_core.llm.spec import ModelSpec
+from agent_core.tools.tool import ToolError
 
 CONNECT_SECONDS = 15.0
 

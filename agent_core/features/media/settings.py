@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from agent_core.models.spec import ModelSpec
+from agent_core.llm.spec import ModelSpec
 
 
 @dataclass(frozen=True)

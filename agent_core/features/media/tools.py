@@ -12,11 +12,11 @@ import filetype
 import httpx2
 from pydantic import Field
 
-from agent_core import images
-from agent_core.agent.context import RunContext
-from agent_core.media.endpoint import Endpoint, Unavailable
-from agent_core.tools.base import Result, Tool, ToolError
-from agent_core.workspace import OUTPUTS, Workspace
+from agent_core.common import images
+from agent_core.common.workspace import OUTPUTS, Workspace
+from agent_core.features.media.endpoint import Endpoint, Unavailable
+from agent_core.tools.run_context import RunContext
+from agent_core.tools.tool import Result, Tool, ToolError
 
 IMAGE_SECONDS = 300.0
 VIDEO_SECONDS = 1200.0

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from agent_core.media.tools import GenerateImage, GenerateVideo
-from agent_core.tools.base import Tool
-from agent_core.tools.kit import Kit
+from agent_core.features.media.tools import GenerateImage, GenerateVideo
+from agent_core.tools.tool import Tool
+from agent_core.tools.toolset import Kit
 
 
 class MediaKit(Kit):

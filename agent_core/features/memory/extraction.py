@@ -10,17 +10,18 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from agent_core import scopes
-from agent_core.agent import spending
-from agent_core.agent.services import Services
-from agent_core.memory import forgetting, recall
-from agent_core.models.pool import Models
-from agent_core.models.spec import ModelError, Reply
-from agent_core.redaction import MARK
-from agent_core.store import budgets, facts, freeze, leases, lessons, runs, said
-from agent_core.store.database import Transaction
-from agent_core.store.lessons import Lesson
-from agent_core.store.runs import Run
+from agent_core.agent import budget_checks
+from agent_core.common.redaction import MARK
+from agent_core.db.database import Transaction
+from agent_core.features.budgets import store as budget_store
+from agent_core.features.memory import extraction_queue, facts, forgetting, message_search, recall, scopes
+from agent_core.features.memory.extraction_queue import Lesson
+from agent_core.llm.pool import Models
+from agent_core.llm.spec import ModelError, Reply
+from agent_core.policy import freeze
+from agent_core.runs import leases, runs
+from agent_core.runs.runs import Run
+from agent_core.tools.services import Services
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +75,7 @@ class _Changes(BaseModel):
 @dataclass(frozen=True)
 class _Material:
     run: Run  # the last of them, to which the cost is booked
-    lines: list[said.Line]
+    lines: list[message_search.Line]
     known: dict[int, str]
 
     @property
@@ -89,11 +90,11 @@ class Learner:
 
     async def serve(self) -> None:
         while True:
-            while due := await self._db.insist(lessons.take_due, RETRY_SECONDS, AT_ONCE):
+            while due := await self._db.insist(extraction_queue.take_due, RETRY_SECONDS, AT_ONCE):
                 await asyncio.gather(*map(self._learn, due))
-            while await self._db.insist(said.index_more):
+            while await self._db.insist(message_search.index_more):
                 pass
-            next_due = await self._db.insist(lessons.next_due) or math.inf
+            next_due = await self._db.insist(extraction_queue.next_due) or math.inf
             await asyncio.sleep(min(next_due - self._db.now() + GATHER_SECONDS, LOOK_SECONDS))
 
     async def _learn(self, lesson: Lesson) -> None:
@@ -112,29 +113,31 @@ class Learner:
         except Exception:
             log.exception("Cannot learn from conversation %s", lesson.conversation_id)
 
-        if lesson.tries == MOST_TRIES and await self._db.insist(lessons.finish, lesson):
+        if lesson.tries == MOST_TRIES and await self._db.insist(extraction_queue.finish, lesson):
             log.warning("Gave up learning from the last turns of conversation %s", lesson.conversation_id)
 
     def _put_off(self, tx: Transaction, material: _Material) -> bool:
         """Until every budget that is spent has been reset. A run's is, once there is a later run."""
-        resets = [gauge.resets_at for gauge in spending.ledger(tx, self._services).check(material.run)]
+        resets = [gauge.resets_at for gauge in budget_checks.ledger(tx, self._services).check(material.run)]
         if resets:
             until = max(filter(None, resets), default=None)
-            budgets.put_off_learning(tx, material.run.conversation.id, until)
+            budget_store.put_off_learning(tx, material.run.conversation.id, until)
         return bool(resets)
 
     def _apply(self, tx: Transaction, lesson: Lesson, material: _Material, reply: Reply) -> None:
         """A reply that cannot be read changes nothing, and the lesson falls due again."""
-        spending.ledger(tx, self._services).book(material.run, reply.usage)
+        budget_checks.ledger(tx, self._services).book(material.run, reply.usage)
         changes = None if reply.cut_off else _read(self._services.secrets.redact(reply.message.text))
         if changes is None:
             log.warning(
                 "Cannot learn from a conversation for now, as the model's answer was not the JSON asked for"
             )
-        elif lessons.finish(tx, lesson) and changes:
+        elif extraction_queue.finish(tx, lesson) and changes:
             # A /forget in another room may have come while the model was at work.
-            forgotten = said.forgotten_in(tx, material.visible)
-            standing = {line.id for line in said.by_people(tx, lesson.conversation_id, lesson.turns)}
+            forgotten = message_search.forgotten_in(tx, material.visible)
+            standing = {
+                line.id for line in message_search.by_people(tx, lesson.conversation_id, lesson.turns)
+            }
             for change in changes[:MOST_CHANGES]:
                 cited = change.message is not None and 0 < change.message <= len(material.lines)
                 line = material.lines[(change.message or 0) - 1 if cited else -1]
@@ -143,7 +146,7 @@ class Learner:
                     _keep(tx, material, change, line)
 
 
-def _keep(tx: Transaction, material: _Material, change: _Change, line: said.Line) -> None:
+def _keep(tx: Transaction, material: _Material, change: _Change, line: message_search.Line) -> None:
     scope = material.visible[0]
     ids = [change.replaces] if isinstance(change.replaces, int) else change.replaces or []
     replaced = facts.get(tx, [scope], {number for number in ids if number in material.known})
@@ -162,9 +165,9 @@ def _keep(tx: Transaction, material: _Material, change: _Change, line: said.Line
 
 def _gather(tx: Transaction, lesson: Lesson) -> _Material | None:
     wanted = lesson.wanted and lesson.tries <= MOST_TRIES and not freeze.is_on(tx)
-    lines = said.by_people(tx, lesson.conversation_id, lesson.turns)[-MOST_LINES:] if wanted else []
+    lines = message_search.by_people(tx, lesson.conversation_id, lesson.turns)[-MOST_LINES:] if wanted else []
     if not lines:
-        lessons.finish(tx, lesson)
+        extraction_queue.finish(tx, lesson)
         return None
     sizes = itertools.accumulate(min(len(line.text), LINE_CHARS) for line in reversed(lines))
     lines = lines[-sum(size <= SPELL_CHARS for size in sizes) :]

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from sqlalchemy import bindparam, func, select
 
-from agent_core.store.database import Transaction
-from agent_core.store.schema.core import conversations, rooms
+from agent_core.db.database import Transaction
+from agent_core.db.tables import conversations, rooms
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from typing import Literal, NamedTuple
 
 from sqlalchemy import bindparam, func, select
 
-from agent_core.store import search
-from agent_core.store.database import Transaction
-from agent_core.store.schema.core import facts
+from agent_core.db import full_text
+from agent_core.db.database import Transaction
+from agent_core.db.tables import facts
 
 LONGEST = 1_000  # characters
 MOST = 20_000  # in one scope
@@ -48,14 +48,14 @@ def add(
         raise FactRefused("full")
     row = {"scope": scope, "source": source, "author_id": author_id, "run_id": run_id}
     fact_id = tx.insert(facts, content=content, created_at=tx.now, **row)
-    search.add(tx, "search_facts", fact_id, scope, content)
+    full_text.add(tx, "search_facts", fact_id, scope, content)
     return fact_id
 
 
 def index_all(tx: Transaction) -> None:
     """Into an empty index, after a restore."""
     for some in tx.execute(select(*facts.c["id", "scope", "content"])).partitions(500):
-        search.add_all(tx, "search_facts", [(row.id, row.scope, row.content) for row in some])
+        full_text.add_all(tx, "search_facts", [(row.id, row.scope, row.content) for row in some])
 
 
 def count(tx: Transaction, scopes: Sequence[str]) -> int:
@@ -85,17 +85,17 @@ def containing(tx: Transaction, scopes: Sequence[str], text: str) -> list[Fact]:
 
 
 def relevant(tx: Transaction, scopes: Sequence[str], query: str, limit: int) -> list[Fact]:
-    return get(tx, scopes, search.find(tx, "search_facts", scopes, query, limit))
+    return get(tx, scopes, full_text.find(tx, "search_facts", scopes, query, limit))
 
 
 def delete(tx: Transaction, fact: Fact) -> None:
     tx.execute(facts.delete().where(facts.c.id == fact.id))
-    search.remove(tx, "search_facts", [fact.id])
+    full_text.remove(tx, "search_facts", [fact.id])
 
 
 def clear(tx: Transaction, scope: str) -> list[str]:
     """Returns what they said."""
     gone = tx.execute(facts.delete().where(facts.c.scope == scope).returning(*facts.c["id", "content"])).all()
     if gone:
-        search.remove(tx, "search_facts", [row.id for row in gone])
+        full_text.remove(tx, "search_facts", [row.id for row in gone])
     return [row.content for row in gone]

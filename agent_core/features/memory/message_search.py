@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from sqlalchemy import bindparam, select
 
-from agent_core import scopes
-from agent_core.store import search
-from agent_core.store.database import Transaction
-from agent_core.store.rooms import Address
-from agent_core.store.schema.core import conversations, forgotten, messages, people, rooms, runs
+from agent_core.db import full_text
+from agent_core.db.database import Transaction
+from agent_core.db.tables import conversations, forgotten, messages, people, rooms, runs
+from agent_core.features.memory import scopes
+from agent_core.identity.rooms import Address
 
 INDEXED_AT_ONCE = 500
 
@@ -44,21 +44,21 @@ def index_more(tx: Transaction) -> bool:
     new = (
         select(*messages.c["id", "text"], runs.c.speaker_id, rooms.c.id, *rooms.c["platform", "private"])
         .select_from(messages.join(runs).join(conversations).join(rooms))
-        .where(messages.c.id > search.last(tx, "search_messages"), _SPOKEN)
+        .where(messages.c.id > full_text.last(tx, "search_messages"), _SPOKEN)
     )
     rows = tx.execute(new.order_by(messages.c.id).limit(INDEXED_AT_ONCE)).all()
     texts = [
         (message_id, scopes.own(Address(room_id, "", platform, private), speaker_id), text)
         for message_id, text, speaker_id, room_id, platform, private in rows
     ]
-    search.add_all(tx, "search_messages", texts)
+    full_text.add_all(tx, "search_messages", texts)
     return len(rows) == INDEXED_AT_ONCE
 
 
 def find(tx: Transaction, within: Sequence[str], query: str, limit: int) -> list[Line]:
     """Best first."""
     index_more(tx)
-    ids = search.find(tx, "search_messages", within, query, 5 * limit)  # some may be hidden
+    ids = full_text.find(tx, "search_messages", within, query, 5 * limit)  # some may be hidden
     found = {row.id: Line(*row) for row in tx.execute(_LINES.where(messages.c.id.in_(ids)))}
     return [found[message_id] for message_id in ids if message_id in found][:limit]
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from agent_core.store import facts
-from agent_core.store.database import Transaction
+from agent_core.db.database import Transaction
+from agent_core.features.memory import facts
 
 TURN_CHARS = 4_000
 TURN_FACTS = 60

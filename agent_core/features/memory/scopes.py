@@ -1,6 +1,6 @@
 """Whose memory a place may use. Every recall, search and listing goes by `visible`."""
 
-from agent_core.store.rooms import Address
+from agent_core.identity.rooms import Address
 
 TEAM = "team"
 

@@ -4,14 +4,14 @@ from datetime import datetime
 
 from pydantic import Field
 
-from agent_core import scopes
-from agent_core.agent.context import RunContext
-from agent_core.memory import forgetting
-from agent_core.roles import Role
-from agent_core.store import cards, facts, outbox, said, search
-from agent_core.store.database import Transaction
-from agent_core.tools.base import Result, Tool, ToolError
-from agent_core.wording import spelled_out
+from agent_core.common.roles import Role
+from agent_core.common.translation import spelled_out
+from agent_core.db import full_text
+from agent_core.db.database import Transaction
+from agent_core.features.memory import facts, forgetting, message_search, scopes
+from agent_core.outbox import cards, outbox
+from agent_core.tools.run_context import RunContext
+from agent_core.tools.tool import Result, Tool, ToolError
 
 MOST_FACTS = 20
 MOST_LINES = 8
@@ -73,7 +73,7 @@ class MemorySearch(Tool):
             found = [
                 f"Memory {f.id}: {f.content}" for f in facts.relevant(tx, visible, self.query, MOST_FACTS)
             ]
-            lines = said.find(tx, visible[:1], self.query, MOST_LINES)
+            lines = message_search.find(tx, visible[:1], self.query, MOST_LINES)
             earlier = [
                 f"On {datetime.fromtimestamp(line.at, context.zone).date()}, "
                 f"{line.speaker or 'you'} said: {self._excerpt(line.text)}"
@@ -85,7 +85,7 @@ class MemorySearch(Tool):
         return Result("\n".join(await context.services.db.run(look)) or "Nothing found.")
 
     def _excerpt(self, text: str) -> str:
-        places = [at for term in search.terms(self.query) if (at := text.lower().find(term)) >= 0]
+        places = [at for term in full_text.terms(self.query) if (at := text.lower().find(term)) >= 0]
         start = max(min(places, default=0) - EXCERPT_CHARS // 4, 0)
         return " ".join(text[start : start + EXCERPT_CHARS].split())
 
@@ -106,7 +106,7 @@ class MemoryDelete(Tool):
                 raise ToolError(f"there is no memory {self.fact_id} here.")
             _require_right(context, found[0].scope)
             forgetting.forget(tx, found[0], run.conversation.address)
-            said.hide(tx, [run.parent_id or run.id])  # asking to forget a thing names it
+            message_search.hide(tx, [run.parent_id or run.id])  # asking to forget a thing names it
 
         await context.write(forget)
         context.transcript.recalled.pop(self.fact_id, None)

@@ -1,14 +1,15 @@
 """Works the run that /run has queued: its one stored call goes through the gate, and no model is asked."""
 
-from agent_core.agent import clearance, gate
-from agent_core.agent.context import RunContext
-from agent_core.runbooks import orders, telling
-from agent_core.runbooks.kit import RunRunbook
-from agent_core.runbooks.options import Unfit
-from agent_core.runbooks.orders import Order
+from agent_core.db.database import Transaction
+from agent_core.features.runbooks import invocation, notifications
+from agent_core.features.runbooks.invocation import Order
+from agent_core.features.runbooks.settings import Unfit
+from agent_core.features.runbooks.tools import RunRunbook
+from agent_core.outbox import outbox
+from agent_core.runs import approvals, history, journal
 from agent_core.runs.lifecycle import Ending
-from agent_core.store import approvals, history, journal, outbox
-from agent_core.store.database import Transaction
+from agent_core.tools import authorization, executor
+from agent_core.tools.run_context import RunContext
 
 POSITION = 1  # of the call, after the message that holds it
 
@@ -20,7 +21,7 @@ async def work(context: RunContext) -> Ending:
     call = RunRunbook.model_validate_json(transcript.own[0].calls[0].arguments)
     if transcript.unanswered_calls():
         await context.write(_announce_repeat, context, call)
-        await gate.run_calls(context)
+        await executor.run_calls(context)
     text = await context.write(_last_words, context, call)
     return Ending("failed" if transcript.own[-1].failed else "answered", text, joins_history=False)
 
@@ -29,7 +30,7 @@ def _announce_repeat(tx: Transaction, context: RunContext, call: RunRunbook) -> 
     """The gate makes a read-only call again after a restart."""
     book = context.services.options.runbooks.get(call.book)
     begun = journal.was_started(tx, context.run.id, POSITION)
-    if book and book.read_only and begun and not telling.was_told(tx, context, POSITION):
+    if book and book.read_only and begun and not notifications.was_told(tx, context, POSITION):
         outbox.post(tx, outbox.Destination.of(context.run), context.say("runbook.again", name=book.name))
 
 
@@ -37,7 +38,7 @@ def _last_words(tx: Transaction, context: RunContext, call: RunRunbook) -> str:
     """Why it was not run, unless the chat knows what became of it."""
     options, given = context.services.options, call.parameters or {}
     if journal.was_started(tx, context.run.id, POSITION):
-        telling.cut_off(tx, context, POSITION, orders.spell(call.book, given))
+        notifications.cut_off(tx, context, POSITION, invocation.spell(call.book, given))
         return ""
     asked = approvals.of_run(tx, context.run.id)
     if asked and asked[-1].state in ("denied", "expired"):
@@ -46,10 +47,10 @@ def _last_words(tx: Transaction, context: RunContext, call: RunRunbook) -> str:
         book = Order.checked(options.runbooks, call.book, given).book
     except Unfit:
         return context.say("runbook.changed", name=call.book)
-    standing = clearance.standing(tx, context)
+    standing = authorization.standing(tx, context)
     if standing is None:
         return context.say("access.run_stopped", name=context.run.speaker.name)
-    if why := orders.objection(book, options.policy, standing):
+    if why := invocation.objection(book, options.policy, standing):
         return context.say(why.key, **why.values)
     # What stood in its way is gone, so only the gate's own words can tell.
     return context.say("runbook.late", name=book.name) if asked else context.transcript.own[-1].text

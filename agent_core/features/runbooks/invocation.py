@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
-from agent_core.policy.options import Policy, Rule
+from agent_core.features.runbooks.settings import Runbook, Unfit
 from agent_core.policy.rules import ALLOW, Act, Denied, Standing, decide, exactly
-from agent_core.runbooks.options import Runbook, Unfit
+from agent_core.policy.settings import Policy, Rule
 
 TOOL = "runbook"
 SKIP = "--skip"

@@ -5,13 +5,14 @@ A call's fate is told once, under the call's key. That needs no lease: a run tha
 
 from dataclasses import replace
 
-from agent_core.agent.context import RunContext
-from agent_core.runbooks import orders
-from agent_core.runbooks.orders import Order
-from agent_core.runbooks.process import GAP, Report
-from agent_core.store import cards, outbox, runs
-from agent_core.store.database import Transaction
-from agent_core.wording import fenced
+from agent_core.common.translation import fenced
+from agent_core.db.database import Transaction
+from agent_core.features.runbooks import invocation
+from agent_core.features.runbooks.invocation import Order
+from agent_core.features.runbooks.process import GAP, Report
+from agent_core.outbox import cards, outbox
+from agent_core.runs import runs
+from agent_core.tools.run_context import RunContext
 
 SHOWN_CHARS = 3_000
 MOST_PROPOSALS = 3  # of one run, with its sub-agents
@@ -52,7 +53,10 @@ def cut_off(tx: Transaction, context: RunContext, position: int, words: str) -> 
     if not was_told(tx, context, position):
         say = context.say
         text = "\n\n".join([say("runbook.cut_off"), fenced(f"/run {words}"), say("runbook.retry_or_skip")])
-        commands = {say("runbook.retry"): f"/run {words}", say("runbook.skip"): f"/run {orders.SKIP} {words}"}
+        commands = {
+            say("runbook.retry"): f"/run {words}",
+            say("runbook.skip"): f"/run {invocation.SKIP} {words}",
+        }
         _offer(tx, context, words, text, commands, context.key(position))
 
 
@@ -75,7 +79,7 @@ def _offer(
 ) -> None:
     # Not as a reply, which on some platforms only the asker would see.
     to = replace(outbox.Destination.of(context.job.claim.run), reply_to="")
-    cards.show(tx, to, orders.matter(to.address.room_id, words), text, commands, key=key)
+    cards.show(tx, to, invocation.matter(to.address.room_id, words), text, commands, key=key)
 
 
 def _shortened(output: str) -> str:

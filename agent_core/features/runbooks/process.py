@@ -10,9 +10,9 @@ from pathlib import Path
 from subprocess import DEVNULL, PIPE
 from typing import Literal
 
-from agent_core.redaction import Secrets
-from agent_core.runbooks.orders import Order
-from agent_core.sandbox.base import to_completion
+from agent_core.common.redaction import Secrets
+from agent_core.features.runbooks.invocation import Order
+from agent_core.sandbox.interface import to_completion
 
 GAP = "\n[…]\n"
 _WARDEN = Path(__file__).with_name("warden.py")

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from agent_core.roles import Role
+from agent_core.common.roles import Role
 
 LONGEST_VALUE = 2_000
 MATCH_SECONDS = 0.1  # of CPU

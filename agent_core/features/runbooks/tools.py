@@ -6,14 +6,14 @@ from dataclasses import replace
 
 from pydantic import ConfigDict, Field
 
-from agent_core.agent.context import RunContext
+from agent_core.db.database import Transaction
+from agent_core.features.runbooks import invocation, notifications, process
+from agent_core.features.runbooks.invocation import Order
+from agent_core.features.runbooks.settings import Unfit
 from agent_core.policy.rules import Act
-from agent_core.runbooks import orders, process, telling
-from agent_core.runbooks.options import Unfit
-from agent_core.runbooks.orders import Order
-from agent_core.store.database import Transaction
-from agent_core.tools.base import Result, Tool, ToolError
-from agent_core.tools.kit import Kit
+from agent_core.tools.run_context import RunContext
+from agent_core.tools.tool import Result, Tool, ToolError
+from agent_core.tools.toolset import Kit
 
 PROPOSAL = "proposal"  # as rules and the audit trail know one
 
@@ -22,7 +22,7 @@ class RunRunbook(Tool):
     """Run one of the operator's runbooks on the real systems."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
-    name = orders.TOOL
+    name = invocation.TOOL
 
     book: str = Field(alias="name")
     parameters: dict[str, str] | None = None
@@ -35,25 +35,27 @@ class RunRunbook(Tool):
     async def run(self, context: RunContext, position: int) -> Result:
         services, order = context.services, self._order(context)
         if _only_proposes(context, order):
-            if not await context.write(telling.propose, context, order):
-                raise ToolError(f"a run may make only {telling.MOST_PROPOSALS} proposals. Nothing was run.")
+            if not await context.write(notifications.propose, context, order):
+                raise ToolError(
+                    f"a run may make only {notifications.MOST_PROPOSALS} proposals. Nothing was run."
+                )
             return Result("Not run: it is proposed in the chat, with a button for a person to ask for it.")
 
         async def witness(report: process.Report) -> None:
             if context.run.kind == "runbook" or not order.book.read_only:
-                await services.db.run(telling.outcome, context, position, order, report)
+                await services.db.run(notifications.outcome, context, position, order, report)
 
         report = await process.execute(order, services.secrets, witness)
-        key, values = telling.verdict(report, order)
+        key, values = notifications.verdict(report, order)
         verdict = services.say("en", key, what=order.book.name, **values)
         return Result(f"{verdict}\n{report.output or '(no output)'}", failed=not report.succeeded)
 
     def cut_off(self, tx: Transaction, context: RunContext) -> None:
-        words = orders.spell(self.book, self.parameters or {})
+        words = invocation.spell(self.book, self.parameters or {})
         with contextlib.suppress(ToolError):  # the settings may have changed since
             words = self._order(context).words
         position, _ = context.transcript.unanswered_calls()[0]  # this tool's calls are made in order
-        telling.cut_off(tx, context, position, words)
+        notifications.cut_off(tx, context, position, words)
 
     def _order(self, context: RunContext) -> Order:
         try:

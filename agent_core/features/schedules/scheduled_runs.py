@@ -3,16 +3,19 @@
 from dataclasses import replace
 from datetime import tzinfo
 
-from agent_core import zones
-from agent_core.messages import Piece
-from agent_core.roles import Role
+from agent_core.common import time_zones
+from agent_core.common.messages import Piece
+from agent_core.common.roles import Role
+from agent_core.common.translation import Wording
+from agent_core.db.database import Transaction
+from agent_core.features.schedules import store
+from agent_core.features.schedules.service import local, upcoming
+from agent_core.features.schedules.store import Schedule
+from agent_core.identity import rooms
+from agent_core.outbox import outbox
+from agent_core.runs import inbox, runs
 from agent_core.runs.lifecycle import Claim, Ending
-from agent_core.schedules.book import local, upcoming
-from agent_core.store import inbox, outbox, rooms, runs, schedules
-from agent_core.store.database import Transaction
-from agent_core.store.runs import Speaker
-from agent_core.store.schedules import Schedule
-from agent_core.wording import Wording
+from agent_core.runs.runs import Speaker
 
 LATE_SECONDS = 120
 MOST_FAILURES = 3  # in a row
@@ -22,14 +25,14 @@ SILENCE = "NOTHING_TO_REPORT"
 def fire(tx: Transaction, schedule: Schedule, role: Role | None, say: Wording, zone: tzinfo) -> None:
     """The run and the schedule's next time are committed together. Times that were missed become one run."""
     due_at = schedule.next_at if schedule.next_at and schedule.next_at <= tx.now else None
-    schedules.change(tx, schedule.id, asked_now=False)
+    store.change(tx, schedule.id, asked_now=False)
     if role is None or role < Role.member:
         disown(tx, schedule, say)
         return
     if due_at and schedule.cron:
-        schedules.change(tx, schedule.id, next_at=next(iter(upcoming(schedule, zone, tx.now)), None))
+        store.change(tx, schedule.id, next_at=next(iter(upcoming(schedule, zone, tx.now)), None))
     elif due_at:
-        schedules.delete(tx, schedule.id)
+        store.delete(tx, schedule.id)
     if schedule.cron and schedule.last_run_id and runs.get(tx, schedule.last_run_id).state != "ended":
         return  # no overlap, and no burst afterwards
 
@@ -51,12 +54,12 @@ def fire(tx: Transaction, schedule: Schedule, role: Role | None, say: Wording, z
         None,
         0,
     )
-    schedules.change(tx, schedule.id, last_run_id=run_id)
+    store.change(tx, schedule.id, last_run_id=run_id)
 
 
 def disown(tx: Transaction, schedule: Schedule, say: Wording) -> None:
     """Pause a schedule whose owner may no longer have one."""
-    schedules.change(tx, schedule.id, state="paused", next_at=None, asked_now=False)
+    store.change(tx, schedule.id, state="paused", next_at=None, asked_now=False)
     to = outbox.Destination(schedule.address, "", schedule.language)
     outbox.post(tx, to, say(schedule.language, "schedule.no_rights", id=schedule.id, name=schedule.owner))
 
@@ -64,12 +67,12 @@ def disown(tx: Transaction, schedule: Schedule, say: Wording) -> None:
 def conclude(tx: Transaction, claim: Claim, ending: Ending, say: Wording, zone: tzinfo) -> Ending:
     """A check with no news is silent, and a schedule that keeps failing says so once and is then paused."""
     run = runs.get(tx, claim.run.id)
-    schedule, language, parts = schedules.get(tx, run.schedule_id or 0), run.speaker.language, [ending.text]
+    schedule, language, parts = store.get(tx, run.schedule_id or 0), run.speaker.language, [ending.text]
     failures = 0 if ending.outcome in ("answered", "asked") else 1 + (schedule.failures if schedule else 0)
     if schedule:
-        schedules.change(tx, schedule.id, failures=failures)
+        store.change(tx, schedule.id, failures=failures)
     if schedule and failures >= MOST_FAILURES:
-        schedules.change(tx, schedule.id, state="paused", next_at=None)
+        store.change(tx, schedule.id, state="paused", next_at=None)
         parts.append(say(language, "schedule.gave_up", id=schedule.id, times=failures))
     elif failures > 1:
         return replace(ending, text="")
@@ -83,6 +86,8 @@ def conclude(tx: Transaction, claim: Claim, ending: Ending, say: Wording, zone: 
         parts = [ending.text.replace(SILENCE, "").strip()]
     heading = say(language, "schedule.result", id=run.schedule_id)
     if run.due_at and run.started_at and run.started_at - run.due_at > LATE_SECONDS:
-        due = local(run.due_at, zones.stored(schedule.timezone if schedule else run.speaker.timezone, zone))
+        due = local(
+            run.due_at, time_zones.stored(schedule.timezone if schedule else run.speaker.timezone, zone)
+        )
         heading += " " + say(language, "schedule.late", due=due)
     return replace(ending, text="\n\n".join([heading, *parts]) if any(parts) else "")

@@ -4,17 +4,18 @@ import itertools
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
 
-from agent_core import zones
-from agent_core.roles import Role
-from agent_core.runs import requests
-from agent_core.schedules import cron
-from agent_core.signals import Rescheduled
-from agent_core.store import actions, freeze, outbox, runs, schedules
-from agent_core.store.database import Transaction
-from agent_core.store.rooms import Address
-from agent_core.store.runs import Speaker
-from agent_core.store.schedules import Schedule
-from agent_core.wording import Wording, fenced, spelled_out
+from agent_core.common import time_zones
+from agent_core.common.roles import Role
+from agent_core.common.signals import Rescheduled
+from agent_core.common.translation import Wording, fenced, spelled_out
+from agent_core.db.database import Transaction
+from agent_core.features.schedules import cron, store
+from agent_core.features.schedules.store import Schedule
+from agent_core.identity.rooms import Address
+from agent_core.outbox import button_actions, outbox
+from agent_core.policy import freeze
+from agent_core.runs import runs, submission
+from agent_core.runs.runs import Speaker
 
 MOST_EACH = 50  # schedules of one person
 LONGEST_PROMPT = 4_000
@@ -45,8 +46,8 @@ class Book:
     def visible(self) -> list[Schedule]:
         """In private, all of one's own. In a group, all that deliver there."""
         if self.address.private:
-            return schedules.owned_by(self.tx, self.speaker.id)
-        return schedules.delivering_to(self.tx, self.address.room_id)
+            return store.owned_by(self.tx, self.speaker.id)
+        return store.delivering_to(self.tx, self.address.room_id)
 
     def find(self, schedule_id: int) -> Schedule:
         if found := next((schedule for schedule in self.visible() if schedule.id == schedule_id), None):
@@ -68,28 +69,28 @@ class Book:
             raise Refused(self._say("schedule.confirm_first", id=schedule.id))
         if action not in ("pause", "delete") and self.speaker.role < schedule.role:
             # Whoever sets it going lends it no more than their own role.
-            schedules.change(tx, schedule.id, role=self.speaker.role)
+            store.change(tx, schedule.id, role=self.speaker.role)
         tx.announce(Rescheduled())
         if action in ("pause", "delete") and schedule.last_run_id:
             last = runs.get(tx, schedule.last_run_id)
             if last.state in ("queued", "waiting"):
-                requests.stop(tx, last)
+                submission.stop(tx, last)
         match action:
             case "delete":
-                schedules.delete(tx, schedule.id)
+                store.delete(tx, schedule.id)
                 return self._say("schedule.deleted", id=schedule.id)
             case "run":
-                schedules.change(tx, schedule.id, asked_now=True, failures=0)
+                store.change(tx, schedule.id, asked_now=True, failures=0)
                 return self._say("schedule.running", id=schedule.id)
             case "pause":
-                schedules.change(tx, schedule.id, state="paused", next_at=None)
+                store.change(tx, schedule.id, state="paused", next_at=None)
             case _ if schedule.state != "active":
                 first = next(iter(upcoming(schedule, self.default_zone, tx.now)), tx.now)
-                schedules.change(tx, schedule.id, state="active", next_at=first, failures=0)
+                store.change(tx, schedule.id, state="active", next_at=first, failures=0)
         return self.describe(self.find(schedule.id))
 
     def describe(self, schedule: Schedule) -> str:
-        zone = zones.stored(schedule.timezone, self.default_zone)
+        zone = time_zones.stored(schedule.timezone, self.default_zone)
         when = schedule.cron or self._say("schedule.once")
         # All of it, and with nothing invisible: planted text could hide an order in it.
         prompt = "\n".join(
@@ -109,7 +110,7 @@ class Book:
         """Post it, with buttons for its owner."""
         verbs = _BUTTONS[schedule.state]
         commands = [f"/schedules {verb} {schedule.id}" for verb in verbs]
-        ids = actions.offer(self.tx, to.address.room_id, schedule.owner_id, "command", commands)
+        ids = button_actions.offer(self.tx, to.address.room_id, schedule.owner_id, "command", commands)
         buttons = [
             (self._say(f"schedule_button.{verb}"), action) for verb, action in zip(verbs, ids, strict=True)
         ]
@@ -124,7 +125,7 @@ def upcoming(schedule: Schedule, default_zone: tzinfo, after: float, count: int 
         return [schedule.at]
     return list(
         itertools.islice(
-            cron.times(schedule.cron, zones.stored(schedule.timezone, default_zone), after), count
+            cron.times(schedule.cron, time_zones.stored(schedule.timezone, default_zone), after), count
         )
     )
 

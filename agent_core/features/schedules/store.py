@@ -6,12 +6,12 @@ from typing import Any, Literal
 
 from sqlalchemy import ColumnElement, func, select
 
-from agent_core.roles import Role
-from agent_core.signals import Rescheduled
-from agent_core.store.database import Transaction
-from agent_core.store.rooms import Address
-from agent_core.store.runs import Run, of_kind
-from agent_core.store.schema.core import conversations, people, rooms, runs, schedules
+from agent_core.common.roles import Role
+from agent_core.common.signals import Rescheduled
+from agent_core.db.database import Transaction
+from agent_core.db.tables import conversations, people, rooms, runs, schedules
+from agent_core.identity.rooms import Address
+from agent_core.runs.runs import Run, of_kind
 
 State = Literal["active", "paused", "unconfirmed"]
 

@@ -6,15 +6,15 @@ from typing import Literal
 
 from pydantic import Field
 
-from agent_core import zones
-from agent_core.agent.context import RunContext
+from agent_core.common import time_zones
+from agent_core.db.database import Transaction
+from agent_core.features.schedules import cron, store
+from agent_core.features.schedules.service import LONGEST_PROMPT, MOST_EACH, Book, Refused
+from agent_core.identity.rooms import Address
+from agent_core.outbox import outbox
 from agent_core.policy.rules import Act
-from agent_core.schedules import cron
-from agent_core.schedules.book import LONGEST_PROMPT, MOST_EACH, Book, Refused
-from agent_core.store import outbox, schedules
-from agent_core.store.database import Transaction
-from agent_core.store.rooms import Address
-from agent_core.tools.base import Result, Tool, ToolError
+from agent_core.tools.run_context import RunContext
+from agent_core.tools.tool import Result, Tool, ToolError
 
 FURTHEST_YEARS = 50
 
@@ -66,7 +66,7 @@ class Schedule(Tool):
 
     def _listing(self, book: Book) -> str:
         lines = [book.describe(schedule) for schedule in book.visible()] or ["There are no schedules here."]
-        if book.address.private and (groups := schedules.groups_used_by(book.tx, book.speaker.id)):
+        if book.address.private and (groups := store.groups_used_by(book.tx, book.speaker.id)):
             lines.append(f"Groups that this person can deliver to: {', '.join(groups)}")
         return "\n\n".join(lines)
 
@@ -74,12 +74,12 @@ class Schedule(Tool):
         tx, to = book.tx, self._target(book)
         if not (self.prompt and self.prompt.strip()) or bool(self.cron) == bool(self.at):
             raise ToolError("add needs a prompt, and either cron or at.")
-        if len(schedules.owned_by(tx, book.speaker.id)) >= MOST_EACH:
+        if len(store.owned_by(tx, book.speaker.id)) >= MOST_EACH:
             raise ToolError(f"a person may have {MOST_EACH} schedules. Delete one first.")
-        if (zone := zones.named(self.timezone) if self.timezone else context.zone) is None:
+        if (zone := time_zones.named(self.timezone) if self.timezone else context.zone) is None:
             raise ToolError("timezone must be a name such as Asia/Shanghai or Europe/Berlin.")
         first, here = self._first_time(zone, tx.now), to == book.address
-        return schedules.add(
+        return store.add(
             tx,
             context.run,
             to,
@@ -113,7 +113,7 @@ class Schedule(Tool):
             return book.address
         if not book.address.private:
             raise ToolError("a schedule for another chat can be made only in private. Leave chat out.")
-        groups = schedules.groups_used_by(book.tx, book.speaker.id)
+        groups = store.groups_used_by(book.tx, book.speaker.id)
         if self.chat not in groups:
             raise ToolError(
                 f"chat must be a group where this person has used the bot: {', '.join(groups) or 'none yet'}."

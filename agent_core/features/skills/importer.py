@@ -11,13 +11,13 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from agent_core.home import Home
-from agent_core.locks import try_lock
-from agent_core.skills import sources
-from agent_core.skills.foreign import ForeignSkills
-from agent_core.skills.header import SkillError, canonical, is_name, read_header
-from agent_core.skills.library import Library, discover
-from agent_core.skills.shelf import Shelf
+from agent_core.common.data_folder import Home
+from agent_core.common.file_locks import try_lock
+from agent_core.features.skills import sources
+from agent_core.features.skills.front_matter import SkillError, canonical, is_name, read_header
+from agent_core.features.skills.installer import Shelf
+from agent_core.features.skills.library import Library, discover
+from agent_core.features.skills.settings import ForeignSkills
 
 log = logging.getLogger(__name__)
 

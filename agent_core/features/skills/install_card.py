@@ -3,11 +3,11 @@
 import functools
 import itertools
 
-from agent_core.skills.shelf import Staged
-from agent_core.store import actions, outbox
-from agent_core.store.database import Transaction
-from agent_core.store.runs import Run
-from agent_core.wording import Wording
+from agent_core.common.translation import Wording
+from agent_core.db.database import Transaction
+from agent_core.features.skills.installer import Staged
+from agent_core.outbox import button_actions, outbox
+from agent_core.runs.runs import Run
 
 FILES_SHOWN = 40
 
@@ -27,6 +27,6 @@ def offer(tx: Transaction, run: Run, staged: Staged, wording: Wording, key: str 
         say("skill.caution"),
     ]
     commands = [f"/skills {verb} {staged.ticket}" for verb in ("install", "discard")]
-    install, discard = actions.offer(tx, to.address.room_id, run.speaker.id, "command", commands)
+    install, discard = button_actions.offer(tx, to.address.room_id, run.speaker.id, "command", commands)
     buttons = [(say("skill.install"), install), (say("skill.discard"), discard)]
     outbox.post(tx, to, "\n\n".join(filter(None, paragraphs)), buttons=buttons, key=key)

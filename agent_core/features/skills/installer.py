@@ -9,12 +9,12 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from agent_core.home import Home
-from agent_core.skills import sources
-from agent_core.skills.header import FILE, Header, SkillError, read_header
-from agent_core.skills.library import Library, Skill
-from agent_core.skills.sources import Names, Source, shown
-from agent_core.workspace import remove_tree
+from agent_core.common.data_folder import Home
+from agent_core.common.workspace import remove_tree
+from agent_core.features.skills import sources
+from agent_core.features.skills.front_matter import FILE, Header, SkillError, read_header
+from agent_core.features.skills.library import Library, Skill
+from agent_core.features.skills.sources import Names, Source, shown
 
 STAGED_DAYS = 7
 MOST_STAGED = 50

@@ -10,10 +10,10 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from agent_core.agent.options import Options
-from agent_core.home import Home
-from agent_core.skills.header import FILE, Header, SkillError, canonical, read_header
-from agent_core.workspace import SKILLS
+from agent_core.common.data_folder import Home
+from agent_core.common.workspace import SKILLS
+from agent_core.features.skills.front_matter import FILE, Header, SkillError, canonical, read_header
+from agent_core.runs.settings import Options
 
 RESCAN_SECONDS = 2.0  # how long an edit inside a skill's folder may go unnoticed
 DEEPEST_GROUP = 4

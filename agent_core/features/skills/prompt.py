@@ -3,10 +3,10 @@
 import math
 from collections.abc import Sequence
 
-from agent_core.skills.header import FILE
-from agent_core.skills.library import Skill
-from agent_core.store.search import MOST_TERMS, terms
-from agent_core.workspace import SKILLS
+from agent_core.common.workspace import SKILLS
+from agent_core.db.full_text import MOST_TERMS, terms
+from agent_core.features.skills.front_matter import FILE
+from agent_core.features.skills.library import Skill
 
 BUDGET = 1_850  # characters of the system text
 MOST_FOUND = 8

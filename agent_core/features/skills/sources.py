@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from agent_core.skills.header import SkillError
-from agent_core.workspace import Workspace
+from agent_core.common.workspace import Workspace
+from agent_core.features.skills.front_matter import SkillError
 
 MOST_ENTRIES = 4_096
 LARGEST_MB = 100

@@ -5,19 +5,19 @@ import logging
 import posixpath
 from collections.abc import Sequence
 
-from agent_core.agent.context import RunContext
-from agent_core.agent.services import Services
-from agent_core.roles import Role
-from agent_core.skills import sources
-from agent_core.skills.header import FILE, SkillError
-from agent_core.skills.library import Catalogue, Library, Skill, absent_tools, access_problem
-from agent_core.skills.listing import brief_listing, listing, search
-from agent_core.skills.offer import offer
-from agent_core.skills.shelf import Shelf, Staged
-from agent_core.store import outbox
-from agent_core.tools.base import Result, Tool, ToolError
-from agent_core.tools.kit import Kit
-from agent_core.workspace import WorkspaceError
+from agent_core.common.roles import Role
+from agent_core.common.workspace import WorkspaceError
+from agent_core.features.skills import sources
+from agent_core.features.skills.front_matter import FILE, SkillError
+from agent_core.features.skills.install_card import offer
+from agent_core.features.skills.installer import Shelf, Staged
+from agent_core.features.skills.library import Catalogue, Library, Skill, absent_tools, access_problem
+from agent_core.features.skills.prompt import brief_listing, listing, search
+from agent_core.outbox import outbox
+from agent_core.tools.run_context import RunContext
+from agent_core.tools.services import Services
+from agent_core.tools.tool import Result, Tool, ToolError
+from agent_core.tools.toolset import Kit
 
 log = logging.getLogger(__name__)
 

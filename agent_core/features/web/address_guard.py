@@ -7,10 +7,10 @@ from ipaddress import ip_address
 
 from yarl import URL
 
-from agent_core.sandbox import hosts
-from agent_core.web.addresses import FAKE_IPS, Address, is_local_name, literal, permitted
-from agent_core.web.network import WebError, proxy_for
-from agent_core.web.options import WebOptions
+from agent_core.common.ip_addresses import FAKE_IPS, Address, is_local_name, literal, permitted
+from agent_core.features.web.network import WebError, proxy_for
+from agent_core.features.web.settings import WebOptions
+from agent_core.sandbox import allowed_hosts
 
 LOOK_UP_SECONDS = 6.0
 TRUST = "the operator can leave names to the proxy with CHITAL_WEB_TRUST_PROXY=true"
@@ -27,9 +27,9 @@ async def look_up(host: str) -> list[Address]:
 def require_listed(url: URL, reach: Reach) -> None:
     """Comes before any look-up, since a name alone can carry data out."""
     host, port = (url.raw_host or "").removesuffix("."), url.port or 0
-    if reach is not None and not hosts.match(reach, host, port):
+    if reach is not None and not allowed_hosts.match(reach, host, port):
         raise WebError(
-            f"{hosts.entry_for(host, port)} is not among this alert hook's allow_hosts, so it was not "
+            f"{allowed_hosts.entry_for(host, port)} is not among this alert hook's allow_hosts, so it was not "
             "contacted. The operator can add it there."
         )
 

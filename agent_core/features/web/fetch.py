@@ -13,10 +13,10 @@ from typing import IO
 import aiohttp
 from yarl import URL
 
-from agent_core.web.addresses import literal
-from agent_core.web.guard import TRUST, Guard, Reach, require_listed
-from agent_core.web.network import Network, Unreachable, WebError, proxy_for, receive
-from agent_core.workspace import WORKING, Workspace
+from agent_core.common.ip_addresses import literal
+from agent_core.common.workspace import WORKING, Workspace
+from agent_core.features.web.address_guard import TRUST, Guard, Reach, require_listed
+from agent_core.features.web.network import Network, Unreachable, WebError, proxy_for, receive
 
 SECONDS = 60.0
 MOST_REDIRECTS = 10
@@ -114,10 +114,10 @@ def _present(body: _Body, file: IO[bytes], workspace: Workspace) -> str:
             shutil.copyfileobj(file, saved)
         return f"This is a file ({body.type}, {body.size:,} bytes). It is saved as {path}"
 
-    from agent_core.web import pages
+    from agent_core.features.web import html_to_markdown
 
-    text = pages.decoded(file.read(), body.charset).removeprefix("\ufeff")
-    return pages.markdown(text, str(body.url.with_user(None))) if is_page else text
+    text = html_to_markdown.decoded(file.read(), body.charset).removeprefix("\ufeff")
+    return html_to_markdown.markdown(text, str(body.url.with_user(None))) if is_page else text
 
 
 def _path(body: _Body) -> str:

@@ -13,7 +13,7 @@ import aiohttp
 from aiohttp.abc import AbstractResolver, ResolveResult
 from yarl import URL
 
-from agent_core.web.addresses import Address
+from agent_core.common.ip_addresses import Address
 
 CONNECT_SECONDS = 6.0
 HEADER_BYTES = 65_536  # large sites send security policies far longer than aiohttp's 8 kB
@@ -50,7 +50,7 @@ class Network:
         proxy, headers = proxy_for(url), {"User-Agent": USER_AGENT, **options.pop("headers", {})}
         tls = self._tls if url.scheme == "https" else True
         if proxy and proxy.startswith("socks"):
-            from agent_core.web.socks import SocksConnector
+            from agent_core.features.web.socks import SocksConnector
 
             resolver = _Fixed(addresses or [url.raw_host])
             connector: aiohttp.TCPConnector = SocksConnector(proxy, resolver=resolver, ssl=tls)

@@ -12,8 +12,8 @@ from urllib.parse import parse_qs, urlsplit
 
 from yarl import URL
 
-from agent_core.web.network import Network, Unreachable, WebError, receive
-from agent_core.web.options import PROVIDERS, WebOptions
+from agent_core.features.web.network import Network, Unreachable, WebError, receive
+from agent_core.features.web.settings import PROVIDERS, WebOptions
 
 SECONDS = 15.0
 LARGEST_MB = 2.0

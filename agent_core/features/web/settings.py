@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from agent_core.web.addresses import Rule
+from agent_core.common.ip_addresses import Rule
 
 
 @dataclass(frozen=True)

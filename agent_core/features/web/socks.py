@@ -11,7 +11,7 @@ import aiohttp
 from python_socks import ProxyConnectionError, ProxyError
 from python_socks.async_.asyncio import Proxy
 
-from agent_core.web.network import Unreachable
+from agent_core.features.web.network import Unreachable
 
 
 class SocksConnector(aiohttp.TCPConnector):

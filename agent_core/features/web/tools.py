@@ -8,19 +8,19 @@ from weakref import WeakKeyDictionary
 
 from yarl import URL
 
-from agent_core.agent.context import Job, RunContext
-from agent_core.agent.services import Services
+from agent_core.common.redaction import MARK
+from agent_core.common.workspace import Workspace
+from agent_core.features.web import address_guard, fetch
+from agent_core.features.web.network import Network, WebError
+from agent_core.features.web.search import Searcher
+from agent_core.features.web.settings import PROVIDERS
+from agent_core.features.web.shared_requests import Shared
+from agent_core.identity import people
 from agent_core.policy.rules import Act
-from agent_core.redaction import MARK
-from agent_core.store import people
-from agent_core.tools.base import Result, Tool, ToolError
-from agent_core.tools.kit import Kit
-from agent_core.web import fetch, guard
-from agent_core.web.network import Network, WebError
-from agent_core.web.options import PROVIDERS
-from agent_core.web.search import Searcher
-from agent_core.web.sharing import Shared
-from agent_core.workspace import Workspace
+from agent_core.tools.run_context import Job, RunContext
+from agent_core.tools.services import Services
+from agent_core.tools.tool import Result, Tool, ToolError
+from agent_core.tools.toolset import Kit
 
 # At once, in the whole process. Waiting for another run's request takes no slot.
 MOST_SEARCHES = 8
@@ -34,7 +34,9 @@ class WebKit(Kit):
     def __init__(self, services: Services) -> None:
         super().__init__(services)
         self._options, self._network = services.options.web, Network()
-        self._fetcher = fetch.Fetcher(self._network, guard.Guard(self._options, guard.look_up))
+        self._fetcher = fetch.Fetcher(
+            self._network, address_guard.Guard(self._options, address_guard.look_up)
+        )
         self._searches, self._fetches = asyncio.Semaphore(MOST_SEARCHES), asyncio.Semaphore(MOST_FETCHES)
         self._shared: WeakKeyDictionary[Job, Shared] = WeakKeyDictionary()
 
@@ -46,7 +48,7 @@ class WebKit(Kit):
         work = functools.partial(self._search, query, count)
         return await self._shared.setdefault(job, Shared()).ask((query, count), work)
 
-    async def fetch(self, job: Job, text: str, workspace: Workspace, reach: guard.Reach) -> str:
+    async def fetch(self, job: Job, text: str, workspace: Workspace, reach: address_guard.Reach) -> str:
         url = fetch.parse(text)
         work = functools.partial(self._fetch, url, workspace, reach)
         return await self._shared.setdefault(job, Shared()).ask(url, work)
@@ -57,7 +59,7 @@ class WebKit(Kit):
         listed = (f"{n}. {hit.title}\n{hit.url}\n{hit.snippet}".strip() for n, hit in enumerate(hits, 1))
         return "\n\n".join(listed) or "No results. Try other words."
 
-    async def _fetch(self, url: URL, workspace: Workspace, reach: guard.Reach) -> str:
+    async def _fetch(self, url: URL, workspace: Workspace, reach: address_guard.Reach) -> str:
         async with self._fetches:
             return await self._fetcher.fetch(url, workspace, reach)
 
@@ -119,7 +121,7 @@ class WebFetch(Tool):
             raise ToolError(str(error)) from None
 
 
-async def _reach(context: RunContext) -> guard.Reach:
+async def _reach(context: RunContext) -> address_guard.Reach:
     """An investigation, sub-agents and all, keeps to its hook's hosts: anybody may have written the alert."""
     services, lead = context.services, context.job.claim.run
     if lead.kind != "alert":
@@ -130,7 +132,7 @@ async def _reach(context: RunContext) -> guard.Reach:
 
 async def _refuse_unlisted(context: RunContext, url: URL) -> None:
     try:
-        guard.require_listed(url, await _reach(context))
+        address_guard.require_listed(url, await _reach(context))
     except WebError as error:
         raise ToolError(str(error)) from None
 

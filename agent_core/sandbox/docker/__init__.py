@@ -8,12 +8,12 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
-from agent_core.sandbox import inside, pool, shelf
-from agent_core.sandbox.base import Limits, Result, SandboxUnavailable, Witness
+from agent_core.common.workspace import Workspace
+from agent_core.sandbox import container_pool, environment, shared_mounts
 from agent_core.sandbox.docker.engine import CONVERSATION, INSTANCE, Attachment, Engine, ImageMissing
 from agent_core.sandbox.docker.image import Image
 from agent_core.sandbox.docker.mounts import Mounts
-from agent_core.workspace import Workspace
+from agent_core.sandbox.interface import Limits, Result, SandboxUnavailable, Witness
 
 log = logging.getLogger(__name__)
 
@@ -28,10 +28,10 @@ class Docker:
     isolated = True
 
     def __init__(self, limits: Limits, data: Path | None) -> None:
-        self.toolbox = tuple(inside.TOOLBOX)  # what our image will have, until a trial can tell
+        self.toolbox = tuple(environment.TOOLBOX)  # what our image will have, until a trial can tell
         self.allowed_hosts = limits.reachable
         self._limits = limits
-        self._pool = pool.Pool(self._start, limits)
+        self._pool = container_pool.Pool(self._start, limits)
         self._preparing: asyncio.Task[str] | None = None
         with ExitStack() as resources:
             self._engine = Engine()
@@ -48,7 +48,7 @@ class Docker:
         try:
             sandbox = await asyncio.to_thread(cls, limits, data)
         except OSError as error:
-            raise shelf.unwritable(error) from error
+            raise shared_mounts.unwritable(error) from error
         try:
             built = await asyncio.to_thread(sandbox._engine.has, sandbox._image_name)
             if (built or limits.image) and (problem := await sandbox._prepared()):
@@ -78,7 +78,7 @@ class Docker:
     async def serve(self) -> None:
         self._prepared()
         while True:
-            await self._pool.reclaim(pool.IDLE_SECONDS)
+            await self._pool.reclaim(container_pool.IDLE_SECONDS)
             try:
                 await asyncio.to_thread(self._engine.remove_leftovers, self._mounts.instance)
             except SandboxUnavailable as error:
@@ -117,7 +117,7 @@ class Docker:
                 if self._limits.image:
                     return f"Docker has no image {name}. Run docker pull {name}, or correct sandbox.image."
                 await self._build()
-            self.toolbox = await inside.try_out(self._pool.run, remedy, self._mounts.folder)
+            self.toolbox = await environment.try_out(self._pool.run, remedy, self._mounts.folder)
             await self._pool.close()  # the trial's container has no further use
         except SandboxUnavailable as error:
             return str(error)
@@ -139,5 +139,5 @@ class Docker:
         try:
             container, sock = await asyncio.to_thread(start)
         except OSError as error:
-            raise shelf.unwritable(error) from error
+            raise shared_mounts.unwritable(error) from error
         return Attachment(self._engine, container, *await asyncio.open_connection(sock=sock))

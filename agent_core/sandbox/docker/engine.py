@@ -15,10 +15,10 @@ import docker
 from docker.errors import APIError, DockerException, ImageNotFound, NotFound
 from docker.types import LogConfig, Mount
 
-from agent_core.sandbox import pool
-from agent_core.sandbox.base import MB, Limits, SandboxUnavailable
+from agent_core.sandbox import container_pool
 from agent_core.sandbox.container import resident_arguments
-from agent_core.sandbox.filesystem import VENV
+from agent_core.sandbox.host_mounts import VENV
+from agent_core.sandbox.interface import MB, Limits, SandboxUnavailable
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +72,7 @@ class Engine:
             container = self.api.create_container(
                 image,
                 entrypoint=["python3"],
-                command=resident_arguments(2 * pool.IDLE_SECONDS),
+                command=resident_arguments(2 * container_pool.IDLE_SECONDS),
                 user=f"{owner[0]}:{owner[1]}",
                 hostname="sandbox",
                 working_dir="/",
@@ -111,7 +111,7 @@ class Engine:
 
 
 def _confinement(limits: Limits) -> dict[str, Any]:
-    sizes = dict.fromkeys(pool.SCRATCH, limits.memory_mb * MB // 4) | {VENV: 64 * MB}
+    sizes = dict.fromkeys(container_pool.SCRATCH, limits.memory_mb * MB // 4) | {VENV: 64 * MB}
     return {
         "auto_remove": True,
         "init": False,  # the resident must be the first process

@@ -12,8 +12,8 @@ from collections import deque
 from concurrent.futures import Future
 from pathlib import Path
 
-from agent_core.sandbox.base import SandboxUnavailable
 from agent_core.sandbox.docker.engine import Engine, explained
+from agent_core.sandbox.interface import SandboxUnavailable
 
 log = logging.getLogger(__name__)
 

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from docker.types import Mount
 
-from agent_core import bundled
-from agent_core.sandbox import shelf
-from agent_core.sandbox.base import SandboxUnavailable
+from agent_core.common import bundled
+from agent_core.common.workspace import USER_DATA, Workspace
+from agent_core.sandbox import shared_mounts
 from agent_core.sandbox.docker.engine import Engine
-from agent_core.workspace import USER_DATA, Workspace
+from agent_core.sandbox.interface import SandboxUnavailable
 
 
 class Mounts:
@@ -25,10 +25,10 @@ class Mounts:
         self._volumes = engine.mounts_of(own) if own else None
         # The same in every process that shares the data folder, wherever each has mounted it.
         self.instance = hashlib.sha256(os.fsencode(self._required(self.folder))).hexdigest()[:16]
-        shelf.create(self.folder)
+        shared_mounts.create(self.folder)
 
     def of(self, workspace: Workspace, read_only: bool) -> list[Mount]:
-        shown = shelf.shown(self.folder, workspace, self._built_in())
+        shown = shared_mounts.shown(self.folder, workspace, self._built_in())
         return [
             Mount(USER_DATA, str(self._required(workspace.root)), "bind", read_only=read_only),
             *(
@@ -56,7 +56,7 @@ class Mounts:
         """The built-in skills, or a copy if they lie in the bot's image or perhaps outside a Mac's shares."""
         if sys.platform != "darwin" and self._outside(bundled.SKILLS):
             return bundled.SKILLS
-        return shelf.copy_of_skills(self.folder)
+        return shared_mounts.copy_of_skills(self.folder)
 
 
 def _own_container() -> str | None:

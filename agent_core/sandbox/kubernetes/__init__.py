@@ -9,12 +9,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
 
-from agent_core.sandbox import inside, pool, shelf
-from agent_core.sandbox.base import Limits, Result, SandboxUnavailable, Witness
+from agent_core.common.workspace import Workspace
+from agent_core.sandbox import container_pool, environment, shared_mounts
+from agent_core.sandbox.interface import Limits, Result, SandboxUnavailable, Witness
 from agent_core.sandbox.kubernetes.api import Api, Credentials, Missing, Object
 from agent_core.sandbox.kubernetes.pod import ENDED, Pod
-from agent_core.sandbox.kubernetes.template import INSTANCE, UNCLAIMED_SECONDS, Template
-from agent_core.workspace import Workspace
+from agent_core.sandbox.kubernetes.pod_template import INSTANCE, UNCLAIMED_SECONDS, Template
 
 log = logging.getLogger(__name__)
 
@@ -28,12 +28,12 @@ class Kubernetes:
     isolated = True
 
     def __init__(self, api: Api, own: Object, limits: Limits, data: Path) -> None:
-        self.toolbox = tuple(inside.TOOLBOX)  # what our image has, until the trial can tell
+        self.toolbox = tuple(environment.TOOLBOX)  # what our image has, until the trial can tell
         self.allowed_hosts = limits.reachable
         self._api = api
         self._folder = (data / "sandbox").resolve()
         self._template = Template(own, self._folder, limits)
-        self._pool = pool.Pool(self._start, limits)
+        self._pool = container_pool.Pool(self._start, limits)
 
     @classmethod
     async def open(cls, limits: Limits, data: Path | None) -> Self:
@@ -67,11 +67,11 @@ class Kubernetes:
     async def serve(self) -> None:
         remedy = "Use an image with python3 and bash, and a volume that every node sees alike"
         try:
-            self.toolbox = await inside.try_out(self._pool.run, remedy, self._folder)
+            self.toolbox = await environment.try_out(self._pool.run, remedy, self._folder)
         except SandboxUnavailable as error:
             log.warning("The sandbox's trial failed. %s", error)
         while True:
-            await self._pool.reclaim(pool.IDLE_SECONDS)
+            await self._pool.reclaim(container_pool.IDLE_SECONDS)
             try:
                 await self._remove_leftovers()
             except SandboxUnavailable as error:
@@ -87,10 +87,10 @@ class Kubernetes:
 
     def _manifest(self, workspace: Workspace, read_only: bool) -> Object:
         try:
-            shelf.create(self._folder)
-            shown = shelf.shown(self._folder, workspace, shelf.copy_of_skills(self._folder))
+            shared_mounts.create(self._folder)
+            shown = shared_mounts.shown(self._folder, workspace, shared_mounts.copy_of_skills(self._folder))
         except OSError as error:
-            raise shelf.unwritable(error) from error
+            raise shared_mounts.unwritable(error) from error
         return self._template.pod(workspace, shown, read_only)
 
     async def _remove_leftovers(self) -> None:

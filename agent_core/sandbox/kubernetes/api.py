@@ -10,7 +10,7 @@ from typing import Any
 
 import aiohttp
 
-from agent_core.sandbox.base import SandboxUnavailable
+from agent_core.sandbox.interface import SandboxUnavailable
 
 CALL_SECONDS = 30
 HEARTBEAT_SECONDS = 30  # or a load balancer would cut a silent command off

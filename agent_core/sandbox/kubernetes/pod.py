@@ -9,9 +9,9 @@ from urllib.parse import urlsplit
 
 import aiohttp
 
-from agent_core.sandbox import pool, resident
-from agent_core.sandbox.base import SandboxUnavailable, to_completion
+from agent_core.sandbox import container_pool, exec_server
 from agent_core.sandbox.container import ANSWER_SECONDS, resident_arguments
+from agent_core.sandbox.interface import SandboxUnavailable, to_completion
 from agent_core.sandbox.kubernetes.api import Api, Missing, Object
 
 log = logging.getLogger(__name__)
@@ -76,7 +76,7 @@ class Pod:
         await self._socket.send_bytes(_STDIN + data)
 
     async def close(self) -> None:
-        await resident.end(*self._receiving)
+        await exec_server.end(*self._receiving)
         if self._socket:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._socket.close(), 2)
@@ -118,7 +118,7 @@ class Pod:
 
     async def _enter(self) -> None:
         """Kubernetes accepts a NetworkPolicy that nothing enforces, so the pod first tries to reach us."""
-        *options, source, idle = resident_arguments(2 * pool.IDLE_SECONDS)
+        *options, source, idle = resident_arguments(2 * container_pool.IDLE_SECONDS)
         program = source.encode()
         with await asyncio.to_thread(_listener, self._api.url) as listener:
             words = [idle, self._name, *listener.getsockname()[:2], POLICY_SECONDS, len(program)]

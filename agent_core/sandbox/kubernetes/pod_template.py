@@ -5,11 +5,11 @@ import secrets
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
-from agent_core.sandbox import pool
-from agent_core.sandbox.base import Limits, SandboxUnavailable
-from agent_core.sandbox.filesystem import VENV
+from agent_core.common.workspace import USER_DATA, Workspace
+from agent_core.sandbox import container_pool
+from agent_core.sandbox.host_mounts import VENV
+from agent_core.sandbox.interface import Limits, SandboxUnavailable
 from agent_core.sandbox.kubernetes.api import Object
-from agent_core.workspace import USER_DATA, Workspace
 
 INSTANCE, CONVERSATION = "chital.instance", "chital.conversation"  # a label, and an annotation
 LABELS = {"app.kubernetes.io/name": "chital-sandbox"}  # the NetworkPolicy selects this
@@ -41,7 +41,7 @@ class Template:
     def pod(self, workspace: Workspace, shown: Mapping[str, Path], read_only: bool) -> Object:
         """`shown` is mounted read-only, by its paths inside. Reads the disk."""
         name, (user, group) = f"chital-sandbox-{secrets.token_hex(6)}", workspace.owner
-        sizes = dict.fromkeys(pool.SCRATCH, self._limits.memory_mb // 4) | {VENV: 64}
+        sizes = dict.fromkeys(container_pool.SCRATCH, self._limits.memory_mb // 4) | {VENV: 64}
         scratch = {path: path.rpartition("/")[2] for path in sizes}
         mounts = [
             self._mount(USER_DATA, workspace.root, read_only),

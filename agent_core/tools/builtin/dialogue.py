@@ -4,11 +4,11 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from agent_core.agent.context import RunContext
-from agent_core.events import Plan
-from agent_core.store import actions, outbox
-from agent_core.store.database import Transaction
-from agent_core.tools.base import Result, Tool, ToolError
+from agent_core.common.events import Plan
+from agent_core.db.database import Transaction
+from agent_core.outbox import button_actions, outbox
+from agent_core.tools.run_context import RunContext
+from agent_core.tools.tool import Result, Tool, ToolError
 
 MOST_TODOS = 50
 MOST_OPTIONS = 10
@@ -58,7 +58,7 @@ class AskClarification(Tool):
         def post(tx: Transaction) -> None:
             if outbox.find(tx, key) is None:  # else it was asked just before a restart
                 room_id = run.conversation.address.room_id
-                ids = actions.offer(tx, room_id, run.speaker.id, "answer", options, choice_id=key)
+                ids = button_actions.offer(tx, room_id, run.speaker.id, "answer", options, choice_id=key)
                 buttons = list(zip(options, ids, strict=True))
                 outbox.post(tx, outbox.Destination.of(run), text, buttons=buttons, key=key)
 

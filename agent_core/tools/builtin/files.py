@@ -5,11 +5,11 @@ import io
 import math
 from typing import BinaryIO
 
-from agent_core import images
-from agent_core.agent.context import RunContext
-from agent_core.tools import nearby
-from agent_core.tools.base import Result, Tool, ToolError
-from agent_core.workspace import Workspace, WorkspaceError
+from agent_core.common import images
+from agent_core.common.workspace import Workspace, WorkspaceError
+from agent_core.tools.builtin import similar_paths
+from agent_core.tools.run_context import RunContext
+from agent_core.tools.tool import Result, Tool, ToolError
 
 READ_CHARS = 15_000  # within the gate's bound, so that a page of a file is not saved as another file
 EDITABLE_MB = 10
@@ -117,4 +117,4 @@ def _opened(workspace: Workspace, path: str) -> BinaryIO:
     try:
         return workspace.open(path, "rb")
     except WorkspaceError as error:
-        raise ToolError(f"{error}{nearby.hint(workspace, path)}") from error
+        raise ToolError(f"{error}{similar_paths.hint(workspace, path)}") from error

@@ -11,13 +11,14 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
-from agent_core.agent.context import RunContext
-from agent_core.signals import Missed, Settled
-from agent_core.store import deliverables, outbox
-from agent_core.store.database import Transaction
-from agent_core.tools import nearby
-from agent_core.tools.base import Result, Tool
-from agent_core.workspace import WorkspaceError
+from agent_core.common.signals import Missed, Settled
+from agent_core.common.workspace import WorkspaceError
+from agent_core.db.database import Transaction
+from agent_core.outbox import outbox
+from agent_core.runs import deliverables
+from agent_core.tools.builtin import similar_paths
+from agent_core.tools.run_context import RunContext
+from agent_core.tools.tool import Result, Tool
 
 MOST_FILES = 20
 LARGEST_MB = 1024  # each platform has a lower limit of its own
@@ -68,7 +69,7 @@ async def hand_over(context: RunContext, paths: Sequence[str], position: int) ->
     fates = {path: "" if problem else _fate(rows[path]) for path, problem in files.items()}
     for path in filter(files.get, files):
         fates[path] = (
-            f"NOT sent. {files[path]}{await asyncio.to_thread(nearby.hint, context.workspace, path)}"
+            f"NOT sent. {files[path]}{await asyncio.to_thread(similar_paths.hint, context.workspace, path)}"
         )
     return Result("\n".join(f"{path}: {fate}" for path, fate in fates.items()), files=files)
 

@@ -11,14 +11,14 @@ from dataclasses import replace
 
 from pydantic import Field
 
-from agent_core.agent.context import RunContext
-from agent_core.events import Delayed
+from agent_core.common.events import Delayed
+from agent_core.common.roles import Role
+from agent_core.policy import audit
 from agent_core.policy.rules import Act
-from agent_core.roles import Role
-from agent_core.sandbox import Connection, SandboxUnavailable, hosts
-from agent_core.store import audit
-from agent_core.tools import script_runner
-from agent_core.tools.base import Result, Tool, ToolError
+from agent_core.sandbox import Connection, SandboxUnavailable, allowed_hosts
+from agent_core.tools.builtin import script_runner
+from agent_core.tools.run_context import RunContext
+from agent_core.tools.tool import Result, Tool, ToolError
 
 DEFAULT_SECONDS = 300
 LONGEST_SECONDS = 3600
@@ -115,7 +115,7 @@ class _Traffic:
         allowed = connection.verdict == "allowed"
         if not allowed and connection not in self.refusals and len(self.refusals) < NAMED_REFUSALS:
             self.refusals.append(connection)
-        target = self._context.services.secrets.redact(hosts.join(connection.host, connection.port))
+        target = self._context.services.secrets.redact(allowed_hosts.join(connection.host, connection.port))
         self._seen += 1
         if self._seen <= SINGLE_ROWS:
             await self._record(target, allowed)
@@ -142,7 +142,7 @@ class _Traffic:
 
 
 def _wanted(refusal: Connection) -> str:
-    entry = hosts.entry_for(refusal.host, refusal.port)
+    entry = allowed_hosts.entry_for(refusal.host, refusal.port)
     # PyPI keeps its files on a second host, and learning that later would cost another restart.
     return "pypi.org, files.pythonhosted.org" if entry == "pypi.org" else entry
 
@@ -150,6 +150,6 @@ def _wanted(refusal: Connection) -> str:
 def _explain(refusal: Connection) -> str:
     why = "has a private address" if refusal.verdict == "private" else "is not allowed"
     return (
-        f"[Connection refused: {hosts.join(refusal.host, refusal.port)} {why}. Only the operator can change "
+        f"[Connection refused: {allowed_hosts.join(refusal.host, refusal.port)} {why}. Only the operator can change "
         f"that, by adding {_wanted(refusal)} to sandbox.allow_hosts in config.yaml.]"
     )

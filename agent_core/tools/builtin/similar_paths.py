@@ -3,7 +3,7 @@
 import contextlib
 import posixpath
 
-from agent_core.workspace import OUTPUTS, UPLOADS, WORKING, Workspace, WorkspaceError
+from agent_core.common.workspace import OUTPUTS, UPLOADS, WORKING, Workspace, WorkspaceError
 
 
 def hint(workspace: Workspace, path: str) -> str:

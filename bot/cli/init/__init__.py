@@ -5,8 +5,8 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from bot.first_run.model import ask_for_model
-from bot.first_run.platforms import ask_for_channels, manifest
+from bot.cli.init.model import ask_for_model
+from bot.cli.init.platforms import ask_for_channels, manifest
 from bot.settings import Settings, SettingsError
 from bot.settings.files import dotenv_lines
 

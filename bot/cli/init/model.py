@@ -3,10 +3,10 @@
 import re
 from dataclasses import dataclass, replace
 
-from agent_core.models.spec import ModelSpec
-from agent_core.redaction import Secrets
+from agent_core.common.redaction import Secrets
+from agent_core.llm.spec import ModelSpec
 from bot import doctor
-from bot.first_run.questions import ask, ask_hidden, confirm, tell
+from bot.cli.init.questions import ask, ask_hidden, confirm, tell
 from bot.settings import Settings
 from bot.settings.servers import ANTHROPIC_URL, OPENAI_URL, Server, read_url
 from bot.settings.values import Value
@@ -67,7 +67,7 @@ def _ask_for_server(last: Server, usual: Server) -> Server:
 
 
 async def _ask_for_name(server: Server, last: str) -> str:
-    from agent_core.models.listing import list_models  # the HTTP client is slow to load
+    from agent_core.llm.model_list import list_models  # the HTTP client is slow to load
 
     secrets = Secrets([server.key] if server.key else [])
     names = shown = [name for name in await list_models(_spec(server, "")) if secrets.redact(name) == name]

@@ -4,12 +4,13 @@ import functools
 import pkgutil
 from collections.abc import Mapping
 
-from bot import commands, doctor
-from bot.first_run.questions import ask, ask_hidden, confirm, tell
+from bot import doctor
+from bot.cli.init.questions import ask, ask_hidden, confirm, tell
+from bot.common.texts import Texts
+from bot.inbound import commands
 from bot.settings import Settings, SettingsError, adapters
 from bot.settings.platforms import read_option
 from bot.settings.sources import SECRET_NAME
-from bot.texts import Texts
 from channels.platforms import PLATFORMS
 
 

@@ -4,7 +4,7 @@ import getpass
 import signal
 from collections.abc import Callable
 
-from agent_core.redaction import Secrets
+from agent_core.common.redaction import Secrets
 from bot import doctor
 from bot.settings.values import SettingsError, Value
 

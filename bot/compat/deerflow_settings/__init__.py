@@ -7,11 +7,11 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from agent_core.agent.options import Options
-from agent_core.policy.options import Rule
-from agent_core.skills.foreign import ForeignSkills
-from bot.settings.deerflow import agents, channels, extensions, models, skills, tools
-from bot.settings.deerflow.sections import is_off, is_on, without
+from agent_core.features.skills.settings import ForeignSkills
+from agent_core.policy.settings import Rule
+from agent_core.runs.settings import Options
+from bot.compat.deerflow_settings import agents, channels, extensions, models, skills, tools
+from bot.compat.deerflow_settings.sections import is_off, is_on, without
 from bot.settings.sources import Sources
 from bot.settings.values import Value
 

@@ -3,9 +3,9 @@
 import math
 from typing import Any
 
-from agent_core.agent.options import KINDS
-from bot.settings.deerflow.sections import without
-from bot.settings.deerflow.tools import our_names
+from agent_core.runs.settings import KINDS
+from bot.compat.deerflow_settings.sections import without
+from bot.compat.deerflow_settings.tools import our_names
 from bot.settings.sources import Sources
 from bot.settings.values import Value, normal_key
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from bot.settings.deerflow.sections import is_on, without
+from bot.compat.deerflow_settings.sections import is_on, without
 from bot.settings.sources import Sources
 from bot.settings.values import SettingsError, Value
 from channels.platforms import PLATFORMS

@@ -4,7 +4,7 @@ import importlib.util
 from dataclasses import dataclass, replace
 from typing import Any
 
-from bot.settings.deerflow.sections import is_off, is_on, without
+from bot.compat.deerflow_settings.sections import is_off, is_on, without
 from bot.settings.models import ANTHROPIC_CLASSES, COMPATIBLE, class_name
 from bot.settings.sources import Sources
 from bot.settings.values import Value

@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from agent_core.skills.foreign import ForeignSkills
-from bot.settings.deerflow.sections import is_off
+from agent_core.features.skills.settings import ForeignSkills
+from bot.compat.deerflow_settings.sections import is_off
 from bot.settings.files import read_json
 from bot.settings.sources import Sources
 from bot.settings.values import Value

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from agent_core.mcp.listing import tool_name
-from agent_core.web.options import PROVIDERS
-from bot.settings.deerflow.sections import is_on
+from agent_core.features.mcp.tool_list import tool_name
+from agent_core.features.web.settings import PROVIDERS
+from bot.compat.deerflow_settings.sections import is_on
 from bot.settings.sources import Sources
 from bot.settings.values import Value
 

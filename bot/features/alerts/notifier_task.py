@@ -5,12 +5,12 @@ import contextlib
 import logging
 from collections.abc import Mapping
 
-from agent_core.alerts.herald import Herald
-from agent_core.home import Home
-from agent_core.signals import Missed, Rescheduled, Settled
-from agent_core.store.database import Database
+from agent_core.common.data_folder import Home
+from agent_core.common.signals import Missed, Rescheduled, Settled
+from agent_core.db.database import Database
+from agent_core.features.alerts.notifier import Herald
+from bot.common.texts import Texts
 from bot.settings import Settings
-from bot.texts import Texts
 from channels.base import Channel
 
 log = logging.getLogger(__name__)

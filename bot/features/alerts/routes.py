@@ -6,12 +6,12 @@ import hmac
 from aiohttp import BasicAuth, web
 from typing_extensions import TypedDict
 
-from agent_core.alerts import payloads, tracking
-from agent_core.alerts.options import Hook
-from bot.gateway import credentials
-from bot.gateway.routing import Call
-from bot.service import keys
-from bot.service.errors import Refusal
+from agent_core.features.alerts import payloads, tracking
+from agent_core.features.alerts.settings import Hook
+from bot.api import credentials
+from bot.api.routing import Call
+from bot.common import api_tokens
+from bot.common.api_errors import Refusal
 
 LARGEST_MB = 16  # generous, since Alertmanager never sends again what was refused as too large
 BODY_SECONDS = 30.0
@@ -36,7 +36,9 @@ async def receive(call: Call) -> Stored:
 def _admit(call: Call) -> Hook:
     """A name that is not a hook's gets the same work and the same answer as a wrong token."""
     hook = call.desk.settings.work.hooks.get(call["name"].lower())
-    matches = hmac.compare_digest(keys.digest(_token(call.request)), keys.digest(hook.token if hook else ""))
+    matches = hmac.compare_digest(
+        api_tokens.digest(_token(call.request)), api_tokens.digest(hook.token if hook else "")
+    )
     if not (hook and matches):
         raise Refusal(
             "unauthorized",

@@ -2,8 +2,8 @@
 
 import re
 
-from agent_core.alerts.options import Hook
-from agent_core.sandbox import hosts
+from agent_core.features.alerts.settings import Hook
+from agent_core.sandbox import allowed_hosts
 from bot.settings.gateway import SHORTEST_TOKEN
 from bot.settings.policy import refuse_other_keys, room_name
 from bot.settings.sources import Sources
@@ -42,7 +42,7 @@ def _hook(name: str, entry: Value, sources: Sources) -> Hook:
 def _hosts(value: Value) -> tuple[str, ...]:
     words = (word for entry in value.entries() for word in entry.text().replace(",", " ").split())
     try:
-        return tuple(map(hosts.entry, words))
+        return tuple(map(allowed_hosts.entry, words))
     except ValueError:
         raise value.error(
             "holds something that is not a host. Write example.com, example.com:8443 or *.example.com"

@@ -2,9 +2,9 @@
 
 import re
 
-from agent_core.policy.approvals import Ballot, VoteRefused
-from agent_core.store import approvals, runs
-from bot.commands.invocation import Invocation
+from agent_core.features.approvals.service import Ballot, VoteRefused
+from agent_core.runs import approvals, runs
+from bot.common.commands import Invocation
 
 LATE_SECONDS = 120.0  # for which an answer may still be meant for a card that has just been settled
 

@@ -1,11 +1,12 @@
 """Calls that wait for approval. Whoever may decide one sees exactly what it will run."""
 
-from agent_core.policy.approvals import Ballot, VoteRefused
-from agent_core.store import approvals, people
-from agent_core.store.database import Transaction
-from bot.service import shapes
-from bot.service.desk import Caller, Desk
-from bot.service.errors import Code, Refusal
+from agent_core.db.database import Transaction
+from agent_core.features.approvals.service import Ballot, VoteRefused
+from agent_core.identity import people
+from agent_core.runs import approvals
+from bot.common.api_errors import Code, Refusal
+from bot.threads import shapes
+from bot.threads.service import Caller, Desk
 
 _CODES: dict[str, Code] = {"unknown": "not_found", "closed": "conflict", "again": "conflict"}
 

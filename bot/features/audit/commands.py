@@ -4,13 +4,13 @@ import itertools
 import re
 from datetime import datetime
 
-from agent_core.roles import Role
-from agent_core.store import audit
-from agent_core.store.audit import Entry, Filter, Who
-from agent_core.wording import fenced
-from bot.audit_export import spelt_out
-from bot.commands.invocation import Invocation
-from bot.texts import plain
+from agent_core.common.roles import Role
+from agent_core.common.translation import fenced
+from agent_core.policy import audit
+from agent_core.policy.audit import Entry, Filter, Who
+from bot.common.commands import Invocation
+from bot.common.texts import plain
+from bot.features.audit.export import spelt_out
 
 LISTED = 10
 ROUTINE_LISTED = 5

@@ -11,11 +11,12 @@ from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta, tzinfo
 from typing import TextIO
 
-from agent_core.store import audit, migrate
-from agent_core.store.audit import Entry, Filter, Who
-from agent_core.store.database import Transaction, describe, driver_for, is_postgresql
-from agent_core.store.driver import Rejected, StoreError
-from agent_core.store.schema import REVISION
+from agent_core.db import migrate
+from agent_core.db.database import Transaction, describe, driver_for, is_postgresql
+from agent_core.db.driver import Rejected, StoreError
+from agent_core.db.schema import REVISION
+from agent_core.policy import audit
+from agent_core.policy.audit import Entry, Filter, Who
 from bot.settings import SettingsError, load_settings
 
 BATCH = 2_000  # entries in memory at once

@@ -2,10 +2,11 @@
 
 import re
 
-from agent_core.policy.budgets import Budget
-from agent_core.policy.ledger import Ledger, NotExtended, figure
-from agent_core.store import audit, people
-from bot.commands.invocation import Invocation
+from agent_core.features.budgets.settings import Budget
+from agent_core.features.budgets.tracker import Ledger, NotExtended, figure
+from agent_core.identity import people
+from agent_core.policy import audit
+from bot.common.commands import Invocation
 
 _NUMBER = re.compile(r"#?([0-9]{1,9})")
 

@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from agent_core.roles import Role
-from agent_core.runs import requests
-from agent_core.store import freeze, links, rooms, runs, usage, workers
-from bot.commands.invocation import Invocation
-from bot.texts import duration, plain
+from agent_core.common.roles import Role
+from agent_core.db import channel_health, worker_status
+from agent_core.identity import rooms
+from agent_core.policy import freeze
+from agent_core.runs import runs, submission, usage
+from bot.common.commands import Invocation
+from bot.common.texts import duration, plain
 
 
 def new(call: Invocation) -> str:
@@ -31,7 +33,7 @@ def stop(call: Invocation) -> str:
         call.audit("done", ", ".join(dict.fromkeys(run.speaker.name for run in unfinished)))
     for run in (stopped := own or unfinished):
         notice = "" if own else call.texts(run.speaker.language, "command.stopped_by", name=call.speaker.name)
-        requests.stop(call.tx, run, notice)
+        submission.stop(call.tx, run, notice)
     return "" if any(run.started_at for run in stopped) else call.say("run.stopped")
 
 
@@ -82,9 +84,9 @@ def _health(call: Invocation) -> Iterator[str]:
         return
     if overview.sandbox_problem:
         yield plain(overview.sandbox_problem)
-    if not overview.works and workers.are_missing(call.tx):
+    if not overview.works and worker_status.are_missing(call.tx):
         yield call.say("workers.missing")
-    for link in links.health(call.tx):
+    for link in channel_health.health(call.tx):
         if overview.owner.sees_alive(link.owner):
             key, since = "status.down" if link.problem else "status.up", duration(call.tx.now - link.since)
             yield call.say(key, platform=link.platform, duration=since, problem=link.problem)

@@ -3,10 +3,11 @@
 import re
 from datetime import datetime
 
-from agent_core.store import deliverables, outbox, usage
-from bot.commands import budgets
-from bot.commands.invocation import Invocation
-from bot.texts import plain
+from agent_core.outbox import outbox
+from agent_core.runs import deliverables, usage
+from bot.common.commands import Invocation
+from bot.common.texts import plain
+from bot.features.budgets import commands as budget_commands
 
 DAYS = 30
 LISTED = 30
@@ -32,7 +33,7 @@ def spending(call: Invocation) -> str:
     ]
     if any(total.estimated for total in totals.values()):
         lines.append(call.say("usage.estimated"))
-    return "\n".join(lines + budgets.remaining(call))
+    return "\n".join(lines + budget_commands.remaining(call))
 
 
 def _figures(call: Invocation, total: usage.Total) -> str:

@@ -13,12 +13,12 @@ from urllib.parse import parse_qs, urlsplit
 from aiohttp import web
 from mcp.client.oauth import OAuthError, PreRegistrationRequiredError
 
-from agent_core.home import Home
-from agent_core.mcp import sign_in
-from agent_core.mcp.examine import examine
-from agent_core.mcp.faults import Fault
-from agent_core.mcp.options import McpOptions
-from agent_core.redaction import Secrets
+from agent_core.common.data_folder import Home
+from agent_core.common.redaction import Secrets
+from agent_core.features.mcp import sign_in
+from agent_core.features.mcp.checks import examine
+from agent_core.features.mcp.errors import Fault
+from agent_core.features.mcp.settings import McpOptions
 from bot.settings import Settings, SettingsError
 from bot.settings.values import QUOTES, is_loopback
 

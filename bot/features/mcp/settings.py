@@ -9,8 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote, unquote_plus, urlsplit
 
-from agent_core.mcp.listing import digest
-from agent_core.mcp.options import McpOptions, OAuth, ServerSpec, SignIn
+from agent_core.features.mcp.settings import McpOptions, OAuth, ServerSpec, SignIn
+from agent_core.features.mcp.tool_list import digest
 from bot.settings.sources import Sources
 from bot.settings.values import REFERENCE, SettingsError, Value
 

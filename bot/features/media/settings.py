@@ -3,8 +3,8 @@
 import re
 from urllib.parse import quote
 
-from agent_core.media.options import MediaOptions
-from agent_core.models.spec import ModelSpec
+from agent_core.features.media.settings import MediaOptions
+from agent_core.llm.spec import ModelSpec
 from bot.settings import servers
 from bot.settings.sources import Sources
 

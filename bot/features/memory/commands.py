@@ -5,12 +5,12 @@ import math
 import re
 from datetime import datetime
 
-from agent_core import scopes
-from agent_core.memory import forgetting
-from agent_core.roles import Role
-from agent_core.store import facts, freeze, lessons, outbox
-from bot.commands.invocation import Invocation
-from bot.texts import plain
+from agent_core.common.roles import Role
+from agent_core.features.memory import extraction_queue, facts, forgetting, scopes
+from agent_core.outbox import outbox
+from agent_core.policy import freeze
+from bot.common.commands import Invocation
+from bot.common.texts import plain
 
 PAGE = 25
 CLOSEST = 5
@@ -24,7 +24,7 @@ def listing(call: Invocation) -> str:
         case ("on" | "off" as state, ""):
             if refusal := _refusal(call):
                 return refusal
-            lessons.switch(call.tx, call.conversation.address.room_id, on=state == "on")
+            extraction_queue.switch(call.tx, call.conversation.address.room_id, on=state == "on")
             return call.say("memory.learning_on" if state == "on" else "memory.learning_off")
         case "export", "":
             return _export(call)

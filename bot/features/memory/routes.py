@@ -1,13 +1,11 @@
 """The caller's own facts and the team's: what a private chat of theirs would see."""
 
-from agent_core import scopes
-from agent_core.memory import forgetting
-from agent_core.roles import Role
-from agent_core.store import facts
-from agent_core.store.database import Transaction
-from bot.service import shapes
-from bot.service.desk import Caller, Desk
-from bot.service.errors import Refusal
+from agent_core.common.roles import Role
+from agent_core.db.database import Transaction
+from agent_core.features.memory import facts, forgetting, scopes
+from bot.common.api_errors import Refusal
+from bot.threads import shapes
+from bot.threads.service import Caller, Desk
 
 
 async def listing(desk: Desk, caller: Caller, limit: int, offset: int = 0, query: str = "") -> shapes.Memory:

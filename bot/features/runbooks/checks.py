@@ -2,8 +2,8 @@
 
 import asyncio
 
-from agent_core.roles import Role
-from bot.doctor.findings import Check, Finding
+from agent_core.common.roles import Role
+from bot.common.findings import Check, Finding
 from bot.settings import Settings
 
 

@@ -3,17 +3,20 @@
 import json
 from dataclasses import replace
 
-from agent_core.messages import Call, Message
-from agent_core.policy.approvals import LONGEST_SHOWN
+from agent_core.common.messages import Call, Message
+from agent_core.common.roles import Role
+from agent_core.common.translation import fenced
+from agent_core.features.approvals.service import LONGEST_SHOWN
+from agent_core.features.runbooks import invocation
+from agent_core.features.runbooks.invocation import Order
+from agent_core.features.runbooks.settings import Unfit
+from agent_core.identity import rooms
+from agent_core.outbox import button_actions, cards
+from agent_core.policy import freeze
 from agent_core.policy.rules import Standing
-from agent_core.roles import Role
-from agent_core.runbooks import orders
-from agent_core.runbooks.options import Unfit
-from agent_core.runbooks.orders import Order
-from agent_core.store import actions, approvals, cards, freeze, history, rooms, runs
-from agent_core.wording import fenced
-from bot.commands.invocation import Invocation
-from bot.texts import plain
+from agent_core.runs import approvals, history, runs
+from bot.common.commands import Invocation
+from bot.common.texts import plain
 
 MOST_UNFINISHED = 10  # of one person in one room
 
@@ -21,15 +24,15 @@ MOST_UNFINISHED = 10  # of one person in one room
 def run(call: Invocation) -> str:
     if not call.argument:
         return _listing(call)
-    if call.argument.startswith(f"{orders.SKIP} "):
-        return _skip(call, call.argument.removeprefix(orders.SKIP).strip())
+    if call.argument.startswith(f"{invocation.SKIP} "):
+        return _skip(call, call.argument.removeprefix(invocation.SKIP).strip())
     books, name = call.overview.options.runbooks, call.argument.split()[0].lower()
     if name not in books:
         return f"{call.say('runbook.unknown', name=name[:64])}\n\n{_listing(call)}"
-    if why := orders.objection(books[name], call.overview.options.policy, _standing(call)):
+    if why := invocation.objection(books[name], call.overview.options.policy, _standing(call)):
         return call.refuse(why.key, **why.values)
     try:
-        _queue(call, Order.checked(books, *orders.parse(call.argument)))
+        _queue(call, Order.checked(books, *invocation.parse(call.argument)))
     except Unfit as unfit:
         return call.say(unfit.key, **unfit.values)
     return ""
@@ -46,7 +49,7 @@ def _listing(call: Invocation) -> str:
         f"{plain(book.description or book.name)}{call.say('runbook.read_only') * book.read_only}\n"
         + fenced(f"/run {book.usage}")
         for book in options.runbooks.values()
-        if not orders.objection(book, options.policy, standing)
+        if not invocation.objection(book, options.policy, standing)
     ]
     return "\n\n".join(entries) or call.say("runbook.none_for_you" if options.runbooks else "runbook.none")
 
@@ -56,7 +59,7 @@ def _queue(call: Invocation, order: Order) -> None:
     tx, address = call.tx, call.conversation.address
     if len(order.act.shown) > LONGEST_SHOWN:
         raise Unfit("too_long", key=order.book.name, limit=f"{LONGEST_SHOWN:,}")
-    stored = Call("run", orders.TOOL, json.dumps({"name": order.book.name, "parameters": order.values}))
+    stored = Call("run", invocation.TOOL, json.dumps({"name": order.book.name, "parameters": order.values}))
     here = [
         run for run in runs.unfinished_anywhere(tx) if run.conversation.address.room_id == address.room_id
     ]
@@ -67,7 +70,7 @@ def _queue(call: Invocation, order: Order) -> None:
     reply_to = call.message.id
     if call.message.floating:  # it has no thread, and only its sender would see a reply to it
         address, reply_to = replace(address, thread=""), ""
-    cards.settle(tx, orders.matter(address.room_id, order.words))
+    cards.settle(tx, invocation.matter(address.room_id, order.words))
     run_id = runs.create(tx, rooms.side_conversation(tx, address), call.speaker, reply_to, "runbook")
     history.append(tx, run_id, Message("assistant", "", calls=[stored]))
 
@@ -76,7 +79,7 @@ def _asks_for(call: Invocation, run: runs.Run, stored: Call, order: Order) -> bo
     if run.kind == "runbook":
         return history.of_run(call.tx, run.id)[0].calls == [stored]
     waiting = (approval for approval in approvals.of_run(call.tx, run.id) if not approval.heeded)
-    return any((approval.tool, approval.shown) == (orders.TOOL, order.act.shown) for approval in waiting)
+    return any((approval.tool, approval.shown) == (invocation.TOOL, order.act.shown) for approval in waiting)
 
 
 def _skip(call: Invocation, words: str) -> str:
@@ -84,7 +87,9 @@ def _skip(call: Invocation, words: str) -> str:
     book = call.overview.options.runbooks.get(name)  # it may be gone since
     if call.speaker.role < (least := book.role if book else Role.member):
         return call.refuse("runbook.needs_role", name=name, role=least.name, has=call.speaker.role.name)
-    if not actions.is_offered(call.tx, matter := orders.matter(call.conversation.address.room_id, words)):
+    if not button_actions.is_offered(
+        call.tx, matter := invocation.matter(call.conversation.address.room_id, words)
+    ):
         return call.say("runbook.nothing_to_skip")
     call.audit("done")
     text = call.say("runbook.skipped", what=words, name=call.speaker.name)

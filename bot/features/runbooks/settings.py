@@ -9,9 +9,9 @@ from urllib.parse import unquote
 
 import yaml
 
-from agent_core import redaction
-from agent_core.roles import Role
-from agent_core.runbooks.options import PLACEHOLDER, Parameter, Runbook
+from agent_core.common import redaction
+from agent_core.common.roles import Role
+from agent_core.features.runbooks.settings import PLACEHOLDER, Parameter, Runbook
 from bot.settings.files import read_text
 from bot.settings.policy import read_approvals, read_role, refuse_other_keys
 from bot.settings.sources import URL_PASSWORD, Sources

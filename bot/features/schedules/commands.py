@@ -2,10 +2,10 @@
 
 import re
 
-from agent_core import zones
-from agent_core.schedules.book import ACTIONS, Book, Refused, local
-from agent_core.store import people
-from bot.commands.invocation import Invocation
+from agent_core.common import time_zones
+from agent_core.features.schedules.service import ACTIONS, Book, Refused, local
+from agent_core.identity import people
+from bot.common.commands import Invocation
 
 WITH_BUTTONS = 5  # more than this are listed in one message
 
@@ -36,7 +36,7 @@ def manage(call: Invocation) -> str:
 
 
 def timezone(call: Invocation) -> str:
-    zone = zones.named(call.argument) if call.argument else call.zone
+    zone = time_zones.named(call.argument) if call.argument else call.zone
     if zone is None:
         return call.say("timezone.unknown", name=call.argument)
     if call.argument:

@@ -1,15 +1,15 @@
 """The caller's own schedules. One is made by asking for it in a thread."""
 
-from agent_core.schedules.book import Book, Refused
-from agent_core.store import schedules
-from agent_core.store.database import Transaction
-from bot.service import shapes, views
-from bot.service.desk import Caller, Desk
-from bot.service.errors import Refusal
+from agent_core.db.database import Transaction
+from agent_core.features.schedules import store
+from agent_core.features.schedules.service import Book, Refused
+from bot.common.api_errors import Refusal
+from bot.threads import shapes, views
+from bot.threads.service import Caller, Desk
 
 
 async def listing(desk: Desk, caller: Caller) -> shapes.Schedules:
-    return {"schedules": [_view(desk, row) for row in await desk.db.run(schedules.owned_by, caller.id)]}
+    return {"schedules": [_view(desk, row) for row in await desk.db.run(store.owned_by, caller.id)]}
 
 
 async def act(desk: Desk, caller: Caller, schedule_id: int, action: str) -> shapes.Done:
@@ -27,7 +27,7 @@ async def act(desk: Desk, caller: Caller, schedule_id: int, action: str) -> shap
     return {"success": True, "message": await desk.db.run(work)}
 
 
-def _view(desk: Desk, schedule: schedules.Schedule) -> shapes.Schedule:
+def _view(desk: Desk, schedule: store.Schedule) -> shapes.Schedule:
     address = schedule.address
     return {
         "id": schedule.id,

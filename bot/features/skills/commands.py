@@ -3,14 +3,14 @@
 import math
 import re
 
-from agent_core.roles import Role
-from agent_core.skills.header import SkillError
-from agent_core.skills.library import Library, Skill, access_problem
-from agent_core.skills.listing import search
-from agent_core.skills.shelf import Shelf
-from agent_core.store import freeze
-from bot.commands.invocation import Invocation
-from bot.texts import plain
+from agent_core.common.roles import Role
+from agent_core.features.skills.front_matter import SkillError
+from agent_core.features.skills.installer import Shelf
+from agent_core.features.skills.library import Library, Skill, access_problem
+from agent_core.features.skills.prompt import search
+from agent_core.policy import freeze
+from bot.common.commands import Invocation
+from bot.common.texts import plain
 
 PAGE = 25
 LONGEST_DESCRIPTION = 120

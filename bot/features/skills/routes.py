@@ -3,15 +3,15 @@
 import asyncio
 from typing import IO
 
-from agent_core.models.facts import with_facts
-from agent_core.skills import sources
-from agent_core.skills.header import SkillError
-from agent_core.skills.library import Library, Skill
-from agent_core.skills.shelf import Shelf, Staged
-from bot.commands import TABLE, menu
-from bot.service import shapes
-from bot.service.desk import Caller, Desk
-from bot.service.errors import Refusal
+from agent_core.features.skills import sources
+from agent_core.features.skills.front_matter import SkillError
+from agent_core.features.skills.installer import Shelf, Staged
+from agent_core.features.skills.library import Library, Skill
+from agent_core.llm.model_facts import with_facts
+from bot.common.api_errors import Refusal
+from bot.inbound.commands import TABLE, menu
+from bot.threads import shapes
+from bot.threads.service import Caller, Desk
 
 
 async def models(desk: Desk) -> shapes.Models:

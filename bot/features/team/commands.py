@@ -2,12 +2,15 @@
 
 import re
 
-from agent_core.roles import Role
-from agent_core.runs import requests
-from agent_core.schedules import firing
-from agent_core.store import cards, freeze, outbox, people, rooms, runs, schedules
-from agent_core.store.people import Account
-from bot.commands.invocation import Invocation
+from agent_core.common.roles import Role
+from agent_core.features.schedules import scheduled_runs
+from agent_core.features.schedules import store as schedule_store
+from agent_core.identity import people, rooms
+from agent_core.identity.people import Account
+from agent_core.outbox import cards, outbox
+from agent_core.policy import freeze
+from agent_core.runs import runs, submission
+from bot.common.commands import Invocation
 from channels.platforms import PLATFORMS
 
 HERE = "here"
@@ -96,9 +99,9 @@ def _enforce(call: Invocation) -> None:
     tx, authority = call.tx, call.overview.authority
     for run in runs.unfinished_anywhere(tx):
         if not run.stop_asked and not authority.role_of(tx, run.speaker.id, run.conversation.address.room_id):
-            requests.stop(
+            submission.stop(
                 tx, run, call.texts(run.speaker.language, "access.run_stopped", name=run.speaker.name)
             )
-    for schedule in schedules.active(tx):
+    for schedule in schedule_store.active(tx):
         if (authority.role_of(tx, schedule.owner_id, schedule.address.room_id) or 0) < Role.member:
-            firing.disown(tx, schedule, call.texts)
+            scheduled_runs.disown(tx, schedule, call.texts)

@@ -1,11 +1,12 @@
 """Further tokens. Each acts as the admin who issued it, so nobody can issue one for somebody else."""
 
-from agent_core.roles import Role
-from agent_core.store import tokens
-from agent_core.store.database import Transaction
-from bot.service import keys, shapes
-from bot.service.desk import Caller, Desk
-from bot.service.errors import Refusal
+from agent_core.common.roles import Role
+from agent_core.db.database import Transaction
+from agent_core.identity import tokens
+from bot.common import api_tokens
+from bot.common.api_errors import Refusal
+from bot.threads import shapes
+from bot.threads.service import Caller, Desk
 
 
 async def me(desk: Desk, caller: Caller) -> shapes.Me:
@@ -21,19 +22,19 @@ async def me(desk: Desk, caller: Caller) -> shapes.Me:
 
 async def claim() -> shapes.Claim:
     """A token that is worth nothing until an admin sends its command to the bot. Nothing is stored."""
-    token = keys.new_token()
-    return {"token": token, "command": f"/token {keys.digest(token)}"}
+    token = api_tokens.new_token()
+    return {"token": token, "command": f"/token {api_tokens.digest(token)}"}
 
 
 async def issue(desk: Desk, caller: Caller, name: str, role: Role) -> shapes.NewToken:
-    secret = keys.new_token()
+    secret = api_tokens.new_token()
 
     def work(tx: Transaction) -> tokens.Token | None:
-        if len(tokens.issued(tx, caller.id)) >= keys.MOST_TOKENS:
-            raise Refusal("conflict", f"A person may have {keys.MOST_TOKENS} tokens. Revoke one first.")
+        if len(tokens.issued(tx, caller.id)) >= api_tokens.MOST_TOKENS:
+            raise Refusal("conflict", f"A person may have {api_tokens.MOST_TOKENS} tokens. Revoke one first.")
         desk.caller(tx, caller.token_id)  # it may have been revoked while its request was read
         shown = desk.secrets.redact(name)
-        token_id = tokens.add(tx, keys.digest(secret), caller.id, role, shown, caller.token_id)
+        token_id = tokens.add(tx, api_tokens.digest(secret), caller.id, role, shown, caller.token_id)
         desk.audit(tx, caller, "issue token", f"{token_id} {role.name}")
         return tokens.get(tx, token_id)
 

@@ -2,11 +2,11 @@
 
 import re
 
-from agent_core.roles import Role
-from agent_core.store import tokens
-from bot.commands.invocation import Invocation
-from bot.service.channel import WEB
-from bot.service.keys import MOST_TOKENS
+from agent_core.common.roles import Role
+from agent_core.identity import tokens
+from bot.common.api_tokens import MOST_TOKENS
+from bot.common.commands import Invocation
+from bot.threads.channel import WEB
 
 _CLAIM = re.compile(rf"([0-9a-f]{{40}})(?:\s+({'|'.join(role.name for role in Role)}))?")
 _REVOKE = re.compile(r"revoke\s+#?([0-9]{1,9})")

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from agent_core.web.addresses import Rule
-from agent_core.web.options import PROVIDERS, WebOptions
+from agent_core.common.ip_addresses import Rule
+from agent_core.features.web.settings import PROVIDERS, WebOptions
 from bot.settings.sources import Sources
 from bot.settings.values import Value
 

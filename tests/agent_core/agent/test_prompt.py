@@ -7,8 +7,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from agent_core.store import database
-from agent_core.store.database import Transaction
+from agent_core.db import database
+from agent_core.db.database import Transaction
 from tests.fakes.model import ToolCall
 from tests.stage import ANA, BEN, GROUP, script
 

@@ -3,9 +3,9 @@ import json
 
 import pytest
 
-from agent_core.agent import asking
-from agent_core.models import pool
-from agent_core.redaction import MARK
+from agent_core.agent import model_request
+from agent_core.common.redaction import MARK
+from agent_core.llm import pool
 from tests.fakes.model import MODEL_NAME, Reply, ToolCall
 from tests.stage import ANA, API_KEY, last_said, results, script
 
@@ -58,7 +58,7 @@ async def test_passing_faults_are_waited_out_and_only_the_whole_answer_stays(sta
 
 
 async def test_a_reply_that_never_ends_is_given_up(stage, monkeypatch):
-    monkeypatch.setattr(asking, "LEAST_PATIENCE", 0)
+    monkeypatch.setattr(model_request, "LEAST_PATIENCE", 0)
     await stage.restart(CHITAL_MODEL_TOTAL_TIMEOUT="0.05")
     stage.model.respond = script(Reply("late", delay=300))
 

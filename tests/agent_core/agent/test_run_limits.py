@@ -3,8 +3,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from agent_core.agent import answer, guards
-from agent_core.workspace import OUTPUTS
+from agent_core.agent import answer, run_limits
+from agent_core.common.workspace import OUTPUTS
 from tests.agent_core.agent.team import (
     asked_by,
     call,
@@ -128,7 +128,7 @@ async def test_a_long_task_finishes_by_default_and_can_be_continued_at_a_limit(s
 
 async def test_a_run_is_paused_when_its_time_is_up(stage, monkeypatch):
     def an_hour_passes(request):
-        monkeypatch.setattr(guards, "time", SimpleNamespace(monotonic=lambda: request.at + 3600))
+        monkeypatch.setattr(run_limits, "time", SimpleNamespace(monotonic=lambda: request.at + 3600))
         return SEARCH
 
     stage.model.respond = script(an_hour_passes, "So far, little.")

@@ -5,17 +5,19 @@ from dataclasses import replace
 
 import pytest
 
-from agent_core import logcontext
-from agent_core.agent import answer, gate, options
-from agent_core.events import Started, Subtask
-from agent_core.roles import Role
-from agent_core.runs import runner
-from agent_core.store import people, runs
-from agent_core.workspace import OUTPUTS
-from bot.delivery.view import View
+from agent_core.agent import answer
+from agent_core.common import log_context
+from agent_core.common.events import Started, Subtask
+from agent_core.common.roles import Role
+from agent_core.common.workspace import OUTPUTS
+from agent_core.identity import people
+from agent_core.runs import runner, runs
+from agent_core.runs import settings as run_settings
+from agent_core.tools import executor
+from bot.common.texts import Texts
+from bot.delivery.progress_text import View
 from bot.settings import load_settings
 from bot.settings.values import SettingsError
-from bot.texts import Texts
 from tests.agent_core.agent.team import (
     asked_by,
     call,
@@ -92,7 +94,7 @@ async def test_a_failure_skips_only_what_depends_on_it(stage):
 
 
 async def test_every_outcome_reaches_a_busy_lead_and_the_chat_once(stage, monkeypatch):
-    monkeypatch.setitem(options.KINDS, "code", replace(options.KINDS["code"], max_minutes=0.005))
+    monkeypatch.setitem(run_settings.KINDS, "code", replace(run_settings.KINDS["code"], max_minutes=0.005))
     real, ghost = f"{OUTPUTS}/real.csv", f"{OUTPUTS}/ghost.csv"
 
     async def interrupted(request):
@@ -186,7 +188,7 @@ async def test_a_type_may_have_the_name_of_one_of_our_kinds_of_run(stage, name):
 
 async def test_a_sub_agents_log_lines_have_the_id_of_its_run(stage, caplog):
     ids = {}
-    caplog.handler.addFilter(lambda record: ids.update({record.getMessage(): logcontext.run_id.get()}))
+    caplog.handler.addFilter(lambda record: ids.update({record.getMessage(): log_context.run_id.get()}))
 
     await work(stage, task("a"), a=[REFUSAL])
 
@@ -286,7 +288,7 @@ async def test_a_sub_agent_whose_kind_is_gone_after_a_restart_is_ended(stage):
     await stage.restart()
 
     await stage.settled()
-    assert results(stage.model.requests[-1]) == [gate.UNKNOWN]
+    assert results(stage.model.requests[-1]) == [executor.UNKNOWN]
 
 
 @shell
@@ -313,7 +315,7 @@ async def test_twelve_sub_agents_outlive_a_kill_and_repeat_nothing(stage):
     assert sorted(found(stage, "log")[0].read_text().split()) == sorted(steps)
     assert [file.read_text() for file in found(stage, "*.begun")] == ["x\n"] * 4
     assert Counter(map(job_of, stage.model.requests)) == dict.fromkeys([None, *steps], 2)
-    assert results(asked_by(stage, "b0")[-1]) == ["saved\n", gate.UNKNOWN, "last\n"]
+    assert results(asked_by(stage, "b0")[-1]) == ["saved\n", executor.UNKNOWN, "last\n"]
     assert [report["status"] for report in reports(stage)] == ["completed"] * 12
     stage.model.respond = script("hi")
     assert await stage.ask(ANA, "hello") == "hi"

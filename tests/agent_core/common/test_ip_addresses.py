@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent_core.web.addresses import Rule, is_local_name, is_public, literal, permitted
+from agent_core.common.ip_addresses import Rule, is_local_name, is_public, literal, permitted
 
 NOT_PUBLIC = """
 127.0.0.1 127.1 2130706433 0x7f000001 0177.0.0.1 0X7F.1 127.0.0.1. 0 10.1.2.3 172.16.0.1 192.168.1.1

@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent_core.workspace import OUTPUTS, UPLOADS, WORKING, Workspace, WorkspaceError
+from agent_core.common.workspace import OUTPUTS, UPLOADS, WORKING, Workspace, WorkspaceError
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 any_text = st.text(st.characters(exclude_categories=()) | st.sampled_from("./\\\0 \ud800"), max_size=12)

@@ -7,10 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sqlalchemy import func, select
 
-from agent_core.store import facts, migrate, people, search
-from agent_core.store.database import Transaction, driver_for
-from agent_core.store.driver import StoreError
-from agent_core.store.schema.core import forgotten
+from agent_core.db import full_text, migrate
+from agent_core.db.database import Transaction, driver_for
+from agent_core.db.driver import StoreError
+from agent_core.db.tables import forgotten
+from agent_core.features.memory import facts
+from agent_core.identity import people
 
 FACTS = [
     "Releases are deployed on Thursdays",
@@ -57,14 +59,14 @@ def test_a_search_finds_the_same(run):
         for content in FACTS:
             run(facts.add, scope, content, "told", ana)
     endless = "".join(random.Random(1).choices([chr(0x20000 + n) for n in range(5000)], k=5000))
-    run(search.add_all, "search_messages", [(1, "team", endless), (2, "team", "?")])
-    assert run(search.find, "search_messages", ["team"], endless, 5) == [1]
+    run(full_text.add_all, "search_messages", [(1, "team", endless), (2, "team", "?")])
+    assert run(full_text.find, "search_messages", ["team"], endless, 5) == [1]
 
-    found = {query: run(search.find, "search_facts", ["person1", "team"], query, 5) for query in QUERIES}
+    found = {query: run(full_text.find, "search_facts", ["person1", "team"], query, 5) for query in QUERIES}
 
     assert found == {query: [fact] if fact else [] for query, fact in QUERIES.items()}
     run(facts.clear, "person1")
-    assert run(search.find, "search_facts", ["person1"], "猫", 5) == []
+    assert run(full_text.find, "search_facts", ["person1"], "猫", 5) == []
 
 
 def test_odd_text_and_large_numbers_come_back_as_they_were(run):

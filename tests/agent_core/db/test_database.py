@@ -10,15 +10,15 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from agent_core.bundled import MIGRATIONS
-from agent_core.signals import StopAsked
-from agent_core.store import database, migrate, schema
-from agent_core.store.database import Database, StoreError
-from agent_core.store.driver import Rejected
+from agent_core.common.bundled import MIGRATIONS
+from agent_core.common.signals import StopAsked
+from agent_core.db import database, migrate, schema
+from agent_core.db.database import Database, StoreError
+from agent_core.db.driver import Rejected
 
 START = """
 import asyncio, sys
-from agent_core.store import database, migrate
+from agent_core.db import database, migrate
 
 async def start():
     async with database.Database(sys.argv[1]) as db:

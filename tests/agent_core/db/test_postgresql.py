@@ -9,14 +9,14 @@ import time
 
 import pytest
 
-from agent_core.signals import StopAsked
-from agent_core.store import postgresql
-from agent_core.store.database import Database, StoreError
+from agent_core.common.signals import StopAsked
+from agent_core.db import postgresql
+from agent_core.db.database import Database, StoreError
 from tests.postgres import sql
 
 PAUSED = """
 import asyncio, signal, sys
-from agent_core.store.database import Database
+from agent_core.db.database import Database
 
 def work(tx, pauses=[True]):
     raw = tx.connection.connection.driver_connection

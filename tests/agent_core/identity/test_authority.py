@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from agent_core.signals import Rescheduled
+from agent_core.common.signals import Rescheduled
 from tests.agent_core.agent.team import call, is_sub_agent, turn
 from tests.fakes import mcp_server
 from tests.fakes.telegram import File

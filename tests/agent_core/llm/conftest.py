@@ -2,8 +2,8 @@ import copy
 
 import pytest
 
-from agent_core.models import pool
-from agent_core.models.spec import ModelSpec
+from agent_core.llm import pool
+from agent_core.llm.spec import ModelSpec
 from tests.fakes.model import MODEL_NAME, FakeModel
 
 

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import pytest
 
-from agent_core.messages import Call, Message
-from agent_core.models import wire
-from agent_core.models.endpoints import first_api
-from agent_core.models.spec import ModelError, ModelSpec, Pricing
+from agent_core.common.messages import Call, Message
+from agent_core.llm import chat_format
+from agent_core.llm.endpoints import first_api
+from agent_core.llm.spec import ModelError, ModelSpec, Pricing
 from tests.fakes.model import APIS, Reply, ToolCall
 
 PARAMETERS = {"type": "object", "properties": {"n": {"type": "integer"}}}
@@ -26,7 +26,7 @@ on_every_api = pytest.mark.parametrize("api", APIS)
 
 def answered(messages, reply):
     results = (Message("tool", f"result {call.arguments}", call_id=call.id) for call in reply.message.calls)
-    return wire.extend(messages, [reply.message, *results], {}, {})
+    return chat_format.extend(messages, [reply.message, *results], {}, {})
 
 
 def reasoning(request):
@@ -57,7 +57,7 @@ async def test_images_and_empty_results_are_accepted(caller, api):
         Message("assistant", "", calls=[Call("functions.f:0", "f", "{}")]),
         Message("tool", "", call_id="functions.f:0", images=["a.png"]),
     ]
-    await caller.ask(wire.extend(START, said, {}, {"a.png": PICTURE}), TOOLS)
+    await caller.ask(chat_format.extend(START, said, {}, {"a.png": PICTURE}), TOOLS)
     [request] = caller.server.requests
     assert request.messages[-1]["content"][-1]["image_url"]["url"] == PICTURE
 

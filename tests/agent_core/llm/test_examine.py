@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from agent_core.models.examine import examine
-from agent_core.models.spec import ModelError
+from agent_core.llm.checks import examine
+from agent_core.llm.spec import ModelError
 from tests.fakes.model import APIS, Reply, ToolCall
 from tests.stage import script
 

@@ -8,10 +8,10 @@ import genai_prices
 import pytest
 from genai_prices.data import providers
 
-from agent_core.models import facts, price_table
-from agent_core.models.listing import list_models
-from agent_core.models.prices import Pricing
-from agent_core.models.spec import ModelSpec
+from agent_core.llm import model_facts, price_table
+from agent_core.llm.model_list import list_models
+from agent_core.llm.prices import Pricing
+from agent_core.llm.spec import ModelSpec
 from tests.fakes.model import FakeModel
 
 CLAUDE = "claude-sonnet-4-5"
@@ -19,13 +19,13 @@ CLAUDE = "claude-sonnet-4-5"
 
 @pytest.fixture
 async def server(monkeypatch):
-    monkeypatch.setattr(facts, "_self_hosted", {})  # a port may be used twice
+    monkeypatch.setattr(model_facts, "_self_hosted", {})  # a port may be used twice
     async with FakeModel() as server:
         yield server
 
 
 async def completed(name, url, **settings):
-    [spec] = await facts.with_facts([ModelSpec(name, name, url, **settings)])
+    [spec] = await model_facts.with_facts([ModelSpec(name, name, url, **settings)])
     return spec
 
 
@@ -39,7 +39,7 @@ def test_every_model_costs_what_the_library_says_in_each_tier_and_period():
     for provider in providers:
         for model in provider.models:
             entry = {"provider": "", "is_own_url": True, "window": 0, "prices": price_table.prices_of(model)}
-            pricing = facts._facts(entry).pricing
+            pricing = model_facts._facts(entry).pricing
             for at, read in calls if pricing else ():
                 usage = genai_prices.Usage(
                     input_tokens=read, cache_read_tokens=9000, cache_write_tokens=4000, output_tokens=700
@@ -67,7 +67,7 @@ async def test_a_local_server_gets_no_hosted_facts_for_a_famous_name(server, eng
     setattr(server, engine, 8192)
     spec = await completed(CLAUDE, server.base_url)
     assert (spec.window_source, spec.usage(10, 0, 10).cost) == ("default", None)
-    assert "price is unknown" in facts.describe(spec)
+    assert "price is unknown" in model_facts.describe(spec)
 
 
 async def test_a_server_that_lists_nothing_keeps_the_smaller_window(server):
@@ -95,7 +95,7 @@ async def test_a_window_that_includes_the_output_leaves_room_for_it(server):
 
 
 def test_a_providers_own_url_gives_its_own_price_and_an_unknown_name_none():
-    groq, maker, unknown = facts.look_up(
+    groq, maker, unknown = model_facts.look_up(
         [
             ModelSpec("", "openai/gpt-oss-120b", "https://api.groq.com/openai/v1"),
             ModelSpec("", "openai/gpt-oss-120b", "http://127.0.0.1:9/v1"),
@@ -108,11 +108,11 @@ def test_a_providers_own_url_gives_its_own_price_and_an_unknown_name_none():
 @pytest.mark.parametrize("can_start_python", [True, False])
 def test_the_table_is_read_here_only_if_no_other_process_can(monkeypatch, can_start_python):
     read_here, entry_of = [], price_table.entry_of
-    monkeypatch.setattr(facts, "_table", {})
+    monkeypatch.setattr(model_facts, "_table", {})
     monkeypatch.setattr(price_table, "entry_of", lambda *key: read_here.append(key) or entry_of(*key))
     if not can_start_python:
         monkeypatch.setattr(sys, "executable", str(Path(__file__).with_name("absent")))
-    [found] = facts.look_up([ModelSpec("", CLAUDE, "http://127.0.0.1:9/v1")])
+    [found] = model_facts.look_up([ModelSpec("", CLAUDE, "http://127.0.0.1:9/v1")])
     assert (found.window, bool(read_here)) == (200_000, not can_start_python)
 
 

@@ -4,7 +4,7 @@ from email.utils import formatdate
 
 import pytest
 
-from agent_core.models.faults import classify
+from agent_core.llm.errors import classify
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,9 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AIMessageChunk
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 
-from agent_core.messages import Message
-from agent_core.models import wire
-from agent_core.models.spec import ModelError
+from agent_core.common.messages import Message
+from agent_core.llm import chat_format
+from agent_core.llm.spec import ModelError
 from tests.fakes.model import Reply, ToolCall
 
 TOOLS = [{"type": "function", "function": {"name": "f", "description": "", "parameters": {"type": "object"}}}]
@@ -71,7 +71,9 @@ async def test_a_tool_round_keeps_signed_thinking_and_never_completes_cut_argume
     ) and "cut off" in cut.problem
     assert (reply.usage.input_tokens, reply.usage.cached_tokens, reply.usage.estimated) == (9, 4, False)
 
-    await caller.ask(wire.extend(start, [reply.message, Message("tool", "7", call_id="a")], {}, {}), TOOLS)
+    await caller.ask(
+        chat_format.extend(start, [reply.message, Message("tool", "7", call_id="a")], {}, {}), TOOLS
+    )
     (_, said, result, _), tools = seen[1]
     assert (said.content[0], said.tool_calls[0]["args"], result.content, tools) == (
         THOUGHT,

@@ -12,9 +12,9 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from agent_core.models import pool
-from agent_core.models.examine import examine
-from agent_core.models.spec import ModelError
+from agent_core.llm import pool
+from agent_core.llm.checks import examine
+from agent_core.llm.spec import ModelError
 from tests.fakes.model import Reply
 from tests.fakes.proxy import FakeProxy
 from tests.fakes.server import until

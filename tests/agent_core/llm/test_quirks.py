@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from agent_core.models.spec import ModelError
+from agent_core.llm.spec import ModelError
 from tests.fakes.model import Reply
 
 

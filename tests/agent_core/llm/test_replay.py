@@ -2,8 +2,8 @@
 
 import pytest
 
-from agent_core.messages import Message
-from agent_core.models import wire
+from agent_core.common.messages import Message
+from agent_core.llm import chat_format
 from tests.fakes.model import Reply
 
 START = [{"role": "user", "content": "hi"}]
@@ -26,7 +26,7 @@ FORMS = {
 async def after_a_plain_answer(caller, deltas):
     chunks = [{"choices": [{"delta": delta}]} for delta in (*deltas, {"content": "Hello."})]
     caller.server.respond = lambda _: Reply(raw=[*chunks, b"data: [DONE]\n\n"])
-    return wire.extend(START, [(await caller.ask(START)).message, Message("user", "more")], {}, {})
+    return chat_format.extend(START, [(await caller.ask(START)).message, Message("user", "more")], {}, {})
 
 
 @pytest.mark.parametrize("provider", FORMS)

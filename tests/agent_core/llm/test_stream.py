@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent_core.messages import Call, Message
-from agent_core.models import stream
-from agent_core.models.spec import ModelError, ModelSpec, Pricing, Reply, Usage, estimate_tokens
-from agent_core.models.stream import ReplyBuilder
-from agent_core.models.thinking import Speech
+from agent_core.common.messages import Call, Message
+from agent_core.llm import reply_builder
+from agent_core.llm.answer_filter import Speech
+from agent_core.llm.reply_builder import ReplyBuilder
+from agent_core.llm.spec import ModelError, ModelSpec, Pricing, Reply, Usage, estimate_tokens
 
 SPEC = ModelSpec("m", "m", "", pricing=Pricing(2, 8, 0.5, "CNY"))
 ASKED = [{"role": "user", "content": "word " * 80}]
@@ -89,7 +89,7 @@ def test_arguments_that_were_cut_off_are_never_sent_back():
     ids=range(9),
 )
 def test_a_broken_stream_is_an_error_and_not_an_answer(text, words, monkeypatch):
-    monkeypatch.setattr(stream, "LONGEST", 1000)
+    monkeypatch.setattr(reply_builder, "LONGEST", 1000)
     with pytest.raises(ModelError, match=words):
         read(text)
 

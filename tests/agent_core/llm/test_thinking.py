@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent_core.models.thinking import Speech
+from agent_core.llm.answer_filter import Speech
 
 
 def hear(text, size, muted=False):

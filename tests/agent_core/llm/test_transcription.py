@@ -1,7 +1,7 @@
 from aiohttp import web
 
-from agent_core.models.spec import ModelSpec
-from agent_core.models.transcription import transcribe
+from agent_core.llm.spec import ModelSpec
+from agent_core.llm.transcription import transcribe
 from tests.fakes.server import LoopbackServer
 
 

@@ -4,8 +4,8 @@ import itertools
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent_core.messages import Call, Message
-from agent_core.models import wire
+from agent_core.common.messages import Call, Message
+from agent_core.llm import chat_format
 from tests.fakes.model import history_problem
 
 SYSTEM = [{"role": "system", "content": "Be good."}]
@@ -27,10 +27,10 @@ def asking(*call_ids):
 @settings(derandomize=True, deadline=None, database=None)
 @given(st.lists(messages, max_size=8), st.lists(messages, max_size=8))
 def test_any_history_is_paired_and_leaves_its_start_alone(earlier, own):
-    start = wire.extend(SYSTEM, earlier, {}, {})
+    start = chat_format.extend(SYSTEM, earlier, {}, {})
     before = copy.deepcopy(start)
 
-    sent = wire.extend(start, own, {}, {"shown.png": "data:"})
+    sent = chat_format.extend(start, own, {}, {"shown.png": "data:"})
 
     assert history_problem(sent) is None
     assert ("user", "user") not in itertools.pairwise(message["role"] for message in sent)
@@ -40,6 +40,9 @@ def test_any_history_is_paired_and_leaves_its_start_alone(earlier, own):
 def test_a_missing_result_is_filled_in_and_a_stray_one_is_dropped():
     said = [asking("a", "b"), *(Message("tool", f"from {each}", call_id=each) for each in "zbb")]
 
-    _, _, *answers = wire.extend(SYSTEM, said, {}, {})
+    _, _, *answers = chat_format.extend(SYSTEM, said, {}, {})
 
-    assert [(m["tool_call_id"], m["content"]) for m in answers] == [("a", wire.INTERRUPTED), ("b", "from b")]
+    assert [(m["tool_call_id"], m["content"]) for m in answers] == [
+        ("a", chat_format.INTERRUPTED),
+        ("b", "from b"),
+    ]

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent_core.policy.options import Rule
+from agent_core.common.roles import Role
+from agent_core.common.translation import fenced
 from agent_core.policy.rules import ASK, Act, Denied, Standing, decide, exactly
-from agent_core.roles import Role
-from agent_core.wording import fenced
+from agent_core.policy.settings import Rule
 from bot.settings import SettingsError, load_settings
 from channels.telegram.markup import render
 

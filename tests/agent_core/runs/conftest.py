@@ -7,13 +7,14 @@ from datetime import UTC
 
 import pytest
 
-from agent_core.locks import Owner
-from agent_core.messages import Piece
-from agent_core.roles import Role
-from agent_core.runs import lifecycle, requests
+from agent_core.common.file_locks import Owner
+from agent_core.common.messages import Piece
+from agent_core.common.roles import Role
+from agent_core.db import migrate
+from agent_core.db.database import Database
+from agent_core.identity import people, rooms
+from agent_core.runs import lifecycle, runs, submission
 from agent_core.runs.runner import Runner
-from agent_core.store import migrate, people, rooms, runs
-from agent_core.store.database import Database
 from tests.fakes.server import until
 from tests.stage import PATIENCE
 
@@ -32,7 +33,7 @@ class Core:
         person = people.identify(tx, ("test", "ana"), "Ana", "en")
         speaker = runs.Speaker(person.id, person.name, person.language, Role.member)
         conversation = rooms.current_conversation(tx, rooms.locate(tx, "test", chat, "", private=True))
-        requests.submit(tx, conversation, speaker, Piece(text, images=[*images]), key=str(next(self._keys)))
+        submission.submit(tx, conversation, speaker, Piece(text, images=[*images]), key=str(next(self._keys)))
         return conversation.id
 
     async def claim(self, conversation_id, owner):

@@ -5,11 +5,12 @@ from datetime import UTC
 import pytest
 from sqlalchemy import event
 
-from agent_core.messages import Cut, Message
-from agent_core.models.spec import Usage
-from agent_core.runs import lifecycle
+from agent_core.common.messages import Cut, Message
+from agent_core.identity import people, rooms
+from agent_core.llm.spec import Usage
+from agent_core.outbox import outbox
+from agent_core.runs import history, leases, lifecycle, runs
 from agent_core.runs.lifecycle import Ending
-from agent_core.store import history, leases, outbox, people, rooms, runs
 
 pytestmark = pytest.mark.sqlite
 

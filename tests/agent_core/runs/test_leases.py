@@ -3,11 +3,10 @@ from datetime import UTC
 
 import pytest
 
-from agent_core.locks import Owner
-from agent_core.runs import lifecycle, requests, runner
+from agent_core.common.file_locks import Owner
+from agent_core.common.signals import Posted
+from agent_core.runs import leases, lifecycle, runner, runs, submission
 from agent_core.runs.lifecycle import Ending
-from agent_core.signals import Posted
-from agent_core.store import leases, runs
 
 
 def die(owner):
@@ -110,7 +109,7 @@ async def test_a_stop_that_shares_a_commit_with_the_claim_does_not_wait_for_the_
     def claim_then_stop(tx, conversation_id, *arguments):
         claimed = claim(tx, conversation_id, *arguments)
         for run in runs.unfinished(tx, conversation_id):
-            requests.stop(tx, run)
+            submission.stop(tx, run)
         return claimed
 
     monkeypatch.setattr(lifecycle, "claim", claim_then_stop)

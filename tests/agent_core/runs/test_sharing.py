@@ -7,14 +7,15 @@ from datetime import UTC
 
 import pytest
 
-from agent_core import locks
-from agent_core.locks import Owner
-from agent_core.runs import fence, lifecycle, requests
+from agent_core.common import file_locks
+from agent_core.common.file_locks import Owner
+from agent_core.common.signals import Posted
+from agent_core.db import postgresql
+from agent_core.db.database import Database
+from agent_core.db.driver import Unreachable
+from agent_core.identity import rooms
+from agent_core.runs import fenced_writes, journal, leases, lifecycle, runs, submission
 from agent_core.runs.lifecycle import Ending
-from agent_core.signals import Posted
-from agent_core.store import journal, leases, postgresql, rooms, runs
-from agent_core.store.database import Database
-from agent_core.store.driver import Unreachable
 from tests import postgres
 
 
@@ -27,7 +28,7 @@ async def closing_words(core, agent):
 
 def test_a_lock_that_does_not_show_on_another_machine_proves_no_death(tmp_path, monkeypatch):
     near, us = Owner(tmp_path, shared=True), Owner(tmp_path, shared=True)
-    monkeypatch.setattr(locks, "_mount", lambda _: "elsewhere")
+    monkeypatch.setattr(file_locks, "_mount", lambda _: "elsewhere")
     far = Owner(tmp_path, shared=True)
     for owner in (near, far):
         owner._lock.close()
@@ -61,7 +62,7 @@ async def test_a_run_that_an_outage_has_cut_off_is_not_counted_as_crashed(core, 
 
 
 async def test_a_process_that_is_paused_after_a_commit_does_not_act_on_it(core, monkeypatch):
-    monkeypatch.setattr(fence, "STALE_SECONDS", 0.01)
+    monkeypatch.setattr(fenced_writes, "STALE_SECONDS", 0.01)
     conversation = await core.db.run(core.submit)
     claim, rival = await core.claim(conversation, core.owner()), core.owner()
 
@@ -71,7 +72,7 @@ async def test_a_process_that_is_paused_after_a_commit_does_not_act_on_it(core, 
         lifecycle.claim(tx, conversation, rival, UTC)
 
     with pytest.raises(leases.LeaseLost):
-        await fence.write(core.db, claim, clear_a_call_and_lose_the_lease)
+        await fenced_writes.write(core.db, claim, clear_a_call_and_lose_the_lease)
 
 
 async def test_a_stop_after_a_crash_in_a_call_says_that_it_may_be_partly_done(core):
@@ -79,7 +80,7 @@ async def test_a_stop_after_a_crash_in_a_call_says_that_it_may_be_partly_done(co
     run = (await core.claim(await core.db.run(core.submit), dead)).run
     await core.db.run(journal.start, run.id, 1, "bash")
     dead._lock.close()
-    await core.db.run(lambda tx: requests.stop(tx, runs.get(tx, run.id)))
+    await core.db.run(lambda tx: submission.stop(tx, runs.get(tx, run.id)))
 
     assert await closing_words(core, None) == ["run.stopped\n\nrun.partly_done"]
 

@@ -3,9 +3,9 @@ import fcntl
 
 import pytest
 
-from agent_core.agent import gate
-from agent_core.models import wire
+from agent_core.llm import chat_format
 from agent_core.runs import runner
+from agent_core.tools import executor
 from tests.fakes.model import Reply, ToolCall
 from tests.stage import ADMIN, ANA, BEN, last_said, results, script
 
@@ -43,7 +43,7 @@ async def test_stop_ends_the_process_tree_and_the_missing_results_are_filled_in(
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     await hello_works(stage)
     assert stage.texts(ANA) == ["Stopped.", "hi"]
-    assert results(stage.model.requests[-1]) == ["first\n", wire.INTERRUPTED, wire.INTERRUPTED]
+    assert results(stage.model.requests[-1]) == ["first\n", chat_format.INTERRUPTED, chat_format.INTERRUPTED]
     assert not found(stage, "late")
 
 
@@ -75,7 +75,7 @@ async def test_a_command_that_began_is_never_called_not_run(stage):
     await stage.restart(CHITAL_SANDBOX="none")
 
     await stage.sees(ANA, "done")
-    assert results(stage.model.requests[-1]) == [gate.UNKNOWN]
+    assert results(stage.model.requests[-1]) == [executor.UNKNOWN]
 
 
 @shell

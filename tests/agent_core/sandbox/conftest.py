@@ -4,8 +4,8 @@ from unittest.mock import AsyncMock
 
 import pytest
 
-from agent_core.sandbox import Limits, SandboxUnavailable, inside, open_sandbox
-from agent_core.workspace import Workspace
+from agent_core.common.workspace import Workspace
+from agent_core.sandbox import Limits, SandboxUnavailable, environment, open_sandbox
 from tests.dockerd import DOCKER, dockerd  # noqa: F401
 
 
@@ -15,7 +15,7 @@ def kind(request, monkeypatch):
     if request.param == "docker":
         request.getfixturevalue("dockerd")
         # The trial would cost each test a second container. It has tests of its own.
-        monkeypatch.setattr(inside, "try_out", AsyncMock(return_value=tuple(inside.TOOLBOX)))
+        monkeypatch.setattr(environment, "try_out", AsyncMock(return_value=tuple(environment.TOOLBOX)))
     return request.param
 
 

@@ -13,15 +13,15 @@ from pathlib import Path
 
 import pytest
 
+from agent_core.common.workspace import remove_tree
 from agent_core.sandbox import Limits, SandboxUnavailable, open_sandbox
-from agent_core.workspace import remove_tree
 
 CHECKOUT = Path(__file__).parents[3]
 SITE = f"lib/{Path(sysconfig.get_path('stdlib')).name}/site-packages"
 BOT = """
 import asyncio, json, pathlib, sys
 from agent_core.sandbox import Limits, SandboxUnavailable, open_sandbox
-from agent_core.workspace import Workspace
+from agent_core.common.workspace import Workspace
 async def main(root, command, *hidden):
     try:
         sandbox = await open_sandbox("bubblewrap", Limits(), hidden=[pathlib.Path(path) for path in hidden])

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import psutil
 
+from agent_core.common.workspace import OUTPUTS, UPLOADS, WORKING, Workspace
 from agent_core.sandbox import Result
-from agent_core.workspace import OUTPUTS, UPLOADS, WORKING, Workspace
 
 
 class Sleepers:
@@ -213,7 +213,7 @@ async def test_killing_the_bot_ends_its_commands(sandbox, kind, workspace):
     code = """
 import asyncio, pathlib, sys
 from agent_core.sandbox import Limits, open_sandbox
-from agent_core.workspace import Workspace
+from agent_core.common.workspace import Workspace
 async def main(kind, root, command):
     await (await open_sandbox(kind, Limits())).run(Workspace(pathlib.Path(root), {}), command, 100)
 asyncio.run(main(*sys.argv[1:]))

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from agent_core.sandbox import Limits, SandboxUnavailable, open_sandbox
-from agent_core.sandbox.diagnosis import Host, diagnose
+from agent_core.sandbox.bubblewrap_diagnosis import Host, diagnose
 
 HOST = Host(distributions=("ubuntu", "debian"), bwrap="/usr/bin/bwrap", version=(0, 9, 0))
 APPARMOR = {"kernel.apparmor_restrict_unprivileged_userns": "1"}

@@ -15,27 +15,27 @@ from pathlib import Path
 import pytest
 from docker.errors import APIError
 
+from agent_core.common.workspace import Workspace
 from agent_core.sandbox import (
     TOOLBOX,
     Limits,
     Result,
     SandboxUnavailable,
     container,
+    container_pool,
     docker,
     open_sandbox,
-    pool,
 )
 from agent_core.sandbox.docker import engine, image
-from agent_core.workspace import Workspace
 from tests.dockerd import BASE, DOCKER
 from tests.fakes.server import until
 
 CHECKOUT = Path(__file__).parents[3]
 BOT = """
 import asyncio, pathlib
-from agent_core.bundled import SKILLS
+from agent_core.common.bundled import SKILLS
 from agent_core.sandbox import Limits, open_sandbox
-from agent_core.workspace import Workspace
+from agent_core.common.workspace import Workspace
 async def main():
     sandbox = await open_sandbox("auto", Limits(), data=pathlib.Path("/data/home"))
     workspace = Workspace(pathlib.Path("/data/home/conversations/one"), {"public": SKILLS})
@@ -106,7 +106,7 @@ async def test_an_idle_container_is_reclaimed_or_else_ends_by_itself_but_not_a_s
     sandbox, run, dockerd, monkeypatch
 ):
     await run("true")
-    monkeypatch.setattr(pool, "IDLE_SECONDS", 0.5)  # too late for this one's resident
+    monkeypatch.setattr(container_pool, "IDLE_SECONDS", 0.5)  # too late for this one's resident
     monkeypatch.setattr(docker, "UPKEEP_SECONDS", 0.05)
     upkeep = asyncio.create_task(sandbox.serve())
     assert await run("sleep 1; echo done", 300) == Result(0, "done\n", truncated=False)

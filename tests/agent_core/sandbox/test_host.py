@@ -13,7 +13,7 @@ import pytest
 BOT = """
 import asyncio, json, pathlib, sys
 from agent_core.sandbox import Limits, SandboxUnavailable, open_sandbox
-from agent_core.workspace import Workspace
+from agent_core.common.workspace import Workspace
 async def main(folder, *commands):
     sandbox = await open_sandbox("host", Limits())
     skills = {"public": pathlib.Path(folder, "skills")}

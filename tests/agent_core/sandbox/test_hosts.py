@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent_core.sandbox import hosts
+from agent_core.sandbox import allowed_hosts
 
 
 @pytest.mark.parametrize(
@@ -16,7 +16,7 @@ from agent_core.sandbox import hosts
     ],
 )
 def test_an_entry_has_one_spelling(written, meant):
-    assert hosts.entry(written) == meant
+    assert allowed_hosts.entry(written) == meant
 
 
 @pytest.mark.parametrize(
@@ -25,7 +25,7 @@ def test_an_entry_has_one_spelling(written, meant):
 )
 def test_what_is_not_a_host_is_refused(written):
     with pytest.raises(ValueError):
-        hosts.entry(written)
+        allowed_hosts.entry(written)
 
 
 @pytest.mark.parametrize(
@@ -46,14 +46,19 @@ def test_what_is_not_a_host_is_refused(written):
     ],
 )
 def test_what_a_list_allows(host, port, how):
-    assert hosts.match(["a.example", "b.example:8443", "*.c.example", "named.c.example"], host, port) == how
+    assert (
+        allowed_hosts.match(["a.example", "b.example:8443", "*.c.example", "named.c.example"], host, port)
+        == how
+    )
 
 
 @settings(derandomize=True, deadline=None, max_examples=200)
 @given(st.text("aZ1.-:[]@/%* \n例", max_size=8), st.sampled_from([80, 443, 8080]))
 def test_the_entry_named_in_a_refusal_allows_that_connection(authority, port):
     try:
-        host, _ = hosts.split(authority)
+        host, _ = allowed_hosts.split(authority)
     except ValueError:
         return
-    assert hosts.match([hosts.entry(hosts.entry_for(host, port))], host, port) == "exact"
+    assert (
+        allowed_hosts.match([allowed_hosts.entry(allowed_hosts.entry_for(host, port))], host, port) == "exact"
+    )

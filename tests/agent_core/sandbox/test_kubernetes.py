@@ -9,8 +9,8 @@ from contextlib import AsyncExitStack
 import psutil
 import pytest
 
-from agent_core.home import Home
-from agent_core.sandbox import Limits, Result, SandboxUnavailable, kubernetes, open_sandbox, pool
+from agent_core.common.data_folder import Home
+from agent_core.sandbox import Limits, Result, SandboxUnavailable, container_pool, kubernetes, open_sandbox
 from agent_core.sandbox.kubernetes import pod as pods
 from tests.apiserver import CORE, apiserver, manifests, pod_of  # noqa: F401
 from tests.fakes.kubelet import FakeKubelet
@@ -200,7 +200,7 @@ async def test_pods_are_capped_rebuilt_and_reclaimed_but_not_another_bots(
     serving = asyncio.create_task(sandbox.serve())
     before = len(node.started)
     await until(lambda: len(node.started) > before)  # the trial's
-    monkeypatch.setattr(pool, "IDLE_SECONDS", 0.5)
+    monkeypatch.setattr(container_pool, "IDLE_SECONDS", 0.5)
     await until(lambda: len(server.sandboxes()) <= 1)
     serving.cancel()
     await asyncio.wait([serving])

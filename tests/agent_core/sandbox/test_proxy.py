@@ -11,8 +11,8 @@ import subprocess
 import pytest
 from aiohttp import web
 
-from agent_core.sandbox import Connection, proxy, upstream
-from agent_core.web import addresses
+from agent_core.common import ip_addresses
+from agent_core.sandbox import Connection, proxy, proxy_upstream
 from tests.fakes.server import LoopbackServer, until
 
 # What the proxy decides does not depend on how the connection reached it.
@@ -154,16 +154,16 @@ async def test_a_wildcard_does_not_lead_to_a_private_address_but_a_listed_name_m
 
 @once
 async def test_a_wildcard_connects_to_the_address_that_was_judged(python, site, lookups, monkeypatch):
-    monkeypatch.setattr(addresses, "is_public", lambda address: address.is_loopback)
+    monkeypatch.setattr(ip_addresses, "is_public", lambda address: address.is_loopback)
     assert "hello" in await python([f"*.a.test:{site.port}"], tunnel(f"x.a.test:{site.port}"))
     assert lookups.count("x.a.test") == 1
 
 
 async def test_behind_a_proxy_a_name_is_judged_by_its_address_or_else_by_its_form():
-    assert await upstream.public_addresses("x.a.test", proxied=True) is None
-    assert await upstream.public_addresses("unknown.a.internal", proxied=True) is None
-    assert await upstream.public_addresses("unknown.a.test", proxied=True) == ["unknown.a.test"]
-    assert await upstream.public_addresses("unknown.a.test", proxied=False) == []
+    assert await proxy_upstream.public_addresses("x.a.test", proxied=True) is None
+    assert await proxy_upstream.public_addresses("unknown.a.internal", proxied=True) is None
+    assert await proxy_upstream.public_addresses("unknown.a.test", proxied=True) == ["unknown.a.test"]
+    assert await proxy_upstream.public_addresses("unknown.a.test", proxied=False) == []
 
 
 async def test_connections_are_bounded_and_end_with_the_command(python, monkeypatch):

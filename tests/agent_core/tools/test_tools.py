@@ -7,9 +7,9 @@ import re
 import pytest
 from PIL import Image
 
-from agent_core.roles import Role
-from agent_core.store import people
-from agent_core.tools import files
+from agent_core.common.roles import Role
+from agent_core.identity import people
+from agent_core.tools.builtin import files
 from tests.fakes.model import Reply, ToolCall
 from tests.fakes.telegram_records import File
 from tests.stage import ANA, results, script

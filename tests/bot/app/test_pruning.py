@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from agent_core import workspace
-from agent_core.home import Home
-from bot import pruning
+from agent_core.common import workspace
+from agent_core.common.data_folder import Home
+from bot.app import pruning
 from tests.fakes.model import ToolCall
 from tests.fakes.telegram import File
 from tests.stage import ANA, BEN, script
@@ -86,7 +86,7 @@ async def test_a_file_that_waits_to_be_sent_and_work_in_hand_are_spared(stage, m
         fault.end()
         return "ok"
 
-    monkeypatch.setattr("agent_core.tools.delivery.CONFIRMATION_SECONDS", 0)
+    monkeypatch.setattr("agent_core.tools.builtin.present_files.CONFIRMATION_SECONDS", 0)
     fault = stage.telegram.fail(502, methods=["sendDocument"])
     present = ToolCall("present_files", {"filepaths": ["/mnt/user-data/uploads/a.csv"]})
     stage.model.respond = script(present, finish)

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import pytest
 
-from agent_core.home import Home
-from agent_core.locks import Owner
-from agent_core.store import dump, migrate
-from agent_core.store.schema import REVISION, metadata
-from bot import backup, backup_files
-from bot.backup import MANIFEST, BackupError
+from agent_core.common.data_folder import Home
+from agent_core.common.file_locks import Owner
+from agent_core.db import dump, migrate
+from agent_core.db.schema import REVISION, metadata
+from bot.cli import backup, backup_files
+from bot.cli.backup import MANIFEST, BackupError
 from bot.settings import load_settings
 from tests.fakes.model import ToolCall
 from tests.gateway import Api

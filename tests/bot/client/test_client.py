@@ -231,7 +231,7 @@ async def test_a_run_without_an_answer_raises_and_the_log_holds_no_secret(stage,
         with pytest.raises(RunFailed) as raised:
             await client.chat("Go on for ever")
         assert raised.value.outcome == "limited"
-        logging.getLogger("agent_core.models").error("Sent %s", API_KEY, exc_info=OSError(API_KEY))
+        logging.getLogger("agent_core.llm").error("Sent %s", API_KEY, exc_info=OSError(API_KEY))
     assert "OSError: [redacted]" in caplog.text and API_KEY not in caplog.text
 
 

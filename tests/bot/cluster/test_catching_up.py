@@ -1,8 +1,8 @@
 import logging
 
+from agent_core.db import pubsub, worker_status
 from agent_core.runs import runner
-from agent_core.store import relay, workers
-from bot import app
+from bot.app import application
 from bot.settings import load_settings
 from channels.platforms import PLATFORMS
 from tests.stage import ANA
@@ -10,13 +10,13 @@ from tests.stage import ANA
 
 async def test_with_no_signal_and_a_lost_job_the_leader_still_catches_up(stage, monkeypatch, caplog):
     monkeypatch.setattr(runner, "SWEEP_SECONDS", 0.1)
-    monkeypatch.setattr(relay, "LOOK_SECONDS", 0.1)
-    monkeypatch.setattr(workers, "SILENT_SECONDS", 0.1)
+    monkeypatch.setattr(pubsub, "LOOK_SECONDS", 0.1)
+    monkeypatch.setattr(worker_status, "SILENT_SECONDS", 0.1)
     settings = load_settings(stage.env, stage.folder)
     channel = PLATFORMS["telegram"].open(settings.channels["telegram"])
     caplog.set_level(logging.WARNING)
 
-    async with app.running(settings, [channel], threads=None, works=False):
+    async with application.running(settings, [channel], threads=None, works=False):
         stage.telegram.say(ANA, "hello")
         await stage.sees(ANA, "Queued")
         await stage.until(lambda: "No worker is alive" in caplog.text)

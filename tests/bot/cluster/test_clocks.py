@@ -5,9 +5,8 @@ import time
 
 import pytest
 
-from agent_core.store.database import Database
-from bot import opening
-from bot.cluster import leading
+from agent_core.db.database import Database
+from bot.app import bootstrap, leader
 from bot.settings import load_settings
 from tests.stage import ANA, PATIENCE
 
@@ -32,9 +31,9 @@ async def test_a_machine_whose_clock_is_behind_still_sends_what_was_put_off(stag
 
 async def test_a_leader_that_wakes_from_a_suspend_steps_down(stage, monkeypatch):
     for name, seconds in {"LOCK_SECONDS": 3700, "TERM_SECONDS": 3600, "RENEW_SECONDS": 0.05}.items():
-        monkeypatch.setattr(leading, name, seconds)
+        monkeypatch.setattr(leader, name, seconds)
     settings, real, story = load_settings(stage.env, stage.folder), time.clock_gettime, []
-    opening.open_home(settings)
+    bootstrap.open_home(settings)
 
     async def job(in_charge):
         if story:
@@ -44,5 +43,5 @@ async def test_a_leader_that_wakes_from_a_suspend_steps_down(stage, monkeypatch)
         story.append(in_charge())
         return await asyncio.Future()
 
-    assert await asyncio.wait_for(leading.lead(settings, job), PATIENCE) == 0
+    assert await asyncio.wait_for(leader.lead(settings, job), PATIENCE) == 0
     assert story == [False]

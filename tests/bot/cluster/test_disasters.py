@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from agent_core.agent.gate import UNKNOWN
+from agent_core.tools.executor import UNKNOWN
 from tests import stage as staging
 from tests.fakes.model import Reply, ToolCall
 from tests.fleet import LEADING, STANDING_BY, WORKING

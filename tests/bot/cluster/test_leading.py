@@ -4,8 +4,8 @@ import itertools
 
 import pytest
 
-from bot import launch, opening
-from bot.cluster import leading
+from bot.app import bootstrap, leader
+from bot.cli import launch
 from bot.settings import SettingsError, load_settings
 
 
@@ -13,9 +13,9 @@ async def test_a_leader_that_cannot_renew_ends_its_work_before_anybody_leads_aga
     stage, cluster, monkeypatch
 ):
     for name, seconds in {"LOCK_SECONDS": 2.5, "TERM_SECONDS": 1.5, "RENEW_SECONDS": 0.05}.items():
-        monkeypatch.setattr(leading, name, seconds)
+        monkeypatch.setattr(leader, name, seconds)
     settings, story = load_settings(stage.env, stage.folder), []
-    opening.open_home(settings)
+    bootstrap.open_home(settings)
 
     async def job(in_charge):
         story.append(in_charge())
@@ -24,7 +24,7 @@ async def test_a_leader_that_cannot_renew_ends_its_work_before_anybody_leads_aga
         finally:
             story.append(in_charge())
 
-    rivals = [asyncio.create_task(leading.lead(settings, job)) for _ in range(2)]
+    rivals = [asyncio.create_task(leader.lead(settings, job)) for _ in range(2)]
     try:
         await stage.until(lambda: story and len(list(stage.home.glob("locks/owner-*"))) == 2)
         await asyncio.to_thread(cluster.stop)

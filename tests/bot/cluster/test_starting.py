@@ -3,8 +3,7 @@ import socket
 
 import pytest
 
-from bot import working
-from bot.cluster import worker
+from bot.app import agent_runtime, worker
 from bot.monitoring.probes import probes
 from bot.settings import SettingsError, load_settings
 from bot.settings.gateway import GatewayOptions
@@ -26,7 +25,7 @@ async def test_a_worker_does_not_start_without_the_sandbox_that_was_named(stage)
 
 
 async def test_a_leader_whose_agent_is_loading_misses_no_worker(stage, monkeypatch):
-    monkeypatch.setattr(working, "_load", lambda *_: asyncio.Future())
+    monkeypatch.setattr(agent_runtime, "_load", lambda *_: asyncio.Future())
     await stage.start(CHITAL_SANDBOX="none")
     status = await stage.ask(ADMIN, "/status")
     assert "telegram" in status and "No worker" not in status

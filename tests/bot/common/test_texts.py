@@ -10,12 +10,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent_core.events import Delayed
-from agent_core.models.spec import Cause
-from agent_core.policy.approvals import VoteRefused
-from agent_core.store import facts
-from bot import commands
-from bot.texts import LANGUAGES, Texts, duration
+from agent_core.common.events import Delayed
+from agent_core.features.approvals.service import VoteRefused
+from agent_core.features.memory import facts
+from agent_core.llm.spec import Cause
+from bot.common.texts import LANGUAGES, Texts, duration
+from bot.inbound import commands
 from channels.platforms import PLATFORMS
 from channels.telegram.markup import render
 

@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from agent_core.agent.options import KINDS, Kind
-from agent_core.home import Home
-from agent_core.sandbox.base import Limits
-from agent_core.skills.adoption import adopt
-from agent_core.skills.library import Library
-from agent_core.skills.shelf import Shelf
+from agent_core.common.data_folder import Home
+from agent_core.features.skills.importer import adopt
+from agent_core.features.skills.installer import Shelf
+from agent_core.features.skills.library import Library
+from agent_core.runs.settings import KINDS, Kind
+from agent_core.sandbox.interface import Limits
 from bot.settings import SettingsError, load_settings
 from tests.fakes.model import ToolCall
 from tests.stage import ANA, results, script

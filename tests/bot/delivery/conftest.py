@@ -1,13 +1,13 @@
 import pytest
 
-from agent_core.store import database
-from bot import link
+from agent_core.db import database
 from bot.delivery import progress, sender
+from bot.inbound import channel_supervisor
 
 
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
-    for module in (sender, link):
+    for module in (sender, channel_supervisor):
         monkeypatch.setattr(module, "FIRST_RETRY", 0.01)
         monkeypatch.setattr(module, "LONGEST_RETRY", 0.05)
     monkeypatch.setattr(database, "RETRY_SECONDS", 0.02)

@@ -5,7 +5,8 @@ import sqlite3
 
 import pytest
 
-from agent_core.store import outbox, rooms
+from agent_core.identity import rooms
+from agent_core.outbox import outbox
 from tests.fakes.markup import utf16_len
 from tests.fakes.telegram import SENDING
 from tests.stage import ANA, GROUP, last_said

@@ -5,9 +5,9 @@ import os
 
 import pytest
 
-from agent_core.home import Home
-from agent_core.tools import delivery
-from agent_core.workspace import OUTPUTS
+from agent_core.common.data_folder import Home
+from agent_core.common.workspace import OUTPUTS
+from agent_core.tools.builtin import present_files
 from bot.delivery import sender
 from tests.fakes.model import Reply, ToolCall
 from tests.fakes.telegram import SENDING, UPLOADS
@@ -108,7 +108,7 @@ async def test_an_upload_that_may_have_arrived_is_not_called_unsent(stage):
 
 
 async def test_a_file_waits_out_an_outage_as_it_was_when_presented(stage, monkeypatch):
-    monkeypatch.setattr(delivery, "CONFIRMATION_SECONDS", 0.05)
+    monkeypatch.setattr(present_files, "CONFIRMATION_SECONDS", 0.05)
     outage = stage.telegram.fail(502, methods=SENDING)
     stage.model.respond = script(write(), present(), write(content="rewritten"), "Here.")
     await stage.start()
@@ -138,7 +138,7 @@ async def test_a_full_disk_costs_the_file_and_not_the_answer(stage, monkeypatch)
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(delivery, "_snapshot", full)
+    monkeypatch.setattr(present_files, "_snapshot", full)
     shown = await work(stage, write(), f"The total is 7. See {REPORT}")
     assert "The total is 7" in shown
     assert "No space left" in shown

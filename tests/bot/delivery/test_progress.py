@@ -8,9 +8,9 @@ from dataclasses import replace
 
 import pytest
 
-from agent_core.events import Started
-from agent_core.signals import RunEvent
-from bot.delivery import progress, sender, view
+from agent_core.common.events import Started
+from agent_core.common.signals import RunEvent
+from bot.delivery import progress, progress_text, sender
 from channels.telegram.channel import TelegramChannel
 from tests.fakes.model import Reply, ToolCall
 from tests.fakes.telegram import SENDING
@@ -26,7 +26,7 @@ def quick_progress(no_progress, monkeypatch):
     for name in ("FIRST_SIGN", "FIRST_SIGN_OF_TOOLS", "TICK"):
         monkeypatch.setattr(progress, name, 0.01)
     monkeypatch.setattr(progress, "DRAFT_WAIT", 30)
-    monkeypatch.setattr(view, "DRAFT_AFTER", 0)
+    monkeypatch.setattr(progress_text, "DRAFT_AFTER", 0)
     abilities = replace(TelegramChannel.abilities, edit_interval=INTERVAL, group_edit_interval=INTERVAL)
     monkeypatch.setattr(TelegramChannel, "abilities", abilities)
 

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from bot.delivery import rates
-from bot.delivery.rates import MARGIN, WARY_SECONDS, Rates
+from bot.delivery import rate_limits
+from bot.delivery.rate_limits import MARGIN, WARY_SECONDS, Rates
 from channels.base import Abilities, Rate
 from channels.messages import Place
 
@@ -21,7 +21,7 @@ STRICT = replace(
 @pytest.fixture(autouse=True)
 def clock(monkeypatch):
     clock = SimpleNamespace(now=5.0, monotonic=lambda: clock.now)
-    monkeypatch.setattr(rates, "time", clock)
+    monkeypatch.setattr(rate_limits, "time", clock)
     return clock
 
 

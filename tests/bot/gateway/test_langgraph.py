@@ -3,7 +3,7 @@
 import pytest
 from langgraph_sdk import get_client
 
-from bot.service import graph
+from bot.compat import langgraph_state
 from tests.fakes.model import Reply, ToolCall
 from tests.gateway import Api
 from tests.staff import rules
@@ -139,13 +139,13 @@ async def test_a_run_takes_its_model_from_the_context_or_else_the_config(stage):
 async def test_a_stream_reads_each_message_of_a_long_run_once(stage, client, monkeypatch):
     steps = (ToolCall("write_file", {"path": f"{number}.txt", "content": "a"}) for number in range(10))
     stage.model.respond = script(*steps, "Done.")
-    read, unseen = [], graph._Turn._unseen
+    read, unseen = [], langgraph_state._Turn._unseen
 
     async def counted(*args):
         read.extend(said := await unseen(*args))
         return said
 
-    monkeypatch.setattr(graph._Turn, "_unseen", counted)
+    monkeypatch.setattr(langgraph_state._Turn, "_unseen", counted)
     parts = await run(client, (await client.threads.create())["thread_id"], "Go")
 
     assert sum(message.role != "note" for message in read) == len(last(parts)["messages"]) == 22

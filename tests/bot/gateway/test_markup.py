@@ -3,7 +3,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.service import markup
+from bot.gateway import markdown_tree
 
 TAGS = "p h1 h2 h3 h4 h5 h6 strong em s code pre br hr ul ol li blockquote a table thead tbody tr th td"
 PIECES = [
@@ -39,12 +39,12 @@ async def test_markdown_becomes_plain_elements_and_an_image_only_a_link(api):
     assert code == [node("pre", "ls")]
     assert links == [node("p", node("a", "cat", href="https://a.test/c.png"), " [x](data:y)")]
     assert "deep" in str(await api.post("/api/markdown", {"texts": ["*" * 2_000 + "deep" + "*" * 2_000]}))
-    await api.post("/api/markdown", {"texts": ["x" * markup.MOST_CHARS, "x"]}, status=413)
+    await api.post("/api/markdown", {"texts": ["x" * markdown_tree.MOST_CHARS, "x"]}, status=413)
 
 
 @settings(derandomize=True, deadline=None)
 @given(st.lists(st.sampled_from(PIECES), max_size=40).map("".join))
 def test_no_text_gives_another_tag_or_kind_of_link(text):
-    for element in elements(markup._tree(text)):
+    for element in elements(markdown_tree._tree(text)):
         assert element["tag"] in TAGS.split()
         assert element.get("href", "https://").startswith("https://")

@@ -3,8 +3,8 @@
 import io
 import zipfile
 
-from agent_core.store import audit
-from bot.gateway import transfer
+from agent_core.policy import audit
+from bot.gateway import file_transfer
 
 
 def archive(name):
@@ -61,7 +61,7 @@ async def test_the_console_is_served_under_a_strict_policy_and_nothing_beside_it
     (console := stage.folder / "console").mkdir()
     for file in (console / "index.html", console / "app.js", stage.folder / "beside.js"):
         file.write_text(file.name)
-    monkeypatch.setattr(transfer, "CONSOLE", console)
+    monkeypatch.setattr(file_transfer, "CONSOLE", console)
     anybody = api.using(None)
 
     async with anybody.request("GET", "/") as page:

@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from bot.gateway import credentials
-from bot.service import following
+from bot.api import credentials
+from bot.threads import event_stream
 from tests.fakes.model import ToolCall
 from tests.gateway import Api
 from tests.staff import OLGA, appoint, quiet, rules, says
@@ -24,8 +24,8 @@ async def claimed(stage, api, user):
 async def test_a_token_follows_its_issuers_role_and_its_streams_and_links_end_with_it(
     stage, api, monkeypatch
 ):
-    monkeypatch.setattr(following, "LOOK_SECONDS", 0.05)
-    monkeypatch.setattr(following, "QUIET_SECONDS", 0.05)
+    monkeypatch.setattr(event_stream, "LOOK_SECONDS", 0.05)
+    monkeypatch.setattr(event_stream, "QUIET_SECONDS", 0.05)
     await (await claimed(stage, api, ANA)).get("/api/me", status=401)  # she is no admin
     await appoint(stage, {OLGA: "admin"})
     olga = await claimed(stage, api, OLGA)

@@ -10,11 +10,12 @@ from unittest.mock import Mock
 import jsonschema
 from openapi_spec_validator import validate
 
-from agent_core.events import Stored
-from agent_core.store import tokens
-from bot.gateway import credentials, transfer
+from agent_core.common.events import Stored
+from agent_core.identity import tokens
+from bot.api import credentials
+from bot.gateway import file_transfer
 from bot.gateway.routes import ROUTES
-from bot.service import files
+from bot.threads import files
 from tests.fakes.model import ToolCall
 from tests.stage import script
 
@@ -216,7 +217,7 @@ async def test_a_limit_holds_for_what_comes_in_pieces(api, monkeypatch):
     async def piece():
         yield b"x" * 600
 
-    monkeypatch.setattr(transfer, "LARGEST_BODY", 1_000)
+    monkeypatch.setattr(file_transfer, "LARGEST_BODY", 1_000)
     await api.upload(f"{thread}/uploads", {"a": piece(), "b": piece()}, status=413)
     assert (await api.upload(f"{thread}/uploads", {"c": piece()}))["success"]
     assert (await api.get(f"{thread}/uploads/list"))["count"] == 1

@@ -12,8 +12,8 @@ from pathlib import Path
 import aiohttp
 import pytest
 
-from bot import app
-from bot.gateway import presence
+from bot.app import application
+from bot.gateway import listener
 from bot.settings import SettingsError, load_settings
 from tests.fakes.model import Reply, ToolCall
 from tests.gateway import Api, shown
@@ -44,11 +44,11 @@ async def test_the_curl_example_works(stage, api):
 
 
 async def test_a_taken_port_is_named_and_the_channels_go_on_until_it_is_free(stage, monkeypatch, caplog):
-    monkeypatch.setattr(presence, "RETRY_SECONDS", 0.05)
+    monkeypatch.setattr(listener, "RETRY_SECONDS", 0.05)
     with socket.create_server(("127.0.0.1", 0)) as other:
         stage.env |= {"CHITAL_PORT": str(other.getsockname()[1]), "CHITAL_SANDBOX": "none"}
         with pytest.raises(SettingsError, match=r"another program has that port.*CHITAL_PORT"):
-            async with app.running(load_settings(stage.env, stage.folder), []):
+            async with application.running(load_settings(stage.env, stage.folder), []):
                 pass
         await stage.start()
         assert await stage.ask(ANA, "hi") == "ok"

@@ -8,13 +8,13 @@ from zoneinfo import ZoneInfo
 import pytest
 from PIL import Image
 
-from agent_core.agent import asking
-from agent_core.home import Home
-from agent_core.roles import Role
-from agent_core.schedules import firing
-from agent_core.store import schedules
-from bot import pruning
-from bot.texts import Texts
+from agent_core.agent import model_request
+from agent_core.common.data_folder import Home
+from agent_core.common.roles import Role
+from agent_core.features.schedules import scheduled_runs
+from agent_core.features.schedules import store as schedule_store
+from bot.app import pruning
+from bot.common.texts import Texts
 from tests.fakes.model import Reply, ToolCall
 from tests.fakes.telegram import File
 from tests.stage import ANA, last_said, script
@@ -53,7 +53,7 @@ async def test_a_video_note_is_heard_if_it_can_be_and_a_sticker_gets_one_line(st
 
 
 async def test_a_silent_model_frees_the_chat_and_a_slow_one_can_be_given_longer(stage, monkeypatch):
-    monkeypatch.setattr(asking, "MOST_PATIENCE", 0)
+    monkeypatch.setattr(model_request, "MOST_PATIENCE", 0)
     stage.model.respond = script(Reply("never", delay=300))
     await stage.start(CHITAL_MODEL_IDLE_TIMEOUT="0.1")
     assert "could not get an answer" in await stage.ask(ANA, "work")
@@ -81,9 +81,9 @@ async def test_a_repeat_is_known_after_all_else_of_its_day_is_pruned(stage):
 async def test_a_stored_schedule_keeps_its_local_hour_when_the_clocks_change(stage):
     def run_at(tx, moment):
         then = replace(tx, now=moment.timestamp())
-        schedules.change(then, 1, next_at=then.now)
-        firing.fire(then, schedules.get(then, 1), Role.member, Texts("en"), UTC)
-        return datetime.fromtimestamp(schedules.get(then, 1).next_at, moment.tzinfo).isoformat()
+        schedule_store.change(then, 1, next_at=then.now)
+        scheduled_runs.fire(then, schedule_store.get(then, 1), Role.member, Texts("en"), UTC)
+        return datetime.fromtimestamp(schedule_store.get(then, 1).next_at, moment.tzinfo).isoformat()
 
     daily = {"action": "add", "prompt": "stand up", "cron": "0 9 * * *", "timezone": "Europe/Berlin"}
     stage.model.respond = script(ToolCall("schedule", daily), "ok")

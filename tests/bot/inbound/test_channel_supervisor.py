@@ -5,7 +5,8 @@ import logging
 
 import pytest
 
-from bot import app, link
+from bot.app import application
+from bot.inbound import channel_supervisor
 from bot.settings import load_settings
 from channels.telegram import channel as telegram
 from channels.terminal import TerminalChannel
@@ -14,8 +15,8 @@ from tests.stage import ADMIN, ANA
 
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
-    monkeypatch.setattr(link, "FIRST_RETRY", 0.01)
-    monkeypatch.setattr(link, "LONGEST_RETRY", 0.04)
+    monkeypatch.setattr(channel_supervisor, "FIRST_RETRY", 0.01)
+    monkeypatch.setattr(channel_supervisor, "LONGEST_RETRY", 0.04)
 
 
 def calls(stage, method):
@@ -47,7 +48,9 @@ async def test_a_quiet_link_is_left_alone(stage, monkeypatch, caplog):
     await stage.start()
     await stage.until(lambda: len(calls(stage, "getUpdates")) >= 4)
     assert len(calls(stage, "getMe")) == 1
-    assert not [r for r in caplog.records if r.name == link.__name__ and r.levelno >= logging.WARNING]
+    assert not [
+        r for r in caplog.records if r.name == channel_supervisor.__name__ and r.levelno >= logging.WARNING
+    ]
 
 
 async def test_a_platform_that_is_down_at_the_start_holds_up_no_other(stage, capsys):
@@ -55,7 +58,7 @@ async def test_a_platform_that_is_down_at_the_start_holds_up_no_other(stage, cap
     stage.telegram.say(ANA, "hi")
     terminal = TerminalChannel("terminal", stage.folder)
     channels = [telegram.TelegramChannel(stage.telegram.token, stage.telegram.url), terminal]
-    async with app.running(load_settings(stage.env, stage.folder), channels) as running:
+    async with application.running(load_settings(stage.env, stage.folder), channels) as running:
         await stage.until(lambda: any("cannot reach" in problem for problem in problems(stage)))
         await terminal.say("/status")
         await running.idle("terminal")
@@ -74,6 +77,9 @@ async def test_thirty_drops_back_off_and_leave_no_sockets(stage, caplog):
 
     assert (drops.hits, stage.texts(ANA)) == (30, ["ok"])
     polls = [call.at for call in calls(stage, "getUpdates")[3:30]]
-    assert min(later - earlier for earlier, later in itertools.pairwise(polls)) > 0.75 * link.LONGEST_RETRY
+    assert (
+        min(later - earlier for earlier, later in itertools.pairwise(polls))
+        > 0.75 * channel_supervisor.LONGEST_RETRY
+    )
     assert stage.telegram.connections < 10  # the poll's, and a few kept alive for sends
     assert caplog.text.count("telegram is down") == 1

@@ -6,8 +6,9 @@ import re
 
 import pytest
 
-from agent_core.runs import requests
-from agent_core.store import facts, people
+from agent_core.features.memory import facts
+from agent_core.identity import people
+from agent_core.runs import submission
 from tests.fakes.model import ToolCall
 from tests.fakes.telegram import File
 from tests.stage import ANA, BEN, GROUP, STRANGER, last_said, script
@@ -96,7 +97,7 @@ async def test_a_fault_of_ours_gets_an_apology_but_not_for_a_stranger(stage, mon
 
 
 async def test_a_message_that_cannot_even_be_apologised_for_is_not_offered_for_ever(stage, monkeypatch):
-    monkeypatch.setattr("agent_core.store.rooms.locate", broken)
+    monkeypatch.setattr("agent_core.identity.rooms.locate", broken)
     await stage.start()
     await stage.ask(ANA, "one")
     monkeypatch.undo()
@@ -289,7 +290,7 @@ async def test_a_message_too_late_for_the_last_step_is_answered_next(stage):
 
 
 async def test_past_the_limit_of_waiting_messages_it_says_so(stage, monkeypatch):
-    monkeypatch.setattr(requests, "MOST_WAITING", 2)
+    monkeypatch.setattr(submission, "MOST_WAITING", 2)
     release = hold_first_request(stage, stage.model.respond)
     await stage.start()
     stage.telegram.say(ANA, "task")
@@ -313,7 +314,7 @@ async def test_text_past_the_limit_is_refused_and_a_long_quote_is_cut(stage):
 
 
 async def test_more_files_than_the_limit_are_refused_unfetched(stage, monkeypatch):
-    monkeypatch.setattr("bot.intake.messages.MOST_FILES", 1)
+    monkeypatch.setattr("bot.inbound.messages.MOST_FILES", 1)
     await stage.start()
     post = stage.telegram.say(GROUP, "", user=BEN, file=File("a.txt", b"a"))
 

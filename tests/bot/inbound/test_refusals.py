@@ -6,21 +6,21 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from agent_core.policy import approvals
-from bot import backup
-from bot.backup import BackupError
-from bot.commands import tokens
-from bot.gateway import hooks as hook_route
-from bot.gateway import server, transfer
-from bot.service import keys
+from agent_core.features.approvals import service as approval_service
+from bot.cli import backup
+from bot.cli.backup import BackupError
+from bot.common import api_tokens
+from bot.features.alerts import routes as hook_route
+from bot.features.team import token_command
+from bot.gateway import file_transfer, server
 from bot.settings import load_settings
 from bot.settings.values import SettingsError
 from channels import terminal
 from channels.errors import Permanent
 from channels.messages import Attachment
 from tests.agent_core.agent.team import call, configure, task, team, turn
-from tests.agent_core.alerts.monitoring import hooks, post
-from tests.bot.test_backup import SAMPLE, place
+from tests.agent_core.features.alerts.monitoring import hooks, post
+from tests.bot.cli.test_backup import SAMPLE, place
 from tests.fakes.web import SEARCH_KEY, FakeSearch
 from tests.gateway import Api
 from tests.staff import rules, says
@@ -84,8 +84,8 @@ async def test_a_tool_tells_the_model_which_limit_it_has_passed(stage):
 
 
 async def test_too_much_to_approve_or_to_run_is_refused(stage, monkeypatch):
-    monkeypatch.setattr(approvals, "MOST_PENDING", 1)
-    monkeypatch.setattr("bot.commands.runbooks.MOST_UNFINISHED", 1)
+    monkeypatch.setattr(approval_service, "MOST_PENDING", 1)
+    monkeypatch.setattr("bot.features.runbooks.commands.MOST_UNFINISHED", 1)
     book = {"command": ["echo", "{text}"], "parameters": {"text": {"pattern": ".+"}}}
     wide = book | {"command": ["echo", *["{text}"] * 6]}
     rules(stage, {"tool": "write_file", "effect": "ask"}, runbooks={"echo": book, "wide": wide})
@@ -126,7 +126,7 @@ async def test_the_api_refuses_what_is_too_large_too_many_or_too_slow(stage, mon
         assert "1,000 characters" in await refusal("/api/memory/facts", {"content": "x" * 1_001}, status=413)
         assert "50 uploads" in (await api.upload(uploads, dict.fromkeys(names, b"x"), status=413))["message"]
 
-        for module in (keys, tokens):
+        for module in (api_tokens, token_command):
             monkeypatch.setattr(module, "MOST_TOKENS", 0)
         assert "Revoke one" in await refusal("/api/tokens", {"role": "viewer"}, status=409)
         assert "Revoke one" in await stage.ask(ADMIN, f"/token {'a' * 40}")
@@ -134,7 +134,7 @@ async def test_the_api_refuses_what_is_too_large_too_many_or_too_slow(stage, mon
         for module, name in (
             (server, "BODY_SECONDS"),
             (hook_route, "BODY_SECONDS"),
-            (transfer, "STALL_SECONDS"),
+            (file_transfer, "STALL_SECONDS"),
         ):
             monkeypatch.setattr(module, name, 0.05)
         form = {"Content-Type": "multipart/form-data; boundary=b"}

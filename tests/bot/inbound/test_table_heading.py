@@ -1,6 +1,6 @@
 import pytest
 
-from bot import table_heading
+from bot.inbound import table_heading
 from tests.fakes.telegram_records import File
 from tests.stage import ANA, API_KEY, last_said
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from agent_core.redaction import Secrets
-from agent_core.signals import Missed
-from agent_core.store import relay
-from agent_core.store.database import StoreError
-from bot import logs
+from agent_core.common.redaction import Secrets
+from agent_core.common.signals import Missed
+from agent_core.db import pubsub
+from agent_core.db.database import StoreError
+from bot.common import logs
 from tests.fakes.model import MODEL_NAME, Reply
 from tests.gateway import Api
 from tests.stage import ANA, BEN
@@ -47,7 +47,7 @@ async def test_metrics_follow_the_work_and_the_manual_names_them_all(stage):
 
 
 async def test_catching_up_with_other_processes_counts_as_no_delivery(stage, postgresql_url, monkeypatch):
-    monkeypatch.setattr(relay, "LOOK_SECONDS", 0.05)
+    monkeypatch.setattr(pubsub, "LOOK_SECONDS", 0.05)
     await stage.start(CHITAL_SANDBOX="none", CHITAL_DATABASE_URL=postgresql_url)
     with stage.app.db.signals.watching(Missed) as missed:
         await stage.until(missed.is_set)

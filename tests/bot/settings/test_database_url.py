@@ -1,7 +1,7 @@
 import pytest
 from psycopg.conninfo import conninfo_to_dict
 
-from agent_core.store.database import describe
+from agent_core.db.database import describe
 from bot.settings import SettingsError, load_settings
 from tests.postgres import sql
 

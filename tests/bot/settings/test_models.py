@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from agent_core.models.spec import Pricing
+from agent_core.llm.spec import Pricing
 from bot.settings import SettingsError, load_settings, models
 
 URL = "http://127.0.0.1:8000/v1"

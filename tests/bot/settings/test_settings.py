@@ -9,11 +9,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from sqlalchemy import make_url
 
-from agent_core.agent.options import Kind
-from agent_core.models.spec import ModelSpec
-from agent_core.sandbox.base import Limits
-from bot.settings import SettingsError, load_settings, models, work
-from bot.settings.load import GENERAL
+from agent_core.llm.spec import ModelSpec
+from agent_core.runs.settings import Kind
+from agent_core.sandbox.interface import Limits
+from bot.app.settings import GENERAL
+from bot.settings import SettingsError, load_settings, models, runs
 from bot.settings.sources import Sources
 from channels.platforms import PLATFORMS
 
@@ -346,8 +346,8 @@ def test_the_manual_lists_every_setting_with_its_default(load, monkeypatch):
     keys = {row[1].replace("NAME", name) for row in rows for name in PLATFORMS} - {""}
     keys = {key.lower() for key in keys} ^ {
         *GENERAL,
-        *work.KEYS,
-        *work.SECTIONS,
+        *runs.KEYS,
+        *runs.SECTIONS,
         "models",
         "models[].api",
         "people",
@@ -360,7 +360,7 @@ def test_the_manual_lists_every_setting_with_its_default(load, monkeypatch):
     plain, [model] = ("sandbox", "language", "max_runs", "max_commands", "keep_days"), found.models
     defaults = {f"CHITAL_{key.upper()}": getattr(found, key) for key in plain}
     defaults |= {key: value for key, value in limits.items() if isinstance(value, int)}
-    defaults |= {f"CHITAL_{key.upper()}": getattr(found.work, key) for key in work.LIMITS}
+    defaults |= {f"CHITAL_{key.upper()}": getattr(found.work, key) for key in runs.LIMITS}
     defaults |= {
         f"CHITAL_MODEL_{key.upper()}": int(getattr(model, key)) for key in ("idle_timeout", "total_timeout")
     }

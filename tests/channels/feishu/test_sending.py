@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.delivery.route import Route
+from bot.delivery.limited_channel import Route
 from channels.errors import NoTarget, Passing, Permanent
 from channels.feishu import FeishuChannel, cards
 from channels.markdown import escape, parse

@@ -9,9 +9,9 @@ from aiohttp import web
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot import commands
-from bot.delivery.route import Route
-from bot.texts import Texts
+from bot.common.texts import Texts
+from bot.delivery.limited_channel import Route
+from bot.inbound import commands
 from channels.base import Rate
 from channels.errors import BadMarkup, NoTarget, Passing, Permanent, Throttled
 from channels.messages import Attachment, Button, Command, Place, Post

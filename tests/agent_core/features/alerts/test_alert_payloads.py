@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent_core.alerts import payloads
-from agent_core.redaction import Secrets
-from tests.agent_core.alerts.monitoring import alert, group
+from agent_core.common.redaction import Secrets
+from agent_core.features.alerts import payloads
+from tests.agent_core.features.alerts.monitoring import alert, group
 
 
 def read(document, *secrets):

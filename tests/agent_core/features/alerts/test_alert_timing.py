@@ -5,13 +5,15 @@ import json
 import pytest
 from sqlalchemy import text as sql
 
-from agent_core.alerts import herald, investigation, payloads, tracking
-from agent_core.alerts.options import Hook
-from agent_core.home import Home
-from agent_core.store import alerts, migrate, outbox
-from agent_core.store.database import Database
-from bot.texts import Texts
-from tests.agent_core.alerts.monitoring import TOKEN, alert, group
+from agent_core.common.data_folder import Home
+from agent_core.db import migrate
+from agent_core.db.database import Database
+from agent_core.features.alerts import investigation, notifier, payloads, tracking
+from agent_core.features.alerts import store as alert_store
+from agent_core.features.alerts.settings import Hook
+from agent_core.outbox import outbox
+from bot.common.texts import Texts
+from tests.agent_core.features.alerts.monitoring import TOKEN, alert, group
 
 LATER, DAY = "2026-03-01T11:00:00Z", 86_400
 FIRING, RESOLVED = alert(), alert(status="resolved")
@@ -20,7 +22,7 @@ FIRING, RESOLVED = alert(), alert(status="resolved")
 class Room:
     def __init__(self, db, home):
         self.db, self.now, self.error = db, 1e9, ""
-        self.herald = herald.Herald(Hook("alerts", TOKEN, "slack", "C1"), False, True, home, Texts("en"))
+        self.herald = notifier.Herald(Hook("alerts", TOKEN, "slack", "C1"), False, True, home, Texts("en"))
 
     async def at(self, seconds, *posted):
         """Let time pass, post, and deliver. Returns what is said."""
@@ -116,7 +118,7 @@ async def test_a_lasting_storm_gets_a_digest_a_minute(room):
 async def test_old_alerts_are_pruned_unless_they_may_still_be_firing(room):
     def prune(tx, days):
         tx.now = room.now + days * DAY
-        alerts.drop_old(tx, 30 * DAY)
+        alert_store.drop_old(tx, 30 * DAY)
 
     await room.at(0, RESOLVED, alert("Other"))
     for days, left in ((29, 2), (31, 1), (91, 0)):

@@ -5,12 +5,12 @@ import re
 
 import pytest
 
-from agent_core.alerts import herald, investigation, tracking
-from agent_core.store.database import StoreError
-from bot import alerts as clock
-from bot.gateway import hooks as handler
+from agent_core.db.database import StoreError
+from agent_core.features.alerts import investigation, notifier, tracking
+from bot.features.alerts import notifier_task as clock
+from bot.features.alerts import routes as handler
 from tests.agent_core.agent.team import call, configure, task, team, turn
-from tests.agent_core.alerts.monitoring import TOKEN, alert, calm, fire, group, hooks, post
+from tests.agent_core.features.alerts.monitoring import TOKEN, alert, calm, fire, group, hooks, post
 from tests.fakes.web import FakeSearch, FakeSite
 from tests.gateway import Api
 from tests.staff import says
@@ -171,18 +171,18 @@ def listed(stage, status):
 
 
 async def test_a_thousand_alerts_lose_nothing_and_post_few_messages(stage, monkeypatch):
-    monkeypatch.setattr(herald, "EARNED_EVERY", 3_600)  # so that the count holds on a slow machine
-    monkeypatch.setattr(herald, "DIGEST_EVERY", 0)
+    monkeypatch.setattr(notifier, "EARNED_EVERY", 3_600)  # so that the count holds on a slow machine
+    monkeypatch.setattr(notifier, "DIGEST_EVERY", 0)
     monkeypatch.setattr(clock, "LONGEST_SLEEP", 0.2)
     await start(stage)
 
     async def storm(status, size):
-        monkeypatch.setattr(herald, "GATHER_SECONDS", 3_600)
+        monkeypatch.setattr(notifier, "GATHER_SECONDS", 3_600)
         posts = [[alert(status=status, pod=n + m) for m in range(size)] for n in range(0, 1_000, size)]
         async with Api.of(stage) as api:
             await asyncio.gather(*(api.using(TOKEN).post("/hooks/alerts", group(*one)) for one in posts))
         await calm(stage)
-        monkeypatch.setattr(herald, "GATHER_SECONDS", 0)
+        monkeypatch.setattr(notifier, "GATHER_SECONDS", 0)
         await stage.until(lambda: listed(stage, status))
 
     await storm("firing", 1)
@@ -191,6 +191,6 @@ async def test_a_thousand_alerts_lose_nothing_and_post_few_messages(stage, monke
     threads = re.findall(r"is firing: .*\n.*\npod=(\d+)", "\n".join(stage.texts(GROUP)))
     for status in ("firing", "resolved"):
         assert sorted(map(int, threads + listed(stage, status))) == list(range(1_000))
-    assert len(threads) == len(stage.model.requests) == herald.BURST
+    assert len(threads) == len(stage.model.requests) == notifier.BURST
     # A first message, an answer and a resolve for each thread, and two digests with their files.
-    assert len(stage.telegram.visible(GROUP)) == 3 * herald.BURST + 4
+    assert len(stage.telegram.visible(GROUP)) == 3 * notifier.BURST + 4

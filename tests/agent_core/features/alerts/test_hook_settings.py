@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from agent_core.alerts.options import Hook
+from agent_core.features.alerts.settings import Hook
 from bot.settings import SettingsError, load_settings
-from tests.agent_core.alerts.monitoring import TOKEN, hooks
+from tests.agent_core.features.alerts.monitoring import TOKEN, hooks
 
 
 def load(folder, text):

@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from agent_core.memory import learning
-from agent_core.store import leases
+from agent_core.features.memory import extraction
+from agent_core.runs import leases
 from tests.agent_core.agent.team import call, configure, hello_works, is_sub_agent, task, turn
 from tests.fakes.model import MODEL_NAME, Reply
 from tests.staff import presses, says
@@ -192,7 +192,7 @@ async def test_a_schedule_spends_its_owners_budget(stage):
 
 async def test_learning_waits_for_the_next_day(stage, monkeypatch):
     monkeypatch.setattr(leases, "QUIET_SECONDS", 0.05)
-    monkeypatch.setattr(learning, "LOOK_SECONDS", 0.05)
+    monkeypatch.setattr(extraction, "LOOK_SECONDS", 0.05)
     await start(stage, lambda request: costing(100, "noted"), person_per_day=100)
     await says(stage, ANA, "I always deploy with Helm")
     midnight = (datetime.now(UTC) + timedelta(1)).replace(hour=0, minute=0, second=0, microsecond=0)
@@ -206,7 +206,7 @@ async def test_learning_waits_for_the_next_day(stage, monkeypatch):
 
 
 async def test_without_a_budget_nothing_is_checked_and_the_providers_time_is_kept(stage, monkeypatch):
-    monkeypatch.delattr("agent_core.agent.spending.Ledger")
+    monkeypatch.delattr("agent_core.agent.budget_checks.Ledger")
     await start(stage, script(turn(call("write_todos", todos=[])), costing(100, "fine", delay=0.05)))
     assert await says(stage, ANA, "work") == "fine"
     assert stage.rows("SELECT seconds FROM usage ORDER BY id")[1][0] >= 0.04

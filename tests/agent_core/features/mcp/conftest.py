@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from agent_core.mcp import server
+from agent_core.features.mcp import server
 from tests.fakes import mcp_server
 from tests.fakes.mcp_sign_in import Guarded
 from tests.fakes.model import Reply, ToolCall

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent_core.mcp.listing import tool_name
-from agent_core.mcp.schema import SchemaError, adapt
+from agent_core.features.mcp.schema import SchemaError, adapt
+from agent_core.features.mcp.tool_list import tool_name
 
 quick = settings(derandomize=True, max_examples=100, deadline=None, database=None)
 NAMES = st.text("ab_-.1文", min_size=1, max_size=4) | st.text(min_size=1, max_size=100)

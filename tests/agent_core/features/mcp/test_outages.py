@@ -7,7 +7,7 @@ import signal
 import psutil
 import pytest
 
-from agent_core.mcp import server
+from agent_core.features.mcp import server
 from tests.stage import ANA, results
 
 

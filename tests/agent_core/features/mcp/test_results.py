@@ -6,7 +6,7 @@ import pytest
 from mcp import Client
 from mcp.server.mcpserver import MCPServer
 
-from agent_core.mcp.results import render
+from agent_core.features.mcp.results import render
 from tests.fakes.mcp_server import tool
 
 

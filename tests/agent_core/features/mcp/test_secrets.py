@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from agent_core.mcp.examine import examine
+from agent_core.features.mcp.checks import examine
 from bot.settings import load_settings
 from tests.fakes.mcp_server import CLIENT, tool
 from tests.stage import API_KEY
@@ -118,6 +118,6 @@ async def test_a_token_request_names_the_resource(scene, stage, place, refuses, 
 
 
 def test_the_sdk_is_not_loaded_until_a_server_needs_it():
-    check = "import sys, agent_core.mcp.kit, agent_core.mcp.examine; sys.exit('mcp' in sys.modules)"
+    check = "import sys, agent_core.features.mcp.toolset, agent_core.features.mcp.checks; sys.exit('mcp' in sys.modules)"
 
     assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0

@@ -13,8 +13,8 @@ import httpx2
 import pytest
 from mcp.shared.auth import OAuthClientInformationFull
 
-from agent_core.mcp import server
-from agent_core.mcp.examine import examine
+from agent_core.features.mcp import server
+from agent_core.features.mcp.checks import examine
 from bot.settings import load_settings
 from tests.stage import ANA, CHITAL
 

@@ -1,7 +1,7 @@
 """A server that offers or answers more than the limits allow."""
 
-from agent_core.mcp import session, transports
-from agent_core.mcp.examine import examine
+from agent_core.features.mcp import session, transports
+from agent_core.features.mcp.checks import examine
 from bot.settings import load_settings
 from tests.fakes.mcp_server import tool
 

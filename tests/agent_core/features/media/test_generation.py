@@ -9,7 +9,7 @@ import pytest
 from aiohttp import web
 from PIL import Image
 
-from agent_core.media import tools
+from agent_core.features.media import tools
 from bot.settings import load_settings
 from tests.fakes.model import ToolCall
 from tests.fakes.server import LoopbackServer

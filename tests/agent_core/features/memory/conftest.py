@@ -1,13 +1,13 @@
 import pytest
 
-from agent_core.memory import learning
-from agent_core.store import leases
+from agent_core.features.memory import extraction
+from agent_core.runs import leases
 
 
 @pytest.fixture
 async def bot(stage, monkeypatch):
     """Its conversations go quiet only when the test says so, and it notices at once."""
     monkeypatch.setattr(leases, "QUIET_SECONDS", 3600)
-    monkeypatch.setattr(learning, "LOOK_SECONDS", 0.03)
+    monkeypatch.setattr(extraction, "LOOK_SECONDS", 0.03)
     await stage.start(CHITAL_SANDBOX="none")
     return stage

@@ -2,7 +2,7 @@
 
 import json
 
-from agent_core.signals import Rescheduled
+from agent_core.common.signals import Rescheduled
 
 
 def is_lesson(request):

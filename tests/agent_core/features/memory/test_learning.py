@@ -7,9 +7,9 @@ import time
 
 import pytest
 
-from agent_core.memory import learning, recall
+from agent_core.features.memory import extraction, recall
 from tests.agent_core.agent.team import call, configure, turn
-from tests.agent_core.memory.learner import (
+from tests.agent_core.features.memory.learner import (
     fire_schedules,
     found,
     go_quiet,
@@ -132,14 +132,14 @@ async def test_many_tasks_and_one_preference_in_five_wordings_leave_one_fact(bot
 
 
 async def test_a_long_spell_and_an_eager_model_stay_within_bounds(bot, monkeypatch):
-    monkeypatch.setattr(learning, "SPELL_CHARS", 2 * learning.LINE_CHARS)
+    monkeypatch.setattr(extraction, "SPELL_CHARS", 2 * extraction.LINE_CHARS)
     teach(bot, found(*(f"{n} {'chatter ' * 100}" for n in range(50))))
     for letter in "abc":
         await bot.ask(ANA, letter * 3_000)
     await go_quiet(bot)
 
-    assert heard(bot) == [[letter * learning.LINE_CHARS for letter in "bc"]]
-    assert len(stored(bot)) == learning.MOST_CHANGES
+    assert heard(bot) == [[letter * extraction.LINE_CHARS for letter in "bc"]]
+    assert len(stored(bot)) == extraction.MOST_CHANGES
     await bot.ask(ANA, "hello")
     assert (
         0
@@ -286,7 +286,7 @@ async def test_a_failed_call_changes_nothing_and_is_tried_again_later(bot):
     answer = found({"text": "Staging is elm", "replaces": [1]})
 
     waits = [await fail(bot, failure) for failure in ("", answer[:-5], cut_off(answer))]
-    assert [round(wait / learning.RETRY_SECONDS) for wait in waits] == [1, 4, 9]
+    assert [round(wait / extraction.RETRY_SECONDS) for wait in waits] == [1, 4, 9]
     assert stored(bot) == ["staging is birch"]
     teach(bot, answer)
     await go_quiet(bot)
@@ -296,10 +296,10 @@ async def test_a_failed_call_changes_nothing_and_is_tried_again_later(bot):
 
 async def test_a_call_that_always_fails_is_given_up_and_later_turns_get_their_own(bot):
     await bot.ask(ANA, "refused")
-    for _ in range(learning.MOST_TRIES):
+    for _ in range(extraction.MOST_TRIES):
         await fail(bot, Reply("No.", status=400))
     await learned(bot)
     await learn(bot, "I like tea", "Ana likes tea")
 
-    assert heard(bot) == [["refused"]] * learning.MOST_TRIES + [["I like tea"]]
+    assert heard(bot) == [["refused"]] * extraction.MOST_TRIES + [["I like tea"]]
     assert stored(bot) == ["Ana likes tea"]

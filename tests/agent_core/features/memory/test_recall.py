@@ -2,9 +2,10 @@
 
 import pytest
 
-from agent_core.memory import recall
-from agent_core.store import facts, migrate, people, search
-from agent_core.store.database import Database
+from agent_core.db import full_text, migrate
+from agent_core.db.database import Database
+from agent_core.features.memory import facts, recall
+from agent_core.identity import people
 
 SCOPES = ["person1", "team"]
 
@@ -43,7 +44,7 @@ async def test_long_facts_stay_within_the_budget(recalled):
 
 
 async def test_an_old_fact_is_found_by_words_that_many_newer_ones_have_singly(recalled, monkeypatch):
-    monkeypatch.setattr(search, "HITS_PER_TERM", 30)
+    monkeypatch.setattr(full_text, "HITS_PER_TERM", 30)
     newer = [f"{word} {n}" for n in range(40) for word in ("payments", "alerts")]
 
     assert (await recalled(["payments alerts go to Ben", *newer], "payments alerts"))[0].endswith("Ben")
@@ -51,7 +52,7 @@ async def test_an_old_fact_is_found_by_words_that_many_newer_ones_have_singly(re
 
 async def test_no_message_is_read_as_a_query_of_its_own(recalled, monkeypatch):
     await recalled([f"note {n}" for n in range(recall.TURN_FACTS + 1)], "")
-    monkeypatch.setattr(search, "MOST_TERMS", 10_000)
+    monkeypatch.setattr(full_text, "MOST_TERMS", 10_000)
     letters = [f"x{chr(n)}y" for n in range(0x3400) if chr(n).isalnum() or n >= 0x3000]
     messages = ["".join(letters[start : start + 50]) for start in range(0, len(letters), 50)]
 

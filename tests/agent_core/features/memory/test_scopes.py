@@ -6,9 +6,9 @@ import re
 
 import pytest
 
-from agent_core.memory import recall
+from agent_core.features.memory import recall
 from tests.agent_core.agent.team import call, is_sub_agent, turn
-from tests.agent_core.memory.learner import found, go_quiet, is_lesson, teach
+from tests.agent_core.features.memory.learner import found, go_quiet, is_lesson, teach
 from tests.stage import ADMIN, ANA, BEN, script
 
 GROUPS = (-100, -200)

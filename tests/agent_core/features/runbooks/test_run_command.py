@@ -2,16 +2,17 @@
 
 import pytest
 
-from agent_core.agent import clearance
-from agent_core.messages import Message
+from agent_core.common.messages import Message
+from agent_core.common.roles import Role
+from agent_core.identity import people, rooms
 from agent_core.policy.rules import Denied
-from agent_core.roles import Role
-from agent_core.store import history, people, rooms, runs
-from bot.doctor.findings import settle
-from bot.doctor.runbooks import check_runbooks
+from agent_core.runs import history, runs
+from agent_core.tools import authorization
+from bot.common.findings import settle
+from bot.features.runbooks.checks import check_runbooks
 from bot.settings import load_settings
 from tests.agent_core.agent.team import configure, turn
-from tests.agent_core.runbooks.test_runbook_process import dies
+from tests.agent_core.features.runbooks.test_runbook_process import dies
 from tests.fakes.model import ToolCall
 from tests.staff import OLGA, VERA, appoint, presses, quiet, says
 from tests.stage import ADMIN, ANA, BEN, GROUP, results, script
@@ -89,7 +90,7 @@ async def test_a_refusal_whose_cause_has_passed_is_told_in_the_gates_words(stage
     def refuse(*_):
         raise Denied("the bot was frozen.")
 
-    monkeypatch.setattr(clearance, "decide", refuse)
+    monkeypatch.setattr(authorization, "decide", refuse)
     await stage.start()
     assert await says(stage, ANA, "/run restart service=api", GROUP) == "Not run: the bot was frozen."
 

@@ -4,10 +4,10 @@ import os
 import signal
 from pathlib import Path
 
-from agent_core.redaction import Secrets
-from agent_core.runbooks import process, warden
-from agent_core.runbooks.options import Runbook
-from agent_core.runbooks.orders import Order
+from agent_core.common.redaction import Secrets
+from agent_core.features.runbooks import process, supervisor
+from agent_core.features.runbooks.invocation import Order
+from agent_core.features.runbooks.settings import Runbook
 from tests.fakes.server import until
 from tests.stage import PATIENCE
 
@@ -58,7 +58,7 @@ async def test_the_deadline_ends_it_with_a_child_that_ignores_sigterm():
 async def test_a_flood_is_bounded_and_no_secret_is_cut_in_two():
     script = f"printf '\\033[1mfirst\\377\\r\\n'; yes {SECRET} | head -n 400000; echo last"
     report = await run("sh", "-c", script)
-    assert len(report.output) < 2 * warden.KEPT_BYTES
+    assert len(report.output) < 2 * supervisor.KEPT_BYTES
     assert report.output.startswith("first\ufffd\n")
     assert report.output.endswith("last")
     assert all(line in "[redacted]" or line == "[…]" for line in report.output.splitlines()[1:-1])

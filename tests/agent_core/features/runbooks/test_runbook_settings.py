@@ -11,12 +11,14 @@ from aiohttp import web
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent_core.redaction import Secrets
-from agent_core.roles import Role
-from agent_core.runbooks import options, orders, process
-from agent_core.runbooks.options import Parameter, Unfit
-from agent_core.runbooks.orders import Order
-from bot.settings import SettingsError, runbooks
+from agent_core.common.redaction import Secrets
+from agent_core.common.roles import Role
+from agent_core.features.runbooks import invocation, process
+from agent_core.features.runbooks import settings as runbook_settings
+from agent_core.features.runbooks.invocation import Order
+from agent_core.features.runbooks.settings import Parameter, Unfit
+from bot.features.runbooks import settings as runbook_settings
+from bot.settings import SettingsError
 from bot.settings.sources import Sources
 from tests import postgres
 from tests.fakes.server import LoopbackServer
@@ -28,7 +30,7 @@ PAGE = (Path(__file__).parents[3] / "docs/runbooks.md").read_text()
 def load(tmp_path):
     def load(text, **env):
         (tmp_path / "config.yaml").write_text(text)
-        return runbooks.read(Sources({"CHITAL_HOME": str(tmp_path / "data"), **env}, tmp_path))
+        return runbook_settings.read(Sources({"CHITAL_HOME": str(tmp_path / "data"), **env}, tmp_path))
 
     return load
 
@@ -45,7 +47,7 @@ async def run(books, words):
     async def witness(report):
         pass
 
-    return await process.execute(Order.checked(books, *orders.parse(words)), Secrets(), witness)
+    return await process.execute(Order.checked(books, *invocation.parse(words)), Secrets(), witness)
 
 
 def test_what_is_left_out_is_safe(load):
@@ -118,7 +120,7 @@ def test_a_pattern_takes_the_whole_value_and_only_so_long(pattern, value, why):
 
 
 def test_the_work_of_other_threads_does_not_count_against_a_pattern(monkeypatch):
-    monkeypatch.setattr(options, "MATCH_SECONDS", 0.03)
+    monkeypatch.setattr(runbook_settings, "MATCH_SECONDS", 0.03)
     with ThreadPoolExecutor() as threads:
         busy = threads.submit(lambda: [sum(range(4_000_000)) for _ in range(20)])
         while not busy.done():
@@ -128,16 +130,16 @@ def test_the_work_of_other_threads_does_not_count_against_a_pattern(monkeypatch)
 def test_quotes_are_read_as_people_type_them():
     typed = """q a=“x y” b=‘it’s so’\nc='up{j="a"} > 0'  d=up{j="a"} e="a ""b" f=C:\\x"""
     values = {"a": "x y", "b": "it’s so", "c": 'up{j="a"} > 0', "d": 'up{j="a"}', "e": 'a "b', "f": "C:\\x"}
-    assert orders.parse(typed) == ("q", values)
+    assert invocation.parse(typed) == ("q", values)
     for wrong in ("q a", "q a=b c", 'q a="b', "q a=1 a=2"):
         with pytest.raises(Unfit):
-            orders.parse(wrong)
+            invocation.parse(wrong)
 
 
 @settings(derandomize=True, deadline=None)
 @given(st.dictionaries(st.sampled_from("abc"), st.text("a= \"'“”‘’\\{-", min_size=1)))
 def test_a_button_stands_for_exactly_the_values_on_its_card(values):
-    assert orders.parse(orders.spell("fix", values)) == ("fix", values)
+    assert invocation.parse(invocation.spell("fix", values)) == ("fix", values)
 
 
 def test_the_first_example_and_those_for_kubectl(load):

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent_core.schedules import cron
+from agent_core.features.schedules import cron
 
 BERLIN = ZoneInfo("Europe/Berlin")
 

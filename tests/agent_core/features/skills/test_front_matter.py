@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from agent_core.skills.header import Header, SkillError, read_header
+from agent_core.features.skills.front_matter import Header, SkillError, read_header
 
 
 @pytest.fixture

@@ -8,12 +8,12 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from agent_core.skills import shelf, sources
-from agent_core.skills.header import SkillError
-from agent_core.skills.library import Library
-from agent_core.skills.shelf import Shelf
-from agent_core.workspace import WorkspaceError
-from tests.agent_core.skills.samples import archive, put, skill_text
+from agent_core.common.workspace import WorkspaceError
+from agent_core.features.skills import installer, sources
+from agent_core.features.skills.front_matter import SkillError
+from agent_core.features.skills.installer import Shelf
+from agent_core.features.skills.library import Library
+from tests.agent_core.features.skills.samples import archive, put, skill_text
 
 GOOD = {"demo/SKILL.md": skill_text("demo")}
 
@@ -135,10 +135,10 @@ def test_another_skills_folder_is_never_overwritten(home):
 
 
 def test_offers_are_limited_and_expire(home, monkeypatch):
-    monkeypatch.setattr(shelf, "MOST_STAGED", 1)
+    monkeypatch.setattr(installer, "MOST_STAGED", 1)
     first = stage(home, archive(GOOD))
     with pytest.raises(SkillError, match="await a decision"):
         stage(home, archive(GOOD))
-    monkeypatch.setattr(shelf, "STAGED_DAYS", -1)
+    monkeypatch.setattr(installer, "STAGED_DAYS", -1)
     stage(home, archive(GOOD))
     assert Shelf(home).install(first.ticket) is None

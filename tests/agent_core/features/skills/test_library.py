@@ -2,11 +2,11 @@ import os
 
 import pytest
 
-from agent_core.skills import library
-from agent_core.skills.library import Library, access_problem
-from agent_core.skills.listing import BUDGET, listing, search
-from agent_core.skills.shelf import Shelf
-from tests.agent_core.skills.samples import put, skill_text
+from agent_core.features.skills import library
+from agent_core.features.skills.installer import Shelf
+from agent_core.features.skills.library import Library, access_problem
+from agent_core.features.skills.prompt import BUDGET, listing, search
+from tests.agent_core.features.skills.samples import put, skill_text
 
 
 def skills_of(home):

@@ -2,7 +2,7 @@ from ipaddress import ip_address
 
 import pytest
 
-from agent_core.web import guard
+from agent_core.features.web import address_guard
 from tests.fakes.web import FakeSite
 
 
@@ -19,7 +19,7 @@ class Names(dict):
 @pytest.fixture(autouse=True)
 def names(monkeypatch):
     names = Names({"site.test": ["127.0.0.1"], "inner.test": ["127.0.0.1"]})
-    monkeypatch.setattr(guard, "look_up", names)
+    monkeypatch.setattr(address_guard, "look_up", names)
     return names
 
 

@@ -9,12 +9,12 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from agent_core.web import fetch
-from agent_core.web.addresses import Rule
-from agent_core.web.guard import Guard
-from agent_core.web.network import Network, WebError
-from agent_core.web.options import WebOptions
-from agent_core.workspace import Workspace
+from agent_core.common.ip_addresses import Rule
+from agent_core.common.workspace import Workspace
+from agent_core.features.web import fetch
+from agent_core.features.web.address_guard import Guard
+from agent_core.features.web.network import Network, WebError
+from agent_core.features.web.settings import WebOptions
 from tests.fakes.web import FakeSite, RecordingProxy
 
 

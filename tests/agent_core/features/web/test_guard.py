@@ -2,11 +2,11 @@
 
 import pytest
 
-from agent_core.web.addresses import Rule
-from agent_core.web.fetch import parse
-from agent_core.web.guard import Guard
-from agent_core.web.network import WebError
-from agent_core.web.options import WebOptions
+from agent_core.common.ip_addresses import Rule
+from agent_core.features.web.address_guard import Guard
+from agent_core.features.web.fetch import parse
+from agent_core.features.web.network import WebError
+from agent_core.features.web.settings import WebOptions
 
 PUBLIC, FAKE, ALLOW, TRUST = "93.184.216.34", "198.18.0.9", "WEB_ALLOW_PRIVATE", "WEB_TRUST_PROXY"
 BY_NAME = "the proxy looks it up"

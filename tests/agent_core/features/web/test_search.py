@@ -3,10 +3,10 @@ import asyncio
 import pytest
 from aiohttp import web
 
-from agent_core.web import search
-from agent_core.web.network import Network, WebError
-from agent_core.web.options import PROVIDERS, WebOptions
-from agent_core.web.search import Hit, Searcher, examine
+from agent_core.features.web import search
+from agent_core.features.web.network import Network, WebError
+from agent_core.features.web.search import Hit, Searcher, examine
+from agent_core.features.web.settings import PROVIDERS, WebOptions
 from tests.fakes.web import CHALLENGE, SEARCH_KEY, FakeSearch, RecordingProxy
 
 QUERY = "鹿 & a=b"

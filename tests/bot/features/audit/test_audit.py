@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from bot import audit_export
+from bot.features.audit import export as audit_export
 from bot.settings import SettingsError, load_settings
 from tests.agent_core.agent.team import call, turn
 from tests.staff import OLGA, OMAR, appoint, quiet, rules, says

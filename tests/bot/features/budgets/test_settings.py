@@ -2,7 +2,7 @@
 
 import pytest
 
-from agent_core.policy.budgets import Budget
+from agent_core.features.budgets.settings import Budget
 from bot.settings import SettingsError, load_settings
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from bot import commands
+from bot.inbound import commands
 from tests.fakes.telegram import File
 from tests.stage import ADMIN, ANA, BEN, GROUP, last_said
 

@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from agent_core.redaction import Secrets
-from bot.settings import SettingsError, mcp
+from agent_core.common.redaction import Secrets
+from bot.features.mcp import settings as mcp_settings
+from bot.settings import SettingsError
 from bot.settings.sources import Sources
 
 
@@ -15,7 +16,7 @@ def read(tmp_path):
         (tmp_path / "config.yaml").write_text(f"mcpServers: {servers}", "utf-8")
         sources = Sources({"CHITAL_HOME": str(tmp_path), **env}, tmp_path)
         read.warnings = sources.warnings
-        return mcp.read(sources)
+        return mcp_settings.read(sources)
 
     return read
 

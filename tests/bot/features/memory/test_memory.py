@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from agent_core.store import facts
-from bot.commands import memory
+from agent_core.features.memory import facts
+from bot.features.memory import commands as memory_commands
 from tests.agent_core.agent.team import call, configure, is_sub_agent, turn
-from tests.agent_core.memory.learner import change, fire_schedules
+from tests.agent_core.features.memory.learner import change, fire_schedules
 from tests.fakes.model import ToolCall
 from tests.stage import ADMIN, ANA, BEN, GROUP, results, script
 
@@ -113,7 +113,7 @@ async def test_markdown_in_a_fact_is_shown_as_written(stage):
 
 async def test_the_limits_are_named(stage, monkeypatch):
     monkeypatch.setattr(facts, "MOST", 2)
-    monkeypatch.setattr(memory, "PAGE", 1)
+    monkeypatch.setattr(memory_commands, "PAGE", 1)
 
     assert "up to 1,000 characters" in await stage.ask(ANA, f"/remember {'x' * 1001}")
     await stage.ask(ANA, "/remember one")
@@ -124,7 +124,7 @@ async def test_the_limits_are_named(stage, monkeypatch):
 
 
 async def test_pages_search_and_export(stage, monkeypatch):
-    monkeypatch.setattr(memory, "PAGE", 2)
+    monkeypatch.setattr(memory_commands, "PAGE", 2)
     days = {datetime.now(UTC).date()}
     await stage.ask(BEN, "/remember Ben's own")
     await stage.ask(ADMIN, "/remember team: deploys are frozen")

@@ -7,12 +7,12 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from agent_core.home import Home
-from agent_core.schedules import firing
-from agent_core.signals import Rescheduled
-from agent_core.store import database
-from agent_core.store.database import StoreError
-from bot import pruning
+from agent_core.common.data_folder import Home
+from agent_core.common.signals import Rescheduled
+from agent_core.db import database
+from agent_core.db.database import StoreError
+from agent_core.features.schedules import scheduled_runs
+from bot.app import pruning
 from bot.delivery import progress
 from tests.fakes.model import Reply, ToolCall
 from tests.fakes.telegram_records import File
@@ -88,7 +88,7 @@ async def test_a_reminder_comes_by_the_clock_once_and_is_then_gone(stage):
 
 
 async def test_an_invalid_schedule_is_an_error_whatever_the_model_says(stage, monkeypatch):
-    monkeypatch.setattr("agent_core.tools.schedule.MOST_EACH", 1)
+    monkeypatch.setattr("agent_core.features.schedules.tools.MOST_EACH", 1)
     await stage.start()
     wrong = [
         ({"prompt": "x", "cron": "every day"}, "five fields"),
@@ -155,14 +155,14 @@ async def test_the_scheduler_outlives_a_failed_write(stage, monkeypatch):
     monkeypatch.setattr(database, "RETRY_SECONDS", 0.05)
     await stage.start()
     await order(stage, ANA, **DAILY)
-    real, failures = firing.fire, [StoreError("disk full"), StoreError("disk full")]
+    real, failures = scheduled_runs.fire, [StoreError("disk full"), StoreError("disk full")]
 
     def fails_at_first(*arguments):
         real(*arguments)
         if failures:
             raise failures.pop()
 
-    monkeypatch.setattr(firing, "fire", fails_at_first)
+    monkeypatch.setattr(scheduled_runs, "fire", fails_at_first)
 
     assert await tick(stage, ANA) == ["⏰ Schedule #1\n\nok"]
     assert not failures
@@ -366,7 +366,7 @@ async def test_a_firing_that_waits_behind_a_task_is_not_mixed_up_with_it(stage):
 
 
 async def test_a_slow_run_is_not_late_and_a_failed_reminder_keeps_its_words(stage, monkeypatch):
-    monkeypatch.setattr(firing, "LATE_SECONDS", 3)
+    monkeypatch.setattr(scheduled_runs, "LATE_SECONDS", 3)
     await stage.start()
     await order(stage, ANA, prompt="call Bo", at="2050-01-01T09:00")
     stage.model.respond = script(Reply("no", status=401, delay=3.1))

@@ -5,9 +5,9 @@ import json
 import pytest
 from typer.testing import CliRunner
 
-from agent_core.skills import library
+from agent_core.features.skills import library
 from bot.cli import cli
-from tests.agent_core.skills.samples import archive, put, skill_text
+from tests.agent_core.features.skills.samples import archive, put, skill_text
 from tests.fakes.model import ToolCall
 from tests.fakes.telegram_records import File
 from tests.stage import ADMIN, ANA, GROUP, last_said, results, script

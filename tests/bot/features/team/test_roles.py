@@ -2,7 +2,7 @@
 
 import pytest
 
-from bot.intake import strangers
+from bot.inbound import strangers
 from tests.agent_core.agent.team import call, configure
 from tests.fakes.model import Reply
 from tests.staff import OLGA, OMAR, VERA, appoint, presses, quiet, says

@@ -3,9 +3,10 @@ from pathlib import Path
 
 import pytest
 
-from agent_core.web.addresses import Rule
-from agent_core.web.options import PROVIDERS, WebOptions
-from bot.settings import SettingsError, web
+from agent_core.common.ip_addresses import Rule
+from agent_core.features.web.settings import PROVIDERS, WebOptions
+from bot.features.web import settings as web_settings
+from bot.settings import SettingsError
 from bot.settings.sources import Sources
 
 MANUAL = (Path(__file__).parents[2] / "docs/web.md").read_text()
@@ -15,7 +16,7 @@ MANUAL = (Path(__file__).parents[2] / "docs/web.md").read_text()
 def read(tmp_path):
     def read(yaml="", **variables):
         (tmp_path / "config.yaml").write_text(yaml)
-        return web.read(Sources({"CHITAL_HOME": str(tmp_path), **variables}, tmp_path))
+        return web_settings.read(Sources({"CHITAL_HOME": str(tmp_path), **variables}, tmp_path))
 
     return read
 
@@ -37,7 +38,7 @@ def test_a_key_chooses_its_provider_and_one_setting_overrides_it(read):
 
 def test_the_manual_names_every_setting_and_its_example_loads(read):
     keys = [variable for provider in PROVIDERS.values() for variable in provider.key_variables]
-    assert [name for name in (*web.VARIABLES.values(), *keys) if f"`{name}`" not in MANUAL] == []
+    assert [name for name in (*web_settings.VARIABLES.values(), *keys) if f"`{name}`" not in MANUAL] == []
     found = read(re.search(r"```yaml(.*?)```", MANUAL, re.DOTALL)[1], SEARCH_KEY="k")
     rules = tuple(map(Rule.parse, ("wiki.corp", "*.dev.corp", "10.20.0.0/16", "127.0.0.1:3000")))
     assert found == WebOptions(provider="bocha", key="k", allow_private=rules, trust_proxy=True)
