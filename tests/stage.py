@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from bot.app import application
-from bot.settings import load_settings
+from bot.app.settings import load_settings
 from channels.platforms import PLATFORMS
 from tests import postgres
 from tests.fakes.model import MODEL_NAME
@@ -74,7 +74,7 @@ class Stage:
                 await serving
 
     def channel(self, name):
-        return self.app.channels[name]
+        return self.app.services.channels[name]
 
     async def restart(self, **env):
         await self.stop()

@@ -10,20 +10,18 @@ from agent_core.agent.prompts import Profiles
 from agent_core.agent.turn import think
 from agent_core.common.imports import import_in_thread
 from agent_core.common.messages import Message
-from agent_core.features.mcp.toolset import McpKit
-from agent_core.features.media.toolset import MediaKit
-from agent_core.features.memory.extraction import Learner
-from agent_core.features.runbooks import direct_run
-from agent_core.features.runbooks.tools import RunbookKit
-from agent_core.features.skills.tools import SkillKit
-from agent_core.features.web.tools import WebKit
+from agent_core.db.database import Transaction
 from agent_core.llm.pool import Models
 from agent_core.llm.spec import ModelSpec
+from agent_core.policy.settings import Policy
 from agent_core.runs import usage
 from agent_core.runs.lifecycle import Claim, Ending
+from agent_core.runs.runs import RunKind
 from agent_core.tools import authorization
+from agent_core.tools.interfaces import Hooks
 from agent_core.tools.run_context import Job, RunContext
 from agent_core.tools.services import Services
+from agent_core.tools.toolset import Kit
 
 _GRAPH = "agent_core.agent.graph"  # LangGraph takes a second to import, and a plain answer needs none
 
@@ -31,9 +29,11 @@ _GRAPH = "agent_core.agent.graph"  # LangGraph takes a second to import, and a p
 class Agent:
     """Made once. Speaker, room and model arrive with each run."""
 
-    def __init__(self, services: Services, models: Sequence[ModelSpec]) -> None:
+    def __init__(self, services: Services, models: Sequence[ModelSpec], kits: Sequence[type[Kit]]) -> None:
         self._services, self._models = services, Models(models)
-        self._kits = [kit(services) for kit in (SkillKit, WebKit, MediaKit, RunbookKit, McpKit)]
+        self._kits = [kit(services) for kit in kits]
+        services.parts.add(self._models, *self._kits)
+        self._hooks = services.parts.all(Hooks)
         self._profiles = Profiles(services, self._kits)
 
     async def work(self, claim: Claim) -> Ending:
@@ -44,7 +44,6 @@ class Agent:
         job = Job(
             claim,
             self._models,
-            self._kits,
             kinds,
             _loop,
             asyncio.Semaphore(services.options.max_subagents),
@@ -58,22 +57,28 @@ class Agent:
             return Ending(
                 "stopped", f"{text} {context.say('run.partly_done')}" if claim.cut_off else text, note
             )
-        job.rooms, options = standing.rooms, services.options
-        may_wait = options.runbooks or options.policy.rules or options.mcp.servers
-        is_new = claim.run.kind == "request" and not claim.run.started_at
+        job.rooms = standing.rooms
+        may_wait = services.sections[Policy].rules or any(kit.may_ask_approval for kit in self._kits)
+        is_new = claim.run.kind == RunKind.REQUEST and not claim.run.started_at
         if may_wait and is_new and (news := await services.db.run(side_run_context.note, claim.run)):
             await context.keep(news)
-        if claim.run.kind == "runbook":
-            return await direct_run.work(context)
-        return await (_compact(context) if claim.run.kind == "compact" else _loop(context))
+        for kit in self._kits:
+            if kit.run_kind == claim.run.kind:
+                return await kit.work(context)
+        return await (_compact(context) if claim.run.kind == RunKind.COMPACT else _loop(context))
+
+    def before_run_ends(self, tx: Transaction, claim: Claim, ending: Ending) -> Ending:
+        for hooks in self._hooks:
+            ending = hooks.before_run_ends(tx, claim, ending)
+        return ending
 
     async def serve(self) -> None:
-        """Learning and the kits' background work, until cancelled."""
+        """The toolsets' background work, until cancelled."""
         async with contextlib.aclosing(self._models), asyncio.TaskGroup() as tasks:
             await import_in_thread(_GRAPH)  # before the kits import: two threads could clash
             for kit in self._kits:
                 tasks.create_task(kit.serve())
-            await Learner(self._services, self._models).serve()
+            await asyncio.Future()
 
 
 async def _loop(context: RunContext) -> Ending:

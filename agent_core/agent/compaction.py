@@ -23,7 +23,6 @@ ENOUGH = 0.6
 SUMMARY = 0.15
 SUMMARY_SECONDS = 120.0
 LONGEST_SUMMARY = 2_000  # tokens
-LEAST_ROOM = 1_000
 
 _INSTRUCTIONS = (
     "Summarise this log of an agent's conversation, so that the agent can carry on without it. Keep who "
@@ -32,16 +31,9 @@ _INSTRUCTIONS = (
 )
 
 
-def room(context: RunContext, model: str | None = None) -> int:
-    """Tokens for the messages of a request."""
-    spec = context.job.models.spec(model or context.model)
-    declared = max(spec.max_input_tokens - context.profile.tokens, LEAST_ROOM)
-    return min(declared, context.room or declared)
-
-
 async def fit(context: RunContext) -> bool:
     """Returns whether anything was cut."""
-    transcript, limit = context.transcript, room(context)
+    transcript, limit = context.transcript, context.max_message_tokens()
     size, before = transcript.tokens, transcript.cut
     if size <= limit:
         return False
@@ -83,7 +75,7 @@ def _start_of_recent(shown: Sequence[Entry], tokens: int) -> Cursor | None:
 
 
 def _summary_room(context: RunContext) -> int:
-    return min(int(room(context) * SUMMARY), LONGEST_SUMMARY)
+    return min(int(context.max_message_tokens() * SUMMARY), LONGEST_SUMMARY)
 
 
 async def _summary(context: RunContext, old: Sequence[Entry]) -> str:
@@ -93,7 +85,7 @@ async def _summary(context: RunContext, old: Sequence[Entry]) -> str:
     record = "\n".join([context.transcript.cut.summary, *map(_line, old)]).strip()
     request = [
         {"role": "system", "content": _INSTRUCTIONS.format(words=max(tokens // 2, 50))},
-        {"role": "user", "content": _within(record, room(context, model))},
+        {"role": "user", "content": _within(record, context.max_message_tokens(model))},
     ]
     try:
         async with asyncio.timeout(SUMMARY_SECONDS):

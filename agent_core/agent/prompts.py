@@ -8,8 +8,6 @@ from collections.abc import Callable, Sequence
 from agent_core.agent import short_prompt
 from agent_core.agent.task_tool import Task
 from agent_core.common.workspace import OUTPUTS, UPLOADS, WORKING
-from agent_core.features.memory.tools import MemoryAdd, MemoryDelete, MemorySearch
-from agent_core.features.schedules.tools import Schedule
 from agent_core.llm.spec import estimate_tokens
 from agent_core.runs.settings import Kind
 from agent_core.sandbox import Sandbox
@@ -26,7 +24,7 @@ log = logging.getLogger(__name__)
 
 _BUILT_IN: tuple[type[Tool], ...] = (
     *(WriteTodos, Bash, ReadFile, WriteFile, StrReplace, PresentFiles, ViewImage),
-    *(Task, AskClarification, MemoryAdd, MemorySearch, MemoryDelete, Schedule),
+    *(Task, AskClarification),
 )
 
 _LEAD = f"""\

@@ -10,6 +10,8 @@ from agent_core.common.messages import Call, Message
 from agent_core.db.database import Transaction
 from agent_core.llm.spec import ModelError
 from agent_core.runs.lifecycle import Ending
+from agent_core.runs.runs import RunKind
+from agent_core.tools.interfaces import Spending
 from agent_core.tools.run_context import RunContext
 
 ALERT_STEPS = 40  # nobody asked for that run, or is watching it
@@ -34,7 +36,7 @@ async def check(context: RunContext) -> Ending | None:
     job, options, own = context.job, context.services.options, context.transcript.own
     if job.tokens >= options.max_tokens:
         return await _pause(context, context.say("limit.tokens", limit=f"{options.max_tokens:,}"), ask=False)
-    steps = min(options.max_steps, ALERT_STEPS) if job.claim.run.kind == "alert" else options.max_steps
+    steps = min(options.max_steps, ALERT_STEPS) if job.claim.run.kind == RunKind.ALERT else options.max_steps
     if job.steps >= steps:
         return await _pause(context, context.say("limit.steps", limit=steps), ask=context.is_lead)
     if time.monotonic() - job.began >= options.max_minutes * 60:
@@ -57,12 +59,12 @@ async def out_of_budget(context: RunContext, over: budget_checks.OverBudget) -> 
         return Ending("limited", _so_far(context, "It was stopped here, as a budget is spent."))
 
     def stop(tx: Transaction) -> list[str]:
-        return [budget_checks.ledger(tx, context.services).stop(context.run, gauge) for gauge in over.spent]
+        return [context.services.parts[Spending].stop(tx, context.run, budget) for budget in over.spent]
 
     reason = "\n\n".join(await context.write(stop))
-    if context.run.kind == "compact":
+    if context.run.kind == RunKind.COMPACT:
         return Ending("limited", reason)
-    if context.run.kind == "request":
+    if context.run.kind == RunKind.REQUEST:
         reason += " " + context.say("spent.kept")
     return Ending("limited", _so_far(context, reason), _SPENT)
 

@@ -1,14 +1,11 @@
 """One turn of the model: it ends the run, or asks for tools."""
 
-import json
 from dataclasses import replace
 from typing import Any
 
 from agent_core.agent import answer, model_request, run_limits, text_calls
 from agent_core.agent.budget_checks import OverBudget
 from agent_core.common.messages import Call, Message
-from agent_core.features.mcp.tools import McpCall
-from agent_core.features.mcp.toolset import McpKit
 from agent_core.llm import template_tokens
 from agent_core.llm.spec import ModelError, Reply
 from agent_core.runs.lifecycle import Ending
@@ -62,14 +59,8 @@ async def _ask(context: RunContext) -> Reply:
 
 
 def _schema(context: RunContext, call: Call) -> dict[str, Any]:
-    if (tool := context.profile.tools.get(call.name)) is None:
-        return {}
-    schema = tool.parameters_schema()
-    if tool is McpCall:  # it carries the arguments of another tool
-        wanted = str(json.loads(call.arguments).get("tool")).strip()
-        if entry := context.kit(McpKit).entries.get(wanted):
-            return {**schema, "properties": {**schema["properties"], "arguments": entry.parameters}}
-    return schema
+    tool = context.profile.tools.get(call.name)
+    return tool.schema_for_call(context, call.arguments) if tool else {}
 
 
 def _means_written_calls(context: RunContext) -> bool:

@@ -1,1 +1,1 @@
-"""Every table and every statement. Functions here take a `Transaction`, which `Database.run` provides."""
+"""The database: its engine, transactions, migrations and the tables that all packages share."""

@@ -19,7 +19,6 @@ from agent_core.db.driver import Rejected, StoreError
 from agent_core.db.full_text_tables import INDEXES
 from agent_core.db.schema import REVISION, metadata
 from agent_core.db.tables import conversations, links, runs
-from agent_core.features.memory import facts, message_search
 
 Row = dict[str, Any]
 
@@ -79,9 +78,6 @@ def load(tx: Transaction, contents: Contents, read: Callable[[str], Iterable[Row
             raise Rejected(f"{name} leads out of its folder")
     tx.execute(conversations.update().values(lease_expires_at=0))  # their holders are elsewhere
     tx.execute(links.delete())
-    facts.index_all(tx)
-    while message_search.index_more(tx):
-        pass
 
 
 def _tables(tx: Transaction) -> list[Table]:

@@ -4,7 +4,7 @@ from sqlalchemy import ColumnElement, func, select
 
 from agent_core.db.database import Transaction
 from agent_core.db.gateway_tables import enclosures
-from agent_core.db.tables import actions, conversations, deliverables, inbox, outbox, runs, schedules
+from agent_core.db.tables import actions, conversations, deliverables, inbox, outbox, runs
 
 KEYS_KEPT = 7 * 86_400  # longer than any platform goes on repeating a message
 
@@ -40,6 +40,4 @@ def _idle(before: float) -> ColumnElement[bool]:
     busy = select(func.coalesce(runs.c.folder, runs.c.conversation_id)).where(
         runs.c.state.in_(("queued", "running", "waiting"))
     )
-    return (conversations.c.used_at < before) & conversations.c.id.not_in(
-        busy.union(select(schedules.c.folder))
-    )
+    return (conversations.c.used_at < before) & conversations.c.id.not_in(busy)

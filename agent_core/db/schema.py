@@ -1,11 +1,12 @@
-"""The tables. A change here needs a revision in migrations/. Times are seconds since the epoch."""
+"""The shared tables, and the version of the schema. Times are seconds since the epoch.
 
-from agent_core.db import full_text_tables, gateway_tables, policy_tables
-from agent_core.db import tables as db_tables
+A feature's own tables join `metadata` when the feature is loaded. A change to any table needs a revision in
+migrations/.
+"""
+
+from agent_core.db import full_text_tables, gateway_tables, policy_tables, tables
 from agent_core.db.tables import metadata
-from agent_core.features.alerts import tables as alert_tables
-from agent_core.features.budgets import tables as budget_tables
 
-__all__ = ["REVISION", "alerts", "budgets", "core", "fulltext", "metadata", "team", "web"]
+__all__ = ["REVISION", "full_text_tables", "gateway_tables", "metadata", "policy_tables", "tables"]
 
 REVISION = "0001"  # the newest migration; a test keeps this true

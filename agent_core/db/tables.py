@@ -1,4 +1,4 @@
-"""The tables on the way of a message, and those of memory and schedules."""
+"""The tables that a message passes through, from the inbox to the outbox."""
 
 from sqlalchemy import (
     JSON,
@@ -97,7 +97,7 @@ runs = Table(
     Column("parent_id", ForeignKey("runs.id")),  # of a sub-agent
     Column("position", Integer),  # of the call that started a sub-agent, in its parent's journal
     Column("cut", JSON(none_as_null=True)),  # of a sub-agent's messages
-    Column("kind", Text, nullable=False),  # request, schedule, alert, runbook, compact, or an agent
+    Column("kind", Text, nullable=False),  # a RunKind, or a sub-agent's type
     Column("schedule_id", Integer),  # no foreign key: it outlasts the schedule
     Column("due_at", Double),
     Column("folder", Text),  # the conversation whose files it uses, if not its own
@@ -241,48 +241,6 @@ actions = Table(
     Column("created_at", Double, nullable=False),
 )
 
-facts = Table(
-    "facts",
-    metadata,
-    Column("id", Integer, primary_key=True),
-    Column("scope", Text, nullable=False, index=True),
-    Column("source", Text, nullable=False),
-    Column("content", Text, nullable=False),
-    Column("author_id", ForeignKey("people.id"), nullable=False),
-    Column("run_id", ForeignKey("runs.id")),  # null if it came from /remember
-    Column("created_at", Double, nullable=False),
-    sqlite_autoincrement=True,  # messages refer to facts by id, so an id is never used again
-)
-
-forgotten = Table(
-    "forgotten",
-    metadata,
-    Column("id", Integer, primary_key=True),
-    Column("scope", Text, nullable=False, index=True),
-    Column("fingerprint", JSON, nullable=False),
-)
-
-schedules = Table(
-    "schedules",
-    metadata,
-    Column("id", Integer, primary_key=True),
-    Column("owner_id", ForeignKey("people.id"), nullable=False, index=True),
-    Column("room_id", ForeignKey("rooms.id"), nullable=False),
-    Column("thread", Text, nullable=False),
-    Column("folder", ForeignKey("conversations.id"), nullable=False),  # where it was made
-    Column("role", ROLE, nullable=False),  # that it was made with; its runs never have more
-    Column("prompt", Text, nullable=False),
-    Column("cron", Text, nullable=False),
-    Column("at", Double),
-    Column("timezone", Text, nullable=False),
-    Column("state", Text, nullable=False),
-    Column("next_at", Double, index=True),
-    Column("asked_now", Boolean, nullable=False, default=False, index=True),
-    Column("failures", Integer, nullable=False, default=0),  # in a row
-    Column("last_run_id", Integer),
-    Column("created_at", Double, nullable=False),
-    sqlite_autoincrement=True,  # people know a schedule by its id
-)
 
 links = Table(
     "links",

@@ -1,1 +1,1 @@
-"""Language models: what is configured, and how one is called."""
+"""Calls language models, on any of three APIs."""

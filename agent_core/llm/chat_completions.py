@@ -12,7 +12,7 @@ from aiohttp_socks import ProxyConnectionError, ProxyConnector, ProxyError, Prox
 from pydantic_core import PydanticSerializationError, to_json
 from yarl import URL
 
-from agent_core.features.web.network import proxy_for
+from agent_core.common.proxies import proxy_for
 from agent_core.llm import errors
 from agent_core.llm.answer_filter import Speech
 from agent_core.llm.endpoints import CONNECT_SECONDS, headers, url_of

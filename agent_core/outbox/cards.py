@@ -10,6 +10,8 @@ from dataclasses import replace
 from agent_core.db.database import Transaction
 from agent_core.outbox import button_actions, outbox
 
+MOST_NOTIFIED = 10  # people who get a card of their own, or a mention
+
 
 def show(
     tx: Transaction,

@@ -11,7 +11,6 @@ from agent_core.common.signals import Posted, Runnable, Settled
 from agent_core.db.database import Transaction
 from agent_core.db.tables import outbox, rooms, runs
 from agent_core.identity.rooms import Address, locate, move, rename_thread
-from agent_core.runs.runs import Run
 
 # A closing row ends or parks a run, and clears its live message; its text may be empty.
 # A chosen row first takes the buttons off the message that it replies to.
@@ -26,10 +25,6 @@ class Destination:
     reply_to: str
     language: str
     run_id: int | None = None
-
-    @classmethod
-    def of(cls, run: Run) -> "Destination":
-        return cls(run.conversation.address, run.reply_to, run.speaker.language, run.id)
 
 
 @dataclass(frozen=True)

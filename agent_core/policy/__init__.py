@@ -1,1 +1,1 @@
-"""Who may do what, and who must agree to it first."""
+"""Decides whether a tool call is allowed, and records it in the audit trail."""

@@ -11,6 +11,7 @@ from agent_core.identity import rooms
 from agent_core.llm.spec import Usage
 from agent_core.outbox import outbox
 from agent_core.runs import approvals, history, inbox, leases, runs, usage
+from agent_core.runs.recall import NO_RECALL, Recall
 from agent_core.runs.runs import Run
 from agent_core.runs.transcript import Transcript
 
@@ -39,7 +40,9 @@ class Ending:
     joins_history: bool = True
 
 
-def claim(tx: Transaction, conversation_id: str, owner: Owner, zone: tzinfo) -> Claim | Held | None:
+def claim(
+    tx: Transaction, conversation_id: str, owner: Owner, zone: tzinfo, recall: Recall = NO_RECALL
+) -> Claim | Held | None:
     """Start or resume the conversation's oldest run, if it is ready and nobody else has it."""
     unfinished = runs.unfinished(tx, conversation_id)
     if not unfinished or rooms.is_unopened(unfinished[0].conversation.address):
@@ -55,7 +58,7 @@ def claim(tx: Transaction, conversation_id: str, owner: Owner, zone: tzinfo) -> 
     if lease.abandoned:
         run = replace(run, crashes=run.crashes + 1)
     runs.start(tx, run)
-    transcript = Transcript.load(tx, run, lease)
+    transcript = Transcript.load(tx, run, lease, recall)
     if said := transcript.read_inbox(tx, run, zone, unread):
         transcript.add(said)
     return Claim(run, lease, transcript, run.state == "running" and runs.has_open_call(tx, run.id))
@@ -74,7 +77,7 @@ def finish(tx: Transaction, claim: Claim, ending: Ending) -> None:
     if any(said.calls for said in claim.transcript.own):
         approvals.withdraw(tx, run.id)
     runs.end(tx, run, ending.outcome, lease.turns if ending.joins_history else None)
-    outbox.post(tx, outbox.Destination.of(run), ending.text, kind="closing")
+    outbox.post(tx, run.destination, ending.text, kind="closing")
     leases.release(tx, run.conversation.id, lease.turns + 1)
     _make_way(tx, run)
 
@@ -89,7 +92,7 @@ def park(tx: Transaction, claim: Claim) -> None:
     runs.park(tx, run)
     if approvals.has_news(tx, run.id):  # it came while the run's other calls were finishing
         runs.requeue(tx, run)
-    outbox.post(tx, outbox.Destination.of(run), "", kind="closing")
+    outbox.post(tx, run.destination, "", kind="closing")
     leases.release(tx, run.conversation.id, lease.turns)
     _make_way(tx, run)
 

@@ -15,9 +15,9 @@ from agent_core.common.signals import Runnable, StopAsked
 from agent_core.common.translation import Wording
 from agent_core.db.database import Database, StoreError, Transaction
 from agent_core.db.driver import Unreachable
-from agent_core.features.schedules import scheduled_runs
 from agent_core.runs import leases, lifecycle, runs
 from agent_core.runs.lifecycle import Claim, Ending, Held
+from agent_core.runs.recall import NO_RECALL, Recall
 
 log = logging.getLogger(__name__)
 
@@ -44,9 +44,12 @@ class Runner:
         say: Wording,
         zone: tzinfo,
         max_runs: int,
+        recall: Recall = NO_RECALL,
+        before_end: Callable[[Transaction, Claim, Ending], Ending] = lambda tx, claim, ending: ending,
     ) -> None:
         self._db, self._owner, self._platforms = db, owner, platforms
         self._agent, self._say, self._zone = agent, say, zone
+        self._recall, self._before_end = recall, before_end
         self._slots = asyncio.Semaphore(max_runs)
         self._tasks = asyncio.TaskGroup()
         self._lanes = Lanes(self._tasks, self._attend)
@@ -114,7 +117,9 @@ class Runner:
         conversation_id = signal.conversation_id
         try:
             async with contextlib.nullcontext() if signal.urgent else self._slots:
-                match await self._db.run(lifecycle.claim, conversation_id, self._owner, self._zone):
+                match await self._db.run(
+                    lifecycle.claim, conversation_id, self._owner, self._zone, self._recall
+                ):
                     case Claim() as claim:
                         await self._see_through(claim)
                     case Held(seconds):
@@ -151,9 +156,7 @@ class Runner:
         log.info("Run %d ended: %s", claim.run.id, ending.outcome)
 
     def _finish(self, tx: Transaction, claim: Claim, ending: Ending) -> None:
-        if claim.run.kind == "schedule":
-            ending = scheduled_runs.conclude(tx, claim, ending, self._say, self._zone)
-        lifecycle.finish(tx, claim, ending)
+        lifecycle.finish(tx, claim, self._before_end(tx, claim, ending))
 
     async def _work(self, claim: Claim) -> Ending:
         run = claim.run

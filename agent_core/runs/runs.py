@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Any
 
 from sqlalchemy import ColumnElement, Row, bindparam, func, select
@@ -12,7 +13,19 @@ from agent_core.common.signals import Runnable, StopAsked
 from agent_core.db.database import Transaction
 from agent_core.db.tables import conversations, journal, people, rooms, runs
 from agent_core.identity.rooms import Address, Conversation
+from agent_core.outbox.outbox import Destination
 from agent_core.runs import event_log
+
+
+class RunKind(StrEnum):
+    """What started a run. These values are stored."""
+
+    REQUEST = "request"
+    SCHEDULE = "schedule"
+    ALERT = "alert"
+    RUNBOOK = "runbook"
+    COMPACT = "compact"
+    SUBAGENT = "subagent"
 
 
 @dataclass(frozen=True)
@@ -30,7 +43,7 @@ class Run:
     conversation: Conversation
     speaker: Speaker
     parent_id: int | None
-    kind: str
+    kind: RunKind
     schedule_id: int | None
     due_at: float | None
     folder: str
@@ -42,6 +55,11 @@ class Run:
     crashes: int
     live_message: str | None
     started_at: float | None
+
+    @property
+    def destination(self) -> Destination:
+        """Where the run's messages go."""
+        return Destination(self.conversation.address, self.reply_to, self.speaker.language, self.id)
 
 
 _RUNS = select(
@@ -58,7 +76,7 @@ _IN_CONVERSATION = _UNFINISHED.where(runs.c.conversation_id == bindparam("conver
 _UPDATE = runs.update().where(runs.c.id == bindparam("run"))
 
 
-def of_kind(kind: str) -> ColumnElement[bool]:
+def of_kind(kind: RunKind) -> ColumnElement[bool]:
     """Select runs of one of our kinds. A sub-agent's row holds its type there, which users name freely."""
     return (runs.c.kind == kind) & runs.c.parent_id.is_(None)
 
@@ -122,7 +140,7 @@ def latest_thread(tx: Transaction, room_id: int, speaker_id: int) -> str | None:
     theirs = (
         select(conversations.c.thread)
         .join(runs)
-        .where(conversations.c.room_id == room_id, runs.c.speaker_id == speaker_id, of_kind("request"))
+        .where(conversations.c.room_id == room_id, runs.c.speaker_id == speaker_id, of_kind(RunKind.REQUEST))
     )
     return tx.execute(theirs.order_by(runs.c.id.desc()).limit(1)).scalar()
 
@@ -135,7 +153,9 @@ def lately_at(
     recent = (
         select(*place, last)
         .select_from(runs.join(conversations).join(rooms))
-        .where(of_kind("request"), rooms.c.platform == platform, conversations.c.used_at > tx.now - seconds)
+        .where(
+            of_kind(RunKind.REQUEST), rooms.c.platform == platform, conversations.c.used_at > tx.now - seconds
+        )
     )
     return [tuple(row) for row in tx.execute(recent.group_by(*place).order_by(last.desc()).limit(limit))]
 
@@ -145,7 +165,7 @@ def create(
     conversation: Conversation,
     speaker: Speaker,
     reply_to: str,
-    kind: str = "request",
+    kind: RunKind = RunKind.REQUEST,
     **origin: object,
 ) -> int:
     run_id = tx.insert(
@@ -196,12 +216,12 @@ def end_children(tx: Transaction, parent: Run) -> None:
     tx.execute(runs.update().where(*cut_off).values(state="ended", outcome="stopped", ended_at=tx.now))
 
 
-def runnable(platform: str, conversation_id: str, kind: str) -> Runnable:
+def runnable(platform: str, conversation_id: str, kind: RunKind) -> Runnable:
     """A runbook has a conversation to itself, and may be the cure for a provider that hangs."""
-    return Runnable(platform, conversation_id, urgent=kind == "runbook")
+    return Runnable(platform, conversation_id, urgent=kind == RunKind.RUNBOOK)
 
 
-def wake(tx: Transaction, conversation: Conversation, kind: str = "request") -> None:
+def wake(tx: Transaction, conversation: Conversation, kind: RunKind = RunKind.REQUEST) -> None:
     tx.announce(runnable(conversation.address.platform, conversation.id, kind))
 
 
@@ -251,7 +271,7 @@ def _run(row: Row[*tuple[Any, ...]]) -> Run:
         conversation=Conversation(row.conversation_id, address, row.model),
         speaker=Speaker(row.speaker_id, row.name, row.language, row.role, row.timezone),
         parent_id=row.parent_id,
-        kind=row.kind if row.parent_id is None else "subagent",
+        kind=RunKind(row.kind) if row.parent_id is None else RunKind.SUBAGENT,
         schedule_id=row.schedule_id,
         due_at=row.due_at,
         folder=row.folder or row.conversation_id,

@@ -1,15 +1,8 @@
 """What the operator decides about the agent's work. Light enough to import before the agent stack."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-
-from agent_core.features.alerts.settings import Hook
-from agent_core.features.budgets.settings import Budgets
-from agent_core.features.mcp.settings import McpOptions
-from agent_core.features.media.settings import MediaOptions
-from agent_core.features.runbooks.settings import Runbook
-from agent_core.features.web.settings import WebOptions
-from agent_core.policy.settings import Policy
+from typing import Protocol, runtime_checkable
 
 
 @dataclass(frozen=True)
@@ -55,10 +48,11 @@ class Options:
     kinds: Mapping[str, Kind] = field(default_factory=lambda: KINDS)
     summary_model: str | None = None  # None: the conversation's
     memory_model: str | None = None
-    web: WebOptions = field(default_factory=WebOptions)
-    mcp: McpOptions = field(default_factory=McpOptions)
-    media: MediaOptions = field(default_factory=MediaOptions)
-    policy: Policy = field(default_factory=Policy)
-    runbooks: Mapping[str, Runbook] = field(default_factory=dict)
-    hooks: Mapping[str, Hook] = field(default_factory=dict)
-    budgets: Budgets = field(default_factory=Budgets)
+
+
+@runtime_checkable
+class OptionalTools(Protocol):
+    """A section of the settings that decides whether some tools are offered."""
+
+    @property
+    def absent_tools(self) -> Collection[str]: ...

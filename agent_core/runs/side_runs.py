@@ -4,7 +4,7 @@ from sqlalchemy import func, select
 
 from agent_core.db.database import Transaction
 from agent_core.db.tables import conversations, runs
-from agent_core.runs.runs import Run, of_kind
+from agent_core.runs.runs import Run, RunKind, of_kind
 
 
 def unknown_to(tx: Transaction, run: Run, limit: int) -> list[int]:
@@ -25,5 +25,5 @@ def unknown_to(tx: Transaction, run: Run, limit: int) -> list[int]:
     parked = (runs.c.state == "waiting") & (
         func.coalesce(runs.c.folder, conversations.c.id) == conversations.c.id
     )
-    ran = of_kind("runbook") & (runs.c.ended_at > since)
+    ran = of_kind(RunKind.RUNBOOK) & (runs.c.ended_at > since)
     return sorted(tx.execute(here.where(parked | ran).order_by(runs.c.id.desc()).limit(limit)).scalars())

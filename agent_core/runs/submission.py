@@ -8,7 +8,7 @@ from agent_core.db.database import Transaction
 from agent_core.identity.rooms import Conversation
 from agent_core.outbox import outbox
 from agent_core.runs import approvals, inbox, runs
-from agent_core.runs.runs import Run, Speaker
+from agent_core.runs.runs import Run, RunKind, Speaker
 
 NEXT_PIECE_SECONDS = 1.5  # between the items of an album, or the pieces of a paste
 WORDS_SECONDS = 6.0  # to say what a bare file is for
@@ -80,7 +80,7 @@ def stop(tx: Transaction, run: Run, notice: str = "") -> None:
         runs.requeue(tx, run)
     else:
         runs.end(tx, run, "stopped", turn=None)
-        outbox.post(tx, outbox.Destination.of(run), notice, kind="closing")
+        outbox.post(tx, run.destination, notice, kind="closing")
     runs.wake(tx, run.conversation, run.kind)
 
 
@@ -89,5 +89,5 @@ def _own_runs(tx: Transaction, conversation_id: str, speaker_id: int) -> list[Ru
     return [
         run
         for run in unfinished
-        if run.speaker.id == speaker_id and run.kind == "request" and not run.stop_asked
+        if run.speaker.id == speaker_id and run.kind == RunKind.REQUEST and not run.stop_asked
     ]

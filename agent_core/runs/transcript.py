@@ -8,11 +8,11 @@ from typing import Self
 from agent_core.common import time_zones
 from agent_core.common.messages import Call, Cursor, Cut, Message
 from agent_core.db.database import Transaction
-from agent_core.features.memory import facts, recall, scopes
 from agent_core.llm import chat_format
 from agent_core.llm.spec import estimate_tokens
 from agent_core.runs import history, inbox
 from agent_core.runs.leases import Lease
+from agent_core.runs.recall import NO_RECALL, REQUEST_CHARS, Recall, within
 from agent_core.runs.runs import Run
 
 MOST_FACTS = 300
@@ -40,18 +40,18 @@ class Transcript:
         own: list[Message],
         cut: Cut,
         recalled: dict[int, str],
+        recall: Recall = NO_RECALL,
     ) -> None:
+        self._recall = recall
         self.turn, self._earlier, self.own, self.recalled = turn, earlier, own, recalled
         self.apply(cut)
 
     @classmethod
-    def load(cls, tx: Transaction, run: Run, lease: Lease) -> Self:
+    def load(cls, tx: Transaction, run: Run, lease: Lease, recall: Recall) -> Self:
         earlier = history.earlier(tx, run.conversation.id, lease.cut.since[0]) if lease.turns else []
         own = history.of_run(tx, run.id) if run.started_at else []
-        transcript = cls(lease.turns, earlier, own, lease.cut, {})
-        visible = scopes.visible(run.conversation.address, run.speaker.id)
-        shown = facts.get(tx, visible, transcript._facts_shown())
-        transcript.recalled = recall.within(((fact.id, fact.content) for fact in shown), recall.REQUEST_CHARS)
+        transcript = cls(lease.turns, earlier, own, lease.cut, {}, recall)
+        transcript.recalled = within(recall.by_id(tx, run, transcript._facts_shown()).items(), REQUEST_CHARS)
         return transcript
 
     @property
@@ -97,8 +97,8 @@ class Transcript:
         name = json.dumps(run.speaker.name, ensure_ascii=False)
         heading = f"[{name}, person {run.speaker.id}, {now:%A %Y-%m-%d %H:%M} {zone}]"
         text = "".join(piece.text if piece.cut else f"{piece.text}\n\n" for piece in pieces if piece.text)
-        fresh = recall.for_turn(tx, scopes.visible(run.conversation.address, run.speaker.id), text)
-        self.recalled = recall.within([*fresh.items(), *self.recalled.items()], recall.REQUEST_CHARS)
+        fresh = self._recall.for_turn(tx, run, text)
+        self.recalled = within([*fresh.items(), *self.recalled.items()], REQUEST_CHARS)
         message = Message(
             "user",
             text.rstrip(),

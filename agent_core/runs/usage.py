@@ -6,9 +6,10 @@ from sqlalchemy import ColumnElement, func, select
 
 from agent_core.db.database import Transaction
 from agent_core.db.tables import usage
-from agent_core.features.budgets.settings import TOKENS
 from agent_core.llm.spec import Usage
 from agent_core.runs.runs import Run
+
+TOKENS = "tokens"
 
 
 @dataclass

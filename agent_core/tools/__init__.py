@@ -1,1 +1,1 @@
-"""The tools that every bot has, and the bases of the others."""
+"""What a tool is, and the executor that every tool call goes through."""

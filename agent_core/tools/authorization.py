@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 from agent_core.common.events import Step
 from agent_core.db.database import Transaction
-from agent_core.features.approvals.service import Ballot
 from agent_core.identity import people, rooms
 from agent_core.policy import audit, freeze
 from agent_core.policy.rules import Act, Denied, Standing, decide
+from agent_core.policy.settings import Policy
 from agent_core.runs import approvals, event_log, journal
+from agent_core.tools.interfaces import Approver
 from agent_core.tools.run_context import RunContext
 
 
@@ -33,13 +34,12 @@ def begin(
     services, run, job = context.services, context.run, context.job.claim.run
     if (now := standing(tx, context)) is None:
         raise Denied("the speaker is no longer admitted.")
-    rule = decide(services.options.policy, act, now)
+    rule = decide(services.sections[Policy], act, now)
     begun = journal.was_started(tx, run.id, position)
     if not begun:
         approvers: list[int] | None = []
         if rule.effect == "ask":
-            ballot = Ballot(tx, services.authority, services.say, services.options.policy.approval_minutes)
-            approvers = ballot.clear(job, run, position, act, rule.approvals)
+            approvers = services.parts[Approver].check_or_request(tx, job, run, position, act, rule.approvals)
         elif job.started_at:  # the rule that asked may be gone since
             approvals.withdraw_call(tx, job.id, run.id, position)
         if approvers is None:

@@ -7,8 +7,6 @@ from dataclasses import replace
 
 from pydantic import ValidationError
 
-from agent_core.agent import compaction
-from agent_core.agent.task_tool import Task
 from agent_core.common.events import Step
 from agent_core.common.messages import Call, Message
 from agent_core.common.workspace import WORKING, WorkspaceError
@@ -35,7 +33,7 @@ UNKNOWN = (
 async def run_calls(context: RunContext) -> None:
     """Answer the calls of the model's last turn in order: it may write a file and send it in one turn."""
     tools, calls = context.profile.tools, context.transcript.unanswered_calls()
-    window = compaction.room(context)  # in tokens: so a turn's results take about a third of it
+    window = context.max_message_tokens()  # in tokens: so a turn's results take about a third of it
     room = max(LEAST_RESULT_CHARS, min(RESULT_CHARS, min(TURN_CHARS, window) // max(len(calls), 1)))
     for together, batch in itertools.groupby(
         calls, lambda at: at[1].name in tools and tools[at[1].name].concurrent
@@ -88,7 +86,7 @@ async def _answer(context: RunContext, call: Call, position: int, room: int) -> 
             approvals.withdraw_call(tx, context.job.claim.run.id, context.run.id, position)
         elif tool and outcome == "unknown":
             tool.cut_off(tx, context)
-        if call.name == Task.name and (child := runs.child(tx, context.run.id, position)):
+        if child := runs.child(tx, context.run.id, position):
             approvals.withdraw_caller(tx, context.run.id, child.id)  # it may have ended while it waited
 
     await context.write(finish)

@@ -19,14 +19,14 @@ from agent_core.runs.lifecycle import Claim, Ending
 from agent_core.runs.runs import Run
 from agent_core.runs.transcript import Transcript
 from agent_core.tools.services import Services
-from agent_core.tools.toolset import Kit
 
 if TYPE_CHECKING:
     from agent_core.tools.tool import Tool
 
 P = ParamSpec("P")
 T = TypeVar("T")
-K = TypeVar("K", bound=Kit)
+
+MIN_MESSAGE_TOKENS = 1_000
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,6 @@ class Job:
 
     claim: Claim
     models: Models
-    kits: Sequence[Kit]
     profiles: Mapping[str, Profile]  # of sub-agents, by kind
     work: Callable[["RunContext"], Awaitable[Ending]]
     slots: asyncio.Semaphore
@@ -98,8 +97,11 @@ class RunContext:
         """For what a call puts in the outbox, so that it is not put there again after a restart."""
         return f"{self.run.conversation.id[:12]}-{self.run.id}-{position}"
 
-    def kit(self, kind: type[K]) -> K:
-        return next(kit for kit in self.job.kits if isinstance(kit, kind))
+    def max_message_tokens(self, model: str | None = None) -> int:
+        """Return how many tokens the messages of a request may take."""
+        spec = self.job.models.spec(model or self.model)
+        declared = max(spec.max_input_tokens - self.profile.tokens, MIN_MESSAGE_TOKENS)
+        return min(declared, self.room or declared)
 
     def say(self, key: str, **values: object) -> str:
         return self.services.say(self.run.speaker.language, key, **values)

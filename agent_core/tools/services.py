@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass
 from datetime import tzinfo
 
+from agent_core.common.by_type import ByType
 from agent_core.common.data_folder import Home
 from agent_core.common.redaction import Secrets
 from agent_core.common.translation import Wording
@@ -20,7 +21,12 @@ class Services:
     secrets: Secrets
     say: Wording
     timezone: tzinfo
-    options: Options
+    sections: ByType  # of the settings
     sandbox: Sandbox | None
     command_slots: asyncio.Semaphore
     authority: Authority
+    parts: ByType  # what the features provide: their toolsets, and the interfaces of interfaces.py
+
+    @property
+    def options(self) -> Options:
+        return self.sections[Options]

@@ -67,6 +67,11 @@ class Tool(BaseModel):
         return _parameters(cls)
 
     @classmethod
+    def schema_for_call(cls, context: RunContext, arguments: str) -> dict[str, Any]:
+        """Return the schema by which one call's arguments are read."""
+        return cls.parameters_schema()
+
+    @classmethod
     def function_schema(cls) -> dict[str, Any]:
         parameters = cls.model_json_schema(schema_generator=_LeanSchema)
         del parameters["description"]

@@ -1,6 +1,6 @@
 """What a route declares, and what its handler is given."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,10 @@ from bot.api.credentials import Credentials
 from bot.monitoring.metrics import Metrics
 from bot.threads.service import Caller, Desk
 
+VIEWER, MEMBER, ADMIN = Role.viewer, Role.member, Role.admin
+THREAD = "/api/threads/{thread_id}"
+SSE, FILE, FORM = "text/event-stream", "*/*", "multipart/form-data"
+
 
 @dataclass(frozen=True)
 class Call:
@@ -19,6 +23,7 @@ class Call:
     desk: Desk
     credentials: Credentials
     metrics: Metrics
+    routes: Sequence["Route"]  # all that are served
     known: Caller | None  # None on a route that asks for no role
     query: Any
     body: Any

@@ -7,19 +7,13 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from agent_core.common.data_folder import Home
-from agent_core.common.file_locks import Owner
 from agent_core.common.imports import import_in_thread
-from agent_core.common.redaction import Secrets
-from agent_core.db.database import Database
 from agent_core.llm import model_facts
+from agent_core.runs.recall import Recall
 from agent_core.runs.runner import Runner
-from agent_core.sandbox import Sandbox
-from agent_core.tools.services import Services
+from bot.app.features import all_toolsets
 from bot.cluster import Membership
-from bot.common.texts import Texts
-from bot.inbound.access import Access
-from bot.settings import Settings
+from bot.common.services import AppServices
 
 if TYPE_CHECKING:
     from agent_core.agent.agent import Agent
@@ -28,22 +22,27 @@ log = logging.getLogger(__name__)
 
 
 async def serve(
-    settings: Settings,
-    db: Database,
-    owner: Owner,
-    sandbox: Sandbox | None,
+    services: AppServices,
     place: Membership,
     on_ready: Callable[[], object] = lambda: None,
 ) -> None:
     """Until cancelled."""
-    home, secrets, say = Home(settings.home), Secrets(settings.secrets), Texts(settings.language)
-    slots, zone = asyncio.Semaphore(settings.max_commands), settings.timezone
-    services = Services(db, home, secrets, say, zone, settings.work, sandbox, slots, Access(settings))
+    settings, sandbox = services.settings, services.sandbox
     async with asyncio.TaskGroup() as tasks:
         if sandbox:
             tasks.create_task(sandbox.serve())
-        agent = await _load(settings, services)
-        runner = Runner(db, owner, place.local, agent.work, say, zone, settings.max_runs)
+        agent = await _load(services)
+        runner = Runner(
+            services.db,
+            services.owner,
+            place.local,
+            agent.work,
+            services.say,
+            services.timezone,
+            settings.max_runs,
+            services.parts[Recall],
+            agent.before_run_ends,
+        )
         parts = [asyncio.create_task(runner.serve()), asyncio.create_task(agent.serve())]
         if place.queue:
             parts.insert(0, asyncio.create_task(place.queue.serve(runner.work, settings.max_runs)))
@@ -57,8 +56,9 @@ async def serve(
                     await task
 
 
-async def _load(settings: Settings, services: Services) -> "Agent":
+async def _load(services: AppServices) -> "Agent":
     """While the agent and its models' classes are imported, messages are stored and commands answered."""
+    settings = services.settings
     model_facts.start_look_up(settings.models)
     await import_in_thread("agent_core.agent.agent")
     from agent_core.agent.agent import Agent
@@ -67,4 +67,4 @@ async def _load(settings: Settings, services: Services) -> "Agent":
     for model in models:
         place = urlsplit(model.base_url).hostname or model.use
         log.info("Model %s is %s at %s. %s", model.name, model.model, place, model_facts.describe(model))
-    return await asyncio.to_thread(Agent, services, models)
+    return await asyncio.to_thread(lambda: Agent(services, models, all_toolsets()))

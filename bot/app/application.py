@@ -3,26 +3,22 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
-from agent_core.common.file_locks import Owner
-from agent_core.common.redaction import Secrets
 from agent_core.common.signals import Missed, RunEvent, Settled
 from agent_core.db.database import Database, is_postgresql
-from agent_core.features.skills.library import Library, absent_tools
 from agent_core.llm import model_facts
 from agent_core.outbox import outbox
 from agent_core.runs import runs
 from bot.app import agent_runtime, bootstrap, pruning
+from bot.app.features import FEATURES, all_routes
 from bot.cluster import Membership
-from bot.common.texts import Texts
+from bot.common.services import AppServices
 from bot.delivery.limited_channel import Route
 from bot.delivery.progress import Progress
 from bot.delivery.sender import Sender
-from bot.features.alerts import notifier_task
-from bot.features.schedules import scheduler
 from bot.inbound import commands
 from bot.inbound.access import Access
 from bot.inbound.attachments import Fetcher
@@ -44,12 +40,14 @@ SEND_GRACE = 2.5  # seconds for sends that are under way at shutdown
 
 @dataclass(frozen=True)
 class App:
-    db: Database
-    owner: Owner
-    channels: Mapping[str, Channel]
+    services: AppServices = field(repr=False)
     pairing_code: str | None  # set while nobody is admitted
     desk: Desk | None = field(repr=False)  # for calls of bot.service
     gateway: "Presence | None"
+
+    @property
+    def db(self) -> Database:
+        return self.services.db
 
     async def busy(self, platform: str) -> bool:
         """Whether anything asked on a platform has yet to be answered there."""
@@ -89,34 +87,22 @@ async def running(
         platform = WEB if in_charge else bootstrap.occupy_threads(stack, home, threads, vital=not channels)
         owner, db = bootstrap.own(stack, settings), await bootstrap.open_database(stack, settings)
         sandbox, sandbox_problem = await bootstrap.try_sandbox(stack, settings) if works else (None, "")
-        sandbox_name = (
-            sandbox.name if sandbox else "" if works or settings.sandbox == "none" else settings.sandbox
-        )
 
-        say, secrets, access = Texts(settings.language), Secrets(settings.secrets), Access(settings)
         keeper = ThreadChannel(platform, db, home) if platform else None
         by_name = {channel.name: channel for channel in (*channels, keeper) if channel}
+        services = bootstrap.make_services(
+            settings, db, owner, by_name, sandbox, sandbox_problem, works=works
+        )
+        say, secrets, access = services.say, services.secrets, services.parts[Access]
         routes = {name: Route(channel, in_charge) for name, channel in by_name.items()}
         progress = Progress(db, routes, say, secrets)
         sender = Sender(db, home, routes, progress, say, secrets)
-        fetcher = Fetcher(db, home, by_name, settings.transcriber, say, secrets)
-        overview = commands.Overview(
-            home,
-            owner,
-            tuple(model.name for model in settings.models),
-            sandbox_name,
-            sandbox_problem,
-            settings.timezone,
-            Library(home, absent_tools(settings.work, shell=bool(sandbox_name))),
-            access,
-            settings.work,
-            works,
-        )
-        intake = Intake(db, access, fetcher, overview, say, secrets)
+        fetcher = Fetcher(services)
+        intake = Intake(services, access, fetcher)
         drafts = Drafts(settings.secrets)
         desk = None
         if keeper:
-            desk = Desk(db, settings, keeper, intake, fetcher.start, overview, drafts, say, secrets)
+            desk = Desk(services, keeper, intake, fetcher.start, drafts)
             stack.enter_context(db.signals.listening(RunEvent, drafts.notice))
         await fetcher.recover()
         unclaimed = bool(remote) and await db.run(access.unclaimed)
@@ -130,13 +116,19 @@ async def running(
             outward = [tasks.create_task(part.serve()) for part in (progress, sender)]
             inward: list[Coroutine[Any, Any, None]] = [
                 *(
-                    Link(channel, intake, commands.menu(say), db, owner.name, secrets).serve()
+                    Link(
+                        channel,
+                        intake,
+                        commands.menu(services.commands.values(), say),
+                        db,
+                        owner.name,
+                        secrets,
+                    ).serve()
                     for channel in channels
                 ),
                 fetcher.serve(),
-                scheduler.serve(db, list(by_name), access, say, settings.timezone),
-                notifier_task.serve(db, settings, by_name, say),
-                pruning.serve(db, home, settings.keep_days),
+                *(task(services) for feature in FEATURES for task in feature.tasks),
+                pruning.serve(services),
                 *(duty() for duty in place.duties),
             ]
             inward_tasks = [tasks.create_task(part) for part in inward]
@@ -147,10 +139,8 @@ async def running(
                     await gateway.tried.wait()
                 if not (problem := gateway.problem if gateway and not channels else ""):
                     if works:
-                        inward_tasks.append(
-                            tasks.create_task(agent_runtime.serve(settings, db, owner, sandbox, place))
-                        )
-                    yield App(db, owner, by_name, access.code if unclaimed else None, desk, gateway)
+                        inward_tasks.append(tasks.create_task(agent_runtime.serve(services, place)))
+                    yield App(services, access.code if unclaimed else None, desk, gateway)
             finally:
                 for task in inward_tasks:
                     task.cancel()
@@ -168,6 +158,6 @@ async def _load_gateway(desk: Desk) -> "Presence":
     def load() -> "Presence":
         from bot.gateway.listener import Presence
 
-        return Presence(desk)
+        return Presence(desk, all_routes())
 
     return await asyncio.to_thread(load)

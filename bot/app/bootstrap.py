@@ -1,22 +1,29 @@
 """What a process opens at its start: the data folder, its locks, the database and the sandbox."""
 
+import asyncio
 import contextlib
 import itertools
 import logging
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
+from agent_core.common.by_type import ByType
 from agent_core.common.data_folder import Home
 from agent_core.common.file_locks import Owner, try_lock
+from agent_core.common.redaction import Secrets
 from agent_core.db import migrate
 from agent_core.db.database import Database, StoreError, Transaction, describe, is_postgresql
-from agent_core.features.skills.importer import adopt
 from agent_core.sandbox import Sandbox, SandboxUnavailable, open_sandbox
+from bot.app.features import FEATURES, all_commands
 from bot.common import api_tokens
+from bot.common.services import AppServices
+from bot.common.texts import Texts
+from bot.inbound.access import Access
 from bot.settings import Settings, SettingsError
 from bot.settings.gateway import SHORTEST_TOKEN
 from bot.threads.channel import CLIENT
+from channels.base import Channel
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +36,9 @@ def open_home(settings: Settings) -> Home:
     home = Home(settings.home)
     try:
         home.create()
-        adopt(home, settings.foreign_skills)
+        for feature in FEATURES:
+            for prepare in feature.on_start:
+                prepare(settings)
     except OSError as error:
         raise SettingsError(
             f"Cannot use {home.root}: {error.strerror}. Set CHITAL_HOME to a folder of yours."
@@ -120,3 +129,38 @@ async def try_sandbox(
         return None, str(error)
     stack.push_async_callback(sandbox.aclose)
     return sandbox, ""
+
+
+def make_services(
+    settings: Settings,
+    db: Database,
+    owner: Owner,
+    channels: Mapping[str, Channel],
+    sandbox: Sandbox | None,
+    sandbox_problem: str = "",
+    *,
+    works: bool = True,
+) -> AppServices:
+    """Make the application's services, with the parts that the features add."""
+    services = AppServices(
+        db=db,
+        home=Home(settings.home),
+        secrets=Secrets(settings.secrets),
+        say=Texts(settings.language),
+        timezone=settings.timezone,
+        sections=settings.sections,
+        sandbox=sandbox,
+        command_slots=asyncio.Semaphore(settings.max_commands),
+        authority=Access(settings),
+        parts=ByType(),
+        settings=settings,
+        owner=owner,
+        commands=all_commands(),
+        channels=channels,
+        sandbox_problem=sandbox_problem,
+        works=works,
+    )
+    services.parts.add(
+        services.authority, *(part(services) for feature in FEATURES for part in feature.parts)
+    )
+    return services

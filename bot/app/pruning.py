@@ -11,8 +11,9 @@ from pathlib import Path
 from agent_core.common.data_folder import Home
 from agent_core.common.workspace import remove_tree
 from agent_core.db import retention
-from agent_core.db.database import Database, StoreError, Transaction
-from agent_core.features.alerts import store as alert_store
+from agent_core.db.database import StoreError, Transaction
+from agent_core.tools.interfaces import Hooks
+from bot.common.services import AppServices
 
 log = logging.getLogger(__name__)
 
@@ -21,30 +22,34 @@ EVERY = 3600.0
 DISCARDED = "conversations/pruned-"  # how the name of a folder that is to be deleted begins
 
 
-async def serve(db: Database, home: Home, keep_days: int) -> None:
+async def serve(services: AppServices) -> None:
     while True:
         try:
-            await prune(db, home, keep_days)
+            await prune(services, services.settings.keep_days)
         except (StoreError, OSError) as error:
             log.warning("Cannot prune old files: %s", error)
         await asyncio.sleep(EVERY)
 
 
-async def prune(db: Database, home: Home, keep_days: int) -> None:
+async def prune(services: AppServices, keep_days: int) -> None:
+    db, home = services.db, services.home
     await db.run(retention.drop_old_keys)
     await asyncio.to_thread(_sweep, home.downloads, ())
     if keep_days:
         before = time.time() - keep_days * DAY
         await asyncio.to_thread(_sweep, home.snapshots, await db.run(retention.drop_deliveries, before))
-        await db.run(alert_store.drop_old, keep_days * DAY)
+        for hooks in services.parts.all(Hooks):
+            await db.run(hooks.prune, keep_days * DAY)
         for conversation_id in await db.run(retention.idle_conversations, before):
-            await db.run(_discard, home, conversation_id, before)
+            await db.run(_discard, services, conversation_id, before)
     await asyncio.to_thread(_delete_discarded, home)
 
 
-def _discard(tx: Transaction, home: Home, conversation_id: str, before: float) -> None:
+def _discard(tx: Transaction, services: AppServices, conversation_id: str, before: float) -> None:
     """Moved aside within the transaction, so no new run or upload can meet a half-deleted folder."""
-    if retention.give_up_files(tx, conversation_id, before):
+    home, hooks = services.home, services.parts.all(Hooks)
+    in_use = any(conversation_id in each.folders_in_use(tx) for each in hooks)
+    if not in_use and retention.give_up_files(tx, conversation_id, before):
         with contextlib.suppress(FileNotFoundError):  # it never had files, or this is a second call
             home.workspace(conversation_id).root.rename(home.root / f"{DISCARDED}{secrets.token_hex(8)}")
 

@@ -1,9 +1,8 @@
-"""The settings as the rest of the program sees them."""
+"""Loads the settings, with the section of every feature."""
 
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from datetime import tzinfo
 from pathlib import Path
 from typing import Literal
@@ -11,18 +10,17 @@ from typing import Literal
 import tzlocal
 
 from agent_core.common import time_zones
-from agent_core.features.skills.settings import ForeignSkills
-from agent_core.llm.spec import ModelSpec
-from agent_core.runs.settings import Options
-from agent_core.sandbox.interface import Limits
+from agent_core.common.by_type import ByType
+from bot.app.features import FEATURES
 from bot.compat import deerflow_settings
-from bot.features.media.settings import read_endpoint
-from bot.settings import gateway, runs
+from bot.settings import gateway, policy, runs
 from bot.settings.database import read_database_url
+from bot.settings.model import Settings
 from bot.settings.models import read_models
 from bot.settings.network import read_network
 from bot.settings.platforms import read_accounts, read_allowed, read_channels, read_people
 from bot.settings.sandbox import read_sandbox
+from bot.settings.servers import read_endpoint
 from bot.settings.sources import Sources
 from bot.settings.values import SettingsError, Value
 
@@ -31,37 +29,19 @@ GENERAL = (
     *("database_url", "admins", "timezone", "language", "log_format"),
     *("max_runs", "max_commands", "keep_days"),
 )
-KEYS = (*GENERAL, *runs.KEYS, *runs.SECTIONS, *gateway.KEYS, "models", "channels", "sandbox", "people")
-
-
-@dataclass(frozen=True)
-class Settings:
-    home: Path
-    database_url: str = field(repr=False)
-    models: tuple[ModelSpec, ...]  # the default first
-    transcriber: ModelSpec | None
-    network: Mapping[str, str] = field(repr=False)  # proxy and certificate variables, for the environment
-    sandbox: str
-    sandbox_limits: Limits
-    admins: frozenset[tuple[str, str]]  # (platform, user id)
-    people: tuple[tuple[tuple[str, str], ...], ...]  # accounts that are one person
-    allowed: Mapping[str, frozenset[str]]  # user ids or "*", by platform
-    channels: Mapping[str, Mapping[str, str]] = field(repr=False)  # the options of those that are to start
-    channel_extras: Mapping[str, Mapping[str, str]] = field(repr=False)  # optional options, of every platform
-    timezone: tzinfo
-    language: Literal["en", "zh"]
-    json_log: bool
-    work: Options
-    from_deerflow: bool
-    foreign_skills: ForeignSkills
-    gateway: gateway.GatewayOptions
-    max_runs: int
-    max_commands: int
-    keep_days: int  # 0 keeps for ever
-    secrets: frozenset[str] = field(repr=False)
-    files: tuple[Path, ...]  # those that were read, which no sandbox may see
-    overrides: Mapping[str, Value] = field(repr=False)  # the variables that outrank the data folder's .env
-    warnings: tuple[str, ...]
+SECTIONS = [feature.settings for feature in FEATURES if feature.settings]
+KEYS = (
+    *GENERAL,
+    *runs.KEYS,
+    *runs.SECTIONS,
+    *gateway.KEYS,
+    *policy.KEYS,
+    *(key for section in SECTIONS for key in section.keys),
+    "models",
+    "channels",
+    "sandbox",
+    "people",
+)
 
 
 def load_settings(environ: Mapping[str, str] | None = None, cwd: Path | None = None) -> Settings:
@@ -75,7 +55,11 @@ def load_settings(environ: Mapping[str, str] | None = None, cwd: Path | None = N
     sandbox, limits = read_sandbox(sources)
     served = gateway.read(sources)
     models = read_models(sources)
-    options = carried.restrict(runs.read_work(sources, models, carried.servers))
+    sources.mcp_servers = carried.servers
+    sections = ByType(
+        [runs.read_work(sources, models), carried.restrict(policy.read(sources)), carried.skills]
+    )
+    sections.add(*(section.read(sources, models) for section in SECTIONS))
     channels, extras = read_channels(sources)
     admins, allowed = frozenset(read_accounts(general["admins"], sources)), read_allowed(sources, channels)
     people, transcriber, network = (
@@ -100,17 +84,15 @@ def load_settings(environ: Mapping[str, str] | None = None, cwd: Path | None = N
         timezone=_timezone(general["timezone"]),
         language=_language(general["language"]),
         json_log=general["log_format"].choice(("text", "json"), "text") == "json",
-        work=options,
+        sections=sections,
         from_deerflow=sources.deerflow,
-        foreign_skills=carried.skills,
         gateway=served,
         max_runs=general["max_runs"].number(256),
         max_commands=general["max_commands"].number(16),
         keep_days=general["keep_days"].number(30, least=0),
         secrets=frozenset(
             sources.secrets()
-            | {*options.mcp.secrets}
-            | {text for book in options.runbooks.values() for text in book.secrets}
+            | {text for section in sections for text in getattr(section, "secrets", ())}
             | {model.api_key for model in models if model.api_key}
         ),
         files=tuple(dict.fromkeys(sources.files)),

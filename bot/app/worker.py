@@ -36,4 +36,6 @@ async def serve(settings: Settings) -> None:
         queue = await stack.enter_async_context(contextlib.aclosing(job_queue.Queue(url)))
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(Relay(url, db.signals, "worker").serve())
-            await agent_runtime.serve(settings, db, owner, sandbox, Membership(queue=queue), begin)
+            await agent_runtime.serve(
+                bootstrap.make_services(settings, db, owner, {}, sandbox), Membership(queue=queue), begin
+            )

@@ -18,10 +18,19 @@ def audit(
     form: Annotated[str, typer.Option("--format", help="text, jsonl or csv.")] = "text",
 ) -> None:
     """Show or export who did what and who allowed it, oldest first. Safe beside a running bot."""
+    from bot.app.settings import load_settings
     from bot.features.audit import export
 
     raise typer.Exit(
         export.execute(
-            form, since, until, person=person, room=room, tool=tool, outcome=outcome, notable=notable
+            load_settings,
+            form,
+            since,
+            until,
+            person=person,
+            room=room,
+            tool=tool,
+            outcome=outcome,
+            notable=notable,
         )
     )

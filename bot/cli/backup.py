@@ -21,8 +21,10 @@ from agent_core.db import dump
 from agent_core.db.database import Transaction, describe, driver_for, is_postgresql
 from agent_core.db.driver import Driver, Rejected, StoreError
 from agent_core.db.schema import REVISION
+from bot.app.features import FEATURES
+from bot.app.settings import load_settings
 from bot.cli import backup_files
-from bot.settings import Settings, SettingsError, load_settings
+from bot.settings import Settings, SettingsError
 
 FORMAT = 1
 MANIFEST = "chital-backup.json"
@@ -127,6 +129,9 @@ def _restore(archive: ZipFile, contents: dump.Contents, home: Home, driver: Driv
     def load(tx: Transaction) -> None:
         require_no_data(tx)
         dump.load(tx, contents, functools.partial(_read_table, archive))
+        for feature in FEATURES:
+            for rebuild in feature.after_restore:
+                rebuild(tx)
         # The commit is next. Cut off in that, we could not tell whether the files should stay.
         for number in (signal.SIGINT, signal.SIGTERM):
             handlers.callback(signal.signal, number, signal.signal(number, signal.SIG_IGN))

@@ -18,8 +18,9 @@ from agent_core.common.redaction import Secrets
 from agent_core.db import channel_health
 from agent_core.db.database import is_postgresql
 from bot.app import application, bootstrap
+from bot.app.settings import load_settings
 from bot.common import logs
-from bot.settings import Settings, SettingsError, adapters, load_settings
+from bot.settings import Settings, SettingsError, adapters
 from channels.base import Channel
 
 log = logging.getLogger(__name__)
@@ -101,7 +102,7 @@ async def serve(settings: Settings, *, works: bool = True) -> int:
     _start_log(settings, quiet=at_prompt)
     if at_prompt:
         return await _alone(
-            settings, lambda term: terminal_chat(settings, None, [], Path(), gateway=True, in_charge=term)
+            settings, lambda term: chat(settings, None, [], Path(), gateway=True, in_charge=term)
         )
     return await _until_signalled(_alone(settings, lambda term: _hold_channels(settings, term, works=works)))
 
@@ -153,7 +154,7 @@ async def _hold_channels(settings: Settings, in_charge: InCharge, *, works: bool
     channels, problems = _open_channels(settings)
     async with application.running(settings, channels, works=works, in_charge=in_charge) as bot:
         for name, problem in problems.items():  # for /status
-            await bot.db.insist(channel_health.report, name, bot.owner.name, problem)
+            await bot.db.insist(channel_health.report, name, bot.services.owner.name, problem)
         if not channels:
             log.info(NO_CHANNEL)
         _offer_sign_in(bot, settings)

@@ -33,7 +33,8 @@ def _execute(name: str, job: "Callable[[Account], Coroutine[None, None, None]]")
     import asyncio
 
     from agent_core.features.mcp.errors import Fault
-    from bot.settings import SettingsError, load_settings
+    from bot.app.settings import load_settings
+    from bot.settings import SettingsError
 
     try:
         settings = load_settings()

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from agent_core.features.skills.settings import ForeignSkills
+
 if TYPE_CHECKING:
     from agent_core.common.data_folder import Home
     from agent_core.features.skills.library import Catalogue
@@ -100,14 +102,15 @@ def _opened() -> Iterator[tuple["Home", "Catalogue"]]:
     from agent_core.features.skills.front_matter import SkillError
     from agent_core.features.skills.importer import adopt
     from agent_core.features.skills.library import Library, absent_tools
-    from bot.settings import SettingsError, load_settings
+    from bot.app.settings import load_settings
+    from bot.settings import SettingsError
 
     try:
         settings = load_settings()
         home = Home(settings.home)
         home.create()
-        adopt(home, settings.foreign_skills)
-        yield home, Library(home, absent_tools(settings.work, shell=settings.sandbox != "none")).current()
+        adopt(home, settings.sections[ForeignSkills])
+        yield home, Library(home, absent_tools(settings.sections, shell=settings.sandbox != "none")).current()
     except (SettingsError, SkillError) as error:
         typer.echo(error, err=True)
         raise typer.Exit(2 if isinstance(error, SettingsError) else 1) from None

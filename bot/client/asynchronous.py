@@ -6,6 +6,7 @@ import uuid
 from collections.abc import AsyncGenerator, Callable, Collection, Mapping, Sequence
 from typing import Any, Self
 
+from agent_core.features.mcp.settings import McpOptions
 from agent_core.features.memory import facts
 from bot.client import memory, records, turns
 from bot.client.embedded import Embedded, read_settings
@@ -14,6 +15,7 @@ from bot.client.records import FilePath, Json
 from bot.client.turns import StreamEvent
 from bot.features.memory import routes as remembered
 from bot.features.skills import routes as skill_routes
+from bot.gateway import agent_info
 from bot.threads import files
 
 _IGNORED = ("thinking_enabled", "subagent_enabled", "plan_mode", "recursion_limit")
@@ -115,7 +117,7 @@ class AsyncChitalClient:
 
     async def list_models(self) -> Json:
         keys = ("name", "model", "display_name")
-        listed = await self._bot.call(lambda desk, _: skill_routes.models(desk))
+        listed = await self._bot.call(lambda desk, _: agent_info.models(desk))
         unknown = {"description": None, "supports_thinking": None, "supports_reasoning_effort": None}
         models = [{key: value for key, value in one.items() if key in keys} for one in listed["models"]]
         return {"models": [one | unknown for one in models], "token_usage": listed["token_usage"]}
@@ -148,7 +150,11 @@ class AsyncChitalClient:
 
     async def get_mcp_config(self) -> Json:
         """Only which servers are on: the rest may hold secrets."""
-        return {"mcp_servers": {server.name: {"enabled": True} for server in self._settings.work.mcp.servers}}
+        return {
+            "mcp_servers": {
+                server.name: {"enabled": True} for server in self._settings.sections[McpOptions].servers
+            }
+        }
 
     async def update_mcp_config(self, mcp_servers: Mapping[str, Any]) -> Json:
         """Always refused."""

@@ -10,8 +10,9 @@ from typing import Any, TypeVar
 
 from agent_core.common.redaction import Secrets
 from bot.app import application
+from bot.app.settings import load_settings
 from bot.client.errors import ChitalError, made_public
-from bot.settings import Settings, load_settings
+from bot.settings import Settings
 from bot.threads.service import Caller, Desk
 
 T = TypeVar("T")

@@ -11,6 +11,7 @@ from agent_core.threads import threads
 from bot.client.errors import InvalidRequest, NotFound
 from bot.compat import langgraph_state
 from bot.features.skills import routes as skill_routes
+from bot.features.skills.shapes import Skill
 from bot.threads import chats, files, shapes, views
 from bot.threads.service import Caller, Desk
 
@@ -85,7 +86,7 @@ async def install_skill(desk: Desk, caller: Caller, path: FilePath, *, replace: 
     return {"success": True, "skill_name": done["skill_name"], "message": done["message"]}
 
 
-def skill_of(skill: shapes.Skill) -> Json:
+def skill_of(skill: Skill) -> Json:
     keys = ("name", "description", "license", "category", "enabled")
     return {key: value for key, value in skill.items() if key in keys}
 

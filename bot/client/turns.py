@@ -13,6 +13,7 @@ from bot.client.errors import ApprovalRequired, RunFailed
 from bot.common.api_errors import Refusal
 from bot.compat import langgraph_state
 from bot.features.approvals import routes as approval_routes
+from bot.features.approvals.shapes import Approval
 from bot.gateway import activity
 from bot.inbound import commands
 from bot.threads import chats, shapes, views
@@ -47,7 +48,7 @@ class Turns:
     ) -> str:
         """Returns the answer. Cancelling it stops the run, which would otherwise be resumed unasked."""
         command = (commands.parse(text) or [""])[0]
-        chosen = None if commands.is_built_in(command) else model
+        chosen = None if commands.find(desk.services, command) else model
         async with asyncio.Lock() if command == "stop" else self._locks.setdefault(name, asyncio.Lock()):
             await chats.create(desk, caller, name, exist_ok=True)
             try:
@@ -65,7 +66,7 @@ class Turns:
 async def wait(desk: Desk, caller: Caller, name: str) -> str:
     """Through the approvals that are pending now. A further one is for the caller to hear of."""
 
-    def look(tx: Transaction) -> tuple[shapes.State, list[shapes.Approval]]:
+    def look(tx: Transaction) -> tuple[shapes.State, list[Approval]]:
         thread = desk.thread(tx, caller, name)
         return views.state_of(tx, thread), _pending(tx, desk, caller, threads.run_states(tx, thread.address))
 
@@ -110,11 +111,11 @@ async def _check(desk: Desk, caller: Caller, name: str, run_ids: Collection[int]
             raise _parked(name, await desk.db.run(_pending, desk, caller, run_ids), said)
 
 
-def _pending(tx: Transaction, desk: Desk, caller: Caller, run_ids: Collection[int]) -> list[shapes.Approval]:
+def _pending(tx: Transaction, desk: Desk, caller: Caller, run_ids: Collection[int]) -> list[Approval]:
     return [one for one in approval_routes.pending(tx, desk, caller) if one["run_id"] in run_ids]
 
 
-def _parked(name: str, pending: list[shapes.Approval], said: str) -> ApprovalRequired:
+def _parked(name: str, pending: list[Approval], said: str) -> ApprovalRequired:
     keys = ("id", "tool", "shown", "needed", "may_approve", "expires_at")
     remedy = f'Call chat("/approve ID", thread_id={name!r}), or wait({name!r}) while others decide.'
     return ApprovalRequired(

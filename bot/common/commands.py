@@ -1,37 +1,19 @@
-"""What a command is given."""
+"""What a chat command is, and what its handler is given."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import tzinfo
 
 from agent_core.common import time_zones
-from agent_core.common.data_folder import Home
-from agent_core.common.file_locks import Owner
+from agent_core.common.roles import Role
 from agent_core.db.database import Transaction
-from agent_core.features.skills.library import Library
-from agent_core.identity.authority import Authority
 from agent_core.identity.rooms import Conversation
 from agent_core.outbox.outbox import Destination
 from agent_core.policy import audit
 from agent_core.runs.runs import Speaker
-from agent_core.runs.settings import Options
-from bot.common.texts import Texts
+from bot.common.services import AppServices
+from bot.common.texts import LANGUAGES, Texts
 from channels.messages import Message
-
-
-@dataclass(frozen=True)
-class Overview:
-    """What commands can tell of this process."""
-
-    home: Home
-    owner: Owner
-    models: tuple[str, ...]  # the default first
-    sandbox: str  # its name, if there is one
-    sandbox_problem: str
-    timezone: tzinfo
-    skills: Library
-    authority: Authority
-    options: Options
-    works: bool  # it runs agents itself, or will once they have loaded
 
 
 @dataclass(frozen=True)
@@ -44,12 +26,12 @@ class Invocation:
     message: Message
     name: str
     argument: str
-    overview: Overview
+    services: AppServices
     texts: Texts
 
     @property
     def zone(self) -> tzinfo:
-        return time_zones.stored(self.speaker.timezone, self.overview.timezone)
+        return time_zones.stored(self.speaker.timezone, self.services.timezone)
 
     @property
     def reply_to(self) -> Destination:
@@ -68,3 +50,27 @@ class Invocation:
 
     def say(self, key: str, /, **values: object) -> str:
         return self.texts(self.speaker.language, key, **values)
+
+
+@dataclass(frozen=True)
+class ChatCommand:
+    """A command that people type in chat. It needs no model."""
+
+    name: str  # without the slash
+    handler: Callable[[Invocation], str]  # returns the answer, as Markdown
+    argument: str = ""  # as /help shows it; in brackets if it may be left out
+    role: Role = Role.viewer  # the minimum
+    group_role: Role = Role.viewer  # the minimum in a group, if it changes what others share there
+    description: str = ""  # for /help and menus. Ours are translated: they are `menu.NAME` in texts.toml
+
+    @property
+    def usage(self) -> str:
+        return f"/{self.name} {self.argument}".strip()
+
+    def descriptions(self, texts: Texts) -> dict[str, str]:
+        """Return the description in each language."""
+        return (
+            dict.fromkeys(LANGUAGES, self.description)
+            if self.description
+            else texts.catalogue[f"menu.{self.name}"]
+        )

@@ -1,4 +1,4 @@
-"""The bot's own words, from the files in catalogue/."""
+"""The bot's own words, from texts.toml here and in each feature's folder."""
 
 import functools
 import tomllib
@@ -8,6 +8,8 @@ from channels.markdown import escape
 
 LANGUAGES = ("en", "zh")
 LONGEST_VALUE = 1_000
+
+_BOT = Path(__file__).parents[1]
 
 
 class Texts:
@@ -36,7 +38,7 @@ def duration(seconds: float) -> str:
 def _read_catalogue() -> dict[str, dict[str, str]]:
     return {
         f"{section}.{name}": entry
-        for file in sorted(Path(__file__).with_name("catalogue").glob("*.toml"))
+        for file in sorted([_BOT / "common/texts.toml", *_BOT.glob("features/*/texts.toml")])
         for section, entries in tomllib.loads(file.read_text("utf-8")).items()
         for name, entry in entries.items()
     }

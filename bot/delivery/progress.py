@@ -19,7 +19,7 @@ from agent_core.identity import rooms
 from agent_core.outbox import outbox
 from agent_core.outbox.outbox import Outgoing
 from agent_core.runs import event_log, runs
-from agent_core.runs.runs import Run
+from agent_core.runs.runs import Run, RunKind
 from bot.common.texts import Texts
 from bot.delivery.limited_channel import Route, place_of
 from bot.delivery.live_message import LiveMessage
@@ -144,7 +144,10 @@ class Progress:
                     del self._runs[run_id]
                 return
             live.view.started |= run.state == "running"
-            if run.kind in ("schedule", "alert"):  # nobody is waiting, and it may have nothing to say
+            if run.kind in (
+                RunKind.SCHEDULE,
+                RunKind.ALERT,
+            ):  # nobody is waiting, and it may have nothing to say
                 return
             for event in standing:
                 live.view.apply(event)
@@ -243,4 +246,4 @@ def _recall(tx: Transaction, run_id: int) -> tuple[Run, list[Plan | Subtask]]:
 def _keep(tx: Transaction, run: Run, message: LiveMessage) -> None:
     message.keep(tx)
     if runs.get(tx, run.id).state in ("waiting", "ended"):  # its own closing row may have gone
-        outbox.post(tx, outbox.Destination.of(run), "", kind="closing")
+        outbox.post(tx, run.destination, "", kind="closing")

@@ -1,19 +1,19 @@
 """`chital doctor`: tries every part side by side. It changes no data, and never listens to a platform.
 
-A check is an async generator of findings, with a line in `_checks`.
+A check is an async generator of findings.
 """
 
 import asyncio
 from collections.abc import Iterator
 
 from agent_core.common.redaction import Secrets
+from bot.app.features import FEATURES
 from bot.common.findings import Check, Finding, settle
 from bot.doctor.database import check_database
 from bot.doctor.installation import check_access, check_home, check_settings
-from bot.doctor.models import ToolFailure, check_mcp, check_model, check_search, check_transcriber
+from bot.doctor.models import ToolFailure, check_model, check_transcriber
 from bot.doctor.platforms import check_channel, check_platform, would_evict
 from bot.doctor.sandbox import check_sandbox
-from bot.features.runbooks.checks import check_runbooks
 from bot.settings import Settings
 
 __all__ = [
@@ -52,14 +52,12 @@ def _checks(settings: Settings) -> Iterator[tuple[str, Check, float]]:
     yield "database", check_database(settings), LOCAL_SECONDS
     yield "access", check_access(settings), LOCAL_SECONDS
     yield "sandbox", check_sandbox(settings), LOCAL_SECONDS
-    yield "runbooks", check_runbooks(settings), LOCAL_SECONDS
     for spec in settings.models:
         yield f"model {spec.name}", check_model(spec), MODEL_SECONDS
     if settings.transcriber:
         yield "transcription", check_transcriber(settings.transcriber), MODEL_SECONDS
-    if settings.work.mcp.servers:
-        yield "mcp", check_mcp(settings), MODEL_SECONDS
-    if (web := settings.work.web).key or web.url:  # nobody chose the default, so it is not called
-        yield "web search", check_search(settings), CHANNEL_SECONDS
+    for feature in FEATURES:
+        for subject, check in feature.checks.items():
+            yield subject, check(settings), MODEL_SECONDS
     for name in settings.channels:
         yield name, check_platform(settings, name), CHANNEL_SECONDS

@@ -1,4 +1,4 @@
-"""What the agent calls: models, transcription, MCP servers and search."""
+"""Checks the chat models and the transcription model."""
 
 import difflib
 import tempfile
@@ -9,7 +9,6 @@ from urllib.parse import urlsplit
 from agent_core.llm import model_facts
 from agent_core.llm.spec import ModelError, ModelSpec
 from bot.common.findings import Check, Finding
-from bot.settings import Settings
 
 PROMPT_TOKENS = 2_500  # the system text and the tools
 MAX_OFFERED_MODELS = 15
@@ -67,20 +66,6 @@ async def check_transcriber(spec: ModelSpec) -> Check:
                 yield _model_failure(spec, error, "Check CHITAL_TRANSCRIPTION_MODEL, _URL and _KEY.")
                 return
     yield Finding("ok", f"{_located(spec)} took a second of silence.")
-
-
-async def check_mcp(settings: Settings) -> Check:
-    from agent_core.features.mcp.checks import examine
-
-    for passed, text in await examine(settings.work.mcp, settings.secrets):
-        yield Finding("ok" if passed else "FAIL", text)
-
-
-async def check_search(settings: Settings) -> Check:
-    from agent_core.features.web.search import examine
-
-    for passed, text in await examine(settings.work.web):
-        yield Finding("ok" if passed else "FAIL", text)
 
 
 def _model_failure(spec: ModelSpec, error: ModelError, otherwise: str) -> Finding:

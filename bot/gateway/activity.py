@@ -2,7 +2,6 @@
 
 import importlib.metadata
 from collections.abc import Iterator
-from dataclasses import replace
 from datetime import datetime, time, timedelta
 
 from agent_core.common import time_zones
@@ -10,10 +9,10 @@ from agent_core.common.events import Plan
 from agent_core.common.roles import Role
 from agent_core.db import channel_health
 from agent_core.db.database import Transaction
-from agent_core.policy import audit, freeze
+from agent_core.policy import freeze
 from agent_core.runs import activity, event_log, history, usage
+from agent_core.tools.interfaces import Approver
 from bot.common.api_errors import Refusal
-from bot.features.approvals import routes as approval_routes
 from bot.threads import shapes, views
 from bot.threads.service import Caller, Desk
 
@@ -59,23 +58,8 @@ async def spending(desk: Desk, caller: Caller, days: int, *, everybody: bool = F
     }
 
 
-async def trail(
-    desk: Desk, caller: Caller, wanted: audit.Filter, limit: int, before: int | None
-) -> shapes.Audit:
-    reader = audit.Reader(caller.id, admin=caller.role >= Role.admin)
-    found: list[audit.Entry] = []
-    # A rare filter reads the whole trail. A stretch at a time, so that chats are served in between.
-    for stretch in await desk.db.read(audit.stretches, before):
-        within = replace(wanted, ids=stretch)
-        found += await desk.db.read(audit.read, reader, within, limit=limit + 1 - len(found))
-        if len(found) > limit:
-            break
-    following = found[limit - 1].id if len(found) > limit else None
-    return {"audit": [_audited(caller, entry) for entry in found[:limit]], "next": following}
-
-
 async def status(desk: Desk, caller: Caller) -> shapes.Status:
-    overview, is_admin = desk.overview, caller.role >= Role.admin
+    services, is_admin = desk.services, caller.role >= Role.admin
     version = importlib.metadata.version("chital")
 
     def work(tx: Transaction) -> shapes.Status:
@@ -87,16 +71,16 @@ async def status(desk: Desk, caller: Caller) -> shapes.Status:
                 "since": shapes.time(link.since),
             }
             for link in channel_health.health(tx)
-            if overview.owner.sees_alive(link.owner)
+            if services.owner.sees_alive(link.owner)
         ]
         return {
             "version": version,
             "channels": channels,
-            "sandbox": overview.sandbox or None,
-            "sandbox_problem": overview.sandbox_problem if is_admin else "",
+            "sandbox": services.sandbox_name or None,
+            "sandbox_problem": services.sandbox_problem if is_admin else "",
             "frozen": freeze.is_on(tx),
             "runs": activity.states(tx, None if is_admin else caller.id),
-            "pending_approvals": len(approval_routes.pending(tx, desk, caller)),
+            "pending_approvals": services.parts[Approver].count_pending(tx, caller.speaker),
         }
 
     return await desk.db.run(work)
@@ -146,25 +130,6 @@ def _calls(tx: Transaction, run_id: int, agent: str | None, *, mine: bool) -> It
                 "started_at": shapes.time(timing.started_at),
                 "finished_at": shapes.time_if(timing.finished_at),
             }
-
-
-def _audited(caller: Caller, entry: audit.Entry) -> shapes.AuditRow:
-    def person(who: audit.Who) -> shapes.Person:
-        return {"id": who.id, "name": who.name}
-
-    is_call = entry.run_id is not None or entry.action == "/run"
-    return {
-        "id": entry.id,
-        "at": shapes.time(entry.at),
-        "person": person(entry.person),
-        "chat": entry.room,
-        "run_id": entry.run_id,
-        "action": entry.action,
-        "arguments": None if is_call and entry.person.id != caller.id else entry.arguments,
-        "approvers": [person(who) for who in entry.approvers],
-        "denied_by": person(entry.denied_by) if entry.denied_by else None,
-        "outcome": entry.outcome,
-    }
 
 
 def _spent(totals: list[usage.Total]) -> shapes.Spent:

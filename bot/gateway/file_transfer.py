@@ -3,28 +3,18 @@
 import asyncio
 import functools
 import os
-import tempfile
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import Awaitable
 from pathlib import Path
-from typing import TypeVar
 from urllib.parse import quote
 
-from aiohttp import BodyPartReader, web
-from aiohttp.http import HttpProcessingError
+from aiohttp import web
 
-from agent_core.features.skills import sources
+from bot.api.multipart import CHUNK, read_files
 from bot.api.routing import Call
 from bot.common.api_errors import Refusal
-from bot.features.skills import routes as skill_routes
 from bot.threads import files, shapes, views
-from bot.threads.channel import LARGEST_UPLOAD
-
-T = TypeVar("T")
 
 CONSOLE = Path(__file__).parents[1] / "console"
-CHUNK = 2**18
-STALL_SECONDS = 60.0
-LARGEST_BODY = 5 * LARGEST_UPLOAD
 
 CONSOLE_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; font-src 'self'; "
@@ -78,20 +68,7 @@ async def send(call: Call, opening: Awaitable[files.Opened]) -> web.StreamRespon
 
 
 async def upload(call: Call) -> shapes.Uploaded:
-    return await files.upload(*call.in_thread, _parts(call.request))
-
-
-async def install_skill(call: Call) -> shapes.Installed:
-    with tempfile.TemporaryFile(dir=call.desk.home.downloads) as archive:
-        names = []
-        async for name, content in _parts(call.request):
-            names.append(name)
-            if len(names) > 1:
-                break
-            await files.save(content, archive, sources.LARGEST_MB * 2**20)
-        if len(names) != 1:
-            raise Refusal("invalid", "Send one .skill archive, as the multipart field `files`.")
-        return await skill_routes.install_skill(*call.by, archive, names[0], replace=call.query.replace)
+    return await files.upload(*call.in_thread, read_files(call.request))
 
 
 @functools.cache
@@ -113,37 +90,3 @@ def _headers(name: str, *, download: bool) -> dict[str, str]:
         + quote(name, safe="", errors="replace"),
         "Content-Security-Policy": policy,
     }
-
-
-async def _parts(request: web.Request) -> AsyncIterator[tuple[str, AsyncIterator[bytes]]]:
-    if request.content_type != "multipart/form-data":
-        raise Refusal("invalid", "Send files as multipart/form-data, as curl does with -F files=@NAME.")
-    _weigh(request)
-    reader = await _patiently(request.multipart())
-    while part := await _patiently(reader.next()):
-        if not isinstance(part, BodyPartReader) or part.filename is None:
-            raise Refusal("invalid", "Each part must be a file with a name, as in -F files=@NAME.")
-        yield part.filename, _content(request, part)
-
-
-async def _content(request: web.Request, part: BodyPartReader) -> AsyncIterator[bytes]:
-    while not part.at_eof():
-        chunk = await _patiently(part.read_chunk(CHUNK))
-        _weigh(request)
-        yield chunk
-
-
-def _weigh(request: web.Request) -> None:
-    """A chunked body declares no length."""
-    if (request.content_length or request.content.total_bytes) > LARGEST_BODY:
-        raise Refusal(
-            "too_large", f"A request may carry {LARGEST_BODY // 2**20:,} MB. Send fewer files at once."
-        )
-
-
-async def _patiently(step: Awaitable[T]) -> T:
-    try:
-        async with asyncio.timeout(STALL_SECONDS):
-            return await step
-    except (ValueError, AssertionError, RuntimeError, HttpProcessingError):  # each is how aiohttp may say it
-        raise Refusal("invalid", "The multipart body is malformed or cut short. Send it again.") from None

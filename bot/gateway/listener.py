@@ -4,9 +4,11 @@ import asyncio
 import errno
 import logging
 import os
+from collections.abc import Sequence
 from urllib.parse import quote
 
 from agent_core.db import channel_health
+from bot.api.routing import Route
 from bot.gateway.server import Gateway
 from bot.threads.service import Desk
 
@@ -16,8 +18,8 @@ RETRY_SECONDS = 5.0
 
 
 class Presence:
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+    def __init__(self, desk: Desk, routes: Sequence[Route]) -> None:
+        self._desk, self._routes = desk, routes
         self.url: str | None = None  # while it listens
         self.problem = ""
         self.tried = asyncio.Event()
@@ -32,7 +34,7 @@ class Presence:
         options = self._desk.settings.gateway
         while True:
             try:
-                async with Gateway(self._desk).listening(options.host, options.port) as port:
+                async with Gateway(self._desk, self._routes).listening(options.host, options.port) as port:
                     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(options.host, options.host)
                     self.url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
                     log.info("The gateway is at %s", self.url)
@@ -48,7 +50,7 @@ class Presence:
 
     async def _report(self, problem: str) -> None:
         desk, self.problem = self._desk, problem
-        await desk.db.insist(channel_health.report, desk.channel.name, desk.overview.owner.name, problem)
+        await desk.db.insist(channel_health.report, desk.channel.name, desk.services.owner.name, problem)
         self.tried.set()
 
 

@@ -1,33 +1,15 @@
-"""Every route. This table alone decides what is served, who may call it, and what the document says."""
-
-from dataclasses import replace
+"""The gateway's own routes. With those of the features, they decide what is served and who may call it."""
 
 from aiohttp import web
 from typing_extensions import TypedDict
 from yarl import URL
 
-from agent_core.common.roles import Role
-from agent_core.policy import audit
-from agent_core.runs.approvals import Verdict
 from bot.api import inputs
-from bot.api.routing import Call, Route
+from bot.api.routing import FILE, FORM, MEMBER, SSE, THREAD, VIEWER, Call, Route
 from bot.common.api_errors import Refusal
-from bot.compat import langgraph_state
-from bot.features.alerts import routes as alert_routes
-from bot.features.approvals import routes as approval_routes
-from bot.features.memory import routes as memory_routes
-from bot.features.schedules import routes as schedule_routes
-from bot.features.skills import routes as skill_routes
-from bot.features.team import routes as team_routes
-from bot.gateway import activity, file_transfer, markdown_tree, openapi, streams
+from bot.gateway import activity, agent_info, file_transfer, markdown_tree, openapi, streams
 from bot.monitoring import probes
 from bot.threads import chats, files, shapes
-
-VIEWER, MEMBER, ADMIN = Role.viewer, Role.member, Role.admin
-THREAD = "/api/threads/{thread_id}"
-SSE, FILE, FORM = "text/event-stream", "*/*", "multipart/form-data"
-
-_VERDICTS: dict[str, Verdict] = {"approve": "once", "approve_server": "server", "deny": "deny"}
 
 
 class Link(TypedDict):
@@ -43,8 +25,8 @@ async def _metrics(call: Call) -> web.Response:
     return web.Response(body=await call.metrics.scrape(), headers=headers)
 
 
-async def _document(_: Call) -> object:
-    return openapi.document(ROUTES)
+async def _document(call: Call) -> object:
+    return openapi.document(call.routes)
 
 
 async def _link(call: Call) -> Link:
@@ -54,31 +36,6 @@ async def _link(call: Call) -> Link:
     return {"url": str(url.update_query({"pass": call.credentials.sign(call.caller, url.path)}))}
 
 
-async def _create(call: Call) -> shapes.Thread:
-    body, exist_ok = call.body, call.body.if_exists == "do_nothing"
-    return await chats.create(
-        *call.by, body.thread_id, title=body.title, labels=body.metadata, exist_ok=exist_ok
-    )
-
-
-async def _search(call: Call) -> list[shapes.Thread]:
-    body = call.body
-    order, rising = body.sort_by.replace("thread_id", "name"), body.sort_order == "asc"
-    page = slice(body.offset, body.offset + body.limit)
-    return await chats.search(*call.by, body.matches, body.status, page, order=order, rising=rising)
-
-
-async def _history(call: Call) -> list[shapes.GraphState]:
-    return [await langgraph_state.state(*call.in_thread)]
-
-
-async def _trail(call: Call) -> shapes.Audit:
-    query = call.query
-    since, until = (moment and moment.timestamp() for moment in (query.since, query.until))
-    wanted = audit.Filter(since, until, query.person, query.chat, query.tool, query.outcome)
-    return await activity.trail(*call.by, wanted, query.limit, query.before)
-
-
 # fmt: off
 _OPEN = (
     Route("GET", "/health", None, "Whether the process is up", _health, dict[str, str]),
@@ -86,45 +43,14 @@ _OPEN = (
           lambda c: probes.readiness(c.desk.db), dict[str, str]),
     Route("GET", "/", None, "The console, which starts at its sign-in page", file_transfer.console, "text/html"),
     Route("GET", "/console/{path}", None, "The console's own files", file_transfer.console, FILE),
-    Route("GET", "/signin/claim", None, "A token that an admin can make theirs from chat",
-          lambda c: team_routes.claim(), shapes.Claim),
-    Route("POST", "/hooks/{name}", None, "Take alerts from a monitoring system",
-          alert_routes.receive, alert_routes.Stored, takes="application/json", own_token=True),
 )
 
 _ACCESS = (
     Route("GET", "/api/openapi.json", VIEWER, "This document", _document, dict[str, object]),
-    Route("GET", "/api/me", VIEWER, "Who this token acts as", lambda c: team_routes.me(*c.by), shapes.Me),
     Route("GET", "/api/link", VIEWER, "A link to a file or a stream that needs no header, for an hour",
           _link, Link, query=inputs.Linking),
-    Route("GET", "/api/tokens", ADMIN, "List issued tokens", lambda c: team_routes.listing(c.desk), shapes.Tokens),
-    Route("POST", "/api/tokens", ADMIN, "Issue a token that acts as you",
-          lambda c: team_routes.issue(*c.by, c.body.name, Role[c.body.role]), shapes.NewToken,
-          body=inputs.NewToken),
-    Route("DELETE", "/api/tokens/{id}", ADMIN, "Revoke a token",
-          lambda c: team_routes.revoke(*c.by, c.id), shapes.Done),
 )
 
-_GRAPH = (
-    Route("POST", "/api/threads", MEMBER, "Create a thread", _create, shapes.Thread, body=inputs.NewThread),
-    Route("POST", "/api/threads/search", VIEWER, "Find your threads",
-          _search, list[shapes.Thread], body=inputs.ThreadSearch),
-    Route("GET", THREAD, VIEWER, "A thread", lambda c: chats.get(*c.in_thread), shapes.Thread),
-    Route("PATCH", THREAD, MEMBER, "Rename a thread, or add to its metadata",
-          lambda c: chats.change(*c.in_thread, c.body.title, c.body.metadata), shapes.Thread,
-          body=inputs.ThreadChange),
-    Route("DELETE", THREAD, MEMBER, "Delete a thread", lambda c: chats.delete(*c.in_thread), shapes.Done),
-    Route("POST", f"{THREAD}/runs/stream", MEMBER, "Send a message, and stream its run in LangGraph's format",
-          streams.stream_run, SSE, body=inputs.GraphRun, idempotent=True),
-    Route("POST", f"{THREAD}/runs/wait", MEMBER, "Send a message, and wait for the state's values",
-          streams.wait_run, dict[str, object], body=inputs.GraphRun, idempotent=True),
-    Route("GET", f"{THREAD}/state", VIEWER, "What the model and its tools have said",
-          lambda c: langgraph_state.state(*c.in_thread), shapes.GraphState),
-    Route("GET", f"{THREAD}/history", VIEWER, "That state, as a list of one",
-          _history, list[shapes.GraphState]),
-    Route("POST", f"{THREAD}/history", VIEWER, "That state, as a list of one",
-          _history, list[shapes.GraphState], body=inputs.Lenient),
-)
 
 _CHAT = (
     Route("GET", "/api/threads", VIEWER, "List your threads, the latest first",
@@ -143,7 +69,7 @@ _CHAT = (
     Route("GET", f"{THREAD}/socket", VIEWER, "The same events, over WebSocket",
           streams.socket, openapi.UPGRADE, query=inputs.Following, linkable=True),
     Route("GET", "/api/commands", VIEWER, "List the commands that your role may use",
-          lambda c: skill_routes.commands(*c.by), shapes.Commands),
+          lambda c: agent_info.commands(*c.by), shapes.Commands),
     Route("POST", "/api/markdown", VIEWER, "Read Markdown into trees of plain elements",
           lambda c: markdown_tree.trees(c.body.texts), markdown_tree.Trees, body=inputs.Markdown),
 )
@@ -173,38 +99,9 @@ _FILES = (
 )
 
 _AGENT = (
-    Route("GET", "/api/models", VIEWER, "List models", lambda c: skill_routes.models(c.desk), shapes.Models),
+    Route("GET", "/api/models", VIEWER, "List models", lambda c: agent_info.models(c.desk), shapes.Models),
     Route("GET", "/api/agents", VIEWER, "List the kinds of sub-agent",
-          lambda c: skill_routes.agents(c.desk), shapes.Agents),
-    Route("GET", "/api/skills", VIEWER, "List skills",
-          lambda c: skill_routes.skills(c.desk, enabled_only=c.query.enabled_only), shapes.Skills,
-          query=inputs.SkillFilter),
-    Route("POST", "/api/skills", ADMIN, "Install a .skill archive",
-          file_transfer.install_skill, shapes.Installed, query=inputs.Installing, takes=FORM),
-    Route("GET", "/api/skills/{name}", VIEWER, "A skill",
-          lambda c: skill_routes.skill(c.desk, c["name"]), shapes.Skill),
-    Route("PUT", "/api/skills/{name}", ADMIN, "Enable or disable a skill",
-          lambda c: skill_routes.switch_skill(*c.by, c["name"], enabled=c.body.enabled), shapes.Skill,
-          body=inputs.SkillSwitch),
-    Route("DELETE", "/api/skills/{name}", ADMIN, "Remove a custom skill",
-          lambda c: skill_routes.remove_skill(*c.by, c["name"]), shapes.Done),
-    Route("GET", "/api/memory", VIEWER, "List your facts and the team's",
-          lambda c: memory_routes.listing(*c.by, c.query.limit, c.query.offset, c.query.query), shapes.Memory,
-          query=inputs.FactPage),
-    Route("DELETE", "/api/memory", MEMBER, "Forget all your facts",
-          lambda c: memory_routes.forget_all(*c.by), shapes.Done),
-    Route("POST", "/api/memory/facts", MEMBER, "Remember a fact",
-          lambda c: memory_routes.add(*c.by, c.body.content, team=c.body.team), shapes.Fact, body=inputs.NewFact),
-    Route("PATCH", "/api/memory/facts/{id}", MEMBER, "Reword a fact, which gives it a new id",
-          lambda c: memory_routes.replace(*c.by, c.id, c.body.content), shapes.Fact, body=inputs.Wording),
-    Route("DELETE", "/api/memory/facts/{id}", MEMBER, "Forget a fact",
-          lambda c: memory_routes.forget(*c.by, c.id), shapes.Done),
-    Route("GET", "/api/schedules", VIEWER, "List your schedules",
-          lambda c: schedule_routes.listing(*c.by), shapes.Schedules),
-    Route("POST", "/api/schedules/{id}", MEMBER, "Pause, resume, run or confirm a schedule",
-          lambda c: schedule_routes.act(*c.by, c.id, c.body.action), shapes.Done, body=inputs.ScheduleAction),
-    Route("DELETE", "/api/schedules/{id}", MEMBER, "Delete a schedule",
-          lambda c: schedule_routes.act(*c.by, c.id, "delete"), shapes.Done),
+          lambda c: agent_info.agents(c.desk), shapes.Agents),
 )
 
 _OVERSIGHT = (
@@ -218,17 +115,8 @@ _OVERSIGHT = (
     Route("GET", "/api/usage", VIEWER, "Tokens and cost by day",
           lambda c: activity.spending(*c.by, c.query.days, everybody=c.query.everybody), shapes.Usage,
           query=inputs.Period),
-    Route("GET", "/api/approvals", VIEWER, "List pending approvals that you asked for or may decide",
-          lambda c: approval_routes.listing(*c.by), shapes.Approvals),
-    Route("POST", "/api/approvals/{id}", MEMBER, "Approve or deny",
-          lambda c: approval_routes.vote(*c.by, c.id, _VERDICTS[c.body.verdict]), shapes.Done, body=inputs.Vote),
-    Route("GET", "/api/audit", VIEWER, "The audit trail, the newest first",
-          _trail, shapes.Audit, query=inputs.Trail),
 )
 # fmt: on
 
-_FOR_LANGGRAPH = tuple(
-    replace(route, path=route.path.replace("/api", "/api/langgraph", 1)) for route in _GRAPH
-)
 
-ROUTES = (*_OPEN, *_ACCESS, *_GRAPH, *_FOR_LANGGRAPH, *_CHAT, *_FILES, *_AGENT, *_OVERSIGHT)
+ROUTES = (*_OPEN, *_ACCESS, *_CHAT, *_FILES, *_AGENT, *_OVERSIGHT)

@@ -7,7 +7,7 @@ import functools
 import logging
 import re
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -21,7 +21,6 @@ from bot.api.routing import Call, Route
 from bot.common.api_errors import Refusal
 from bot.common.texts import LANGUAGES
 from bot.gateway import openapi
-from bot.gateway.routes import ROUTES
 from bot.monitoring.metrics import Metrics
 from bot.threads.service import Caller, Desk
 
@@ -34,13 +33,14 @@ _SILENT = logging.Logger(__name__, logging.CRITICAL)
 
 
 class Gateway:
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: Desk, routes: Sequence[Route]) -> None:
+        self._routes = routes
         self._desk, self._credentials = desk, Credentials(desk)
         self._metrics = Metrics(desk.db, [*desk.settings.channels, desk.channel.name])
         self._open: Counter[int | None] = Counter()
         self._app = web.Application(middlewares=[_one_shape], client_max_size=LARGEST_JSON)
         self._app.on_response_prepare.append(responses.make_safe)
-        for route in ROUTES:
+        for route in routes:
             self._app.router.add_route(
                 route.method, _pattern(route.path), functools.partial(self._answer, route)
             )
@@ -77,7 +77,9 @@ class Gateway:
             given = {name: value for name, value in request.query.items() if name != "pass"}
             query = route.query and _checked("query", route.query.model_validate, given)
             body = route.body and await _body(route.body, request)
-            call = Call(request, self._desk, self._credentials, self._metrics, caller, query, body)
+            call = Call(
+                request, self._desk, self._credentials, self._metrics, self._routes, caller, query, body
+            )
             result = await route.handler(call)
         return result if isinstance(result, web.StreamResponse) else responses.as_json(result)
 

@@ -6,6 +6,7 @@ import secrets
 
 from agent_core.identity.authority import LOCAL_OWNER, Authority
 from agent_core.identity.people import Account
+from agent_core.policy.settings import Policy
 from bot.settings import Settings
 from channels.base import Channel
 from channels.messages import User
@@ -15,7 +16,9 @@ _CODE_ALPHABET = "ABCDEFGHJKMNPQRSTUVWXYZ23456789"  # no I, L, O, 0 or 1, which 
 
 class Access(Authority):
     def __init__(self, settings: Settings) -> None:
-        super().__init__(settings.admins, settings.allowed, settings.people, settings.work.policy.ceilings)
+        super().__init__(
+            settings.admins, settings.allowed, settings.people, settings.sections[Policy].ceilings
+        )
         # It works only while nobody is admitted, so it works once.
         self.code = "-".join("".join(secrets.choice(_CODE_ALPHABET) for _ in range(5)) for _ in range(2))
 

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import secrets
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
@@ -11,23 +11,17 @@ from typing import TypeVar
 import filetype
 
 from agent_core.common import images
-from agent_core.common.data_folder import Home
 from agent_core.common.imports import import_in_thread
 from agent_core.common.messages import Piece
-from agent_core.common.redaction import Secrets
 from agent_core.common.workspace import WorkspaceError
-from agent_core.db.database import Database, Transaction
-from agent_core.features.skills import sources
-from agent_core.features.skills.front_matter import SkillError
-from agent_core.features.skills.install_card import offer
-from agent_core.features.skills.installer import Shelf, Staged
+from agent_core.db.database import Transaction
 from agent_core.llm.spec import ModelError, ModelSpec
 from agent_core.outbox import outbox
 from agent_core.runs import inbox, runs, submission
-from bot.common.texts import Texts
+from bot.common.services import AppServices
 from bot.inbound import table_heading
+from bot.inbound.hooks import HandledFile, InboundHooks
 from bot.inbound.quoting import quoted
-from channels.base import Channel
 from channels.errors import ChannelError, Passing, Throttled
 from channels.messages import Attachment
 
@@ -47,22 +41,18 @@ class _Haul:
     notes: list[str] = field(default_factory=list)
     pictures: list[str] = field(default_factory=list)
     failures: list[tuple[str, str]] = field(default_factory=list)  # what, and why
-    # Each .skill archive by its name: staged, refused, or None if its sender is no admin.
-    skills: list[tuple[str, Staged | SkillError | None]] = field(default_factory=list)
+    handled: list[HandledFile] = field(default_factory=list)  # files that a feature has acted on
 
 
 class Fetcher:
-    def __init__(
-        self,
-        db: Database,
-        home: Home,
-        channels: Mapping[str, Channel],
-        transcriber: ModelSpec | None,
-        say: Texts,
-        secrets: Secrets,
-    ) -> None:
-        self._db, self._home, self._channels, self._say, self._secrets = db, home, channels, say, secrets
-        self.transcriber = transcriber
+    def __init__(self, services: AppServices) -> None:
+        self._db, self._home, self._channels = services.db, services.home, services.channels
+        self._say, self._secrets, self._hooks = (
+            services.say,
+            services.secrets,
+            services.parts.all(InboundHooks),
+        )
+        self.transcriber = services.settings.transcriber
         self._slots = asyncio.Semaphore(AT_ONCE)
         self._waiting: asyncio.Queue[inbox.Fetch] = asyncio.Queue()
 
@@ -98,16 +88,16 @@ class Fetcher:
                 if attachment.voice and self.transcriber:
                     haul.words.append(await self._transcribe(self.transcriber, target, name))
                     continue
-                if number < own and sources.is_archive(name):
-                    await asyncio.to_thread(self._stage, haul, fetch, name, target)
+                if number < own:
+                    await asyncio.to_thread(self._offer_to_features, haul, fetch, name, target)
                 await asyncio.to_thread(self._keep, haul, fetch.conversation_id, name, target)
             except Exception as error:  # noqa: BLE001 - the request goes on without it
                 self._fail(haul, "the voice note" if attachment.voice else attachment.name or "a file", error)
             finally:
                 target.unlink(missing_ok=True)
         only_voice = bool(attachments) and all(attachment.voice for attachment in attachments)
-        only_skills = bool(haul.skills) and len(haul.skills) == own
-        dealt_with = only_skills or (only_voice and not haul.words)
+        all_handled = bool(haul.handled) and len(haul.handled) == own
+        dealt_with = all_handled or (only_voice and not haul.words)
         await self._db.insist(self._record, fetch, haul, dealt_with=dealt_with)
 
     async def _patiently(self, call: Callable[..., Awaitable[T]], *arguments: object) -> T:
@@ -135,17 +125,12 @@ class Fetcher:
         haul.notes += [columns] if columns else []
         haul.pictures += [path] if is_picture else []
 
-    def _stage(self, haul: _Haul, fetch: inbox.Fetch, name: str, archive: Path) -> None:
-        outcome: Staged | SkillError | None = None
-        fate = "only an admin can install one"
-        if fetch.wanted.get("from_admin"):
-            try:
-                with archive.open("rb") as file, sources.from_archive(file, name) as source:
-                    outcome, fate = Shelf(self._home).stage(source), "they have a button to install it"
-            except SkillError as error:
-                outcome, fate = error, f"it cannot be installed. {error}"
-        haul.skills.append((name, outcome))
-        haul.notes.append(f"[The next file is a skill, not installed. The user has been told: {fate}]")
+    def _offer_to_features(self, haul: _Haul, fetch: inbox.Fetch, name: str, file: Path) -> None:
+        for hooks in self._hooks:
+            if handled := hooks.handle_file(name, file, from_admin=bool(fetch.wanted.get("from_admin"))):
+                haul.handled.append(handled)
+                haul.notes.append(handled.note)
+                return
 
     def _fail(self, haul: _Haul, name: str, error: Exception) -> None:
         reason = self._secrets.redact(str(error))
@@ -159,22 +144,16 @@ class Fetcher:
         run_id = inbox.fetched(
             tx, fetch, Piece("\n".join(haul.words), notes=haul.notes, images=haul.pictures)
         )
-        if run_id is None or not (haul.failures or haul.skills):
+        if run_id is None or not (haul.failures or haul.handled):
             return
         run = runs.get(tx, run_id)
         language = run.speaker.language
         lines = [
             self._say(language, "intake.not_fetched", name=name, reason=why) for name, why in haul.failures
         ]
-        for name, outcome in haul.skills:
-            if isinstance(outcome, Staged):
-                offer(tx, run, outcome, self._say)
-            elif outcome is None:
-                lines.append(self._say(language, "skill.admins_only"))
-            else:
-                lines.append(self._say(language, "skill.refused", name=name, reason=outcome))
+        lines += filter(None, [handled.report(tx, run) for handled in haul.handled])
         unread = inbox.unread(tx, run_id)
         if dealt_with and run.state == "queued" and len(unread) == 1 and not unread[0].piece.text:
             submission.stop(tx, run, "\n".join(lines))  # there is nothing to ask the model
         elif lines:
-            outbox.post(tx, outbox.Destination.of(run), "\n".join(lines))
+            outbox.post(tx, run.destination, "\n".join(lines))

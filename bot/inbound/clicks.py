@@ -6,27 +6,27 @@ from agent_core.identity import rooms
 from agent_core.outbox import button_actions, outbox
 from agent_core.runs import runs
 from agent_core.runs.runs import Speaker
+from bot.common.services import AppServices
 from bot.inbound import messages
 from bot.inbound.arrival import Arrival
-from bot.inbound.commands import Overview
 from channels.messages import Click, Message, Quote
 
 
-def take(arrival: Arrival, speaker: Speaker, click: Click, overview: Overview) -> None:
+def take(arrival: Arrival, speaker: Speaker, click: Click, services: AppServices) -> None:
     action = button_actions.find(arrival.tx, click.action, arrival.to.address.room_id)
     if action is None:
         arrival.decline("button.stale")
     elif action.person_id not in (None, speaker.id):
         arrival.decline("button.not_yours", name=speaker.name)
     elif action.kind == "shared":
-        _obey(arrival, speaker, click, action, overview)
+        _obey(arrival, speaker, click, action, services)
     else:
         button_actions.use_up(arrival.tx, action.choice_id)
         if action.kind == "answer":
             _answer(arrival, speaker, click, action)
         elif action.kind == "command":
             arrival.reply("", "chosen")
-            _obey(arrival, speaker, click, action, overview)
+            _obey(arrival, speaker, click, action, services)
         elif outbox.revive(arrival.tx, action.value):
             arrival.mark_seen()
             arrival.reply("", "chosen")
@@ -35,11 +35,11 @@ def take(arrival: Arrival, speaker: Speaker, click: Click, overview: Overview) -
 
 
 def _obey(
-    arrival: Arrival, speaker: Speaker, click: Click, action: button_actions.Action, overview: Overview
+    arrival: Arrival, speaker: Speaker, click: Click, action: button_actions.Action, services: AppServices
 ) -> None:
     """As if they had typed it."""
     typed = Message(click.key, click.id, click.place, click.author, action.value)
-    messages.take(arrival, speaker, typed, overview)
+    messages.take(arrival, speaker, typed, services)
 
 
 def _answer(arrival: Arrival, speaker: Speaker, click: Click, action: button_actions.Action) -> None:

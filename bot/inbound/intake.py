@@ -5,14 +5,13 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
-from agent_core.common.redaction import Secrets
-from agent_core.db.database import Database, StoreError, Transaction
+from agent_core.db.database import StoreError, Transaction
 from agent_core.identity import people, rooms
 from agent_core.outbox.outbox import Destination
 from agent_core.runs import inbox
 from agent_core.runs.runs import Speaker
-from bot.common.texts import Texts
-from bot.inbound import clicks, commands, messages, strangers
+from bot.common.services import AppServices
+from bot.inbound import clicks, messages, strangers
 from bot.inbound.access import Access
 from bot.inbound.arrival import Arrival
 from bot.inbound.attachments import Fetcher
@@ -23,17 +22,9 @@ log = logging.getLogger(__name__)
 
 
 class Intake:
-    def __init__(
-        self,
-        db: Database,
-        access: Access,
-        fetcher: Fetcher,
-        overview: commands.Overview,
-        say: Texts,
-        secrets: Secrets,
-    ) -> None:
-        self._db, self._access, self._fetcher = db, access, fetcher
-        self._overview, self._say, self._secrets = overview, say, secrets
+    def __init__(self, services: AppServices, access: Access, fetcher: Fetcher) -> None:
+        self._services, self._access, self._fetcher = services, access, fetcher
+        self._db, self._say, self._secrets = services.db, services.say, services.secrets
 
     async def receive(self, channel: Channel, batch: Sequence[Inbound]) -> None:
         """Raises StoreError unless all of it is on disk, so that the platform will offer it again."""
@@ -62,7 +53,7 @@ class Intake:
     def take(self, arrival: Arrival, speaker: Speaker, item: Message | Click) -> inbox.Fetch | None:
         """For a speaker who is admitted. What it returns is for the fetcher, once it is on disk."""
         if isinstance(item, Click):
-            clicks.take(arrival, speaker, item, self._overview)
+            clicks.take(arrival, speaker, item, self._services)
             return None
         if not self._fetcher.transcriber and any(attachment.voice for attachment in item.attachments):
             if not item.text and len(item.attachments) == 1:
@@ -71,7 +62,7 @@ class Intake:
             item = replace(
                 item, attachments=tuple(a for a in item.attachments if not a.voice), unreadable=True
             )
-        return messages.take(arrival, speaker, self._redacted(item), self._overview)
+        return messages.take(arrival, speaker, self._redacted(item), self._services)
 
     def _apologise(self, tx: Transaction, channel: Channel, item: Message | Click) -> None:
         if admitted := self._admit(tx, channel, item):

@@ -5,14 +5,15 @@ from dataclasses import asdict, replace
 from agent_core.common.messages import Piece
 from agent_core.common.roles import Role
 from agent_core.db.database import Transaction
-from agent_core.features.skills.library import Skill
 from agent_core.identity import people, rooms
 from agent_core.identity.rooms import Conversation
 from agent_core.runs import inbox, submission
 from agent_core.runs.runs import Speaker
-from bot.features.skills import commands as skill_commands
+from bot.common.commands import Invocation
+from bot.common.services import AppServices
 from bot.inbound import commands, slash_commands
 from bot.inbound.arrival import Arrival
+from bot.inbound.hooks import InboundHooks, Shortcut
 from bot.inbound.quoting import quoted
 from channels.messages import Message
 
@@ -33,29 +34,27 @@ def is_for_the_bot(tx: Transaction, platform: str, message: Message, account: tu
     return message.in_album if awaited == "album" else awaited is not None
 
 
-def take(
-    arrival: Arrival, speaker: Speaker, message: Message, overview: commands.Overview
-) -> inbox.Fetch | None:
+def take(arrival: Arrival, speaker: Speaker, message: Message, services: AppServices) -> inbox.Fetch | None:
     if message.floating:
         conversation = slash_commands.latest_conversation(arrival, speaker)
     else:
         conversation = rooms.current_conversation(arrival.tx, arrival.to.address)
-    command = _command(arrival.tx, conversation, speaker, message)
-    built_in = command and commands.is_built_in(command[0])
-    skill = None if built_in else _skill(arrival.tx, conversation, speaker, message, overview)
-    if skill and not skill.usable:
-        key = "skill.disabled" if skill.disabled else "skill.unavailable"
-        arrival.decline(key, name=skill.name, tool=skill.lacks)
+    command = _command(arrival.tx, conversation, speaker, message, services)
+    is_known = command and commands.find(services, command[0])
+    shortcut = None if is_known else _shortcut(arrival.tx, conversation, speaker, message, services)
+    if shortcut and shortcut.refusal:
+        arrival.mark_seen()
+        arrival.reply(shortcut.refusal)
         return None
-    if skill or not command:
+    if shortcut or not command:
         if message.floating:
             conversation, message = (
                 slash_commands.open_thread(arrival, speaker, message.text),
                 replace(message, id=""),
             )
-        return request(arrival, conversation, speaker, message, skill)
+        return request(arrival, conversation, speaker, message, shortcut)
     arrival.mark_seen()
-    call = commands.Invocation(arrival.tx, conversation, speaker, message, *command, overview, arrival.texts)
+    call = Invocation(arrival.tx, conversation, speaker, message, *command, services, arrival.texts)
     if answer := commands.dispatch(call):
         arrival.reply(answer)
     if message.attachments and not message.quotes:
@@ -68,7 +67,7 @@ def request(
     conversation: Conversation,
     speaker: Speaker,
     message: Message,
-    skill: Skill | None = None,
+    shortcut: Shortcut | None = None,
 ) -> inbox.Fetch | None:
     """Returns the message's files, if it has any, to be fetched once it is on disk."""
     if len(message.text) > LONGEST_TEXT or len(message.attachments) > MOST_FILES:
@@ -80,8 +79,8 @@ def request(
             arrival.decline("intake.unreadable")
             return None
         notes.append("[Part of this message was of a kind that cannot be read.]")
-    if skill:
-        notes.append(f"[This asks for the skill {skill.name}. Read {skill.path} first, and follow it.]")
+    if shortcut:
+        notes.append(shortcut.note)
     files = [asdict(attachment) for attachment in message.attachments]
     wanted: inbox.Wanted | None = None
     if files or message.context:
@@ -107,28 +106,31 @@ def request(
     return inbox.Fetch(receipt.inbox_id, platform, conversation.id, wanted) if wanted else None
 
 
-def _skill(
+def _shortcut(
     tx: Transaction,
     conversation: Conversation,
     speaker: Speaker,
     message: Message,
-    overview: commands.Overview,
-) -> Skill | None:
+    services: AppServices,
+) -> Shortcut | None:
     if not (message.addressed or message.follow_up):
         return None
-    skill = skill_commands.invoked(overview.skills, message.text)
-    return skill if skill and submission.awaited(tx, conversation.id, speaker.id) != "paste" else None
+    found = (
+        hooks.find_shortcut(message.text, speaker.language) for hooks in services.parts.all(InboundHooks)
+    )
+    shortcut = next(filter(None, found), None)
+    return shortcut if shortcut and submission.awaited(tx, conversation.id, speaker.id) != "paste" else None
 
 
 def _command(
-    tx: Transaction, conversation: Conversation, speaker: Speaker, message: Message
+    tx: Transaction, conversation: Conversation, speaker: Speaker, message: Message, services: AppServices
 ) -> tuple[str, str] | None:
     if not (message.addressed or message.follow_up):
         return None
     if not (message.text or message.attachments or message.quotes or message.context or message.unreadable):
         return "help", ""  # a mention and nothing else
     command = commands.parse(message.text)
-    unknown = command and command[0] not in commands.TABLE
+    unknown = command and command[0] not in services.commands
     if unknown and submission.awaited(tx, conversation.id, speaker.id) == "paste":
         return None  # the paste was cut just before something like /tmp
     return command

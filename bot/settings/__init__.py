@@ -1,6 +1,6 @@
 """What the operator has configured. docs/settings.md is the reference."""
 
-from bot.app.settings import Settings, load_settings
+from bot.settings.model import Section, Settings
 from bot.settings.values import SettingsError
 
-__all__ = ["Settings", "SettingsError", "load_settings"]
+__all__ = ["Section", "Settings", "SettingsError"]

@@ -5,12 +5,6 @@ from dataclasses import fields, replace
 
 from agent_core.llm.spec import ModelSpec
 from agent_core.runs.settings import KINDS, Kind, Options
-from bot.features.alerts import settings as alert_settings
-from bot.features.budgets import settings as budget_settings
-from bot.features.mcp import settings as mcp_settings
-from bot.features.media import settings as media_settings
-from bot.features.runbooks import settings as runbook_settings
-from bot.features.web import settings as web_settings
 from bot.settings import policy
 from bot.settings.sources import Sources
 from bot.settings.values import Value
@@ -18,13 +12,10 @@ from bot.settings.values import Value
 LIMITS = ("max_steps", "max_minutes", "max_tokens", "max_subagents")
 ROLES = ("summary_model", "memory_model")
 KEYS = ("instructions", *LIMITS, *ROLES)  # each is a key of config.yaml, and the variable CHITAL_KEY
-SECTIONS = (
-    *("subagents", "rooms", *web_settings.KEYS, *mcp_settings.KEYS),
-    *(*policy.KEYS, *budget_settings.KEYS, *alert_settings.KEYS, *runbook_settings.KEYS),
-)
+SECTIONS = ("subagents", "rooms")
 
 
-def read_work(sources: Sources, models: Sequence[ModelSpec], deerflow_servers: Value) -> Options:
+def read_work(sources: Sources, models: Sequence[ModelSpec]) -> Options:
     given = {key: sources.variable(f"CHITAL_{key.upper()}") or sources.config[key] for key in KEYS}
     kinds = dict(KINDS)
     for key, section in sources.config["subagents"].section().items():
@@ -37,13 +28,6 @@ def read_work(sources: Sources, models: Sequence[ModelSpec], deerflow_servers: V
         given["instructions"].prose(),
         room_instructions=_room_instructions(sources),
         kinds=kinds,
-        web=web_settings.read(sources),
-        mcp=mcp_settings.read(sources, deerflow_servers),
-        media=media_settings.read(sources),
-        policy=policy.read(sources),
-        runbooks=runbook_settings.read(sources),
-        hooks=alert_settings.read(sources),
-        budgets=budget_settings.read(sources, models),
         summary_model=_model(given["summary_model"], models, sources),
         memory_model=_model(given["memory_model"], models, sources),
         **{key: given[key].number(getattr(Options, key)) for key in LIMITS},

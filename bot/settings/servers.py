@@ -3,9 +3,10 @@
 import re
 from dataclasses import dataclass, field, replace
 from typing import cast, get_args
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
-from agent_core.llm.spec import Api
+from agent_core.llm.spec import Api, ModelSpec
+from bot.settings import servers
 from bot.settings.sources import Sources
 from bot.settings.values import Value
 
@@ -106,3 +107,21 @@ def _issuer(key: str) -> Server:
 
 def _root(url: str) -> str:
     return url.removesuffix("/v1")
+
+
+def read_endpoint(sources: Sources, kind: str, route: str) -> ModelSpec | None:
+    """The chat model's key is used only with the chat model's URL."""
+    model, url, key = (sources.variable(f"CHITAL_{kind}_{name}") for name in ("MODEL", "URL", "KEY"))
+    if not model:
+        if url or key:
+            sources.warn(url or key, f"does nothing without CHITAL_{kind}_MODEL. Set that too")
+        return None
+    if url:
+        return ModelSpec(model.text(), model.text(), servers.read_url(url, route).url, key.credential())
+    shared = servers.openai_server(sources)
+    if shared.url == servers.ANTHROPIC_URL:  # its key is in OPENAI_API_KEY, and it has no such endpoint
+        shared = servers.Server(servers.OPENAI_URL)
+    # Azure names the model in the path, where the chat model's deployment would be the wrong one.
+    deployment = f"/openai/deployments/{quote(model.text())}?"
+    base_url = re.sub(r"/openai(/deployments/[^/]+)?\?", deployment, shared.url)
+    return ModelSpec(model.text(), model.text(), base_url, key.credential() or shared.key)

@@ -27,6 +27,7 @@ class Sources:
         self.unused: list[str] = []  # of DeerFlow's settings, for one message
         self.asked: set[str] = set()
         self.documents: list[Value] = []  # as they were written
+        self.mcp_servers = Value("", "")  # from DeerFlow's own file of them
         self.variables = Variables(cwd, self.files)
 
         self.variables.add(

@@ -1,1 +1,1 @@
-"""All that the gateway and the embedded client can do, with no word of HTTP."""
+"""The chats of the console, the HTTP API and the Python client. Nothing here knows HTTP."""

@@ -149,8 +149,10 @@ async def post(
     """A request or a command. Without `files`, a request takes every upload that is not sent yet."""
     if len(text) > LONGEST_TEXT:
         raise Refusal("too_large", f"A message may have {LONGEST_TEXT:,} characters. Upload it as a file.")
-    if model and model not in desk.overview.models:
-        raise Refusal("invalid", f"There is no such model. Choose from: {', '.join(desk.overview.models)}.")
+    if model and model not in desk.services.model_names:
+        raise Refusal(
+            "invalid", f"There is no such model. Choose from: {', '.join(desk.services.model_names)}."
+        )
     text = desk.secrets.redact(text.encode(errors="replace").decode()).replace("\0", "\ufffd").strip()
     entry_key, inbox_key = f"in:{key or uuid.uuid4().hex}", uuid.uuid4().hex
 
@@ -160,10 +162,10 @@ async def post(
             if earlier.text != text:
                 raise Refusal("conflict", "This idempotency key was used for another message. Use a new one.")
             return _receipt(tx, thread, earlier), None
-        thread, enclosed = _bring_here(desk, tx, caller, thread), _enclosed(tx, thread, text, files)
+        thread, enclosed = _bring_here(desk, tx, caller, thread), _enclosed(tx, desk, thread, text, files)
         if model:
             rooms.choose_model(tx, rooms.current_conversation(tx, thread.address).id, model)
-        if not (thread.title or _is_command(text)):
+        if not (thread.title or _is_command(desk, text)):
             threads.change(tx, thread, title=" ".join(text.split())[:TITLE_CHARS] or enclosed[0].name)
         entry_id = web_messages.add(tx, thread, entry_key, "user", text)
         web_messages.attach(tx, entry_id, [file.id for file in enclosed])
@@ -264,10 +266,12 @@ def _is_abandoned(desk: Desk, thread: Thread) -> bool:
     return True
 
 
-def _enclosed(tx: Transaction, thread: Thread, text: str, names: Sequence[str] | None) -> list[Enclosure]:
+def _enclosed(
+    tx: Transaction, desk: Desk, thread: Thread, text: str, names: Sequence[str] | None
+) -> list[Enclosure]:
     unsent = {file.name: file for file in web_messages.uploads(tx, thread) if file.entry_id is None}
     if names is None:
-        names = [] if _is_command(text) else list(unsent)
+        names = [] if _is_command(desk, text) else list(unsent)
     if missing := [name for name in names if name not in unsent]:
         raise Refusal(
             "invalid", f"{missing[0][:255]} is not an upload that waits to be sent. Upload it first."
@@ -292,9 +296,9 @@ def _fit(labels: dict[str, Any]) -> dict[str, Any]:
     return labels
 
 
-def _is_command(text: str) -> bool:
+def _is_command(desk: Desk, text: str) -> bool:
     command = commands.parse(text)
-    return command is not None and commands.is_built_in(command[0])
+    return bool(command and commands.find(desk.services, command[0]))
 
 
 def _user(caller: Caller) -> User:

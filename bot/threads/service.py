@@ -16,8 +16,8 @@ from agent_core.runs.runs import Speaker
 from agent_core.threads import threads
 from agent_core.threads.threads import Thread
 from bot.common.api_errors import Refusal
+from bot.common.services import AppServices
 from bot.common.texts import Texts
-from bot.inbound.commands import Overview
 from bot.inbound.intake import Intake
 from bot.settings import Settings
 from bot.threads.channel import ThreadChannel
@@ -42,23 +42,35 @@ class Caller:
 
 @dataclass(frozen=True)
 class Desk:
-    db: Database
-    settings: Settings
+    services: AppServices
     channel: ThreadChannel
     intake: Intake
     fetch: Callable[[Fetch], None]
-    overview: Overview
     drafts: Drafts
-    say: Texts
-    secrets: Secrets
+
+    @property
+    def db(self) -> Database:
+        return self.services.db
+
+    @property
+    def settings(self) -> Settings:
+        return self.services.settings
+
+    @property
+    def say(self) -> Texts:
+        return self.services.say
+
+    @property
+    def secrets(self) -> Secrets:
+        return self.services.secrets
 
     @property
     def home(self) -> Home:
-        return self.overview.home
+        return self.services.home
 
     def caller(self, tx: Transaction, token_id: int | None = None) -> Caller:
         """As things stand now. Without a token, it is the local owner."""
-        authority = self.overview.authority
+        authority = self.services.authority
         if token_id is None:
             account = authority.accounts(LOCAL_OWNER)[0]
             owner = people.find(tx, account) or people.identify(tx, account, "Owner", "")
@@ -83,7 +95,7 @@ class Desk:
 
     def _admit(self, tx: Transaction, person: Person, cap: Role, token_id: int | None) -> Caller:
         room = rooms.enter(tx, self.channel.name, str(person.id), private=True)
-        if (role := self.overview.authority.role(person, room)) is None:
+        if (role := self.services.authority.role(person, room)) is None:
             raise Refusal("unauthorized", "The issuer of this token is no longer admitted. Ask an admin.")
         speaker = Speaker(person.id, person.name, person.language, min(role, cap), person.timezone)
         return Caller(speaker, ":".join(person.account), room, token_id)

@@ -27,34 +27,6 @@ class Person(TypedDict):
     name: str
 
 
-class Me(Person):
-    account: str
-    role: str
-    language: str
-    token_id: int | None
-
-
-class Token(TypedDict):
-    id: int
-    name: str
-    role: str
-    issuer: Person
-    created_at: Time
-
-
-class Tokens(TypedDict):
-    tokens: list[Token]
-
-
-class NewToken(Token):
-    token: str
-
-
-class Claim(TypedDict):
-    token: str
-    command: str
-
-
 class Thread(TypedDict):
     thread_id: str
     title: str
@@ -173,52 +145,6 @@ class Commands(TypedDict):
     commands: list[Command]
 
 
-class Skill(TypedDict):
-    name: str
-    description: str
-    license: str | None
-    category: Literal["public", "custom"]
-    enabled: bool
-    lacks: str
-
-
-class Skills(TypedDict):
-    skills: list[Skill]
-
-
-class Installed(Done):
-    skill_name: str
-
-
-class Fact(TypedDict):
-    id: int
-    content: str
-    scope: Literal["person", "team"]
-    source: str
-    created_at: Time
-
-
-class Memory(TypedDict):
-    facts: list[Fact]
-    count: int
-    next: int | None
-
-
-class Schedule(TypedDict):
-    id: int
-    prompt: str
-    cron: str
-    timezone: str
-    state: str
-    next_at: Time | None
-    chat: str
-    thread_id: str | None
-
-
-class Schedules(TypedDict):
-    schedules: list[Schedule]
-
-
 class Spent(TypedDict):
     calls: int
     input_tokens: int
@@ -274,43 +200,6 @@ class RunDetail(Run):
     calls: list[Call]
     plan: list[dict[str, str]]
     usage: Spent
-
-
-class Approval(TypedDict):
-    id: int
-    run_id: int
-    tool: str
-    server: str
-    shown: str
-    asker: Person
-    chat: str
-    needed: int
-    approvers: list[Person]
-    may_approve: bool
-    created_at: Time
-    expires_at: Time
-
-
-class Approvals(TypedDict):
-    approvals: list[Approval]
-
-
-class AuditRow(TypedDict):
-    id: int
-    at: Time
-    person: Person
-    chat: str
-    run_id: int | None
-    action: str
-    arguments: str | None
-    approvers: list[Person]
-    denied_by: Person | None
-    outcome: str
-
-
-class Audit(TypedDict):
-    audit: list[AuditRow]
-    next: int | None
 
 
 class Channel(TypedDict):

@@ -21,8 +21,8 @@ from agent_core.common.messages import Piece
 from agent_core.common.roles import Role
 from agent_core.db import full_text, migrate
 from agent_core.db.database import Database
-from agent_core.db.tables import facts
 from agent_core.features.memory import scopes
+from agent_core.features.memory.tables import facts
 from agent_core.identity import people, rooms
 from agent_core.runs import lifecycle, runs, submission
 

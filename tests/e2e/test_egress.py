@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 
 from agent_core.tools.builtin import shell
-from bot.settings import load_settings
+from bot.app.settings import load_settings
 from bot.settings.values import SettingsError
 from tests.dockerd import DOCKER, dockerd  # noqa: F401
 from tests.fakes.model import Reply, ToolCall

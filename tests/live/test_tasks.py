@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 import openpyxl
 import pytest
 
-from bot.settings import load_settings
+from bot.app.settings import load_settings
 from tests import stage as staging
 from tests.demo import REQUEST, SALES
 from tests.fakes.telegram_records import File

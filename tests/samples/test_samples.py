@@ -1,8 +1,8 @@
 import pytest
 
 from agent_core.db.schema import REVISION
+from bot.app.settings import load_settings
 from bot.cli import backup
-from bot.settings import load_settings
 from tests.fakes.model import ToolCall
 from tests.gateway import Api
 from tests.samples import FOLDER, REPORT

@@ -13,7 +13,7 @@ from agent_core.identity import people, rooms
 from agent_core.identity.authority import HOOK
 from agent_core.outbox import outbox
 from agent_core.runs import inbox, runs, submission
-from agent_core.runs.runs import Speaker
+from agent_core.runs.runs import RunKind, Speaker
 
 PER_HOUR = 20  # for one hook
 AT_ONCE = 3  # where each has a conversation to itself
@@ -45,7 +45,7 @@ def advance(tx: Transaction, hook: Hook, say: Wording) -> bool:
         if since and tx.now - since > LONGEST_SECONDS and not (run := runs.get(tx, run_id)).stop_asked:
             submission.stop(tx, run)
             text = say("", "alert.overrun", minutes=round(LONGEST_SECONDS / 60))
-            outbox.post(tx, outbox.Destination.of(run), text)
+            outbox.post(tx, run.destination, text)
     busy, left = len(under_way), False
     for alert in store.waiting(tx, hook.name):
         if alert.status != "firing" or not hook.investigate:
@@ -62,7 +62,7 @@ def _start(tx: Transaction, hook: Hook, alert: Alert, speaker: Speaker) -> None:
     to = threads.of(tx, alert)
     # A person's own conversation holds their memories and files, which no alert may read.
     enter = rooms.side_conversation if to.address.private else rooms.current_conversation
-    run_id = runs.create(tx, enter(tx, to.address), speaker, to.reply_to, "alert")
+    run_id = runs.create(tx, enter(tx, to.address), speaker, to.reply_to, RunKind.ALERT)
     web = f"On the web, only these can be reached: {', '.join(hook.allow_hosts)}."
     notes = [_NOTE.format(id=alert.id, web=web if hook.allow_hosts else "The web cannot be reached.")]
     if hook.instructions:

@@ -12,3 +12,7 @@ class Hook:
     allow_hosts: tuple[str, ...] = ()  # all that its investigations may reach on the web
     investigate: bool = True
     instructions: str = ""  # for its investigations
+
+
+class AlertHooks(dict[str, Hook]):
+    """The configured hooks, by name."""

@@ -10,7 +10,7 @@ from agent_core.db.database import Transaction
 from agent_core.db.tables import events, runs
 from agent_core.features.alerts.tables import alerts, hooks
 from agent_core.identity import rooms
-from agent_core.runs.runs import of_kind
+from agent_core.runs.runs import RunKind, of_kind
 
 Status = Literal["firing", "resolved", "lapsed"]
 
@@ -130,7 +130,7 @@ def investigations(tx: Transaction, speaker_id: int) -> dict[int, float | None]:
     """Runs that are queued or at work. For the latter, when they were last started or resumed."""
     started = select(func.max(events.c.at)).where(events.c.run_id == runs.c.id, events.c.kind == "started")
     found = select(runs.c.id, runs.c.state, started.scalar_subquery()).where(
-        runs.c.state.in_(("queued", "running")), of_kind("alert"), runs.c.speaker_id == speaker_id
+        runs.c.state.in_(("queued", "running")), of_kind(RunKind.ALERT), runs.c.speaker_id == speaker_id
     )
     return {run_id: at if state == "running" else None for run_id, state, at in tx.execute(found)}
 

@@ -9,6 +9,7 @@ from agent_core.db.database import Transaction
 from agent_core.identity import people, rooms
 from agent_core.identity.authority import Authority
 from agent_core.outbox import cards, outbox
+from agent_core.outbox.cards import MOST_NOTIFIED
 from agent_core.policy import audit
 from agent_core.policy.rules import Act, Denied
 from agent_core.runs import approvals, runs
@@ -17,7 +18,6 @@ from agent_core.runs.runs import Run, Speaker
 
 LONGEST_SHOWN = 12_000  # characters. Nobody can check more
 MOST_PENDING = 20  # of one run
-MOST_NOTIFIED = 10
 
 _REFUSALS = {
     "denied": "an approver denied it. Do not ask again, or try to get around that.",
@@ -38,7 +38,9 @@ class Ballot:
     say: Wording
     minutes: float  # for which a request, and then a grant, stays good
 
-    def clear(self, job: Run, caller: Run, position: int, act: Act, needed: int | None) -> list[int] | None:
+    def check_or_request(
+        self, job: Run, caller: Run, position: int, act: Act, needed: int | None
+    ) -> list[int] | None:
         """Those who approved this call, using their grant up; or None while it must wait. Raises Denied."""
         tx, earlier = self.tx, approvals.of_run(self.tx, job.id)
         alike = [a for a in earlier if a.needed == needed and a.server == act.server]
@@ -174,9 +176,7 @@ class Ballot:
                 cards.show(tx, to, approval.matter, *card, kind="notice")
         card = self._card(approval, job, job.speaker.language, able)
         # Not as a reply, which on some platforms only the asker would see.
-        cards.show(
-            tx, replace(outbox.Destination.of(job), reply_to=""), approval.matter, *card, mentions=mentions
-        )
+        cards.show(tx, replace(job.destination, reply_to=""), approval.matter, *card, mentions=mentions)
 
     def _card(
         self, approval: Approval, job: Run, language: str, able: list[people.Person]

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Scope = Literal["run", "person_per_day", "chat_per_day"]
+from agent_core.runs.usage import TOKENS
 
-TOKENS = "tokens"
+Scope = Literal["run", "person_per_day", "chat_per_day"]
 
 
 @dataclass(frozen=True)

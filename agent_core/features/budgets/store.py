@@ -5,7 +5,6 @@ from typing import NamedTuple
 from sqlalchemy import func, select
 
 from agent_core.db.database import Transaction
-from agent_core.db.tables import conversations
 from agent_core.features.budgets.tables import budget_stops as stops
 from agent_core.features.budgets.tables import budget_warnings as warnings
 
@@ -57,8 +56,3 @@ def inherit(tx: Transaction, subject: str, run_id: int) -> None:
     """The run takes up any extension that was granted after an earlier one was stopped."""
     unclaimed = stops.update().filter_by(scope="run", subject=subject, heir_id=None)
     tx.execute(unclaimed.where(stops.c.raised_to.is_not(None)).values(heir_id=run_id))
-
-
-def put_off_learning(tx: Transaction, conversation_id: str, until: float | None) -> None:
-    """None: until its next run has ended. Waiting for a budget does not count as a try."""
-    tx.execute(conversations.update().filter_by(id=conversation_id).values(learn_at=until, learn_tries=0))

@@ -10,16 +10,17 @@ from agent_core.common import time_zones
 from agent_core.common.roles import Role
 from agent_core.common.translation import Wording
 from agent_core.db.database import Transaction
-from agent_core.features.approvals.service import MOST_NOTIFIED
 from agent_core.features.budgets import store
-from agent_core.features.budgets.settings import TOKENS, Budget, Budgets
+from agent_core.features.budgets.settings import Budget, Budgets
 from agent_core.identity import people, rooms
 from agent_core.identity.authority import Authority
 from agent_core.llm.spec import Usage
 from agent_core.outbox import cards, outbox
+from agent_core.outbox.cards import MOST_NOTIFIED
 from agent_core.policy import audit
 from agent_core.runs import runs, usage
 from agent_core.runs.runs import Run, Speaker
+from agent_core.runs.usage import TOKENS
 
 WARN_AT = 0.8
 
@@ -199,7 +200,7 @@ def _room(run: Run) -> int:
 
 def _chat(run: Run) -> outbox.Destination:
     """Not as a reply, which on some platforms only the speaker would see."""
-    return replace(outbox.Destination.of(run), reply_to="", run_id=None if run.state == "ended" else run.id)
+    return replace(run.destination, reply_to="", run_id=None if run.state == "ended" else run.id)
 
 
 def _matter(number: int) -> str:

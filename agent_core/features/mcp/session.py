@@ -7,14 +7,14 @@ from collections.abc import AsyncIterator, Callable
 from typing import Any, Self
 
 import httpx2
+from mcp import Client, types
+from mcp.client.oauth import OAuthError
+from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
 from agent_core.features.mcp import sign_in, transports
 from agent_core.features.mcp.errors import Fault, NotSent, Unanswered
 from agent_core.features.mcp.settings import ServerSpec
 from agent_core.features.mcp.tool_list import MAX_TOOLS
-from mcp import Client, types
-from mcp.client.oauth import OAuthError
-from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
 CLOSED = "the connection closed"
 

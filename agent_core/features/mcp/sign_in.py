@@ -6,8 +6,6 @@ import shlex
 from collections.abc import Callable
 from pathlib import Path
 
-from agent_core.features.mcp.errors import Fault, NeedsSignIn, NotSent
-from agent_core.features.mcp.settings import ServerSpec, SignIn
 from mcp.client.oauth import (
     AuthorizationRequiredError,
     FileOAuthStore,
@@ -20,6 +18,9 @@ from mcp.client.oauth import (
     StoreKey,
     UserAuth,
 )
+
+from agent_core.features.mcp.errors import Fault, NeedsSignIn, NotSent
+from agent_core.features.mcp.settings import ServerSpec, SignIn
 
 USER = "team"  # the whole team shares one sign-in
 

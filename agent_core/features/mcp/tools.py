@@ -14,6 +14,7 @@ from agent_core.features.mcp import results
 from agent_core.features.mcp.errors import Fault, NeedsSignIn, NotSent, Unanswered
 from agent_core.features.mcp.tool_list import Entry
 from agent_core.policy.rules import ALLOW, ASK, Act, exactly, named
+from agent_core.policy.settings import Policy
 from agent_core.tools.run_context import RunContext
 from agent_core.tools.tool import Result, Tool, ToolError
 
@@ -29,7 +30,7 @@ WHO_SIGNS_IN = "Tell the user: only an admin can run that, on the bot's machine.
 def _kit(context: RunContext) -> "McpKit":
     from agent_core.features.mcp.toolset import McpKit  # which imports this module
 
-    return context.kit(McpKit)
+    return context.services.parts[McpKit]
 
 
 class _Remote(Tool):
@@ -41,7 +42,7 @@ class _Remote(Tool):
 
     async def act(self, context: RunContext) -> Act:
         """A server's word that a tool only reads counts for nothing until the operator trusts it."""
-        (entry, arguments), policy = await self._resolved(context), context.services.options.policy
+        (entry, arguments), policy = await self._resolved(context), context.services.sections[Policy]
         read_only = named(policy.read_only_tools, entry.name) or (
             entry.read_only_hint and named(policy.trusted_hints, entry.server)
         )
@@ -132,6 +133,14 @@ class McpCall(_Remote):
 
     tool: str
     arguments: dict[str, Any] | None = None
+
+    @classmethod
+    def schema_for_call(cls, context: RunContext, arguments: str) -> dict[str, Any]:
+        """Add the schema of the tool whose arguments this call carries."""
+        schema = cls.parameters_schema()
+        if entry := _kit(context).entries.get(str(json.loads(arguments).get("tool")).strip()):
+            return {**schema, "properties": {**schema["properties"], "arguments": entry.parameters}}
+        return schema
 
     @field_validator("arguments", mode="before")
     @classmethod

@@ -10,6 +10,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from agent_core.features.mcp.server import Server
+from agent_core.features.mcp.settings import McpOptions
 from agent_core.features.mcp.tool_list import Entry, digest
 from agent_core.features.mcp.tool_search import Index, terms
 from agent_core.features.mcp.tools import WHO_SIGNS_IN, McpCall, McpSearch, offer
@@ -29,8 +30,9 @@ class McpKit(Kit):
 
     def __init__(self, services: Services) -> None:
         super().__init__(services)
-        options = services.options.mcp
+        options = services.sections[McpOptions]
         self.servers = {spec.name: Server(spec, options.secrets, self._update) for spec in options.servers}
+        self.may_ask_approval = bool(self.servers)
         self.entries: dict[str, Entry] = {}
         self._index: Index | None = None
         self._tools: Sequence[type[Tool]] = ()
@@ -107,7 +109,7 @@ class McpKit(Kit):
         self._tools = PAIR if size > DIRECT_CHARS else (*map(offer, self.entries.values()), *pair)
 
     def _introduction(self) -> str:
-        specs = self.services.options.mcp.servers
+        specs = self.services.sections[McpOptions].servers
         room = max(GUIDANCE_CHARS // len(specs) - 20, 0)
         named = [f"{s.name} ({s.description[:room]})" if s.description[:room] else s.name for s in specs]
         listed = "; ".join(named)[:GUIDANCE_CHARS]

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import httpx2
+from mcp import StdioServerParameters, stdio_client
+from mcp.client.sse import sse_client
+from mcp.client.streamable_http import streamable_http_client
 
 from agent_core.features.mcp import sign_in
 from agent_core.features.mcp.errors import Fault
 from agent_core.features.mcp.oauth import ClientCredentials
 from agent_core.features.mcp.settings import ServerSpec
-from mcp import StdioServerParameters, stdio_client
-from mcp.client.sse import sse_client
-from mcp.client.streamable_http import streamable_http_client
 
 Streams = tuple[Any, Any]
 

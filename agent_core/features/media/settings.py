@@ -9,3 +9,7 @@ from agent_core.llm.spec import ModelSpec
 class MediaOptions:
     image: ModelSpec | None = None
     video: ModelSpec | None = None
+
+    @property
+    def absent_tools(self) -> list[str]:
+        return ["generate_image"] * (not self.image) + ["generate_video"] * (not self.video)

@@ -15,6 +15,7 @@ from pydantic import Field
 from agent_core.common import images
 from agent_core.common.workspace import OUTPUTS, Workspace
 from agent_core.features.media.endpoint import Endpoint, Unavailable
+from agent_core.features.media.settings import MediaOptions
 from agent_core.tools.run_context import RunContext
 from agent_core.tools.tool import Result, Tool, ToolError
 
@@ -65,7 +66,7 @@ class GenerateImage(_Generation):
     name = "generate_image"
 
     async def run(self, context: RunContext, position: int) -> Result:
-        spec = context.services.options.media.image
+        spec = context.services.sections[MediaOptions].image
         assert spec is not None, "the tool is offered only with an endpoint"
         try:
             async with asyncio.timeout(IMAGE_SECONDS), await asyncio.to_thread(httpx2.AsyncClient) as client:
@@ -92,7 +93,7 @@ class GenerateVideo(_Generation):
     job: str | None = Field(None, description="Collect this earlier job instead")
 
     async def run(self, context: RunContext, position: int) -> Result:
-        spec, job = context.services.options.media.video, self.job
+        spec, job = context.services.sections[MediaOptions].video, self.job
         assert spec is not None, "the tool is offered only with an endpoint"
         try:
             async with asyncio.timeout(VIDEO_SECONDS), await asyncio.to_thread(httpx2.AsyncClient) as client:

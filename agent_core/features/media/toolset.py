@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from agent_core.features.media.settings import MediaOptions
 from agent_core.features.media.tools import GenerateImage, GenerateVideo
 from agent_core.tools.tool import Tool
 from agent_core.tools.toolset import Kit
@@ -9,5 +10,5 @@ from agent_core.tools.toolset import Kit
 
 class MediaKit(Kit):
     def tools(self) -> Sequence[type[Tool]]:
-        media = self.services.options.media
+        media = self.services.sections[MediaOptions]
         return [tool for tool, spec in ((GenerateImage, media.image), (GenerateVideo, media.video)) if spec]

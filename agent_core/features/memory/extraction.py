@@ -10,10 +10,8 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from agent_core.agent import budget_checks
 from agent_core.common.redaction import MARK
 from agent_core.db.database import Transaction
-from agent_core.features.budgets import store as budget_store
 from agent_core.features.memory import extraction_queue, facts, forgetting, message_search, recall, scopes
 from agent_core.features.memory.extraction_queue import Lesson
 from agent_core.llm.pool import Models
@@ -21,6 +19,7 @@ from agent_core.llm.spec import ModelError, Reply
 from agent_core.policy import freeze
 from agent_core.runs import leases, runs
 from agent_core.runs.runs import Run
+from agent_core.tools.interfaces import Spending
 from agent_core.tools.services import Services
 
 log = logging.getLogger(__name__)
@@ -100,7 +99,7 @@ class Learner:
     async def _learn(self, lesson: Lesson) -> None:
         try:
             if material := await self._db.run(_gather, lesson):
-                budgeted = bool(self._services.options.budgets.each)
+                budgeted = self._services.parts[Spending].is_limited
                 if budgeted and await self._db.run(self._put_off, material):
                     return
                 model = self._services.options.memory_model or material.run.conversation.model
@@ -118,15 +117,15 @@ class Learner:
 
     def _put_off(self, tx: Transaction, material: _Material) -> bool:
         """Until every budget that is spent has been reset. A run's is, once there is a later run."""
-        resets = [gauge.resets_at for gauge in budget_checks.ledger(tx, self._services).check(material.run)]
+        resets = [gauge.resets_at for gauge in self._services.parts[Spending].check(tx, material.run)]
         if resets:
             until = max(filter(None, resets), default=None)
-            budget_store.put_off_learning(tx, material.run.conversation.id, until)
+            extraction_queue.put_off_learning(tx, material.run.conversation.id, until)
         return bool(resets)
 
     def _apply(self, tx: Transaction, lesson: Lesson, material: _Material, reply: Reply) -> None:
         """A reply that cannot be read changes nothing, and the lesson falls due again."""
-        budget_checks.ledger(tx, self._services).book(material.run, reply.usage)
+        self._services.parts[Spending].record(tx, material.run, reply.usage)
         changes = None if reply.cut_off else _read(self._services.secrets.redact(reply.message.text))
         if changes is None:
             log.warning(

@@ -63,3 +63,8 @@ def switch(tx: Transaction, room_id: int, *, on: bool) -> None:
 def skip(tx: Transaction, room_id: int) -> None:
     here = conversations.update().where(conversations.c.room_id == room_id)
     tx.execute(here.values(learned_turns=conversations.c.turns, learn_at=None, learn_tries=0))
+
+
+def put_off_learning(tx: Transaction, conversation_id: str, until: float | None) -> None:
+    """None: until its next run has ended. Waiting for a budget does not count as a try."""
+    tx.execute(conversations.update().filter_by(id=conversation_id).values(learn_at=until, learn_tries=0))

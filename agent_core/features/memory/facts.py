@@ -7,7 +7,7 @@ from sqlalchemy import bindparam, func, select
 
 from agent_core.db import full_text
 from agent_core.db.database import Transaction
-from agent_core.db.tables import facts
+from agent_core.features.memory.tables import facts
 
 LONGEST = 1_000  # characters
 MOST = 20_000  # in one scope

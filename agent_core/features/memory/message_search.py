@@ -7,9 +7,11 @@ from sqlalchemy import bindparam, select
 
 from agent_core.db import full_text
 from agent_core.db.database import Transaction
-from agent_core.db.tables import conversations, forgotten, messages, people, rooms, runs
+from agent_core.db.tables import conversations, messages, people, rooms, runs
 from agent_core.features.memory import scopes
+from agent_core.features.memory.tables import forgotten
 from agent_core.identity.rooms import Address
+from agent_core.runs.runs import RunKind
 
 INDEXED_AT_ONCE = 500
 
@@ -24,7 +26,7 @@ class Line:
     at: float
 
 
-_SPEAKS = (messages.c.role == "assistant") | (messages.c.role == "user") & (runs.c.kind != "alert")
+_SPEAKS = (messages.c.role == "assistant") | (messages.c.role == "user") & (runs.c.kind != RunKind.ALERT)
 _SPOKEN = _SPEAKS & (messages.c.text != "") & runs.c.parent_id.is_(None)
 _LINES = (
     select(*messages.c["id", "run_id", "speaker_id"], people.c.name, *messages.c["text", "created_at"])
@@ -32,7 +34,7 @@ _LINES = (
     .where(_SPOKEN, ~runs.c.hidden)
 )
 _BY_PEOPLE = (
-    _LINES.where(messages.c.role == "user", runs.c.kind == "request", runs.c.role != "viewer")
+    _LINES.where(messages.c.role == "user", runs.c.kind == RunKind.REQUEST, runs.c.role != "viewer")
     .where(runs.c.conversation_id == bindparam("conversation"))
     .where(runs.c.turn.between(bindparam("first"), bindparam("last")))
     .order_by(messages.c.id)
@@ -96,3 +98,8 @@ def note_forgotten(tx: Transaction, scope: str, fingerprints: Sequence[list[str]
 
 def forgotten_in(tx: Transaction, within: Sequence[str]) -> list[list[str]]:
     return list(tx.execute(select(forgotten.c.fingerprint).where(forgotten.c.scope.in_(within))).scalars())
+
+
+def index_all(tx: Transaction) -> None:
+    while index_more(tx):
+        pass

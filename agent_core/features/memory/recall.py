@@ -1,13 +1,25 @@
 """Chooses the facts that go with a turn, within a fixed budget."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from agent_core.db.database import Transaction
 from agent_core.features.memory import facts
+from agent_core.features.memory.scopes import visible
+from agent_core.runs.recall import Recall, within
+from agent_core.runs.runs import Run
+from agent_core.tools.interfaces import Part
 
 TURN_CHARS = 4_000
 TURN_FACTS = 60
-REQUEST_CHARS = 8_000  # with those that earlier turns still show
+
+
+class FactRecall(Part, Recall):
+    def for_turn(self, tx: Transaction, run: Run, text: str) -> dict[int, str]:
+        return for_turn(tx, visible(run.conversation.address, run.speaker.id), text)
+
+    def by_id(self, tx: Transaction, run: Run, ids: Sequence[int]) -> dict[int, str]:
+        found = facts.get(tx, visible(run.conversation.address, run.speaker.id), ids)
+        return {fact.id: fact.content for fact in found}
 
 
 def for_turn(tx: Transaction, scopes: Sequence[str], text: str) -> dict[int, str]:
@@ -17,12 +29,3 @@ def for_turn(tx: Transaction, scopes: Sequence[str], text: str) -> dict[int, str
         relevant = facts.relevant(tx, scopes, text, TURN_FACTS // 2)
         newest = list(dict.fromkeys([*relevant, *newest]))[:TURN_FACTS]
     return within(((fact.id, fact.content) for fact in newest), TURN_CHARS)
-
-
-def within(candidates: Iterable[tuple[int, str]], room: int) -> dict[int, str]:
-    kept = {}
-    for fact_id, content in candidates:
-        if fact_id not in kept and len(content) <= room:
-            kept[fact_id] = content
-            room -= len(content)
-    return kept

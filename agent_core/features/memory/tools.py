@@ -1,5 +1,6 @@
 """Long-term memory, within the scopes of the run's speaker and room."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from pydantic import Field
@@ -9,9 +10,12 @@ from agent_core.common.translation import spelled_out
 from agent_core.db import full_text
 from agent_core.db.database import Transaction
 from agent_core.features.memory import facts, forgetting, message_search, scopes
+from agent_core.features.memory.extraction import Learner
+from agent_core.llm.pool import Models
 from agent_core.outbox import cards, outbox
 from agent_core.tools.run_context import RunContext
 from agent_core.tools.tool import Result, Tool, ToolError
+from agent_core.tools.toolset import Kit
 
 MOST_FACTS = 20
 MOST_LINES = 8
@@ -43,7 +47,7 @@ class MemoryAdd(Tool):
                     "memory.noted", id=fact_id, content=spelled_out(" ".join(self.content.split()))
                 )
                 undo = {context.say("memory.undo"): f"/forget {fact_id}"}
-                cards.show(tx, outbox.Destination.of(job), f"fact-{fact_id}", text, undo, key=key)
+                cards.show(tx, job.destination, f"fact-{fact_id}", text, undo, key=key)
             return fact_id
 
         try:
@@ -116,3 +120,11 @@ class MemoryDelete(Tool):
 def _require_right(context: RunContext, scope: str) -> None:
     if scope == scopes.TEAM and context.run.speaker.role < Role.admin:
         raise ToolError("only an admin can change the team's memory.")
+
+
+class MemoryKit(Kit):
+    def tools(self) -> Sequence[type[Tool]]:
+        return MemoryAdd, MemorySearch, MemoryDelete
+
+    async def serve(self) -> None:
+        await Learner(self.services, self.services.parts[Models]).serve()

@@ -3,9 +3,10 @@
 from agent_core.db.database import Transaction
 from agent_core.features.runbooks import invocation, notifications
 from agent_core.features.runbooks.invocation import Order
-from agent_core.features.runbooks.settings import Unfit
+from agent_core.features.runbooks.settings import Runbooks, Unfit
 from agent_core.features.runbooks.tools import RunRunbook
 from agent_core.outbox import outbox
+from agent_core.policy.settings import Policy
 from agent_core.runs import approvals, history, journal
 from agent_core.runs.lifecycle import Ending
 from agent_core.tools import authorization, executor
@@ -28,15 +29,15 @@ async def work(context: RunContext) -> Ending:
 
 def _announce_repeat(tx: Transaction, context: RunContext, call: RunRunbook) -> None:
     """The gate makes a read-only call again after a restart."""
-    book = context.services.options.runbooks.get(call.book)
+    book = context.services.sections[Runbooks].get(call.book)
     begun = journal.was_started(tx, context.run.id, POSITION)
     if book and book.read_only and begun and not notifications.was_told(tx, context, POSITION):
-        outbox.post(tx, outbox.Destination.of(context.run), context.say("runbook.again", name=book.name))
+        outbox.post(tx, context.run.destination, context.say("runbook.again", name=book.name))
 
 
 def _last_words(tx: Transaction, context: RunContext, call: RunRunbook) -> str:
     """Why it was not run, unless the chat knows what became of it."""
-    options, given = context.services.options, call.parameters or {}
+    sections, given = context.services.sections, call.parameters or {}
     if journal.was_started(tx, context.run.id, POSITION):
         notifications.cut_off(tx, context, POSITION, invocation.spell(call.book, given))
         return ""
@@ -44,13 +45,13 @@ def _last_words(tx: Transaction, context: RunContext, call: RunRunbook) -> str:
     if asked and asked[-1].state in ("denied", "expired"):
         return ""
     try:
-        book = Order.checked(options.runbooks, call.book, given).book
+        book = Order.checked(sections[Runbooks], call.book, given).book
     except Unfit:
         return context.say("runbook.changed", name=call.book)
     standing = authorization.standing(tx, context)
     if standing is None:
         return context.say("access.run_stopped", name=context.run.speaker.name)
-    if why := invocation.objection(book, options.policy, standing):
+    if why := invocation.objection(book, sections[Policy], standing):
         return context.say(why.key, **why.values)
     # What stood in its way is gone, so only the gate's own words can tell.
     return context.say("runbook.late", name=book.name) if asked else context.transcript.own[-1].text

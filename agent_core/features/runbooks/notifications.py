@@ -46,7 +46,7 @@ def outcome(tx: Transaction, context: RunContext, position: int, order: Order, r
             parts.append(fenced(_shortened(report.output)))
         if len(report.output) > SHOWN_CHARS:
             parts.append(context.say("runbook.shortened"))
-        outbox.post(tx, outbox.Destination.of(job), "\n\n".join(parts), key=context.key(position))
+        outbox.post(tx, job.destination, "\n\n".join(parts), key=context.key(position))
 
 
 def cut_off(tx: Transaction, context: RunContext, position: int, words: str) -> None:
@@ -78,7 +78,7 @@ def _offer(
     tx: Transaction, context: RunContext, words: str, text: str, commands: dict[str, str], key: str
 ) -> None:
     # Not as a reply, which on some platforms only the asker would see.
-    to = replace(outbox.Destination.of(context.job.claim.run), reply_to="")
+    to = replace(context.job.claim.run.destination, reply_to="")
     cards.show(tx, to, invocation.matter(to.address.room_id, words), text, commands, key=key)
 
 

@@ -98,3 +98,11 @@ class Runbook:
     def arguments(self, values: Mapping[str, str]) -> list[str]:
         """In one pass, so that a value which looks like a placeholder stays as it is."""
         return [_FILLED.sub(lambda found: found[2] or values[found[1]], word) for word in self.command]
+
+
+class Runbooks(dict[str, Runbook]):
+    """The configured runbooks, by name."""
+
+    @property
+    def secrets(self) -> set[str]:
+        return {text for runbook in self.values() for text in runbook.secrets}

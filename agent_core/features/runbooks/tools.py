@@ -1,7 +1,6 @@
 """The tool through which every runbook is run, whether the model or /run asks for it."""
 
 import contextlib
-from collections.abc import Sequence
 from dataclasses import replace
 
 from pydantic import ConfigDict, Field
@@ -9,11 +8,11 @@ from pydantic import ConfigDict, Field
 from agent_core.db.database import Transaction
 from agent_core.features.runbooks import invocation, notifications, process
 from agent_core.features.runbooks.invocation import Order
-from agent_core.features.runbooks.settings import Unfit
+from agent_core.features.runbooks.settings import Runbooks, Unfit
 from agent_core.policy.rules import Act
+from agent_core.runs.runs import RunKind
 from agent_core.tools.run_context import RunContext
 from agent_core.tools.tool import Result, Tool, ToolError
-from agent_core.tools.toolset import Kit
 
 PROPOSAL = "proposal"  # as rules and the audit trail know one
 
@@ -42,7 +41,7 @@ class RunRunbook(Tool):
             return Result("Not run: it is proposed in the chat, with a button for a person to ask for it.")
 
         async def witness(report: process.Report) -> None:
-            if context.run.kind == "runbook" or not order.book.read_only:
+            if context.run.kind == RunKind.RUNBOOK or not order.book.read_only:
                 await services.db.run(notifications.outcome, context, position, order, report)
 
         report = await process.execute(order, services.secrets, witness)
@@ -59,27 +58,11 @@ class RunRunbook(Tool):
 
     def _order(self, context: RunContext) -> Order:
         try:
-            return Order.checked(context.services.options.runbooks, self.book, self.parameters or {})
+            return Order.checked(context.services.sections[Runbooks], self.book, self.parameters or {})
         except Unfit as unfit:
             raise ToolError(context.services.say("en", unfit.key, **unfit.values)) from None
 
 
-class RunbookKit(Kit):
-    def tools(self) -> Sequence[type[Tool]]:
-        return (RunRunbook,) if self.services.options.runbooks else ()
-
-    def guidance(self) -> str:
-        lines = [
-            f"- {book.usage}{' (read-only)' * book.read_only}: {book.description}".removesuffix(": ")
-            for book in self.services.options.runbooks.values()
-        ]
-        heading = (
-            "Runbooks, with their parameters. Call read-only ones freely. To propose any other, call it: "
-            "people are asked before it runs."
-        )
-        return "\n".join([heading, *lines]) if lines else ""
-
-
 def _only_proposes(context: RunContext, order: Order) -> bool:
     """Nobody asked for an alert's run, so there is nobody whose request could be approved."""
-    return context.job.claim.run.kind == "alert" and not order.book.read_only
+    return context.job.claim.run.kind == RunKind.ALERT and not order.book.read_only

@@ -15,7 +15,7 @@ from agent_core.identity import rooms
 from agent_core.outbox import outbox
 from agent_core.runs import inbox, runs
 from agent_core.runs.lifecycle import Claim, Ending
-from agent_core.runs.runs import Speaker
+from agent_core.runs.runs import RunKind, Speaker
 
 LATE_SECONDS = 120
 MOST_FAILURES = 3  # in a row
@@ -39,7 +39,7 @@ def fire(tx: Transaction, schedule: Schedule, role: Role | None, say: Wording, z
     speaker = Speaker(schedule.owner_id, schedule.owner, schedule.language, min(role, schedule.role))
     conversation = rooms.current_conversation(tx, schedule.address)
     origin = {"schedule_id": schedule.id, "due_at": due_at or tx.now, "folder": schedule.folder}
-    run_id = runs.create(tx, conversation, speaker, "", "schedule", **origin)
+    run_id = runs.create(tx, conversation, speaker, "", RunKind.SCHEDULE, **origin)
     note = (
         f"[This is schedule {schedule.id} falling due, not a new message. Do it now; if it is a reminder, "
         f"give the reminder. Do not schedule it again. If it is a check and there is nothing new, "

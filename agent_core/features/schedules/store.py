@@ -9,9 +9,10 @@ from sqlalchemy import ColumnElement, func, select
 from agent_core.common.roles import Role
 from agent_core.common.signals import Rescheduled
 from agent_core.db.database import Transaction
-from agent_core.db.tables import conversations, people, rooms, runs, schedules
+from agent_core.db.tables import conversations, people, rooms, runs
+from agent_core.features.schedules.tables import schedules
 from agent_core.identity.rooms import Address
-from agent_core.runs.runs import Run, of_kind
+from agent_core.runs.runs import Run, RunKind, of_kind
 
 State = Literal["active", "paused", "unconfirmed"]
 
@@ -91,7 +92,7 @@ def groups_used_by(tx: Transaction, person_id: int) -> dict[str, Address]:
     used = (
         select(rooms).select_from(runs.join(conversations).join(rooms)).where(runs.c.speaker_id == person_id)
     )
-    rows = tx.execute(used.where(~rooms.c.private, of_kind("request")).distinct())
+    rows = tx.execute(used.where(~rooms.c.private, of_kind(RunKind.REQUEST)).distinct())
     return {f"{row.platform}:{row.chat}": Address(row.id, "", row.platform, False) for row in rows}
 
 
@@ -99,3 +100,8 @@ def _where(tx: Transaction, condition: ColumnElement[bool]) -> list[Schedule]:
     rows = tx.execute(_ROWS.where(condition).order_by(schedules.c.id))
     found: list[list[Any]] = [[*row[:-4], Address(*row[-4:])] for row in rows]
     return [Schedule(*fields) for fields in found]
+
+
+def folders(tx: Transaction) -> set[str]:
+    """Return the conversations whose files some schedule works with."""
+    return set(tx.execute(select(schedules.c.folder).distinct()).scalars())

@@ -1,5 +1,6 @@
 """Makes and changes schedules in conversation. The confirmation is ours, not the model's."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, tzinfo
 from typing import Literal
@@ -13,8 +14,10 @@ from agent_core.features.schedules.service import LONGEST_PROMPT, MOST_EACH, Boo
 from agent_core.identity.rooms import Address
 from agent_core.outbox import outbox
 from agent_core.policy.rules import Act
+from agent_core.runs.runs import RunKind
 from agent_core.tools.run_context import RunContext
 from agent_core.tools.tool import Result, Tool, ToolError
+from agent_core.tools.toolset import Kit
 
 FURTHEST_YEARS = 50
 
@@ -39,7 +42,7 @@ class Schedule(Tool):
     async def run(self, context: RunContext, position: int) -> Result:
         run, services = context.run, context.services
         key = context.key(position)
-        if run.kind == "schedule" and self.action in ("add", "resume"):
+        if run.kind == RunKind.SCHEDULE and self.action in ("add", "resume"):
             raise ToolError("a scheduled run cannot start schedules. Just do what it asks.")
 
         def perform(tx: Transaction) -> str:
@@ -48,11 +51,11 @@ class Schedule(Tool):
                 return self._listing(book)
             if outbox.find(tx, key) is None:  # else it was done just before a restart
                 if self.action == "add":
-                    book.show(book.find(self._add(book, context)), outbox.Destination.of(run), key)
+                    book.show(book.find(self._add(book, context)), run.destination, key)
                 elif self.id is None:
                     raise ToolError("give the schedule's id, which list shows.")
                 else:
-                    outbox.post(tx, outbox.Destination.of(run), book.act(self.action, self.id), key=key)
+                    outbox.post(tx, run.destination, book.act(self.action, self.id), key=key)
             told = outbox.find(tx, key)
             return f"Done. The user has been shown this, so do not repeat it:\n{told.text if told else ''}"
 
@@ -119,3 +122,8 @@ class Schedule(Tool):
                 f"chat must be a group where this person has used the bot: {', '.join(groups) or 'none yet'}."
             )
         return groups[self.chat]
+
+
+class ScheduleKit(Kit):
+    def tools(self) -> Sequence[type[Tool]]:
+        return (Schedule,)

@@ -13,7 +13,7 @@ FILES_SHOWN = 40
 
 
 def offer(tx: Transaction, run: Run, staged: Staged, wording: Wording, key: str = "") -> None:
-    say, to = functools.partial(wording, run.speaker.language), outbox.Destination.of(run)
+    say, to = functools.partial(wording, run.speaker.language), run.destination
     files = [
         say("skill.file", path=path, size=f"{size:,}")
         for path, size in itertools.islice(staged.files.items(), FILES_SHOWN)

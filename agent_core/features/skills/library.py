@@ -6,14 +6,15 @@ import os
 import shlex
 import stat
 import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from agent_core.common.by_type import ByType
 from agent_core.common.data_folder import Home
 from agent_core.common.workspace import SKILLS
 from agent_core.features.skills.front_matter import FILE, Header, SkillError, canonical, read_header
-from agent_core.runs.settings import Options
+from agent_core.runs.settings import OptionalTools
 
 RESCAN_SECONDS = 2.0  # how long an edit inside a skill's folder may go unnoticed
 DEEPEST_GROUP = 4
@@ -124,14 +125,10 @@ class Library:
         return known
 
 
-def absent_tools(options: Options, *, shell: bool) -> frozenset[str]:
-    """Of the built-in tools that depend on the settings, those that are not offered."""
-    offered: Mapping[str, object] = {
-        "bash": shell,
-        "generate_image": options.media.image,
-        "generate_video": options.media.video,
-    }
-    return frozenset(name for name, present in offered.items() if not present)
+def absent_tools(sections: ByType, *, shell: bool) -> frozenset[str]:
+    """Return the built-in tools that the settings leave out."""
+    absent = {name for section in sections.all(OptionalTools) for name in section.absent_tools}
+    return frozenset(absent if shell else absent | {"bash"})
 
 
 def access_problem(home: Home, skill: Skill) -> str:

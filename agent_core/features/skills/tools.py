@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 class SkillKit(Kit):
     def __init__(self, services: Services) -> None:
         super().__init__(services)
-        self._library = Library(services.home, absent_tools(services.options, shell=bool(services.sandbox)))
+        self._library = Library(services.home, absent_tools(services.sections, shell=bool(services.sandbox)))
         self._known = Catalogue()
         self._guidance, self._brief, self._searchable = "", "", False
         self._refresh()  # the first reading is the slow one, and kits are made off the event loop
@@ -71,7 +71,7 @@ class FindSkill(Tool):
     query: str
 
     async def run(self, context: RunContext, position: int) -> Result:
-        found = search(context.kit(SkillKit).usable(), self.query)
+        found = search(context.services.parts[SkillKit].usable(), self.query)
         lines = (f"{skill.name} ({skill.path}): {skill.description}" for skill in found)
         return Result("\n".join(lines) or "No skill matches. Try other words, or do without.")
 

@@ -8,7 +8,8 @@ from ipaddress import ip_address
 from yarl import URL
 
 from agent_core.common.ip_addresses import FAKE_IPS, Address, is_local_name, literal, permitted
-from agent_core.features.web.network import WebError, proxy_for
+from agent_core.common.proxies import proxy_for
+from agent_core.features.web.network import WebError
 from agent_core.features.web.settings import WebOptions
 from agent_core.sandbox import allowed_hosts
 

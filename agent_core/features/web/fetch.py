@@ -14,9 +14,10 @@ import aiohttp
 from yarl import URL
 
 from agent_core.common.ip_addresses import literal
+from agent_core.common.proxies import proxy_for
 from agent_core.common.workspace import WORKING, Workspace
 from agent_core.features.web.address_guard import TRUST, Guard, Reach, require_listed
-from agent_core.features.web.network import Network, Unreachable, WebError, proxy_for, receive
+from agent_core.features.web.network import Network, Unreachable, WebError, receive
 
 SECONDS = 60.0
 MOST_REDIRECTS = 10

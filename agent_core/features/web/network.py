@@ -5,7 +5,6 @@ import contextlib
 import functools
 import socket
 import ssl
-import urllib.request
 from collections.abc import AsyncIterator, Iterator, Sequence
 from typing import IO, Any
 
@@ -14,6 +13,7 @@ from aiohttp.abc import AbstractResolver, ResolveResult
 from yarl import URL
 
 from agent_core.common.ip_addresses import Address
+from agent_core.common.proxies import proxy_for
 
 CONNECT_SECONDS = 6.0
 HEADER_BYTES = 65_536  # large sites send security policies far longer than aiohttp's 8 kB
@@ -26,12 +26,6 @@ class WebError(Exception):
 
 class Unreachable(WebError):
     """Its text is only the cause, for the caller to put in a sentence."""
-
-
-def proxy_for(url: URL) -> str | None:
-    proxies = urllib.request.getproxies()
-    proxy = proxies.get(url.scheme) or proxies.get("all")
-    return proxy if proxy and not urllib.request.proxy_bypass(f"{url.raw_host}:{url.port}") else None
 
 
 class Network:

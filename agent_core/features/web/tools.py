@@ -10,13 +10,15 @@ from yarl import URL
 
 from agent_core.common.redaction import MARK
 from agent_core.common.workspace import Workspace
+from agent_core.db.database import Transaction
 from agent_core.features.web import address_guard, fetch
 from agent_core.features.web.network import Network, WebError
 from agent_core.features.web.search import Searcher
-from agent_core.features.web.settings import PROVIDERS
+from agent_core.features.web.settings import PROVIDERS, WebOptions
 from agent_core.features.web.shared_requests import Shared
-from agent_core.identity import people
 from agent_core.policy.rules import Act
+from agent_core.runs.runs import RunKind
+from agent_core.tools.interfaces import Hooks
 from agent_core.tools.run_context import Job, RunContext
 from agent_core.tools.services import Services
 from agent_core.tools.tool import Result, Tool, ToolError
@@ -33,7 +35,7 @@ LONGEST_QUERY = 400  # as Tavily and Brave allow
 class WebKit(Kit):
     def __init__(self, services: Services) -> None:
         super().__init__(services)
-        self._options, self._network = services.options.web, Network()
+        self._options, self._network = services.sections[WebOptions], Network()
         self._fetcher = fetch.Fetcher(
             self._network, address_guard.Guard(self._options, address_guard.look_up)
         )
@@ -80,14 +82,16 @@ class WebSearch(Tool):
         _refuse_secrets(context, self.query)
 
     async def act(self, context: RunContext) -> Act:
-        web = context.services.options.web
+        web = context.services.sections[WebOptions]
         await _refuse_unlisted(context, URL(web.url or PROVIDERS[web.provider or ""].url))
         return await super().act(context)
 
     async def run(self, context: RunContext, position: int) -> Result:
         count = max(1, min(self.max_results or DEFAULT_RESULTS, MOST_RESULTS))
         try:
-            text = await context.kit(WebKit).search(context.job, " ".join(self.query.split()), count)
+            text = await context.services.parts[WebKit].search(
+                context.job, " ".join(self.query.split()), count
+            )
         except WebError as error:
             notice = context.say("web.search_failed", reason=str(error))
             return Result(f"Error: {error}", failed=True, notices={self.name: notice})
@@ -116,18 +120,24 @@ class WebFetch(Tool):
     async def run(self, context: RunContext, position: int) -> Result:
         reach = await _reach(context)
         try:
-            return Result(await context.kit(WebKit).fetch(context.job, self.url, context.workspace, reach))
+            return Result(
+                await context.services.parts[WebKit].fetch(context.job, self.url, context.workspace, reach)
+            )
         except WebError as error:
             raise ToolError(str(error)) from None
 
 
 async def _reach(context: RunContext) -> address_guard.Reach:
     """An investigation, sub-agents and all, keeps to its hook's hosts: anybody may have written the alert."""
-    services, lead = context.services, context.job.claim.run
-    if lead.kind != "alert":
+    lead = context.job.claim.run
+    if lead.kind != RunKind.ALERT:
         return None
-    _, name = (await services.db.run(people.get, lead.speaker.id)).account
-    return hook.allow_hosts if (hook := services.options.hooks.get(name)) else ()
+
+    def hosts(tx: Transaction) -> tuple[str, ...]:
+        hooks = context.services.parts.all(Hooks)
+        return tuple(host for each in hooks for host in each.allowed_hosts(tx, lead))
+
+    return await context.services.db.run(hosts)
 
 
 async def _refuse_unlisted(context: RunContext, url: URL) -> None:

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 from agent_core.common.events import Plan
 from agent_core.db.database import Transaction
 from agent_core.outbox import button_actions, outbox
+from agent_core.runs.runs import RunKind
 from agent_core.tools.run_context import RunContext
 from agent_core.tools.tool import Result, Tool, ToolError
 
@@ -45,7 +46,7 @@ class AskClarification(Tool):
     options: list[Option] | None = Field(None, max_length=MOST_OPTIONS)
 
     def check(self, context: RunContext) -> None:
-        if context.run.kind == "alert":
+        if context.run.kind == RunKind.ALERT:
             raise ToolError("nobody can answer questions about an alert. Report what you found.")
 
     async def run(self, context: RunContext, position: int) -> Result:
@@ -60,7 +61,7 @@ class AskClarification(Tool):
                 room_id = run.conversation.address.room_id
                 ids = button_actions.offer(tx, room_id, run.speaker.id, "answer", options, choice_id=key)
                 buttons = list(zip(options, ids, strict=True))
-                outbox.post(tx, outbox.Destination.of(run), text, buttons=buttons, key=key)
+                outbox.post(tx, run.destination, text, buttons=buttons, key=key)
 
         await context.write(post)
         return Result("The question was put to the user.", ends_run=True)

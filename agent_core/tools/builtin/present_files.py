@@ -76,7 +76,7 @@ async def hand_over(context: RunContext, paths: Sequence[str], position: int) ->
 
 async def _enqueue(context: RunContext, path: str, key: str) -> None:
     run, name = context.run, posixpath.basename(path)
-    to = outbox.Destination.of(run)
+    to = run.destination
     if versioned := re.fullmatch(r"(.+)@(\d{1,9})", name):
         earlier = await context.services.db.run(
             deliverables.find, to.address, versioned[1], int(versioned[2])

@@ -5,6 +5,7 @@ import pkgutil
 from collections.abc import Mapping
 
 from bot import doctor
+from bot.app.features import all_commands
 from bot.cli.init.questions import ask, ask_hidden, confirm, tell
 from bot.common.texts import Texts
 from bot.inbound import commands
@@ -47,7 +48,9 @@ async def ask_for_channels(settings: Settings) -> dict[str, str]:
 
 def manifest(name: str) -> str:
     with adapters.loading(name):
-        text: str = pkgutil.resolve_name(PLATFORMS[name].manifest)(commands.menu(Texts("en")))
+        text: str = pkgutil.resolve_name(PLATFORMS[name].manifest)(
+            commands.menu(all_commands().values(), Texts("en"))
+        )
     return text
 
 

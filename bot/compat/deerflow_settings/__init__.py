@@ -8,8 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from agent_core.features.skills.settings import ForeignSkills
-from agent_core.policy.settings import Rule
-from agent_core.runs.settings import Options
+from agent_core.policy.settings import Policy, Rule
 from bot.compat.deerflow_settings import agents, channels, extensions, models, skills, tools
 from bot.compat.deerflow_settings.sections import is_off, is_on, without
 from bot.settings.sources import Sources
@@ -39,11 +38,10 @@ class Carried:
     skills: ForeignSkills
     denied: tuple[str, ...] = ()  # tools
 
-    def restrict(self, options: Options) -> Options:
-        if not self.denied:
-            return options
-        rules = (Rule("deny", tools=self.denied), *options.policy.rules)
-        return replace(options, policy=replace(options.policy, rules=rules))
+    def restrict(self, policy: Policy) -> Policy:
+        return (
+            replace(policy, rules=(Rule("deny", tools=self.denied), *policy.rules)) if self.denied else policy
+        )
 
 
 def translate(sources: Sources, ours: Collection[str]) -> Carried:

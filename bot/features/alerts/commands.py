@@ -23,5 +23,5 @@ def show(call: Invocation) -> str:
     heading = call.say(
         "alert.newest" if len(firing) == formatting.MOST_LISTED else "alert.list", count=len(firing)
     )
-    formatting.post(call.tx, call.overview.home, call.reply_to, heading, firing, call.texts)
+    formatting.post(call.tx, call.services.home, call.reply_to, heading, firing, call.texts)
     return ""

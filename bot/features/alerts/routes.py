@@ -7,9 +7,9 @@ from aiohttp import BasicAuth, web
 from typing_extensions import TypedDict
 
 from agent_core.features.alerts import payloads, tracking
-from agent_core.features.alerts.settings import Hook
+from agent_core.features.alerts.settings import AlertHooks, Hook
 from bot.api import credentials
-from bot.api.routing import Call
+from bot.api.routing import Call, Route
 from bot.common import api_tokens
 from bot.common.api_errors import Refusal
 
@@ -35,7 +35,7 @@ async def receive(call: Call) -> Stored:
 
 def _admit(call: Call) -> Hook:
     """A name that is not a hook's gets the same work and the same answer as a wrong token."""
-    hook = call.desk.settings.work.hooks.get(call["name"].lower())
+    hook = call.desk.settings.sections[AlertHooks].get(call["name"].lower())
     matches = hmac.compare_digest(
         api_tokens.digest(_token(call.request)), api_tokens.digest(hook.token if hook else "")
     )
@@ -65,3 +65,11 @@ async def _body(request: web.Request) -> bytes:
                     return bytes(body)
                 body += chunk
     raise Refusal("too_large", f"The body is over {LARGEST_MB} MB. Send the alerts in smaller groups.")
+
+
+# fmt: off
+ROUTES = (
+    Route("POST", "/hooks/{name}", None, "Take alerts from a monitoring system",
+          receive, Stored, takes="application/json", own_token=True),
+)
+# fmt: on

@@ -2,7 +2,8 @@
 
 import re
 
-from agent_core.features.approvals.service import Ballot, VoteRefused
+from agent_core.features.approvals.approver import VotingApprover
+from agent_core.features.approvals.service import VoteRefused
 from agent_core.runs import approvals, runs
 from bot.common.commands import Invocation
 
@@ -12,8 +13,8 @@ _ARGUMENT = re.compile(r"(?:#?([0-9]{1,9}))?\s*(server)?", re.IGNORECASE)
 
 
 def decide(call: Invocation) -> str:
-    overview, address = call.overview, call.conversation.address
-    ballot = Ballot(call.tx, overview.authority, call.texts, overview.options.policy.approval_minutes)
+    services, address = call.services, call.conversation.address
+    ballot = services.parts[VotingApprover].service(call.tx)
     if not (given := _ARGUMENT.fullmatch(call.argument)):
         return call.say("command.usage", usage=f"/{call.name} ID")
     if given[1]:

@@ -1,18 +1,23 @@
 """Calls that wait for approval. Whoever may decide one sees exactly what it will run."""
 
 from agent_core.db.database import Transaction
+from agent_core.features.approvals.approver import VotingApprover
 from agent_core.features.approvals.service import Ballot, VoteRefused
 from agent_core.identity import people
 from agent_core.runs import approvals
+from agent_core.runs.approvals import Verdict
+from bot.api.routing import MEMBER, VIEWER, Route
 from bot.common.api_errors import Code, Refusal
+from bot.features.approvals.inputs import Vote
+from bot.features.approvals.shapes import Approval, Approvals
 from bot.threads import shapes
 from bot.threads.service import Caller, Desk
 
 _CODES: dict[str, Code] = {"unknown": "not_found", "closed": "conflict", "again": "conflict"}
 
 
-def pending(tx: Transaction, desk: Desk, caller: Caller) -> list[shapes.Approval]:
-    found: list[shapes.Approval] = []
+def pending(tx: Transaction, desk: Desk, caller: Caller) -> list[Approval]:
+    found: list[Approval] = []
     ballot = _ballot(tx, desk)
     for approval, run in ballot.open_to(caller.speaker):
         agreed = approvals.verdicts(tx, approval.id)
@@ -37,7 +42,7 @@ def pending(tx: Transaction, desk: Desk, caller: Caller) -> list[shapes.Approval
     return found
 
 
-async def listing(desk: Desk, caller: Caller) -> shapes.Approvals:
+async def listing(desk: Desk, caller: Caller) -> Approvals:
     return {"approvals": await desk.db.run(pending, desk, caller)}
 
 
@@ -59,4 +64,17 @@ async def vote(desk: Desk, caller: Caller, approval_id: int, verdict: approvals.
 
 
 def _ballot(tx: Transaction, desk: Desk) -> Ballot:
-    return Ballot(tx, desk.overview.authority, desk.say, desk.settings.work.policy.approval_minutes)
+    return desk.services.parts[VotingApprover].service(tx)
+
+
+_VERDICTS: dict[str, Verdict] = {"approve": "once", "approve_server": "server", "deny": "deny"}
+
+
+# fmt: off
+ROUTES = (
+    Route("GET", "/api/approvals", VIEWER, "List pending approvals that you asked for or may decide",
+          lambda c: listing(*c.by), Approvals),
+    Route("POST", "/api/approvals/{id}", MEMBER, "Approve or deny",
+          lambda c: vote(*c.by, c.id, _VERDICTS[c.body.verdict]), shapes.Done, body=Vote),
+)
+# fmt: on

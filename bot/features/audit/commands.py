@@ -6,8 +6,8 @@ from datetime import datetime
 
 from agent_core.common.roles import Role
 from agent_core.common.translation import fenced
-from agent_core.policy import audit
-from agent_core.policy.audit import Entry, Filter, Who
+from agent_core.features.audit import search
+from agent_core.features.audit.search import Entry, Filter, Reader, Who
 from bot.common.commands import Invocation
 from bot.common.texts import plain
 from bot.features.audit.export import spelt_out
@@ -42,10 +42,10 @@ def show(call: Invocation) -> str:
 
 def _read(call: Invocation, wanted: Filter, limit: int, before: int | None = None) -> list[Entry]:
     address = call.conversation.address
-    reader = audit.Reader(
+    reader = Reader(
         call.speaker.id, call.speaker.role >= Role.admin, None if address.private else address.room_id
     )
-    return audit.read(call.tx, reader, wanted, limit=limit, before=before)
+    return search.read(call.tx, reader, wanted, limit=limit, before=before)
 
 
 def _in_full(call: Invocation, number: int) -> str:

@@ -15,9 +15,9 @@ from agent_core.db import migrate
 from agent_core.db.database import Transaction, describe, driver_for, is_postgresql
 from agent_core.db.driver import Rejected, StoreError
 from agent_core.db.schema import REVISION
-from agent_core.policy import audit
-from agent_core.policy.audit import Entry, Filter, Who
-from bot.settings import SettingsError, load_settings
+from agent_core.features.audit import search
+from agent_core.features.audit.search import OUTCOMES, Entry, Filter, Who
+from bot.settings import Settings, SettingsError
 
 BATCH = 2_000  # entries in memory at once
 COLUMNS = (
@@ -31,14 +31,23 @@ _FORMULA = re.compile(r"^(?=[\s\"']*[-=+@－＝＋＠])|(?<=;)(?=[\s\"']*[-=+@])
 
 
 def execute(
-    form: str, since: str, until: str, *, person: str, room: str, tool: str, outcome: str, notable: bool
+    load_settings: Callable[[], Settings],
+    form: str,
+    since: str,
+    until: str,
+    *,
+    person: str,
+    room: str,
+    tool: str,
+    outcome: str,
+    notable: bool,
 ) -> int:
     form, outcome = form.strip().lower(), outcome.strip().lower()
     try:
         if form not in _WRITERS:
             raise SettingsError(f"--format must be one of: {', '.join(_WRITERS)}.")
-        if outcome and outcome not in audit.OUTCOMES:
-            raise SettingsError(f"--outcome must be one of: {', '.join(audit.OUTCOMES)}.")
+        if outcome and outcome not in OUTCOMES:
+            raise SettingsError(f"--outcome must be one of: {', '.join(OUTCOMES)}.")
         settings = load_settings()
         zone = settings.timezone
         start, end = moment("--since", since, zone), moment("--until", until, zone)
@@ -95,7 +104,7 @@ def _reading(url: str, wanted: Filter) -> Iterator[Iterator[Entry]]:
         last = 0
         while True:
             with driver.snapshot() as connection:
-                batch = audit.read(Transaction(connection), None, wanted, limit=BATCH, after=last)
+                batch = search.read(Transaction(connection), None, wanted, limit=BATCH, after=last)
             yield from batch
             if len(batch) < BATCH:
                 return

@@ -2,7 +2,8 @@
 
 import re
 
-from agent_core.features.budgets.settings import Budget
+from agent_core.features.budgets.settings import Budget, Budgets
+from agent_core.features.budgets.spending import BudgetSpending
 from agent_core.features.budgets.tracker import Ledger, NotExtended, figure
 from agent_core.identity import people
 from agent_core.policy import audit
@@ -28,7 +29,7 @@ def extend(call: Invocation) -> str:
 
 
 def remaining(call: Invocation) -> list[str]:
-    return [_left(call, budget) for budget in call.overview.options.budgets.each]
+    return [_left(call, budget) for budget in call.services.sections[Budgets].each]
 
 
 def _left(call: Invocation, budget: Budget) -> str:
@@ -43,5 +44,4 @@ def _left(call: Invocation, budget: Budget) -> str:
 
 
 def _ledger(call: Invocation) -> Ledger:
-    overview = call.overview
-    return Ledger(call.tx, overview.options.budgets, overview.timezone, overview.authority, call.texts)
+    return call.services.parts[BudgetSpending].tracker(call.tx)

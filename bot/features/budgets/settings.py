@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import get_args
 
-from agent_core.features.budgets.settings import TOKENS, Budget, Budgets, Scope
+from agent_core.features.budgets.settings import Budget, Budgets, Scope
 from agent_core.llm.model_facts import look_up
 from agent_core.llm.spec import ModelSpec
+from agent_core.runs.usage import TOKENS
 from bot.settings.policy import refuse_other_keys
 from bot.settings.sources import Sources
 from bot.settings.values import Value

@@ -8,8 +8,19 @@ from agent_core.db import channel_health, worker_status
 from agent_core.identity import rooms
 from agent_core.policy import freeze
 from agent_core.runs import runs, submission, usage
-from bot.common.commands import Invocation
+from agent_core.runs.runs import RunKind
+from bot.common.commands import ChatCommand, Invocation
 from bot.common.texts import duration, plain
+
+
+def show_help(call: Invocation) -> str:
+    def line(command: ChatCommand) -> str:
+        return f"{command.usage} – {plain(command.description) or call.say(f'menu.{command.name}')}"
+
+    hint = f"help.{call.conversation.address.platform}"  # how commands are typed there
+    lines = "\n".join(map(line, call.services.commands.values()))
+    typing = call.say(hint) if hint in call.texts.catalogue else ""
+    return "\n\n".join([call.say("command.help"), lines, typing]).strip()
 
 
 def new(call: Invocation) -> str:
@@ -26,7 +37,7 @@ def stop(call: Invocation) -> str:
     if not unfinished:
         return call.say("command.nothing_to_stop")
     own = [run for run in unfinished if run.speaker.id == call.speaker.id]
-    own = [run for run in own if run.kind != "schedule" or run.started_at] or own  # spare a reminder
+    own = [run for run in own if run.kind != RunKind.SCHEDULE or run.started_at] or own  # spare a reminder
     if not own and call.speaker.role < Role.operator:
         return call.refuse("command.not_yours_to_stop", name=unfinished[0].speaker.name)
     if not own:
@@ -39,8 +50,8 @@ def stop(call: Invocation) -> str:
 
 def compact(call: Invocation) -> str:
     """It takes its turn as a run, since only a run may change what the model is shown."""
-    if not any(run.kind == "compact" for run in runs.unfinished(call.tx, call.conversation.id)):
-        runs.create(call.tx, call.conversation, call.speaker, call.message.id, "compact")
+    if not any(run.kind == RunKind.COMPACT for run in runs.unfinished(call.tx, call.conversation.id)):
+        runs.create(call.tx, call.conversation, call.speaker, call.message.id, RunKind.COMPACT)
     return ""
 
 
@@ -70,24 +81,24 @@ def status(call: Invocation) -> str:
 
 
 def _health(call: Invocation) -> Iterator[str]:
-    overview = call.overview
+    services = call.services
     yield (
-        call.say("status.sandbox", name=overview.sandbox)
-        if overview.sandbox
+        call.say("status.sandbox", name=services.sandbox_name)
+        if services.sandbox_name
         else call.say("status.no_sandbox")
     )
-    if overview.sandbox == "host":
+    if services.sandbox_name == "host":
         yield call.say("status.host")
     if freeze.is_on(call.tx):
         yield call.say("freeze.on")
     if call.speaker.role < Role.admin:
         return
-    if overview.sandbox_problem:
-        yield plain(overview.sandbox_problem)
-    if not overview.works and worker_status.are_missing(call.tx):
+    if services.sandbox_problem:
+        yield plain(services.sandbox_problem)
+    if not services.works and worker_status.are_missing(call.tx):
         yield call.say("workers.missing")
     for link in channel_health.health(call.tx):
-        if overview.owner.sees_alive(link.owner):
+        if services.owner.sees_alive(link.owner):
             key, since = "status.down" if link.problem else "status.up", duration(call.tx.now - link.since)
             yield call.say(key, platform=link.platform, duration=since, problem=link.problem)
 
@@ -101,14 +112,14 @@ def whoami(call: Invocation) -> str:
 
 
 def models(call: Invocation) -> str:
-    lines = (f"- {plain(name)}{' ✓' if name == _model(call) else ''}" for name in call.overview.models)
+    lines = (f"- {plain(name)}{' ✓' if name == _model(call) else ''}" for name in call.services.model_names)
     return "\n".join([call.say("command.models"), *lines])
 
 
 def model(call: Invocation) -> str:
     if not call.argument:
         return models(call)
-    for name in call.overview.models:
+    for name in call.services.model_names:
         if name.casefold() == call.argument.casefold():
             rooms.choose_model(call.tx, call.conversation.id, name)
             return call.say("command.model_chosen", model=name)
@@ -117,4 +128,4 @@ def model(call: Invocation) -> str:
 
 def _model(call: Invocation) -> str:
     chosen = call.conversation.model
-    return chosen if chosen and chosen in call.overview.models else call.overview.models[0]
+    return chosen if chosen and chosen in call.services.model_names else call.services.model_names[0]

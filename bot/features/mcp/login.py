@@ -43,7 +43,7 @@ class Account:
     """The team's account at one server. Its methods print what happens, and raise a `Fault` for a failure."""
 
     def __init__(self, settings: Settings, name: str) -> None:
-        servers = {spec.name: spec for spec in settings.work.mcp.servers}
+        servers = {spec.name: spec for spec in settings.sections[McpOptions].servers}
         if not (spec := servers.get(name)):
             known = ", ".join(servers) or "none"
             raise SettingsError(f"No MCP server of that name is on. Those under mcpServers are: {known}.")

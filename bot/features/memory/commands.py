@@ -118,7 +118,7 @@ def _export(call: Invocation) -> str:
     key = f"{call.conversation.id} {call.message.key}"
     snapshot = f"memory-{hashlib.sha256(key.encode()).hexdigest()[:24]}"
     lines = (f"- {_line(call, fact)}\n" for fact in reversed(everything))
-    (call.overview.home.snapshots / snapshot).write_text("".join(lines), "utf-8")
+    (call.services.home.snapshots / snapshot).write_text("".join(lines), "utf-8")
     outbox.post(call.tx, call.reply_to, "memory.md", kind="file", snapshot=snapshot)
     return ""
 

@@ -3,13 +3,16 @@
 from agent_core.common.roles import Role
 from agent_core.db.database import Transaction
 from agent_core.features.memory import facts, forgetting, scopes
+from bot.api.routing import MEMBER, VIEWER, Route
 from bot.common.api_errors import Refusal
+from bot.features.memory.inputs import FactPage, NewFact, Wording
+from bot.features.memory.shapes import Fact, Memory
 from bot.threads import shapes
 from bot.threads.service import Caller, Desk
 
 
-async def listing(desk: Desk, caller: Caller, limit: int, offset: int = 0, query: str = "") -> shapes.Memory:
-    def work(tx: Transaction) -> shapes.Memory:
+async def listing(desk: Desk, caller: Caller, limit: int, offset: int = 0, query: str = "") -> Memory:
+    def work(tx: Transaction) -> Memory:
         visible = _visible(caller)
         if query:
             matches = facts.containing(tx, visible, query)
@@ -22,8 +25,8 @@ async def listing(desk: Desk, caller: Caller, limit: int, offset: int = 0, query
     return await desk.db.run(work)
 
 
-async def add(desk: Desk, caller: Caller, content: str, *, team: bool = False) -> shapes.Fact:
-    def work(tx: Transaction) -> shapes.Fact:
+async def add(desk: Desk, caller: Caller, content: str, *, team: bool = False) -> Fact:
+    def work(tx: Transaction) -> Fact:
         scope = scopes.TEAM if team else _visible(caller)[0]
         _permit(desk, tx, caller, scope, "add fact")
         return _add(desk, tx, caller, scope, content)
@@ -31,10 +34,10 @@ async def add(desk: Desk, caller: Caller, content: str, *, team: bool = False) -
     return await desk.db.run(work)
 
 
-async def replace(desk: Desk, caller: Caller, fact_id: int, content: str) -> shapes.Fact:
+async def replace(desk: Desk, caller: Caller, fact_id: int, content: str) -> Fact:
     """The new wording has a new id: a history refers to facts by theirs."""
 
-    def work(tx: Transaction) -> shapes.Fact:
+    def work(tx: Transaction) -> Fact:
         fact = _find(tx, caller, fact_id)
         _permit(desk, tx, caller, fact.scope, "change fact")
         forgetting.retire(tx, fact)
@@ -79,7 +82,7 @@ def _find(tx: Transaction, caller: Caller, fact_id: int) -> facts.Fact:
     raise Refusal("not_found", "You have no fact with this id. List your memory.")
 
 
-def _add(desk: Desk, tx: Transaction, caller: Caller, scope: str, content: str) -> shapes.Fact:
+def _add(desk: Desk, tx: Transaction, caller: Caller, scope: str, content: str) -> Fact:
     if not content.strip():
         raise Refusal("invalid", "The fact is empty. Give it some words.")
     try:
@@ -91,7 +94,7 @@ def _add(desk: Desk, tx: Transaction, caller: Caller, scope: str, content: str) 
     return _view(_find(tx, caller, fact_id))
 
 
-def _view(fact: facts.Fact) -> shapes.Fact:
+def _view(fact: facts.Fact) -> Fact:
     return {
         "id": fact.id,
         "content": fact.content,
@@ -99,3 +102,20 @@ def _view(fact: facts.Fact) -> shapes.Fact:
         "source": fact.source,
         "created_at": shapes.time(fact.created_at),
     }
+
+
+# fmt: off
+ROUTES = (
+    Route("GET", "/api/memory", VIEWER, "List your facts and the team's",
+          lambda c: listing(*c.by, c.query.limit, c.query.offset, c.query.query), Memory,
+          query=FactPage),
+    Route("DELETE", "/api/memory", MEMBER, "Forget all your facts",
+          lambda c: forget_all(*c.by), shapes.Done),
+    Route("POST", "/api/memory/facts", MEMBER, "Remember a fact",
+          lambda c: add(*c.by, c.body.content, team=c.body.team), Fact, body=NewFact),
+    Route("PATCH", "/api/memory/facts/{id}", MEMBER, "Reword a fact, which gives it a new id",
+          lambda c: replace(*c.by, c.id, c.body.content), Fact, body=Wording),
+    Route("DELETE", "/api/memory/facts/{id}", MEMBER, "Forget a fact",
+          lambda c: forget(*c.by, c.id), shapes.Done),
+)
+# fmt: on

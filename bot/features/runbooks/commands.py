@@ -9,12 +9,14 @@ from agent_core.common.translation import fenced
 from agent_core.features.approvals.service import LONGEST_SHOWN
 from agent_core.features.runbooks import invocation
 from agent_core.features.runbooks.invocation import Order
-from agent_core.features.runbooks.settings import Unfit
+from agent_core.features.runbooks.settings import Runbooks, Unfit
 from agent_core.identity import rooms
 from agent_core.outbox import button_actions, cards
 from agent_core.policy import freeze
 from agent_core.policy.rules import Standing
+from agent_core.policy.settings import Policy
 from agent_core.runs import approvals, history, runs
+from agent_core.runs.runs import RunKind
 from bot.common.commands import Invocation
 from bot.common.texts import plain
 
@@ -26,10 +28,10 @@ def run(call: Invocation) -> str:
         return _listing(call)
     if call.argument.startswith(f"{invocation.SKIP} "):
         return _skip(call, call.argument.removeprefix(invocation.SKIP).strip())
-    books, name = call.overview.options.runbooks, call.argument.split()[0].lower()
+    books, name = call.services.sections[Runbooks], call.argument.split()[0].lower()
     if name not in books:
         return f"{call.say('runbook.unknown', name=name[:64])}\n\n{_listing(call)}"
-    if why := invocation.objection(books[name], call.overview.options.policy, _standing(call)):
+    if why := invocation.objection(books[name], call.services.sections[Policy], _standing(call)):
         return call.refuse(why.key, **why.values)
     try:
         _queue(call, Order.checked(books, *invocation.parse(call.argument)))
@@ -44,14 +46,14 @@ def _standing(call: Invocation) -> Standing:
 
 
 def _listing(call: Invocation) -> str:
-    options, standing = call.overview.options, _standing(call)
+    sections, standing = call.services.sections, _standing(call)
     entries = [
         f"{plain(book.description or book.name)}{call.say('runbook.read_only') * book.read_only}\n"
         + fenced(f"/run {book.usage}")
-        for book in options.runbooks.values()
-        if not invocation.objection(book, options.policy, standing)
+        for book in sections[Runbooks].values()
+        if not invocation.objection(book, sections[Policy], standing)
     ]
-    return "\n\n".join(entries) or call.say("runbook.none_for_you" if options.runbooks else "runbook.none")
+    return "\n\n".join(entries) or call.say("runbook.none_for_you" if sections[Runbooks] else "runbook.none")
 
 
 def _queue(call: Invocation, order: Order) -> None:
@@ -65,18 +67,21 @@ def _queue(call: Invocation, order: Order) -> None:
     ]
     if twin := next((run for run in here if _asks_for(call, run, stored, order)), None):
         raise Unfit("under_way", what=order.words, name=twin.speaker.name)
-    if sum(run.kind == "runbook" and run.speaker.id == call.speaker.id for run in here) >= MOST_UNFINISHED:
+    if (
+        sum(run.kind == RunKind.RUNBOOK and run.speaker.id == call.speaker.id for run in here)
+        >= MOST_UNFINISHED
+    ):
         raise Unfit("too_many", count=MOST_UNFINISHED)
     reply_to = call.message.id
     if call.message.floating:  # it has no thread, and only its sender would see a reply to it
         address, reply_to = replace(address, thread=""), ""
     cards.settle(tx, invocation.matter(address.room_id, order.words))
-    run_id = runs.create(tx, rooms.side_conversation(tx, address), call.speaker, reply_to, "runbook")
+    run_id = runs.create(tx, rooms.side_conversation(tx, address), call.speaker, reply_to, RunKind.RUNBOOK)
     history.append(tx, run_id, Message("assistant", "", calls=[stored]))
 
 
 def _asks_for(call: Invocation, run: runs.Run, stored: Call, order: Order) -> bool:
-    if run.kind == "runbook":
+    if run.kind == RunKind.RUNBOOK:
         return history.of_run(call.tx, run.id)[0].calls == [stored]
     waiting = (approval for approval in approvals.of_run(call.tx, run.id) if not approval.heeded)
     return any((approval.tool, approval.shown) == (invocation.TOOL, order.act.shown) for approval in waiting)
@@ -84,7 +89,7 @@ def _asks_for(call: Invocation, run: runs.Run, stored: Call, order: Order) -> bo
 
 def _skip(call: Invocation, words: str) -> str:
     name = words.partition(" ")[0]
-    book = call.overview.options.runbooks.get(name)  # it may be gone since
+    book = call.services.sections[Runbooks].get(name)  # it may be gone since
     if call.speaker.role < (least := book.role if book else Role.member):
         return call.refuse("runbook.needs_role", name=name, role=least.name, has=call.speaker.role.name)
     if not button_actions.is_offered(

@@ -13,7 +13,7 @@ _ORDER = re.compile(rf"(?:({'|'.join(ACTIONS)})\s+)?#?(\d{{1,9}})", re.IGNORECAS
 
 
 def manage(call: Invocation) -> str:
-    book = Book(call.tx, call.conversation.address, call.speaker, call.texts, call.overview.timezone)
+    book = Book(call.tx, call.conversation.address, call.speaker, call.texts, call.services.timezone)
     try:
         if not call.argument:
             shown = book.visible()

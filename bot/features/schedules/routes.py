@@ -3,12 +3,15 @@
 from agent_core.db.database import Transaction
 from agent_core.features.schedules import store
 from agent_core.features.schedules.service import Book, Refused
+from bot.api.routing import MEMBER, VIEWER, Route
 from bot.common.api_errors import Refusal
+from bot.features.schedules.inputs import ScheduleAction
+from bot.features.schedules.shapes import Schedule, Schedules
 from bot.threads import shapes, views
 from bot.threads.service import Caller, Desk
 
 
-async def listing(desk: Desk, caller: Caller) -> shapes.Schedules:
+async def listing(desk: Desk, caller: Caller) -> Schedules:
     return {"schedules": [_view(desk, row) for row in await desk.db.run(store.owned_by, caller.id)]}
 
 
@@ -27,7 +30,7 @@ async def act(desk: Desk, caller: Caller, schedule_id: int, action: str) -> shap
     return {"success": True, "message": await desk.db.run(work)}
 
 
-def _view(desk: Desk, schedule: store.Schedule) -> shapes.Schedule:
+def _view(desk: Desk, schedule: store.Schedule) -> Schedule:
     address = schedule.address
     return {
         "id": schedule.id,
@@ -39,3 +42,15 @@ def _view(desk: Desk, schedule: store.Schedule) -> shapes.Schedule:
         "chat": f"{address.platform}:{schedule.chat}",
         "thread_id": views.thread_id(address.platform, address.thread),
     }
+
+
+# fmt: off
+ROUTES = (
+    Route("GET", "/api/schedules", VIEWER, "List your schedules",
+          lambda c: listing(*c.by), Schedules),
+    Route("POST", "/api/schedules/{id}", MEMBER, "Pause, resume, run or confirm a schedule",
+          lambda c: act(*c.by, c.id, c.body.action), shapes.Done, body=ScheduleAction),
+    Route("DELETE", "/api/schedules/{id}", MEMBER, "Delete a schedule",
+          lambda c: act(*c.by, c.id, "delete"), shapes.Done),
+)
+# fmt: on

@@ -16,18 +16,12 @@ PAGE = 25
 LONGEST_DESCRIPTION = 120
 
 _DECISION = re.compile(r"(install|discard)(?:\s+([0-9a-f]{32}))?", re.IGNORECASE)
-_INVOCATION = re.compile(r"\s*/([\w-]{1,64})(?:\s|$)")
-
-
-def invoked(library: Library, text: str) -> Skill | None:
-    match = _INVOCATION.match(text)
-    return library.current().find(match[1]) if match else None
 
 
 def manage(call: Invocation) -> str:
     if decision := _DECISION.fullmatch(call.argument):
         return _decide(call, decision[1].lower(), decision[2])
-    found = call.overview.skills.current()
+    found = call.services.parts[Library].current()
     is_admin = call.speaker.role >= Role.admin
     skills = [skill for skill in found.skills.values() if skill.usable or is_admin]
     if call.argument and not re.fullmatch(r"\d{1,6}", call.argument):
@@ -52,7 +46,7 @@ def _line(call: Invocation, skill: Skill) -> str:
         remark = call.say("skill.is_disabled")
     elif skill.lacks:
         remark = call.say("skill.lacks", tool=skill.lacks)
-    elif call.speaker.role >= Role.admin and (problem := access_problem(call.overview.home, skill)):
+    elif call.speaker.role >= Role.admin and (problem := access_problem(call.services.home, skill)):
         remark = f"⚠️ {plain(problem)}"
     return (
         f"- {plain(_command(skill.name))} – {plain(skill.description, LONGEST_DESCRIPTION)} {remark}".strip()
@@ -66,7 +60,7 @@ def _decide(call: Invocation, verb: str, ticket: str | None) -> str:
         return call.refuse("freeze.refused")
     if ticket is None:
         return call.say("skill.how")
-    shelf = Shelf(call.overview.home)
+    shelf = Shelf(call.services.home)
     try:
         if verb == "discard":
             shelf.discard(ticket)

@@ -1,59 +1,34 @@
-"""What the agent has to work with: models, kinds of sub-agent, commands and skills."""
+"""The routes that list, install, switch and remove skills."""
 
 import asyncio
+import tempfile
 from typing import IO
 
 from agent_core.features.skills import sources
 from agent_core.features.skills.front_matter import SkillError
 from agent_core.features.skills.installer import Shelf, Staged
 from agent_core.features.skills.library import Library, Skill
-from agent_core.llm.model_facts import with_facts
+from bot.api.multipart import read_files
+from bot.api.routing import ADMIN, FORM, VIEWER, Call, Route
 from bot.common.api_errors import Refusal
-from bot.inbound.commands import TABLE, menu
-from bot.threads import shapes
+from bot.features.skills.inputs import Installing, SkillFilter, SkillSwitch
+from bot.features.skills.shapes import Installed, Skills
+from bot.features.skills.shapes import Skill as SkillShape
+from bot.threads import files, shapes
 from bot.threads.service import Caller, Desk
 
 
-async def models(desk: Desk) -> shapes.Models:
-    found: list[shapes.Model] = [
-        {
-            "name": model.name,
-            "model": model.model,
-            "display_name": model.display_name or model.name,
-            "default": number == 0,
-            "context_window": model.context_window,
-            "supports_vision": model.supports_vision,
-        }
-        for number, model in enumerate(await with_facts(desk.settings.models))
-    ]
-    return {"models": found, "token_usage": {"enabled": True}}
-
-
-async def agents(desk: Desk) -> shapes.Agents:
-    kinds = desk.settings.work.kinds.items()
-    return {"agents": [{"name": name, "description": k.description, "model": k.model} for name, k in kinds]}
-
-
-async def commands(desk: Desk, caller: Caller) -> shapes.Commands:
-    allowed = (command for command in menu(desk.say) if caller.role >= TABLE[command.name].role)
-    return {
-        "commands": [
-            {"name": c.name, "argument": c.argument, "description": dict(c.descriptions)} for c in allowed
-        ]
-    }
-
-
-async def skills(desk: Desk, *, enabled_only: bool = False) -> shapes.Skills:
-    found = desk.overview.skills.current().skills.values()
+async def skills(desk: Desk, *, enabled_only: bool = False) -> Skills:
+    found = desk.services.parts[Library].current().skills.values()
     return {"skills": [_view(skill) for skill in found if not (enabled_only and skill.disabled)]}
 
 
-async def skill(desk: Desk, name: str) -> shapes.Skill:
-    return _view(_find(desk.overview.skills, name))
+async def skill(desk: Desk, name: str) -> SkillShape:
+    return _view(_find(desk.services.parts[Library], name))
 
 
-async def switch_skill(desk: Desk, caller: Caller, name: str, *, enabled: bool) -> shapes.Skill:
-    found = _find(desk.overview.skills, name)
+async def switch_skill(desk: Desk, caller: Caller, name: str, *, enabled: bool) -> SkillShape:
+    found = _find(desk.services.parts[Library], name)
     await desk.db.run(desk.note_change, caller, "enable skill" if enabled else "disable skill", found.name)
     Shelf(desk.home).switch(found.name, on=enabled)
     return {**_view(found), "enabled": enabled}
@@ -61,7 +36,7 @@ async def switch_skill(desk: Desk, caller: Caller, name: str, *, enabled: bool) 
 
 async def install_skill(
     desk: Desk, caller: Caller, archive: IO[bytes], filename: str, *, replace: bool = False
-) -> shapes.Installed:
+) -> Installed:
     shelf = Shelf(desk.home)
 
     def stage() -> Staged:
@@ -84,7 +59,7 @@ async def install_skill(
 
 
 async def remove_skill(desk: Desk, caller: Caller, name: str) -> shapes.Done:
-    found = _find(desk.overview.skills, name)
+    found = _find(desk.services.parts[Library], name)
     if found.built_in:
         raise Refusal("conflict", f"{found.name} is built in. Disable it instead.")
     await desk.db.run(desk.note_change, caller, "remove skill", found.name)
@@ -98,7 +73,7 @@ def _find(library: Library, name: str) -> Skill:
     raise Refusal("not_found", "There is no skill of that name. List the skills.")
 
 
-def _view(skill: Skill) -> shapes.Skill:
+def _view(skill: Skill) -> SkillShape:
     return {
         "name": skill.name,
         "description": skill.description,
@@ -107,3 +82,34 @@ def _view(skill: Skill) -> shapes.Skill:
         "enabled": not skill.disabled,
         "lacks": skill.lacks,
     }
+
+
+async def _install_upload(call: Call) -> Installed:
+    with tempfile.TemporaryFile(dir=call.desk.home.downloads) as archive:
+        names = []
+        async for name, content in read_files(call.request):
+            names.append(name)
+            if len(names) > 1:
+                break
+            await files.save(content, archive, sources.LARGEST_MB * 2**20)
+        if len(names) != 1:
+            raise Refusal("invalid", "Send one .skill archive, as the multipart field `files`.")
+        return await install_skill(*call.by, archive, names[0], replace=call.query.replace)
+
+
+# fmt: off
+ROUTES = (
+    Route("GET", "/api/skills", VIEWER, "List skills",
+          lambda c: skills(c.desk, enabled_only=c.query.enabled_only), Skills,
+          query=SkillFilter),
+    Route("POST", "/api/skills", ADMIN, "Install a .skill archive",
+          _install_upload, Installed, query=Installing, takes=FORM),
+    Route("GET", "/api/skills/{name}", VIEWER, "A skill",
+          lambda c: skill(c.desk, c["name"]), SkillShape),
+    Route("PUT", "/api/skills/{name}", ADMIN, "Enable or disable a skill",
+          lambda c: switch_skill(*c.by, c["name"], enabled=c.body.enabled), SkillShape,
+          body=SkillSwitch),
+    Route("DELETE", "/api/skills/{name}", ADMIN, "Remove a custom skill",
+          lambda c: remove_skill(*c.by, c["name"]), shapes.Done),
+)
+# fmt: on

@@ -3,13 +3,12 @@
 import re
 
 from agent_core.common.roles import Role
-from agent_core.features.schedules import scheduled_runs
-from agent_core.features.schedules import store as schedule_store
 from agent_core.identity import people, rooms
 from agent_core.identity.people import Account
 from agent_core.outbox import cards, outbox
 from agent_core.policy import freeze
 from agent_core.runs import runs, submission
+from agent_core.tools.interfaces import Hooks
 from bot.common.commands import Invocation
 from channels.platforms import PLATFORMS
 
@@ -24,7 +23,7 @@ def allow(call: Invocation) -> str:
 
 def role(call: Invocation) -> str:
     if not call.argument:
-        staff = call.overview.authority.staff(call.tx, Role.operator)
+        staff = call.services.authority.staff(call.tx, Role.operator)
         return "\n".join(_describe(call, person) for person in staff)
     who, _, role = call.argument.rpartition(" ")
     return _assign(call, who.strip(), role)
@@ -52,7 +51,7 @@ def _assign(call: Invocation, who: str, name: str, *, raising_only: bool = False
     role = ROLES[name.lower()]
     if who.lower() == HERE:
         return _admit_group(call, role)
-    tx, authority = call.tx, call.overview.authority
+    tx, authority = call.tx, call.services.authority
     if (account := _account(call, who)) is None:
         return call.say("role.no_account", platforms=", ".join(PLATFORMS))
     stored = authority.accounts(account)[0]
@@ -90,18 +89,17 @@ def _account(call: Invocation, typed: str) -> Account | None:
 
 
 def _describe(call: Invocation, person: people.Person) -> str:
-    role, account = call.overview.authority.role(person), ":".join(person.account)
+    role, account = call.services.authority.role(person), ":".join(person.account)
     return call.say("role.has", name=person.name, account=account, role=role.name if role else "none")
 
 
 def _enforce(call: Invocation) -> None:
     """Stop the work of whoever has just lost the right to it. Lesser demotions take hold at the gate."""
-    tx, authority = call.tx, call.overview.authority
+    tx, authority = call.tx, call.services.authority
     for run in runs.unfinished_anywhere(tx):
         if not run.stop_asked and not authority.role_of(tx, run.speaker.id, run.conversation.address.room_id):
             submission.stop(
                 tx, run, call.texts(run.speaker.language, "access.run_stopped", name=run.speaker.name)
             )
-    for schedule in schedule_store.active(tx):
-        if (authority.role_of(tx, schedule.owner_id, schedule.address.room_id) or 0) < Role.member:
-            scheduled_runs.disown(tx, schedule, call.texts)
+    for hooks in call.services.parts.all(Hooks):
+        hooks.after_roles_change(tx)

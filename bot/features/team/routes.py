@@ -3,13 +3,16 @@
 from agent_core.common.roles import Role
 from agent_core.db.database import Transaction
 from agent_core.identity import tokens
+from bot.api import inputs
+from bot.api.routing import ADMIN, VIEWER, Route
 from bot.common import api_tokens
 from bot.common.api_errors import Refusal
+from bot.features.team.shapes import Claim, Me, NewToken, Token, Tokens
 from bot.threads import shapes
 from bot.threads.service import Caller, Desk
 
 
-async def me(desk: Desk, caller: Caller) -> shapes.Me:
+async def me(desk: Desk, caller: Caller) -> Me:
     return {
         "id": caller.id,
         "name": caller.speaker.name,
@@ -20,13 +23,13 @@ async def me(desk: Desk, caller: Caller) -> shapes.Me:
     }
 
 
-async def claim() -> shapes.Claim:
+async def claim() -> Claim:
     """A token that is worth nothing until an admin sends its command to the bot. Nothing is stored."""
     token = api_tokens.new_token()
     return {"token": token, "command": f"/token {api_tokens.digest(token)}"}
 
 
-async def issue(desk: Desk, caller: Caller, name: str, role: Role) -> shapes.NewToken:
+async def issue(desk: Desk, caller: Caller, name: str, role: Role) -> NewToken:
     secret = api_tokens.new_token()
 
     def work(tx: Transaction) -> tokens.Token | None:
@@ -43,7 +46,7 @@ async def issue(desk: Desk, caller: Caller, name: str, role: Role) -> shapes.New
     return {**_view(token), "token": secret}
 
 
-async def listing(desk: Desk) -> shapes.Tokens:
+async def listing(desk: Desk) -> Tokens:
     return {"tokens": [_view(token) for token in await desk.db.run(tokens.issued)]}
 
 
@@ -58,7 +61,7 @@ async def revoke(desk: Desk, caller: Caller, token_id: int) -> shapes.Done:
     return {"success": True, "message": "The token is revoked, with any that it issued."}
 
 
-def _view(token: tokens.Token) -> shapes.Token:
+def _view(token: tokens.Token) -> Token:
     return {
         "id": token.id,
         "name": token.name,
@@ -66,3 +69,18 @@ def _view(token: tokens.Token) -> shapes.Token:
         "issuer": {"id": token.person_id, "name": token.issuer},
         "created_at": shapes.time(token.created_at),
     }
+
+
+# fmt: off
+ROUTES = (
+    Route("GET", "/signin/claim", None, "A token that an admin can make theirs from chat",
+          lambda c: claim(), Claim),
+    Route("GET", "/api/me", VIEWER, "Who this token acts as", lambda c: me(*c.by), Me),
+    Route("GET", "/api/tokens", ADMIN, "List issued tokens", lambda c: listing(c.desk), Tokens),
+    Route("POST", "/api/tokens", ADMIN, "Issue a token that acts as you",
+          lambda c: issue(*c.by, c.body.name, Role[c.body.role]), NewToken,
+          body=inputs.NewToken),
+    Route("DELETE", "/api/tokens/{id}", ADMIN, "Revoke a token",
+          lambda c: revoke(*c.by, c.id), shapes.Done),
+)
+# fmt: on

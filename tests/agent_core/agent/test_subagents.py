@@ -14,9 +14,9 @@ from agent_core.identity import people
 from agent_core.runs import runner, runs
 from agent_core.runs import settings as run_settings
 from agent_core.tools import executor
+from bot.app.settings import load_settings
 from bot.common.texts import Texts
 from bot.delivery.progress_text import View
-from bot.settings import load_settings
 from bot.settings.values import SettingsError
 from tests.agent_core.agent.team import (
     asked_by,

@@ -10,8 +10,8 @@ from sqlalchemy import func, select
 from agent_core.db import full_text, migrate
 from agent_core.db.database import Transaction, driver_for
 from agent_core.db.driver import StoreError
-from agent_core.db.tables import forgotten
 from agent_core.features.memory import facts
+from agent_core.features.memory.tables import forgotten
 from agent_core.identity import people
 
 FACTS = [

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from agent_core.common.roles import Role
 from agent_core.common.translation import fenced
 from agent_core.policy.rules import ASK, Act, Denied, Standing, decide, exactly
-from agent_core.policy.settings import Rule
-from bot.settings import SettingsError, load_settings
+from agent_core.policy.settings import Policy, Rule
+from bot.app.settings import load_settings
+from bot.settings import SettingsError
 from channels.telegram.markup import render
 
 RULES = """
@@ -34,7 +35,7 @@ def runbook(name):
 def load(tmp_path):
     def load(text):
         (tmp_path / "config.yaml").write_text(text)
-        return load_settings({"CHITAL_HOME": str(tmp_path)}, tmp_path).work.policy
+        return load_settings({"CHITAL_HOME": str(tmp_path)}, tmp_path).sections[Policy]
 
     return load
 

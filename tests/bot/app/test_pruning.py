@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from agent_core.common import workspace
-from agent_core.common.data_folder import Home
 from bot.app import pruning
 from tests.fakes.model import ToolCall
 from tests.fakes.telegram import File
@@ -32,7 +31,7 @@ def age(stage, seconds=OLD):
 
 
 async def prune(stage, days=30):
-    await pruning.prune(stage.app.db, Home(stage.home), days)
+    await pruning.prune(stage.app.services, days)
 
 
 def uploads(stage):

@@ -14,9 +14,9 @@ from agent_core.common.data_folder import Home
 from agent_core.common.file_locks import Owner
 from agent_core.db import dump, migrate
 from agent_core.db.schema import REVISION, metadata
+from bot.app.settings import load_settings
 from bot.cli import backup, backup_files
 from bot.cli.backup import MANIFEST, BackupError
-from bot.settings import load_settings
 from tests.fakes.model import ToolCall
 from tests.gateway import Api
 from tests.postgres import sql

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from bot.settings import load_settings
+from bot.app.settings import load_settings
 from channels.platforms import PLATFORMS
 from tests.fakes.model import FakeModel, Reply, ToolCall
 from tests.fakes.telegram import FakeTelegram

@@ -3,7 +3,7 @@ import logging
 from agent_core.db import pubsub, worker_status
 from agent_core.runs import runner
 from bot.app import application
-from bot.settings import load_settings
+from bot.app.settings import load_settings
 from channels.platforms import PLATFORMS
 from tests.stage import ANA
 

@@ -7,7 +7,7 @@ import pytest
 
 from agent_core.db.database import Database
 from bot.app import bootstrap, leader
-from bot.settings import load_settings
+from bot.app.settings import load_settings
 from tests.stage import ANA, PATIENCE
 
 

@@ -5,8 +5,9 @@ import itertools
 import pytest
 
 from bot.app import bootstrap, leader
+from bot.app.settings import load_settings
 from bot.cli import launch
-from bot.settings import SettingsError, load_settings
+from bot.settings import SettingsError
 
 
 async def test_a_leader_that_cannot_renew_ends_its_work_before_anybody_leads_again(

@@ -4,8 +4,9 @@ import socket
 import pytest
 
 from bot.app import agent_runtime, worker
+from bot.app.settings import load_settings
 from bot.monitoring.probes import probes
-from bot.settings import SettingsError, load_settings
+from bot.settings import SettingsError
 from bot.settings.gateway import GatewayOptions
 from tests.stage import ADMIN, PATIENCE
 

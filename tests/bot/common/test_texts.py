@@ -14,16 +14,16 @@ from agent_core.common.events import Delayed
 from agent_core.features.approvals.service import VoteRefused
 from agent_core.features.memory import facts
 from agent_core.llm.spec import Cause
+from bot.app.features import all_commands
 from bot.common.texts import LANGUAGES, Texts, duration
-from bot.inbound import commands
 from channels.platforms import PLATFORMS
 from channels.telegram.markup import render
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 SAY = Texts("en")
 # The keys that the source puts together, from the names that it puts them together from.
 COMPOSED = {
-    *(f"menu.{name}" for name in commands.TABLE),
+    *(f"menu.{name}" for name in all_commands()),
     *(f"model.{cause}" for cause in get_args(Cause)),
     *(f"progress.{reason}" for reason in get_args(get_type_hints(Delayed)["reason"])),
     *(f"memory.{why}" for why in get_args(get_type_hints(facts.FactRefused.__init__)["reason"])),

@@ -5,12 +5,17 @@ import json
 import pytest
 
 from agent_core.common.data_folder import Home
+from agent_core.features.mcp.settings import McpOptions
 from agent_core.features.skills.importer import adopt
 from agent_core.features.skills.installer import Shelf
 from agent_core.features.skills.library import Library
-from agent_core.runs.settings import KINDS, Kind
+from agent_core.features.skills.settings import ForeignSkills
+from agent_core.features.web.settings import WebOptions
+from agent_core.policy.settings import Policy
+from agent_core.runs.settings import KINDS, Kind, Options
 from agent_core.sandbox.interface import Limits
-from bot.settings import SettingsError, load_settings
+from bot.app.settings import load_settings
+from bot.settings import SettingsError
 from tests.fakes.model import ToolCall
 from tests.stage import ANA, results, script
 
@@ -38,8 +43,8 @@ def load(tmp_path):
 
 
 def denied(found):
-    assert {rule.effect for rule in found.work.policy.rules} <= {"deny"}
-    return {tool for rule in found.work.policy.rules for tool in rule.tools}
+    assert {rule.effect for rule in found.sections[Policy].rules} <= {"deny"}
+    return {tool for rule in found.sections[Policy].rules for tool in rule.tools}
 
 
 def test_what_is_not_used_is_one_message_and_no_namesake_is_misread(load):
@@ -65,7 +70,11 @@ channels:
     assert not any(name in message for name in ("mcp_tasks", "wechat", "loop_detection"))
     assert "keeps slack off" in slack
     assert found.sandbox_limits == Limits(allow_hosts=("a.example",))
-    assert (found.work.web.provider, found.work.max_steps, found.channels) == ("duckduckgo", 1000, {})
+    assert (found.sections[WebOptions].provider, found.sections[Options].max_steps, found.channels) == (
+        "duckduckgo",
+        1000,
+        {},
+    )
     assert found.database_url.endswith("home/chital.db")
 
 
@@ -75,7 +84,7 @@ def test_its_location_variables_lead_to_all_its_files(load, tmp_path, variable):
     place = "flow" if "ROOT" in variable else "flow/config.yaml"
     found = load("models: [{name: a, api_key: $K}]", files, cwd="", **{variable: place})
     assert {file.name for file in found.files} == {".env", "config.yaml", "extensions_config.json"}
-    assert (found.models[0].api_key, found.foreign_skills.folders) == (
+    assert (found.models[0].api_key, found.sections[ForeignSkills].folders) == (
         "key",
         (tmp_path / "flow/skills/custom",),
     )
@@ -118,7 +127,7 @@ memory: {{model_name: plain}}
 channels: {{session: {{context: {{model_name: deep, thinking_enabled: true}}}}}}"""
     found = load(text)
     assert [(model.name, model.options["seed"]) for model in found.models] == [("deep", 1), ("plain", 2)]
-    assert (found.work.summary_model, found.work.memory_model) == (None, "plain")
+    assert (found.sections[Options].summary_model, found.sections[Options].memory_model) == (None, "plain")
     assert "models[0].api_key" in found.warnings[1]
     assert (
         load(text.replace("thinking_enabled: true", "thinking_enabled: false")).models[0].options["seed"] == 2
@@ -141,7 +150,11 @@ channels: {{session: {{context: {{model_name: deep, thinking_enabled: true}}}}}}
 def test_the_search_tool_chooses_the_provider(load, tool, expected, warning):
     text = f"tools: [{SHELL}, {{name: web_fetch}}, {{name: web_search, use: 'deerflow.community.{tool}}}]"
     found = load(text, TAVILY_API_KEY="tv", INFOQUEST_API_KEY="your-infoquest-api-key", MINE="mine")
-    assert (found.work.web.provider, found.work.web.key, found.work.web.url) == expected
+    assert (
+        found.sections[WebOptions].provider,
+        found.sections[WebOptions].key,
+        found.sections[WebOptions].url,
+    ) == expected
     assert [warning in line for line in found.warnings[1:]] == [True] * bool(warning)
 
 
@@ -159,8 +172,12 @@ memory: {enabled: false}
         {"extensions_config.json": {"mcpServers": {"git": {"command": "g"}}, "mcpInterceptors": ["a:b"]}},
     )
     assert denied(found) == {"bash", "write_file", "git__push"}
-    assert (found.sandbox, found.work.web.allow_private, found.work.web.provider) == ("auto", (), None)
-    assert found.work.max_tokens == 5000
+    assert (found.sandbox, found.sections[WebOptions].allow_private, found.sections[WebOptions].provider) == (
+        "auto",
+        (),
+        None,
+    )
+    assert found.sections[Options].max_tokens == 5000
     for words in ("host_bash", "mounts", "private_addr", "authorization", "memory.enabled", "interceptors"):
         assert sum(words in line for line in found.warnings[1:]) == 1
 
@@ -186,12 +203,16 @@ def test_a_channel_starts_only_if_enabled_and_says_that_it_admits_nobody(load):
 
 
 def test_its_sub_agents_become_kinds(load):
-    kinds = load("""subagents:
+    kinds = (
+        load("""subagents:
   timeout_seconds: 1800
   agents: {bash: {max_turns: 7}, poet: {max_turns: 9}}
   custom_agents:
     poet: {description: D, system_prompt: P, model: inherit, timeout_seconds: 61,
-           tools: [ls, bash], disallowed_tools: [bash]}""").work.kinds
+           tools: [ls, bash], disallowed_tools: [bash]}""")
+        .sections[Options]
+        .kinds
+    )
     assert set(kinds) == {*KINDS, "poet"}
     assert kinds["poet"] == Kind("D", "P", ("ls",), None, 9, 2)
     assert (kinds["code"].max_steps, kinds["code"].max_minutes) == (7, 30)
@@ -199,7 +220,7 @@ def test_its_sub_agents_become_kinds(load):
 
 def test_of_a_repeated_section_the_later_counts(load):
     found = load("token_budget: {enabled: false}\ntoken_budget: {enabled: true, max_tokens: 9}")
-    assert (found.work.max_tokens, "Line 3" in found.warnings[1]) == (9, True)
+    assert (found.sections[Options].max_tokens, "Line 3" in found.warnings[1]) == (9, True)
 
 
 def test_mcp_servers_are_filled_in_as_it_does_and_a_broken_one_is_only_off(load):
@@ -212,7 +233,7 @@ def test_mcp_servers_are_filled_in_as_it_does_and_a_broken_one_is_only_off(load)
         "broken": {"type": "http", "url": "$UNSET"},
     }
     found = load(files={"extensions_config.json": {"mcpServers": servers}}, TOKEN="hush-token")
-    local, far = found.work.mcp.servers
+    local, far = found.sections[McpOptions].servers
     assert local.env == {"A": "hush-token", "B": "", "PASSWORD": "pa$$ $HOME"}
     assert (far.headers, far.oauth.refresh_token) == ({"X": "Bearer hush-token"}, "hush-refresh")
     assert found.secrets >= {"hush-token", "hush-refresh", "hush-unused"}
@@ -235,7 +256,7 @@ def test_its_skills_are_copied_and_followed_but_an_admins_choice_stands(load, tm
     (home := Home(tmp_path / "home")).create()
 
     def start(files=()):
-        adopt(home, load(files=files).foreign_skills)
+        adopt(home, load(files=files).sections[ForeignSkills])
         return Library(home).current().skills
 
     off = {"skills": {name: {"enabled": False} for name in ("b", "research", "../escape")}}
@@ -261,18 +282,23 @@ def test_its_skills_are_copied_and_followed_but_an_admins_choice_stands(load, tm
 def test_a_damaged_ledger_of_copies_is_named_and_left_alone(load, tmp_path, caplog, content):
     (home := Home(tmp_path / "home")).create()
     (ledger := home.root / "adopted-skills.json").write_bytes(content)
-    adopt(home, load(files={"skills/custom/b/SKILL.md": skill("b")}).foreign_skills)
+    adopt(home, load(files={"skills/custom/b/SKILL.md": skill("b")}).sections[ForeignSkills])
     assert f"{ledger} is damaged" in caplog.text
     assert ledger.read_bytes() == content and not Library(home).current().find("b")
 
 
 def test_a_users_own_skills_are_shared_only_if_there_is_no_other_user(load):
-    [folder] = load(
-        files={"backend/.deer-flow/users/ana/skills/custom/a/SKILL.md": ""}
-    ).foreign_skills.folders
+    [folder] = (
+        load(files={"backend/.deer-flow/users/ana/skills/custom/a/SKILL.md": ""})
+        .sections[ForeignSkills]
+        .folders
+    )
     assert folder.parts[-3:] == ("ana", "skills", "custom")
     found = load(files={"backend/.deer-flow/users/ben/memory.json": ""})
-    assert (found.foreign_skills.folders, "belong to single users" in found.warnings[1]) == ((), True)
+    assert (found.sections[ForeignSkills].folders, "belong to single users" in found.warnings[1]) == (
+        (),
+        True,
+    )
 
 
 async def test_the_bot_runs_from_its_folder_with_its_skill_and_its_guardrail(stage):

@@ -6,7 +6,7 @@ import sqlite3
 import pytest
 
 from bot import doctor
-from bot.settings import load_settings
+from bot.app.settings import load_settings
 from channels.platforms import PLATFORMS
 from tests.fakes.model import Reply, ToolCall
 from tests.platforms import world

@@ -12,9 +12,9 @@ from agent_core.common.events import Text
 from agent_core.common.signals import RunEvent
 from agent_core.threads import web_messages
 from bot.app import application, pruning
+from bot.app.settings import load_settings
 from bot.common.api_errors import Refusal
 from bot.compat import langgraph_state
-from bot.settings import load_settings
 from bot.threads import chats, event_stream
 from tests.fakes.model import Reply, ToolCall
 from tests.gateway import Api, shown
@@ -179,7 +179,7 @@ async def test_the_chat_outlasts_pruning_and_a_restart_and_comes_in_pages(stage,
         stage.rows(f"UPDATE {table} SET created_at = 0")
     for snapshot in stage.app.desk.home.snapshots.iterdir():
         os.utime(snapshot, (0, 0))
-    await pruning.prune(stage.app.db, stage.app.desk.home, 30)
+    await pruning.prune(stage.app.services, 30)
     await stage.restart()
 
     async with Api(stage.app.gateway.url, api.token) as later:

@@ -3,7 +3,7 @@
 import io
 import zipfile
 
-from agent_core.policy import audit
+from agent_core.features.audit import search
 from bot.gateway import file_transfer
 
 
@@ -118,5 +118,5 @@ async def test_the_audit_trail_is_the_same_when_read_in_stretches(api, monkeypat
     assert [len(page["audit"]) for page in whole] == [8, 3, 3, 4, 2, 0, 8]
 
     for rows in (1, 3):
-        monkeypatch.setattr(audit, "STRETCH", rows)
+        monkeypatch.setattr(search, "STRETCH", rows)
         assert [await api.get(f"/api/audit?{query}") for query in queries] == whole

@@ -12,15 +12,15 @@ from openapi_spec_validator import validate
 
 from agent_core.common.events import Stored
 from agent_core.identity import tokens
-from bot.api import credentials
-from bot.gateway import file_transfer
-from bot.gateway.routes import ROUTES
+from bot.api import credentials, multipart
+from bot.app.features import all_routes
 from bot.threads import files
 from tests.fakes.model import ToolCall
 from tests.stage import script
 
 MANUAL = (Path(__file__).parents[3] / "docs/api.md").read_text()
 NAMES = {"thread_id": "t", "id": "1", "version": "1", "name": "a.txt", "path": "mnt/user-data/outputs/a.txt"}
+ROUTES = all_routes()
 GUARDED = [route for route in ROUTES if route.role]
 TABLES = ("threads", "entries", "enclosures", "runs", "facts", "schedules", "tokens", "audit", "outbox")
 # A body that each route would act on, if it were let to.
@@ -217,7 +217,7 @@ async def test_a_limit_holds_for_what_comes_in_pieces(api, monkeypatch):
     async def piece():
         yield b"x" * 600
 
-    monkeypatch.setattr(file_transfer, "LARGEST_BODY", 1_000)
+    monkeypatch.setattr(multipart, "LARGEST_BODY", 1_000)
     await api.upload(f"{thread}/uploads", {"a": piece(), "b": piece()}, status=413)
     assert (await api.upload(f"{thread}/uploads", {"c": piece()}))["success"]
     assert (await api.get(f"{thread}/uploads/list"))["count"] == 1

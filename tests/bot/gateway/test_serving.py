@@ -13,8 +13,9 @@ import aiohttp
 import pytest
 
 from bot.app import application
+from bot.app.settings import load_settings
 from bot.gateway import listener
-from bot.settings import SettingsError, load_settings
+from bot.settings import SettingsError
 from tests.fakes.model import Reply, ToolCall
 from tests.gateway import Api, shown
 from tests.stage import ADMIN, ANA, CHITAL, results, script

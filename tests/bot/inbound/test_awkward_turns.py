@@ -9,7 +9,6 @@ import pytest
 from PIL import Image
 
 from agent_core.agent import model_request
-from agent_core.common.data_folder import Home
 from agent_core.common.roles import Role
 from agent_core.features.schedules import scheduled_runs
 from agent_core.features.schedules import store as schedule_store
@@ -70,7 +69,7 @@ async def test_a_repeat_is_known_after_all_else_of_its_day_is_pruned(stage):
     await stage.settled()
     await stage.ask(ANA, "/new")
     stage.rows(f"UPDATE inbox SET received_at = received_at - {2 * pruning.DAY}")
-    await pruning.prune(stage.app.db, Home(stage.home), 1)
+    await pruning.prune(stage.app.services, 1)
 
     stage.telegram.inject("message", update)
     await stage.settled()

@@ -6,8 +6,8 @@ import logging
 import pytest
 
 from bot.app import application
+from bot.app.settings import load_settings
 from bot.inbound import channel_supervisor
-from bot.settings import load_settings
 from channels.telegram import channel as telegram
 from channels.terminal import TerminalChannel
 from tests.stage import ADMIN, ANA

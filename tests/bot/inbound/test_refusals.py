@@ -7,13 +7,13 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from agent_core.features.approvals import service as approval_service
+from bot.app.settings import load_settings
 from bot.cli import backup
 from bot.cli.backup import BackupError
 from bot.common import api_tokens
 from bot.features.alerts import routes as hook_route
 from bot.features.team import token_command
 from bot.gateway import file_transfer, server
-from bot.settings import load_settings
 from bot.settings.values import SettingsError
 from channels import terminal
 from channels.errors import Permanent

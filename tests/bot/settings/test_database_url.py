@@ -2,7 +2,8 @@ import pytest
 from psycopg.conninfo import conninfo_to_dict
 
 from agent_core.db.database import describe
-from bot.settings import SettingsError, load_settings
+from bot.app.settings import load_settings
+from bot.settings import SettingsError
 from tests.postgres import sql
 
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from bot.settings import SettingsError, load_settings
+from bot.app.settings import load_settings
+from bot.settings import SettingsError
 from bot.settings.servers import ANTHROPIC_URL, OPENAI_URL
 
 LOCAL, GATEWAY = "http://127.0.0.1:8000/v1", "http://127.0.0.1:9000"

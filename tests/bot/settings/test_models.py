@@ -4,10 +4,11 @@ from pathlib import Path
 import pytest
 
 from agent_core.llm.spec import Pricing
-from bot.settings import SettingsError, load_settings, models
+from bot.app.settings import load_settings
+from bot.settings import SettingsError, models
 
 URL = "http://127.0.0.1:8000/v1"
-MANUAL = Path(__file__).parents[2] / "docs/models.md"
+MANUAL = Path(__file__).parents[3] / "docs/models.md"
 
 
 @pytest.fixture

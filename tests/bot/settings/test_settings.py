@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from sqlalchemy import make_url
 
 from agent_core.llm.spec import ModelSpec
-from agent_core.runs.settings import Kind
+from agent_core.runs.settings import Kind, Options
 from agent_core.sandbox.interface import Limits
-from bot.app.settings import GENERAL
-from bot.settings import SettingsError, load_settings, models, runs
+from bot.app.settings import GENERAL, load_settings
+from bot.settings import SettingsError, models, runs
 from bot.settings.sources import Sources
 from channels.platforms import PLATFORMS
 
@@ -45,7 +45,7 @@ sandbox:
   use: deerflow.sandbox.local:LocalSandboxProvider
   memory_mb: 512
 """
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[3] / "docs"
 MANUAL = (DOCS / "settings.md").read_text()
 
 
@@ -88,9 +88,9 @@ def test_config_is_the_named_file_else_here_else_in_the_data_folder(load, tmp_pa
     (tmp_path / "home").mkdir()
     (tmp_path / "home/config.yaml").write_text("instructions: home")
     (tmp_path / "other.yaml").write_text("instructions: |\n  'named'\n  file\n")
-    assert load().work.instructions == "home"
-    assert load(yaml="instructions: here").work.instructions == "here"
-    assert load(CHITAL_CONFIG="other.yaml").work.instructions == "'named'\nfile"
+    assert load().sections[Options].instructions == "home"
+    assert load(yaml="instructions: here").sections[Options].instructions == "here"
+    assert load(CHITAL_CONFIG="other.yaml").sections[Options].instructions == "'named'\nfile"
 
 
 def test_paths_become_absolute_and_survive_the_database_url(load, tmp_path):
@@ -360,7 +360,7 @@ def test_the_manual_lists_every_setting_with_its_default(load, monkeypatch):
     plain, [model] = ("sandbox", "language", "max_runs", "max_commands", "keep_days"), found.models
     defaults = {f"CHITAL_{key.upper()}": getattr(found, key) for key in plain}
     defaults |= {key: value for key, value in limits.items() if isinstance(value, int)}
-    defaults |= {f"CHITAL_{key.upper()}": getattr(found.work, key) for key in runs.LIMITS}
+    defaults |= {f"CHITAL_{key.upper()}": getattr(found.sections[Options], key) for key in runs.LIMITS}
     defaults |= {
         f"CHITAL_MODEL_{key.upper()}": int(getattr(model, key)) for key in ("idle_timeout", "total_timeout")
     }

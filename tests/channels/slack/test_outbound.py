@@ -9,6 +9,7 @@ from aiohttp import web
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from bot.app.features import all_commands
 from bot.common.texts import Texts
 from bot.delivery.limited_channel import Route
 from bot.inbound import commands
@@ -234,8 +235,8 @@ def test_the_manifest_needs_no_sdk():
 
 
 def test_the_manifest_follows_the_command_table():
-    menu = commands.menu(Texts("en"))
+    menu = commands.menu(all_commands().values(), Texts("en"))
     umbrella, *own = json.loads(manifest(menu))["features"]["slash_commands"]
 
-    assert {entry["command"][1:] for entry in own} == set(commands.TABLE) - {"status", "help"}
-    assert all(name in umbrella["usage_hint"] for name in commands.TABLE)
+    assert {entry["command"][1:] for entry in own} == set(all_commands()) - {"status", "help"}
+    assert all(name in umbrella["usage_hint"] for name in all_commands())

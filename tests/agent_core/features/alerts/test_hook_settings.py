@@ -2,8 +2,10 @@ import json
 
 import pytest
 
-from agent_core.features.alerts.settings import Hook
-from bot.settings import SettingsError, load_settings
+from agent_core.features.alerts.settings import AlertHooks, Hook
+from agent_core.runs.settings import Options
+from bot.app.settings import load_settings
+from bot.settings import SettingsError
 from tests.agent_core.features.alerts.monitoring import TOKEN, hooks
 
 
@@ -19,8 +21,10 @@ def test_a_hook_as_people_write_it(tmp_path):
                 allow-hosts: ["https://Status.Example.com/", "*.corp:8443"]}"""
     settings = load(tmp_path, written)
     hosts = ("status.example.com", "*.corp:8443")
-    assert settings.work.hooks == {"on-call": Hook("on-call", TOKEN, "telegram", "-1001", hosts, False)}
-    assert TOKEN in settings.secrets and TOKEN not in repr(settings.work)
+    assert settings.sections[AlertHooks] == {
+        "on-call": Hook("on-call", TOKEN, "telegram", "-1001", hosts, False)
+    }
+    assert TOKEN in settings.secrets and TOKEN not in repr(settings.sections[Options])
 
 
 @pytest.mark.parametrize(

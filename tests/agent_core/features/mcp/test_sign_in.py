@@ -15,7 +15,8 @@ from mcp.shared.auth import OAuthClientInformationFull
 
 from agent_core.features.mcp import server
 from agent_core.features.mcp.checks import examine
-from bot.settings import load_settings
+from agent_core.features.mcp.settings import McpOptions
+from bot.app.settings import load_settings
 from tests.stage import ANA, CHITAL
 
 REMEDY = "Run `chital mcp login docs`"
@@ -73,7 +74,7 @@ async def log_in(stage, *more):
 
 
 async def finding(stage):
-    [(_, line)] = await examine(load_settings(stage.env, stage.folder).work.mcp)
+    [(_, line)] = await examine(load_settings(stage.env, stage.folder).sections[McpOptions])
     return line
 
 

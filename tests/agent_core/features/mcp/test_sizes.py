@@ -2,7 +2,8 @@
 
 from agent_core.features.mcp import session, transports
 from agent_core.features.mcp.checks import examine
-from bot.settings import load_settings
+from agent_core.features.mcp.settings import McpOptions
+from bot.app.settings import load_settings
 from tests.fakes.mcp_server import tool
 
 
@@ -10,7 +11,7 @@ async def test_a_server_with_too_many_tools_is_off_and_says_why(scene, stage, mo
     monkeypatch.setattr(session, "MAX_TOOLS", 2)
     scene.configure({"docs": {"url": (await scene.remote(tools=[*map(tool, "abc")])).url}})
 
-    [(passed, line)] = await examine(load_settings(stage.env, stage.folder).work.mcp)
+    [(passed, line)] = await examine(load_settings(stage.env, stage.folder).sections[McpOptions])
 
     assert not passed and "over 2 tools" in line
 

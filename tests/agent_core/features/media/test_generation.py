@@ -10,7 +10,8 @@ from aiohttp import web
 from PIL import Image
 
 from agent_core.features.media import tools
-from bot.settings import load_settings
+from agent_core.features.media.settings import MediaOptions
+from bot.app.settings import load_settings
 from tests.fakes.model import ToolCall
 from tests.fakes.server import LoopbackServer
 from tests.fakes.telegram_records import File
@@ -157,6 +158,6 @@ async def test_the_chat_key_goes_only_to_the_chat_endpoint(stage):
         "CHITAL_VIDEO_MODEL": "b",
         "CHITAL_VIDEO_URL": "localhost:9/v1/videos/",
     }
-    media = load_settings(stage.env | given, stage.folder).work.media
+    media = load_settings(stage.env | given, stage.folder).sections[MediaOptions]
     assert (media.image.base_url, media.image.api_key) == (stage.model.base_url, API_KEY)
     assert (media.video.base_url, media.video.api_key) == ("http://localhost:9/v1", "")

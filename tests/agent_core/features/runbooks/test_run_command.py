@@ -8,9 +8,9 @@ from agent_core.identity import people, rooms
 from agent_core.policy.rules import Denied
 from agent_core.runs import history, runs
 from agent_core.tools import authorization
+from bot.app.settings import load_settings
 from bot.common.findings import settle
 from bot.features.runbooks.checks import check_runbooks
-from bot.settings import load_settings
 from tests.agent_core.agent.team import configure, turn
 from tests.agent_core.features.runbooks.test_runbook_process import dies
 from tests.fakes.model import ToolCall

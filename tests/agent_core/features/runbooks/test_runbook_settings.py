@@ -17,20 +17,20 @@ from agent_core.features.runbooks import invocation, process
 from agent_core.features.runbooks import settings as runbook_settings
 from agent_core.features.runbooks.invocation import Order
 from agent_core.features.runbooks.settings import Parameter, Unfit
-from bot.features.runbooks import settings as runbook_settings
+from bot.features.runbooks.settings import read as read_runbooks
 from bot.settings import SettingsError
 from bot.settings.sources import Sources
 from tests import postgres
 from tests.fakes.server import LoopbackServer
 
-PAGE = (Path(__file__).parents[3] / "docs/runbooks.md").read_text()
+PAGE = (Path(__file__).parents[4] / "docs/runbooks.md").read_text()
 
 
 @pytest.fixture
 def load(tmp_path):
     def load(text, **env):
         (tmp_path / "config.yaml").write_text(text)
-        return runbook_settings.read(Sources({"CHITAL_HOME": str(tmp_path / "data"), **env}, tmp_path))
+        return read_runbooks(Sources({"CHITAL_HOME": str(tmp_path / "data"), **env}, tmp_path))
 
     return load
 

@@ -8,8 +8,9 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from bot.app.settings import load_settings
 from bot.features.audit import export as audit_export
-from bot.settings import SettingsError, load_settings
+from bot.settings import SettingsError
 from tests.agent_core.agent.team import call, turn
 from tests.staff import OLGA, OMAR, appoint, quiet, rules, says
 from tests.stage import ADMIN, ANA, BEN, GROUP, script

@@ -2,8 +2,9 @@
 
 import pytest
 
-from agent_core.features.budgets.settings import Budget
-from bot.settings import SettingsError, load_settings
+from agent_core.features.budgets.settings import Budget, Budgets
+from bot.app.settings import load_settings
+from bot.settings import SettingsError
 
 
 @pytest.fixture
@@ -17,7 +18,7 @@ def read(tmp_path):
             for n, price in enumerate(prices)
         ]
         (tmp_path / "config.yaml").write_text(f"models: [{', '.join(models)}]\nbudgets: {budgets}\n")
-        return load_settings({"HOME": str(tmp_path)}, tmp_path).work.budgets.each
+        return load_settings({"HOME": str(tmp_path)}, tmp_path).sections[Budgets].each
 
     return read
 

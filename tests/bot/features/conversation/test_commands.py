@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from bot.inbound import commands
+from bot.app.features import all_commands
 from tests.fakes.telegram import File
 from tests.stage import ADMIN, ANA, BEN, GROUP, last_said
 
@@ -48,7 +48,7 @@ async def keep_busy(stage):
 async def test_every_command_answers_in_both_languages_without_the_model(stage):
     stage.telegram.set_profile(BEN, "Ben", "zh-hans")
     await stage.start()
-    names = [name for name in (*commands.TABLE, "start", "x") if name != "compact"]  # which is a run
+    names = [name for name in (*all_commands(), "start", "x") if name != "compact"]  # which is a run
     for text in (f"/{name}{argument}" for name in names for argument in ("", " y")):
         stage.telegram.say(ANA, text)
         stage.telegram.say(BEN, text)
@@ -66,7 +66,7 @@ async def test_help_the_menu_and_the_manual_list_the_same_commands(stage):
     await stage.until(lambda: stage.telegram.menus)
 
     listed = re.findall(r"^(/.*) – (.*)$", shown, re.MULTILINE)
-    manual = (Path(__file__).parents[2] / "docs/commands.md").read_text().replace(r"\|", "|")
+    manual = (Path(__file__).parents[4] / "docs/commands.md").read_text().replace(r"\|", "|")
     assert re.findall(r"^\| `(/.*?)` \| (.*?) \| ", manual, re.MULTILINE) == listed
     for menu in (stage.telegram.commands, stage.telegram.menus["zh"]):
         assert [f"/{entry['command']}" for entry in menu] == [usage.split()[0] for usage, _ in listed]

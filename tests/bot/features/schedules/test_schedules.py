@@ -7,7 +7,6 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from agent_core.common.data_folder import Home
 from agent_core.common.signals import Rescheduled
 from agent_core.db import database
 from agent_core.db.database import StoreError
@@ -297,7 +296,7 @@ async def test_once_confirmed_it_delivers_to_a_group_with_its_files_and_without_
     stage.telegram.press(card, "Confirm")
     await stage.ask(ANA, "/new")
     stage.rows("UPDATE conversations SET used_at = 0")
-    await pruning.prune(stage.app.db, Home(stage.home), keep_days=30)
+    await pruning.prune(stage.app.services, keep_days=30)
     read = ToolCall("read_file", {"path": "/mnt/user-data/uploads/data.csv"})
     stage.model.respond = script(read, lambda request: results(request)[-1])
 

@@ -1,0 +1,1 @@
+"""One folder for each feature. A feature never imports another one."""

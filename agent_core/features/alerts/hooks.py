@@ -1,0 +1,19 @@
+"""What alerts add to other parts of the bot."""
+
+from collections.abc import Sequence
+
+from agent_core.db.database import Transaction
+from agent_core.features.alerts import store
+from agent_core.features.alerts.settings import AlertHooks
+from agent_core.identity import people
+from agent_core.runs.runs import Run
+from agent_core.tools.interfaces import Hooks
+
+
+class AlertFeatureHooks(Hooks):
+    def allowed_hosts(self, tx: Transaction, run: Run) -> Sequence[str]:
+        _, name = people.get(tx, run.speaker.id).account
+        return hook.allow_hosts if (hook := self.services.sections[AlertHooks].get(name)) else ()
+
+    def prune(self, tx: Transaction, max_age_seconds: float) -> None:
+        store.drop_old(tx, max_age_seconds)

@@ -1,0 +1,1 @@
+"""Asks people to approve a tool call, and counts their votes."""

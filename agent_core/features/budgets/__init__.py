@@ -1,0 +1,1 @@
+"""Limits what a run, a person or a chat may spend on models."""

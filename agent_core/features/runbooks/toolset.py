@@ -1,0 +1,38 @@
+"""Offers the runbooks to the model, and does the runs that /run queues."""
+
+from collections.abc import Sequence
+
+from agent_core.features.runbooks import direct_run
+from agent_core.features.runbooks.settings import Runbooks
+from agent_core.features.runbooks.tools import RunRunbook
+from agent_core.runs.lifecycle import Ending
+from agent_core.runs.runs import RunKind
+from agent_core.tools.run_context import RunContext
+from agent_core.tools.services import Services
+from agent_core.tools.tool import Tool
+from agent_core.tools.toolset import Kit
+
+
+class RunbookKit(Kit):
+    run_kind = RunKind.RUNBOOK
+
+    def __init__(self, services: Services) -> None:
+        super().__init__(services)
+        self.may_ask_approval = bool(services.sections[Runbooks])
+
+    async def work(self, context: RunContext) -> Ending:
+        return await direct_run.work(context)
+
+    def tools(self) -> Sequence[type[Tool]]:
+        return (RunRunbook,) if self.services.sections[Runbooks] else ()
+
+    def guidance(self) -> str:
+        lines = [
+            f"- {book.usage}{' (read-only)' * book.read_only}: {book.description}".removesuffix(": ")
+            for book in self.services.sections[Runbooks].values()
+        ]
+        heading = (
+            "Runbooks, with their parameters. Call read-only ones freely. To propose any other, call it: "
+            "people are asked before it runs."
+        )
+        return "\n".join([heading, *lines]) if lines else ""

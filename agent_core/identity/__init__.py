@@ -1,0 +1,1 @@
+"""People, rooms, tokens, and the role that a person has in a room."""

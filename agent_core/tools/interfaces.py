@@ -1,0 +1,77 @@
+"""What the core, or one feature, may ask of a feature. It finds the object in `Services.parts`.
+
+Every method runs inside its caller's transaction.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from typing import Any, Protocol
+
+from agent_core.db.database import Transaction
+from agent_core.llm.spec import Usage
+from agent_core.policy.rules import Act
+from agent_core.runs.lifecycle import Claim, Ending
+from agent_core.runs.runs import Run, Speaker
+from agent_core.tools.services import Services
+
+
+class Part:
+    """An object that a feature adds to a process. One is made at each start."""
+
+    def __init__(self, services: Services) -> None:
+        self.services = services
+
+
+class Hooks(Part):
+    """Events that any number of features may act on. Override those that you need."""
+
+    def before_run_ends(self, tx: Transaction, claim: Claim, ending: Ending) -> Ending:
+        """Return how the run is to end."""
+        return ending
+
+    def after_roles_change(self, tx: Transaction) -> None:
+        """Stop whatever belongs to somebody who has lost the right to it."""
+
+    def allowed_hosts(self, tx: Transaction, run: Run) -> Sequence[str]:
+        """Return the hosts that an alert's run may fetch from."""
+        return ()
+
+    def folders_in_use(self, tx: Transaction) -> Collection[str]:
+        """Return the conversations whose files must be kept, however old they are."""
+        return ()
+
+    def prune(self, tx: Transaction, max_age_seconds: float) -> None:
+        """Delete the feature's old rows."""
+
+
+class Approver(Part, ABC):
+    @abstractmethod
+    def check_or_request(
+        self, tx: Transaction, lead: Run, caller: Run, position: int, act: Act, needed: int | None
+    ) -> list[int] | None:
+        """Return who approved a call, or ask for approval and return None. Raises Denied."""
+
+    @abstractmethod
+    def count_pending(self, tx: Transaction, speaker: Speaker) -> int:
+        """Count the pending approvals that somebody asked for or may decide."""
+
+
+class SpentBudget(Protocol):
+    @property
+    def resets_at(self) -> float | None: ...
+
+
+class Spending(Part, ABC):
+    is_limited: bool  # if it is false, `check` need not be called
+
+    @abstractmethod
+    def check(self, tx: Transaction, run: Run) -> Sequence[SpentBudget]:
+        """Return the budgets that forbid another model call."""
+
+    @abstractmethod
+    def record(self, tx: Transaction, run: Run, usage: Usage) -> None:
+        """Store what a model call used, and warn of any budget that is nearly spent."""
+
+    @abstractmethod
+    def stop(self, tx: Transaction, run: Run, spent: Any) -> str:
+        """Take one result of `check`, offer the admins an extension, and return the reason for the chat."""

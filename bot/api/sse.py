@@ -1,0 +1,53 @@
+"""Sends updates as server-sent events, and reads the key that makes a request safe to repeat."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncGenerator
+
+from aiohttp import web
+
+from bot.api import responses
+from bot.api.routing import Call
+from bot.common.api_errors import Refusal
+from bot.threads.event_stream import Update
+
+PING_SECONDS = 15.0  # proxies close a silent stream
+LONGEST_KEY = 200
+
+
+def idempotency_key(call: Call) -> str | None:
+    key = call.request.headers.get("Idempotency-Key")
+    if key and not (len(key) <= LONGEST_KEY and key.isascii()):
+        raise Refusal("invalid", f"An Idempotency-Key may have {LONGEST_KEY} ASCII characters. Use a UUID.")
+    return key
+
+
+async def with_errors_as_events(updates: AsyncGenerator[Update, None]) -> AsyncGenerator[Update, None]:
+    async with contextlib.aclosing(updates):
+        try:
+            async for update in updates:
+                yield update
+        except Exception as error:  # noqa: BLE001 - the status has been sent
+            yield Update("error", responses.explain(error), "")
+
+
+async def send_events(call: Call, updates: AsyncGenerator[Update, None]) -> web.StreamResponse:
+    response = web.StreamResponse(headers={"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"})
+    await response.prepare(call.request)
+
+    async def ping() -> None:
+        with contextlib.suppress(ConnectionError):
+            while True:
+                await asyncio.sleep(PING_SECONDS)
+                await response.write(b": ping\n\n")
+
+    pinging = asyncio.create_task(ping())
+    try:
+        async with contextlib.aclosing(updates):
+            async for update in updates:
+                resume = f"id: {update.id}\n" if update.id else ""
+                head = f"{resume}event: {update.event}\ndata: ".encode()
+                await response.write(head + responses.encode(update.data) + b"\n\n")
+    finally:
+        pinging.cancel()
+    return response

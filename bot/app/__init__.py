@@ -1,0 +1,1 @@
+"""Puts the parts and the features together, and runs them."""

@@ -1,0 +1,37 @@
+"""The application's services: what its commands, routes and background tasks work with."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from agent_core.common.file_locks import Owner
+from agent_core.tools.services import Services
+from bot.common.texts import Texts
+from bot.settings import Settings
+from channels.base import Channel
+
+if TYPE_CHECKING:
+    from bot.common.commands import ChatCommand
+
+
+@dataclass(frozen=True)
+class AppServices(Services):
+    say: Texts
+    settings: Settings
+    owner: Owner
+    commands: Mapping[str, "ChatCommand"]
+    channels: Mapping[str, Channel]  # those that this process serves
+    sandbox_problem: str
+    works: bool  # it runs agents itself, or will once they have loaded
+
+    @property
+    def model_names(self) -> list[str]:
+        """The default comes first."""
+        return [model.name for model in self.settings.models]
+
+    @property
+    def sandbox_name(self) -> str:
+        """The sandbox that runs commands, here or on the workers. It is empty if there is none."""
+        if self.sandbox:
+            return self.sandbox.name
+        return "" if self.works or self.settings.sandbox == "none" else self.settings.sandbox

@@ -1,0 +1,1 @@
+"""Lets DeerFlow's callers and settings work with Chital."""

@@ -1,0 +1,1 @@
+"""Each feature's commands, routes, texts and checks. A feature never imports another one."""

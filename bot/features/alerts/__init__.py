@@ -1,0 +1,1 @@
+"""Takes alerts from monitoring systems, and posts them."""

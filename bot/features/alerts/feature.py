@@ -1,0 +1,20 @@
+"""What the alerts feature adds to the bot."""
+
+from agent_core.features.alerts import tables
+from agent_core.features.alerts.hooks import AlertFeatureHooks
+from agent_core.features.alerts.settings import AlertHooks
+from bot.common.commands import ChatCommand
+from bot.feature import Feature
+from bot.features.alerts import commands, notifier_task, settings
+from bot.settings import Section
+
+FEATURE = Feature(
+    tables=[tables.hooks, tables.alerts],
+    settings=Section(settings.KEYS, lambda sources, _: AlertHooks(settings.read(sources))),
+    commands=[
+        ChatCommand("alerts", commands.show, "[ID]"),
+    ],
+    routes="bot.features.alerts.routes:ROUTES",
+    tasks=[notifier_task.serve],
+    parts=[AlertFeatureHooks],
+)

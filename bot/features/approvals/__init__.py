@@ -1,0 +1,1 @@
+"""Lets people approve or deny a tool call."""

@@ -1,0 +1,16 @@
+"""What the approvals feature adds to the bot."""
+
+from agent_core.features.approvals.approver import VotingApprover
+from bot.common.commands import ChatCommand
+from bot.feature import Feature
+from bot.features.approvals import commands, expiry
+
+FEATURE = Feature(
+    commands=[
+        ChatCommand("approve", commands.decide, "[ID]"),
+        ChatCommand("deny", commands.decide, "[ID]"),
+    ],
+    routes="bot.features.approvals.routes:ROUTES",
+    tasks=[expiry.serve],
+    parts=[VotingApprover],
+)

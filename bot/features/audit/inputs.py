@@ -1,0 +1,17 @@
+"""What the routes of audit accept."""
+
+from typing import Annotated
+
+from pydantic import AwareDatetime, Field
+
+from agent_core.features.audit.search import OUTCOMES
+from bot.api.inputs import Earlier, Line
+
+
+class Trail(Earlier):
+    since: AwareDatetime | None = None
+    until: AwareDatetime | None = None
+    person: Line = ""
+    chat: Line = ""
+    tool: Line = ""
+    outcome: Annotated[str, Field(pattern=f"^({'|'.join(OUTCOMES)}|)$")] = ""

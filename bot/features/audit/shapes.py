@@ -1,0 +1,23 @@
+"""What the routes of audit return. The OpenAPI document is made from these."""
+
+from typing_extensions import TypedDict
+
+from bot.threads.shapes import Person, Time
+
+
+class AuditRow(TypedDict):
+    id: int
+    at: Time
+    person: Person
+    chat: str
+    run_id: int | None
+    action: str
+    arguments: str | None
+    approvers: list[Person]
+    denied_by: Person | None
+    outcome: str
+
+
+class Audit(TypedDict):
+    audit: list[AuditRow]
+    next: int | None

@@ -1,0 +1,1 @@
+"""Shows what was spent, and extends budgets."""

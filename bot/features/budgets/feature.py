@@ -1,0 +1,19 @@
+"""What the budgets feature adds to the bot."""
+
+from agent_core.common.roles import Role
+from agent_core.features.budgets import tables
+from agent_core.features.budgets.spending import BudgetSpending
+from bot.common.commands import ChatCommand
+from bot.feature import Feature
+from bot.features.budgets import commands, settings, usage_command
+from bot.settings import Section
+
+FEATURE = Feature(
+    tables=[tables.budget_warnings, tables.budget_stops],
+    settings=Section(settings.KEYS, settings.read),
+    commands=[
+        ChatCommand("usage", usage_command.spending),
+        ChatCommand("extend", commands.extend, "ID", Role.admin),
+    ],
+    parts=[BudgetSpending],
+)

@@ -1,0 +1,11 @@
+"""What the mcp feature adds to the bot."""
+
+from bot.feature import Feature
+from bot.features.mcp import checks, settings
+from bot.settings import Section
+
+FEATURE = Feature(
+    settings=Section(settings.KEYS, lambda sources, _: settings.read(sources, sources.mcp_servers)),
+    toolset="agent_core.features.mcp.toolset:McpKit",
+    checks={"mcp": checks.check_mcp},
+)

@@ -1,0 +1,10 @@
+"""What the media feature adds to the bot."""
+
+from bot.feature import Feature
+from bot.features.media import settings
+from bot.settings import Section
+
+FEATURE = Feature(
+    settings=Section((), lambda sources, _: settings.read(sources)),
+    toolset="agent_core.features.media.toolset:MediaKit",
+)

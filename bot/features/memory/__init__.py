@@ -1,0 +1,1 @@
+"""Shows and changes what the bot remembers."""

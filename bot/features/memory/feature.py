@@ -1,0 +1,20 @@
+"""What the memory feature adds to the bot."""
+
+from agent_core.features.memory import facts, message_search, tables
+from agent_core.features.memory.recall import FactRecall
+from bot.common.commands import ChatCommand
+from bot.feature import Feature
+from bot.features.memory import commands
+
+FEATURE = Feature(
+    tables=[tables.facts, tables.forgotten],
+    toolset="agent_core.features.memory.tools:MemoryKit",
+    commands=[
+        ChatCommand("memory", commands.listing, "[PAGE|TEXT|export|on|off]"),
+        ChatCommand("remember", commands.remember, "TEXT"),
+        ChatCommand("forget", commands.forget, "ID|TEXT|all"),
+    ],
+    routes="bot.features.memory.routes:ROUTES",
+    parts=[FactRecall],
+    after_restore=[facts.index_all, message_search.index_all],
+)

@@ -1,0 +1,16 @@
+"""What the runbooks feature adds to the bot."""
+
+from agent_core.features.runbooks.settings import Runbooks
+from bot.common.commands import ChatCommand
+from bot.feature import Feature
+from bot.features.runbooks import checks, commands, settings
+from bot.settings import Section
+
+FEATURE = Feature(
+    settings=Section(settings.KEYS, lambda sources, _: Runbooks(settings.read(sources))),
+    toolset="agent_core.features.runbooks.toolset:RunbookKit",
+    commands=[
+        ChatCommand("run", commands.run, "[NAME KEY=VALUE...]"),
+    ],
+    checks={"runbooks": checks.check_runbooks},
+)

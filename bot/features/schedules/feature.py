@@ -1,0 +1,19 @@
+"""What the schedules feature adds to the bot."""
+
+from agent_core.features.schedules import tables
+from agent_core.features.schedules.hooks import ScheduleHooks
+from bot.common.commands import ChatCommand
+from bot.feature import Feature
+from bot.features.schedules import commands, scheduler
+
+FEATURE = Feature(
+    tables=[tables.schedules],
+    toolset="agent_core.features.schedules.tools:ScheduleKit",
+    commands=[
+        ChatCommand("schedules", commands.manage, "[ACTION] [ID]"),
+        ChatCommand("timezone", commands.timezone, "[ZONE]"),
+    ],
+    routes="bot.features.schedules.routes:ROUTES",
+    tasks=[scheduler.serve],
+    parts=[ScheduleHooks],
+)

@@ -1,0 +1,20 @@
+"""What the routes of schedules return. The OpenAPI document is made from these."""
+
+from typing_extensions import TypedDict
+
+from bot.threads.shapes import Time
+
+
+class Schedule(TypedDict):
+    id: int
+    prompt: str
+    cron: str
+    timezone: str
+    state: str
+    next_at: Time | None
+    chat: str
+    thread_id: str | None
+
+
+class Schedules(TypedDict):
+    schedules: list[Schedule]

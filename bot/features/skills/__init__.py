@@ -1,0 +1,1 @@
+"""Lists, installs and removes skills."""

@@ -1,0 +1,31 @@
+"""What the skills feature adds to the bot."""
+
+from agent_core.common.data_folder import Home
+from agent_core.features.skills.importer import adopt
+from agent_core.features.skills.library import Library, absent_tools
+from agent_core.features.skills.settings import ForeignSkills
+from bot.common.commands import ChatCommand
+from bot.common.services import AppServices
+from bot.feature import Feature
+from bot.features.skills import commands
+from bot.features.skills.hooks import SkillInboundHooks
+from bot.settings import Settings
+
+
+def _open_library(services: AppServices) -> Library:
+    return Library(services.home, absent_tools(services.sections, shell=bool(services.sandbox_name)))
+
+
+def _import_foreign_skills(settings: Settings) -> None:
+    adopt(Home(settings.home), settings.sections[ForeignSkills])
+
+
+FEATURE = Feature(
+    toolset="agent_core.features.skills.tools:SkillKit",
+    commands=[
+        ChatCommand("skills", commands.manage, "[PAGE|TEXT]"),
+    ],
+    routes="bot.features.skills.routes:ROUTES",
+    parts=[_open_library, SkillInboundHooks],
+    on_start=[_import_foreign_skills],
+)

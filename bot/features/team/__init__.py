@@ -1,0 +1,1 @@
+"""Commands and routes that say who may do what."""

@@ -1,0 +1,16 @@
+"""What the team feature adds to the bot."""
+
+from agent_core.common.roles import Role
+from bot.common.commands import ChatCommand
+from bot.feature import Feature
+from bot.features.team import commands, token_command
+
+FEATURE = Feature(
+    commands=[
+        ChatCommand("allow", commands.allow, "USER-ID|here", Role.admin),
+        ChatCommand("role", commands.role, "[USER-ID ROLE]", Role.admin),
+        ChatCommand("freeze", commands.switch_freeze, "on|off", Role.operator),
+        ChatCommand("token", token_command.manage, "[DIGEST|revoke ID]", Role.admin),
+    ],
+    routes="bot.features.team.routes:ROUTES",
+)

@@ -1,0 +1,11 @@
+"""What the web feature adds to the bot."""
+
+from bot.feature import Feature
+from bot.features.web import checks, settings
+from bot.settings import Section
+
+FEATURE = Feature(
+    settings=Section(settings.KEYS, lambda sources, _: settings.read(sources)),
+    toolset="agent_core.features.web.tools:WebKit",
+    checks={"web search": checks.check_search},
+)

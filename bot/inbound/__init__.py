@@ -1,0 +1,1 @@
+"""Takes in messages and clicks from every platform."""
