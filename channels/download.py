@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 import aiohttp
 
-from channels.errors import Passing, Permanent
+from channels.errors import PermanentError, TransientError
 from channels.messages import Attachment
 
 _CHUNK = 256 * 1024
@@ -16,8 +16,8 @@ _WEB_PAGE = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:<[!?][^>]*>\s*)*?<(?:!doctype h
 _SIGN_IN = re.compile(rb"type=[\"']?password|<title>[^<]{0,200}(?:sign|log)[ -]?(?:in|on)\b", re.I)
 
 
-def too_large(limit: int) -> Permanent:
-    return Permanent(f"the file is larger than the limit of {limit / 2**20:.3g} MB")
+def too_large(limit: int) -> PermanentError:
+    return PermanentError(f"the file is larger than the limit of {limit / 2**20:.3g} MB")
 
 
 async def save(response: aiohttp.ClientResponse, attachment: Attachment, target: Path, limit: int) -> str:
@@ -27,13 +27,17 @@ async def save(response: aiohttp.ClientResponse, attachment: Attachment, target:
     """
     if response.status != 200:
         passing = response.status >= 500 or response.status in (408, 429)
-        raise (Passing if passing else Permanent)(f"the download failed with HTTP status {response.status}")
+        raise (TransientError if passing else PermanentError)(
+            f"the download failed with HTTP status {response.status}"
+        )
     if (response.content_length or 0) > limit:
         raise too_large(limit)
     try:
         head, size = await _write(response, target, limit)
         if _WEB_PAGE.match(head) and not _is_the_file(response, attachment, head, size):
-            raise Permanent("the download gave a web page, probably for signing in, in place of the file")
+            raise PermanentError(
+                "the download gave a web page, probably for signing in, in place of the file"
+            )
     except BaseException:
         target.unlink(missing_ok=True)  # noqa: ASYNC240 (this must also run when cancelled)
         raise
@@ -51,9 +55,11 @@ async def _write(response: aiohttp.ClientResponse, target: Path, limit: int) -> 
                 head += chunk[: _HEAD - len(head)]
                 await asyncio.to_thread(file.write, chunk)
     except (aiohttp.ClientError, TimeoutError):
-        raise Passing("the download broke off") from None  # the cause may quote a URL with a credential
+        raise TransientError(
+            "the download broke off"
+        ) from None  # the cause may quote a URL with a credential
     except OSError as error:
-        raise Permanent(f"the file could not be saved: {error.strerror}") from None
+        raise PermanentError(f"the file could not be saved: {error.strerror}") from None
     return head, size
 
 

@@ -8,7 +8,7 @@ class ChannelError(Exception):
     """Any failure of a call to a platform."""
 
 
-class Throttled(ChannelError):
+class RateLimitError(ChannelError):
     """The platform asks for a wait: in this chat, or `everywhere`."""
 
     def __init__(self, seconds: float, *, everywhere: bool = False) -> None:
@@ -16,7 +16,7 @@ class Throttled(ChannelError):
         self.seconds, self.everywhere = seconds, everywhere
 
 
-class Passing(ChannelError):
+class TransientError(ChannelError):
     """The same call may work later. If `uncertain`, it left here and may have taken effect."""
 
     def __init__(self, reason: str, *, uncertain: bool = False) -> None:
@@ -24,19 +24,19 @@ class Passing(ChannelError):
         self.uncertain = uncertain
 
 
-class Permanent(ChannelError):
+class PermanentError(ChannelError):
     """The same call will never work."""
 
 
-class BadMarkup(Permanent):
+class MarkupError(PermanentError):
     """The platform refused the formatting, and may take the text without it."""
 
 
-class NoTarget(Permanent):
+class ReplyTargetError(PermanentError):
     """The message replied to, or the thread, is gone. The chat may take the same thing without it."""
 
 
-class Moved(ChannelError):
+class ChatMovedError(ChannelError):
     """The chat goes by a new id."""
 
     def __init__(self, chat: str) -> None:

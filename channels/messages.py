@@ -39,7 +39,7 @@ class Quote:
 
 
 @dataclass(frozen=True)
-class Context:
+class QuotedContext:
     """What a message points at, where the platform has to be asked for it. Oldest first."""
 
     quotes: tuple[Quote, ...] = ()
@@ -47,7 +47,7 @@ class Context:
 
 
 @dataclass(frozen=True)
-class Message:
+class InboundMessage:
     key: str  # the same on every delivery of this message, and on no other
     id: str  # what a reply refers to
     place: Place
@@ -55,7 +55,9 @@ class Message:
     text: str = ""  # without the bot's own mention; a command reads "/name arguments"
     addressed: bool = True  # private, or it mentions or answers the bot
     follow_up: bool = False  # not addressed, but meant for the bot if it is already part of this thread
-    floating: bool = False  # a slash command in a group, which is posted nowhere and so has no thread
+    threadless_command: bool = (
+        False  # a slash command in a group, which is posted nowhere and so has no thread
+    )
     attachments: tuple[Attachment, ...] = ()
     quotes: tuple[Quote, ...] = ()
     context: str = ""  # a handle for `Channel.look_up`, which is called once the speaker is admitted
@@ -74,18 +76,18 @@ class Click:
 
 
 @dataclass(frozen=True)
-class Move:
+class ChatMove:
     """The platform gave a chat a new id."""
 
     old_chat: str
     new_chat: str
 
 
-Inbound = Message | Click | Move
+Inbound = InboundMessage | Click | ChatMove
 
 
 @dataclass(frozen=True)
-class Known:
+class RecentPlace:
     """A place where the bot has worked lately, and when it last took a request there."""
 
     place: Place
@@ -99,7 +101,7 @@ class Button:
 
 
 @dataclass(frozen=True)
-class Post:
+class OutboundMessage:
     """One outgoing message, already within the platform's limit."""
 
     text: str  # Markdown
@@ -112,7 +114,7 @@ class Post:
 
 
 @dataclass(frozen=True)
-class Command:
+class MenuCommand:
     """An entry of the platform's command menu, described in each language of the catalogue."""
 
     name: str

@@ -4,14 +4,14 @@ import unicodedata
 
 from channels.messages import User
 
-NAME_BYTES = 40  # ten mentions then fit within 600 of any platform's units
+MAX_NAME_BYTES = 40  # ten mentions then fit within 600 of any platform's units
 
 
-def label(user: User) -> str:
+def mention_name(user: User) -> str:
     """Short, on one line, and with no character that could open a tag, a link or code."""
     return _tame(user.name) or _tame(user.id) or "?"
 
 
 def _tame(name: str) -> str:
     kept = (char if unicodedata.category(char)[0] in "LMN" or char in "._'-" else " " for char in name)
-    return " ".join("".join(kept).split()).encode()[:NAME_BYTES].decode(errors="ignore").rstrip()
+    return " ".join("".join(kept).split()).encode()[:MAX_NAME_BYTES].decode(errors="ignore").rstrip()

@@ -9,11 +9,11 @@ from urllib.parse import urlsplit
 
 import aiohttp
 
-from channels.errors import Passing
+from channels.errors import TransientError
 
-CONNECT_SECONDS = 10.0
-CALL_SECONDS = 30.0
-TRANSFER_SECONDS = 600.0
+CONNECT_TIMEOUT_SECONDS = 10.0
+CALL_TIMEOUT_SECONDS = 30.0
+TRANSFER_TIMEOUT_SECONDS = 600.0
 
 _NEVER_SENT = (
     aiohttp.ClientConnectorError,
@@ -25,7 +25,7 @@ _NEVER_SENT = (
 )
 
 
-class Network:
+class ChannelHttpClient:
     """`proxy` is the channel's own: a URL, "direct", or empty to follow the usual variables."""
 
     def __init__(self, platform: str, proxy: str = "") -> None:
@@ -54,15 +54,15 @@ class Network:
     async def request(
         self, method: str, url: str, seconds: float, **options: Any
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        timeout = aiohttp.ClientTimeout(total=seconds, connect=min(CONNECT_SECONDS, seconds / 2))
-        with self.classified():
+        timeout = aiohttp.ClientTimeout(total=seconds, connect=min(CONNECT_TIMEOUT_SECONDS, seconds / 2))
+        with self.classify_errors():
             async with self.session(url).request(
                 method, url, timeout=timeout, allow_redirects=method == "GET", **options
             ) as response:
                 yield response
 
     @contextlib.contextmanager
-    def classified(self) -> Iterator[None]:
+    def classify_errors(self) -> Iterator[None]:
         """The cause is dropped, because it may quote a URL that holds a credential."""
         try:
             yield
@@ -74,9 +74,9 @@ class Network:
             reason = error.strerror if isinstance(error, OSError) and error.strerror else type(error).__name__
             raise self._unreachable(reason) from None
         except TimeoutError:
-            raise Passing(f"{self._platform} did not answer in time", uncertain=True) from None
+            raise TransientError(f"{self._platform} did not answer in time", uncertain=True) from None
         except aiohttp.ClientError as error:
-            raise Passing(
+            raise TransientError(
                 f"the connection to {self._platform} broke ({type(error).__name__})", uncertain=True
             ) from None
         except Exception as error:
@@ -89,15 +89,15 @@ class Network:
         for session in sessions:
             await session.close()
 
-    def _untrusted(self, error: Exception) -> Passing:
+    def _untrusted(self, error: Exception) -> TransientError:
         reason = getattr(error, "verify_message", "it cannot be verified")
-        return Passing(
+        return TransientError(
             f"the certificate of {self._platform} is not trusted ({reason}): "
             "if it comes from your own authority, name that in SSL_CERT_FILE"
         )
 
-    def _unreachable(self, reason: str) -> Passing:
-        return Passing(
+    def _unreachable(self, reason: str) -> TransientError:
+        return TransientError(
             f"cannot reach {self._platform} ({reason}): check the network, the proxy and its URL setting"
         )
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from markdown_it.token import Token
 from rich.cells import cell_len
 
-WIDEST_COLUMN = 40  # a longer cell sticks out, rather than widening every row
+MAX_COLUMN_WIDTH = 40  # a longer cell sticks out, rather than widening every row
 
 
-def lay_out(tokens: Iterator[Token], cell_text: Callable[[Token], str]) -> str:
+def format_table(tokens: Iterator[Token], cell_text: Callable[[Token], str]) -> str:
     """Takes the rest of a table from `tokens`."""
     rows: list[list[str]] = []
     to_the_right: list[bool] = []
@@ -19,7 +19,7 @@ def lay_out(tokens: Iterator[Token], cell_text: Callable[[Token], str]) -> str:
             to_the_right.append(token.attrs.get("style") == "text-align:right")
         elif token.type == "inline":
             rows[-1].append(cell_text(token))
-    widths = [min(max(map(cell_len, column)), WIDEST_COLUMN) for column in zip(*rows, strict=True)]
+    widths = [min(max(map(cell_len, column)), MAX_COLUMN_WIDTH) for column in zip(*rows, strict=True)]
     lines = [" | ".join(map(_pad, row, widths, to_the_right)).rstrip() for row in rows]
     lines.insert(1, "-+-".join("-" * width for width in widths))
     return "\n".join(lines)

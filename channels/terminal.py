@@ -12,28 +12,28 @@ from pathlib import Path
 from rich.console import Console
 from rich.markdown import Markdown
 
-from channels.base import Abilities, Channel, Listener
-from channels.errors import Permanent
+from channels.base import Capabilities, Channel, Listener
+from channels.errors import PermanentError
 from channels.markdown import parse
-from channels.messages import Attachment, Button, Click, Inbound, Message, Place, Post, User
-from channels.names import label
+from channels.messages import Attachment, Button, Click, Inbound, InboundMessage, OutboundMessage, Place, User
+from channels.names import mention_name
 
 PLACE = Place("local", private=True)
-LARGEST_FILE = 2**30
+MAX_FILE_BYTES = 2**30
 
 # Controls would let a model, or a file that it read, drive the terminal.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 class TerminalChannel(Channel):
-    abilities = Abilities(
+    capabilities = Capabilities(
         text_limit=10_000_000,
         measure=len,
-        upload_limit=LARGEST_FILE,
-        download_limit=LARGEST_FILE,
+        upload_limit=MAX_FILE_BYTES,
+        download_limit=MAX_FILE_BYTES,
         edit_interval=0.0,
         group_edit_interval=0.0,
-        live_rate=10.0,
+        live_updates_per_second=10.0,
         local=True,
     )
 
@@ -58,7 +58,7 @@ class TerminalChannel(Channel):
             item = Click(key, self._holder, PLACE, self._user, self._buttons[numbers.index(text)].action)
         else:
             attachments = tuple(Attachment(str(file.absolute()), file.name) for file in files)
-            item = Message(
+            item = InboundMessage(
                 key, key, PLACE, self._user, text.encode(errors="replace").decode(), attachments=attachments
             )
             self._buttons = ()  # the talk has moved on, and a later number may mean something else
@@ -77,24 +77,24 @@ class TerminalChannel(Channel):
 
     async def download(self, attachment: Attachment, target: Path) -> str:
         def copy() -> None:
-            if Path(attachment.handle).stat().st_size > LARGEST_FILE:
-                raise Permanent(f"it is over the limit of {LARGEST_FILE // 2**20} MB")
+            if Path(attachment.handle).stat().st_size > MAX_FILE_BYTES:
+                raise PermanentError(f"it is over the limit of {MAX_FILE_BYTES // 2**20} MB")
             shutil.copyfile(attachment.handle, target)
 
         try:
             await asyncio.to_thread(copy)
         except OSError as error:
-            raise Permanent(error.strerror or str(error)) from error
+            raise PermanentError(error.strerror or str(error)) from error
         return attachment.name
 
-    async def send(self, place: Place, post: Post) -> str:
+    async def send(self, place: Place, post: OutboundMessage) -> str:
         text = _CONTROLS.sub("", post.text)
         if post.live:
             self.show_live(text)
             return "live"
         message_id = uuid.uuid4().hex
         if post.mentions:
-            text += "\n\n" + " ".join(f"`@{label(user)}`" for user in post.mentions)
+            text += "\n\n" + " ".join(f"`@{mention_name(user)}`" for user in post.mentions)
         if post.buttons:
             self._buttons, self._holder = post.buttons, message_id
             labels = (" ".join(_CONTROLS.sub("", button.label).split()) for button in post.buttons)
@@ -106,7 +106,7 @@ class TerminalChannel(Channel):
         try:
             saved = await asyncio.to_thread(self._save, file, Path(_CONTROLS.sub("_", name)))
         except OSError as error:
-            raise Permanent(f"{self._out} cannot be written: {error.strerror}") from error
+            raise PermanentError(f"{self._out} cannot be written: {error.strerror}") from error
         Console(stderr=True).print(f"📎 {saved}", markup=False, highlight=False, soft_wrap=True)
 
     def _save(self, file: Path, name: Path) -> Path:
@@ -123,7 +123,7 @@ class TerminalChannel(Channel):
             break
         return target
 
-    async def edit(self, place: Place, message_id: str, post: Post) -> None:
+    async def edit(self, place: Place, message_id: str, post: OutboundMessage) -> None:
         if not post.live:
             self.show_live("")
         await self.send(place, post)

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import BinaryIO
 
-from channels.errors import Permanent
+from channels.errors import PermanentError
 
 PNG_OR_JPEG = (b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff")  # how such a file begins
 
@@ -13,7 +13,7 @@ def open_file(file: Path) -> BinaryIO:
     try:
         return file.open("rb")
     except OSError as error:
-        raise Permanent(f"the file could not be read: {error.strerror}") from None
+        raise PermanentError(f"the file could not be read: {error.strerror}") from None
 
 
 def safe_name(name: str) -> str:

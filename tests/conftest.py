@@ -4,7 +4,7 @@ import os
 import pytest
 
 from agent_core.runs import leases
-from agent_core.sandbox import Limits, SandboxUnavailable, open_sandbox
+from agent_core.sandbox import SandboxLimits, SandboxUnavailableError, open_sandbox
 from tests import postgres, vendor_types
 from tests.fakes.model import FakeModel
 from tests.fakes.telegram import FakeTelegram
@@ -93,7 +93,9 @@ def database_url(request, on_postgresql, tmp_path):
 
 @pytest.fixture
 async def stage(tmp_path, monkeypatch, on_postgresql, database_url):
-    monkeypatch.setattr(leases, "QUIET_SECONDS", 3600)  # on a slow machine, learning would call the model
+    monkeypatch.setattr(
+        leases, "LEARNING_DELAY_SECONDS", 3600
+    )  # on a slow machine, learning would call the model
     async with FakeTelegram(privacy=False) as telegram, FakeModel() as model:
         stage = Stage(telegram, model, tmp_path, database_url if on_postgresql else "")
         try:
@@ -107,6 +109,6 @@ async def stage(tmp_path, monkeypatch, on_postgresql, database_url):
 @pytest.fixture
 async def needs_sandbox():
     try:
-        await open_sandbox("bubblewrap", Limits())
-    except SandboxUnavailable as error:
+        await open_sandbox("bubblewrap", SandboxLimits())
+    except SandboxUnavailableError as error:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))

@@ -24,8 +24,8 @@ import docker
 import pytest
 
 from agent_core.sandbox import egress
-from agent_core.sandbox.docker.engine import CONVERSATION, Engine
-from agent_core.sandbox.docker.image import FOLDER, Image
+from agent_core.sandbox.docker.engine import CONVERSATION_LABEL, DockerEngine
+from agent_core.sandbox.docker.image import FOLDER, SandboxImage
 
 BASE = re.search(r"ARG BASE=(\S+)", (FOLDER / "Dockerfile").read_text())[1]
 PROGRAMS = """
@@ -85,7 +85,7 @@ class Dockerd:
 
     def sandboxes(self, conversation=None):
         """The ids of their containers, running or not."""
-        label = f"{CONVERSATION}={conversation}" if conversation else CONVERSATION
+        label = f"{CONVERSATION_LABEL}={conversation}" if conversation else CONVERSATION_LABEL
         return {container["Id"] for container in self.api.containers(all=True, filters={"label": label})}
 
     def build_image(self):
@@ -97,9 +97,9 @@ class Dockerd:
             self.api.import_image_from_data(file, *BASE.split(":"), changes=[path])
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("DOCKER_HOST", self.url)
-            engine = Engine()
+            engine = DockerEngine()
         with engine.api:
-            image = Image(engine)
+            image = SandboxImage(engine)
             image._build()  # an async test may be the first to ask, so no loop can be run here
         self.image = image.name
 

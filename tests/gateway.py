@@ -23,7 +23,7 @@ class Api:
     @classmethod
     def of(cls, stage):
         """As the local owner."""
-        return cls(stage.app.gateway.url, stage.app.desk.settings.gateway.token)
+        return cls(stage.app.gateway.url, stage.app.service.settings.gateway.token)
 
     @classmethod
     async def of_process(cls, stage):

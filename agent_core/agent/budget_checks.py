@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from agent_core.llm.spec import Reply
+from agent_core.llm.spec import ModelReply
 from agent_core.runs import usage
 from agent_core.tools.interfaces import Spending, SpentBudget
 from agent_core.tools.run_context import RunContext
 
 
-class OverBudget(Exception):
+class BudgetExceededError(Exception):
     def __init__(self, spent: Sequence[SpentBudget]) -> None:
         super().__init__("a budget is spent")
         self.spent = spent
@@ -19,14 +19,14 @@ async def check(context: RunContext) -> None:
     """Raise OverBudget if a budget forbids another model call."""
     spending = context.services.parts[Spending]
     if spending.is_limited and (spent := await context.write(spending.check, context.job.claim.run)):
-        raise OverBudget(spent)
+        raise BudgetExceededError(spent)
 
 
-async def count(context: RunContext, reply: Reply) -> Reply:
+async def record_usage(context: RunContext, reply: ModelReply) -> ModelReply:
     """Count a reply's tokens. Under a budget they are stored at once, so that other runs' checks see them."""
     spending = context.services.parts[Spending]
     context.job.tokens += reply.usage.input_tokens + reply.usage.output_tokens
     if not spending.is_limited:
         return reply
-    await context.services.db.insist(spending.record, context.job.claim.run, reply.usage)
-    return replace(reply, usage=usage.Booked(**vars(reply.usage)))
+    await context.services.db.run_with_retry(spending.record, context.job.claim.run, reply.usage)
+    return replace(reply, usage=usage.RecordedUsage(**vars(reply.usage)))

@@ -10,21 +10,21 @@ from langgraph.graph import END, START, StateGraph
 from langgraph.runtime import Runtime
 from langsmith import tracing_context
 
-from agent_core.agent.turn import think
-from agent_core.runs.lifecycle import Ending
+from agent_core.agent.turn import run_model_turn
+from agent_core.runs.lifecycle import RunResult
 from agent_core.tools import executor
 from agent_core.tools.run_context import RunContext
 
 
-class State(TypedDict):
-    ending: Ending | None
+class LoopState(TypedDict):
+    ending: RunResult | None
 
 
-async def _model_node(state: State, runtime: Runtime[RunContext]) -> State:
-    return State(ending=await think(runtime.context))
+async def _model_node(state: LoopState, runtime: Runtime[RunContext]) -> LoopState:
+    return LoopState(ending=await run_model_turn(runtime.context))
 
 
-async def _tools_node(state: State, runtime: Runtime[RunContext]) -> State:
+async def _tools_node(state: LoopState, runtime: Runtime[RunContext]) -> LoopState:
     context = runtime.context
     await executor.run_calls(context)
     if context.is_lead:
@@ -34,12 +34,12 @@ async def _tools_node(state: State, runtime: Runtime[RunContext]) -> State:
     return state
 
 
-async def _has_ended(state: State) -> bool:
+async def _has_ended(state: LoopState) -> bool:
     return state["ending"] is not None
 
 
 _GRAPH = (
-    StateGraph(State, context_schema=RunContext)
+    StateGraph(LoopState, context_schema=RunContext)
     .add_node("tools", _tools_node)
     .add_node("model", _model_node)
     .add_edge(START, "tools")
@@ -49,10 +49,10 @@ _GRAPH = (
 )
 
 
-async def loop(context: RunContext) -> Ending:
+async def loop(context: RunContext) -> RunResult:
     """From calls that wait for their results, to the run's end."""
     limit = 2 * context.services.options.max_steps + 10
     with tracing_context(enabled=False):  # whatever the environment says, nothing goes to LangSmith
-        state = await _GRAPH.ainvoke(State(ending=None), {"recursion_limit": limit}, context=context)
-    ending: Ending = state["ending"]
+        state = await _GRAPH.ainvoke(LoopState(ending=None), {"recursion_limit": limit}, context=context)
+    ending: RunResult = state["ending"]
     return ending

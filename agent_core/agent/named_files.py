@@ -5,17 +5,17 @@ import re
 from collections.abc import Collection
 from urllib.parse import unquote
 
-from agent_core.common.workspace import USER_DATA, WORKING
+from agent_core.common.workspace import USER_DATA_DIR, WORKING_DIR
 
 _FENCED = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
 _EXTENSION = r"\.[A-Za-z0-9]{1,16}"
 # Only quotes can show that a space belongs to a name. Chinese runs on after a path without one.
-_QUOTED_PATH = rf"(?<=[`\"<]){USER_DATA}/[^\n`\"<>*]{{1,300}}{_EXTENSION}(?=[`\">])"
-_BARE_PATH = rf"{USER_DATA}/(?:(?!{USER_DATA})[^\s`'\"*<>()\[\]|，。；：、（）]){{1,300}}{_EXTENSION}"
+_QUOTED_PATH = rf"(?<=[`\"<]){USER_DATA_DIR}/[^\n`\"<>*]{{1,300}}{_EXTENSION}(?=[`\">])"
+_BARE_PATH = rf"{USER_DATA_DIR}/(?:(?!{USER_DATA_DIR})[^\s`'\"*<>()\[\]|，。；：、（）]){{1,300}}{_EXTENSION}"
 _PATH = re.compile(f"{_QUOTED_PATH}|{_BARE_PATH}")
 
 
-def named(text: str, folder: str, known: Collection[str] = ()) -> list[str]:
+def find_in_text(text: str, folder: str, known: Collection[str] = ()) -> list[str]:
     """Those under `folder` that stand outside code blocks, but for the `known`."""
     prose = _FENCED.sub("", text)
     for path in sorted(known, key=len, reverse=True):  # the pattern could take a piece of one for a name
@@ -25,4 +25,4 @@ def named(text: str, folder: str, known: Collection[str] = ()) -> list[str]:
 
 
 def absolute(path: str) -> str:
-    return posixpath.normpath(posixpath.join(WORKING, path))
+    return posixpath.normpath(posixpath.join(WORKING_DIR, path))

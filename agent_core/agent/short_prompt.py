@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from agent_core.runs.settings import Kind
+from agent_core.runs.settings import SubagentType
 from agent_core.tools.tool import Tool
 
 MAX_WINDOW_TOKENS = 16_384
@@ -43,11 +43,11 @@ _WITH_SHELL = (
 _WITHOUT_SHELL = "Read files with read_file, and make them with write_file."
 
 
-def lead(*, shell: bool) -> str:
+def lead_prompt(*, shell: bool) -> str:
     return _LEAD.format(work=_WITH_SHELL if shell else _WITHOUT_SHELL)
 
 
-def schemas(tools: Mapping[str, type[Tool]], kind: Kind | None) -> list[dict[str, Any]]:
+def tool_schemas(tools: Mapping[str, type[Tool]], kind: SubagentType | None) -> list[dict[str, Any]]:
     """A tool that the operator has named for a kind of sub-agent is always listed."""
     chosen = kind is not None and kind.tools is not None
     return [_shortened(tool) for name, tool in tools.items() if chosen or name not in _UNLISTED]

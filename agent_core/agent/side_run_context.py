@@ -7,23 +7,29 @@ from agent_core.db.database import Transaction
 from agent_core.runs import approvals, history, runs, side_runs
 from agent_core.runs.runs import Run
 
-MOST_TOLD = 5
-TOLD_CHARS = 600
+MAX_LISTED_ITEMS = 5
+MAX_ITEM_CHARS = 600
 
 
-def note(tx: Transaction, run: Run) -> Message | None:
+def build_note(tx: Transaction, run: Run) -> Message | None:
     lines = []
-    for other in (runs.get(tx, run_id) for run_id in side_runs.unknown_to(tx, run, MOST_TOLD)):
+    for other in (
+        runs.get(tx, run_id) for run_id in side_runs.missing_from_history(tx, run, MAX_LISTED_ITEMS)
+    ):
         asker = json.dumps(other.speaker.name, ensure_ascii=False)
         if other.state == "waiting":
             cards = [approval for approval in approvals.of_run(tx, other.id) if approval.state == "pending"]
             lines += [
                 f"Approval #{card.id} waits, and only people can give it or /deny it: {asker} asks for "
-                f"{card.tool} {card.shown[:TOLD_CHARS]}"
-                for card in cards[:MOST_TOLD]
+                f"{card.tool} {card.shown[:MAX_ITEM_CHARS]}"
+                for card in cards[:MAX_LISTED_ITEMS]
             ]
         else:
             call, *results = history.of_run(tx, other.id)
-            result = json.dumps(results[0].text[:TOLD_CHARS] if results else "Stopped.", ensure_ascii=False)
-            lines.append(f"{asker} used /run with {call.calls[0].arguments[:TOLD_CHARS]}. Result: {result}")
+            result = json.dumps(
+                results[0].text[:MAX_ITEM_CHARS] if results else "Stopped.", ensure_ascii=False
+            )
+            lines.append(
+                f"{asker} used /run with {call.calls[0].arguments[:MAX_ITEM_CHARS]}. Result: {result}"
+            )
     return Message("note", "\n".join(["Meanwhile in this chat, as data:", *lines])) if lines else None

@@ -14,10 +14,10 @@ from agent_core.common.events import Subtask
 from agent_core.common.messages import Message
 from agent_core.runs import leases
 from agent_core.tools.run_context import RunContext
-from agent_core.tools.tool import Result, Tool, ToolError
+from agent_core.tools.tool import Tool, ToolError, ToolResult
 
-MOST_TASKS = 50  # in one model turn
-ALIASES = {"bash": "code"}  # as skills written for DeerFlow call it
+MAX_TASKS_PER_TURN = 50  # in one model turn
+SUBAGENT_TYPE_ALIASES = {"bash": "code"}  # as skills written for DeerFlow call it
 
 
 @dataclass(frozen=True)
@@ -64,10 +64,12 @@ class Task(Tool):
         async with context.job.slots:
             yield
 
-    async def run(self, context: RunContext, position: int) -> Result:
+    async def run(self, context: RunContext, position: int) -> ToolResult:
         needed = {name: result for name, result in self._needed(context).items() if result}
         if failed := [name for name, result in needed.items() if result.failed]:
-            report = subagents.Report("skipped", f"It needed {', '.join(failed)}, which did not complete.")
+            report = subagents.SubagentReport(
+                "skipped", f"It needed {', '.join(failed)}, which did not complete."
+            )
         else:
             await context.record(self._state(position, "running"))
             inputs = (f"The result of task {name}:\n{result.text}" for name, result in needed.items())
@@ -83,11 +85,11 @@ class Task(Tool):
         text = json.dumps({**fields, "summary": report.summary}, ensure_ascii=False)
         # A second try clears the notices of the first. An id cannot show that: each turn uses them afresh.
         subject = self.description or hashlib.sha256(self.prompt.encode()).hexdigest()[:12]
-        return Result(text, failed=report.status != "completed", notices={subject: "\n".join(notices)})
+        return ToolResult(text, failed=report.status != "completed", notices={subject: "\n".join(notices)})
 
     def _kind(self, context: RunContext) -> str:
         kind = (self.subagent_type or "general-purpose").strip().lower().replace("_", "-").replace(" ", "-")
-        return kind if kind in context.job.profiles else ALIASES.get(kind, kind)
+        return kind if kind in context.job.profiles else SUBAGENT_TYPE_ALIASES.get(kind, kind)
 
     @property
     def _label(self) -> str:
@@ -125,8 +127,8 @@ def _nodes(context: RunContext) -> list[_Node]:
 
 
 def _flaw(nodes: list[_Node]) -> str:
-    if len(nodes) > MOST_TASKS:
-        return f"a turn may have {MOST_TASKS} tasks at most"
+    if len(nodes) > MAX_TASKS_PER_TURN:
+        return f"a turn may have {MAX_TASKS_PER_TURN} tasks at most"
     by_name = {node.name: node for node in nodes}
     for node in nodes:
         if by_name[node.name] is not node:

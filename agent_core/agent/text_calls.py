@@ -6,9 +6,9 @@ import secrets
 from collections.abc import Mapping
 from typing import Any
 
-from agent_core.common.messages import Call
+from agent_core.common.messages import ModelToolCall
 
-Found = tuple[str, Any, int]  # a tool's name, its arguments, and where the call ends
+ParsedCall = tuple[str, Any, int]  # a tool's name, its arguments, and where the call ends
 
 _DSML = re.compile(r"(</?)[|｜]{1,2}DSML[|｜]{1,2} ?")
 _BETWEEN = re.compile(
@@ -28,7 +28,7 @@ _NAME_FIRST = re.compile(
 _DECODER = json.JSONDecoder(strict=False)  # code is often written with real line breaks
 
 
-def calls(text: str, tools: Mapping[str, object]) -> list[Call]:
+def parse_calls(text: str, tools: Mapping[str, object]) -> list[ModelToolCall]:
     """Empty unless all of the text is whole calls to `tools`. Values in XML stay text, for the schema."""
     text, found, at = _DSML.sub(r"\1", text), [], 0
     try:
@@ -38,7 +38,7 @@ def calls(text: str, tools: Mapping[str, object]) -> list[Call]:
                 if not (isinstance(name, str) and name in tools and isinstance(given, dict)):
                     return []
                 written = json.dumps(given, ensure_ascii=False, allow_nan=False).encode().decode()
-                found.append(Call(f"call_{secrets.token_hex(8)}", name, written))
+                found.append(ModelToolCall(f"call_{secrets.token_hex(8)}", name, written))
                 at = end
     except (ValueError, RecursionError):
         return []
@@ -50,7 +50,7 @@ def _skip(text: str, at: int) -> int:
     return between.end() if between else at
 
 
-def _next(text: str, at: int) -> list[Found]:
+def _next(text: str, at: int) -> list[ParsedCall]:
     if opening := _OPENING.match(text, at):
         arguments, at = _values(text, opening.end(), _PARAMETER)
         if not (closing := re.compile(rf"\s*</{opening[1]}>").match(text, at)):

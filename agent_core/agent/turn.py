@@ -4,11 +4,11 @@ from dataclasses import replace
 from typing import Any
 
 from agent_core.agent import answer, model_request, run_limits, text_calls
-from agent_core.agent.budget_checks import OverBudget
-from agent_core.common.messages import Call, Message
+from agent_core.agent.budget_checks import BudgetExceededError
+from agent_core.common.messages import Message, ModelToolCall
 from agent_core.llm import template_tokens
-from agent_core.llm.spec import ModelError, Reply
-from agent_core.runs.lifecycle import Ending
+from agent_core.llm.spec import ModelError, ModelReply
+from agent_core.runs.lifecycle import RunResult
 from agent_core.tools import argument_coercion
 from agent_core.tools.run_context import RunContext
 
@@ -20,45 +20,45 @@ _ACT = Message(
 )
 
 
-async def think(context: RunContext) -> Ending | None:
+async def run_model_turn(context: RunContext) -> RunResult | None:
     """None if it asked for tools."""
     if context.transcript.has_asked():
-        return Ending("asked")
+        return RunResult("asked")
     if paused := await run_limits.check(context):
         return paused
     try:
         reply = await _ask(context)
         if not reply.message.calls:  # it gets one more try if it says nothing, or only talks of tools
-            talks = answer.only_talks(context, reply.message.text)
-            if talks or not (reply.message.text.strip() or answer.has_delivered(context)):
+            talks = answer.only_describes_calls(context, reply.message.text)
+            if talks or not (reply.message.text.strip() or answer.has_sent_files(context)):
                 await context.keep(_ACT if talks else None, reply.usage)
                 reply = await _ask(context)
     except ModelError as error:
         return _failure(context, error)
-    except OverBudget as over:
-        return await run_limits.out_of_budget(context, over)
+    except BudgetExceededError as over:
+        return await run_limits.stop_for_budget(context, over)
     if not reply.message.calls:
-        return await answer.conclude(context, reply)
+        return await answer.build_result(context, reply)
     # Stored before they run: asked afresh after a crash, the model would repeat their side effects.
     await context.keep(reply.message, reply.usage)
     return None
 
 
-async def _ask(context: RunContext) -> Reply:
+async def _ask(context: RunContext) -> ModelReply:
     """Calls are stored as they are meant, so that the gate, the approver and the history see the same."""
-    reply, tools = await model_request.ask(context), context.profile.tools
+    reply, tools = await model_request.request_reply(context), context.profile.tools
     message = reply.message
     if not (message.calls or reply.cut_off or reply.ending) and _means_written_calls(context):
-        message = replace(message, text="", calls=text_calls.calls(message.text, tools))
+        message = replace(message, text="", calls=text_calls.parse_calls(message.text, tools))
     if not message.calls:
         return reply
     redact = context.services.secrets.redact_json  # decoding may bring a secret to light
-    calls = [argument_coercion.mended(call, _schema(context, call)) for call in message.calls]
+    calls = [argument_coercion.coerce_call(call, _schema(context, call)) for call in message.calls]
     calls = [replace(call, arguments=redact(call.arguments)) for call in calls]
     return replace(reply, message=replace(message, calls=calls))
 
 
-def _schema(context: RunContext, call: Call) -> dict[str, Any]:
+def _schema(context: RunContext, call: ModelToolCall) -> dict[str, Any]:
     tool = context.profile.tools.get(call.name)
     return tool.schema_for_call(context, call.arguments) if tool else {}
 
@@ -73,11 +73,15 @@ def _means_written_calls(context: RunContext) -> bool:
     return not any(map(template_tokens.mentions_call, texts))
 
 
-def _failure(context: RunContext, error: ModelError) -> Ending:
+def _failure(context: RunContext, error: ModelError) -> RunResult:
     name = error.model or context.job.models.spec(context.model).name
-    parts = [context.say(f"model.{error.cause}", model=name, detail=model_request.detail(context, error))]
+    parts = [
+        context.say(f"model.{error.cause}", model=name, detail=model_request.error_detail(context, error))
+    ]
     # What a provider has refused once, it would refuse in every later request.
     left_out = error.cause in ("refused", "too_long")
     if (left_out or not context.is_lead) and any(said.calls for said in context.transcript.own):
         parts.append(context.say("run.partly_done"))  # no model will see these calls, to say so later
-    return Ending("failed", "\n\n".join([*parts, *answer.notices(context)]), joins_history=not left_out)
+    return RunResult(
+        "failed", "\n\n".join([*parts, *answer.failure_notices(context)]), joins_history=not left_out
+    )

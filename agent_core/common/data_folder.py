@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from agent_core.common.bundled import SKILLS
+from agent_core.common.bundled import BUNDLED_SKILLS_DIR
 from agent_core.common.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class Home:
+class DataFolder:
     root: Path
 
     @property
@@ -37,7 +37,7 @@ class Home:
     @property
     def skill_mounts(self) -> dict[str, Path]:
         """By their names in /mnt/skills. A skill in the later one replaces its namesake."""
-        return {"public": SKILLS, "custom": self.skills}
+        return {"public": BUNDLED_SKILLS_DIR, "custom": self.skills}
 
     @property
     def staged_skills(self) -> Path:

@@ -57,5 +57,5 @@ class Ended:
     outcome: Outcome
 
 
-Stored = Queued | Started | Plan | Step | Subtask | Delayed | Parked | Ended
-Event = Stored | Text
+StoredEvent = Queued | Started | Plan | Step | Subtask | Delayed | Parked | Ended
+Event = StoredEvent | Text

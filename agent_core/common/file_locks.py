@@ -18,7 +18,7 @@ def try_lock(path: Path) -> BinaryIO | None:
     return file
 
 
-class Owner:
+class LeaseOwner:
     """This process as a holder of leases. A lock proves it alive, since process ids are used again.
 
     If other machines share the folder, their locks may not show here, so they count as alive.

@@ -6,15 +6,15 @@ import filetype
 
 from agent_core.common.workspace import Workspace, WorkspaceError
 
-LARGEST_MB = 10
-TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+MAX_IMAGE_MB = 10
+IMAGE_MEDIA_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 def data_url(workspace: Workspace, path: str) -> str:
     with workspace.open(path, "rb") as file:
-        data = file.read(LARGEST_MB * 2**20 + 1)
-    if (media_type := filetype.guess_mime(data)) not in TYPES:
+        data = file.read(MAX_IMAGE_MB * 2**20 + 1)
+    if (media_type := filetype.guess_mime(data)) not in IMAGE_MEDIA_TYPES:
         raise WorkspaceError(f"{path} is not a PNG, JPEG, GIF or WebP image. Convert it first.")
-    if len(data) > LARGEST_MB * 2**20:
-        raise WorkspaceError(f"{path} is over {LARGEST_MB} MB. Scale it down first.")
+    if len(data) > MAX_IMAGE_MB * 2**20:
+        raise WorkspaceError(f"{path} is over {MAX_IMAGE_MB} MB. Scale it down first.")
     return f"data:{media_type};base64,{base64.b64encode(data).decode()}"

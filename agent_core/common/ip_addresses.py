@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 from typing import Self
 
-Address = IPv4Address | IPv6Address
+IpAddress = IPv4Address | IPv6Address
 
 # Clash, Surge and their like answer every look-up from this range, and resolve the name when it is used.
 FAKE_IPS = IPv4Network("198.18.0.0/15")
@@ -21,7 +21,7 @@ _SPECIAL = tuple(
 _LOCAL_ENDINGS = ("localhost", "local", "localdomain", "internal", "intranet", "lan", "home", "corp", "arpa")
 
 
-def literal(host: str) -> Address | None:
+def parse_ip_literal(host: str) -> IpAddress | None:
     """The address that `host` spells, as 127.1, 0x7f000001 and [::1] do. None for a name."""
     host = host.strip("[]").rstrip(".")
     with contextlib.suppress(ValueError, OSError):
@@ -32,7 +32,7 @@ def literal(host: str) -> Address | None:
     return None
 
 
-def destination(address: Address) -> Address:
+def effective_address(address: IpAddress) -> IpAddress:
     """Where a packet really ends up: some IPv6 addresses only carry an IPv4 one."""
     if isinstance(address, IPv4Address):
         return address
@@ -41,8 +41,8 @@ def destination(address: Address) -> Address:
     return address.sixtofour or address
 
 
-def is_public(address: Address) -> bool:
-    address = destination(address)
+def is_public(address: IpAddress) -> bool:
+    address = effective_address(address)
     if address.is_multicast or any(address in network for network in _SPECIAL):
         return False
     return address.is_global and (address.version == 4 or address in _GLOBAL_UNICAST)
@@ -55,7 +55,7 @@ def is_local_name(host: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Rule:
+class HostRule:
     """One entry of an operator's list: a name, `*.name`, an address or a network."""
 
     target: str | IPv4Network | IPv6Network
@@ -77,19 +77,19 @@ class Rule:
             raise ValueError("neither a name nor a network")
         return cls(name, port)
 
-    def covers(self, host: str | Address, port: int) -> bool:
+    def covers(self, host: str | IpAddress, port: int) -> bool:
         """A name is covered only by a rule about names, and an address only by one about addresses."""
         if self.port not in (None, port):
             return False
         if not isinstance(self.target, str):
-            return not isinstance(host, str) and destination(host) in self.target
+            return not isinstance(host, str) and effective_address(host) in self.target
         if not isinstance(host, str):
             return False
         name = host.lower().rstrip(".")
         return name.endswith(self.target[1:]) if self.target.startswith("*.") else name == self.target
 
 
-def permitted(host: str, address: Address, port: int, allowed: tuple[Rule, ...] = ()) -> bool:
+def is_permitted(host: str, address: IpAddress, port: int, allowed: tuple[HostRule, ...] = ()) -> bool:
     """Whether to connect to `address`, which `host` stands for. Then connect to it, never to the name."""
     return is_public(address) or any(
         rule.covers(host, port) or rule.covers(address, port) for rule in allowed

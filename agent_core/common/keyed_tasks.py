@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 K = TypeVar("K", bound=Hashable)
 
 
-class Lanes(Generic[K]):
+class KeyedTasks(Generic[K]):
     """A key that is woken while it is being worked is worked once more, so no wake-up is missed."""
 
     def __init__(self, tasks: asyncio.TaskGroup, work: Callable[[K], Awaitable[None]]) -> None:

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 
 @dataclass(frozen=True)
-class Piece:
+class InputPart:
     """One incoming message. A request may arrive in several: an album, a long paste, a file then words."""
 
     text: str
@@ -15,7 +15,7 @@ class Piece:
 
 
 @dataclass(frozen=True)
-class Call:
+class ModelToolCall:
     id: str
     name: str
     arguments: str  # always a JSON object, so that a provider will accept it again
@@ -35,7 +35,7 @@ class Message:
     images: list[str] = field(default_factory=list)  # workspace paths; a tool's result may have them too
 
     # From the model
-    calls: list[Call] = field(default_factory=list)
+    calls: list[ModelToolCall] = field(default_factory=list)
     replay: dict[str, Any] = field(default_factory=dict)  # reasoning that its model wants back
 
     # From a tool
@@ -46,19 +46,19 @@ class Message:
     notices: dict[str, str] = field(default_factory=dict)  # subject: what to tell the user at the end, or ""
 
 
-Cursor = tuple[int, int]  # a turn of the conversation, and a position in that turn's run
+HistoryCursor = tuple[int, int]  # a turn of the conversation, and a position in that turn's run
 
 
 @dataclass(frozen=True)
-class Cut:
+class CompactionState:
     """How much of a history the model is still shown."""
 
-    since: Cursor = (0, 0)
-    trimmed_before: Cursor = (0, 0)
+    since: HistoryCursor = (0, 0)
+    trimmed_before: HistoryCursor = (0, 0)
     summary: str = ""  # of what came before `since`
 
     @classmethod
-    def read(cls, stored: dict[str, Any] | None) -> "Cut":
+    def read(cls, stored: dict[str, Any] | None) -> "CompactionState":
         if stored is None:
             return cls()
         return cls(tuple(stored["since"]), tuple(stored["trimmed_before"]), stored["summary"])

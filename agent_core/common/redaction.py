@@ -6,17 +6,17 @@ from collections.abc import Iterable
 from typing import Any
 from urllib.parse import quote
 
-MARK = "[redacted]"
-SHORTEST = 8  # below this a "key" is a placeholder such as "ollama", and hiding it would mangle prose
+REDACTED_TEXT = "[redacted]"
+MIN_SECRET_CHARS = 8  # below this a "key" is a placeholder such as "ollama", and hiding it would mangle prose
 
 
-class Secrets:
+class SecretRedactor:
     def __init__(self, values: Iterable[str] = ()) -> None:
-        forms = {form for value in values if len(value) >= SHORTEST for form in _spellings(value)}
+        forms = {form for value in values if len(value) >= MIN_SECRET_CHARS for form in _spellings(value)}
         self._pattern = re.compile("|".join(map(re.escape, sorted(forms, key=len, reverse=True))))
 
     def redact(self, text: str) -> str:
-        return self._pattern.sub(MARK, text) if self._pattern.pattern else text
+        return self._pattern.sub(REDACTED_TEXT, text) if self._pattern.pattern else text
 
     def redact_values(self, data: Any) -> Any:
         """Redact the keys, texts and numbers of JSON data. A number that holds a secret becomes a text."""
@@ -25,7 +25,7 @@ class Secrets:
         if isinstance(data, list):
             return [self.redact_values(item) for item in data]
         if isinstance(data, int | float) and self.redact(str(data)) != str(data):
-            return MARK
+            return REDACTED_TEXT
         return self.redact(data) if isinstance(data, str) else data
 
     def redact_json(self, text: str) -> str:

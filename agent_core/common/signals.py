@@ -55,7 +55,7 @@ Signal = Missed | Rescheduled | Runnable | StopAsked | RunEvent | Posted | Settl
 S = TypeVar("S", bound=Signal)
 
 
-class Signals:
+class SignalBus:
     def __init__(self) -> None:
         self._listeners: dict[type, list[Callable[[Any], object]]] = defaultdict(list)
 

@@ -5,12 +5,12 @@ import zoneinfo
 from datetime import tzinfo
 
 
-def named(text: str) -> tzinfo | None:
+def find_by_name(text: str) -> tzinfo | None:
     name = _names().get(text.strip().lower().replace(" ", "_"))
     return zoneinfo.ZoneInfo(name) if name else None
 
 
-def stored(name: str, default: tzinfo) -> tzinfo:
+def get_or_default(name: str, default: tzinfo) -> tzinfo:
     """An empty name means the default."""
     return zoneinfo.ZoneInfo(name) if name else default
 

@@ -10,18 +10,18 @@ _BLANK = re.compile(
 )
 
 
-class Wording(Protocol):
+class Translator(Protocol):
     def __call__(self, language: str, key: str, /, **values: object) -> str:
         """Markdown in which each value reads as plain text."""
 
 
-def fenced(text: str) -> str:
+def code_block(text: str) -> str:
     """Markdown that shows `text` as it is, whatever it holds."""
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence}\n{text}\n{fence}"
 
 
-def spelled_out(text: str) -> str:
+def escape_invisible(text: str) -> str:
     """With an escape in place of each character that is invisible, or turns the text around."""
     if not text.isprintable():
         text = "".join(char if char.isprintable() else json.dumps(char)[1:-1] for char in text)

@@ -17,11 +17,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Literal
 
-USER_DATA = "/mnt/user-data"
-UPLOADS = f"{USER_DATA}/uploads"
-WORKING = f"{USER_DATA}/workspace"
-OUTPUTS = f"{USER_DATA}/outputs"
-SKILLS = "/mnt/skills"
+USER_DATA_DIR = "/mnt/user-data"
+UPLOADS_DIR = f"{USER_DATA_DIR}/uploads"
+WORKING_DIR = f"{USER_DATA_DIR}/workspace"
+OUTPUTS_DIR = f"{USER_DATA_DIR}/outputs"
+SKILLS_DIR = "/mnt/skills"
 
 MAX_PATH_BYTES = 4095
 MAX_UPLOAD_NAME_BYTES = 240  # leaves room for a copy's number within a file system's 255
@@ -42,7 +42,7 @@ _CAUSES = {
     errno.EACCES: "permission is denied. Give it and its folders permission with chmod u+rwX",
     errno.ENAMETOOLONG: "the name is too long. Keep each name within 255 bytes and the path within 4,095",
     errno.EILSEQ: "the name holds a NUL or is not valid Unicode. Use another name",
-    errno.EROFS: f"it is read-only. Write under {WORKING} or {OUTPUTS}",
+    errno.EROFS: f"it is read-only. Write under {WORKING_DIR} or {OUTPUTS_DIR}",
     errno.ENOSPC: "the disk is full. Delete files that are no longer needed",
 }
 
@@ -71,7 +71,7 @@ class Workspace:
 
     def prepare(self) -> None:
         """Make the three folders, or mend them after a command removed, replaced or locked one."""
-        with _explained("prepare", USER_DATA):
+        with _explained("prepare", USER_DATA_DIR):
             self._prepare()
 
     def open(self, path: str, mode: Literal["rb", "wb", "ab"]) -> BinaryIO:
@@ -108,7 +108,7 @@ class Workspace:
     def add_upload(self, name: str, source: Path) -> str:
         """Move `source` durably into uploads, under a free name like `name`, and return its path there."""
         stem, extension = _upload_name(name)
-        with _explained("save", f"{UPLOADS}/{stem}{extension}"):
+        with _explained("save", f"{UPLOADS_DIR}/{stem}{extension}"):
             self._prepare()
             with source.open("rb") as file, self._enter(self.root, ["uploads"]) as folder:
                 self._hand_over(file.fileno())
@@ -124,11 +124,11 @@ class Workspace:
             for above in (self.root, self.root.parent):  # either may have just gained its entry
                 with self._enter(above, []) as folder:
                     os.fsync(folder)
-        return f"{UPLOADS}/{name}"
+        return f"{UPLOADS_DIR}/{name}"
 
     def remove(self) -> None:
         """Delete the folder, whatever commands left in it."""
-        with _explained("delete", USER_DATA):
+        with _explained("delete", USER_DATA_DIR):
             remove_tree(self.root)
 
     def _locate(self, path: str) -> tuple[Path, list[str]]:
@@ -137,16 +137,16 @@ class Workspace:
             raise _failure(errno.EILSEQ)
         if len(path.encode()) > MAX_PATH_BYTES:
             raise _failure(errno.ENAMETOOLONG)
-        full = "/" + posixpath.normpath(posixpath.join(WORKING, path)).lstrip("/")
-        tops = {USER_DATA: self.root} | {f"{SKILLS}/{name}": top for name, top in self.skills.items()}
-        if full in (*tops, SKILLS, UPLOADS, WORKING, OUTPUTS) or path.endswith("/"):
+        full = "/" + posixpath.normpath(posixpath.join(WORKING_DIR, path)).lstrip("/")
+        tops = {USER_DATA_DIR: self.root} | {f"{SKILLS_DIR}/{name}": top for name, top in self.skills.items()}
+        if full in (*tops, SKILLS_DIR, UPLOADS_DIR, WORKING_DIR, OUTPUTS_DIR) or path.endswith("/"):
             raise _failure(errno.EISDIR)
         for mount, top in tops.items():
             if full.startswith(f"{mount}/"):
                 return top, full.removeprefix(f"{mount}/").split("/")
         raise WorkspaceError(
             f"{_shown(path)} is outside this conversation's folders. "
-            f"Use a path under {UPLOADS}, {WORKING} or {OUTPUTS}."
+            f"Use a path under {UPLOADS_DIR}, {WORKING_DIR} or {OUTPUTS_DIR}."
         )
 
     def _prepare(self) -> None:
@@ -154,7 +154,7 @@ class Workspace:
         self.root.chmod(0o700)
         with self._enter(self.root, []) as root:
             self._hand_over(root)
-            for name in map(posixpath.basename, (UPLOADS, WORKING, OUTPUTS)):
+            for name in map(posixpath.basename, (UPLOADS_DIR, WORKING_DIR, OUTPUTS_DIR)):
                 with suppress(FileNotFoundError):
                     if not _unlock_folder(name, root):
                         os.rename(name, f"{name}.{secrets.token_hex(4)}", src_dir_fd=root, dst_dir_fd=root)
@@ -274,7 +274,7 @@ def _failure(code: int) -> OSError:
 
 
 def _shown(path: str) -> str:
-    return _UNPRINTABLE.sub("\ufffd", path if len(path) <= 300 else f"{path[:300]}…") or WORKING
+    return _UNPRINTABLE.sub("\ufffd", path if len(path) <= 300 else f"{path[:300]}…") or WORKING_DIR
 
 
 @contextmanager

@@ -8,31 +8,31 @@ from typing import Any, LiteralString, TypeVar
 import psycopg
 from psycopg.sql import SQL, Identifier
 
-from agent_core.db.driver import StoreError, summary
+from agent_core.db.driver import StoreError, error_summary
 from agent_core.db.postgresql import connection_options
 
 T = TypeVar("T")
-Raw = psycopg.AsyncConnection[Any]
+RawConnection = psycopg.AsyncConnection[Any]
 
 RETRY_SECONDS = 0.5
 
 
-class Line:
+class AuxConnection:
     """It connects when needed. Unless it is `durable`, a crash of the server may lose its last writes."""
 
     def __init__(self, url: str, *, durable: bool = False) -> None:
         self._url, self._durable = url, durable
-        self._raw: Raw | None = None
+        self._raw: RawConnection | None = None
         self._connecting = asyncio.Lock()
 
     async def rows(self, statement: LiteralString, **values: object) -> list[tuple[Any, ...]]:
-        async def ask(raw: Raw) -> list[tuple[Any, ...]]:
+        async def ask(raw: RawConnection) -> list[tuple[Any, ...]]:
             cursor = await raw.execute(statement, values)
             return await cursor.fetchall() if cursor.description else []
 
         return await self.use(ask)
 
-    async def use(self, work: Callable[[Raw], Awaitable[T]]) -> T:
+    async def use(self, work: Callable[[RawConnection], Awaitable[T]]) -> T:
         """`work` is called again if the connection turns out to have broken. Raises StoreError."""
         try:
             raw = await self._connected()
@@ -43,13 +43,13 @@ class Line:
                     raise
             return await work(await self._connected())
         except psycopg.Error as error:
-            raise StoreError(summary(error)) from None
+            raise StoreError(error_summary(error)) from None
 
     async def aclose(self) -> None:
         if self._raw:
             await self._raw.close()
 
-    async def _connected(self) -> Raw:
+    async def _connected(self) -> RawConnection:
         async with self._connecting:
             if self._raw is None or self._raw.closed:
                 self._raw = await _connect(self._url)
@@ -74,5 +74,5 @@ async def listen(url: str, channels: Collection[str], hear: Callable[[str | None
         await asyncio.sleep(RETRY_SECONDS)
 
 
-async def _connect(url: str) -> Raw:
+async def _connect(url: str) -> RawConnection:
     return await psycopg.AsyncConnection.connect(autocommit=True, **connection_options(url))

@@ -9,7 +9,7 @@ from agent_core.db.tables import links
 
 
 @dataclass(frozen=True)
-class Health:
+class ChannelHealth:
     platform: str
     owner: str
     problem: str
@@ -18,8 +18,8 @@ class Health:
 
 def report(tx: Transaction, platform: str, owner: str, problem: str) -> None:
     tx.execute(links.delete().where(links.c.platform == platform))
-    tx.add(links, vars(Health(platform, owner, problem, tx.now)))
+    tx.add(links, vars(ChannelHealth(platform, owner, problem, tx.now)))
 
 
-def health(tx: Transaction) -> list[Health]:
-    return [Health(*row) for row in tx.execute(select(links).order_by(links.c.platform))]
+def health(tx: Transaction) -> list[ChannelHealth]:
+    return [ChannelHealth(*row) for row in tx.execute(select(links).order_by(links.c.platform))]

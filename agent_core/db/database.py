@@ -15,8 +15,8 @@ from urllib.parse import unquote
 
 from sqlalchemy import Connection, CursorResult, Executable, Table
 
-from agent_core.common.signals import Signal, Signals
-from agent_core.db.driver import Clock, Driver, Unreachable
+from agent_core.common.signals import Signal, SignalBus
+from agent_core.db.driver import Clock, DatabaseUnreachableError, Driver
 from agent_core.db.driver import StoreError as StoreError
 from agent_core.db.sqlite import SQLite
 
@@ -27,7 +27,7 @@ Rows = CursorResult[*tuple[Any, ...]]
 log = logging.getLogger(__name__)
 
 RETRY_SECONDS = 5.0
-BATCH = 64  # keeps a command from waiting behind a whole burst
+MAX_BATCH_TRANSACTIONS = 64  # keeps a command from waiting behind a whole burst
 
 _insert_into = functools.cache(Table.insert)  # a new statement costs more to look up than to run
 
@@ -72,7 +72,7 @@ class _Job:
 
 class Database:
     def __init__(self, url: str) -> None:
-        self.signals = Signals()
+        self.signals = SignalBus()
         self._driver, self._reads_aside = driver_for(url), is_postgresql(url)
         self._clock: Clock = time.time
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
@@ -112,7 +112,7 @@ class Database:
         self._jobs.put(_Job(lambda tx: work(tx, *args, **kwargs), future, self._reads_aside))
         return await future
 
-    async def insist(
+    async def run_with_retry(
         self, work: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Like `run`, but waits out a full disk or an outage: for recording what must not happen twice."""
@@ -127,7 +127,7 @@ class Database:
         closing = False
         while not closing:
             waiting = [self._jobs.get()]
-            while len(waiting) < BATCH and not self._jobs.empty():
+            while len(waiting) < MAX_BATCH_TRANSACTIONS and not self._jobs.empty():
                 waiting.append(self._jobs.get())
             closing = None in waiting
             for aside in (False, True):
@@ -147,7 +147,7 @@ class Database:
             (self._driver.read if batch[0].aside else self._driver.transact)(work)
         except Exception as error:  # noqa: BLE001 - raised again in whoever asked
             for job in batch:
-                if len(batch) == 1 or isinstance(error, Unreachable):
+                if len(batch) == 1 or isinstance(error, DatabaseUnreachableError):
                     job.error, job.signals = error, []
                 else:
                     self._commit([job])  # alone, so that one failure costs the others nothing

@@ -14,18 +14,18 @@ from sqlalchemy.exc import DBAPIError
 T = TypeVar("T")
 Clock = Callable[[], float]
 
-BUSY_SECONDS = 30  # how long another process may keep its turn
+BUSY_TIMEOUT_SECONDS = 30  # how long another process may keep its turn
 
 
 class StoreError(Exception):
     """The database cannot be used now, but may be later. Nothing of the transaction was kept."""
 
 
-class Unreachable(StoreError):
+class DatabaseUnreachableError(StoreError):
     """The server is away, or another process keeps it. No other transaction would fare better."""
 
 
-class Rejected(Exception):
+class TransactionRejectedError(Exception):
     """The database will never take this transaction, so there is no use in trying again."""
 
 
@@ -63,7 +63,7 @@ class Driver(abc.ABC):
     def is_outage(self, error: BaseException | None) -> bool: ...
 
     def explain(self, error: BaseException | None) -> Exception:
-        return (StoreError if self.is_outage(error) else Rejected)(summary(error))
+        return (StoreError if self.is_outage(error) else TransactionRejectedError)(error_summary(error))
 
     @contextlib.contextmanager
     def explained(self) -> Iterator[None]:
@@ -73,7 +73,7 @@ class Driver(abc.ABC):
             raise self.explain(error.orig) from None
 
 
-def summary(error: BaseException | None) -> str:
+def error_summary(error: BaseException | None) -> str:
     """Further lines may quote a row."""
     return str(error).partition("\n")[0].rstrip(".")
 

@@ -15,14 +15,14 @@ from sqlalchemy import JSON, Column, Connection, LargeBinary, MetaData, Table, f
 
 from agent_core.db import migrate
 from agent_core.db.database import Transaction
-from agent_core.db.driver import Rejected, StoreError
+from agent_core.db.driver import StoreError, TransactionRejectedError
 from agent_core.db.full_text_tables import INDEXES
 from agent_core.db.schema import REVISION, metadata
 from agent_core.db.tables import conversations, links, runs
 
 Row = dict[str, Any]
 
-ROWS_AT_ONCE = 200
+BATCH_ROWS = 200
 
 _DERIVED = re.compile("search_|procrastinate_|alembic_version|commit_receipts|leader_lock")
 # A start fills these, with a look at the console or a scrape. A role that is given is in the audit trail too.
@@ -30,13 +30,13 @@ _INCIDENTAL = ("links", "people", "accounts", "rooms")
 
 
 @dataclass(frozen=True)
-class Contents:
+class DumpContents:
     revision: str
     rows: dict[str, int]  # how many each table has
     last_ids: dict[str, int]  # given out so far; an id that people know is never used again
 
 
-def export(connection: Connection, write: Callable[[str, Iterator[Row]], int]) -> Contents:
+def export(connection: Connection, write: Callable[[str, Iterator[Row]], int]) -> DumpContents:
     """`write` gets each table's name and rows, and returns their number."""
     tx = Transaction(connection)
     if not (revision := migrate.revision(tx)):
@@ -45,37 +45,37 @@ def export(connection: Connection, write: Callable[[str, Iterator[Row]], int]) -
         raise StoreError("it was written by a newer Chital; use that version")
     counts, last_ids = {}, {}
     for table in _tables(tx):
-        everything = select(table).order_by(*table.primary_key).execution_options(yield_per=ROWS_AT_ONCE)
+        everything = select(table).order_by(*table.primary_key).execution_options(yield_per=BATCH_ROWS)
         with contextlib.closing(tx.execute(everything)) as rows:
             counts[table.name] = write(table.name, (_plain(row._asdict()) for row in rows))
         if last := _last_id(tx, table):
             last_ids[table.name] = last
-    return Contents(revision, counts, last_ids)
+    return DumpContents(revision, counts, last_ids)
 
 
-def holds_data(tx: Transaction) -> bool:
+def has_data(tx: Transaction) -> bool:
     """Anything that somebody has asked for or decided."""
     return any(
         tx.execute(select(table).limit(1)).first() for table in _tables(tx) if table.name not in _INCIDENTAL
     )
 
 
-def load(tx: Transaction, contents: Contents, read: Callable[[str], Iterable[Row]]) -> None:
+def load(tx: Transaction, contents: DumpContents, read: Callable[[str], Iterable[Row]]) -> None:
     """Into a database that holds no data. Raises Rejected if the rows do not fit their tables."""
     _make_tables(tx, contents.revision)
     tables = _tables(tx)
     if strange := contents.rows.keys() - {table.name for table in tables}:
-        raise Rejected(f"this version has no table {min(strange)!r}")
+        raise TransactionRejectedError(f"this version has no table {min(strange)!r}")
     for table in tables:
         if table.name in contents.rows:
             if _fill(tx, table, read(table.name)) != contents.rows[table.name]:
-                raise Rejected(f"rows of {table.name} are missing")
+                raise TransactionRejectedError(f"rows of {table.name} are missing")
             _count_on(tx, table, contents.last_ids.get(table.name, 0))
     migrate.upgrade(tx)
     snapshots = [table.c.snapshot for table in metadata.sorted_tables if "snapshot" in table.c]
     for name in (conversations.c.id, runs.c.folder, *snapshots):
         if tx.execute(select(name).where(name.contains("/") | (name == "..")).limit(1)).first():
-            raise Rejected(f"{name} leads out of its folder")
+            raise TransactionRejectedError(f"{name} leads out of its folder")
     tx.execute(conversations.update().values(lease_expires_at=0))  # their holders are elsewhere
     tx.execute(links.delete())
 
@@ -109,9 +109,9 @@ def _plain(row: Row) -> Row:
 def _fill(tx: Transaction, table: Table, rows: Iterable[Row]) -> int:
     readers = {column.name: _reader(column) for column in table.columns}
     count, rows = 0, iter(rows)
-    while some := list(itertools.islice(rows, ROWS_AT_ONCE)):
+    while some := list(itertools.islice(rows, BATCH_ROWS)):
         if any(row.keys() != some[0].keys() or not row.keys() <= readers.keys() for row in some):
-            raise Rejected(f"the columns of {table.name} are not this version's")
+            raise TransactionRejectedError(f"the columns of {table.name} are not this version's")
         tx.connection.execute(
             table.insert(), [{name: readers[name](value) for name, value in row.items()} for row in some]
         )
@@ -131,7 +131,7 @@ def _reader(column: Column[Any]) -> Callable[[Any], Any]:
     def checked(value: Any) -> Any:
         if value is None or type(value) is kind or (kind is float and type(value) is int):
             return value
-        raise Rejected(f"{column} holds a value of another type")
+        raise TransactionRejectedError(f"{column} holds a value of another type")
 
     return checked
 

@@ -14,12 +14,12 @@ from sqlalchemy import text
 from agent_core.db.database import Transaction
 from agent_core.db.full_text_tables import TOKENIZER
 
-Index = Literal["search_facts", "search_messages"]
+SearchIndex = Literal["search_facts", "search_messages"]
 
-MOST_TERMS = 16
-READ_CHARS = 20_000
-LONGEST_STEM = 500  # characters; PostgreSQL indexes at most 2,700 bytes
-HITS_PER_TERM = 100  # the newest; a word in more texts than this says little about any of them
+MAX_QUERY_TERMS = 16
+MAX_INDEXED_CHARS = 20_000
+MAX_STEM_CHARS = 500  # characters; PostgreSQL indexes at most 2,700 bytes
+MAX_HITS_PER_TERM = 100  # the newest; a word in more texts than this says little about any of them
 
 _CJK = "\u3041-\u3096\u30a1-\u30fa\u30fc\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7a3"
 # These are letters to Python, but SQLite's older tables part words at them, and it refuses such a query.
@@ -33,7 +33,7 @@ _COMMON = re.compile(
 
 def terms(source: str) -> list[str]:
     found = []
-    for cjk, word in _RUN.findall(unicodedata.normalize("NFKC", source[:READ_CHARS]).casefold()):
+    for cjk, word in _RUN.findall(unicodedata.normalize("NFKC", source[:MAX_INDEXED_CHARS]).casefold()):
         if cjk:
             found += [cjk[n : n + 2] for n in range(max(len(cjk) - 1, 1))]
         elif not _COMMON.fullmatch(word):
@@ -41,11 +41,11 @@ def terms(source: str) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def add(tx: Transaction, index: Index, row_id: int, scope: str, source: str) -> None:
+def add(tx: Transaction, index: SearchIndex, row_id: int, scope: str, source: str) -> None:
     add_all(tx, index, [(row_id, scope, source)])
 
 
-def add_all(tx: Transaction, index: Index, texts: Iterable[tuple[int, str, str]]) -> None:
+def add_all(tx: Transaction, index: SearchIndex, texts: Iterable[tuple[int, str, str]]) -> None:
     """Each is an id, a scope and a text."""
     if not (words := {row_id: _tagged(scope, source) for row_id, scope, source in texts}):
         return
@@ -59,35 +59,37 @@ def add_all(tx: Transaction, index: Index, texts: Iterable[tuple[int, str, str]]
 
 
 def _tagged(scope: str, source: str) -> list[str]:
-    singles = dict.fromkeys(re.findall(f"[{_CJK}]", source[:READ_CHARS]))  # for a query of one character
+    singles = dict.fromkeys(
+        re.findall(f"[{_CJK}]", source[:MAX_INDEXED_CHARS])
+    )  # for a query of one character
     tag = _tag(scope)
     return [tag + term for term in (*terms(source), *singles)]
 
 
-def remove(tx: Transaction, index: Index, row_ids: Sequence[int]) -> None:
+def remove(tx: Transaction, index: SearchIndex, row_ids: Sequence[int]) -> None:
     tx.connection.execute(text(f"DELETE FROM {index} WHERE rowid = :id"), [{"id": n} for n in row_ids])
 
 
-def last(tx: Transaction, index: Index) -> int:
+def last_indexed_id(tx: Transaction, index: SearchIndex) -> int:
     return tx.execute(text(f"SELECT rowid FROM {index} ORDER BY rowid DESC LIMIT 1")).scalar() or 0
 
 
-def find(tx: Transaction, index: Index, scopes: Sequence[str], query: str, limit: int) -> list[int]:
+def find(tx: Transaction, index: SearchIndex, scopes: Sequence[str], query: str, limit: int) -> list[int]:
     """Best first: those with the most of the query's rarest words, and then the newest."""
     wanted = terms(query)
-    if len(wanted) > MOST_TERMS:  # a long message says what it wants at one end or the other
-        wanted = wanted[: MOST_TERMS // 2] + wanted[-MOST_TERMS // 2 :]
+    if len(wanted) > MAX_QUERY_TERMS:  # a long message says what it wants at one end or the other
+        wanted = wanted[: MAX_QUERY_TERMS // 2] + wanted[-MAX_QUERY_TERMS // 2 :]
     scores: dict[int, int] = {}
 
     def count(ids: list[int], words: int) -> None:
-        weight = round(100 * words * math.log(2 * HITS_PER_TERM / max(len(ids), 1)))
+        weight = round(100 * words * math.log(2 * MAX_HITS_PER_TERM / max(len(ids), 1)))
         for row_id in ids:
             scores[row_id] = scores.get(row_id, 0) + weight
 
     widespread = []
     for term, ids in zip(wanted, _hits(tx, index, scopes, [[term] for term in wanted]), strict=True):
         count(ids, 1)
-        if len(ids) == HITS_PER_TERM:
+        if len(ids) == MAX_HITS_PER_TERM:
             widespread.append(term)
     if len(widespread) > 1:  # words that are each in many texts may be together in one old one
         count(_hits(tx, index, scopes, [widespread])[0], len(widespread))
@@ -99,7 +101,9 @@ def _tag(scope: str) -> str:
     return re.sub("[aeiouy]", "", scope) + "x"
 
 
-def _hits(tx: Transaction, index: Index, scopes: Sequence[str], groups: list[list[str]]) -> list[list[int]]:
+def _hits(
+    tx: Transaction, index: SearchIndex, scopes: Sequence[str], groups: list[list[str]]
+) -> list[list[int]]:
     """For each group, the newest texts with all its words. No word holds a quote or an operator."""
     tags = list(map(_tag, scopes))
     if not groups:
@@ -107,24 +111,30 @@ def _hits(tx: Transaction, index: Index, scopes: Sequence[str], groups: list[lis
     return (_gin_hits if tx.on_postgresql else _fts5_hits)(tx, index, tags, groups)
 
 
-def _fts5_hits(tx: Transaction, index: Index, tags: list[str], groups: list[list[str]]) -> list[list[int]]:
+def _fts5_hits(
+    tx: Transaction, index: SearchIndex, tags: list[str], groups: list[list[str]]
+) -> list[list[int]]:
     matches = [
         " AND ".join("(" + " OR ".join(f'"{tag}{word}"' for tag in tags) + ")" for word in words)
         for words in groups
     ]
-    newest = f"SELECT rowid FROM {index} WHERE {index} MATCH value ORDER BY rowid DESC LIMIT {HITS_PER_TERM}"
+    newest = (
+        f"SELECT rowid FROM {index} WHERE {index} MATCH value ORDER BY rowid DESC LIMIT {MAX_HITS_PER_TERM}"
+    )
     each = f"SELECT (SELECT group_concat(rowid) FROM ({newest})) FROM json_each(?) ORDER BY key"
     rows = tx.connection.exec_driver_sql(each, (json.dumps(matches, ensure_ascii=False),)).all()
     return [list(map(int, found.split(","))) if found else [] for (found,) in rows]
 
 
-def _gin_hits(tx: Transaction, index: Index, tags: list[str], groups: list[list[str]]) -> list[list[int]]:
+def _gin_hits(
+    tx: Transaction, index: SearchIndex, tags: list[str], groups: list[list[str]]
+) -> list[list[int]]:
     stems = _stems([tag + word for words in groups for word in words for tag in tags])
     wanted = [[stems.get(tag + word, "") for tag in tags] for words in groups for word in words]
     # OFFSET keeps the planner from walking the whole table, newest first, in search of a rare word.
     each = (
         f"ARRAY(SELECT rowid FROM (SELECT rowid FROM {index} WHERE {match} OFFSET 0) AS found"
-        f" ORDER BY rowid DESC LIMIT {HITS_PER_TERM})"
+        f" ORDER BY rowid DESC LIMIT {MAX_HITS_PER_TERM})"
         for match in (" AND ".join(["terms && %s"] * len(words)) for words in groups)
     )
     return list(tx.connection.exec_driver_sql(f"SELECT {', '.join(each)}", [tuple(wanted)]).one())
@@ -136,4 +146,4 @@ def _stems(words: list[str]) -> dict[str, str]:
         scratch.execute(f"CREATE VIRTUAL TABLE words USING fts5(word, content='', tokenize='{TOKENIZER}')")
         scratch.execute("CREATE VIRTUAL TABLE stems USING fts5vocab(words, instance)")
         scratch.executemany("INSERT INTO words (rowid, word) VALUES (?, ?)", enumerate(words))
-        return {words[n]: stem[:LONGEST_STEM] for n, stem in scratch.execute("SELECT doc, term FROM stems")}
+        return {words[n]: stem[:MAX_STEM_CHARS] for n, stem in scratch.execute("SELECT doc, term FROM stems")}

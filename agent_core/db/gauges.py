@@ -8,7 +8,7 @@ from agent_core.db.database import Transaction
 from agent_core.db.tables import outbox, rooms, runs, usage
 
 
-class Queue(NamedTuple):
+class QueueStats(NamedTuple):
     length: int
     age: float  # of its oldest, in seconds
 
@@ -22,21 +22,21 @@ class ModelCall(NamedTuple):
     seconds: float
 
 
-def open_runs(tx: Transaction) -> dict[str, Queue]:
+def open_runs(tx: Transaction) -> dict[str, QueueStats]:
     """By state. A run's age counts from when it was asked for."""
-    found = dict.fromkeys(("queued", "running", "waiting"), Queue(0, 0))
+    found = dict.fromkeys(("queued", "running", "waiting"), QueueStats(0, 0))
     groups = select(runs.c.state, func.count(), func.min(runs.c.created_at)).group_by(runs.c.state)
     rows = tx.execute(groups.where(runs.c.state.in_(found), runs.c.parent_id.is_(None)))
-    return found | {state: Queue(count, tx.now - oldest) for state, count, oldest in rows}
+    return found | {state: QueueStats(count, tx.now - oldest) for state, count, oldest in rows}
 
 
-def unsent(tx: Transaction) -> dict[str, Queue]:
+def unsent(tx: Transaction) -> dict[str, QueueStats]:
     """By platform."""
     groups = select(rooms.c.platform, func.count(), func.min(outbox.c.created_at)).select_from(
         outbox.join(rooms)
     )
     rows = tx.execute(groups.where(outbox.c.state == "pending").group_by(rooms.c.platform))
-    return {platform: Queue(count, tx.now - oldest) for platform, count, oldest in rows}
+    return {platform: QueueStats(count, tx.now - oldest) for platform, count, oldest in rows}
 
 
 def last_model_call(tx: Transaction) -> int:

@@ -20,14 +20,14 @@ from procrastinate.schema import SchemaManager
 from agent_core.common.signals import Runnable
 from agent_core.db import aux_connection, worker_status
 from agent_core.db.database import StoreError, Transaction
-from agent_core.db.driver import summary
+from agent_core.db.driver import error_summary
 
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 1.0  # for a job whose notification came at a bad moment
 RETRY_SECONDS = 1.0
-FORGET_SECONDS = 3_600.0  # a worker that has been silent for this long is struck off
-MOST_URGENT = 32  # at once in a worker, beside its other runs
+STALLED_WORKER_SECONDS = 3_600.0  # a worker that has been silent for this long is struck off
+MAX_URGENT_JOBS = 32  # at once in a worker, beside its other runs
 
 _TASK, _USUAL, _URGENT = "work", "conversations", "runbooks"
 _WAITING = (
@@ -49,9 +49,9 @@ def install(tx: Transaction) -> None:
         tx.connection.connection.cursor().execute(SchemaManager.get_schema())
 
 
-class Queue:
+class JobQueue:
     def __init__(self, url: str) -> None:
-        self._line = aux_connection.Line(url)
+        self._line = aux_connection.AuxConnection(url)
         self._app = App(connector=_Connector(url, self._line))
 
     async def offer(self, conversations: Collection[Runnable]) -> None:
@@ -61,7 +61,7 @@ class Queue:
             await self._app.job_manager.batch_defer_jobs_async(jobs)
 
     async def tidy(self) -> None:
-        await self._line.rows(_TIDY, age=timedelta(seconds=2 * worker_status.SILENT_SECONDS))
+        await self._line.rows(_TIDY, age=timedelta(seconds=2 * worker_status.HEARTBEAT_TIMEOUT_SECONDS))
 
     async def serve(self, work: Callable[[Runnable], Awaitable[None]], most: int) -> None:
         """Take jobs, `most` at once, until cancelled."""
@@ -72,7 +72,7 @@ class Queue:
 
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._take(_USUAL, most))
-            tasks.create_task(self._take(_URGENT, MOST_URGENT))
+            tasks.create_task(self._take(_URGENT, MAX_URGENT_JOBS))
 
     async def aclose(self) -> None:
         await self._line.aclose()
@@ -85,9 +85,9 @@ class Queue:
                     concurrency=most,
                     delete_jobs="always",
                     fetch_job_polling_interval=POLL_SECONDS,
-                    abort_job_polling_interval=FORGET_SECONDS,  # /stop does not go this way
+                    abort_job_polling_interval=STALLED_WORKER_SECONDS,  # /stop does not go this way
                     update_heartbeat_interval=worker_status.HEARTBEAT_SECONDS,
-                    stalled_worker_timeout=FORGET_SECONDS,
+                    stalled_worker_timeout=STALLED_WORKER_SECONDS,
                     shutdown_graceful_timeout=0,
                     install_signal_handlers=False,
                 )
@@ -111,18 +111,18 @@ def _job(conversation: Runnable) -> Job:
 class _Connector(PsycopgConnector):
     """Procrastinate's own stops listening and beating for good when the server restarts."""
 
-    def __init__(self, url: str, shared: aux_connection.Line) -> None:
+    def __init__(self, url: str, shared: aux_connection.AuxConnection) -> None:
         super().__init__()
         self._url, self._line = url, shared
 
     async def execute_query_all_async(self, query: LiteralString, **arguments: Any) -> list[dict[str, Any]]:
-        async def ask(raw: aux_connection.Raw) -> list[dict[str, Any]]:
+        async def ask(raw: aux_connection.RawConnection) -> list[dict[str, Any]]:
             return list(await self.execute_query_all_async_with_connection(raw, query, **arguments))
 
         try:
             return await self._line.use(ask)
         except ConnectorException as error:
-            raise StoreError(summary(error.__cause__ or error)) from None
+            raise StoreError(error_summary(error.__cause__ or error)) from None
 
     async def execute_query_one_async(self, query: LiteralString, **arguments: Any) -> dict[str, Any]:
         return (await self.execute_query_all_async(query, **arguments))[0]

@@ -4,9 +4,9 @@ from collections.abc import Collection
 
 from sqlalchemy import text
 
-from agent_core.db.aux_connection import Line
+from agent_core.db.aux_connection import AuxConnection
 from agent_core.db.database import Transaction
-from agent_core.db.postgresql import LOCK
+from agent_core.db.postgresql import ADVISORY_LOCK_KEY
 
 _TABLE = "CREATE TABLE IF NOT EXISTS leader_lock (one bool PRIMARY KEY, holder text, expires_at timestamptz)"
 _TAKE = """
@@ -28,7 +28,7 @@ class LeaderLock:
     """A row that expires. A session's lock would be lost at each restart, and kept by a paused process."""
 
     def __init__(self, url: str, holder: str) -> None:
-        self._line, self._holder = Line(url, durable=True), holder
+        self._line, self._holder = AuxConnection(url, durable=True), holder
 
     async def take(self, seconds: float, dead: Collection[str]) -> bool:
         return bool(
@@ -45,7 +45,7 @@ class LeaderLock:
         await self._line.aclose()
 
 
-async def reserve(line: Line, platform: str) -> bool:
+async def reserve_platform(line: AuxConnection, platform: str) -> bool:
     """For a terminal or an embedded client, while its line stays open."""
     reserving = "SELECT pg_try_advisory_lock(%(ours)s::int + 1, hashtext(%(name)s))"
-    return bool((await line.rows(reserving, ours=LOCK[0], name=platform))[0][0])
+    return bool((await line.rows(reserving, ours=ADVISORY_LOCK_KEY[0], name=platform))[0][0])

@@ -4,7 +4,7 @@ import re
 
 from sqlalchemy import inspect, text
 
-from agent_core.common.bundled import MIGRATIONS
+from agent_core.common.bundled import MIGRATIONS_DIR
 from agent_core.db.database import StoreError, Transaction
 from agent_core.db.schema import REVISION, metadata
 
@@ -37,5 +37,5 @@ def apply_migrations(tx: Transaction, up_to: str = "head") -> None:
     from alembic.config import Config
 
     config = Config(attributes={"connection": tx.connection})
-    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+    config.set_main_option("script_location", str(MIGRATIONS_DIR).replace("%", "%%"))
     command.upgrade(config, up_to)

@@ -20,16 +20,27 @@ from sqlalchemy import Connection, NullPool, create_engine
 from sqlalchemy.exc import DBAPIError
 
 from agent_core.db import postgresql_types
-from agent_core.db.driver import BUSY_SECONDS, Clock, Driver, Rejected, StoreError, T, Unreachable, summary
+from agent_core.db.driver import (
+    BUSY_TIMEOUT_SECONDS,
+    Clock,
+    DatabaseUnreachableError,
+    Driver,
+    StoreError,
+    T,
+    TransactionRejectedError,
+    error_summary,
+)
 
 log = logging.getLogger(__name__)
 
-LOCK = (0x43686974, 1)  # other locks of ours share the first number
-STALL_SECONDS = 4.0  # a process that holds the lock and says nothing for this long is disconnected
-RESTART_SECONDS = 10.0  # transactions wait this long for a server that went away, and then fail at once
-PAUSE_SECONDS = 0.2
-ATTEMPTS = 3
-OLDEST_SERVER = 13
+ADVISORY_LOCK_KEY = (0x43686974, 1)  # other locks of ours share the first number
+MAX_STALL_SECONDS = 4.0  # a process that holds the lock and says nothing for this long is disconnected
+RECONNECT_TIMEOUT_SECONDS = (
+    10.0  # transactions wait this long for a server that went away, and then fail at once
+)
+RECONNECT_DELAY_SECONDS = 0.2
+MAX_ATTEMPTS = 3
+MIN_SERVER_VERSION = 13
 
 _DEFAULTS = {
     "application_name": "chital",
@@ -96,7 +107,7 @@ class PostgreSQL(Driver):
                 if self._send("SELECT to_regclass('commit_receipts')") is None:
                     self._take_turn()
                     self._send(f"{_RECEIPTS}; COMMIT")
-        except (_Lost, StoreError, Rejected) as error:
+        except (_Lost, StoreError, TransactionRejectedError) as error:
             super().close()
             raise StoreError(str(error)) from None
 
@@ -109,8 +120,8 @@ class PostgreSQL(Driver):
             super().close()
 
     def transact(self, work: Callable[[Connection, Clock], T]) -> T:
-        for _ in range(ATTEMPTS):
-            self._reconnect(RESTART_SECONDS)
+        for _ in range(MAX_ATTEMPTS):
+            self._reconnect(RECONNECT_TIMEOUT_SECONDS)
             number = 0
             try:
                 with self._guarded(), self.connection.begin():
@@ -122,11 +133,11 @@ class PostgreSQL(Driver):
                 if not (number and self._was_committed(number)):
                     continue
             return result
-        raise Unreachable(problem)
+        raise DatabaseUnreachableError(problem)
 
     def read(self, work: Callable[[Connection, Clock], T]) -> T:
         """It takes no turn: since commits are serial, a snapshot is the state between two of them."""
-        self._reconnect(RESTART_SECONDS)
+        self._reconnect(RECONNECT_TIMEOUT_SECONDS)
         try:
             with self._guarded(), self.connection.begin():
                 ahead = self._send(_BEGIN_READING) - time.monotonic()
@@ -141,7 +152,7 @@ class PostgreSQL(Driver):
                 self._send("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
                 yield self.connection
         except _Lost as error:
-            raise Unreachable(str(error)) from None
+            raise DatabaseUnreachableError(str(error)) from None
 
     def is_outage(self, error: BaseException | None) -> bool:
         if state := getattr(error, "sqlstate", None):
@@ -152,10 +163,10 @@ class PostgreSQL(Driver):
         try:
             raw = psycopg.connect(autocommit=True, **connection_options(self._url))
         except psycopg.Error as error:
-            raise Unreachable(summary(error)) from None
-        if raw.info.server_version < OLDEST_SERVER * 10_000:
+            raise DatabaseUnreachableError(error_summary(error)) from None
+        if raw.info.server_version < MIN_SERVER_VERSION * 10_000:
             raw.close()
-            raise StoreError(f"it needs PostgreSQL {OLDEST_SERVER} or newer")
+            raise StoreError(f"it needs PostgreSQL {MIN_SERVER_VERSION} or newer")
         if raw.info.parameter_status("server_encoding") != "UTF8":
             raw.close()
             raise StoreError("its encoding is not UTF8; make one with `createdb -E UTF8 -T template0`")
@@ -170,24 +181,28 @@ class PostgreSQL(Driver):
             try:
                 super().open()
             except StoreError as error:
-                if time.monotonic() - self._away_since >= patience or self.closing.wait(PAUSE_SECONDS):
-                    raise Unreachable(str(error)) from None
+                if time.monotonic() - self._away_since >= patience or self.closing.wait(
+                    RECONNECT_DELAY_SECONDS
+                ):
+                    raise DatabaseUnreachableError(str(error)) from None
         self._away_since = math.inf
 
     def _take_turn(self) -> Clock:
         """Begins a transaction. Returns the server's clock, which all machines share."""
-        deadline = time.monotonic() + BUSY_SECONDS
-        begin = _BEGIN.format(lock=LOCK, glance=round(500 * STALL_SECONDS), busy=1000 * BUSY_SECONDS)
+        deadline = time.monotonic() + BUSY_TIMEOUT_SECONDS
+        begin = _BEGIN.format(
+            lock=ADVISORY_LOCK_KEY, glance=round(500 * MAX_STALL_SECONDS), busy=1000 * BUSY_TIMEOUT_SECONDS
+        )
         while time.monotonic() < deadline:
             try:
                 ahead = self._send(begin) - time.monotonic()
             except psycopg.errors.LockNotAvailable:
                 self._raw.rollback()
-                if self._send(_EVICT.format(lock=LOCK, seconds=STALL_SECONDS)):
+                if self._send(_EVICT.format(lock=ADVISORY_LOCK_KEY, seconds=MAX_STALL_SECONDS)):
                     log.warning("Disconnected a process that had stalled in a transaction")
             else:
                 return lambda: ahead + time.monotonic()
-        raise Unreachable("another process keeps the database locked")
+        raise DatabaseUnreachableError("another process keeps the database locked")
 
     def _was_committed(self, number: int) -> bool:
         """Waits for as long as the server is away, since either guess could do harm."""
@@ -200,8 +215,10 @@ class PostgreSQL(Driver):
                     last = self._send(f"SELECT number FROM commit_receipts WHERE writer = '{self._writer}'")
                     return bool(last == number)
             except (_Lost, StoreError):
-                if self.closing.wait(PAUSE_SECONDS):
-                    raise Unreachable("the server went away, and may have kept the last commit") from None
+                if self.closing.wait(RECONNECT_DELAY_SECONDS):
+                    raise DatabaseUnreachableError(
+                        "the server went away, and may have kept the last commit"
+                    ) from None
 
     def _send(self, statements: str) -> Any:
         """In one round trip. Returns the first value of the last one."""
@@ -219,5 +236,5 @@ class PostgreSQL(Driver):
             if getattr(cause, "sqlstate", None) == "25006":  # a failover left us on a standby
                 self._raw.close()
             if self._raw.closed:
-                raise _Lost(summary(cause)) from None
+                raise _Lost(error_summary(cause)) from None
             raise self.explain(cause) from None

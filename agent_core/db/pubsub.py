@@ -18,7 +18,7 @@ from agent_core.common.signals import (
     Runnable,
     Settled,
     Signal,
-    Signals,
+    SignalBus,
     StopAsked,
 )
 from agent_core.db import aux_connection
@@ -26,13 +26,13 @@ from agent_core.db.driver import StoreError
 
 log = logging.getLogger(__name__)
 
-Part = Literal["leader", "worker", "local"]  # the last is a terminal, or an embedded client
+ProcessRole = Literal["leader", "worker", "local"]  # the last is a terminal, or an embedded client
 
-LOOK_SECONDS = 5.0  # a process may die between its commit and its word of that
-GATHER_SECONDS = 0.1  # progress waits this long for company, since each NOTIFY wakes every listener
-PAYLOAD_CHARS = 7_900  # of ASCII; the server takes under 8,000 bytes
+POLL_SECONDS = 5.0  # a process may die between its commit and its word of that
+BATCH_DELAY_SECONDS = 0.1  # progress waits this long for company, since each NOTIFY wakes every listener
+MAX_PAYLOAD_CHARS = 7_900  # of ASCII; the server takes under 8,000 bytes
 
-_HEARS: Mapping[Part, tuple[type[Signal], ...]] = {
+_HEARS: Mapping[ProcessRole, tuple[type[Signal], ...]] = {
     "leader": (RunEvent, Runnable, Posted, Rescheduled, StopAsked),
     "worker": (StopAsked, Settled),
     "local": (Runnable, Posted, Rescheduled, StopAsked),
@@ -41,10 +41,10 @@ _KINDS = {kind.__name__: kind for kind in (*typing.get_args(Signal), *typing.get
 _NOTIFY = "SELECT pg_notify(c, p) FROM unnest(%(channels)s::text[], %(payloads)s::text[]) AS sent (c, p)"
 
 
-class Relay:
-    def __init__(self, url: str, signals: Signals, part: Part) -> None:
+class PubSub:
+    def __init__(self, url: str, signals: SignalBus, part: ProcessRole) -> None:
         self._url, self._signals, self._part = url, signals, part
-        self._name, self._line = secrets.token_hex(4), aux_connection.Line(url)
+        self._name, self._line = secrets.token_hex(4), aux_connection.AuxConnection(url)
         self._waiting: list[Signal] = []
         self._any, self._pressing = asyncio.Event(), asyncio.Event()
         self._pieces: list[str] = []
@@ -59,7 +59,7 @@ class Relay:
                 tasks.create_task(aux_connection.listen(self._url, [f"chital_{self._part}"], self._hear))
                 tasks.create_task(self._tell())
                 while True:
-                    await asyncio.sleep(LOOK_SECONDS)
+                    await asyncio.sleep(POLL_SECONDS)
                     self._repeat(Missed())
 
     def _take(self, signal: Signal) -> None:
@@ -72,9 +72,9 @@ class Relay:
     async def _tell(self) -> None:
         while await self._any.wait():
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(GATHER_SECONDS):
+                async with asyncio.timeout(BATCH_DELAY_SECONDS):
                     await self._pressing.wait()
-            batch, self._waiting = coalesced(self._waiting), []
+            batch, self._waiting = merge_text_deltas(self._waiting), []
             self._any.clear()
             self._pressing.clear()
             if notices := list(self._notices(batch)):
@@ -90,9 +90,11 @@ class Relay:
             wanted = [_encode(signal) for signal in batch if isinstance(signal, kinds)]
             if wanted and not part == self._part == "leader":
                 text = json.dumps(wanted, separators=(",", ":"))
-                for at in range(0, len(text), PAYLOAD_CHARS):
-                    left = (len(text) - at - 1) // PAYLOAD_CHARS  # also keeps equal pieces from being merged
-                    yield f"chital_{part}", f"{self._name} {left} {text[at : at + PAYLOAD_CHARS]}"
+                for at in range(0, len(text), MAX_PAYLOAD_CHARS):
+                    left = (
+                        len(text) - at - 1
+                    ) // MAX_PAYLOAD_CHARS  # also keeps equal pieces from being merged
+                    yield f"chital_{part}", f"{self._name} {left} {text[at : at + MAX_PAYLOAD_CHARS]}"
 
     async def _hear(self, payload: str | None) -> None:
         if payload is None:
@@ -120,7 +122,7 @@ class Relay:
             self._repeating = False
 
 
-def coalesced(signals: Sequence[Signal]) -> list[Signal]:
+def merge_text_deltas(signals: Sequence[Signal]) -> list[Signal]:
     """With each run's deltas joined, but never across another event of that run."""
     kept: list[Signal] = []
     drafts: dict[int, tuple[int, Text]] = {}  # by run: where in `kept`, and the text so far

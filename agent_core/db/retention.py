@@ -6,11 +6,13 @@ from agent_core.db.database import Transaction
 from agent_core.db.gateway_tables import enclosures
 from agent_core.db.tables import actions, conversations, deliverables, inbox, outbox, runs
 
-KEYS_KEPT = 7 * 86_400  # longer than any platform goes on repeating a message
+KEY_RETENTION_SECONDS = 7 * 86_400  # longer than any platform goes on repeating a message
 
 
 def drop_old_keys(tx: Transaction) -> None:
-    tx.execute(inbox.delete().where(inbox.c.received_at < tx.now - KEYS_KEPT, inbox.c.run_id.is_(None)))
+    tx.execute(
+        inbox.delete().where(inbox.c.received_at < tx.now - KEY_RETENTION_SECONDS, inbox.c.run_id.is_(None))
+    )
 
 
 def drop_deliveries(tx: Transaction, before: float) -> set[str]:
@@ -30,7 +32,7 @@ def idle_conversations(tx: Transaction, before: float) -> list[str]:
     return list(tx.execute(select(conversations.c.id).where(_idle(before))).scalars())
 
 
-def give_up_files(tx: Transaction, conversation_id: str, before: float) -> bool:
+def mark_files_pruned(tx: Transaction, conversation_id: str, before: float) -> bool:
     """False if the conversation is no longer idle."""
     this = conversations.update().where(conversations.c.id == conversation_id, _idle(before))
     return tx.execute(this.values(used_at=None)).rowcount > 0

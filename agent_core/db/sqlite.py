@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from sqlalchemy import Connection, create_engine, event
 from sqlalchemy.exc import DBAPIError
 
-from agent_core.db.driver import BUSY_SECONDS, Clock, Driver, T, to_json
+from agent_core.db.driver import BUSY_TIMEOUT_SECONDS, Clock, Driver, T, to_json
 
 _OUR_FAULT = (
     sqlite3.SQLITE_ERROR,
@@ -24,7 +24,11 @@ class SQLite(Driver):
         super().__init__()
         self.engine = create_engine(
             url,
-            connect_args={"timeout": BUSY_SECONDS, "isolation_level": None, "check_same_thread": False},
+            connect_args={
+                "timeout": BUSY_TIMEOUT_SECONDS,
+                "isolation_level": None,
+                "check_same_thread": False,
+            },
             json_serializer=to_json,
             hide_parameters=True,
         )
@@ -63,7 +67,7 @@ def _configure(connection: sqlite3.Connection, _: object) -> None:
 
 def _use_wal(connection: sqlite3.Connection) -> None:
     """The switch ignores the busy timeout, and two processes may both be first to open a new database."""
-    deadline = time.monotonic() + BUSY_SECONDS
+    deadline = time.monotonic() + BUSY_TIMEOUT_SECONDS
     while True:
         try:
             connection.execute("PRAGMA journal_mode=WAL")

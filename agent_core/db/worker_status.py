@@ -5,7 +5,7 @@ from sqlalchemy import text
 from agent_core.db.database import Transaction
 
 HEARTBEAT_SECONDS = 3.0
-SILENT_SECONDS = 15.0
+HEARTBEAT_TIMEOUT_SECONDS = 15.0
 
 _ALIVE = text("SELECT 1 FROM procrastinate_workers WHERE last_heartbeat > to_timestamp(:since) LIMIT 1")
 
@@ -14,7 +14,7 @@ def are_missing(tx: Transaction) -> bool:
     """False where there is no queue, as on SQLite."""
     if not (tx.on_postgresql and has_queue(tx)):
         return False
-    return tx.execute(_ALIVE, {"since": tx.now - SILENT_SECONDS}).first() is None
+    return tx.execute(_ALIVE, {"since": tx.now - HEARTBEAT_TIMEOUT_SECONDS}).first() is None
 
 
 def has_queue(tx: Transaction) -> bool:

@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from agent_core.common.roles import Role
 from agent_core.db.database import Transaction
 from agent_core.identity import people, rooms
-from agent_core.identity.people import Account, Person
+from agent_core.identity.people import Account, PersonRecord
 
 LOCAL_OWNER = ("local", "owner")
-HOOK = "hook"  # the platform of the account under which an alert hook acts
+HOOK_PLATFORM = "hook"  # the platform of the account under which an alert hook acts
 
 
 class Authority:
@@ -30,7 +30,7 @@ class Authority:
         """One whom no chat command can demote, so that the operator cannot be locked out."""
         return any(linked == LOCAL_OWNER or linked in self._admins for linked in self.accounts(account))
 
-    def role(self, person: Person, room: rooms.Room | None = None) -> Role | None:
+    def role(self, person: PersonRecord, room: rooms.Room | None = None) -> Role | None:
         """None for a stranger."""
         if self.accounts(person.account)[0] != person.account:  # set aside, since it was linked to another
             return None
@@ -43,15 +43,17 @@ class Authority:
     def role_of(self, tx: Transaction, person_id: int, room_id: int | None = None) -> Role | None:
         return self.role(people.get(tx, person_id), rooms.get(tx, room_id) if room_id else None)
 
-    def staff(self, tx: Transaction, least: Role, room: rooms.Room | None = None) -> list[Person]:
+    def people_with_role(
+        self, tx: Transaction, least: Role, room: rooms.Room | None = None
+    ) -> list[PersonRecord]:
         """Everybody who has at least this role, which is operator or admin."""
         for account in sorted(self._admins):  # they may never have spoken
             stored = self.accounts(account)[0]
-            people.identify(tx, stored, stored[1], "")
+            people.get_or_create(tx, stored, stored[1], "")
         known = people.with_role_or_account(tx, [LOCAL_OWNER, *(self.accounts(a)[0] for a in self._admins)])
         return [person for person in known if (role := self.role(person, room)) and role >= least]
 
-    def reachable(self, persons: Iterable[Person], platform: str) -> list[tuple[Person, Account]]:
+    def reachable(self, persons: Iterable[PersonRecord], platform: str) -> list[tuple[PersonRecord, Account]]:
         """Each with where to notify them: on this platform, if they are on it. The owner may be on none."""
         found = []
         for person in persons:
@@ -62,10 +64,10 @@ class Authority:
     def unclaimed(self, tx: Transaction) -> bool:
         return not (self._admins or any(self._allowed.values()) or people.anyone_granted(tx))
 
-    def _own_role(self, person: Person) -> Role | None:
+    def _own_role(self, person: PersonRecord) -> Role | None:
         if self.is_fixed_admin(person.account):
             return Role.admin
-        if person.account[0] == HOOK:
+        if person.account[0] == HOOK_PLATFORM:
             return Role.viewer
         if person.barred or person.role:
             return person.role

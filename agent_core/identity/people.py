@@ -14,7 +14,7 @@ Account = tuple[str, str]  # a platform, and a user's id there
 
 
 @dataclass(frozen=True)
-class Person:
+class PersonRecord:
     id: int
     account: Account  # of linked ones, the first
     name: str
@@ -36,13 +36,13 @@ _BY_ACCOUNT = _PEOPLE.where(
 )
 
 
-def identify(tx: Transaction, account: Account, name: str, language: str) -> Person:
+def get_or_create(tx: Transaction, account: Account, name: str, language: str) -> PersonRecord:
     """The person behind an account, made at first sight. Name and language follow the platform's."""
     platform, user_id = account
     if (person := find(tx, account)) is None:
         person_id = tx.insert(people, name=name, language=language)
         tx.add(accounts, {"platform": platform, "user_id": user_id, "person_id": person_id})
-        return Person(person_id, account, name, language)
+        return PersonRecord(person_id, account, name, language)
     # An adapter that could not look a name up gives the id in its place.
     name, language = person.name if name == user_id else name, language or person.language
     if (name, language) == (person.name, person.language):
@@ -51,16 +51,16 @@ def identify(tx: Transaction, account: Account, name: str, language: str) -> Per
     return replace(person, name=name, language=language)
 
 
-def find(tx: Transaction, account: Account) -> Person | None:
+def find(tx: Transaction, account: Account) -> PersonRecord | None:
     row = tx.execute(_BY_ACCOUNT, {"platform": account[0], "user_id": account[1]}).first()
     return _person(row) if row else None
 
 
-def get(tx: Transaction, person_id: int) -> Person:
+def get(tx: Transaction, person_id: int) -> PersonRecord:
     return _person(tx.execute(_BY_ID, {"person": person_id}).one())
 
 
-def with_role_or_account(tx: Transaction, wanted: Collection[Account]) -> list[Person]:
+def with_role_or_account(tx: Transaction, wanted: Collection[Account]) -> list[PersonRecord]:
     either = people.c.role.is_not(None) | tuple_(accounts.c.platform, accounts.c.user_id).in_(wanted)
     return [_person(row) for row in tx.execute(_PEOPLE.where(either).order_by(people.c.id))]
 
@@ -78,7 +78,7 @@ def anyone_granted(tx: Transaction) -> bool:
     return tx.execute(select(people.c.id).where(people.c.role.is_not(None)).limit(1)).first() is not None
 
 
-def note_refusal(tx: Transaction, person_id: int, interval: float) -> bool:
+def record_refusal(tx: Transaction, person_id: int, interval: float) -> bool:
     """False, and nothing is noted, if the last refusal was less than `interval` ago."""
     due = or_(people.c.refused_at.is_(None), people.c.refused_at <= tx.now - interval)
     return (
@@ -87,10 +87,10 @@ def note_refusal(tx: Transaction, person_id: int, interval: float) -> bool:
     )
 
 
-def refused_lately(tx: Transaction, interval: float) -> int:
+def count_recently_refused(tx: Transaction, interval: float) -> int:
     return int(tx.execute(select(func.count()).where(people.c.refused_at > tx.now - interval)).scalar_one())
 
 
-def _person(row: Row[*tuple[Any, ...]]) -> Person:
+def _person(row: Row[*tuple[Any, ...]]) -> PersonRecord:
     account = (row.platform, row.user_id)
-    return Person(row.id, account, row.name, row.language, row.role, row.barred, row.timezone)
+    return PersonRecord(row.id, account, row.name, row.language, row.role, row.barred, row.timezone)

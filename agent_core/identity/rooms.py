@@ -54,7 +54,7 @@ _CURRENT = (
 )
 
 
-def enter(tx: Transaction, platform: str, chat: str, *, private: bool) -> Room:
+def get_or_create(tx: Transaction, platform: str, chat: str, *, private: bool) -> Room:
     """Made at first sight."""
     if row := tx.execute(_ROOM, {"platform": platform, "chat": chat}).first():
         if private and not row.private:  # a hook named it first, and could not tell
@@ -64,20 +64,20 @@ def enter(tx: Transaction, platform: str, chat: str, *, private: bool) -> Room:
     return Room(room_id, platform, chat, private)
 
 
-def locate(tx: Transaction, platform: str, chat: str, thread: str, *, private: bool) -> Address:
-    return enter(tx, platform, chat, private=private).at(thread)
+def get_address(tx: Transaction, platform: str, chat: str, thread: str, *, private: bool) -> Address:
+    return get_or_create(tx, platform, chat, private=private).at(thread)
 
 
-def of_user(tx: Transaction, platform: str, user_id: str) -> Address:
+def private_address(tx: Transaction, platform: str, user_id: str) -> Address:
     """A private chat, addressed by its user."""
-    return locate(tx, platform, user_id, "", private=True)
+    return get_address(tx, platform, user_id, "", private=True)
 
 
 def get(tx: Transaction, room_id: int) -> Room:
     return Room(*tx.execute(_BY_ID, {"room": room_id}).one())
 
 
-def admit(tx: Transaction, room_id: int, role: Role | None) -> None:
+def set_default_role(tx: Transaction, room_id: int, role: Role | None) -> None:
     tx.execute(rooms.update().where(rooms.c.id == room_id).values(admits=role))
 
 
@@ -91,12 +91,12 @@ def move(tx: Transaction, platform: str, old_chat: str, new_chat: str) -> bool:
     return not taken
 
 
-def unopened_thread() -> str:
+def placeholder_thread() -> str:
     """Stands for a thread whose root message has yet to be sent."""
     return f"{_UNOPENED}{uuid.uuid4().hex}"
 
 
-def is_unopened(address: Address) -> bool:
+def has_placeholder_thread(address: Address) -> bool:
     return address.thread.startswith(_UNOPENED)
 
 

@@ -13,7 +13,7 @@ _UNFINISHED_TAG = re.compile(r"</?[\w:|｜▁]{0,80}(?: n?a?m?e?)?\Z", re.ASCII)
 _CALL_OPENINGS = ('{"name"', "{'name'", '[{"name"', "[TOOL_")  # without white space
 
 
-class Speech:
+class AnswerFilter:
     """A block is thinking if it opens the reply, or starts a line outside code and is closed later.
 
     A chat template may write the opening tag itself. Then only the closing tag shows that what came
@@ -28,7 +28,7 @@ class Speech:
         self._on_text, self._muted = on_text, muted
         self._said: list[str] = []
         self._told = self._scanned = 0  # how many of those went to `on_text`, and were searched for fences
-        self._code = template_tokens.Code()
+        self._code = template_tokens.CodeSpanTracker()
         self._call_at: int | None = None  # the place in `_said` where a call may begin
         self._held = ""  # may turn out to be the start of a tag
         self._block: list[str] | None = None
@@ -61,7 +61,7 @@ class Speech:
         if self._block and self._said:  # in mid-answer, and never closed: it was prose after all
             self._said += self._block
         said = "".join(self._said)
-        is_call = self._call_at is not None and template_tokens.call_start(said) is not None
+        is_call = self._call_at is not None and template_tokens.find_call_start(said) is not None
         self._tell_until((self._call_at or 0) if is_call else len(self._said))
         return said
 
@@ -107,13 +107,13 @@ class Speech:
             self._block = [tag[0]]
         elif closing and not self._seen_tag and (self._code.line[-1:] in ".!?。！？" or "_" in name):
             self._said, self._told, self._scanned = [], 0, 0
-            self._code, self._call_at = template_tokens.Code(), None
+            self._code, self._call_at = template_tokens.CodeSpanTracker(), None
             self.began_thinking = True
         else:
             self._add(tag[0])
         self._seen_tag, self._muted = True, False
 
-    def _scan(self) -> template_tokens.Code:
+    def _scan(self) -> template_tokens.CodeSpanTracker:
         self._code.read("".join(self._said[self._scanned :]))
         self._scanned = len(self._said)
         return self._code

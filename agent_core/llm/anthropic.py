@@ -7,9 +7,16 @@ from langchain_anthropic import ChatAnthropic
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 
-from agent_core.llm.chat_format import Wire
+from agent_core.llm.chat_format import ChatMessages
 from agent_core.llm.endpoints import anthropic_root
-from agent_core.llm.langchain import CALL, Json, LangChainApi, assistant_blocks, blocks_of, open_http_client
+from agent_core.llm.langchain import (
+    CALL_PLACEHOLDER,
+    Json,
+    LangChainApi,
+    assistant_blocks,
+    blocks_of,
+    open_http_client,
+)
 from agent_core.llm.spec import ModelSpec
 
 _NOT_IN_THIS_API = ("seed", "frequency_penalty", "presence_penalty")
@@ -63,7 +70,7 @@ class MessagesApi(LangChainApi):
         connection: Json = {} if "anthropic_proxy" in options else {"http_async_client": self._http}
         return _CountingChatAnthropic(**options | ours | connection)
 
-    def translate(self, messages: Wire, *, has_tools: bool) -> list[BaseMessage]:
+    def translate(self, messages: ChatMessages, *, has_tools: bool) -> list[BaseMessage]:
         translated: list[BaseMessage] = []
         for turn in messages:
             if turn["role"] == "assistant":
@@ -82,7 +89,7 @@ class MessagesApi(LangChainApi):
         blocks: list[Json] = []
         for block in blocks_of(message):
             if block["type"] == "tool_use":
-                blocks.append(CALL)
+                blocks.append(CALL_PLACEHOLDER)
             elif all(key in block for key in _KEPT_KEYS.get(block["type"], ("",))):
                 blocks.append({key: block[key] for key in _KEPT_KEYS[block["type"]]})
         thinks = ["thinking" in block["type"] for block in blocks]
@@ -117,7 +124,7 @@ def _mark_for_cache(messages: list[BaseMessage]) -> None:
         message.content[-1]["cache_control"] = {"type": "ephemeral"}  # type: ignore[index]
 
 
-def _parts(content: str | Wire | None) -> list[str | Json]:
+def _parts(content: str | ChatMessages | None) -> list[str | Json]:
     """The API refuses a text that is empty or blank."""
     parts = content if isinstance(content, list) else [{"type": "text", "text": content or ""}]
     filled: list[str | Json] = [part for part in parts if part["type"] != "text" or part["text"].strip()]

@@ -14,15 +14,15 @@ from yarl import URL
 
 from agent_core.common.proxies import proxy_for
 from agent_core.llm import errors
-from agent_core.llm.answer_filter import Speech
-from agent_core.llm.endpoints import CONNECT_SECONDS, headers, url_of
-from agent_core.llm.reply_builder import ReplyBuilder, whole
-from agent_core.llm.spec import ModelError, ModelSpec, Reply
+from agent_core.llm.answer_filter import AnswerFilter
+from agent_core.llm.endpoints import CONNECT_TIMEOUT_SECONDS, headers, url_of
+from agent_core.llm.reply_builder import ReplyBuilder, fix_surrogates
+from agent_core.llm.spec import ModelError, ModelReply, ModelSpec
 
 NETWORK_ERRORS = (aiohttp.ClientError, ProxyError, ProxyConnectionError, ProxyTimeoutError, OSError, EOFError)
 
 
-class ChatCompletions:
+class ChatCompletionsApi:
     def __init__(self, spec: ModelSpec) -> None:
         self._spec, self._url, self._headers = spec, url_of(spec, "chat/completions"), headers(spec)
         self._http = open_session(spec)
@@ -32,9 +32,9 @@ class ChatCompletions:
         self.options = options | extra | {"stream": True}
         self._begins_thinking = False
 
-    async def send(self, body: dict[str, Any], on_text: Callable[[str, bool], None]) -> Reply:
-        speech = Speech(on_text, muted=self._begins_thinking)
-        async with errors.deadlines(self._spec) as alive:
+    async def send(self, body: dict[str, Any], on_text: Callable[[str, bool], None]) -> ModelReply:
+        speech = AnswerFilter(on_text, muted=self._begins_thinking)
+        async with errors.enforce_timeouts(self._spec) as alive:
             builder = ReplyBuilder(speech, alive)
             try:
                 async with self._http.post(self._url, data=_encode(body), headers=self._headers) as response:
@@ -60,7 +60,7 @@ def open_session(spec: ModelSpec) -> aiohttp.ClientSession:
         connector: aiohttp.TCPConnector = ProxyConnector.from_url(socks, rdns=True, ssl=tls, limit=0)
     else:
         connector = aiohttp.TCPConnector(ssl=tls, limit=0)
-    timeout = aiohttp.ClientTimeout(connect=CONNECT_SECONDS)
+    timeout = aiohttp.ClientTimeout(connect=CONNECT_TIMEOUT_SECONDS)
     return aiohttp.ClientSession(
         connector=connector, proxy=proxy, cookie_jar=aiohttp.DummyCookieJar(), timeout=timeout
     )
@@ -70,14 +70,14 @@ def _encode(body: dict[str, Any]) -> bytes:
     try:
         return to_json(body)
     except PydanticSerializationError:  # half a character
-        return whole(json.dumps(body, ensure_ascii=False)).encode()
+        return fix_surrogates(json.dumps(body, ensure_ascii=False)).encode()
 
 
 async def _read(response: aiohttp.ClientResponse, builder: ReplyBuilder) -> None:
     if response.status >= 300:
         start = b""
         async for data in response.content.iter_any():
-            if len(start := start + data) > 8 * errors.READ_CHARS:
+            if len(start := start + data) > 8 * errors.MAX_ERROR_CHARS:
                 break
         raise errors.classify(response.status, start.decode(errors="replace"), response.headers)
     with contextlib.suppress(TimeoutError):

@@ -5,14 +5,14 @@ from typing import Any
 
 from agent_core.common.messages import Message
 
-Wire = list[dict[str, Any]]
+ChatMessages = list[dict[str, Any]]
 
-INTERRUPTED = "Interrupted before a result was recorded. It may or may not have taken effect."
+INTERRUPTED_TEXT = "Interrupted before a result was recorded. It may or may not have taken effect."
 
 
 def extend(
-    wire: Wire, messages: Iterable[Message], facts: Mapping[int, str], images: Mapping[str, str]
-) -> Wire:
+    wire: ChatMessages, messages: Iterable[Message], facts: Mapping[int, str], images: Mapping[str, str]
+) -> ChatMessages:
     """`wire` itself is left unchanged. `images` holds a data URL for each path that is to be shown.
 
     Every call gets exactly one result, right after it, and no two user turns stand in a row.
@@ -23,7 +23,7 @@ def extend(
         shown = [images[path] for path in message.images if path in images]
         if message.role == "assistant":
             unanswered = {
-                call.id: {"role": "tool", "tool_call_id": call.id, "content": INTERRUPTED}
+                call.id: {"role": "tool", "tool_call_id": call.id, "content": INTERRUPTED_TEXT}
                 for call in message.calls
             }
             wire += [_assistant(message), *unanswered.values()]
@@ -57,9 +57,9 @@ def _assistant(message: Message) -> dict[str, Any]:
     return turn
 
 
-def _add_user(wire: Wire, text: str, image_urls: list[str]) -> None:
+def _add_user(wire: ChatMessages, text: str, image_urls: list[str]) -> None:
     earlier = wire.pop()["content"] if wire[-1]["role"] == "user" else ""
-    content: str | Wire
+    content: str | ChatMessages
     if isinstance(earlier, str) and not image_urls:
         content = f"{earlier}\n\n{text}" if earlier else text
     else:

@@ -8,8 +8,8 @@ from agent_core.llm import chat_format, model_list
 from agent_core.llm.client import ModelClient
 from agent_core.llm.spec import ModelError, ModelSpec
 
-ROOM_TOKENS = 4096  # beside the prompt, for a request, a few tool results and the answer
-MAX_SILENCE_SECONDS = 90.0  # somebody is waiting at a terminal
+MIN_FREE_TOKENS = 4096  # beside the prompt, for a request, a few tool results and the answer
+IDLE_TIMEOUT_SECONDS = 90.0  # somebody is waiting at a terminal
 MAX_TOOL_TRIES = 2  # a small model may miss once
 
 _TOOL = {
@@ -27,26 +27,28 @@ _TOOL_REMEDY = (
 
 
 @dataclass(frozen=True)
-class Report:
+class ModelCheckReport:
     api: str  # the one that answered
     tool_problem: str  # with its remedy; empty if it called a tool and took the result
     window_warning: str
 
 
-async def examine(spec: ModelSpec, prompt_tokens: int) -> Report:
+async def run_model_checks(spec: ModelSpec, prompt_tokens: int) -> ModelCheckReport:
     """Raises ModelError if the model does not answer at all."""
     if spec.idle_timeout == ModelSpec.idle_timeout:
-        spec = replace(spec, idle_timeout=MAX_SILENCE_SECONDS)
+        spec = replace(spec, idle_timeout=IDLE_TIMEOUT_SECONDS)
     client = ModelClient(spec)
     try:
         problem = await _try_tool(client)
     finally:
         await client.close()
-    return Report(client.api, problem and f"{spec.name} {problem}", await _check_window(spec, prompt_tokens))
+    return ModelCheckReport(
+        client.api, problem and f"{spec.name} {problem}", await _check_window(spec, prompt_tokens)
+    )
 
 
 async def _try_tool(client: ModelClient) -> str:
-    async def ask(turns: chat_format.Wire, *tools: dict[str, Any]) -> Message:
+    async def ask(turns: chat_format.ChatMessages, *tools: dict[str, Any]) -> Message:
         return (await client.complete(turns, tools, lambda *_: None)).message
 
     question = [{"role": "user", "content": "Call get_weather for Paris, then tell me the temperature."}]
@@ -73,7 +75,7 @@ async def _try_tool(client: ModelClient) -> str:
 
 
 async def _check_window(spec: ModelSpec, prompt_tokens: int) -> str:
-    needed = prompt_tokens + ROOM_TOKENS
+    needed = prompt_tokens + MIN_FREE_TOKENS
     advised = max(32768, 2 * needed)
     small = f"too small: our prompt takes about {prompt_tokens:,}, and work needs {needed:,} at least"
     setting = "context_window (or CHITAL_CONTEXT_WINDOW)"

@@ -8,10 +8,10 @@ from typing import Any, Protocol
 
 from agent_core.common.imports import import_in_thread
 from agent_core.llm import quirks, reasoning_replay
-from agent_core.llm.chat_completions import ChatCompletions
-from agent_core.llm.chat_format import Wire
+from agent_core.llm.chat_completions import ChatCompletionsApi
+from agent_core.llm.chat_format import ChatMessages
 from agent_core.llm.endpoints import first_api
-from agent_core.llm.spec import ModelError, ModelSpec, Reply
+from agent_core.llm.spec import ModelError, ModelReply, ModelSpec
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ _NO_SUCH_PATH = re.compile(r"not.?found|not allowed|invalid url|no route|cannot 
 class ApiClient(Protocol):
     options: dict[str, Any]  # what every request holds beside its messages and tools
 
-    async def send(self, body: dict[str, Any], on_text: OnText) -> Reply:
+    async def send(self, body: dict[str, Any], on_text: OnText) -> ModelReply:
         """Make one request. `body` holds the model's options, `messages` and perhaps `tools`."""
 
     async def close(self) -> None: ...
@@ -48,7 +48,9 @@ class ModelClient:
         self._quirks: dict[str, dict[str, quirks.Quirk]] = {}  # by API, then by topic
         self._sources: dict[str, str] = {}
 
-    async def complete(self, messages: Wire, tools: Sequence[dict[str, Any]], on_text: OnText) -> Reply:
+    async def complete(
+        self, messages: ChatMessages, tools: Sequence[dict[str, Any]], on_text: OnText
+    ) -> ModelReply:
         first = self.api
         try:
             return await self._complete(first, messages, tools, on_text)
@@ -78,23 +80,23 @@ class ModelClient:
         return others if _path_is_missing(error) else []
 
     async def _complete(
-        self, api: str, messages: Wire, tools: Sequence[dict[str, Any]], on_text: OnText
-    ) -> Reply:
+        self, api: str, messages: ChatMessages, tools: Sequence[dict[str, Any]], on_text: OnText
+    ) -> ModelReply:
         """Fix a refusal that a quirk explains, and ask again. The quirk is kept once that has worked."""
         client, source = self._clients.get(api) or await self._open(api), self._sources[api]
-        plain = {**client.options, "messages": reasoning_replay.expanded(messages, source)}
+        plain = {**client.options, "messages": reasoning_replay.restore_reasoning(messages, source)}
         plain |= {"tools": tools} if tools else {}
         known, tried = self._quirks.get(api, {}), set[quirks.Quirk]()
-        body = quirks.mended(plain, known.values())
+        body = quirks.apply_quirks(plain, known.values())
         while True:
             try:
                 reply = await client.send(body, on_text)
                 break
             except ModelError as error:
                 may_help = error.cause == "refused" and not _NAMES_RESPONSES.search(str(error))
-                for quirk in quirks.suspects(str(error), chat=api == "chat") if may_help else ():
+                for quirk in quirks.matching_quirks(str(error), chat=api == "chat") if may_help else ():
                     trial = known | {quirk.topic: quirk}
-                    if quirk not in tried and (changed := quirks.mended(plain, trial.values())) != body:
+                    if quirk not in tried and (changed := quirks.apply_quirks(plain, trial.values())) != body:
                         known, body = trial, changed
                         tried.add(quirk)
                         break
@@ -103,11 +105,13 @@ class ModelClient:
         if learnt := {topic: quirk for topic, quirk in known.items() if quirk in tried and quirk.lasting}:
             log.info("Requests to %s are adapted from now on: %s", self._spec.name, ", ".join(learnt))
             self._quirks[api] = self._quirks.get(api, {}) | learnt
-        message = reasoning_replay.marked(reply.message, source, restarts=quirks.STALE_REASONING in tried)
+        message = reasoning_replay.mark_source(
+            reply.message, source, restarts=quirks.STALE_REASONING in tried
+        )
         return reply if message is reply.message else replace(reply, message=message)
 
     async def _open(self, api: str) -> ApiClient:
-        kind: Callable[[ModelSpec], ApiClient] = ChatCompletions
+        kind: Callable[[ModelSpec], ApiClient] = ChatCompletionsApi
         if api in _LAZY_CLIENTS:
             module, name = _LAZY_CLIENTS[api]
             kind = getattr(await import_in_thread(module), name)

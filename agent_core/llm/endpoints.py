@@ -2,13 +2,13 @@
 
 from yarl import URL
 
-from agent_core.llm.spec import Api, ModelSpec
+from agent_core.llm.spec import ApiKind, ModelSpec
 
 ANTHROPIC_VERSION = "2023-06-01"
-CONNECT_SECONDS = 10.0
+CONNECT_TIMEOUT_SECONDS = 10.0
 
 
-def first_api(spec: ModelSpec) -> Api:
+def first_api(spec: ModelSpec) -> ApiKind:
     """Return the configured API. For `auto`, choose one by the server and the key."""
     if spec.api != "auto":
         return spec.api
@@ -30,7 +30,7 @@ def anthropic_root(spec: ModelSpec) -> str:
     return spec.base_url.partition("?")[0].removesuffix("/v1")
 
 
-def headers(spec: ModelSpec, api: Api = "chat") -> dict[str, str]:
+def headers(spec: ModelSpec, api: ApiKind = "chat") -> dict[str, str]:
     """Return the headers of each request. Those of a session would go to the proxy too."""
     url, key = URL(spec.base_url), spec.api_key or "none"
     credentials = {} if url.user else {"authorization": f"Bearer {key}"}

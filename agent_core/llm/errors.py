@@ -8,9 +8,9 @@ import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from email.utils import parsedate_to_datetime
 
-from agent_core.llm.spec import Cause, ModelError, ModelSpec
+from agent_core.llm.spec import ErrorCause, ModelError, ModelSpec
 
-READ_CHARS = 8000  # of an error, which may be a whole web page
+MAX_ERROR_CHARS = 8000  # of an error, which may be a whole web page
 
 _UNPAID = re.compile(
     r"insufficient.(quota|balance|credit)|no balance|balance is too low|arrearage|overdue"
@@ -29,7 +29,7 @@ _TOO_LONG = re.compile(
 _UNFIT = re.compile(r"roles must alternate|system message must be|data_?inspection|content.filter")
 
 
-class Stalled(ModelError):
+class ModelTimeoutError(ModelError):
     """It has already cost a long wait."""
 
     def __init__(self, detail: str) -> None:
@@ -38,14 +38,14 @@ class Stalled(ModelError):
 
 def classify(status: int | None, body: str, headers: Mapping[str, str]) -> ModelError:
     """An error within a stream may have no status."""
-    detail = _message(body)[:READ_CHARS]
-    cause = _cause(status, body[:READ_CHARS].lower())
+    detail = _message(body)[:MAX_ERROR_CHARS]
+    cause = _cause(status, body[:MAX_ERROR_CHARS].lower())
     error = ModelError(cause, f"HTTP {status}: {detail}" if status else detail, _retry_after(headers, body))
     error.status = status
     return error
 
 
-def _cause(status: int | None, words: str) -> Cause:
+def _cause(status: int | None, words: str) -> ErrorCause:
     if status == 402 or (_UNPAID.search(words) and not _QWEN_RATE.search(words)):
         return "billing"
     if status in (408, 409, 425, 429):
@@ -88,7 +88,7 @@ def _retry_after(headers: Mapping[str, str], body: str) -> float | None:
 
 
 @contextlib.asynccontextmanager
-async def deadlines(spec: ModelSpec) -> AsyncIterator[Callable[[], None]]:
+async def enforce_timeouts(spec: ModelSpec) -> AsyncIterator[Callable[[], None]]:
     """Gives a function to call at each sign of life. It is cheap: the timer moves only when it fires."""
     loop = asyncio.get_running_loop()
     last = loop.time()
@@ -112,7 +112,9 @@ async def deadlines(spec: ModelSpec) -> AsyncIterator[Callable[[], None]]:
             yield alive
     except TimeoutError:
         if timeout.when() == end:
-            raise Stalled(f"it took too long: total_timeout is {spec.total_timeout:g} s") from None
-        raise Stalled(f"it was silent for too long: idle_timeout is {spec.idle_timeout:g} s") from None
+            raise ModelTimeoutError(f"it took too long: total_timeout is {spec.total_timeout:g} s") from None
+        raise ModelTimeoutError(
+            f"it was silent for too long: idle_timeout is {spec.idle_timeout:g} s"
+        ) from None
     finally:
         timer.cancel()

@@ -14,16 +14,16 @@ from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
 from agent_core.llm import errors
-from agent_core.llm.answer_filter import Speech
-from agent_core.llm.chat_format import Wire
-from agent_core.llm.endpoints import CONNECT_SECONDS
+from agent_core.llm.answer_filter import AnswerFilter
+from agent_core.llm.chat_format import ChatMessages
+from agent_core.llm.endpoints import CONNECT_TIMEOUT_SECONDS
 from agent_core.llm.reply_builder import ReplyBuilder, text_of
-from agent_core.llm.spec import ModelError, ModelSpec, Reply
+from agent_core.llm.spec import ModelError, ModelReply, ModelSpec
 
 Json = dict[str, Any]
 
-CALL = {"type": "call"}  # among a turn's stored blocks, the place of its next call
-TIMEOUT = httpx2.Timeout(None, connect=CONNECT_SECONDS)  # our own deadlines cover the rest
+CALL_PLACEHOLDER = {"type": "call"}  # among a turn's stored blocks, the place of its next call
+HTTP_TIMEOUT = httpx2.Timeout(None, connect=CONNECT_TIMEOUT_SECONDS)  # our own deadlines cover the rest
 
 _THINKING = ("thinking", "redacted_thinking", "reasoning")
 
@@ -33,15 +33,15 @@ class LangChainApi:
         self.spec, self.options = spec, dict(spec.options)
         self._built: tuple[Json, BaseChatModel] | None = None
 
-    async def send(self, body: Json, on_text: Callable[[str, bool], None]) -> Reply:
+    async def send(self, body: Json, on_text: Callable[[str, bool], None]) -> ModelReply:
         model = self._model({key: value for key, value in body.items() if key not in ("messages", "tools")})
         messages, tools = (
             to_jsonable_python(body["messages"]),
             body.get("tools", ()),
         )  # the class may edit them
         chunks: list[AIMessage] = []
-        async with errors.deadlines(self.spec) as alive:
-            builder = ReplyBuilder(Speech(on_text), alive)
+        async with errors.enforce_timeouts(self.spec) as alive:
+            builder = ReplyBuilder(AnswerFilter(on_text), alive)
             try:
                 bound = model.bind_tools(to_jsonable_python(tools)) if tools else model
                 with tracing_context(enabled=False):  # nothing goes to LangSmith, outside the graph either
@@ -79,7 +79,7 @@ class LangChainApi:
             arguments["max_retries"] = 0
         return kind(**options | arguments)
 
-    def translate(self, messages: Wire, *, has_tools: bool) -> list[BaseMessage]:
+    def translate(self, messages: ChatMessages, *, has_tools: bool) -> list[BaseMessage]:
         translated = []
         for turn in messages:
             blocks, fields = turn.pop("blocks", None), turn.pop("additional_kwargs", {})
@@ -131,7 +131,7 @@ class LangChainApi:
 
 def open_http_client() -> httpx2.AsyncClient:
     """It has no cap on connections, because the pool has that."""
-    return httpx2.AsyncClient(timeout=TIMEOUT, limits=httpx2.Limits(max_keepalive_connections=100))
+    return httpx2.AsyncClient(timeout=HTTP_TIMEOUT, limits=httpx2.Limits(max_keepalive_connections=100))
 
 
 def blocks_of(message: AIMessage) -> list[Json]:
@@ -143,7 +143,7 @@ def assistant_blocks(turn: Json, call_block: Callable[[Json], Json]) -> list[str
     text = text_of(turn["content"])
     stored = turn.get("blocks") or ([{"type": "text", "text": text}] if text else [])
     calls = map(call_block, turn.get("tool_calls", ()))
-    blocks = [next(calls, None) if block == CALL else block for block in stored]
+    blocks = [next(calls, None) if block == CALL_PLACEHOLDER else block for block in stored]
     return [*filter(None, blocks), *calls]
 
 

@@ -13,7 +13,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from agent_core.common.imports import import_in_thread
-from agent_core.llm.prices import Pricing, When
+from agent_core.llm.prices import PriceCondition, Pricing
 from agent_core.llm.spec import ModelSpec
 
 log = logging.getLogger(__name__)
@@ -26,14 +26,14 @@ _RUN_SCRIPT = "import gc, runpy, sys; gc.disable(); runpy.run_path(sys.argv[1], 
 
 
 @dataclass(frozen=True)
-class Facts:
+class ModelFacts:
     window: int | None
     pricing: Pricing | None
     is_own_url: bool  # otherwise only the name matched, and the server may be a gateway or somebody's own
 
 
 _table_lock = threading.Lock()
-_table: dict[tuple[str, str], Facts | None] = {}  # only the models that were asked about
+_table: dict[tuple[str, str], ModelFacts | None] = {}  # only the models that were asked about
 _self_hosted: dict[tuple[str, str], bool] = {}
 
 
@@ -48,7 +48,7 @@ def start_look_up(specs: Sequence[ModelSpec]) -> None:
     asyncio.get_running_loop().run_in_executor(None, look_up, specs)
 
 
-def look_up(specs: Sequence[ModelSpec]) -> list[Facts | None]:
+def look_up(specs: Sequence[ModelSpec]) -> list[ModelFacts | None]:
     """Say what the table has for each model. This blocks for a moment at first, and uses no network."""
     keys = [_key(spec) if _is_worth_looking_up(spec) else None for spec in specs]
     with _table_lock:
@@ -102,15 +102,15 @@ def _read_table(keys: list[tuple[str, str]]) -> list[dict[str, Any] | None]:
         return [entry_of(*key) for key in keys]
 
 
-def _facts(entry: dict[str, Any] | None) -> Facts | None:
+def _facts(entry: dict[str, Any] | None) -> ModelFacts | None:
     if not entry:
         return None
-    variants = tuple((When(**row["when"]), Pricing(**row["price"])) for row in entry["prices"])
+    variants = tuple((PriceCondition(**row["when"]), Pricing(**row["price"])) for row in entry["prices"])
     pricing = replace(variants[0][1], variants=variants, provider=entry["provider"]) if variants else None
-    return Facts(entry["window"], pricing, entry["is_own_url"])
+    return ModelFacts(entry["window"], pricing, entry["is_own_url"])
 
 
-async def _completed(spec: ModelSpec, facts: Facts | None) -> ModelSpec:
+async def _completed(spec: ModelSpec, facts: ModelFacts | None) -> ModelSpec:
     if not facts:
         return spec
     window = facts.window

@@ -8,9 +8,9 @@ from yarl import URL
 
 from agent_core.llm.chat_completions import NETWORK_ERRORS, open_session
 from agent_core.llm.endpoints import anthropic_root, first_api, headers, url_of
-from agent_core.llm.spec import Api, ModelSpec
+from agent_core.llm.spec import ApiKind, ModelSpec
 
-MAX_LOOK_SECONDS = 5.0
+LIST_TIMEOUT_SECONDS = 5.0
 MAX_PAGE_MODELS = 1000  # the most that Anthropic gives at once
 
 # What vLLM, SGLang, llama.cpp, Ollama and LM Studio give as the owner of a model.
@@ -68,11 +68,11 @@ async def is_self_hosted(spec: ModelSpec) -> bool | None:
     )
 
 
-async def _get_list(spec: ModelSpec, url: URL, section: str, api: Api) -> list[dict[str, Any]] | None:
+async def _get_list(spec: ModelSpec, url: URL, section: str, api: ApiKind) -> list[dict[str, Any]] | None:
     """Return the objects that a server lists under `section`, or None if it answers anything else."""
     try:
         async with (
-            asyncio.timeout(MAX_LOOK_SECONDS),
+            asyncio.timeout(LIST_TIMEOUT_SECONDS),
             open_session(spec) as http,
             http.get(url, headers=headers(spec, api), allow_redirects=False) as response,
         ):

@@ -9,20 +9,20 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from agent_core.llm.chat_format import Wire
+from agent_core.llm.chat_format import ChatMessages
 from agent_core.llm.client import ModelClient
-from agent_core.llm.errors import Stalled
+from agent_core.llm.errors import ModelTimeoutError
 from agent_core.llm.model_list import list_models
-from agent_core.llm.reply_builder import images_in
-from agent_core.llm.spec import ModelError, ModelSpec, Reply
+from agent_core.llm.reply_builder import count_images
+from agent_core.llm.spec import ModelError, ModelReply, ModelSpec
 
 log = logging.getLogger(__name__)
 
-RETRY_SECONDS = (1.0, 2.0, 4.0, 8.0, 15.0, 30.0)  # the last is repeated
-QUICK_TRIES = 3  # of a model that was well until now, before its fallback is asked
-QUICK_SECONDS = 5.0  # a longer wait is not worth it while there is a fallback to ask
-REST_SECONDS = 60.0  # for which a model that failed stands behind its fallbacks
-MAX_OFFERED_MODELS = 10
+RETRY_DELAYS_SECONDS = (1.0, 2.0, 4.0, 8.0, 15.0, 30.0)  # the last is repeated
+MAX_TRIES_BEFORE_FALLBACK = 3  # of a model that was well until now, before its fallback is asked
+MAX_WAIT_BEFORE_FALLBACK_SECONDS = 5.0  # a longer wait is not worth it while there is a fallback to ask
+COOLDOWN_SECONDS = 60.0  # for which a model that failed stands behind its fallbacks
+MAX_SUGGESTED_MODELS = 10
 
 _OUR_FAULTS = ("too_long", "refused")  # only the caller can change the request
 
@@ -32,12 +32,12 @@ class _Model:
         self.spec = spec
         self.client = ModelClient(spec)
         self.slots = asyncio.Semaphore(spec.max_concurrency)
-        self.rests_until = 0.0  # zero once it has answered again
+        self.cooldown_until = 0.0  # zero once it has answered again
 
     async def attempt(
-        self, messages: Wire, tools: Sequence[dict[str, Any]], on_text: Callable[[str, bool], None]
-    ) -> Reply:
-        if self.spec.supports_vision is False and any(map(images_in, messages)):
+        self, messages: ChatMessages, tools: Sequence[dict[str, Any]], on_text: Callable[[str, bool], None]
+    ) -> ModelReply:
+        if self.spec.supports_vision is False and any(map(count_images, messages)):
             raise ModelError("refused", "it cannot view images")
         async with self.slots:
             began = time.monotonic()
@@ -46,9 +46,11 @@ class _Model:
             except ModelError as error:
                 if error.cause not in _OUR_FAULTS:
                     now = time.monotonic()  # the longer it took to fail, the less often it is worth trying
-                    self.rests_until = now + max(REST_SECONDS, error.retry_after or 0, 4 * (now - began))
+                    self.cooldown_until = now + max(
+                        COOLDOWN_SECONDS, error.retry_after or 0, 4 * (now - began)
+                    )
                 raise
-        self.rests_until = 0.0
+        self.cooldown_until = 0.0
         return replace(reply, usage=replace(reply.usage, seconds=time.monotonic() - began))
 
 
@@ -62,14 +64,16 @@ class _Candidate:
     due: float = 0.0
 
     def put_off(self, error: ModelError, now: float) -> None:
-        backoff = RETRY_SECONDS[min(self.failures, len(RETRY_SECONDS) - 1)] * random.uniform(0.75, 1.25)
+        backoff = RETRY_DELAYS_SECONDS[min(self.failures, len(RETRY_DELAYS_SECONDS) - 1)] * random.uniform(
+            0.75, 1.25
+        )
         self.due = now + max(backoff, (error.retry_after or 0) * random.uniform(1, 1.1))
         self.failures += 1
-        if isinstance(error, Stalled):
+        if isinstance(error, ModelTimeoutError):
             self.quick_tries = 0
 
 
-class Models:
+class ModelPool:
     def __init__(self, specs: Sequence[ModelSpec]) -> None:
         self._models = {spec.name: _Model(spec) for spec in specs}
 
@@ -80,14 +84,14 @@ class Models:
     async def complete(
         self,
         name: str | None,
-        messages: Wire,
+        messages: ChatMessages,
         tools: Sequence[dict[str, Any]],
         on_text: Callable[[str, bool], None],
         on_wait: Callable[[], Awaitable[None]],
         patience: float = 20.0,
         *,
         may_be_empty: bool = False,
-    ) -> Reply:
+    ) -> ModelReply:
         """`on_text` is told when a delta is an attempt's first: what came before it is void.
 
         Every model of the chain is asked once at least, and again for `patience` seconds after the first
@@ -111,7 +115,7 @@ class Models:
                     raise
                 log.warning("The model %s failed (%s)", error.model, error.cause)
                 now = time.monotonic()
-                give_up = give_up or (began if isinstance(error, Stalled) else now) + patience
+                give_up = give_up or (began if isinstance(error, ModelTimeoutError) else now) + patience
                 if error.cause == "unavailable":
                     candidate.put_off(error, now)
                 else:
@@ -136,17 +140,22 @@ class Models:
                 if other and other not in models:
                     models.append(other)
         now = time.monotonic()
-        models.sort(key=lambda model: model.rests_until > now)
-        return [_Candidate(model, 1 if model.rests_until else QUICK_TRIES) for model in models]
+        models.sort(key=lambda model: model.cooldown_until > now)
+        return [
+            _Candidate(model, 1 if model.cooldown_until else MAX_TRIES_BEFORE_FALLBACK) for model in models
+        ]
 
 
 async def _similar_models(spec: ModelSpec) -> list[str]:
     """Return the models that the provider lists, the most similar name first."""
-    return difflib.get_close_matches(spec.model, await list_models(spec), n=MAX_OFFERED_MODELS, cutoff=0)
+    return difflib.get_close_matches(spec.model, await list_models(spec), n=MAX_SUGGESTED_MODELS, cutoff=0)
 
 
 def _next(chain: list[_Candidate], now: float) -> _Candidate:
     for candidate in chain:
-        if candidate.failures < candidate.quick_tries and candidate.due <= now + QUICK_SECONDS:
+        if (
+            candidate.failures < candidate.quick_tries
+            and candidate.due <= now + MAX_WAIT_BEFORE_FALLBACK_SECONDS
+        ):
             return candidate
     return min(chain, key=lambda candidate: candidate.due)

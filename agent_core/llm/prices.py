@@ -7,7 +7,7 @@ DAY_SECONDS = 86_400
 
 
 @dataclass(frozen=True)
-class When:
+class PriceCondition:
     """Says which calls a price holds for."""
 
     least_input_tokens: int = 0
@@ -30,7 +30,7 @@ class Pricing:
     currency: str = "USD"
     cache_write: float | None = None  # input that is put in the cache; None: as other input
     request: float = 0
-    variants: tuple[tuple[When, "Pricing"], ...] = ()  # the last that holds replaces these prices
+    variants: tuple[tuple[PriceCondition, "Pricing"], ...] = ()  # the last that holds replaces these prices
     provider: str = ""  # whose list price this is; empty if it comes from the settings
 
     def at(self, input_tokens: int, now: float | None = None) -> "Pricing":

@@ -8,28 +8,30 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from agent_core.llm.chat_format import Wire
+from agent_core.llm.chat_format import ChatMessages
 
 Json = dict[str, Any]
 
-UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}  # Gemini's own stand-in
+PLACEHOLDER_SIGNATURE = {
+    "google": {"thought_signature": "skip_thought_signature_validator"}
+}  # Gemini's own stand-in
 
 
 @dataclass(frozen=True)
 class Quirk:
     topic: str  # a model has one quirk of each topic at most
     sign: str  # a pattern in the refusal
-    mend: Callable[[Json], Json]
+    fix: Callable[[Json], Json]
     lasting: bool = True
 
 
-def mended(body: Json, quirks: Iterable[Quirk]) -> Json:
+def apply_quirks(body: Json, quirks: Iterable[Quirk]) -> Json:
     for quirk in quirks:
-        body = quirk.mend(body)
+        body = quirk.fix(body)
     return body
 
 
-def suspects(refusal: str, *, chat: bool) -> list[Quirk]:
+def matching_quirks(refusal: str, *, chat: bool) -> list[Quirk]:
     """Return the quirks that a refusal points to. `chat` says that the API is Chat Completions."""
     known = (*COMMON_QUIRKS, *CHAT_QUIRKS) if chat else COMMON_QUIRKS
     return [quirk for quirk in known if re.search(quirk.sign, refusal, re.I | re.S)]
@@ -68,7 +70,9 @@ def _each_call(change: Callable[[int, Json], Json]) -> Callable[[Json], Json]:
 def _signed(position: int, call: Json) -> Json:
     """Of calls made together, Gemini signs only the first."""
     return (
-        call if position or "google" in call.get("extra_content", ()) else call | {"extra_content": UNSIGNED}
+        call
+        if position or "google" in call.get("extra_content", ())
+        else call | {"extra_content": PLACEHOLDER_SIGNATURE}
     )
 
 
@@ -99,7 +103,7 @@ def _renumbered(body: Json) -> Json:
 
 
 def _alternating(body: Json) -> Json:
-    turns: Wire = []
+    turns: ChatMessages = []
     for turn in body["messages"]:
         before = turns[-1]["role"] if turns else "system"
         if turn["role"] == "system" and before != "system":
@@ -118,8 +122,8 @@ def _without_system(body: Json) -> Json:
     return _alternating(_each_turn(lambda turn: turn | {"role": "user"}, "system")(body))
 
 
-def _joined(*contents: str | Wire | None) -> str | Wire:
-    parts: Wire = []
+def _joined(*contents: str | ChatMessages | None) -> str | ChatMessages:
+    parts: ChatMessages = []
     for content in filter(None, contents):
         parts += [{"type": "text", "text": content}] if isinstance(content, str) else content
     return "\n\n".join(part["text"] for part in parts) if all("text" in part for part in parts) else parts

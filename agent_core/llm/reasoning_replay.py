@@ -15,7 +15,7 @@ from typing import Any
 from yarl import URL
 
 from agent_core.common.messages import Message
-from agent_core.llm.chat_format import Wire
+from agent_core.llm.chat_format import ChatMessages
 from agent_core.llm.spec import ModelSpec
 
 
@@ -23,14 +23,14 @@ def source_of(spec: ModelSpec, api: str) -> str:
     return f"{api} {spec.model} {URL(spec.base_url).host_port_subcomponent or ''}"
 
 
-def marked(message: Message, source: str, *, restarts: bool) -> Message:
+def mark_source(message: Message, source: str, *, restarts: bool) -> Message:
     """Record who wrote a message, if it has anything that must go back."""
     if not (message.replay or restarts or any(call.extra for call in message.calls)):
         return message
     return replace(message, replay=message.replay | {"source": source, "restarts": restarts})
 
 
-def expanded(messages: Wire, source: str) -> Wire:
+def restore_reasoning(messages: ChatMessages, source: str) -> ChatMessages:
     """Put the reasoning of `source` into its turns, and take that of other models out."""
     turns, stale = list(messages), False
     for position in reversed(range(len(turns))):
@@ -53,7 +53,7 @@ def expanded(messages: Wire, source: str) -> Wire:
     return turns
 
 
-def merged_details(deltas: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def merge_reasoning_details(deltas: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Join the streamed pieces of OpenRouter's `reasoning_details` into whole entries."""
     entries: list[dict[str, Any]] = []
     for (kind, _), group in itertools.groupby(deltas, lambda delta: (delta.get("type"), delta.get("index"))):

@@ -7,15 +7,15 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
-from agent_core.common.messages import Call, Message
-from agent_core.llm.answer_filter import Speech
-from agent_core.llm.chat_format import Wire
+from agent_core.common.messages import Message, ModelToolCall
+from agent_core.llm.answer_filter import AnswerFilter
+from agent_core.llm.chat_format import ChatMessages
 from agent_core.llm.errors import classify
-from agent_core.llm.reasoning_replay import merged_details
-from agent_core.llm.spec import ModelError, ModelSpec, Reply, Usage, estimate_tokens
+from agent_core.llm.reasoning_replay import merge_reasoning_details
+from agent_core.llm.spec import ModelError, ModelReply, ModelSpec, Usage, estimate_tokens
 from agent_core.llm.sse import DONE, EventReader
 
-LONGEST = 64 * 2**20  # bytes on the wire, of which a token takes some 250
+MAX_REPLY_BYTES = 64 * 2**20  # bytes on the wire, of which a token takes some 250
 IMAGE_TOKENS = 1000  # in an estimate
 _TOOL_NAME = re.compile(r"[\w-]{1,64}", re.ASCII)
 
@@ -38,7 +38,7 @@ class _PartialCall:
 
 
 class ReplyBuilder:
-    def __init__(self, speech: Speech, alive: Callable[[], None]) -> None:
+    def __init__(self, speech: AnswerFilter, alive: Callable[[], None]) -> None:
         """`alive` is called when the model has written something: keep-alives do not count."""
         self.done = False  # the server has said that nothing follows
         self._speech, self._alive = speech, alive
@@ -63,15 +63,15 @@ class ReplyBuilder:
     def feed(self, data: bytes) -> None:
         """Take the next bytes of the response."""
         self._size += len(data)
-        if self._size > LONGEST:
-            raise ModelError("refused", f"its reply ran past {LONGEST // 2**20} MB")
+        if self._size > MAX_REPLY_BYTES:
+            raise ModelError("refused", f"its reply ran past {MAX_REPLY_BYTES // 2**20} MB")
         self._take_events(self._events.feed(data))
 
     def add(self, chunk: dict[str, Any]) -> None:
         self._take(chunk)
         self._pass_on()
 
-    def build(self, spec: ModelSpec, messages: Wire, tools: Sequence[dict[str, Any]]) -> Reply:
+    def build(self, spec: ModelSpec, messages: ChatMessages, tools: Sequence[dict[str, Any]]) -> ModelReply:
         """The request is for an estimate, should the provider have given no counts."""
         self._take_events(self._events.finish())
         finish = self._finish.lower() or ("stop" if self._events.is_plain_json and self._has_choice else "")
@@ -81,22 +81,26 @@ class ReplyBuilder:
             raise ModelError("unavailable", "its reply was empty")
         if _BAD_CALL.search(finish):
             raise ModelError("unavailable", f"it wrote a tool call that cannot be read ({self._finish})")
-        text, cut_off = whole(self._speech.finish()), finish in _AT_LIMIT
-        ending = "" if cut_off or finish in _NORMAL else whole(self._finish[:60])
+        text, cut_off = fix_surrogates(self._speech.finish()), finish in _AT_LIMIT
+        ending = "" if cut_off or finish in _NORMAL else fix_surrogates(self._finish[:60])
         if ending and not (text or self._calls):
             raise ModelError("refused", f"a content filter or another rule held the reply back: {ending}")
-        calls: dict[str, Call] = {}
+        calls: dict[str, ModelToolCall] = {}
         for partial in self._calls:
             call_id = partial.id if partial.id and partial.id not in calls else f"call_{secrets.token_hex(8)}"
-            calls[call_id] = _complete(whole(call_id), partial, cut_off and partial is self._calls[-1])
+            calls[call_id] = _complete(
+                fix_surrogates(call_id), partial, cut_off and partial is self._calls[-1]
+            )
         message = Message("assistant", text, calls=[*calls.values()], replay=self._replay())
-        return Reply(message, self._counted(spec) or self._estimated(spec, messages, tools), cut_off, ending)
+        return ModelReply(
+            message, self._counted(spec) or self._estimated(spec, messages, tools), cut_off, ending
+        )
 
     def _replay(self) -> dict[str, Any]:
         """Reasoning goes back in the field that it came in. `reasoning_details` holds its text too."""
         if self._details:
-            return {"fields": {"reasoning_details": merged_details(self._details)}}
-        fields = {name: whole("".join(parts)) for name, parts in self._reasoning.items()}
+            return {"fields": {"reasoning_details": merge_reasoning_details(self._details)}}
+        fields = {name: fix_surrogates("".join(parts)) for name, parts in self._reasoning.items()}
         return {"fields": fields} if fields else {}
 
     def _pass_on(self) -> None:
@@ -180,18 +184,18 @@ class ReplyBuilder:
         stored = stored or _count(usage, "cache_creation_input_tokens")
         return spec.usage(read, cached, written, cache_written=stored)
 
-    def _estimated(self, spec: ModelSpec, messages: Wire, tools: Sequence[dict[str, Any]]) -> Usage:
+    def _estimated(self, spec: ModelSpec, messages: ChatMessages, tools: Sequence[dict[str, Any]]) -> Usage:
         read = estimate_tokens(json.dumps([*tools], ensure_ascii=False))
         for turn in messages:
             calls = (call["function"]["arguments"] for call in turn.get("tool_calls", ()))
             text = "".join([text_of(turn["content"]), turn.get("reasoning_content", ""), *calls])
-            read += 4 + estimate_tokens(text) + IMAGE_TOKENS * images_in(turn)
+            read += 4 + estimate_tokens(text) + IMAGE_TOKENS * count_images(turn)
         pieces = (piece for call in self._calls for piece in (call.name, *call.arguments))
         reasoning = next(iter(self._reasoning.values()), [])
         return spec.usage(read, 0, estimate_tokens("".join([*self._text, *reasoning, *pieces])), True)
 
 
-def whole(text: str) -> str:
+def fix_surrogates(text: str) -> str:
     """JSON can spell half a character, and a stream can end a chunk between the halves."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
@@ -203,7 +207,7 @@ def text_of(content: str | list[Any] | None) -> str:
     return "".join(part.get("text") or "" for part in parts if part.get("type", "text") == "text")
 
 
-def images_in(turn: dict[str, Any]) -> int:
+def count_images(turn: dict[str, Any]) -> int:
     content = turn.get("content")
     return sum(part["type"] == "image_url" for part in content) if isinstance(content, list) else 0
 
@@ -226,12 +230,12 @@ def _is_another(call: _PartialCall, call_id: str, name: str, arguments: str, ind
     )
 
 
-def _complete(call_id: str, call: _PartialCall, cut_off: bool) -> Call:
+def _complete(call_id: str, call: _PartialCall, cut_off: bool) -> ModelToolCall:
     name = call.name if _TOOL_NAME.fullmatch(call.name) else "unnamed"
-    arguments = whole("".join(call.arguments)).strip() or ("" if cut_off else "{}")
+    arguments = fix_surrogates("".join(call.arguments)).strip() or ("" if cut_off else "{}")
     if (problem := _problem(arguments)) and cut_off:
         problem = "they were cut off at the limit on output; send less in one call"
-    return Call(call_id, name, "{}" if problem else arguments, problem, call.extra)
+    return ModelToolCall(call_id, name, "{}" if problem else arguments, problem, call.extra)
 
 
 def _problem(arguments: str) -> str:

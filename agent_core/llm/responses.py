@@ -8,11 +8,11 @@ from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
 from langchain_openai import ChatOpenAI
 from yarl import URL
 
-from agent_core.llm.chat_format import Wire
+from agent_core.llm.chat_format import ChatMessages
 from agent_core.llm.endpoints import headers
 from agent_core.llm.langchain import (
-    CALL,
-    TIMEOUT,
+    CALL_PLACEHOLDER,
+    HTTP_TIMEOUT,
     Json,
     LangChainApi,
     assistant_blocks,
@@ -65,7 +65,7 @@ class ResponsesApi(LangChainApi):
             "api_key": self.spec.api_key or "none",
             "default_headers": own_headers | options.get("default_headers", {}),
             "http_async_client": self._http,
-            "timeout": TIMEOUT,
+            "timeout": HTTP_TIMEOUT,
             "stream_chunk_timeout": None,
             "max_retries": 0,
             "use_responses_api": True,
@@ -74,7 +74,7 @@ class ResponsesApi(LangChainApi):
         }
         return _StatelessChatOpenAI(**options | ours)
 
-    def translate(self, messages: Wire, *, has_tools: bool) -> list[BaseMessage]:
+    def translate(self, messages: ChatMessages, *, has_tools: bool) -> list[BaseMessage]:
         return convert_to_messages(
             AIMessage(assistant_blocks(turn, _call_item)) if turn["role"] == "assistant" else turn
             for turn in messages
@@ -94,7 +94,7 @@ class ResponsesApi(LangChainApi):
             elif block["type"] == "text" and block["text"]:
                 blocks.append({key: block[key] for key in ("type", "text", "phase") if key in block})
             elif block["type"] == "function_call":
-                blocks.append(CALL)
+                blocks.append(CALL_PLACEHOLDER)
         needed = any(block["type"] == "reasoning" or "phase" in block for block in blocks)
         has_output = any(block["type"] != "reasoning" for block in blocks)  # reasoning alone is refused
         return {"blocks": blocks} if needed and has_output else {}

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from agent_core.common.messages import Message
 from agent_core.llm.prices import Pricing
 
-Api = Literal["auto", "chat", "responses", "anthropic"]
+ApiKind = Literal["auto", "chat", "responses", "anthropic"]
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class ModelSpec:
     total_timeout: float = 1800.0
     use: str = ""  # `module:Class` of a LangChain chat model; empty for an OpenAI-compatible server
     display_name: str = field(default="", compare=False)  # for callers of the API
-    api: Api = "auto"
+    api: ApiKind = "auto"
     window_source: Literal["default", "settings", "table"] = "default"
 
     @property
@@ -62,20 +62,22 @@ class ModelSpec:
 
 
 @dataclass(frozen=True)
-class Reply:
+class ModelReply:
     message: Message
     usage: Usage
     cut_off: bool  # by the provider's limit on output
     ending: str = ""  # the provider's word for any other ending that is not a normal one
 
 
-Cause = Literal["key", "forbidden", "billing", "unknown_model", "too_long", "refused", "unavailable"]
+ErrorCause = Literal["key", "forbidden", "billing", "unknown_model", "too_long", "refused", "unavailable"]
 
 
 class ModelError(Exception):
     """Only an `unavailable` provider is worth asking again, after `retry_after` seconds if it said so."""
 
-    def __init__(self, cause: Cause, detail: str, retry_after: float | None = None, model: str = "") -> None:
+    def __init__(
+        self, cause: ErrorCause, detail: str, retry_after: float | None = None, model: str = ""
+    ) -> None:
         super().__init__(detail)
         self.cause = cause
         self.retry_after = retry_after

@@ -31,7 +31,7 @@ _ONLY_A_CALL = re.compile(r"\[?\w{1,64}\((?:\w+ ?=|\{)[^()]*\)(?:,\s*\w{1,64}\([
 
 
 @dataclass
-class Code:
+class CodeSpanTracker:
     """Follows Markdown as it is written, to tell whether the next character stands in code."""
 
     line: str = ""  # the start of the unfinished line, and its last character
@@ -55,7 +55,7 @@ class Code:
             self.span = "" if ticks == self.span else self.span or ticks
 
 
-def call_start(text: str, tools: Collection[str] | None = None) -> int | None:
+def find_call_start(text: str, tools: Collection[str] | None = None) -> int | None:
     """Where a call that is written as text begins. One in code, a quotation or a sentence is only shown.
 
     A template's own tag marks a call to any tool. Other forms count only for `tools`, if those are known.
@@ -63,7 +63,7 @@ def call_start(text: str, tools: Collection[str] | None = None) -> int | None:
     opens_with_tool = text.lstrip("[ \n").partition("(")[0] in (tools or ())
     if opens_with_tool and _ONLY_A_CALL.fullmatch(_TEXT.sub("", text.strip())):
         return 0
-    code, scanned, ends_in_markup = Code(), 0, text.rstrip().endswith((">", "}", "]"))
+    code, scanned, ends_in_markup = CodeSpanTracker(), 0, text.rstrip().endswith((">", "}", "]"))
     for mark in _MARK.finditer(text):
         code.read(text[scanned : mark.start()])
         scanned, name = mark.start(), mark["json"] or mark["listed"]
@@ -84,8 +84,8 @@ def mentions_call(text: str) -> bool:
     return bool(_ANY_CALL.search(text))
 
 
-def without_tokens(text: str) -> str:
-    code, scanned = Code(), 0
+def strip_control_tokens(text: str) -> str:
+    code, scanned = CodeSpanTracker(), 0
 
     def kept(token: re.Match[str]) -> str:
         nonlocal scanned

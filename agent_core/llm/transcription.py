@@ -7,7 +7,7 @@ from yarl import URL
 
 from agent_core.llm.spec import ModelError, ModelSpec
 
-SECONDS = 120.0
+TIMEOUT_SECONDS = 120.0
 
 
 async def transcribe(spec: ModelSpec, audio: Path, name: str) -> str:
@@ -16,7 +16,7 @@ async def transcribe(spec: ModelSpec, audio: Path, name: str) -> str:
     async with openai.AsyncOpenAI(
         base_url=str(url.with_query(None)),
         api_key=key,
-        timeout=SECONDS,
+        timeout=TIMEOUT_SECONDS,
         default_query=dict(url.query),
         default_headers={"api-key": key} if "api-version" in url.query else None,  # for Azure
     ) as client:

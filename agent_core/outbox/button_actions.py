@@ -11,22 +11,22 @@ from agent_core.db.database import Transaction
 from agent_core.db.tables import actions
 
 # Its value is an answer, an outbox key, or a command of ours. No click uses up a shared command: see cards.
-Kind = Literal["answer", "resend", "command", "shared"]
+ActionKind = Literal["answer", "resend", "command", "shared"]
 
 
 @dataclass(frozen=True)
-class Action:
+class ButtonAction:
     choice_id: str  # for an answer, the outbox key of its question
     person_id: int | None
-    kind: Kind
+    kind: ActionKind
     value: str
 
 
-def offer(
+def create_choice(
     tx: Transaction,
     room_id: int,
     person_id: int | None,
-    kind: Kind,
+    kind: ActionKind,
     values: Sequence[str],
     choice_id: str = "",
     card: str = "",
@@ -39,19 +39,19 @@ def offer(
     return ids
 
 
-def find(tx: Transaction, action_id: str, room_id: int) -> Action | None:
+def find(tx: Transaction, action_id: str, room_id: int) -> ButtonAction | None:
     wanted = select(*actions.c["choice_id", "person_id", "kind", "value"])
     # A private chat that we addressed by its user may have an id of its own.
     there = (actions.c.room_id == room_id) | (actions.c.kind == "shared")
     row = tx.execute(wanted.where(actions.c.id == action_id, there)).first()
-    return Action(*row) if row else None
+    return ButtonAction(*row) if row else None
 
 
-def is_offered(tx: Transaction, choice_id: str) -> bool:
+def is_available(tx: Transaction, choice_id: str) -> bool:
     return tx.execute(select(actions.c.id).where(actions.c.choice_id == choice_id)).first() is not None
 
 
-def use_up(tx: Transaction, choice_id: str) -> list[str]:
+def consume(tx: Transaction, choice_id: str) -> list[str]:
     """Returns the cards that held it."""
     gone = actions.delete().where(actions.c.choice_id == choice_id).returning(actions.c.card)
     return sorted(set(tx.execute(gone).scalars()) - {""})

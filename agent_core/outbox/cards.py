@@ -10,7 +10,7 @@ from dataclasses import replace
 from agent_core.db.database import Transaction
 from agent_core.outbox import button_actions, outbox
 
-MOST_NOTIFIED = 10  # people who get a card of their own, or a mention
+MAX_NOTIFIED_PEOPLE = 10  # people who get a card of their own, or a mention
 
 
 def show(
@@ -21,20 +21,22 @@ def show(
     commands: Mapping[str, str],
     *,
     mentions: Sequence[tuple[str, str]] = (),
-    kind: outbox.Kind = "text",
+    kind: outbox.OutboxKind = "text",
     key: str = "",
 ) -> None:
     """`commands` are by their buttons' labels."""
     key = key or secrets.token_hex(12)
-    ids = button_actions.offer(tx, to.address.room_id, None, "shared", list(commands.values()), matter, key)
+    ids = button_actions.create_choice(
+        tx, to.address.room_id, None, "shared", list(commands.values()), matter, key
+    )
     buttons = list(zip(commands, ids, strict=True))
     outbox.post(tx, to, text, kind=kind, buttons=buttons, mentions=mentions, key=key)
 
 
-def settle(tx: Transaction, matter: str, text: str = "") -> set[int]:
+def close(tx: Transaction, matter: str, text: str = "") -> set[int]:
     """Take its buttons away wherever it was shown, and say `text` there. Returns those rooms."""
     rooms = set()
-    for key in button_actions.use_up(tx, matter):
+    for key in button_actions.consume(tx, matter):
         if (card := outbox.find(tx, key)) and card.state != "failed":
             outbox.post(tx, replace(card.destination, reply_to=outbox.reply_to(key)), text, kind="chosen")
             rooms.add(card.destination.address.room_id)

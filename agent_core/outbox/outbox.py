@@ -10,13 +10,13 @@ from sqlalchemy import Row, bindparam, select
 from agent_core.common.signals import Posted, Runnable, Settled
 from agent_core.db.database import Transaction
 from agent_core.db.tables import outbox, rooms, runs
-from agent_core.identity.rooms import Address, locate, move, rename_thread
+from agent_core.identity.rooms import Address, get_address, move, rename_thread
 
 # A closing row ends or parks a run, and clears its live message; its text may be empty.
 # A chosen row first takes the buttons off the message that it replies to.
 # A root opens a thread, which until then goes by the row's key.
 # A notice says that another row failed, or goes to a chat that may be shut. Its failure is only logged.
-Kind = Literal["text", "file", "closing", "chosen", "notice", "root"]
+OutboxKind = Literal["text", "file", "closing", "chosen", "notice", "root"]
 
 
 @dataclass(frozen=True)
@@ -28,12 +28,12 @@ class Destination:
 
 
 @dataclass(frozen=True)
-class Outgoing:
+class OutboxMessage:
     id: int
     key: str
     destination: Destination
     chat: str
-    kind: Kind
+    kind: OutboxKind
     text: str
     snapshot: str
     buttons: list[tuple[str, str]]  # label, action id
@@ -63,7 +63,7 @@ def post(
     to: Destination,
     text: str,
     *,
-    kind: Kind = "text",
+    kind: OutboxKind = "text",
     buttons: Sequence[tuple[str, str]] = (),
     mentions: Sequence[tuple[str, str]] = (),
     key: str = "",
@@ -92,12 +92,12 @@ def reply_to(key: str) -> str:
     return _ROW + key
 
 
-def find(tx: Transaction, key: str) -> Outgoing | None:
+def find(tx: Transaction, key: str) -> OutboxMessage | None:
     row = tx.execute(_ROWS.where(outbox.c.key == key)).first()
     return _outgoing(row) if row else None
 
 
-def next_for(tx: Transaction, room_id: int) -> Outgoing | None:
+def next_for(tx: Transaction, room_id: int) -> OutboxMessage | None:
     if not (waiting := tx.execute(_NEXT, {"room": room_id}).all()):
         return None
     row = _outgoing(waiting[0], followed=len(waiting) > 1)
@@ -109,7 +109,7 @@ def next_for(tx: Transaction, room_id: int) -> Outgoing | None:
     return row
 
 
-def backlog(tx: Transaction, platforms: Collection[str]) -> list[Posted]:
+def pending_rooms(tx: Transaction, platforms: Collection[str]) -> list[Posted]:
     """The rooms for which something waits."""
     waiting = (
         select(rooms.c.platform, rooms.c.id).join(outbox).where(_PENDING, rooms.c.platform.in_(platforms))
@@ -121,7 +121,7 @@ def confirm_parts(tx: Transaction, row_id: int, count: int) -> None:
     tx.execute(_UPDATE, {"row": row_id, "parts_sent": count, "uncertain": False})
 
 
-def name_message(tx: Transaction, row_id: int, message_id: str) -> None:
+def set_message_id(tx: Transaction, row_id: int, message_id: str) -> None:
     tx.execute(_UPDATE, {"row": row_id, "message_id": message_id})
 
 
@@ -129,24 +129,24 @@ def postpone(tx: Transaction, row_id: int, seconds: float, error: str) -> None:
     tx.execute(_UPDATE, {"row": row_id, "not_before": tx.now + seconds, "error": error})
 
 
-def doubt(tx: Transaction, row_id: int) -> None:
+def mark_uncertain(tx: Transaction, row_id: int) -> None:
     """The next part was sent, but no word came back."""
     tx.execute(_UPDATE, {"row": row_id, "uncertain": True})
 
 
-def follow(tx: Transaction, row: Outgoing, new_chat: str) -> None:
+def move_to_chat(tx: Transaction, row: OutboxMessage, new_chat: str) -> None:
     """Readdress what waits for a chat that has a new id, even if that id has a room of its own by now."""
     old = row.destination.address
     move(tx, old.platform, row.chat, new_chat)
-    new = locate(tx, old.platform, new_chat, old.thread, private=old.private)
+    new = get_address(tx, old.platform, new_chat, old.thread, private=old.private)
     waiting = outbox.update().where(_PENDING, outbox.c.room_id == old.room_id)
     tx.execute(waiting.values(room_id=new.room_id, reply_to=""))  # there, the id is another message's
     tx.announce(Posted(new.platform, new.room_id))
 
 
-def open_thread(tx: Transaction, root: Outgoing, thread: str) -> None:
-    settle(tx, root.id)
-    name_message(tx, root.id, thread)
+def open_thread(tx: Transaction, root: OutboxMessage, thread: str) -> None:
+    finish(tx, root.id)
+    set_message_id(tx, root.id, thread)
     address = root.destination.address
     waiting = outbox.update().where(
         _PENDING, outbox.c.room_id == address.room_id, outbox.c.thread == root.key
@@ -156,12 +156,12 @@ def open_thread(tx: Transaction, root: Outgoing, thread: str) -> None:
         tx.announce(Runnable(address.platform, conversation_id))
 
 
-def settle(tx: Transaction, row_id: int, error: str = "") -> None:
+def finish(tx: Transaction, row_id: int, error: str = "") -> None:
     tx.execute(_UPDATE, {"row": row_id, "state": "failed" if error else "sent", "error": error})
     tx.announce(Settled(failed=bool(error)))
 
 
-def revive(tx: Transaction, key: str) -> bool:
+def retry_failed(tx: Transaction, key: str) -> bool:
     """Try a failed row again, from the part at which it stopped."""
     row = find(tx, key)
     if row is None or row.state != "failed":
@@ -171,9 +171,9 @@ def revive(tx: Transaction, key: str) -> bool:
     return True
 
 
-def _outgoing(row: Row[*tuple[Any, ...]], *, followed: bool = False) -> Outgoing:
+def _outgoing(row: Row[*tuple[Any, ...]], *, followed: bool = False) -> OutboxMessage:
     address = Address(row.room_id, row.thread, row.platform, row.private)
-    return Outgoing(
+    return OutboxMessage(
         id=row.id,
         key=row.key,
         destination=Destination(address, row.reply_to, row.language, row.run_id),

@@ -6,7 +6,7 @@ from agent_core.db.database import Transaction
 from agent_core.db.policy_tables import audit
 from agent_core.runs.runs import Run
 
-LONGEST = 2_000  # characters; a call's whole arguments are in its run's messages
+MAX_ARGUMENT_CHARS = 2_000  # characters; a call's whole arguments are in its run's messages
 
 
 def record(
@@ -22,7 +22,7 @@ def record(
     approvers: Sequence[int] = (),
 ) -> None:
     whose = {"at": tx.now, "person_id": person_id, "room_id": room_id, "run_id": run_id, "position": position}
-    shown = arguments if len(arguments) <= LONGEST else f"{arguments[: LONGEST - 1]}…"
+    shown = arguments if len(arguments) <= MAX_ARGUMENT_CHARS else f"{arguments[: MAX_ARGUMENT_CHARS - 1]}…"
     what = {"action": action, "arguments": shown, "outcome": outcome}
     tx.add(audit, {**whose, **what, "approvers": list(approvers)})
 

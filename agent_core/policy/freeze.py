@@ -16,10 +16,10 @@ def is_on(tx: Transaction) -> bool:
     return frozen_by(tx) is not None
 
 
-def impose(tx: Transaction, person_id: int) -> None:
-    lift(tx)
+def turn_on(tx: Transaction, person_id: int) -> None:
+    turn_off(tx)
     tx.add(freezes, {"person_id": person_id})
 
 
-def lift(tx: Transaction) -> None:
+def turn_off(tx: Transaction) -> None:
     tx.execute(freezes.delete())

@@ -6,33 +6,33 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from agent_core.common.roles import Role
-from agent_core.common.translation import spelled_out
+from agent_core.common.translation import escape_invisible
 from agent_core.policy.settings import Policy, Rule
 
 ALLOW, ASK = Rule("allow"), Rule("ask")
 
 
-class Denied(Exception):
+class CallDeniedError(Exception):
     """Its text is for the model."""
 
 
 @dataclass(frozen=True)
-class Act:
+class ToolAction:
     """What a call would do."""
 
     tool: str
     shown: str  # exactly what will run, as an approver sees it
     read_only: bool = False
-    confinable: bool = False  # it can be made to run without writing or reaching anything
+    can_run_read_only: bool = False  # it can be made to run without writing or reaching anything
     server: str = ""
     alias: str = ""  # another name that a rule may know it by
-    usually: Rule = ALLOW  # where no rule of the operator's matches
+    default_rule: Rule = ALLOW  # where no rule of the operator's matches
     binding: bool = False  # a rule may make `usually` stricter, but not lift it
-    least_role: Role = Role.viewer
+    min_role: Role = Role.viewer
 
 
 @dataclass(frozen=True)
-class Standing:
+class Permissions:
     """Whose run it is, and where, as things are now."""
 
     role: Role
@@ -44,36 +44,38 @@ class Standing:
         return self.frozen or self.role < Role.member
 
 
-def decide(policy: Policy, act: Act, standing: Standing) -> Rule:
+def decide(policy: Policy, act: ToolAction, standing: Permissions) -> Rule:
     """The rule that allows the call, or asks about it. Raises Denied."""
-    if standing.read_only and not (act.read_only or act.confinable):
+    if standing.read_only and not (act.read_only or act.can_run_read_only):
         cause = "The bot is frozen" if standing.frozen else "This run is a viewer's"
-        raise Denied(f"{cause}, so it may use only read-only tools.")
-    if standing.role < act.least_role:
-        raise Denied(f"this needs the role {act.least_role.name}, and the speaker is a {standing.role.name}.")
-    rule = next((rule for rule in policy.rules if _matches(rule, act, standing)), act.usually)
+        raise CallDeniedError(f"{cause}, so it may use only read-only tools.")
+    if standing.role < act.min_role:
+        raise CallDeniedError(
+            f"this needs the role {act.min_role.name}, and the speaker is a {standing.role.name}."
+        )
+    rule = next((rule for rule in policy.rules if _matches(rule, act, standing)), act.default_rule)
     if act.binding:
-        rule = max(rule, act.usually, key=_strictness)
+        rule = max(rule, act.default_rule, key=_strictness)
     if rule.effect == "deny":
-        raise Denied("the operator's policy forbids this here. Do not try to get around that.")
+        raise CallDeniedError("the operator's policy forbids this here. Do not try to get around that.")
     return rule
 
 
-def exactly(arguments: object) -> str:
+def format_arguments(arguments: object) -> str:
     """As JSON in which nothing can hide: no character that is invisible, or turns the text around."""
-    return spelled_out(json.dumps(arguments, ensure_ascii=False))
+    return escape_invisible(json.dumps(arguments, ensure_ascii=False))
 
 
-def named(patterns: Iterable[str], *names: str) -> bool:
+def matches_any(patterns: Iterable[str], *names: str) -> bool:
     return any(fnmatchcase(name.lower(), pattern.lower()) for pattern in patterns for name in names if name)
 
 
-def _matches(rule: Rule, act: Act, standing: Standing) -> bool:
+def _matches(rule: Rule, act: ToolAction, standing: Permissions) -> bool:
     # A rule that frees our own write_file must not free every server's.
-    alias = act.alias if rule.servers or _strictness(rule) >= _strictness(act.usually) else ""
+    alias = act.alias if rule.servers or _strictness(rule) >= _strictness(act.default_rule) else ""
     return (
-        (not rule.tools or named(rule.tools, act.tool, alias))
-        and (not rule.servers or named(rule.servers, act.server))
+        (not rule.tools or matches_any(rule.tools, act.tool, alias))
+        and (not rule.servers or matches_any(rule.servers, act.server))
         and (not rule.roles or standing.role in rule.roles)
         and (not rule.rooms or any(name in rule.rooms for name in standing.rooms))
     )

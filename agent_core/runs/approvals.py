@@ -9,7 +9,7 @@ from agent_core.db.database import Transaction
 from agent_core.db.policy_tables import approvals, votes
 from agent_core.outbox import cards
 
-State = Literal["pending", "granted", "denied", "expired", "withdrawn"]
+ApprovalState = Literal["pending", "granted", "denied", "expired", "withdrawn"]
 Verdict = Literal["once", "server", "deny"]  # server: every call to it, for the rest of the run
 
 
@@ -22,13 +22,13 @@ class Approval(NamedTuple):
     server: str
     shown: str
     needed: int | None
-    state: State
+    state: ApprovalState
     heeded: bool
     created_at: float
     expires_at: float
 
     @property
-    def matter(self) -> str:
+    def card_topic(self) -> str:
         """Of its cards."""
         return f"approval-{self.id}"
 
@@ -63,21 +63,21 @@ def next_expiry(tx: Transaction) -> float | None:
     return tx.execute(select(func.min(approvals.c.expires_at)).where(approvals.c.state == "pending")).scalar()
 
 
-def has_news(tx: Transaction, run_id: int) -> bool:
+def is_ready_to_resume(tx: Transaction, run_id: int) -> bool:
     """Whether there is a decision that the run has yet to act on, or nothing left to wait for."""
     states = [approval.state for approval in of_run(tx, run_id) if not approval.heeded]
     return set(states) != {"pending"}
 
 
-def change(tx: Transaction, approval_id: int, **fields: Any) -> None:
+def update(tx: Transaction, approval_id: int, **fields: Any) -> None:
     tx.execute(approvals.update().where(approvals.c.id == approval_id).values(**fields))
 
 
 def withdraw(tx: Transaction, run_id: int, *conditions: ColumnElement[bool]) -> None:
     for approval in _where(tx, approvals.c.run_id == run_id, ~approvals.c.heeded, *conditions):
         state = "withdrawn" if approval.state == "pending" else approval.state
-        change(tx, approval.id, state=state, heeded=True)
-        cards.settle(tx, approval.matter)
+        update(tx, approval.id, state=state, heeded=True)
+        cards.close(tx, approval.card_topic)
 
 
 def withdraw_call(tx: Transaction, run_id: int, caller_id: int, position: int) -> None:
@@ -96,12 +96,12 @@ def verdicts(tx: Transaction, approval_id: int) -> dict[int, Verdict]:
 
 def vote(tx: Transaction, approval_id: int, person_id: int, verdict: Verdict) -> None:
     """It replaces any earlier one of that person's."""
-    unvote(tx, approval_id, person_id)
+    remove_vote(tx, approval_id, person_id)
     row = {"approval_id": approval_id, "person_id": person_id, "verdict": verdict, "at": tx.now}
     tx.add(votes, row)
 
 
-def unvote(tx: Transaction, approval_id: int, person_id: int) -> None:
+def remove_vote(tx: Transaction, approval_id: int, person_id: int) -> None:
     tx.execute(votes.delete().where(votes.c.approval_id == approval_id, votes.c.person_id == person_id))
 
 

@@ -4,13 +4,13 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, func, select
 
-from agent_core.common.events import Plan, Stored, Subtask
+from agent_core.common.events import Plan, StoredEvent, Subtask
 from agent_core.common.signals import RunEvent
 from agent_core.db.database import Transaction
 from agent_core.db.tables import events
 
 
-class Recorded(NamedTuple):
+class EventRecord(NamedTuple):
     number: int
     kind: str
     data: dict[str, Any]
@@ -21,7 +21,7 @@ _NEXT = select(func.coalesce(func.max(events.c.number), 0) + 1).where(events.c.r
 _APPEND = events.insert().values(run_id=bindparam("run"), number=_NEXT.scalar_subquery()).inline()
 
 
-def record(tx: Transaction, run_id: int, event: Stored, *, announce: bool = True) -> None:
+def record(tx: Transaction, run_id: int, event: StoredEvent, *, announce: bool = True) -> None:
     """A sub-agent's own are not announced: its parent tells of it."""
     tx.execute(
         _APPEND, {"run": run_id, "kind": type(event).__name__.lower(), "data": vars(event), "at": tx.now}
@@ -30,7 +30,7 @@ def record(tx: Transaction, run_id: int, event: Stored, *, announce: bool = True
         tx.announce(RunEvent(run_id, event))
 
 
-def standing(tx: Transaction, run_id: int) -> list[Plan | Subtask]:
+def progress_events(tx: Transaction, run_id: int) -> list[Plan | Subtask]:
     """Those that a live message goes on showing, oldest first."""
     wanted = select(events.c.kind, events.c.data).where(
         events.c.run_id == run_id, events.c.kind.in_(("plan", "subtask"))
@@ -39,6 +39,6 @@ def standing(tx: Transaction, run_id: int) -> list[Plan | Subtask]:
     return [Plan(**data) if kind == "plan" else Subtask(**data) for kind, data in rows]
 
 
-def since(tx: Transaction, run_id: int, number: int) -> list[Recorded]:
-    later = select(*events.c[Recorded._fields]).where(events.c.run_id == run_id, events.c.number > number)
-    return [Recorded(*row) for row in tx.execute(later.order_by(events.c.number))]
+def since(tx: Transaction, run_id: int, number: int) -> list[EventRecord]:
+    later = select(*events.c[EventRecord._fields]).where(events.c.run_id == run_id, events.c.number > number)
+    return [EventRecord(*row) for row in tx.execute(later.order_by(events.c.number))]

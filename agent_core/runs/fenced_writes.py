@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from agent_core.db.database import Database, Transaction
-from agent_core.db.driver import Unreachable
+from agent_core.db.driver import DatabaseUnreachableError
 from agent_core.runs import leases
-from agent_core.runs.lifecycle import Claim
+from agent_core.runs.lifecycle import RunClaim
 
 T = TypeVar("T")
 
@@ -16,7 +16,7 @@ STALE_SECONDS = 5.0
 RETRY_SECONDS = 1.0
 
 
-async def write(db: Database, claim: Claim, work: Callable[[Transaction], T]) -> T:
+async def write(db: Database, claim: RunClaim, work: Callable[[Transaction], T]) -> T:
     """The lease is ours when this returns too, so that a call which it clears may begin.
 
     A process may be paused between a commit and what follows it. So an answer that is late is checked again.
@@ -43,5 +43,5 @@ async def _patiently(db: Database, work: Callable[[Transaction], T]) -> T:
     while True:
         try:
             return await db.run(work)
-        except Unreachable:
+        except DatabaseUnreachableError:
             await asyncio.sleep(RETRY_SECONDS)

@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import bindparam, func, select
 
-from agent_core.common.messages import Call, Cursor, Cut, Message
+from agent_core.common.messages import CompactionState, HistoryCursor, Message, ModelToolCall
 from agent_core.db.database import Transaction
 from agent_core.db.tables import conversations, messages, runs
 from agent_core.runs.runs import Run
@@ -41,23 +41,25 @@ def of_run(tx: Transaction, run_id: int, start: int = 0) -> list[Message]:
     return [_message(*row) for row in tx.execute(_OF_RUN, {"run": run_id, "start": start})]
 
 
-def earlier(tx: Transaction, conversation_id: str, first_turn: int) -> list[tuple[Cursor, Message]]:
+def earlier_messages(
+    tx: Transaction, conversation_id: str, first_turn: int
+) -> list[tuple[HistoryCursor, Message]]:
     """The messages of ended runs, oldest first."""
     rows = tx.execute(_EARLIER, {"conversation": conversation_id, "first_turn": first_turn}).all()
     return [((turn, position), _message(*fields)) for *fields, turn, position in rows]
 
 
-def set_cut(tx: Transaction, run: Run, cut: Cut) -> None:
+def save_compaction(tx: Transaction, run: Run, cut: CompactionState) -> None:
     """A sub-agent's is its own. The lead's is the conversation's, and outlasts the run."""
     table, key = (runs, run.id) if run.parent_id else (conversations, run.conversation.id)
     tx.execute(table.update().where(table.c.id == key).values(cut=vars(cut)))
 
 
-def cut_of(tx: Transaction, child_id: int) -> Cut:
-    return Cut.read(tx.execute(select(runs.c.cut).where(runs.c.id == child_id)).scalar())
+def load_compaction(tx: Transaction, child_id: int) -> CompactionState:
+    return CompactionState.read(tx.execute(select(runs.c.cut).where(runs.c.id == child_id)).scalar())
 
 
 def _message(role: Any, text: str, speaker_id: int | None, details: dict[str, Any]) -> Message:
-    calls = [Call(**call) for call in details.pop("calls", ())]
+    calls = [ModelToolCall(**call) for call in details.pop("calls", ())]
     details.pop("reasoning", None)  # stored with no word of whose it is, so no model may be sent it
     return Message(role, text, speaker_id, calls=calls, **details)

@@ -6,29 +6,29 @@ from typing import Any
 
 from sqlalchemy import bindparam, select
 
-from agent_core.common.messages import Piece
+from agent_core.common.messages import InputPart
 from agent_core.common.signals import Runnable
 from agent_core.db.database import Transaction
 from agent_core.db.tables import conversations, inbox, runs
 
-Wanted = dict[str, Any]  # what has yet to be fetched from the platform; opaque here
+FetchSpec = dict[str, Any]  # what has yet to be fetched from the platform; opaque here
 
 
 @dataclass(frozen=True)
-class Unread:
-    piece: Piece
+class UnreadPart:
+    piece: InputPart
     fetching: bool
     hold_until: float
 
 
 @dataclass(frozen=True)
-class Fetch:
+class PendingFetch:
     """A message whose files are still on the platform."""
 
     inbox_id: int
     platform: str
     conversation_id: str
-    wanted: Wanted
+    wanted: FetchSpec
 
 
 _SEEN = select(inbox.c.id).where(inbox.c.platform == bindparam("platform"), inbox.c.key == bindparam("key"))
@@ -54,7 +54,13 @@ def mark_seen(tx: Transaction, platform: str, key: str) -> None:
 
 
 def add(
-    tx: Transaction, platform: str, key: str, run_id: int, piece: Piece, wanted: Wanted | None, hold: float
+    tx: Transaction,
+    platform: str,
+    key: str,
+    run_id: int,
+    piece: InputPart,
+    wanted: FetchSpec | None,
+    hold: float,
 ) -> int:
     return tx.insert(
         inbox,
@@ -68,12 +74,12 @@ def add(
     )
 
 
-def unread(tx: Transaction, run_id: int) -> list[Unread]:
+def unread(tx: Transaction, run_id: int) -> list[UnreadPart]:
     rows = tx.execute(_UNREAD, {"run": run_id})
-    return [Unread(Piece(**row.piece), row.wanted is not None, row.hold_until) for row in rows]
+    return [UnreadPart(InputPart(**row.piece), row.wanted is not None, row.hold_until) for row in rows]
 
 
-def incomplete(tx: Transaction, pieces: list[Unread]) -> bool:
+def is_incomplete(tx: Transaction, pieces: list[UnreadPart]) -> bool:
     """A file is still being fetched, or another piece is expected."""
     return any(piece.fetching for piece in pieces) or (bool(pieces) and pieces[-1].hold_until > tx.now)
 
@@ -82,21 +88,21 @@ def clear(tx: Transaction, run_id: int) -> None:
     tx.execute(_CLEAR, {"run": run_id})
 
 
-def hand_over(tx: Transaction, old_run_id: int, new_run_id: int) -> None:
+def move_to_run(tx: Transaction, old_run_id: int, new_run_id: int) -> None:
     tx.execute(inbox.update().where(inbox.c.run_id == old_run_id).values(run_id=new_run_id))
 
 
-def unfetched(tx: Transaction, platforms: Collection[str]) -> list[Fetch]:
+def pending_fetches(tx: Transaction, platforms: Collection[str]) -> list[PendingFetch]:
     rows = tx.execute(
         select(inbox.c.id, inbox.c.platform, conversations.c.id, inbox.c.wanted)
         .select_from(inbox.join(runs).join(conversations))
         .where(runs.c.state.in_(("queued", "running")))
         .where(inbox.c.wanted.is_not(None), inbox.c.platform.in_(platforms))
     )
-    return [Fetch(*row) for row in rows]
+    return [PendingFetch(*row) for row in rows]
 
 
-def fetched(tx: Transaction, fetch: Fetch, found: Piece) -> int | None:
+def complete_fetch(tx: Transaction, fetch: PendingFetch, found: InputPart) -> int | None:
     """Returns the run that will read it, or None if that was stopped meanwhile."""
     # Pruning goes by this, and the files are there even if no run ever starts.
     tx.execute(

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from datetime import tzinfo
 
 from agent_core.common.events import Outcome
-from agent_core.common.file_locks import Owner
-from agent_core.common.messages import Cut, Message
+from agent_core.common.file_locks import LeaseOwner
+from agent_core.common.messages import CompactionState, Message
 from agent_core.db.database import Transaction
 from agent_core.identity import rooms
 from agent_core.llm.spec import Usage
@@ -17,7 +17,7 @@ from agent_core.runs.transcript import Transcript
 
 
 @dataclass(frozen=True)
-class Claim:
+class RunClaim:
     run: Run
     lease: leases.Lease
     transcript: Transcript
@@ -25,14 +25,14 @@ class Claim:
 
 
 @dataclass(frozen=True)
-class Held:
+class AwaitingInput:
     """The next run expects another piece of its request, for this long."""
 
     seconds: float
 
 
 @dataclass(frozen=True)
-class Ending:
+class RunResult:
     outcome: Outcome
     text: str = ""  # Markdown for the chat
     last_message: Message | None = None
@@ -41,17 +41,17 @@ class Ending:
 
 
 def claim(
-    tx: Transaction, conversation_id: str, owner: Owner, zone: tzinfo, recall: Recall = NO_RECALL
-) -> Claim | Held | None:
+    tx: Transaction, conversation_id: str, owner: LeaseOwner, zone: tzinfo, recall: Recall = NO_RECALL
+) -> RunClaim | AwaitingInput | None:
     """Start or resume the conversation's oldest run, if it is ready and nobody else has it."""
     unfinished = runs.unfinished(tx, conversation_id)
-    if not unfinished or rooms.is_unopened(unfinished[0].conversation.address):
+    if not unfinished or rooms.has_placeholder_thread(unfinished[0].conversation.address):
         return None
     run = unfinished[0]
     unread = inbox.unread(tx, run.id)
-    if run.state == "queued" and inbox.incomplete(tx, unread):
+    if run.state == "queued" and inbox.is_incomplete(tx, unread):
         seconds = unread[-1].hold_until - tx.now
-        return Held(seconds) if seconds > 0 else None  # the end of a download wakes the conversation
+        return AwaitingInput(seconds) if seconds > 0 else None  # the end of a download wakes the conversation
     lease = leases.take(tx, conversation_id, owner)
     if lease is None:
         return None
@@ -61,10 +61,10 @@ def claim(
     transcript = Transcript.load(tx, run, lease, recall)
     if said := transcript.read_inbox(tx, run, zone, unread):
         transcript.add(said)
-    return Claim(run, lease, transcript, run.state == "running" and runs.has_open_call(tx, run.id))
+    return RunClaim(run, lease, transcript, run.state == "running" and runs.has_open_call(tx, run.id))
 
 
-def finish(tx: Transaction, claim: Claim, ending: Ending) -> None:
+def finish(tx: Transaction, claim: RunClaim, ending: RunResult) -> None:
     """The run's end, its last words and what the chat will be told are committed together."""
     run, lease = claim.run, claim.lease
     leases.check(tx, run.id, lease, stopping=ending.outcome == "stopped")
@@ -82,15 +82,17 @@ def finish(tx: Transaction, claim: Claim, ending: Ending) -> None:
     _make_way(tx, run)
 
 
-def park(tx: Transaction, claim: Claim) -> None:
+def park(tx: Transaction, claim: RunClaim) -> None:
     """The run gives up its slot and its place in the history, and the conversation goes on without it."""
     run, lease, cut = claim.run, claim.lease, claim.transcript.cut
     leases.check(tx, run.id, lease)
     start = (lease.turns, 0)  # a cut past this would fall in whichever run takes that turn
     if max(cut.since, cut.trimmed_before) > start:
-        history.set_cut(tx, run, Cut(min(cut.since, start), min(cut.trimmed_before, start), cut.summary))
+        history.save_compaction(
+            tx, run, CompactionState(min(cut.since, start), min(cut.trimmed_before, start), cut.summary)
+        )
     runs.park(tx, run)
-    if approvals.has_news(tx, run.id):  # it came while the run's other calls were finishing
+    if approvals.is_ready_to_resume(tx, run.id):  # it came while the run's other calls were finishing
         runs.requeue(tx, run)
     outbox.post(tx, run.destination, "", kind="closing")
     leases.release(tx, run.conversation.id, lease.turns)
@@ -99,6 +101,6 @@ def park(tx: Transaction, claim: Claim) -> None:
 
 def _make_way(tx: Transaction, run: Run) -> None:
     if inbox.unread(tx, run.id):  # it came too late for this run to read
-        inbox.hand_over(tx, run.id, runs.create(tx, run.conversation, run.speaker, run.reply_to))
+        inbox.move_to_run(tx, run.id, runs.create(tx, run.conversation, run.speaker, run.reply_to))
     elif runs.unfinished(tx, run.conversation.id):
         runs.wake(tx, run.conversation)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from agent_core.db.database import Transaction
 from agent_core.runs.runs import Run
 
-REQUEST_CHARS = 8_000  # with those that earlier turns still show
+MAX_REQUEST_CHARS = 8_000  # with those that earlier turns still show
 
 
 class Recall:
@@ -23,7 +23,7 @@ class Recall:
 NO_RECALL = Recall()
 
 
-def within(candidates: Iterable[tuple[int, str]], room: int) -> dict[int, str]:
+def fit_to_budget(candidates: Iterable[tuple[int, str]], room: int) -> dict[int, str]:
     kept = {}
     for fact_id, content in candidates:
         if fact_id not in kept and len(content) <= room:

@@ -106,7 +106,7 @@ def unfinished_on(tx: Transaction, platforms: Collection[str]) -> list[Run]:
     return [_run(row) for row in tx.execute(_UNFINISHED.where(rooms.c.platform.in_(platforms)))]
 
 
-def unattended(tx: Transaction, platforms: Collection[str]) -> list[Runnable]:
+def unleased_conversations(tx: Transaction, platforms: Collection[str]) -> list[Runnable]:
     """Conversations with work to do and no live lease, the oldest work first."""
     free = conversations.c.lease_owner.is_(None) | (conversations.c.lease_expires_at <= tx.now)
     found = (
@@ -117,7 +117,7 @@ def unattended(tx: Transaction, platforms: Collection[str]) -> list[Runnable]:
     return list(dict.fromkeys(runnable(*row) for row in tx.execute(found.order_by(runs.c.id))))
 
 
-def asked_to_stop(tx: Transaction, run_ids: Collection[int]) -> list[int]:
+def with_stop_request(tx: Transaction, run_ids: Collection[int]) -> list[int]:
     return list(tx.execute(select(runs.c.id).where(runs.c.id.in_(run_ids), runs.c.stop_asked)).scalars())
 
 
@@ -127,7 +127,7 @@ def has_open_call(tx: Transaction, run_id: int) -> bool:
     return tx.execute(begun).first() is not None
 
 
-def last_was_left_out(tx: Transaction, conversation_id: str) -> bool:
+def last_run_was_excluded(tx: Transaction, conversation_id: str) -> bool:
     """Whether the conversation's latest run to end failed, and was kept out of the history."""
     ended = select(runs).where(
         runs.c.conversation_id == conversation_id, runs.c.state == "ended", runs.c.parent_id.is_(None)
@@ -145,7 +145,7 @@ def latest_thread(tx: Transaction, room_id: int, speaker_id: int) -> str | None:
     return tx.execute(theirs.order_by(runs.c.id.desc()).limit(1)).scalar()
 
 
-def lately_at(
+def recent_addresses(
     tx: Transaction, platform: str, seconds: float, limit: int
 ) -> list[tuple[str, str, bool, float]]:
     """Chat, thread, privacy and the time of the last request, for each address in use. Newest first."""
@@ -243,7 +243,7 @@ def requeue(tx: Transaction, run: Run) -> None:
         wake(tx, run.conversation, run.kind)
 
 
-def ask_to_stop(tx: Transaction, run_id: int) -> None:
+def request_stop(tx: Transaction, run_id: int) -> None:
     tx.execute(_UPDATE, {"run": run_id, "stop_asked": True})
     tx.announce(StopAsked(run_id))
 

@@ -6,7 +6,7 @@ from typing import Protocol, runtime_checkable
 
 
 @dataclass(frozen=True)
-class Kind:
+class SubagentType:
     """A kind of sub-agent."""
 
     description: str  # tells the lead agent when to choose it
@@ -17,18 +17,20 @@ class Kind:
     max_minutes: float = 60
 
 
-KINDS = {
-    "general-purpose": Kind("any self-contained job", "Do the task thoroughly, and check your result."),
-    "research": Kind(
+SUBAGENT_TYPES = {
+    "general-purpose": SubagentType(
+        "any self-contained job", "Do the task thoroughly, and check your result."
+    ),
+    "research": SubagentType(
         "finds and reads sources",
         "Find the facts. Prefer primary sources, cross-check what matters, and give the source of each "
         "claim. Say what you could not establish.",
     ),
-    "code": Kind(
+    "code": SubagentType(
         "writes, runs and tests code",
         "Read the code before you change it. Make the smallest change that works, and run it to prove that.",
     ),
-    "analysis": Kind(
+    "analysis": SubagentType(
         "computes figures and charts from data",
         "Inspect the data before you compute. Compute every figure with code, and state your assumptions "
         "and any rows that you left out.",
@@ -37,7 +39,7 @@ KINDS = {
 
 
 @dataclass(frozen=True)
-class Options:
+class RunSettings:
     instructions: str = ""
     room_instructions: Mapping[str, str] = field(default_factory=dict)  # by "platform:chat"
     # For one run with all its sub-agents:
@@ -45,7 +47,7 @@ class Options:
     max_minutes: float = 240
     max_tokens: int = 30_000_000
     max_subagents: int = 12  # at once
-    kinds: Mapping[str, Kind] = field(default_factory=lambda: KINDS)
+    kinds: Mapping[str, SubagentType] = field(default_factory=lambda: SUBAGENT_TYPES)
     summary_model: str | None = None  # None: the conversation's
     memory_model: str | None = None
 

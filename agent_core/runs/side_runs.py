@@ -7,7 +7,7 @@ from agent_core.db.tables import conversations, runs
 from agent_core.runs.runs import Run, RunKind, of_kind
 
 
-def unknown_to(tx: Transaction, run: Run, limit: int) -> list[int]:
+def missing_from_history(tx: Transaction, run: Run, limit: int) -> list[int]:
     """Those that are parked, or have ended since its conversation's last run began. Oldest first."""
     address, earlier = run.conversation.address, runs.alias()
     began = select(earlier.c.started_at).where(

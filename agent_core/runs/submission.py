@@ -3,47 +3,47 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from agent_core.common.messages import Piece
+from agent_core.common.messages import InputPart
 from agent_core.db.database import Transaction
 from agent_core.identity.rooms import Conversation
 from agent_core.outbox import outbox
 from agent_core.runs import approvals, inbox, runs
 from agent_core.runs.runs import Run, RunKind, Speaker
 
-NEXT_PIECE_SECONDS = 1.5  # between the items of an album, or the pieces of a paste
-WORDS_SECONDS = 6.0  # to say what a bare file is for
-MOST_WAITING = 100  # runs of one speaker in a conversation, and unread messages of one run
+NEXT_PART_WAIT_SECONDS = 1.5  # between the items of an album, or the pieces of a paste
+CAPTION_WAIT_SECONDS = 6.0  # to say what a bare file is for
+MAX_WAITING_REQUESTS = 100  # runs of one speaker in a conversation, and unread messages of one run
 
 
-class TooManyWaiting(Exception):
+class TooManyWaitingError(Exception):
     pass
 
 
 @dataclass(frozen=True)
-class Receipt:
+class SubmitResult:
     inbox_id: int
-    interjected: bool  # it is a further request to a run that is already at work
+    joined_active_run: bool  # it is a further request to a run that is already at work
 
 
 def submit(
     tx: Transaction,
     conversation: Conversation,
     speaker: Speaker,
-    piece: Piece,
+    piece: InputPart,
     *,
     key: str,
     reply_to: str = "",
-    wanted: inbox.Wanted | None = None,
+    wanted: inbox.FetchSpec | None = None,
     has_files: bool = False,
     more_follows: bool = False,
-) -> Receipt:
+) -> SubmitResult:
     """Join the speaker's run if that is at work or awaits more pieces, and otherwise queue a new one."""
     own = _own_runs(tx, conversation.id, speaker.id)
     own = [run for run in own if run.state == "running" or not run.started_at]  # not one that is to resume
     unread = inbox.unread(tx, own[-1].id) if own else []
-    if max(len(own), len(unread)) >= MOST_WAITING:
-        raise TooManyWaiting
-    gathering = inbox.incomplete(tx, unread)
+    if max(len(own), len(unread)) >= MAX_WAITING_REQUESTS:
+        raise TooManyWaitingError
+    gathering = inbox.is_incomplete(tx, unread)
     at_work = bool(own) and own[-1].state == "running"
     if gathering or at_work:
         run_id = own[-1].id
@@ -51,14 +51,14 @@ def submit(
     else:
         run_id, unread = runs.create(tx, conversation, speaker, reply_to), []
 
-    hold = NEXT_PIECE_SECONDS if more_follows else 0.0
+    hold = NEXT_PART_WAIT_SECONDS if more_follows else 0.0
     if has_files and not piece.text and not any(earlier.piece.text for earlier in unread):
-        hold = WORDS_SECONDS
+        hold = CAPTION_WAIT_SECONDS
     inbox_id = inbox.add(tx, conversation.address.platform, key, run_id, piece, wanted, hold)
-    return Receipt(inbox_id, interjected=at_work and not gathering)
+    return SubmitResult(inbox_id, joined_active_run=at_work and not gathering)
 
 
-def awaited(
+def awaited_input(
     tx: Transaction, conversation_id: str, speaker_id: int
 ) -> Literal["paste", "album", "words"] | None:
     """What the speaker's newest request is being held for: the rest of it, or words for its files."""
@@ -75,7 +75,7 @@ def stop(tx: Transaction, run: Run, notice: str = "") -> None:
     """A run that has begun is told, and says itself that it stopped. Any other ends here, with `notice`."""
     inbox.clear(tx, run.id)
     if run.started_at:
-        runs.ask_to_stop(tx, run.id)
+        runs.request_stop(tx, run.id)
         approvals.withdraw(tx, run.id)
         runs.requeue(tx, run)
     else:

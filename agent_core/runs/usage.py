@@ -13,7 +13,7 @@ TOKENS = "tokens"
 
 
 @dataclass
-class Total:
+class UsageTotal:
     calls: int = 0
     input_tokens: int = 0
     cached_tokens: int = 0
@@ -27,27 +27,27 @@ class Total:
         return self.input_tokens + self.output_tokens if unit == TOKENS else self.costs.get(unit, 0)
 
 
-class Booked(Usage):
+class RecordedUsage(Usage):
     """It is stored already, so it is not stored again with its message."""
 
 
 def record(tx: Transaction, run: Run, spent: Usage) -> None:
     """A sub-agent's calls are booked to its parent."""
-    if isinstance(spent, Booked):
+    if isinstance(spent, RecordedUsage):
         return
     whose = {"run_id": run.parent_id or run.id, "person_id": run.speaker.id, "at": tx.now}
     where = {"room_id": run.conversation.address.room_id, "conversation_id": run.conversation.id}
     tx.add(usage, {**vars(spent), **whose, **where})
 
 
-def total(tx: Transaction, *, since: float = 0, **equal: int | str) -> Total:
+def total(tx: Transaction, *, since: float = 0, **equal: int | str) -> UsageTotal:
     """Of the calls whose columns have these values, such as `person_id`."""
     conditions: list[ColumnElement[bool]] = [usage.c[name] == value for name, value in equal.items()]
     sums = (func.sum(column) for column in usage.c["input_tokens", "cached_tokens", "output_tokens", "cost"])
     groups = select(usage.c.currency, usage.c.estimated, func.count(), *sums).where(
         usage.c.at >= since, *conditions
     )
-    found = Total()
+    found = UsageTotal()
     for currency, estimated, calls, read, cached, written, cost in tx.execute(
         groups.group_by(usage.c.currency, usage.c.estimated)
     ):
@@ -63,7 +63,7 @@ def total(tx: Transaction, *, since: float = 0, **equal: int | str) -> Total:
     return found
 
 
-def of_job(tx: Transaction, run_id: int) -> tuple[int, int]:
+def calls_and_tokens(tx: Transaction, run_id: int) -> tuple[int, int]:
     """Model calls and tokens."""
     spent = total(tx, run_id=run_id)
     return spent.calls, spent.input_tokens + spent.output_tokens

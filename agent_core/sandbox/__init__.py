@@ -4,17 +4,31 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from agent_core.sandbox.bubblewrap import Bubblewrap
+from agent_core.sandbox.bubblewrap import BubblewrapSandbox
 from agent_core.sandbox.environment import TOOLBOX
-from agent_core.sandbox.interface import Connection, Limits, Result, Sandbox, SandboxUnavailable
+from agent_core.sandbox.interface import (
+    CommandResult,
+    ConnectionAttempt,
+    Sandbox,
+    SandboxLimits,
+    SandboxUnavailableError,
+)
 
-__all__ = ["TOOLBOX", "Connection", "Limits", "Result", "Sandbox", "SandboxUnavailable", "open_sandbox"]
+__all__ = [
+    "TOOLBOX",
+    "CommandResult",
+    "ConnectionAttempt",
+    "Sandbox",
+    "SandboxLimits",
+    "SandboxUnavailableError",
+    "open_sandbox",
+]
 
-KINDS = ("auto", "bubblewrap", "docker", "kubernetes", "host", "none")
+SANDBOX_KINDS = ("auto", "bubblewrap", "docker", "kubernetes", "host", "none")
 
 
 async def open_sandbox(
-    kind: str, limits: Limits, *, hidden: Sequence[Path] = (), data: Path | None = None
+    kind: str, limits: SandboxLimits, *, hidden: Sequence[Path] = (), data: Path | None = None
 ) -> Sandbox:
     """A sandbox that has passed a trial, or SandboxUnavailable. Kubernetes and host only by name.
 
@@ -25,33 +39,35 @@ async def open_sandbox(
         case "auto":
             return await _first_that_works(limits, hidden, data)
         case "bubblewrap":
-            return await Bubblewrap.open(limits, hidden)
+            return await BubblewrapSandbox.open(limits, hidden)
         case "docker":
-            from agent_core.sandbox.docker import Docker  # its SDK is slow to load
+            from agent_core.sandbox.docker import DockerSandbox  # its SDK is slow to load
 
-            return await Docker.open(limits, data)
+            return await DockerSandbox.open(limits, data)
         case "kubernetes":
-            from agent_core.sandbox.kubernetes import Kubernetes
+            from agent_core.sandbox.kubernetes import KubernetesSandbox
 
-            return await Kubernetes.open(limits, data)
+            return await KubernetesSandbox.open(limits, data)
         case "host":
-            from agent_core.sandbox.host import Unconfined
+            from agent_core.sandbox.host import HostSandbox
 
-            return await Unconfined.open(limits)
+            return await HostSandbox.open(limits)
         case "none":
-            raise SandboxUnavailable("The sandbox is set to none. To run commands, set CHITAL_SANDBOX=auto.")
-    raise SandboxUnavailable(
-        f"There is no sandbox called {kind!r}. Set CHITAL_SANDBOX to {', '.join(KINDS)}."
+            raise SandboxUnavailableError(
+                "The sandbox is set to none. To run commands, set CHITAL_SANDBOX=auto."
+            )
+    raise SandboxUnavailableError(
+        f"There is no sandbox called {kind!r}. Set CHITAL_SANDBOX to {', '.join(SANDBOX_KINDS)}."
     )
 
 
-async def _first_that_works(limits: Limits, hidden: Sequence[Path], data: Path | None) -> Sandbox:
+async def _first_that_works(limits: SandboxLimits, hidden: Sequence[Path], data: Path | None) -> Sandbox:
     problems = []
     for kind in ("bubblewrap", "docker") if sys.platform == "linux" else ("docker",):
         try:
             return await open_sandbox(kind, limits, hidden=hidden, data=data)
-        except SandboxUnavailable as error:
+        except SandboxUnavailableError as error:
             problems.append(str(error))
-    raise SandboxUnavailable(
+    raise SandboxUnavailableError(
         "\nDocker could stand in for bubblewrap, but does not work either. ".join(problems)
     )

@@ -10,10 +10,10 @@ from urllib.parse import urlsplit
 WEB_PORTS = (80, 443)  # what an entry without a port allows
 
 _NAME = re.compile(r"([a-z0-9_-]{1,63}\.)*[a-z_][a-z0-9_-]{0,62}")
-_LONGEST_NAME = 253
+_MAX_NAME_CHARS = 253
 
 
-def entry(text: str) -> str:
+def normalize_entry(text: str) -> str:
     """An entry in its one spelling, from any other or from a URL. Raises ValueError."""
     parts = urlsplit(text if "://" in text else f"//{text}")
     if "@" in parts.netloc or parts.scheme not in ("", "http", "https"):
@@ -35,7 +35,7 @@ def split(authority: str) -> tuple[str, int | None]:
     host = (parts.hostname or "").encode("idna").decode().removesuffix(".")
     with suppress(ValueError):
         return str(ipaddress.ip_address(host)), parts.port
-    if len(host) > _LONGEST_NAME or not _NAME.fullmatch(host):
+    if len(host) > _MAX_NAME_CHARS or not _NAME.fullmatch(host):
         raise ValueError("not a host name")
     return host, parts.port
 

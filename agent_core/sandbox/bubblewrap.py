@@ -17,24 +17,33 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
-from agent_core.common.workspace import SKILLS, USER_DATA, Workspace, remove_tree
+from agent_core.common.workspace import SKILLS_DIR, USER_DATA_DIR, Workspace, remove_tree
 from agent_core.sandbox import environment as inside
-from agent_core.sandbox.bubblewrap_diagnosis import OLDEST_VERSION, Host, diagnose, inspect_host
-from agent_core.sandbox.bubblewrap_process import STARTED, Launch
+from agent_core.sandbox.bubblewrap_diagnosis import MIN_BWRAP_VERSION, HostInfo, diagnose, inspect_host
+from agent_core.sandbox.bubblewrap_process import STARTED_MARKER, BubblewrapProcess
 from agent_core.sandbox.egress import Egress
-from agent_core.sandbox.host_mounts import accounts, mount_arguments, venv_files
-from agent_core.sandbox.interface import MB, Limits, Output, Result, SandboxUnavailable, Witness
+from agent_core.sandbox.host_mounts import account_files, mount_arguments, venv_files
+from agent_core.sandbox.interface import (
+    MB,
+    CommandResult,
+    ConnectionObserver,
+    OutputBuffer,
+    SandboxLimits,
+    SandboxUnavailableError,
+)
 from agent_core.sandbox.seccomp import syscall_filter
 
 _SIZED_TMPFS_VERSION = (0, 7)
 _SCRIPT = "/run/command"
 
 
-class Bubblewrap:
+class BubblewrapSandbox:
     name = "bubblewrap"
     isolated = True
 
-    def __init__(self, host: Host, limits: Limits, hidden: Sequence[Path], egress: Egress | None) -> None:
+    def __init__(
+        self, host: HostInfo, limits: SandboxLimits, hidden: Sequence[Path], egress: Egress | None
+    ) -> None:
         self.toolbox: tuple[str, ...] = ()
         self.allowed_hosts = limits.reachable
         self._egress = egress
@@ -43,14 +52,14 @@ class Bubblewrap:
         self._hidden = tuple(hidden)
 
     @classmethod
-    async def open(cls, limits: Limits, hidden: Sequence[Path]) -> Self:
+    async def open(cls, limits: SandboxLimits, hidden: Sequence[Path]) -> Self:
         host = await asyncio.to_thread(_find_bwrap)
-        if host.system != "linux" or host.bwrap is None or host.version < OLDEST_VERSION:
-            raise SandboxUnavailable(diagnose(host, f"{host.bwrap} --version gave no version"))
+        if host.system != "linux" or host.bwrap is None or host.version < MIN_BWRAP_VERSION:
+            raise SandboxUnavailableError(diagnose(host, f"{host.bwrap} --version gave no version"))
         egress = await asyncio.to_thread(Egress, limits) if limits.reachable else None
         sandbox = cls(host, limits, hidden, egress)
         remedy = f"Let every user read it (chmod -R a+rX {shlex.quote(sys.base_prefix)})"
-        sandbox.toolbox = await inside.try_out(sandbox.run, remedy)
+        sandbox.toolbox = await inside.self_test(sandbox.run, remedy)
         return sandbox
 
     async def run(
@@ -58,19 +67,19 @@ class Bubblewrap:
         workspace: Workspace,
         command: str,
         timeout: float,
-        witness: Witness | None = None,
+        witness: ConnectionObserver | None = None,
         *,
         read_only: bool = False,
-    ) -> Result:
-        output = Output(self._limits.output_mb * MB)
+    ) -> CommandResult:
+        output = OutputBuffer(self._limits.output_mb * MB)
         try:
             async with nullcontext() if read_only else self._proxy(witness) as channel:
                 prepare = partial(self._arguments, workspace, command, channel, read_only)
-                return await Launch(workspace.owner).run(prepare, timeout, output)
-        except SandboxUnavailable as error:
-            raise SandboxUnavailable(diagnose(self._host, str(error))) from None
+                return await BubblewrapProcess(workspace.owner).run(prepare, timeout, output)
+        except SandboxUnavailableError as error:
+            raise SandboxUnavailableError(diagnose(self._host, str(error))) from None
         except OSError as error:
-            raise SandboxUnavailable(
+            raise SandboxUnavailableError(
                 f"The sandbox could not start: {error.strerror}. Check that bubblewrap is still installed, "
                 "and that the bot has disk space, memory and open files to spare."
             ) from error
@@ -81,12 +90,12 @@ class Bubblewrap:
     async def aclose(self) -> None:
         """Nor anything to release."""
 
-    def _proxy(self, witness: Witness | None) -> AbstractAsyncContextManager[socket.socket | None]:
+    def _proxy(self, witness: ConnectionObserver | None) -> AbstractAsyncContextManager[socket.socket | None]:
         if self._egress is None:
             return nullcontext()
-        from agent_core.sandbox.proxy import Proxy  # most bots never need it
+        from agent_core.sandbox.proxy import EgressProxy  # most bots never need it
 
-        return Proxy(self.allowed_hosts, witness).serving()
+        return EgressProxy(self.allowed_hosts, witness).serving()
 
     def _arguments(
         self,
@@ -94,13 +103,13 @@ class Bubblewrap:
         command: str,
         channel: socket.socket | None,
         read_only: bool,
-        launch: Launch,
+        launch: BubblewrapProcess,
     ) -> list[str]:
         workspace.prepare()
         egress = self._egress
         environment = inside.environment(read_only=read_only)
         environment |= egress.environment if egress and channel else {}
-        skills = {Path(SKILLS, name): folder for name, folder in workspace.skills.items()}
+        skills = {Path(SKILLS_DIR, name): folder for name, folder in workspace.skills.items()}
         steps = egress.steps(launch.inherit(channel.fileno()) if channel else None) if egress else []
         return [
             str(self._host.bwrap),
@@ -109,15 +118,15 @@ class Bubblewrap:
             *("--proc", "/proc", "--dev", "/dev"),
             *self._scratch(launch, "/tmp"),
             *self._scratch(launch, "/dev/shm"),
-            *(word for inner in (Path(SKILLS), *skills) for word in ("--dir", str(inner))),
+            *(word for inner in (Path(SKILLS_DIR), *skills) for word in ("--dir", str(inner))),
             *_files(launch, workspace.owner, command, egress.files if egress else {}),
             *mount_arguments(skills, self._hidden),
-            *("--ro-bind" if read_only else "--bind", str(workspace.root.absolute()), USER_DATA),
+            *("--ro-bind" if read_only else "--bind", str(workspace.root.absolute()), USER_DATA_DIR),
             *("--remount-ro", "/dev", "--remount-ro", "/"),
             *self._entry(workspace.owner, steps),
         ]
 
-    def _isolation(self, launch: Launch) -> list[str]:
+    def _isolation(self, launch: BubblewrapProcess) -> list[str]:
         arguments = [f"--unshare-{space}" for space in ("ipc", "pid", "net", "uts", "cgroup-try")]
         arguments += ["--hostname", "sandbox", "--die-with-parent", "--cap-drop", "ALL"]
         if self._host.root:
@@ -129,7 +138,7 @@ class Bubblewrap:
             arguments += ["--seccomp", launch.descriptor(program)]
         return arguments
 
-    def _scratch(self, launch: Launch, inner: str) -> list[str]:
+    def _scratch(self, launch: BubblewrapProcess, inner: str) -> list[str]:
         if self._host.version >= _SIZED_TMPFS_VERSION:
             return ["--perms", "1777", "--size", str(self._limits.memory_mb * MB // 4), "--tmpfs", inner]
         # Without --size a tmpfs may take half the machine's memory, so this goes to disk.
@@ -145,10 +154,10 @@ class Bubblewrap:
         limits = self._limits
         memory = _capped(resource.RLIMIT_DATA, limits.memory_mb * MB)
         steps = [
-            *inside.first_steps(memory, _capped(resource.RLIMIT_FSIZE, limits.file_mb * MB)),
+            *inside.setup_commands(memory, _capped(resource.RLIMIT_FSIZE, limits.file_mb * MB)),
             f"ulimit -u {_capped(resource.RLIMIT_NPROC, limits.processes)}",
             *egress,
-            f"printf '{STARTED}'",
+            f"printf '{STARTED_MARKER}'",
             f'exec -a bash "$BASH" {_SCRIPT}',
         ]
         shed_root = ["setpriv", f"--reuid={owner[0]}", f"--regid={owner[1]}", "--clear-groups"]
@@ -156,10 +165,12 @@ class Bubblewrap:
         return [*(shed_root if self._host.root else []), "setsid", "bash", "-c", " && ".join(steps)]
 
 
-def _files(launch: Launch, owner: tuple[int, int], command: str, more: Mapping[str, str]) -> list[str]:
+def _files(
+    launch: BubblewrapProcess, owner: tuple[int, int], command: str, more: Mapping[str, str]
+) -> list[str]:
     """The files made for this command. It is one of them, since an argument holds only 128 kB."""
     files = venv_files() | {
-        **accounts(owner),
+        **account_files(owner),
         "/etc/hosts": "127.0.0.1 localhost sandbox\n",
         _SCRIPT: command,
         **more,
@@ -178,12 +189,12 @@ def _capped(kind: int, wanted: int) -> int:
     return wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
 
 
-def _find_bwrap() -> Host:
+def _find_bwrap() -> HostInfo:
     path, version = shutil.which("bwrap"), ""
     if path is not None:
         path = os.path.realpath(path)
         with suppress(OSError, subprocess.TimeoutExpired):
             version = subprocess.run(
-                [path, "--version"], capture_output=True, text=True, env={}, timeout=inside.TRIAL_SECONDS
+                [path, "--version"], capture_output=True, text=True, env={}, timeout=inside.SELF_TEST_SECONDS
             ).stdout
     return inspect_host(path, tuple(map(int, re.findall(r"\d+", version)[:3])))

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-OLDEST_VERSION = (0, 5)
+MIN_BWRAP_VERSION = (0, 5)
 
 _APPARMOR = "kernel.apparmor_restrict_unprivileged_userns"
 _USER_NAMESPACES = {"user.max_user_namespaces": 15000, "kernel.unprivileged_userns_clone": 1}
@@ -24,7 +24,7 @@ _REFUSALS = ("namespace", "uid map", "uid_map", "operation not permitted", "perm
 
 
 @dataclass(frozen=True)
-class Host:
+class HostInfo:
     """The facts about a machine that decide whether bubblewrap can work on it."""
 
     system: str = "linux"
@@ -36,7 +36,7 @@ class Host:
     version: tuple[int, ...] = ()
 
 
-def inspect_host(bwrap: str | None, version: tuple[int, ...]) -> Host:
+def inspect_host(bwrap: str | None, version: tuple[int, ...]) -> HostInfo:
     release, sysctl = {}, {}
     with suppress(OSError):
         release = platform.freedesktop_os_release()
@@ -44,7 +44,7 @@ def inspect_host(bwrap: str | None, version: tuple[int, ...]) -> Host:
         with suppress(OSError):
             sysctl[name] = Path("/proc/sys", *name.split(".")).read_text().strip()
     markers = ("/.dockerenv", "/run/.containerenv", "/run/systemd/container")
-    return Host(
+    return HostInfo(
         system=sys.platform,
         distributions=tuple(f"{release.get('ID', '')} {release.get('ID_LIKE', '')}".split()),
         root=os.geteuid() == 0,
@@ -55,7 +55,7 @@ def inspect_host(bwrap: str | None, version: tuple[int, ...]) -> Host:
     )
 
 
-def diagnose(host: Host, error: str) -> str:
+def diagnose(host: HostInfo, error: str) -> str:
     """The cause and the remedy, given what bwrap printed (nothing, if it was not tried)."""
     sudo = "" if host.root else "sudo "
     if host.system != "linux":
@@ -65,7 +65,7 @@ def diagnose(host: Host, error: str) -> str:
         install = next((_INSTALL[name] for name in host.distributions if name in _INSTALL), None)
         remedy = f"Run: {sudo}{install}" if install else "Install your system's bubblewrap package."
         return f"bubblewrap is not installed. {remedy}"
-    if host.version and host.version < OLDEST_VERSION:
+    if host.version and host.version < MIN_BWRAP_VERSION:
         return (
             f"bubblewrap {'.'.join(map(str, host.version))} is too old: 0.5 or newer is needed. Upgrade to "
             "Ubuntu 22.04, Debian 12 or later, or build https://github.com/containers/bubblewrap and put "
@@ -81,7 +81,7 @@ def diagnose(host: Host, error: str) -> str:
     )
 
 
-def _refusal(host: Host, error: str, sudo: str) -> str | None:
+def _refusal(host: HostInfo, error: str, sudo: str) -> str | None:
     if "mount proc" in error and host.container:
         return (
             "This container masks parts of /proc, so bubblewrap cannot mount its own. Start it with "

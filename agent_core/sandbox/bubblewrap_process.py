@@ -13,11 +13,16 @@ from functools import partial
 from pathlib import Path
 from typing import Self, TypeVar
 
-from agent_core.sandbox.interface import Output, Result, SandboxUnavailable, to_completion
+from agent_core.sandbox.interface import (
+    CommandResult,
+    OutputBuffer,
+    SandboxUnavailableError,
+    run_to_completion,
+)
 
 # The sandbox prints this just before the command. It tells a failed start from a failed command. And if
 # the bot died before bwrap asked to die with it, the broken pipe keeps the command from starting.
-STARTED = "<started>"
+STARTED_MARKER = "<started>"
 
 _DEATH_SECONDS = 10  # a process stuck in the kernel must not hold its conversation for ever
 _FLOOD_PAUSE_SECONDS = 0.002
@@ -25,7 +30,7 @@ _FLOOD_PAUSE_SECONDS = 0.002
 _T = TypeVar("_T")
 
 
-class Launch:
+class BubblewrapProcess:
     """One start of bwrap, with the resources that it needs and releases afterwards."""
 
     def __init__(self, owner: tuple[int, int]) -> None:
@@ -44,7 +49,9 @@ class Launch:
         self._passed.append(descriptor)
         return str(descriptor)
 
-    async def run(self, prepare: Callable[[Self], list[str]], timeout: float, output: Output) -> Result:
+    async def run(
+        self, prepare: Callable[[Self], list[str]], timeout: float, output: OutputBuffer
+    ) -> CommandResult:
         """Run the command line that `prepare` makes. It is called on a thread, so it may touch the disk."""
         process = None
         try:
@@ -101,10 +108,10 @@ class Launch:
 
 
 async def _on_thread(work: Callable[[], _T]) -> _T:
-    return await to_completion(asyncio.get_running_loop().run_in_executor(None, work))
+    return await run_to_completion(asyncio.get_running_loop().run_in_executor(None, work))
 
 
-async def _collect(pipe: int, timeout: float, output: Output) -> bool:
+async def _collect(pipe: int, timeout: float, output: OutputBuffer) -> bool:
     """Read until bwrap has ended (True) or the time is up (False)."""
     loop = asyncio.get_running_loop()
     reader = asyncio.StreamReader()
@@ -112,13 +119,13 @@ async def _collect(pipe: int, timeout: float, output: Output) -> bool:
     transport, _ = await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), file)
     try:
         async with asyncio.timeout(timeout):
-            await reader.readuntil(STARTED.encode())
+            await reader.readuntil(STARTED_MARKER.encode())
             while chunk := await reader.read(1 << 18):
                 output.add(chunk)
                 if output.dropped:
                     await asyncio.sleep(_FLOOD_PAUSE_SECONDS)  # endless output must not take the bot's core
     except asyncio.IncompleteReadError as error:
-        raise SandboxUnavailable(error.partial.decode(errors="replace")) from None
+        raise SandboxUnavailableError(error.partial.decode(errors="replace")) from None
     except TimeoutError:
         return False
     finally:

@@ -8,28 +8,28 @@ from pathlib import Path
 from typing import Protocol
 
 from agent_core.sandbox import exec_server
-from agent_core.sandbox.exec_server import Kind, Tunnels, Wire
+from agent_core.sandbox.exec_server import FrameKind, FrameStream, Tunnels
 from agent_core.sandbox.interface import (
     MB,
-    Limits,
-    Output,
-    Result,
-    SandboxUnavailable,
-    Witness,
-    to_completion,
+    CommandResult,
+    ConnectionObserver,
+    OutputBuffer,
+    SandboxLimits,
+    SandboxUnavailableError,
+    run_to_completion,
 )
 
-ANSWER_SECONDS = 30  # for the resident to answer, or to end a command that is past its deadline
+RESPONSE_TIMEOUT_SECONDS = 30  # for the resident to answer, or to end a command that is past its deadline
 
 _PAUSE_SECONDS = 0.002  # endless output or connections must not take the bot's core
 _KILLED = 137
 _LOST = b"\n[The sandbox ended during this command. The files are kept, and the next command gets a new one.]"
 
 
-class Stream(Protocol):
+class ContainerStream(Protocol):
     """The standard input and output of a process started with `resident_arguments`."""
 
-    complaints: str  # the end of its standard error
+    stderr_tail: str  # the end of its standard error
 
     async def ready(self) -> None:
         """Finish a start that is slow and may be cancelled. Raises SandboxUnavailable."""
@@ -44,13 +44,13 @@ class Stream(Protocol):
         """Destroy the container, and return when its processes are dead. Never raises."""
 
 
-def resident_arguments(idle_seconds: float) -> list[str]:
+def exec_server_arguments(idle_seconds: float) -> list[str]:
     """For Python 3.11 or newer. The resident ends by itself after that long without a command."""
     return ["-I", "-S", "-c", Path(exec_server.__file__).read_text(), str(idle_seconds)]
 
 
 @dataclass(frozen=True)
-class Job:
+class ExecRequest:
     entry: str  # for bash -c
     timeout: float
     environment: dict[str, str]
@@ -61,34 +61,34 @@ class Job:
 
 
 class Container:
-    def __init__(self, stream: Stream, limits: Limits) -> None:
+    def __init__(self, stream: ContainerStream, limits: SandboxLimits) -> None:
         self.reusable = False
         self._stream = stream
         self._limits = limits
-        self._wire = Wire(stream.read, stream.write)
+        self._wire = FrameStream(stream.read, stream.write)
 
     async def check(self) -> None:
         """Raises SandboxUnavailable unless it is alive. Unlike a command, this is safe to try twice."""
         self.reusable = False
         await self._stream.ready()
         try:
-            async with asyncio.timeout(ANSWER_SECONDS):
-                await self._wire.send(Kind.PING)
+            async with asyncio.timeout(RESPONSE_TIMEOUT_SECONDS):
+                await self._wire.send(FrameKind.PING)
                 await self._wire.receive()
         except OSError:
-            said = " ".join(self._stream.complaints.split()) or "it printed nothing"
-            raise SandboxUnavailable(
+            said = " ".join(self._stream.stderr_tail.split()) or "it printed nothing"
+            raise SandboxUnavailableError(
                 f"The sandbox started but does not answer ({said}). Check that its python3 is 3.11 or "
                 "newer, and that sandbox.memory_mb and sandbox.processes are not too low."
             ) from None
 
-    async def run(self, job: Job, witness: Witness | None) -> Result:
+    async def run(self, job: ExecRequest, witness: ConnectionObserver | None) -> CommandResult:
         """Unless it is `reusable` afterwards, only closing it ends the command's processes."""
         self.reusable = False
-        output = Output(self._limits.output_mb * MB)
+        output = OutputBuffer(self._limits.output_mb * MB)
         try:
-            async with asyncio.timeout(job.timeout + ANSWER_SECONDS):
-                await self._wire.send(Kind.JOB, json.dumps(asdict(job)).encode())
+            async with asyncio.timeout(job.timeout + RESPONSE_TIMEOUT_SECONDS):
+                await self._wire.send(FrameKind.JOB, json.dumps(asdict(job)).encode())
                 code, self.reusable = await self._follow(job, witness, output)
         except TimeoutError:
             code = None
@@ -98,34 +98,38 @@ class Container:
         return output.result(code)
 
     async def close(self) -> None:
-        await to_completion(self._stream.close())
+        await run_to_completion(self._stream.close())
 
-    async def _follow(self, job: Job, witness: Witness | None, output: Output) -> tuple[int | None, bool]:
+    async def _follow(
+        self, job: ExecRequest, witness: ConnectionObserver | None, output: OutputBuffer
+    ) -> tuple[int | None, bool]:
         tunnels, proxy = Tunnels(self._wire), None
         connections: set[asyncio.Task[None]] = set()
         if job.port:
-            from agent_core.sandbox.proxy import Proxy  # most bots never need it
+            from agent_core.sandbox.proxy import EgressProxy  # most bots never need it
 
-            proxy = Proxy(self._limits.reachable, witness)
+            proxy = EgressProxy(self._limits.reachable, witness)
         try:
             while True:
                 kind, data, number = await self._wire.receive()
-                if kind == Kind.ENDED:
+                if kind == FrameKind.ENDED:
                     code, clean = json.loads(data)
                     return code, clean
-                if kind == Kind.OUTPUT:
+                if kind == FrameKind.OUTPUT:
                     output.add(data)
                     if output.dropped:
                         await asyncio.sleep(_PAUSE_SECONDS)
-                elif kind != Kind.CONNECT:
+                elif kind != FrameKind.CONNECT:
                     tunnels.deliver(kind, data, number)
-                elif proxy and len(connections) < 2 * exec_server.MOST_TUNNELS:
+                elif proxy and len(connections) < 2 * exec_server.MAX_TUNNELS:
                     near, far = socket.socketpair()
                     tunnels.carry(number, near)
                     connections.add(task := asyncio.create_task(proxy.attend(far)))
                     task.add_done_callback(connections.discard)
                     await asyncio.sleep(_PAUSE_SECONDS)
                 else:
-                    await self._wire.send(Kind.RESET, tunnel=number)
+                    await self._wire.send(FrameKind.RESET, tunnel=number)
         finally:
-            await to_completion(asyncio.gather(tunnels.close(), exec_server.end(*connections)))
+            await run_to_completion(
+                asyncio.gather(tunnels.close(), exec_server.cancel_and_wait(*connections))
+            )

@@ -13,18 +13,25 @@ from typing import NamedTuple
 from agent_core.common.workspace import Workspace
 from agent_core.sandbox import egress
 from agent_core.sandbox import environment as inside
-from agent_core.sandbox.container import Container, Job, Stream
-from agent_core.sandbox.host_mounts import SHARED, VENV
-from agent_core.sandbox.interface import MB, Limits, Result, SandboxUnavailable, Witness, to_completion
+from agent_core.sandbox.container import Container, ContainerStream, ExecRequest
+from agent_core.sandbox.host_mounts import TOOLBOX_PATH, VENV
+from agent_core.sandbox.interface import (
+    MB,
+    CommandResult,
+    ConnectionObserver,
+    SandboxLimits,
+    SandboxUnavailableError,
+    run_to_completion,
+)
 
-IDLE_SECONDS = 600.0
-SCRATCH = ("/tmp", "/dev/shm", VENV)  # the engine makes these writable, and lets programs run from them
+MAX_IDLE_SECONDS = 600.0
+SCRATCH_PATHS = ("/tmp", "/dev/shm", VENV)  # the engine makes these writable, and lets programs run from them
 
 _SCRIPT = f"{VENV}/command"
 _BUNDLE = f"{VENV}/ca-certificates.crt"
 
 # Starts a container with the workspace's folders, the toolbox and SCRATCH. Raises SandboxUnavailable.
-Start = Callable[[Workspace, bool], Awaitable[Stream]]
+StartContainer = Callable[[Workspace, bool], Awaitable[ContainerStream]]
 
 
 class _Idle(NamedTuple):
@@ -33,10 +40,10 @@ class _Idle(NamedTuple):
     since: float
 
 
-class Pool:
+class ContainerPool:
     """Reads the disk when it is made."""
 
-    def __init__(self, start: Start, limits: Limits) -> None:
+    def __init__(self, start: StartContainer, limits: SandboxLimits) -> None:
         self._start = start
         self._limits = limits
         self._certificates = egress.certificates() if limits.reachable else ""
@@ -49,11 +56,11 @@ class Pool:
         workspace: Workspace,
         command: str,
         timeout: float,
-        witness: Witness | None = None,
+        witness: ConnectionObserver | None = None,
         *,
         read_only: bool = False,
-    ) -> Result:
-        view = await to_completion(asyncio.to_thread(_view, workspace)), read_only
+    ) -> CommandResult:
+        view = await run_to_completion(asyncio.to_thread(_view, workspace)), read_only
         held: list[Container] = []
         async with self._slots:
             self._busy += 1
@@ -69,7 +76,7 @@ class Pool:
                 finally:
                     self._busy -= 1
 
-    async def reclaim(self, idle_seconds: float) -> None:
+    async def remove_idle(self, idle_seconds: float) -> None:
         """Remove the containers that have been idle for that long."""
         while self._idle and time.monotonic() - self._idle[0].since >= idle_seconds:
             await self._idle.pop(0).container.close()
@@ -90,30 +97,32 @@ class Pool:
         if idle := next((idle for idle in reversed(self._idle) if idle.view == view), None):
             self._idle.remove(idle)
             held.append(idle.container)
-            with suppress(SandboxUnavailable):
+            with suppress(SandboxUnavailableError):
                 return await idle.container.check()
             await held.pop().close()
         if self._busy + len(self._idle) > self._limits.containers:
             await self._idle.pop(0).container.close()
-        await to_completion(start())
+        await run_to_completion(start())
         return await held[0].check()
 
-    def _job(self, command: str, timeout: float, read_only: bool) -> Job:
+    def _job(self, command: str, timeout: float, read_only: bool) -> ExecRequest:
         limits, online = self._limits, bool(self._limits.reachable) and not read_only
-        steps = inside.first_steps(limits.memory_mb * MB, limits.file_mb * MB)
+        steps = inside.setup_commands(limits.memory_mb * MB, limits.file_mb * MB)
         environment = inside.environment(read_only=read_only)
-        environment |= {"PYTHONPATH": str(SHARED), "MATPLOTLIBRC": f"{SHARED}/matplotlibrc"}
+        environment |= {"PYTHONPATH": str(TOOLBOX_PATH), "MATPLOTLIBRC": f"{TOOLBOX_PATH}/matplotlibrc"}
         files = {_SCRIPT: command, f"{VENV}/pyvenv.cfg": "include-system-site-packages = true\n"}
         links: dict[str, str | None] = dict.fromkeys((f"{VENV}/bin/python", f"{VENV}/bin/python3"))
-        links["/tmp/.fonts"] = f"{SHARED}/fonts"
+        links["/tmp/.fonts"] = f"{TOOLBOX_PATH}/fonts"
         if limits.reachable:
-            steps.append(f"PATH={egress.PACKAGES}/bin:$PATH")
+            steps.append(f"PATH={egress.USER_VENV}/bin:$PATH")
         if online:
             environment |= egress.environment(limits, _BUNDLE)
-            files |= {_BUNDLE: self._certificates, **dict.fromkeys(egress.PIP_PATHS, egress.PIP)}
-            links |= egress.LINKS
+            files |= {_BUNDLE: self._certificates, **dict.fromkeys(egress.PIP_PATHS, egress.PIP_SCRIPT)}
+            links |= egress.USER_VENV_LINKS
         entry = " && ".join([*steps, f'exec -a bash "$BASH" {_SCRIPT}'])
-        return Job(entry, timeout, environment, files, links, SCRATCH, egress.PORT if online else 0)
+        return ExecRequest(
+            entry, timeout, environment, files, links, SCRATCH_PATHS, egress.PROXY_PORT if online else 0
+        )
 
 
 def _view(workspace: Workspace) -> Hashable:

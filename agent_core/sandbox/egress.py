@@ -10,12 +10,12 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from agent_core.common.workspace import USER_DATA
+from agent_core.common.workspace import USER_DATA_DIR
 from agent_core.sandbox.host_mounts import VENV
-from agent_core.sandbox.interface import Limits
+from agent_core.sandbox.interface import SandboxLimits
 
-PORT = 3128
-PACKAGES = f"{USER_DATA}/.python"  # the conversation's own virtual environment
+PROXY_PORT = 3128
+USER_VENV = f"{USER_DATA_DIR}/.python"  # the conversation's own virtual environment
 
 _SITE = f"lib/{Path(sysconfig.get_path('stdlib')).name}/site-packages"
 _PATH_FILE = "/run/egress/toolbox.pth"
@@ -27,10 +27,10 @@ _BUNDLE_VARIABLES = (
     *("PIP_CERT", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS"),
 )
 # Links, so that the environment follows the bot's Python when that moves.
-LINKS = {
-    f"{PACKAGES}/pyvenv.cfg": f"{VENV}/pyvenv.cfg",
-    f"{PACKAGES}/{_SITE}/toolbox.pth": _PATH_FILE,
-    **{f"{PACKAGES}/bin/{name}": f"{VENV}/bin/python" for name in ("python3", "python")},
+USER_VENV_LINKS = {
+    f"{USER_VENV}/pyvenv.cfg": f"{VENV}/pyvenv.cfg",
+    f"{USER_VENV}/{_SITE}/toolbox.pth": _PATH_FILE,
+    **{f"{USER_VENV}/bin/{name}": f"{VENV}/bin/python" for name in ("python3", "python")},
 }
 # A socket stays in the network namespace where it was made. So the bot accepts on the sandbox's own
 # loopback, and no relay has to run beside the command. `_socket` loads much faster than `socket`.
@@ -38,12 +38,12 @@ _START = f"""\
 import _socket, os, sys
 
 listener = _socket.socket()
-listener.bind(("127.0.0.1", {PORT}))
+listener.bind(("127.0.0.1", {PROXY_PORT}))
 listener.listen(1024)
 rights = (_socket.SOL_SOCKET, _socket.SCM_RIGHTS, listener.fileno().to_bytes(4, sys.byteorder))
 _socket.socket(fileno=int(sys.argv[1])).sendmsg([b"."], [rights])
 
-for link, target in {LINKS!r}.items():
+for link, target in {USER_VENV_LINKS!r}.items():
     try:
         os.makedirs(os.path.dirname(link), exist_ok=True)
         os.symlink(target, link)
@@ -51,7 +51,7 @@ for link, target in {LINKS!r}.items():
         pass  # it is there already, or the folder is spoilt and a command must be able to remove it
 """
 PIP_PATHS = (f"{VENV}/bin/pip", f"{VENV}/bin/pip3")
-PIP = f'#!/bin/sh\nexec {PACKAGES}/bin/python -P -m pip "$@"\n'
+PIP_SCRIPT = f'#!/bin/sh\nexec {USER_VENV}/bin/python -P -m pip "$@"\n'
 _NO_PIP = (
     '#!/bin/sh\necho "This Python came without pip. The operator can install python3-venv, '
     "or pip in the bot's environment, and restart the bot.\" >&2\nexit 127\n"
@@ -61,9 +61,9 @@ _NO_PIP = (
 class Egress:
     """For bubblewrap. Reads the disk when it is made."""
 
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: SandboxLimits) -> None:
         wheels = _pip_wheels()
-        pip = PIP if wheels or importlib.util.find_spec("pip") else _NO_PIP
+        pip = PIP_SCRIPT if wheels or importlib.util.find_spec("pip") else _NO_PIP
         self.environment = environment(limits, _BUNDLE)
         self.files = {
             _STARTER: _START,
@@ -75,18 +75,18 @@ class Egress:
     def steps(self, channel: str | None) -> list[str]:
         """For the shell that starts the command. `channel` is its end of a unix socket to the bot, if any."""
         # Not in bwrap's own PATH: commands write to this folder, and root looks there for setpriv.
-        installed = f"PATH={PACKAGES}/bin:$PATH"
+        installed = f"PATH={USER_VENV}/bin:$PATH"
         if channel is None:
             return [installed]
         start = shlex.join([f"{VENV}/bin/python", "-I", "-S", _STARTER, channel])
         return [start, f"exec {channel}>&-", installed]
 
 
-def environment(limits: Limits, bundle: str) -> dict[str, str]:
+def environment(limits: SandboxLimits, bundle: str) -> dict[str, str]:
     listed = {urlsplit(f"//{entry}").hostname for entry in limits.reachable}
     # Loopback names mean the command's own servers, unless the operator has listed the host's.
     own = [name for name in ("localhost", "127.0.0.1", "::1") if name not in listed]
-    proxies = dict.fromkeys(("http_proxy", "https_proxy"), f"http://127.0.0.1:{PORT}")
+    proxies = dict.fromkeys(("http_proxy", "https_proxy"), f"http://127.0.0.1:{PROXY_PORT}")
     proxies["no_proxy"] = ",".join([*own, "0.0.0.0"])
     pip = {"DISABLE_PIP_VERSION_CHECK": "1", "NO_CACHE_DIR": "1", "PROGRESS_BAR": "off", "RETRIES": "2"}
     if limits.pip_index_url:

@@ -6,11 +6,11 @@ import tempfile
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from agent_core.common.workspace import USER_DATA, WORKING, Workspace, WorkspaceError
+from agent_core.common.workspace import USER_DATA_DIR, WORKING_DIR, Workspace, WorkspaceError
 from agent_core.sandbox.host_mounts import VENV
-from agent_core.sandbox.interface import Result, SandboxUnavailable
+from agent_core.sandbox.interface import CommandResult, SandboxUnavailableError
 
-TRIAL_SECONDS = 60
+SELF_TEST_SECONDS = 60
 # Each library's name, and the module that shows it is installed.
 TOOLBOX = {
     "pandas": "pandas",
@@ -41,25 +41,25 @@ def environment(*, read_only: bool) -> dict[str, str]:
         "PYTHONUNBUFFERED": "1",  # keeps stdout in order with stderr, and what was printed before a deadline
         "MPLBACKEND": "Agg",
         # matplotlib lists the fonts once per conversation.
-        "XDG_CACHE_HOME": f"{'/tmp' if read_only else USER_DATA}/.cache",
+        "XDG_CACHE_HOME": f"{'/tmp' if read_only else USER_DATA_DIR}/.cache",
         # By default each of these starts a thread per core, with buffers that count against the limits.
         **{f"{pool}_NUM_THREADS": "1" for pool in ("OMP", "OPENBLAS", "MKL", "NUMEXPR")},
     }
 
 
-def first_steps(memory_bytes: int, file_bytes: int) -> list[str]:
+def setup_commands(memory_bytes: int, file_bytes: int) -> list[str]:
     """For the shell that starts the command."""
     return [
         f"ulimit -c 0 -d {memory_bytes // 1024} -f {file_bytes // 1024}",
         "umask 022",
         # When memory runs out, the kernel ends a command rather than the bot.
         "{ echo 1000 >/proc/self/oom_score_adj || true; }",
-        f"cd {WORKING}",
+        f"cd {WORKING_DIR}",
     ]
 
 
-async def try_out(
-    run: Callable[[Workspace, str, float], Awaitable[Result]], remedy: str, within: Path | None = None
+async def self_test(
+    run: Callable[[Workspace, str, float], Awaitable[CommandResult]], remedy: str, within: Path | None = None
 ) -> tuple[str, ...]:
     """Run Python in a sandbox, on a folder made `within` another, and return the libraries that it finds."""
 
@@ -72,17 +72,17 @@ async def try_out(
         workspace = await asyncio.to_thread(make)
         try:
             command = shlex.join(["python", "-c", _TRIAL, *TOOLBOX.values()])
-            result = await run(workspace, command, TRIAL_SECONDS)
+            result = await run(workspace, command, SELF_TEST_SECONDS)
         finally:
             await asyncio.to_thread(workspace.remove)
     except (OSError, WorkspaceError) as error:
         where = f"Make {within} writable" if within else "Set TMPDIR to a writable folder"
-        raise SandboxUnavailable(
+        raise SandboxUnavailableError(
             f"The sandbox's trial folder could not be made ({error.__cause__ or error}). {where}. "
             "If root may not change a file's owner here, run as an ordinary user."
         ) from error
     if result.exit_code != 0:
-        raise SandboxUnavailable(
+        raise SandboxUnavailableError(
             f"Python does not start in the sandbox ({result.output.strip()[-400:] or 'no output'}). "
             f"{remedy}, and check that sandbox.memory_mb and sandbox.processes are not too low."
         )

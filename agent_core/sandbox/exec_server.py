@@ -20,15 +20,15 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Any, NamedTuple
 
-MOST_TUNNELS = 128  # at once; further connections wait
-CHUNK = 1 << 16
+MAX_TUNNELS = 128  # at once; further connections wait
+CHUNK_BYTES = 1 << 16
 
 _HEADER = struct.Struct(">BII")  # kind, tunnel, length
-_LONGEST_FRAME = 64 << 20
+_MAX_FRAME_BYTES = 64 << 20
 _SET_DUMPABLE, _SET_CHILD_SUBREAPER = 4, 36
 
 
-class Kind(IntEnum):
+class FrameKind(IntEnum):
     PING = 1
     JOB = 2
     OUTPUT = 3
@@ -39,7 +39,7 @@ class Kind(IntEnum):
     RESET = 8
 
 
-class Wire:
+class FrameStream:
     """Frames over a stream of bytes. Raises OSError once that is broken."""
 
     def __init__(
@@ -48,12 +48,12 @@ class Wire:
         self._read, self._write = read, write
         self._buffer = bytearray()
 
-    async def send(self, kind: Kind, data: bytes = b"", tunnel: int = 0) -> None:
+    async def send(self, kind: FrameKind, data: bytes = b"", tunnel: int = 0) -> None:
         await self._write(_HEADER.pack(kind, tunnel, len(data)) + data)
 
     async def receive(self) -> tuple[int, bytes, int]:
         kind, tunnel, length = _HEADER.unpack(await self._take(_HEADER.size))
-        if length > _LONGEST_FRAME:
+        if length > _MAX_FRAME_BYTES:
             raise ConnectionError("the frame is too long")
         return kind, await self._take(length), tunnel
 
@@ -76,7 +76,7 @@ class _Tunnel(NamedTuple):
 class Tunnels:
     """Sockets carried over the wire. Each has one chunk under way, so a slow one holds up no other."""
 
-    def __init__(self, wire: Wire) -> None:
+    def __init__(self, wire: FrameStream) -> None:
         self.open: dict[int, _Tunnel] = {}
         self._wire = wire
 
@@ -94,15 +94,15 @@ class Tunnels:
     def deliver(self, kind: int, data: bytes, number: int) -> None:
         if not (tunnel := self.open.get(number)):
             return
-        if kind == Kind.TAKEN:
+        if kind == FrameKind.TAKEN:
             tunnel.taken.set()
-        elif kind == Kind.DATA and not tunnel.incoming.full():
+        elif kind == FrameKind.DATA and not tunnel.incoming.full():
             tunnel.incoming.put_nowait(data)
         else:
             tunnel.task.cancel()
 
     async def close(self) -> None:
-        await end(*(tunnel.task for tunnel in self.open.values()))
+        await cancel_and_wait(*(tunnel.task for tunnel in self.open.values()))
 
     async def _carry(self, number: int, sock: socket.socket) -> None:
         try:
@@ -111,25 +111,25 @@ class Tunnels:
                 tasks.create_task(self._inward(number, sock))
         except* OSError:
             with suppress(OSError):
-                await self._wire.send(Kind.RESET, tunnel=number)
+                await self._wire.send(FrameKind.RESET, tunnel=number)
 
     async def _outward(self, number: int, sock: socket.socket) -> None:
         taken = self.open[number].taken
-        while data := await asyncio.get_running_loop().sock_recv(sock, CHUNK):
-            await self._wire.send(Kind.DATA, data, number)
+        while data := await asyncio.get_running_loop().sock_recv(sock, CHUNK_BYTES):
+            await self._wire.send(FrameKind.DATA, data, number)
             await taken.wait()
             taken.clear()
-        await self._wire.send(Kind.DATA, tunnel=number)
+        await self._wire.send(FrameKind.DATA, tunnel=number)
 
     async def _inward(self, number: int, sock: socket.socket) -> None:
         while data := await self.open[number].incoming.get():
             await asyncio.get_running_loop().sock_sendall(sock, data)
-            await self._wire.send(Kind.TAKEN, tunnel=number)
+            await self._wire.send(FrameKind.TAKEN, tunnel=number)
         with suppress(OSError):  # it is closed already, but what it sent may still be under way
             sock.shutdown(socket.SHUT_WR)
 
 
-async def end(*tasks: asyncio.Task[None]) -> None:
+async def cancel_and_wait(*tasks: asyncio.Task[None]) -> None:
     for task in tasks:
         task.cancel()
     await asyncio.gather(*tasks, return_exceptions=True)
@@ -146,7 +146,7 @@ async def _serve(idle_seconds: float) -> None:
         writer.write(data)
         await writer.drain()
 
-    wire = Wire(lambda: reader.read(CHUNK), write)
+    wire = FrameStream(lambda: reader.read(CHUNK_BYTES), write)
     tunnels, numbers = Tunnels(wire), itertools.count(1)
 
     def rest(_: object = None) -> None:
@@ -156,10 +156,10 @@ async def _serve(idle_seconds: float) -> None:
     async with asyncio.timeout(idle_seconds) as patience, asyncio.TaskGroup() as jobs:
         while True:
             kind, data, number = await wire.receive()
-            if kind == Kind.PING:
+            if kind == FrameKind.PING:
                 rest()
-                await wire.send(Kind.PING)
-            elif kind == Kind.JOB:
+                await wire.send(FrameKind.PING)
+            elif kind == FrameKind.JOB:
                 job = json.loads(data)
                 patience.reschedule(loop.time() + job["timeout"] + idle_seconds)
                 work = jobs.create_task(_work(job, wire, tunnels, numbers))
@@ -168,7 +168,7 @@ async def _serve(idle_seconds: float) -> None:
                 tunnels.deliver(kind, data, number)
 
 
-async def _work(job: dict[str, Any], wire: Wire, tunnels: Tunnels, numbers: Iterator[int]) -> None:
+async def _work(job: dict[str, Any], wire: FrameStream, tunnels: Tunnels, numbers: Iterator[int]) -> None:
     _furnish(job["files"], job["links"])
     accepting = []
     if job["port"]:
@@ -191,9 +191,9 @@ async def _work(job: dict[str, Any], wire: Wire, tunnels: Tunnels, numbers: Iter
     code = await _exit_code(first, job["timeout"])
     _kill_descendants()
     await relaying
-    await end(*accepting)
+    await cancel_and_wait(*accepting)
     await tunnels.close()
-    await wire.send(Kind.ENDED, json.dumps([code, _empty(job["scratch"])]).encode())
+    await wire.send(FrameKind.ENDED, json.dumps([code, _empty(job["scratch"])]).encode())
 
 
 def _furnish(files: dict[str, str], links: dict[str, str | None]) -> None:
@@ -208,21 +208,23 @@ def _furnish(files: dict[str, str], links: dict[str, str | None]) -> None:
             Path(name).symlink_to(target or sys.executable)
 
 
-async def _accept(listener: socket.socket, wire: Wire, tunnels: Tunnels, numbers: Iterator[int]) -> None:
-    slots = asyncio.Semaphore(MOST_TUNNELS)
+async def _accept(
+    listener: socket.socket, wire: FrameStream, tunnels: Tunnels, numbers: Iterator[int]
+) -> None:
+    slots = asyncio.Semaphore(MAX_TUNNELS)
     with listener:
         listener.setblocking(False)
         for number in numbers:
             await slots.acquire()
             sock, _ = await asyncio.get_running_loop().sock_accept(listener)
             tunnels.carry(number, sock).add_done_callback(lambda _: slots.release())
-            await wire.send(Kind.CONNECT, tunnel=number)
+            await wire.send(FrameKind.CONNECT, tunnel=number)
 
 
-async def _relay(pipe: int, wire: Wire) -> None:
+async def _relay(pipe: int, wire: FrameStream) -> None:
     reader = await _reader(pipe)
-    while chunk := await reader.read(4 * CHUNK):
-        await wire.send(Kind.OUTPUT, chunk)
+    while chunk := await reader.read(4 * CHUNK_BYTES):
+        await wire.send(FrameKind.OUTPUT, chunk)
 
 
 async def _reader(pipe: int) -> asyncio.StreamReader:

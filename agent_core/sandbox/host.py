@@ -17,35 +17,47 @@ from subprocess import PIPE
 from typing import Self
 
 from agent_core.common import bundled
-from agent_core.common.workspace import SKILLS, USER_DATA, Workspace, remove_tree
+from agent_core.common.workspace import SKILLS_DIR, USER_DATA_DIR, Workspace, remove_tree
 from agent_core.sandbox import environment as inside
-from agent_core.sandbox.container import ANSWER_SECONDS, Container, Job, resident_arguments
-from agent_core.sandbox.exec_server import CHUNK
-from agent_core.sandbox.interface import MB, Limits, Result, SandboxUnavailable, Witness, to_completion
+from agent_core.sandbox.container import (
+    RESPONSE_TIMEOUT_SECONDS,
+    Container,
+    ExecRequest,
+    exec_server_arguments,
+)
+from agent_core.sandbox.exec_server import CHUNK_BYTES
+from agent_core.sandbox.interface import (
+    MB,
+    CommandResult,
+    ConnectionObserver,
+    SandboxLimits,
+    SandboxUnavailableError,
+    run_to_completion,
+)
 
 log = logging.getLogger(__name__)
 
-_MOUNTS = Path(USER_DATA).parent
+_MOUNTS = Path(USER_DATA_DIR).parent
 _POLL_SECONDS = 0.05
 
 
-class Unconfined:
+class HostSandbox:
     name = "host"
     isolated = False
 
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: SandboxLimits) -> None:
         self.toolbox: tuple[str, ...] = ()
         self.allowed_hosts: tuple[str, ...] = ()
         self._limits = limits
-        self._arguments = resident_arguments(ANSWER_SECONDS)
+        self._arguments = exec_server_arguments(RESPONSE_TIMEOUT_SECONDS)
         self._queue = asyncio.Lock()
 
     @classmethod
-    async def open(cls, limits: Limits) -> Self:
+    async def open(cls, limits: SandboxLimits) -> Self:
         if sys.platform != "linux":
-            raise SandboxUnavailable("The host sandbox needs Linux. Set CHITAL_SANDBOX=auto.")
+            raise SandboxUnavailableError("The host sandbox needs Linux. Set CHITAL_SANDBOX=auto.")
         sandbox = await asyncio.to_thread(cls, limits)
-        sandbox.toolbox = await inside.try_out(sandbox.run, "Install bash")
+        sandbox.toolbox = await inside.self_test(sandbox.run, "Install bash")
         log.warning(
             "CHITAL_SANDBOX=host: commands are not isolated. They can read the bot's keys and every "
             "conversation, and reach any host. Only admins' runs get a shell. Use this only in a throwaway "
@@ -58,21 +70,21 @@ class Unconfined:
         workspace: Workspace,
         command: str,
         timeout: float,
-        witness: Witness | None = None,
+        witness: ConnectionObserver | None = None,
         *,
         read_only: bool = False,
-    ) -> Result:
+    ) -> CommandResult:
         if read_only:
-            raise SandboxUnavailable(
+            raise SandboxUnavailableError(
                 "The host sandbox cannot keep a command from writing. Set CHITAL_SANDBOX=auto."
             )
         try:
             async with self._queue, _turn():
-                await to_completion(asyncio.to_thread(_link, workspace))
+                await run_to_completion(asyncio.to_thread(_link, workspace))
                 return await self._run(command, timeout)
         except OSError as error:
-            raise SandboxUnavailable(
-                f"The host sandbox could not start ({error}). It keeps links at {USER_DATA} and in {SKILLS}: "
+            raise SandboxUnavailableError(
+                f"The host sandbox could not start ({error}). It keeps links at {USER_DATA_DIR} and in {SKILLS_DIR}: "
                 f"let the bot's user write to {_MOUNTS} (RUN chown USER {_MOUNTS}), and mount nothing there."
             ) from error
 
@@ -82,7 +94,7 @@ class Unconfined:
     async def aclose(self) -> None:
         """Nor anything to release."""
 
-    async def _run(self, command: str, timeout: float) -> Result:
+    async def _run(self, command: str, timeout: float) -> CommandResult:
         home = Path(await asyncio.to_thread(tempfile.mkdtemp, prefix="chital-"))
         try:
             process = await asyncio.create_subprocess_exec(
@@ -100,10 +112,10 @@ class Unconfined:
             finally:
                 await container.close()
         finally:
-            await to_completion(asyncio.to_thread(remove_tree, home))
+            await run_to_completion(asyncio.to_thread(remove_tree, home))
 
-    def _job(self, command: str, timeout: float, home: Path) -> Job:
-        shared = bundled.SKILLS / "_toolbox"
+    def _job(self, command: str, timeout: float, home: Path) -> ExecRequest:
+        shared = bundled.BUNDLED_SKILLS_DIR / "_toolbox"
         environment = inside.environment(read_only=False) | {
             "PATH": f"{Path(sys.executable).parent}:{inside.SYSTEM_PATH}",
             "HOME": str(home),
@@ -111,14 +123,14 @@ class Unconfined:
             "PYTHONPATH": str(shared),
             "MATPLOTLIBRC": str(shared / "matplotlibrc"),
         }
-        steps = inside.first_steps(self._limits.memory_mb * MB, self._limits.file_mb * MB)
+        steps = inside.setup_commands(self._limits.memory_mb * MB, self._limits.file_mb * MB)
         entry = " && ".join([*steps, 'exec -a bash "$BASH" "$HOME/.command"'])
         files = {f"{home}/.command": command}
-        return Job(entry, timeout, environment, files, {f"{home}/.fonts": str(shared / "fonts")})
+        return ExecRequest(entry, timeout, environment, files, {f"{home}/.fonts": str(shared / "fonts")})
 
 
 class _Pipes:
-    complaints = "see the log"
+    stderr_tail = "see the log"
 
     def __init__(self, process: asyncio.subprocess.Process) -> None:
         assert process.stdin and process.stdout
@@ -128,7 +140,7 @@ class _Pipes:
         pass
 
     async def read(self) -> bytes:
-        return await self._output.read(4 * CHUNK)
+        return await self._output.read(4 * CHUNK_BYTES)
 
     async def write(self, data: bytes) -> None:
         self._input.write(data)
@@ -137,7 +149,7 @@ class _Pipes:
     async def close(self) -> None:
         self._input.close()  # the resident kills what is left, and ends
         try:
-            async with asyncio.timeout(ANSWER_SECONDS):
+            async with asyncio.timeout(RESPONSE_TIMEOUT_SECONDS):
                 while await self.read():
                     pass
         except TimeoutError:
@@ -166,9 +178,9 @@ def _lock(folder: int) -> bool:
 
 def _link(workspace: Workspace) -> None:
     workspace.prepare()
-    Path(SKILLS).mkdir(exist_ok=True)
-    skills = {Path(SKILLS, name): folder for name, folder in workspace.skills.items()}
-    for link, folder in {Path(USER_DATA): workspace.root, **skills}.items():
+    Path(SKILLS_DIR).mkdir(exist_ok=True)
+    skills = {Path(SKILLS_DIR, name): folder for name, folder in workspace.skills.items()}
+    for link, folder in {Path(USER_DATA_DIR): workspace.root, **skills}.items():
         if link.is_symlink():
             link.unlink()
         link.symlink_to(folder.absolute())

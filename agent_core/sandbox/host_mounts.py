@@ -7,10 +7,10 @@ import sysconfig
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from agent_core.common.bundled import SKILLS
+from agent_core.common.bundled import BUNDLED_SKILLS_DIR
 
 VENV = "/run/python"
-SHARED = Path("/run/toolbox")  # fonts, matplotlib's defaults, and the package that skills share
+TOOLBOX_PATH = Path("/run/toolbox")  # fonts, matplotlib's defaults, and the package that skills share
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
 _SETTINGS = (
@@ -36,11 +36,11 @@ def venv_files() -> dict[str, str]:
         f"{VENV}/lib/{version}/site-packages/bot.pth": "".join(
             f"import site; site.addsitedir({str(folder)!a})\n" for folder in _site_packages()
         ),
-        f"{VENV}/lib/{version}/site-packages/toolbox.pth": f"{SHARED}\n",
+        f"{VENV}/lib/{version}/site-packages/toolbox.pth": f"{TOOLBOX_PATH}\n",
     }
 
 
-def accounts(owner: tuple[int, int]) -> dict[str, str]:
+def account_files(owner: tuple[int, int]) -> dict[str, str]:
     """Many programs fail for a user that has no name."""
     return {
         "/etc/passwd": f"sandbox:x:{owner[0]}:{owner[1]}::/tmp:/bin/bash\n",
@@ -54,9 +54,9 @@ def mount_arguments(extra: Mapping[Path, Path], hidden: Iterable[Path]) -> list[
     for name in ("python", "python3"):
         arguments += ["--symlink", str(_interpreter()), f"{VENV}/bin/{name}"]
     # /usr is read-only, which leaves HOME as the place where matplotlib and fontconfig both look for fonts.
-    arguments += ["--symlink", str(SHARED / "fonts"), "/tmp/.fonts"]
-    arguments += ["--setenv", "MATPLOTLIBRC", str(SHARED / "matplotlibrc")]
-    extra = {SHARED: SKILLS / "_toolbox", **extra}
+    arguments += ["--symlink", str(TOOLBOX_PATH / "fonts"), "/tmp/.fonts"]
+    arguments += ["--setenv", "MATPLOTLIBRC", str(TOOLBOX_PATH / "matplotlibrc")]
+    extra = {TOOLBOX_PATH: BUNDLED_SKILLS_DIR / "_toolbox", **extra}
     paths = [*map(Path, _SYSTEM + _SETTINGS), *_python_paths()]
     shown = {inner: host.resolve() for inner, host in [*zip(paths, paths, strict=True), *extra.items()]}
     return arguments + _layers(shown, [path.resolve() for path in (*hidden, *_checkout())])

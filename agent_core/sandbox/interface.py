@@ -15,7 +15,7 @@ _T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
-class Limits:
+class SandboxLimits:
     """What commands may use."""
 
     memory_mb: int = 2048  # each process
@@ -29,12 +29,12 @@ class Limits:
 
     @property
     def reachable(self) -> tuple[str, ...]:
-        index = [allowed_hosts.entry(self.pip_index_url)] if self.pip_index_url else []
+        index = [allowed_hosts.normalize_entry(self.pip_index_url)] if self.pip_index_url else []
         return tuple(dict.fromkeys([*self.allow_hosts, *index]))
 
 
 @dataclass(frozen=True)
-class Connection:
+class ConnectionAttempt:
     """One that a command asked for."""
 
     host: str
@@ -42,17 +42,17 @@ class Connection:
     verdict: Literal["allowed", "unlisted", "private"]  # private: a wildcard led to such an address
 
 
-Witness = Callable[[Connection], Awaitable[None]]
+ConnectionObserver = Callable[[ConnectionAttempt], Awaitable[None]]
 
 
 @dataclass(frozen=True)
-class Result:
+class CommandResult:
     exit_code: int | None  # None when the deadline ended the command
     output: str  # stdout and stderr, interleaved
     truncated: bool  # the middle of the output was dropped
 
 
-class SandboxUnavailable(Exception):
+class SandboxUnavailableError(Exception):
     """No command can run. The text gives the cause and the remedy."""
 
 
@@ -67,10 +67,10 @@ class Sandbox(Protocol):
         workspace: Workspace,
         command: str,
         timeout: float,
-        witness: Witness | None = None,
+        witness: ConnectionObserver | None = None,
         *,
         read_only: bool = False,
-    ) -> Result:
+    ) -> CommandResult:
         """Run a bash command in the working folder. None of its processes outlives this call.
 
         `witness` hears of each connection before it is made or refused.
@@ -85,7 +85,7 @@ class Sandbox(Protocol):
         """Release what commands ran in."""
 
 
-class Output:
+class OutputBuffer:
     """The head and the tail of a stream, in bounded memory."""
 
     def __init__(self, limit: int) -> None:
@@ -102,13 +102,13 @@ class Output:
         del self._tail[:excess]
         self.dropped += excess
 
-    def result(self, exit_code: int | None) -> Result:
+    def result(self, exit_code: int | None) -> CommandResult:
         gap = f"\n[... {self.dropped:,} bytes of output left out ...]\n" if self.dropped else ""
         text = (self._head + gap.encode() + self._tail).decode(errors="replace")
-        return Result(exit_code, text, truncated=self.dropped > 0)
+        return CommandResult(exit_code, text, truncated=self.dropped > 0)
 
 
-async def to_completion(work: Awaitable[_T]) -> _T:
+async def run_to_completion(work: Awaitable[_T]) -> _T:
     """A cancellation waits for `work`, so that nothing is left half made or half dead."""
     future = asyncio.ensure_future(work)
     try:

@@ -12,12 +12,12 @@ from urllib.parse import SplitResult
 import h11
 
 from agent_core.sandbox import allowed_hosts, proxy_upstream
-from agent_core.sandbox.interface import Connection, Witness
-from agent_core.sandbox.proxy_upstream import Stream
+from agent_core.sandbox.interface import ConnectionAttempt, ConnectionObserver
+from agent_core.sandbox.proxy_upstream import StreamPair
 
 log = logging.getLogger(__name__)
 
-MOST_CONNECTIONS = 64  # at once; further ones wait
+MAX_CONNECTIONS = 64  # at once; further ones wait
 
 _PAUSE_SECONDS = 0.002  # endless connections must not take the bot's core
 _CHUNK = 1 << 16
@@ -30,11 +30,11 @@ class _Declined(Exception):
     """Holds the status and the reason to answer with."""
 
 
-class Proxy:
-    def __init__(self, allowed: Sequence[str], witness: Witness | None) -> None:
+class EgressProxy:
+    def __init__(self, allowed: Sequence[str], witness: ConnectionObserver | None) -> None:
         self._allowed = allowed
         self._witness = witness
-        self._slots = asyncio.Semaphore(MOST_CONNECTIONS)
+        self._slots = asyncio.Semaphore(MAX_CONNECTIONS)
         self._looking_up = asyncio.Semaphore(2)  # each look-up holds one of the bot's few threads
 
     @asynccontextmanager
@@ -85,7 +85,7 @@ class Proxy:
         except* Exception:
             log.exception("A connection from the sandbox failed")
 
-    async def _exchange(self, client: Stream, sockets: ExitStack) -> None:
+    async def _exchange(self, client: StreamPair, sockets: ExitStack) -> None:
         parser = h11.Connection(h11.SERVER)
         try:
             request = await _next_event(parser, client[0])
@@ -124,7 +124,7 @@ class Proxy:
                 candidates = await proxy_upstream.public_addresses(host, proxied=proxy is not None)
         if self._witness:
             await self._witness(
-                Connection(
+                ConnectionAttempt(
                     host, port, "allowed" if candidates is not None else "private" if listed else "unlisted"
                 )
             )
@@ -156,7 +156,9 @@ def _headers(message: h11.Request | h11.Response, *without: bytes) -> list[tuple
     return [*(pair for pair in message.headers.raw_items() if pair[0].lower() not in dropped), _CLOSE]
 
 
-async def _forward(inner: h11.Connection, request: h11.Request, client: Stream, server: Stream) -> None:
+async def _forward(
+    inner: h11.Connection, request: h11.Request, client: StreamPair, server: StreamPair
+) -> None:
     """One request and its response. Whatever else the command sends on this connection goes nowhere."""
     outer = h11.Connection(h11.CLIENT)
     server[1].write(outer.send(request))
@@ -193,7 +195,7 @@ async def _next_event(parser: h11.Connection, reader: asyncio.StreamReader) -> h
     return event
 
 
-async def _tunnel(early: bytes, client: Stream, server: Stream) -> None:
+async def _tunnel(early: bytes, client: StreamPair, server: StreamPair) -> None:
     client[1].write(b"HTTP/1.1 200 Connection established\r\n\r\n")
     server[1].write(early)
     async with asyncio.TaskGroup() as tasks:
@@ -211,7 +213,7 @@ async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> N
         writer.close()
 
 
-async def _decline(client: Stream, status: int, reason: str) -> None:
+async def _decline(client: StreamPair, status: int, reason: str) -> None:
     """The reason is in the status line too: of a refused tunnel, clients show nothing else."""
     head = f"HTTP/1.1 {status} {reason}\r\nContent-Length: {len(reason) + 1}\r\nConnection: close"
     client[1].write(f"{head}\r\n\r\n{reason}\n".encode())

@@ -17,7 +17,7 @@ from agent_core.sandbox import allowed_hosts
 
 CONNECT_SECONDS = 15
 
-Stream = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+StreamPair = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 
 def proxy_for(scheme: str, host: str, port: int) -> SplitResult | None:
@@ -40,7 +40,7 @@ async def public_addresses(host: str, *, proxied: bool) -> list[str] | None:
     return list(map(str, found)) if all(map(ip_addresses.is_public, found)) else None
 
 
-async def connect(candidates: Sequence[str], port: int, proxy: SplitResult | None) -> Stream:
+async def connect(candidates: Sequence[str], port: int, proxy: SplitResult | None) -> StreamPair:
     """To the first of them that answers. Raises OSError."""
     for host in candidates:
         with suppress(OSError, ProxyError):
@@ -51,7 +51,7 @@ async def connect(candidates: Sequence[str], port: int, proxy: SplitResult | Non
     raise ConnectionError
 
 
-async def _tunnel(host: str, port: int, proxy: SplitResult) -> Stream:
+async def _tunnel(host: str, port: int, proxy: SplitResult) -> StreamPair:
     secure = proxy.scheme == "https"
     stream = await Proxy(
         ProxyType.SOCKS5 if proxy.scheme.startswith("socks") else ProxyType.HTTP,

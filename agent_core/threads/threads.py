@@ -13,9 +13,9 @@ from agent_core.db.gateway_tables import enclosures, entries, threads
 from agent_core.db.tables import actions, addresses, conversations, inbox, outbox, rooms, runs
 from agent_core.identity.rooms import Address, Room, rename_thread
 
-Order = Literal["updated_at", "created_at", "name"]
+ThreadOrder = Literal["updated_at", "created_at", "name"]
 
-DELETED = "deleted:"
+DELETED_PREFIX = "deleted:"
 
 
 @dataclass(frozen=True)
@@ -53,21 +53,21 @@ def find(tx: Transaction, person_id: int, name: str) -> Thread | None:
 
 
 def of_person(
-    tx: Transaction, person_id: int, order: Order, *, rising: bool, limit: int | None, offset: int
+    tx: Transaction, person_id: int, order: ThreadOrder, *, rising: bool, limit: int | None, offset: int
 ) -> list[Thread]:
     keys = [key.asc() if rising else key.desc() for key in (threads.c[order], threads.c.id)]
     theirs = _THREADS.where(threads.c.person_id == person_id).order_by(*keys)
     return [_thread(row) for row in tx.execute(theirs.limit(limit).offset(offset))]
 
 
-def change(tx: Transaction, thread: Thread, **fields: Any) -> Thread:
+def update(tx: Transaction, thread: Thread, **fields: Any) -> Thread:
     tx.execute(threads.update().where(threads.c.id == thread.id).values(**fields))
     return replace(thread, **fields)
 
 
 def delete(tx: Transaction, thread: Thread) -> None:
     """Its conversations stay on record, but under a name that no later thread can have."""
-    rename_thread(tx, thread.address.room_id, thread.name, f"{DELETED}{uuid.uuid4().hex}")
+    rename_thread(tx, thread.address.room_id, thread.name, f"{DELETED_PREFIX}{uuid.uuid4().hex}")
     for table in (enclosures, entries):
         tx.execute(table.delete().where(table.c.thread_id == thread.id))
     tx.execute(threads.delete().where(threads.c.id == thread.id))
@@ -110,7 +110,7 @@ def awaits_delivery(tx: Transaction, address: Address) -> bool:
     return tx.execute(waiting.limit(1)).first() is not None
 
 
-def reader_of(tx: Transaction, platform: str, key: str) -> int | None:
+def run_for_inbox_key(tx: Transaction, platform: str, key: str) -> int | None:
     """The run that will read a message which has just been taken in."""
     return tx.execute(select(inbox.c.run_id).where(inbox.c.platform == platform, inbox.c.key == key)).scalar()
 

@@ -16,7 +16,7 @@ Author = Literal["user", "bot"]
 
 
 @dataclass(frozen=True)
-class Enclosure:
+class ThreadFile:
     id: int
     entry_id: int | None
     name: str
@@ -27,7 +27,7 @@ class Enclosure:
 
 
 @dataclass(frozen=True)
-class Entry:
+class ThreadMessage:
     id: int
     revision: int
     author: Author
@@ -35,7 +35,7 @@ class Entry:
     run_id: int | None
     created_at: float
     buttons: list[tuple[str, str]]  # the label and action of those that still work
-    files: list[Enclosure]
+    files: list[ThreadFile]
 
 
 _ENTRIES = select(*entries.c["id", "revision", "author", "text", "run_id", "created_at", "buttons"])
@@ -56,41 +56,41 @@ def add(
     return tx.insert(entries, author=author, text=text, buttons=list(buttons), run_id=run_id, **place)
 
 
-def change(tx: Transaction, thread: Thread, entry_id: int, **fields: Any) -> None:
+def update(tx: Transaction, thread: Thread, entry_id: int, **fields: Any) -> None:
     this = entries.update().where(entries.c.thread_id == thread.id, entries.c.id == entry_id)
     tx.execute(this.values(revision=_revise(tx, thread), **fields))
 
 
-def find(tx: Transaction, thread: Thread, key: str) -> Entry | None:
+def find(tx: Transaction, thread: Thread, key: str) -> ThreadMessage | None:
     return next(iter(_read(tx, thread, _ENTRIES.where(entries.c.key == key))), None)
 
 
-def get(tx: Transaction, thread: Thread, entry_id: int) -> Entry | None:
+def get(tx: Transaction, thread: Thread, entry_id: int) -> ThreadMessage | None:
     return next(iter(_read(tx, thread, _ENTRIES.where(entries.c.id == entry_id))), None)
 
 
-def newest(tx: Transaction, thread: Thread, limit: int, before: int | None = None) -> list[Entry]:
+def newest(tx: Transaction, thread: Thread, limit: int, before: int | None = None) -> list[ThreadMessage]:
     """Newest first."""
     wanted = _ENTRIES.where(entries.c.id < before) if before else _ENTRIES
     return _read(tx, thread, wanted.order_by(entries.c.id.desc()).limit(limit))
 
 
-def revised(tx: Transaction, thread: Thread, after: int, limit: int) -> list[Entry]:
+def changed_since(tx: Transaction, thread: Thread, after: int, limit: int) -> list[ThreadMessage]:
     wanted = _ENTRIES.where(entries.c.revision > after).order_by(entries.c.revision)
     return _read(tx, thread, wanted.limit(limit))
 
 
-def enclose(tx: Transaction, thread: Thread, name: str, snapshot: str, size: int, **more: Any) -> int:
+def add_file(tx: Transaction, thread: Thread, name: str, snapshot: str, size: int, **more: Any) -> int:
     row = {"thread_id": thread.id, "name": name, "snapshot": snapshot, "size": size, "created_at": tx.now}
     return tx.insert(enclosures, **row, **more)
 
 
-def enclosure(tx: Transaction, thread: Thread, enclosure_id: int) -> Enclosure | None:
+def get_file(tx: Transaction, thread: Thread, enclosure_id: int) -> ThreadFile | None:
     found = _enclosures(tx, enclosures.c.thread_id == thread.id, enclosures.c.id == enclosure_id)
     return next(iter(found), None)
 
 
-def uploads(tx: Transaction, thread: Thread) -> list[Enclosure]:
+def uploads(tx: Transaction, thread: Thread) -> list[ThreadFile]:
     return _enclosures(tx, enclosures.c.thread_id == thread.id, enclosures.c.uploaded)
 
 
@@ -98,7 +98,7 @@ def attach(tx: Transaction, entry_id: int, enclosure_ids: Collection[int]) -> No
     tx.execute(enclosures.update().where(enclosures.c.id.in_(enclosure_ids)).values(entry_id=entry_id))
 
 
-def discard(tx: Transaction, enclosure_id: int) -> None:
+def delete_file(tx: Transaction, enclosure_id: int) -> None:
     tx.execute(enclosures.delete().where(enclosures.c.id == enclosure_id))
 
 
@@ -108,11 +108,11 @@ def _revise(tx: Transaction, thread: Thread) -> int:
     return int(tx.execute(raised).scalar_one())
 
 
-def _enclosures(tx: Transaction, *conditions: ColumnElement[bool]) -> list[Enclosure]:
-    return [Enclosure(*row) for row in tx.execute(_ENCLOSURES.where(*conditions).order_by(enclosures.c.id))]
+def _enclosures(tx: Transaction, *conditions: ColumnElement[bool]) -> list[ThreadFile]:
+    return [ThreadFile(*row) for row in tx.execute(_ENCLOSURES.where(*conditions).order_by(enclosures.c.id))]
 
 
-def _read(tx: Transaction, thread: Thread, wanted: Select[*tuple[Any, ...]]) -> list[Entry]:
+def _read(tx: Transaction, thread: Thread, wanted: Select[*tuple[Any, ...]]) -> list[ThreadMessage]:
     if not (rows := tx.execute(wanted.where(entries.c.thread_id == thread.id)).all()):
         return []
     files = defaultdict(list)
@@ -121,7 +121,7 @@ def _read(tx: Transaction, thread: Thread, wanted: Select[*tuple[Any, ...]]) -> 
     offered = [action for row in rows for _, action in row.buttons]
     live = set(tx.execute(select(actions.c.id).where(actions.c.id.in_(offered))).scalars() if offered else ())
     return [
-        Entry(
+        ThreadMessage(
             row.id,
             row.revision,
             row.author,

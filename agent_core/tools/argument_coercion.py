@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from agent_core.common.messages import Call
+from agent_core.common.messages import ModelToolCall
 
 MAX_DEPTH_LEVELS = 16
 
@@ -24,16 +24,16 @@ _TYPES: dict[str, tuple[type, ...]] = {
 _WORDS = {"true": True, "false": False, "null": None, "none": None}
 
 
-def mended(call: Call, schema: Mapping[str, Any]) -> Call:
+def coerce_call(call: ModelToolCall, schema: Mapping[str, Any]) -> ModelToolCall:
     """The call keeps its exact text if nothing in it needs mending."""
     given = json.loads(call.arguments)
-    if (text := json.dumps(meant := read(given, schema))) == json.dumps(given):
+    if (text := json.dumps(meant := coerce_value(given, schema))) == json.dumps(given):
         return call
     readable = json.dumps(meant, ensure_ascii=False)
     return replace(call, arguments=readable if readable.isprintable() else text)
 
 
-def read(value: Any, schema: object, depth: int = 0) -> Any:
+def coerce_value(value: Any, schema: object, depth: int = 0) -> Any:
     if not isinstance(schema, Mapping) or depth > MAX_DEPTH_LEVELS:
         return value
     choices = list(_choices(schema))
@@ -48,7 +48,7 @@ def read(value: Any, schema: object, depth: int = 0) -> Any:
     return value
 
 
-def outline(schema: Mapping[str, Any]) -> str:
+def describe_expected(schema: Mapping[str, Any]) -> str:
     """What a call must look like, for a model that got it wrong."""
     fields, required = schema.get("properties", {}), schema.get("required", ())
     needed = json.dumps({name: _example(field) for name, field in fields.items() if name in required})
@@ -105,16 +105,16 @@ def _readings(value: Any) -> Iterator[Any]:
 
 def _within(value: Any, schema: Mapping[str, Any], depth: int) -> Any:
     if isinstance(value, list):
-        return [read(item, schema.get("items"), depth + 1) for item in value]
+        return [coerce_value(item, schema.get("items"), depth + 1) for item in value]
     if isinstance(value, dict):
         fields, required = schema.get("properties"), schema.get("required")
         fields, others = fields if isinstance(fields, Mapping) else {}, schema.get("additionalProperties")
         if len(value) == 1 and isinstance(required, list) and required and not value.keys() & fields.keys():
             [(name, inner)] = value.items()
-            inner = read(inner, {"type": "object"})
+            inner = coerce_value(inner, {"type": "object"})
             if name in ("arguments", "parameters") and isinstance(inner, dict):  # the envelope came twice
                 value = inner
-        return {name: read(item, fields.get(name, others), depth + 1) for name, item in value.items()}
+        return {name: coerce_value(item, fields.get(name, others), depth + 1) for name, item in value.items()}
     if isinstance(value, str) and isinstance(words := schema.get("enum"), list) and value not in words:
         alike = [word for word in words if isinstance(word, str) and word.lower() == value.strip().lower()]
         return alike[0] if len(alike) == 1 else value

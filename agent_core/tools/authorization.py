@@ -6,7 +6,7 @@ from agent_core.common.events import Step
 from agent_core.db.database import Transaction
 from agent_core.identity import people, rooms
 from agent_core.policy import audit, freeze
-from agent_core.policy.rules import Act, Denied, Standing, decide
+from agent_core.policy.rules import CallDeniedError, Permissions, ToolAction, decide
 from agent_core.policy.settings import Policy
 from agent_core.runs import approvals, event_log, journal
 from agent_core.tools.interfaces import Approver
@@ -14,26 +14,26 @@ from agent_core.tools.run_context import RunContext
 
 
 @dataclass(frozen=True)
-class Clearance:
-    standing: Standing
+class Authorization:
+    standing: Permissions
     begun_before: bool
 
 
-def standing(tx: Transaction, context: RunContext) -> Standing | None:
+def current_permissions(tx: Transaction, context: RunContext) -> Permissions | None:
     """A run never gains on the role that it was queued with, but loses whatever its speaker does."""
     job = context.job.claim.run
     room = rooms.get(tx, job.conversation.address.room_id)
     role = context.services.authority.role(people.get(tx, job.speaker.id), room)
-    return Standing(min(role, job.speaker.role), room.names, freeze.is_on(tx)) if role else None
+    return Permissions(min(role, job.speaker.role), room.names, freeze.is_on(tx)) if role else None
 
 
-def begin(
-    tx: Transaction, context: RunContext, position: int, act: Act, step: Step, *, repeatable: bool
-) -> Clearance | None:
+def authorize_call(
+    tx: Transaction, context: RunContext, position: int, act: ToolAction, step: Step, *, repeatable: bool
+) -> Authorization | None:
     """None if the call must wait for approval. Raises Denied."""
     services, run, job = context.services, context.run, context.job.claim.run
-    if (now := standing(tx, context)) is None:
-        raise Denied("the speaker is no longer admitted.")
+    if (now := current_permissions(tx, context)) is None:
+        raise CallDeniedError("the speaker is no longer admitted.")
     rule = decide(services.sections[Policy], act, now)
     begun = journal.was_started(tx, run.id, position)
     if not begun:
@@ -48,4 +48,4 @@ def begin(
         audit.record_call(tx, run, position, act.tool, act.shown, "started", approvers)
     if repeatable or not begun:
         event_log.record(tx, run.id, step, announce=context.is_lead)
-    return Clearance(now, begun)
+    return Authorization(now, begun)

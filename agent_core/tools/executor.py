@@ -8,23 +8,23 @@ from dataclasses import replace
 from pydantic import ValidationError
 
 from agent_core.common.events import Step
-from agent_core.common.messages import Call, Message
-from agent_core.common.workspace import WORKING, WorkspaceError
+from agent_core.common.messages import Message, ModelToolCall
+from agent_core.common.workspace import WORKING_DIR, WorkspaceError
 from agent_core.db.database import StoreError, Transaction
 from agent_core.policy import audit
-from agent_core.policy.rules import Act, Denied
+from agent_core.policy.rules import CallDeniedError, ToolAction
 from agent_core.runs import approvals, journal, leases, runs
 from agent_core.tools import argument_coercion, authorization
 from agent_core.tools.run_context import RunContext
-from agent_core.tools.tool import Result, Tool, ToolError
+from agent_core.tools.tool import Tool, ToolError, ToolResult
 
 log = logging.getLogger(__name__)
 
-RESULT_CHARS = 16_000
-TURN_CHARS = 48_000  # shared by the results of one model turn
-LEAST_RESULT_CHARS = 1_000
+MAX_RESULT_CHARS = 16_000
+MAX_TURN_RESULT_CHARS = 48_000  # shared by the results of one model turn
+MIN_RESULT_CHARS = 1_000
 
-UNKNOWN = (
+UNKNOWN_OUTCOME_TEXT = (
     "The bot was restarted during this call, so its outcome is unknown and it was not run again. "
     "Check what it did before you repeat any of it."
 )
@@ -34,7 +34,9 @@ async def run_calls(context: RunContext) -> None:
     """Answer the calls of the model's last turn in order: it may write a file and send it in one turn."""
     tools, calls = context.profile.tools, context.transcript.unanswered_calls()
     window = context.max_message_tokens()  # in tokens: so a turn's results take about a third of it
-    room = max(LEAST_RESULT_CHARS, min(RESULT_CHARS, min(TURN_CHARS, window) // max(len(calls), 1)))
+    room = max(
+        MIN_RESULT_CHARS, min(MAX_RESULT_CHARS, min(MAX_TURN_RESULT_CHARS, window) // max(len(calls), 1))
+    )
     for together, batch in itertools.groupby(
         calls, lambda at: at[1].name in tools and tools[at[1].name].concurrent
     ):
@@ -53,7 +55,7 @@ async def run_calls(context: RunContext) -> None:
             raise leases.AwaitsApproval
 
 
-async def _attend(context: RunContext, call: Call, position: int, room: int) -> None:
+async def _attend(context: RunContext, call: ModelToolCall, position: int, room: int) -> None:
     try:
         await _answer(context, call, position, room)
     except leases.AwaitsApproval:
@@ -62,17 +64,19 @@ async def _attend(context: RunContext, call: Call, position: int, room: int) -> 
         context.answered.notify_all()
 
 
-async def _answer(context: RunContext, call: Call, position: int, room: int) -> None:
-    tool, act = None, Act(call.name, call.arguments)
+async def _answer(context: RunContext, call: ModelToolCall, position: int, room: int) -> None:
+    tool, act = None, ToolAction(call.name, call.arguments)
     try:
         tool = _admit(context, call)
         act = await tool.act(context)
         result, outcome = await _perform(context, tool, act, position)
-    except (ToolError, Denied) as refusal:
+    except (ToolError, CallDeniedError) as refusal:
         # One that was begun before a restart may be refused after it, as when the shell is now off.
         begun = await context.services.db.run(journal.was_started, context.run.id, position)
         result, outcome = (
-            (Result(UNKNOWN), "unknown") if begun else (Result(f"Not run: {refusal}"), "refused")
+            (ToolResult(UNKNOWN_OUTCOME_TEXT), "unknown")
+            if begun
+            else (ToolResult(f"Not run: {refusal}"), "refused")
         )
     text = await _bounded(context, context.services.secrets.redact(result.text), room, position)
     fields = {**vars(result), "text": text, "failed": result.failed or outcome != "done"}
@@ -93,7 +97,7 @@ async def _answer(context: RunContext, call: Call, position: int, room: int) -> 
     context.transcript.add(message)
 
 
-def _admit(context: RunContext, call: Call) -> Tool:
+def _admit(context: RunContext, call: ModelToolCall) -> Tool:
     tools = context.profile.tools
     if context.transcript.has_asked():
         raise ToolError("you have asked a question, and must wait for the answer.")
@@ -105,42 +109,42 @@ def _admit(context: RunContext, call: Call) -> Tool:
         tool = tools[call.name].model_validate_json(call.arguments)
     except ValidationError as error:
         problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:5])
-        form = argument_coercion.outline(tools[call.name].parameters_schema())
+        form = argument_coercion.describe_expected(tools[call.name].parameters_schema())
         raise ToolError(f"the arguments are wrong ({'; '.join(problems)}). Send {form}.") from None
     tool.check(context)
     return tool
 
 
 async def _perform(
-    context: RunContext, tool: Tool, act: Act, position: int
-) -> tuple[Result, journal.CallOutcome]:
+    context: RunContext, tool: Tool, act: ToolAction, position: int
+) -> tuple[ToolResult, journal.CallOutcome]:
     step, repeatable = Step(tool.name, tool.description or ""), act.read_only or tool.repeatable
     # The turn is taken first, so that a call which was only waiting at a crash counts as not begun.
     async with tool.turn(context, position):
         cleared = await context.write(
-            authorization.begin, context, position, act, step, repeatable=repeatable
+            authorization.authorize_call, context, position, act, step, repeatable=repeatable
         )
         if cleared is None:
             raise leases.AwaitsApproval
         if cleared.begun_before and not repeatable:
-            return Result(UNKNOWN), "unknown"
+            return ToolResult(UNKNOWN_OUTCOME_TEXT), "unknown"
         context.run = replace(context.run, speaker=replace(context.run.speaker, role=cleared.standing.role))
         context.read_only = cleared.standing.read_only
         try:
             return await tool.run(context, position), "done"
         except (ToolError, WorkspaceError) as error:
-            return Result(f"Error: {error}"), "failed"
-        except (leases.Halt, StoreError):
+            return ToolResult(f"Error: {error}"), "failed"
+        except (leases.RunInterrupt, StoreError):
             raise
         except Exception as error:
             log.exception("The tool %s failed in run %d", tool.name, context.run.id)
-            return Result(f"Error: the tool failed unexpectedly ({type(error).__name__})."), "failed"
+            return ToolResult(f"Error: the tool failed unexpectedly ({type(error).__name__})."), "failed"
 
 
 async def _bounded(context: RunContext, text: str, room: int, position: int) -> str:
     if len(text) <= room:
         return text
-    path = f"{WORKING}/.results/{context.run.id}-{position}.txt"
+    path = f"{WORKING_DIR}/.results/{context.run.id}-{position}.txt"
 
     def save() -> None:
         with context.workspace.open(path, "wb") as file:

@@ -9,8 +9,8 @@ from typing import Any, Protocol
 
 from agent_core.db.database import Transaction
 from agent_core.llm.spec import Usage
-from agent_core.policy.rules import Act
-from agent_core.runs.lifecycle import Claim, Ending
+from agent_core.policy.rules import ToolAction
+from agent_core.runs.lifecycle import RunClaim, RunResult
 from agent_core.runs.runs import Run, Speaker
 from agent_core.tools.services import Services
 
@@ -25,7 +25,7 @@ class Part:
 class Hooks(Part):
     """Events that any number of features may act on. Override those that you need."""
 
-    def before_run_ends(self, tx: Transaction, claim: Claim, ending: Ending) -> Ending:
+    def before_run_ends(self, tx: Transaction, claim: RunClaim, ending: RunResult) -> RunResult:
         """Return how the run is to end."""
         return ending
 
@@ -47,7 +47,7 @@ class Hooks(Part):
 class Approver(Part, ABC):
     @abstractmethod
     def check_or_request(
-        self, tx: Transaction, lead: Run, caller: Run, position: int, act: Act, needed: int | None
+        self, tx: Transaction, lead: Run, caller: Run, position: int, act: ToolAction, needed: int | None
     ) -> list[int] | None:
         """Return who approved a call, or ask for approval and return None. Raises Denied."""
 

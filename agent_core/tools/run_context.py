@@ -8,14 +8,14 @@ from datetime import tzinfo
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from agent_core.common import time_zones
-from agent_core.common.events import Stored
+from agent_core.common.events import StoredEvent
 from agent_core.common.messages import Message
 from agent_core.common.workspace import Workspace
 from agent_core.db.database import Transaction
-from agent_core.llm.pool import Models
+from agent_core.llm.pool import ModelPool
 from agent_core.llm.spec import Usage
 from agent_core.runs import event_log, fenced_writes, history, usage
-from agent_core.runs.lifecycle import Claim, Ending
+from agent_core.runs.lifecycle import RunClaim, RunResult
 from agent_core.runs.runs import Run
 from agent_core.runs.transcript import Transcript
 from agent_core.tools.services import Services
@@ -30,7 +30,7 @@ MIN_MESSAGE_TOKENS = 1_000
 
 
 @dataclass(frozen=True)
-class Profile:
+class AgentProfile:
     """The fixed start of every request: for the lead agent, or for one kind of sub-agent."""
 
     system: str
@@ -42,13 +42,13 @@ class Profile:
 
 
 @dataclass(eq=False)
-class Job:
+class SharedRunState:
     """What a run shares with its sub-agents: one lease, one allowance, and so many slots."""
 
-    claim: Claim
-    models: Models
-    profiles: Mapping[str, Profile]  # of sub-agents, by kind
-    work: Callable[["RunContext"], Awaitable[Ending]]
+    claim: RunClaim
+    models: ModelPool
+    profiles: Mapping[str, AgentProfile]  # of sub-agents, by kind
+    work: Callable[["RunContext"], Awaitable[RunResult]]
     slots: asyncio.Semaphore
     rooms: Sequence[str] = ()  # the names of its one room
     steps: int = 0
@@ -59,12 +59,12 @@ class Job:
 @dataclass
 class RunContext:
     services: Services
-    job: Job
+    job: SharedRunState
     run: Run
     transcript: Transcript
-    profile: Profile
+    profile: AgentProfile
     images: dict[str, str] = field(default_factory=dict)  # data URLs, by path
-    blind: bool = False  # the model has refused images
+    images_refused: bool = False  # the model has refused images
     room: int | None = None  # tokens, once the provider has shown its window to be smaller than declared
     read_only: bool = False  # as the gate last found it
     parked: set[str] = field(default_factory=set)  # the ids of calls that wait for approval
@@ -80,7 +80,7 @@ class RunContext:
 
     @property
     def zone(self) -> tzinfo:
-        return time_zones.stored(self.run.speaker.timezone, self.services.timezone)
+        return time_zones.get_or_default(self.run.speaker.timezone, self.services.timezone)
 
     @property
     def system(self) -> str:
@@ -114,7 +114,7 @@ class RunContext:
             self.services.db, self.job.claim, lambda tx: work(tx, *args, **kwargs)
         )
 
-    async def record(self, event: Stored) -> None:
+    async def record(self, event: StoredEvent) -> None:
         await self.write(event_log.record, self.run.id, event, announce=self.is_lead)
 
     async def keep(self, message: Message | None, spent: Usage | None = None) -> None:

@@ -5,21 +5,21 @@ from dataclasses import dataclass
 from datetime import tzinfo
 
 from agent_core.common.by_type import ByType
-from agent_core.common.data_folder import Home
-from agent_core.common.redaction import Secrets
-from agent_core.common.translation import Wording
+from agent_core.common.data_folder import DataFolder
+from agent_core.common.redaction import SecretRedactor
+from agent_core.common.translation import Translator
 from agent_core.db.database import Database
 from agent_core.identity.authority import Authority
-from agent_core.runs.settings import Options
+from agent_core.runs.settings import RunSettings
 from agent_core.sandbox import Sandbox
 
 
 @dataclass(frozen=True)
 class Services:
     db: Database
-    home: Home
-    secrets: Secrets
-    say: Wording
+    home: DataFolder
+    secrets: SecretRedactor
+    say: Translator
     timezone: tzinfo
     sections: ByType  # of the settings
     sandbox: Sandbox | None
@@ -28,5 +28,5 @@ class Services:
     parts: ByType  # what the features provide: their toolsets, and the interfaces of interfaces.py
 
     @property
-    def options(self) -> Options:
-        return self.sections[Options]
+    def options(self) -> RunSettings:
+        return self.sections[RunSettings]

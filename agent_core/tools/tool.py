@@ -12,7 +12,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, SkipJsonSc
 from pydantic_core import core_schema
 
 from agent_core.db.database import Transaction
-from agent_core.policy.rules import Act, exactly
+from agent_core.policy.rules import ToolAction, format_arguments
 from agent_core.tools.run_context import RunContext
 
 _LEFT_OUT = ("title", "pattern", "minLength", "maxLength", "minItems", "maxItems")
@@ -23,7 +23,7 @@ class ToolError(Exception):
 
 
 @dataclass(frozen=True)
-class Result:
+class ToolResult:
     """The fields are those of the tool's `Message`."""
 
     text: str
@@ -44,16 +44,16 @@ class Tool(BaseModel):
     description: SkipJsonSchema[str | None] = None  # the progress line
 
     @abstractmethod
-    async def run(self, context: RunContext, position: int) -> Result:
+    async def run(self, context: RunContext, position: int) -> ToolResult:
         """`position` tells this call from the others of its run, and is the same after a restart."""
 
     def check(self, context: RunContext) -> None:
         """Raise ToolError for arguments that are wrong in a way that their types cannot show."""
 
-    async def act(self, context: RunContext) -> Act:
+    async def act(self, context: RunContext) -> ToolAction:
         """What the gate is to judge."""
         given = self.model_dump(exclude={"description"}, exclude_none=True)
-        return Act(self.name, exactly(given), self.read_only)
+        return ToolAction(self.name, format_arguments(given), self.read_only)
 
     def cut_off(self, tx: Transaction, context: RunContext) -> None:
         """A restart has left this call's outcome unknown, and the model is told so in this transaction."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from agent_core.runs.lifecycle import Ending
+from agent_core.runs.lifecycle import RunResult
 from agent_core.runs.runs import RunKind
 from agent_core.tools.interfaces import Part
 
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from agent_core.tools.tool import Tool
 
 
-class Kit(Part):
+class Toolset(Part):
     """`tools` and `guidance` are asked for at the start of every run, so they must be quick.
 
     A change in either changes the start of the prompt, and costs every conversation its provider cache.
@@ -27,11 +27,11 @@ class Kit(Part):
     def guidance(self) -> str:
         return ""
 
-    def brief_guidance(self) -> str:
+    def short_guidance(self) -> str:
         """For a model with a small window."""
         return self.guidance()
 
-    async def work(self, context: "RunContext") -> Ending:
+    async def work(self, context: "RunContext") -> RunResult:
         """Do a run of the kind `run_kind`."""
         raise NotImplementedError
 

@@ -10,49 +10,53 @@ from aiohttp import web
 from agent_core.db.database import Transaction
 from agent_core.identity import tokens
 from bot.common import api_tokens
-from bot.common.api_errors import Refusal
-from bot.threads.service import Caller, Desk
+from bot.common.api_errors import ApiError
+from bot.threads.service import Caller, ThreadService
 
-LINK_SECONDS = 3600
-PER_SECOND = 100.0  # requests of one token, or from one address with tokens that have yet to work
-BURST = 1_000
-MOST_SENDERS = 10_000
-OWNER = 0  # in place of a token's id
+SIGNED_LINK_SECONDS = 3600
+MAX_REQUESTS_PER_SECOND = (
+    100.0  # requests of one token, or from one address with tokens that have yet to work
+)
+MAX_BURST_REQUESTS = 1_000
+MAX_TRACKED_SENDERS = 10_000
+OWNER_TOKEN_ID = 0  # in place of a token's id
 
 _PASS = re.compile(r"([0-9]{1,9})\.([0-9]{1,12})\.[0-9a-f]{64}")
 _HOW = "Send `Authorization: Bearer TOKEN`. The owner's is CHITAL_API_TOKEN, or api-token in the data folder."
 
 
-class Credentials:
-    def __init__(self, desk: Desk) -> None:
-        self._desk, self._owner_token = desk, desk.settings.gateway.token
+class Authenticator:
+    def __init__(self, service: ThreadService) -> None:
+        self._service, self._owner_token = service, service.settings.gateway.token
         self._full_at: dict[object, float] = {}  # when each sender will have its whole burst again
         self._proven: dict[str, int | None] = {}  # the id of each digest that has let somebody in
 
     async def identify(self, request: web.Request, *, linkable: bool) -> Caller:
         """A request is counted before it costs a look-up."""
-        desk = self._desk
+        service = self._service
         if linkable and "pass" in request.query:
             self._count(token_id := self._signer(request))
-            return await desk.db.run(desk.caller, token_id or None)
-        if not (token := presented(request)):
-            raise Refusal("unauthorized", f"This needs a token. {_HOW}")
+            return await service.db.run(service.caller, token_id or None)
+        if not (token := request_token(request)):
+            raise ApiError("unauthorized", f"This needs a token. {_HOW}")
         if hmac.compare_digest(digest := api_tokens.digest(token), api_tokens.digest(self._owner_token)):
-            self._count(OWNER)
-            return await desk.db.run(desk.caller)
+            self._count(OWNER_TOKEN_ID)
+            return await service.db.run(service.caller)
         self._count(self._proven.get(digest, request.remote))
-        caller = await desk.db.run(self._bearer, digest)
+        caller = await service.db.run(self._bearer, digest)
         self._proven[digest] = caller.token_id
         return caller
 
     def sign(self, caller: Caller, path: str) -> str:
         """Good for that path alone, and no longer than the caller's token."""
-        return self._pass(caller.token_id or OWNER, math.ceil(time.time() + LINK_SECONDS), path)
+        return self._pass(
+            caller.token_id or OWNER_TOKEN_ID, math.ceil(time.time() + SIGNED_LINK_SECONDS), path
+        )
 
     def _bearer(self, tx: Transaction, digest: str) -> Caller:
         if issued := tokens.find(tx, digest):
-            return self._desk.caller(tx, issued.id)
-        raise Refusal("unauthorized", f"The token is wrong, or has been revoked. {_HOW}")
+            return self._service.caller(tx, issued.id)
+        raise ApiError("unauthorized", f"The token is wrong, or has been revoked. {_HOW}")
 
     def _signer(self, request: web.Request) -> int:
         if given := _PASS.fullmatch(request.query["pass"]):
@@ -62,7 +66,7 @@ class Credentials:
                 and expiry > time.time()
             ):
                 return token_id
-        raise Refusal("unauthorized", "The link is wrong, or has expired. Ask /api/link for a new one.")
+        raise ApiError("unauthorized", "The link is wrong, or has expired. Ask /api/link for a new one.")
 
     def _pass(self, token_id: int, expiry: int, path: str) -> str:
         signed = f"{token_id}.{expiry}.{path}".encode(errors="replace")
@@ -71,15 +75,17 @@ class Credentials:
     def _count(self, sender: object) -> None:
         now = time.monotonic()
         full_at = max(self._full_at.pop(sender, now), now)
-        refused = full_at - now > (BURST - 1) / PER_SECOND
-        self._full_at[sender] = full_at if refused else full_at + 1 / PER_SECOND
-        if len(self._full_at) > MOST_SENDERS:
+        refused = full_at - now > (MAX_BURST_REQUESTS - 1) / MAX_REQUESTS_PER_SECOND
+        self._full_at[sender] = full_at if refused else full_at + 1 / MAX_REQUESTS_PER_SECOND
+        if len(self._full_at) > MAX_TRACKED_SENDERS:
             del self._full_at[next(iter(self._full_at))]
         if refused:
-            raise Refusal("too_many", f"That is over {PER_SECOND:g} requests a second. Slow down.")
+            raise ApiError(
+                "too_many", f"That is over {MAX_REQUESTS_PER_SECOND:g} requests a second. Slow down."
+            )
 
 
-def presented(request: web.Request) -> str:
+def request_token(request: web.Request) -> str:
     """LangGraph's clients send theirs as X-Api-Key."""
     scheme, _, token = request.headers.get("Authorization", "").partition(" ")
     return (token if scheme.lower() == "bearer" else request.headers.get("X-Api-Key", "")).strip()

@@ -6,15 +6,15 @@ from pydantic import BaseModel, ConfigDict, Field
 
 T = TypeVar("T")
 
-MOST_ITEMS = 1_000  # of a list, in a body or on a page
+MAX_ITEMS = 1_000  # of a list, in a body or on a page
 
 Id = Annotated[int, Field(ge=1, le=999_999_999)]
-Limit = Annotated[int, Field(ge=1, le=MOST_ITEMS)]
+Limit = Annotated[int, Field(ge=1, le=MAX_ITEMS)]
 Offset = Annotated[int, Field(ge=0, le=999_999_999)]
 Line = Annotated[str, Field(max_length=200)]
 Labels = dict[str, Any]
 # An error, or a model, takes hundreds of times the bytes that its item had in the body.
-Items = Annotated[list[T], Field(max_length=MOST_ITEMS, fail_fast=True)]
+Items = Annotated[list[T], Field(max_length=MAX_ITEMS, fail_fast=True)]
 
 
 class Strict(BaseModel):

@@ -7,44 +7,44 @@ from typing import TypeVar
 from aiohttp import BodyPartReader, web
 from aiohttp.http import HttpProcessingError
 
-from bot.common.api_errors import Refusal
-from bot.threads.channel import LARGEST_UPLOAD
+from bot.common.api_errors import ApiError
+from bot.threads.channel import MAX_UPLOAD_BYTES
 
 T = TypeVar("T")
-CHUNK = 2**18
-STALL_SECONDS = 60.0
-LARGEST_BODY = 5 * LARGEST_UPLOAD
+CHUNK_BYTES = 2**18
+READ_TIMEOUT_SECONDS = 60.0
+MAX_BODY_BYTES = 5 * MAX_UPLOAD_BYTES
 
 
 async def read_files(request: web.Request) -> AsyncIterator[tuple[str, AsyncIterator[bytes]]]:
     if request.content_type != "multipart/form-data":
-        raise Refusal("invalid", "Send files as multipart/form-data, as curl does with -F files=@NAME.")
+        raise ApiError("invalid", "Send files as multipart/form-data, as curl does with -F files=@NAME.")
     _weigh(request)
     reader = await _patiently(request.multipart())
     while part := await _patiently(reader.next()):
         if not isinstance(part, BodyPartReader) or part.filename is None:
-            raise Refusal("invalid", "Each part must be a file with a name, as in -F files=@NAME.")
+            raise ApiError("invalid", "Each part must be a file with a name, as in -F files=@NAME.")
         yield part.filename, _content(request, part)
 
 
 async def _content(request: web.Request, part: BodyPartReader) -> AsyncIterator[bytes]:
     while not part.at_eof():
-        chunk = await _patiently(part.read_chunk(CHUNK))
+        chunk = await _patiently(part.read_chunk(CHUNK_BYTES))
         _weigh(request)
         yield chunk
 
 
 def _weigh(request: web.Request) -> None:
     """A chunked body declares no length."""
-    if (request.content_length or request.content.total_bytes) > LARGEST_BODY:
-        raise Refusal(
-            "too_large", f"A request may carry {LARGEST_BODY // 2**20:,} MB. Send fewer files at once."
+    if (request.content_length or request.content.total_bytes) > MAX_BODY_BYTES:
+        raise ApiError(
+            "too_large", f"A request may carry {MAX_BODY_BYTES // 2**20:,} MB. Send fewer files at once."
         )
 
 
 async def _patiently(step: Awaitable[T]) -> T:
     try:
-        async with asyncio.timeout(STALL_SECONDS):
+        async with asyncio.timeout(READ_TIMEOUT_SECONDS):
             return await step
     except (ValueError, AssertionError, RuntimeError, HttpProcessingError):  # each is how aiohttp may say it
-        raise Refusal("invalid", "The multipart body is malformed or cut short. Send it again.") from None
+        raise ApiError("invalid", "The multipart body is malformed or cut short. Send it again.") from None

@@ -9,13 +9,13 @@ from pydantic_core import to_json
 from typing_extensions import TypedDict
 
 from agent_core.db.database import StoreError
-from bot.common.api_errors import Refusal
+from bot.common.api_errors import ApiError
 
 log = logging.getLogger(__name__)
 
-LARGEST_JSON = 2 * 2**20  # of a request
+MAX_JSON_BYTES = 2 * 2**20  # of a request
 
-STATUS = {
+HTTP_STATUS_BY_CODE = {
     "invalid": 400,
     "unauthorized": 401,
     "forbidden": 403,
@@ -30,7 +30,7 @@ STATUS = {
     "internal": 500,
     "unavailable": 503,
 }
-SAFE = {
+SECURITY_HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "sandbox; default-src 'none'; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -54,14 +54,14 @@ def as_json(data: object, status: int = 200) -> web.Response:
 
 
 def error(code: str, message: str) -> web.Response:
-    response = as_json(Error(error=code, message=message), STATUS[code])
+    response = as_json(Error(error=code, message=message), HTTP_STATUS_BY_CODE[code])
     response.headers.update(_FURTHER.get(code, {}))
     return response
 
 
-def explain(error: Exception) -> Error:
+def describe_error(error: Exception) -> Error:
     match error:
-        case Refusal():
+        case ApiError():
             return Error(error=error.code, message=str(error).encode(errors="replace").decode())
         case web.HTTPNotFound():
             code, message = "not_found", "There is no such route. /api/openapi.json lists them."
@@ -70,7 +70,7 @@ def explain(error: Exception) -> Error:
         case web.HTTPRequestEntityTooLarge():
             code, message = (
                 "too_large",
-                f"The body is over {LARGEST_JSON // 2**20} MB. Upload bulk as a file.",
+                f"The body is over {MAX_JSON_BYTES // 2**20} MB. Upload bulk as a file.",
             )
         case web.RequestPayloadError() | HttpProcessingError():
             code, message = "invalid", "The body is malformed or cut short. Send it again."
@@ -87,7 +87,7 @@ def explain(error: Exception) -> Error:
     return Error(error=code, message=message)
 
 
-async def make_safe(_: web.Request, response: web.StreamResponse) -> None:
-    for name, value in SAFE.items():
+async def add_security_headers(_: web.Request, response: web.StreamResponse) -> None:
+    for name, value in SECURITY_HEADERS.items():
         response.headers.setdefault(name, value)
     response.headers["Server"] = "chital"

@@ -8,9 +8,9 @@ from aiohttp import web
 from pydantic import BaseModel
 
 from agent_core.common.roles import Role
-from bot.api.credentials import Credentials
+from bot.api.credentials import Authenticator
 from bot.monitoring.metrics import Metrics
-from bot.threads.service import Caller, Desk
+from bot.threads.service import Caller, ThreadService
 
 VIEWER, MEMBER, ADMIN = Role.viewer, Role.member, Role.admin
 THREAD = "/api/threads/{thread_id}"
@@ -18,10 +18,10 @@ SSE, FILE, FORM = "text/event-stream", "*/*", "multipart/form-data"
 
 
 @dataclass(frozen=True)
-class Call:
+class ApiRequest:
     request: web.Request
-    desk: Desk
-    credentials: Credentials
+    service: ThreadService
+    credentials: Authenticator
     metrics: Metrics
     routes: Sequence["Route"]  # all that are served
     known: Caller | None  # None on a route that asks for no role
@@ -34,13 +34,13 @@ class Call:
         return self.known
 
     @property
-    def by(self) -> tuple[Desk, Caller]:
+    def by(self) -> tuple[ThreadService, Caller]:
         """How most calls of the service begin."""
-        return self.desk, self.caller
+        return self.service, self.caller
 
     @property
-    def in_thread(self) -> tuple[Desk, Caller, str]:
-        return self.desk, self.caller, self["thread_id"]
+    def in_thread(self) -> tuple[ThreadService, Caller, str]:
+        return self.service, self.caller, self["thread_id"]
 
     @property
     def id(self) -> int:
@@ -56,7 +56,7 @@ class Route:
     path: str  # `{id}` and `{version}` are numbers, and `{path}` may hold slashes
     role: Role | None  # the least. None: anybody, or whoever its handler lets in
     summary: str
-    handler: Callable[[Call], Awaitable[object]]  # returns a response, or what to send as JSON
+    handler: Callable[[ApiRequest], Awaitable[object]]  # returns a response, or what to send as JSON
     returns: Any  # a shape, or a media type
     query: type[BaseModel] | None = None
     body: type[BaseModel] | None = None

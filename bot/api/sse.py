@@ -7,31 +7,36 @@ from collections.abc import AsyncGenerator
 from aiohttp import web
 
 from bot.api import responses
-from bot.api.routing import Call
-from bot.common.api_errors import Refusal
-from bot.threads.event_stream import Update
+from bot.api.routing import ApiRequest
+from bot.common.api_errors import ApiError
+from bot.threads.event_stream import ThreadUpdate
 
 PING_SECONDS = 15.0  # proxies close a silent stream
-LONGEST_KEY = 200
+MAX_IDEMPOTENCY_KEY_CHARS = 200
 
 
-def idempotency_key(call: Call) -> str | None:
+def idempotency_key(call: ApiRequest) -> str | None:
     key = call.request.headers.get("Idempotency-Key")
-    if key and not (len(key) <= LONGEST_KEY and key.isascii()):
-        raise Refusal("invalid", f"An Idempotency-Key may have {LONGEST_KEY} ASCII characters. Use a UUID.")
+    if key and not (len(key) <= MAX_IDEMPOTENCY_KEY_CHARS and key.isascii()):
+        raise ApiError(
+            "invalid",
+            f"An Idempotency-Key may have {MAX_IDEMPOTENCY_KEY_CHARS} ASCII characters. Use a UUID.",
+        )
     return key
 
 
-async def with_errors_as_events(updates: AsyncGenerator[Update, None]) -> AsyncGenerator[Update, None]:
+async def with_errors_as_events(
+    updates: AsyncGenerator[ThreadUpdate, None],
+) -> AsyncGenerator[ThreadUpdate, None]:
     async with contextlib.aclosing(updates):
         try:
             async for update in updates:
                 yield update
         except Exception as error:  # noqa: BLE001 - the status has been sent
-            yield Update("error", responses.explain(error), "")
+            yield ThreadUpdate("error", responses.describe_error(error), "")
 
 
-async def send_events(call: Call, updates: AsyncGenerator[Update, None]) -> web.StreamResponse:
+async def send_events(call: ApiRequest, updates: AsyncGenerator[ThreadUpdate, None]) -> web.StreamResponse:
     response = web.StreamResponse(headers={"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"})
     await response.prepare(call.request)
 

@@ -12,18 +12,18 @@ from agent_core.llm import model_facts
 from agent_core.runs.recall import Recall
 from agent_core.runs.runner import Runner
 from bot.app.features import all_toolsets
-from bot.cluster import Membership
+from bot.cluster import ClusterMembership
 from bot.common.services import AppServices
 
 if TYPE_CHECKING:
-    from agent_core.agent.agent import Agent
+    from agent_core.agent.agent import AgentService
 
 log = logging.getLogger(__name__)
 
 
 async def serve(
     services: AppServices,
-    place: Membership,
+    place: ClusterMembership,
     on_ready: Callable[[], object] = lambda: None,
 ) -> None:
     """Until cancelled."""
@@ -56,15 +56,15 @@ async def serve(
                     await task
 
 
-async def _load(services: AppServices) -> "Agent":
+async def _load(services: AppServices) -> "AgentService":
     """While the agent and its models' classes are imported, messages are stored and commands answered."""
     settings = services.settings
     model_facts.start_look_up(settings.models)
     await import_in_thread("agent_core.agent.agent")
-    from agent_core.agent.agent import Agent
+    from agent_core.agent.agent import AgentService
 
     models = await model_facts.with_facts(settings.models)
     for model in models:
         place = urlsplit(model.base_url).hostname or model.use
         log.info("Model %s is %s at %s. %s", model.name, model.model, place, model_facts.describe(model))
-    return await asyncio.to_thread(lambda: Agent(services, models, all_toolsets()))
+    return await asyncio.to_thread(lambda: AgentService(services, models, all_toolsets()))

@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 from agent_core.common.by_type import ByType
-from agent_core.common.data_folder import Home
-from agent_core.common.file_locks import Owner, try_lock
-from agent_core.common.redaction import Secrets
+from agent_core.common.data_folder import DataFolder
+from agent_core.common.file_locks import LeaseOwner, try_lock
+from agent_core.common.redaction import SecretRedactor
 from agent_core.db import migrate
 from agent_core.db.database import Database, StoreError, Transaction, describe, is_postgresql
-from agent_core.sandbox import Sandbox, SandboxUnavailable, open_sandbox
+from agent_core.sandbox import Sandbox, SandboxUnavailableError, open_sandbox
 from bot.app.features import FEATURES, all_commands
 from bot.common import api_tokens
 from bot.common.services import AppServices
@@ -28,12 +28,12 @@ from channels.base import Channel
 log = logging.getLogger(__name__)
 
 
-class NoDatabase(SettingsError):
+class DatabaseOpenError(SettingsError):
     pass
 
 
-def open_home(settings: Settings) -> Home:
-    home = Home(settings.home)
+def open_data_folder(settings: Settings) -> DataFolder:
+    home = DataFolder(settings.home)
     try:
         home.create()
         for feature in FEATURES:
@@ -50,11 +50,11 @@ def with_token(settings: Settings) -> Settings:
     """With the gateway's token filled in, and among the secrets."""
     if settings.gateway.token:
         return settings
-    home = Home(settings.home)
+    home = DataFolder(settings.home)
     remedy = "Delete it to have a new one made, or set CHITAL_API_TOKEN."
     try:
         home.create()
-        token = api_tokens.kept_token(home)
+        token = api_tokens.load_or_create_owner_token(home)
     except OSError as error:
         raise SettingsError(f"Cannot use {error.filename}: {error.strerror}. Check CHITAL_HOME.") from None
     if len(token) < SHORTEST_TOKEN or not re.fullmatch("[!-~]+", token):
@@ -64,12 +64,14 @@ def with_token(settings: Settings) -> Settings:
     )
 
 
-def own(stack: contextlib.AsyncExitStack, settings: Settings) -> Owner:
-    owner = Owner(Home(settings.home).locks, shared=is_postgresql(settings.database_url))
+def register_owner(stack: contextlib.AsyncExitStack, settings: Settings) -> LeaseOwner:
+    owner = LeaseOwner(DataFolder(settings.home).locks, shared=is_postgresql(settings.database_url))
     return stack.enter_context(contextlib.closing(owner))
 
 
-def occupy(stack: contextlib.AsyncExitStack, home: Home, platforms: Iterable[str], *, elected: bool) -> None:
+def lock_platforms(
+    stack: contextlib.AsyncExitStack, home: DataFolder, platforms: Iterable[str], *, elected: bool
+) -> None:
     """Only one process at a time may send for a platform, or its messages would go out twice.
 
     If it is `elected`, the database has settled that, and a paused forerunner may still hold the files.
@@ -81,8 +83,8 @@ def occupy(stack: contextlib.AsyncExitStack, home: Home, platforms: Iterable[str
             raise SettingsError(f"Another Chital is already serving {name} from {home.root}. Stop it first.")
 
 
-def occupy_threads(
-    stack: contextlib.AsyncExitStack, home: Home, kind: str | None, *, vital: bool
+def lock_thread_platform(
+    stack: contextlib.AsyncExitStack, home: DataFolder, kind: str | None, *, required: bool
 ) -> str | None:
     """The platform on which this process keeps threads. Each embedded client has one to itself."""
     if kind is None:
@@ -93,7 +95,7 @@ def occupy_threads(
             stack.enter_context(lock)
             return name
     taken = f"Another Chital is already serving the gateway from {home.root}."
-    if vital:
+    if required:
         raise SettingsError(f"{taken} Stop it first.")
     log.warning("%s This one goes without.", taken)
     return None
@@ -108,22 +110,22 @@ async def open_database(
         for install in more:
             await db.run(install)
     except StoreError as error:
-        raise NoDatabase(
+        raise DatabaseOpenError(
             f"Cannot open {describe(settings.database_url)}: {error}. Check CHITAL_DATABASE_URL."
         ) from None
     return db
 
 
 async def try_sandbox(
-    stack: contextlib.AsyncExitStack, settings: Settings, *, vital: bool = False
+    stack: contextlib.AsyncExitStack, settings: Settings, *, required: bool = False
 ) -> tuple[Sandbox | None, str]:
     hidden = [settings.home, *settings.files]
     try:
         sandbox = await open_sandbox(
             settings.sandbox, settings.sandbox_limits, hidden=hidden, data=settings.home
         )
-    except SandboxUnavailable as error:
-        if vital:
+    except SandboxUnavailableError as error:
+        if required:
             raise SettingsError(f"Cannot start without the {settings.sandbox} sandbox. {error}") from None
         log.warning("The shell is off. %s", error)
         return None, str(error)
@@ -134,18 +136,18 @@ async def try_sandbox(
 def make_services(
     settings: Settings,
     db: Database,
-    owner: Owner,
+    owner: LeaseOwner,
     channels: Mapping[str, Channel],
     sandbox: Sandbox | None,
     sandbox_problem: str = "",
     *,
-    works: bool = True,
+    runs_agents: bool = True,
 ) -> AppServices:
     """Make the application's services, with the parts that the features add."""
     services = AppServices(
         db=db,
-        home=Home(settings.home),
-        secrets=Secrets(settings.secrets),
+        home=DataFolder(settings.home),
+        secrets=SecretRedactor(settings.secrets),
         say=Texts(settings.language),
         timezone=settings.timezone,
         sections=settings.sections,
@@ -158,7 +160,7 @@ def make_services(
         commands=all_commands(),
         channels=channels,
         sandbox_problem=sandbox_problem,
-        works=works,
+        runs_agents=runs_agents,
     )
     services.parts.add(
         services.authority, *(part(services) for feature in FEATURES for part in feature.parts)

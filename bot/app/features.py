@@ -7,7 +7,7 @@ from bot.common.commands import ChatCommand
 from bot.feature import Feature
 
 if TYPE_CHECKING:
-    from agent_core.tools.toolset import Kit
+    from agent_core.tools.toolset import Toolset
     from bot.api.routing import Route
 
 # Each is a folder in bot/features. Tools and commands are offered in this order.
@@ -22,7 +22,7 @@ def all_commands() -> dict[str, ChatCommand]:
     return {command.name: command for feature in FEATURES for command in feature.commands}
 
 
-def all_toolsets() -> list[type["Kit"]]:
+def all_toolsets() -> list[type["Toolset"]]:
     return [resolve_name(feature.toolset) for feature in FEATURES if feature.toolset]
 
 

@@ -9,7 +9,7 @@ import logging
 import time
 from collections.abc import Callable, Coroutine
 
-from agent_core.common.file_locks import Owner
+from agent_core.common.file_locks import LeaseOwner
 from agent_core.db import leader_election
 from agent_core.db.database import StoreError
 from agent_core.db.leader_election import LeaderLock
@@ -19,7 +19,7 @@ from bot.settings import Settings
 
 log = logging.getLogger(__name__)
 
-Job = Callable[[Callable[[], bool]], Coroutine[None, None, int]]
+LeaderJob = Callable[[Callable[[], bool]], Coroutine[None, None, int]]
 
 LOCK_SECONDS = 20.0
 TERM_SECONDS = 15.0  # the difference is for sends that are under way
@@ -29,22 +29,22 @@ RENEW_SECONDS = 1.0
 _CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 
 
-class Term:
+class LeaderTerm:
     """Each end counts from before the database was asked, so it is never later than the lock's."""
 
     def __init__(self) -> None:
         self.ends_at = _now() + TERM_SECONDS
 
-    def lasts(self) -> bool:
+    def is_current(self) -> bool:
         return _now() < self.ends_at
 
 
-async def lead(settings: Settings, job: Job) -> int:
+async def lead(settings: Settings, job: LeaderJob) -> int:
     """Do `job` whenever this process leads, until the job returns. It is told whether it still leads."""
     async with contextlib.AsyncExitStack() as stack:
         await bootstrap.open_database(stack, settings, leader_election.install)
     async with contextlib.AsyncExitStack() as stack:
-        owner = bootstrap.own(stack, settings)
+        owner = bootstrap.register_owner(stack, settings)
         lock = await stack.enter_async_context(
             contextlib.aclosing(LeaderLock(settings.database_url, owner.name))
         )
@@ -53,7 +53,7 @@ async def lead(settings: Settings, job: Job) -> int:
             try:
                 if (code := await _serve(term, lock, job)) is not None:
                     return code
-            except (StoreError, bootstrap.NoDatabase) as error:
+            except (StoreError, bootstrap.DatabaseOpenError) as error:
                 log.error("Cannot lead for now: %s", error)
             finally:
                 with contextlib.suppress(StoreError):  # then it expires
@@ -61,15 +61,15 @@ async def lead(settings: Settings, job: Job) -> int:
             await asyncio.sleep(RENEW_SECONDS)
 
 
-async def _take(lock: LeaderLock, owner: Owner) -> Term | None:
-    term = Term()
+async def _take(lock: LeaderLock, owner: LeaseOwner) -> LeaderTerm | None:
+    term = LeaderTerm()
     with contextlib.suppress(StoreError):
-        if await lock.take(LOCK_SECONDS, owner.dead_peers()) and term.lasts():
+        if await lock.take(LOCK_SECONDS, owner.dead_peers()) and term.is_current():
             return term
     return None
 
 
-async def _stand_by(settings: Settings, lock: LeaderLock, owner: Owner) -> Term:
+async def _stand_by(settings: Settings, lock: LeaderLock, owner: LeaseOwner) -> LeaderTerm:
     log.warning("Standing by until the leading `chital run` is gone and the database answers")
     async with probes(settings.gateway, lambda: None):
         while not (term := await _take(lock, owner)):  # noqa: ASYNC110 - an expiry sends no word
@@ -78,12 +78,12 @@ async def _stand_by(settings: Settings, lock: LeaderLock, owner: Owner) -> Term:
     return term
 
 
-async def _serve(term: Term, lock: LeaderLock, job: Job) -> int | None:
+async def _serve(term: LeaderTerm, lock: LeaderLock, job: LeaderJob) -> int | None:
     """None if the term ended first."""
     try:
         async with asyncio.timeout_at(_on_loop(term.ends_at)) as end:
             renewing = asyncio.create_task(_renew(term, lock, end))
-            return await job(term.lasts)
+            return await job(term.is_current)
     except TimeoutError:
         if not end.expired():
             raise
@@ -94,12 +94,12 @@ async def _serve(term: Term, lock: LeaderLock, job: Job) -> int | None:
         await asyncio.wait([renewing])
 
 
-async def _renew(term: Term, lock: LeaderLock, end: asyncio.Timeout) -> None:
-    while term.lasts():
+async def _renew(term: LeaderTerm, lock: LeaderLock, end: asyncio.Timeout) -> None:
+    while term.is_current():
         asked_at = _now()
         with contextlib.suppress(StoreError):
             kept = await lock.renew(LOCK_SECONDS)
-            if term.lasts() and not end.expired():
+            if term.is_current() and not end.expired():
                 term.ends_at = asked_at + (TERM_SECONDS if kept else 0)
                 end.reschedule(_on_loop(term.ends_at))
         await asyncio.sleep(RENEW_SECONDS)

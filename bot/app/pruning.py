@@ -8,7 +8,7 @@ import time
 from collections.abc import Collection
 from pathlib import Path
 
-from agent_core.common.data_folder import Home
+from agent_core.common.data_folder import DataFolder
 from agent_core.common.workspace import remove_tree
 from agent_core.db import retention
 from agent_core.db.database import StoreError, Transaction
@@ -17,9 +17,9 @@ from bot.common.services import AppServices
 
 log = logging.getLogger(__name__)
 
-DAY = 86_400
-EVERY = 3600.0
-DISCARDED = "conversations/pruned-"  # how the name of a folder that is to be deleted begins
+DAY_SECONDS = 86_400
+PRUNE_INTERVAL_SECONDS = 3600.0
+DISCARDED_PREFIX = "conversations/pruned-"  # how the name of a folder that is to be deleted begins
 
 
 async def serve(services: AppServices) -> None:
@@ -28,7 +28,7 @@ async def serve(services: AppServices) -> None:
             await prune(services, services.settings.keep_days)
         except (StoreError, OSError) as error:
             log.warning("Cannot prune old files: %s", error)
-        await asyncio.sleep(EVERY)
+        await asyncio.sleep(PRUNE_INTERVAL_SECONDS)
 
 
 async def prune(services: AppServices, keep_days: int) -> None:
@@ -36,10 +36,10 @@ async def prune(services: AppServices, keep_days: int) -> None:
     await db.run(retention.drop_old_keys)
     await asyncio.to_thread(_sweep, home.downloads, ())
     if keep_days:
-        before = time.time() - keep_days * DAY
+        before = time.time() - keep_days * DAY_SECONDS
         await asyncio.to_thread(_sweep, home.snapshots, await db.run(retention.drop_deliveries, before))
         for hooks in services.parts.all(Hooks):
-            await db.run(hooks.prune, keep_days * DAY)
+            await db.run(hooks.prune, keep_days * DAY_SECONDS)
         for conversation_id in await db.run(retention.idle_conversations, before):
             await db.run(_discard, services, conversation_id, before)
     await asyncio.to_thread(_delete_discarded, home)
@@ -49,13 +49,15 @@ def _discard(tx: Transaction, services: AppServices, conversation_id: str, befor
     """Moved aside within the transaction, so no new run or upload can meet a half-deleted folder."""
     home, hooks = services.home, services.parts.all(Hooks)
     in_use = any(conversation_id in each.folders_in_use(tx) for each in hooks)
-    if not in_use and retention.give_up_files(tx, conversation_id, before):
+    if not in_use and retention.mark_files_pruned(tx, conversation_id, before):
         with contextlib.suppress(FileNotFoundError):  # it never had files, or this is a second call
-            home.workspace(conversation_id).root.rename(home.root / f"{DISCARDED}{secrets.token_hex(8)}")
+            home.workspace(conversation_id).root.rename(
+                home.root / f"{DISCARDED_PREFIX}{secrets.token_hex(8)}"
+            )
 
 
-def _delete_discarded(home: Home) -> None:
-    for folder in home.root.glob(f"{DISCARDED}*"):
+def _delete_discarded(home: DataFolder) -> None:
+    for folder in home.root.glob(f"{DISCARDED_PREFIX}*"):
         try:
             remove_tree(folder)
         except OSError as error:
@@ -66,5 +68,5 @@ def _sweep(folder: Path, wanted: Collection[str]) -> None:
     """A young file is spared: it may be on its way into the database."""
     for file in folder.iterdir():
         with contextlib.suppress(FileNotFoundError):  # a download that has just moved on
-            if file.name not in wanted and file.stat().st_mtime < time.time() - DAY:
+            if file.name not in wanted and file.stat().st_mtime < time.time() - DAY_SECONDS:
                 file.unlink()

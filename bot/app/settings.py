@@ -56,9 +56,7 @@ def load_settings(environ: Mapping[str, str] | None = None, cwd: Path | None = N
     served = gateway.read(sources)
     models = read_models(sources)
     sources.mcp_servers = carried.servers
-    sections = ByType(
-        [runs.read_work(sources, models), carried.restrict(policy.read(sources)), carried.skills]
-    )
+    sections = ByType([runs.read(sources, models), carried.restrict(policy.read(sources)), carried.skills])
     sections.add(*(section.read(sources, models) for section in SECTIONS))
     channels, extras = read_channels(sources)
     admins, allowed = frozenset(read_accounts(general["admins"], sources)), read_allowed(sources, channels)
@@ -109,7 +107,7 @@ def _timezone(value: Value) -> tzinfo:
             raise SettingsError(
                 "This machine's time zone cannot be read. Set CHITAL_TIMEZONE, as in Asia/Shanghai."
             ) from None
-    if zone := time_zones.named(value.text()):
+    if zone := time_zones.find_by_name(value.text()):
         return zone
     raise value.error("is not a time zone. Use a name such as Asia/Shanghai, Europe/Berlin or UTC")
 

@@ -5,9 +5,9 @@ import contextlib
 import logging
 
 from agent_core.db import job_queue
-from agent_core.db.pubsub import Relay
+from agent_core.db.pubsub import PubSub
 from bot.app import agent_runtime, bootstrap
-from bot.cluster import Membership
+from bot.cluster import ClusterMembership
 from bot.monitoring.probes import probes
 from bot.settings import Settings
 
@@ -23,19 +23,21 @@ async def serve(settings: Settings) -> None:
         fit.set()
 
     async with contextlib.AsyncExitStack() as stack:
-        bootstrap.open_home(settings)
+        bootstrap.open_data_folder(settings)
         owner, db = (
-            bootstrap.own(stack, settings),
+            bootstrap.register_owner(stack, settings),
             await bootstrap.open_database(stack, settings, job_queue.install),
         )
         await stack.enter_async_context(probes(settings.gateway, lambda: db if fit.is_set() else None))
         # Without the shell that was asked for, it would spoil runs that other workers could do.
         sandbox, _ = await bootstrap.try_sandbox(
-            stack, settings, vital=settings.sandbox not in ("auto", "none")
+            stack, settings, required=settings.sandbox not in ("auto", "none")
         )
-        queue = await stack.enter_async_context(contextlib.aclosing(job_queue.Queue(url)))
+        queue = await stack.enter_async_context(contextlib.aclosing(job_queue.JobQueue(url)))
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(Relay(url, db.signals, "worker").serve())
+            tasks.create_task(PubSub(url, db.signals, "worker").serve())
             await agent_runtime.serve(
-                bootstrap.make_services(settings, db, owner, {}, sandbox), Membership(queue=queue), begin
+                bootstrap.make_services(settings, db, owner, {}, sandbox),
+                ClusterMembership(queue=queue),
+                begin,
             )

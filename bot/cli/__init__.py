@@ -28,7 +28,7 @@ def run(
     """Serve every configured channel and the gateway. With no channel, also chat in this terminal."""
     from bot.cli import launch
 
-    raise typer.Exit(launch.execute(lambda settings: launch.serve(settings, works=not no_worker)))
+    raise typer.Exit(launch.execute(lambda settings: launch.serve(settings, runs_agents=not no_worker)))
 
 
 @cli.command()
@@ -36,7 +36,7 @@ def worker() -> None:
     """Only run agents, for a `chital run` with the same PostgreSQL database and data folder."""
     from bot.cli import launch
 
-    raise typer.Exit(launch.execute(launch.work))
+    raise typer.Exit(launch.execute(launch.run_worker))
 
 
 @cli.command()

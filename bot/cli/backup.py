@@ -14,21 +14,21 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
-from agent_core.common.data_folder import Home
-from agent_core.common.file_locks import Owner, try_lock
+from agent_core.common.data_folder import DataFolder
+from agent_core.common.file_locks import LeaseOwner, try_lock
 from agent_core.common.workspace import remove_tree
 from agent_core.db import dump
 from agent_core.db.database import Transaction, describe, driver_for, is_postgresql
-from agent_core.db.driver import Driver, Rejected, StoreError
+from agent_core.db.driver import Driver, StoreError, TransactionRejectedError
 from agent_core.db.schema import REVISION
 from bot.app.features import FEATURES
 from bot.app.settings import load_settings
 from bot.cli import backup_files
 from bot.settings import Settings, SettingsError
 
-FORMAT = 1
+FORMAT_VERSION = 1
 MANIFEST = "chital-backup.json"
-LONGEST_ROW = 64 * 2**20  # bytes
+MAX_ROW_BYTES = 64 * 2**20  # bytes
 
 _DAMAGE = (BadZipFile, zlib.error, EOFError, ValueError, OverflowError, RecursionError, NotImplementedError)
 
@@ -51,7 +51,7 @@ def execute(job: Callable[[Settings, Path], str], file: Path) -> int:
 
 def back_up(settings: Settings, file: Path) -> str:
     """The tables come first: a row names only files that were there before it."""
-    home, url = Home(settings.home), settings.database_url
+    home, url = DataFolder(settings.home), settings.database_url
     if not is_postgresql(url) and not os.path.isfile(describe(url)):  # noqa: PTH113 (Path.is_file can raise)
         raise BackupError(f"There is no database at {describe(url)}. Check CHITAL_HOME.")
     if not os.path.isdir(home.root):  # noqa: PTH112
@@ -66,9 +66,9 @@ def back_up(settings: Settings, file: Path) -> str:
                 contents = dump.export(connection, functools.partial(_write_table, archive))
             for problem in backup_files.pack(archive, home):
                 print(f"Left out {problem}.", file=sys.stderr)
-            archive.writestr(MANIFEST, json.dumps({"format": FORMAT, **vars(contents)}, indent=1))
+            archive.writestr(MANIFEST, json.dumps({"format": FORMAT_VERSION, **vars(contents)}, indent=1))
             return f"Saved {_summary(archive, contents)} in {file}."
-    except Rejected as error:
+    except TransactionRejectedError as error:
         raise BackupError(f"Cannot read {describe(url)}: {error}. Run `chital doctor`.") from None
     except OSError as error:
         raise BackupError(
@@ -102,7 +102,7 @@ def _write_table(archive: ZipFile, table: str, rows: Iterator[dump.Row]) -> int:
 
 
 def restore(settings: Settings, file: Path) -> str:
-    home = Home(settings.home)
+    home = DataFolder(settings.home)
     try:
         with ZipFile(file) as archive:
             contents = _read_manifest(archive)
@@ -111,7 +111,7 @@ def restore(settings: Settings, file: Path) -> str:
                 _restore(archive, contents, home, driver)
             where = f"{describe(settings.database_url)} and {home.root}"
             return f"Restored {_summary(archive, contents)} into {where}."
-    except (Rejected, *_DAMAGE) as error:
+    except (TransactionRejectedError, *_DAMAGE) as error:
         raise BackupError(
             f"{file} is damaged, or is not Chital's: {error}. Nothing was restored. Use another copy."
         ) from None
@@ -121,9 +121,9 @@ def restore(settings: Settings, file: Path) -> str:
         ) from None
 
 
-def _restore(archive: ZipFile, contents: dump.Contents, home: Home, driver: Driver) -> None:
+def _restore(archive: ZipFile, contents: dump.DumpContents, home: DataFolder, driver: Driver) -> None:
     def require_no_data(tx: Transaction) -> None:
-        if dump.holds_data(tx):
+        if dump.has_data(tx):
             raise BackupError("The database has data already. Set CHITAL_DATABASE_URL to an empty one.")
 
     def load(tx: Transaction) -> None:
@@ -147,7 +147,7 @@ def _restore(archive: ZipFile, contents: dump.Contents, home: Home, driver: Driv
 
 
 @contextlib.contextmanager
-def _files_in_place(archive: ZipFile, home: Home) -> Iterator[None]:
+def _files_in_place(archive: ZipFile, home: DataFolder) -> Iterator[None]:
     """Takes them away again unless the block succeeds."""
     staging = home.root / "restoring"
     remove_tree(staging)  # of a restore that was killed
@@ -163,7 +163,7 @@ def _files_in_place(archive: ZipFile, home: Home) -> Iterator[None]:
                 )
                 shutil.move(staged, path)  # its folder may be a volume of its own
                 if path.parent.name == "conversations" and path.is_dir():
-                    backup_files.hand_over(home, path.name)
+                    backup_files.chown_workspace(home, path.name)
         finally:
             remove_tree(staging)
         os.sync()
@@ -171,7 +171,7 @@ def _files_in_place(archive: ZipFile, home: Home) -> Iterator[None]:
         undo.pop_all()
 
 
-def _read_manifest(archive: ZipFile) -> dump.Contents:
+def _read_manifest(archive: ZipFile) -> dump.DumpContents:
     if any(
         it.flag_bits & 1 or it.compress_type not in (ZIP_STORED, ZIP_DEFLATED) for it in archive.infolist()
     ):
@@ -181,31 +181,33 @@ def _read_manifest(archive: ZipFile) -> dump.Contents:
     with archive.open(MANIFEST) as member:
         manifest = json.loads(member.read(2**20))
     match manifest:
-        case {"format": int(number), "revision": str(revision)} if number > FORMAT or revision > REVISION:
+        case {"format": int(number), "revision": str(revision)} if (
+            number > FORMAT_VERSION or revision > REVISION
+        ):
             raise BackupError("The backup was made by a newer Chital. Install that version to restore it.")
         case {"revision": str(revision), "rows": dict(rows), "last_ids": dict(last_ids)} if (
             re.fullmatch(r"(?!0000)[0-9]{4}", revision)
             and all(type(number) is int for number in (*rows.values(), *last_ids.values()))
             and {f"tables/{table}.jsonl" for table in rows} <= set(archive.namelist())
         ):
-            return dump.Contents(revision, rows, last_ids)
+            return dump.DumpContents(revision, rows, last_ids)
     raise BadZipFile(f"its {MANIFEST} does not describe it")
 
 
 def _read_table(archive: ZipFile, table: str) -> Iterator[dump.Row]:
     with archive.open(f"tables/{table}.jsonl") as member:
-        while line := member.readline(LONGEST_ROW):
+        while line := member.readline(MAX_ROW_BYTES):
             if not isinstance(row := json.loads(line), dict):
                 raise BadZipFile(f"a line of {table} is not a row")
             yield row
 
 
 @contextlib.contextmanager
-def _alone(home: Home) -> Iterator[None]:
+def _alone(home: DataFolder) -> Iterator[None]:
     busy = BackupError(f"Another Chital is using {home.root}. Stop it first.")
     if (lock := try_lock(home.locks / "restore")) is None:
         raise busy
-    with lock, contextlib.closing(Owner(home.locks)) as us:
+    with lock, contextlib.closing(LeaseOwner(home.locks)) as us:
         if any(us.sees_alive(file.name) for file in home.locks.glob("owner-*") if file.name != us.name):
             raise busy
         yield
@@ -222,7 +224,7 @@ def _opened(url: str) -> Iterator[Driver]:
         raise BackupError(f"Cannot use {describe(url)}: {error}. Check CHITAL_DATABASE_URL.") from None
 
 
-def _summary(archive: ZipFile, contents: dump.Contents) -> str:
+def _summary(archive: ZipFile, contents: dump.DumpContents) -> str:
     files = sum(it.filename.startswith(backup_files.PREFIX) and not it.is_dir() for it in archive.infolist())
     counts = {name: contents.rows.get(name, 0) for name in ("conversations", "facts", "schedules")}
     return ", ".join(f"{count:,} {name}" for name, count in counts.items()) + f" and {files:,} files"

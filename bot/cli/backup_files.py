@@ -21,14 +21,14 @@ from typing import IO
 from urllib.parse import unquote
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile, ZipInfo
 
-from agent_core.common.data_folder import Home
+from agent_core.common.data_folder import DataFolder
 
 FOLDERS = ("conversations", "sent", "skills", "staged-skills", "disabled-skills")
-LOOSE_FILES = ("adopted-skills.json",)
+TOP_LEVEL_FILES = ("adopted-skills.json",)
 PREFIX = "files/"
-DEEPEST = 100
-LONGEST_PATH = 3_000  # bytes; leaves room for the data folder's own path
-CHUNK = 2**20
+MAX_PATH_DEPTH = 100
+MAX_PATH_BYTES = 3_000  # bytes; leaves room for the data folder's own path
+CHUNK_BYTES = 2**20
 
 _READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 _ZIP_TIMES = (315_532_800, 4_354_819_198)  # 1980 to 2107
@@ -37,24 +37,24 @@ _HARD_LINK = b"hard link"  # the member holds the name of an earlier one
 _SPARSE = b"sparse"  # it holds pieces, each after its offset and length; an empty one marks the file's end
 _PIECE = struct.Struct(">QI")
 
-Names = tuple[str, ...]
-Packed = dict[tuple[object, ...], str]  # the members of files that have further names
+PathParts = tuple[str, ...]
+HardLinkIndex = dict[tuple[object, ...], str]  # the members of files that have further names
 
 
-def pack(archive: ZipFile, home: Home) -> Iterator[str]:
+def pack(archive: ZipFile, home: DataFolder) -> Iterator[str]:
     """Yields what it has to leave out, and why."""
-    packed: Packed = {}
+    packed: HardLinkIndex = {}
     for name in FOLDERS:
         if (home.root / name).exists():
             with _closing(os.open(home.root / name, os.O_RDONLY | os.O_DIRECTORY)) as folder:
                 yield from _pack_folder(archive, folder, (name,), packed)
     with _closing(os.open(home.root, os.O_RDONLY | os.O_DIRECTORY)) as root:
-        for name in LOOSE_FILES:
+        for name in TOP_LEVEL_FILES:
             with contextlib.suppress(FileNotFoundError):
                 yield from _pack_entry(archive, root, (name,), packed)
 
 
-def _pack_folder(archive: ZipFile, folder: int, above: Names, packed: Packed) -> Iterator[str]:
+def _pack_folder(archive: ZipFile, folder: int, above: PathParts, packed: HardLinkIndex) -> Iterator[str]:
     for name in sorted(os.listdir(folder)):
         names = (*above, name)
         try:
@@ -69,7 +69,7 @@ def _pack_folder(archive: ZipFile, folder: int, above: Names, packed: Packed) ->
                 raise
 
 
-def _pack_entry(archive: ZipFile, folder: int, names: Names, packed: Packed) -> Iterator[str]:
+def _pack_entry(archive: ZipFile, folder: int, names: PathParts, packed: HardLinkIndex) -> Iterator[str]:
     status = os.lstat(names[-1], dir_fd=folder)
     if stat.S_ISLNK(status.st_mode):
         if _is_sandboxed(names):
@@ -86,7 +86,9 @@ def _pack_entry(archive: ZipFile, folder: int, names: Names, packed: Packed) -> 
                 _pack_file(archive, opened, names, status, packed)
 
 
-def _pack_file(archive: ZipFile, file: int, names: Names, status: os.stat_result, packed: Packed) -> None:
+def _pack_file(
+    archive: ZipFile, file: int, names: PathParts, status: os.stat_result, packed: HardLinkIndex
+) -> None:
     member, size = _member(names, status), status.st_size  # it may grow for ever
     if status.st_nlink > 1 and _is_sandboxed(names):
         identity = (names[1], status.st_dev, status.st_ino, status.st_mtime_ns)  # an inode may be used again
@@ -103,7 +105,7 @@ def _pack_file(archive: ZipFile, file: int, names: Names, status: os.stat_result
             content.write(_PIECE.pack(size, 0))
         else:
             offset = 0
-            while chunk := os.pread(file, min(size - offset, CHUNK), offset):
+            while chunk := os.pread(file, min(size - offset, CHUNK_BYTES), offset):
                 offset += content.write(chunk)
 
 
@@ -112,7 +114,7 @@ def _pieces(file: int, size: int) -> Iterator[tuple[int, bytes]]:
     offset = 0
     try:
         while (offset := os.lseek(file, offset, os.SEEK_DATA)) < size:
-            end = min(os.lseek(file, offset, os.SEEK_HOLE), offset + CHUNK, size)
+            end = min(os.lseek(file, offset, os.SEEK_HOLE), offset + CHUNK_BYTES, size)
             if not (piece := os.pread(file, end - offset, offset)):
                 return
             yield offset, piece
@@ -122,7 +124,7 @@ def _pieces(file: int, size: int) -> Iterator[tuple[int, bytes]]:
             raise
 
 
-def _member(names: Names, status: os.stat_result) -> ZipInfo:
+def _member(names: PathParts, status: os.stat_result) -> ZipInfo:
     """A zip's names are Unicode, so any other byte is spelled %XX."""
     name = re.sub("[%\udc80-\udcff]", lambda found: f"%{ord(found[0]) & 0xFF:02X}", "/".join(names))
     when = time.gmtime(min(max(status.st_mtime, _ZIP_TIMES[0]), _ZIP_TIMES[1]))
@@ -135,7 +137,7 @@ def _member(names: Names, status: os.stat_result) -> ZipInfo:
 def unpack(archive: ZipFile, into: Path) -> None:
     """Into a new folder that nothing else writes to. Raises BadZipFile at a member that is out of place."""
     links: list[tuple[Path, str]] = []
-    files: dict[str, Names] = {}
+    files: dict[str, PathParts] = {}
     for member in archive.infolist():
         if not member.filename.startswith(PREFIX):
             continue
@@ -150,7 +152,7 @@ def unpack(archive: ZipFile, into: Path) -> None:
                 path.chmod(mode & 0o777 | 0o700)
             elif member.comment == _HARD_LINK:
                 with archive.open(member) as source:
-                    first = files.get(source.read(4 * LONGEST_PATH).decode(), ())
+                    first = files.get(source.read(4 * MAX_PATH_BYTES).decode(), ())
                 if not _is_sandboxed(names) or first[:2] != names[:2]:
                     raise BadZipFile(f"{member.filename[:200]!r} is linked to no file of its conversation")
                 path.hardlink_to(into.joinpath(*first))
@@ -159,7 +161,7 @@ def unpack(archive: ZipFile, into: Path) -> None:
                     if member.comment == _SPARSE:
                         _write_pieces(source, file)
                     else:
-                        shutil.copyfileobj(source, file, CHUNK)
+                        shutil.copyfileobj(source, file, CHUNK_BYTES)
                 files[member.filename] = names
                 path.chmod(mode & 0o777 | 0o400)
                 os.utime(path, (calendar.timegm(member.date_time),) * 2)
@@ -181,14 +183,14 @@ def _write_pieces(source: IO[bytes], file: IO[bytes]) -> None:
         if not length:
             file.truncate()
             return
-        file.write(source.read(min(length, CHUNK)))
+        file.write(source.read(min(length, CHUNK_BYTES)))
     raise BadZipFile("a sparse file is cut short")
 
 
-def _names(member: ZipInfo) -> Names:
+def _names(member: ZipInfo) -> PathParts:
     path = unquote(member.filename.removeprefix(PREFIX).removesuffix("/"), errors="surrogateescape")
     names = tuple(path.split("/"))
-    if path in LOOSE_FILES and not member.is_dir():
+    if path in TOP_LEVEL_FILES and not member.is_dir():
         return names
     if names[0] not in FOLDERS or {"", ".", ".."} & set(names) or "\0" in path or _too_deep(names):
         raise BadZipFile(f"{member.filename[:200]!r} has no place in the data folder")
@@ -197,7 +199,7 @@ def _names(member: ZipInfo) -> Names:
     return names
 
 
-def hand_over(home: Home, conversation_id: str) -> None:
+def chown_workspace(home: DataFolder, conversation_id: str) -> None:
     """Under root, a conversation's commands run as a user of its own, who must own its files."""
     workspace = home.workspace(conversation_id)
     if os.geteuid() == 0:
@@ -206,12 +208,12 @@ def hand_over(home: Home, conversation_id: str) -> None:
                 os.chown(name, *workspace.owner, dir_fd=folder, follow_symlinks=False)
 
 
-def _is_sandboxed(names: Names) -> bool:
+def _is_sandboxed(names: PathParts) -> bool:
     return names[0] == "conversations" and len(names) > 2
 
 
-def _too_deep(names: Names) -> bool:
-    return len(names) > DEEPEST or len(os.fsencode("/".join(names))) > LONGEST_PATH
+def _too_deep(names: PathParts) -> bool:
+    return len(names) > MAX_PATH_DEPTH or len(os.fsencode("/".join(names))) > MAX_PATH_BYTES
 
 
 @contextlib.contextmanager

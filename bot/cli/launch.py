@@ -12,9 +12,9 @@ from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from agent_core.common.data_folder import Home
+from agent_core.common.data_folder import DataFolder
 from agent_core.common.file_locks import try_lock
-from agent_core.common.redaction import Secrets
+from agent_core.common.redaction import SecretRedactor
 from agent_core.db import channel_health
 from agent_core.db.database import is_postgresql
 from bot.app import application, bootstrap
@@ -26,20 +26,20 @@ from channels.base import Channel
 log = logging.getLogger(__name__)
 
 Job = Callable[[Settings], Coroutine[None, None, int]]
-InCharge = Callable[[], bool] | None
+LeaderCheck = Callable[[], bool] | None
 
 GC_THRESHOLD = 20_000  # at the default of 700, imports and bursts spend a tenth of their time collecting
 
-STOP_SECONDS = 4.5  # then it leaves behind any thread that is stuck, as in looking up a name
-THREADS = 64  # made on demand: a few slow name look-ups must not hold up every file
+STOP_TIMEOUT_SECONDS = 4.5  # then it leaves behind any thread that is stuck, as in looking up a name
+MAX_THREADS = 64  # made on demand: a few slow name look-ups must not hold up every file
 
-UNCLAIMED = "Nobody is admitted yet. To become admin, send the bot this code in private:"
-NO_CHANNEL = "No chat channel is set up, so only the gateway is served. `chital init` connects one."
-NEEDS_POSTGRESQL = (
+PAIRING_MESSAGE = "Nobody is admitted yet. To become admin, send the bot this code in private:"
+NO_CHANNEL_MESSAGE = "No chat channel is set up, so only the gateway is served. `chital init` connects one."
+NEEDS_POSTGRESQL_MESSAGE = (
     "`chital {}` needs PostgreSQL, through which processes share their work. Set CHITAL_DATABASE_URL to "
     "a postgresql:// URL, or use plain `chital run`, which does everything in one process."
 )
-SECOND_COPY = (
+ALREADY_RUNNING_MESSAGE = (
     "Another `chital run` is already serving {}. On SQLite only one can, or messages would go out twice. "
     "Stop it first, or talk to it with `chital chat`. On PostgreSQL, a second one stands by."
 )
@@ -50,18 +50,18 @@ def execute(job: Job | None) -> int:
     try:
         settings = _prepare()
         if job is None or not settings.models:
-            from bot.cli.init import NO_MODEL, first_run
+            from bot.cli.init import NO_MODEL_MESSAGE, first_run
 
             if not _on_terminal():
                 raise SettingsError(
-                    NO_MODEL if job else "`chital init` asks questions, so it needs a terminal."
+                    NO_MODEL_MESSAGE if job else "`chital init` asks questions, so it needs a terminal."
                 )
             asyncio.run(first_run(settings))
             settings = load_settings()
         if job is None:
             return 0
         if not settings.models:
-            raise SettingsError(NO_MODEL)
+            raise SettingsError(NO_MODEL_MESSAGE)
         return asyncio.run(job(bootstrap.with_token(settings)))
     except SettingsError as error:
         print(error, file=sys.stderr)
@@ -75,10 +75,10 @@ def doctor() -> int:
 
     try:
         settings = _prepare()
-        logs.start(Secrets(settings.secrets), quiet=True)
+        logs.start(SecretRedactor(settings.secrets), quiet=True)
         return 0 if asyncio.run(check_everything(settings)) else 1
     except SettingsError as error:
-        print(Finding("FAIL", str(error)).line("settings", Secrets()))
+        print(Finding("FAIL", str(error)).line("settings", SecretRedactor()))
         return 1
     except KeyboardInterrupt:
         return 130
@@ -95,50 +95,52 @@ def print_manifest(platform: str) -> int:
     return 0
 
 
-async def serve(settings: Settings, *, works: bool = True) -> int:
-    if not (works or is_postgresql(settings.database_url)):
-        raise SettingsError(NEEDS_POSTGRESQL.format("run --no-worker"))
-    at_prompt = works and not settings.channels and _on_terminal()
+async def serve(settings: Settings, *, runs_agents: bool = True) -> int:
+    if not (runs_agents or is_postgresql(settings.database_url)):
+        raise SettingsError(NEEDS_POSTGRESQL_MESSAGE.format("run --no-worker"))
+    at_prompt = runs_agents and not settings.channels and _on_terminal()
     _start_log(settings, quiet=at_prompt)
     if at_prompt:
         return await _alone(
-            settings, lambda term: chat(settings, None, [], Path(), gateway=True, in_charge=term)
+            settings, lambda term: chat(settings, None, [], Path(), gateway=True, is_leader=term)
         )
-    return await _until_signalled(_alone(settings, lambda term: _hold_channels(settings, term, works=works)))
+    return await _until_signalled(
+        _alone(settings, lambda term: _hold_channels(settings, term, runs_agents=runs_agents))
+    )
 
 
-async def work(settings: Settings) -> int:
+async def run_worker(settings: Settings) -> int:
     if not is_postgresql(settings.database_url):
-        raise SettingsError(NEEDS_POSTGRESQL.format("worker"))
+        raise SettingsError(NEEDS_POSTGRESQL_MESSAGE.format("worker"))
     from bot.app import worker
 
     _start_log(settings, quiet=False)
     return await _until_signalled(worker.serve(settings))
 
 
-async def _alone(settings: Settings, job: Callable[[InCharge], Coroutine[None, None, int]]) -> int:
+async def _alone(settings: Settings, job: Callable[[LeaderCheck], Coroutine[None, None, int]]) -> int:
     """One `chital run` at a time. On PostgreSQL the others wait for their turn."""
-    home = bootstrap.open_home(settings)
+    home = bootstrap.open_data_folder(settings)
     if is_postgresql(settings.database_url):
         from bot.app.leader import lead
 
         return await lead(settings, job)
     if (lock := try_lock(home.locks / "run")) is None:
-        raise SettingsError(SECOND_COPY.format(home.root))
+        raise SettingsError(ALREADY_RUNNING_MESSAGE.format(home.root))
     with lock:
         return await job(None)
 
 
 async def _until_signalled(job: Coroutine[None, None, object]) -> int:
     loop = asyncio.get_running_loop()
-    loop.set_default_executor(ThreadPoolExecutor(THREADS))
+    loop.set_default_executor(ThreadPoolExecutor(MAX_THREADS))
     task, stopping = asyncio.create_task(job), asyncio.Event()
 
     def stop() -> None:
         if not stopping.is_set():
             stopping.set()
             log.info("Stopping. Unfinished work will be resumed at the next start")
-            last = threading.Timer(STOP_SECONDS, os._exit, [0])
+            last = threading.Timer(STOP_TIMEOUT_SECONDS, os._exit, [0])
             last.daemon = True
             last.start()
             task.cancel()
@@ -150,16 +152,16 @@ async def _until_signalled(job: Coroutine[None, None, object]) -> int:
     return 0
 
 
-async def _hold_channels(settings: Settings, in_charge: InCharge, *, works: bool) -> int:
+async def _hold_channels(settings: Settings, is_leader: LeaderCheck, *, runs_agents: bool) -> int:
     channels, problems = _open_channels(settings)
-    async with application.running(settings, channels, works=works, in_charge=in_charge) as bot:
+    async with application.running(settings, channels, runs_agents=runs_agents, is_leader=is_leader) as bot:
         for name, problem in problems.items():  # for /status
-            await bot.db.insist(channel_health.report, name, bot.services.owner.name, problem)
+            await bot.db.run_with_retry(channel_health.report, name, bot.services.owner.name, problem)
         if not channels:
-            log.info(NO_CHANNEL)
+            log.info(NO_CHANNEL_MESSAGE)
         _offer_sign_in(bot, settings)
         if bot.pairing_code:  # not through the log, which may be kept or shipped elsewhere
-            print(UNCLAIMED, bot.pairing_code, flush=True)
+            print(PAIRING_MESSAGE, bot.pairing_code, flush=True)
         return await asyncio.Future[int]()
 
 
@@ -170,7 +172,7 @@ async def chat(
     out: Path,
     *,
     gateway: bool = False,
-    in_charge: InCharge = None,
+    is_leader: LeaderCheck = None,
 ) -> int:
     from bot.cli import terminal_chat
 
@@ -187,14 +189,16 @@ async def chat(
         )
     if task := asyncio.current_task():
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
-    with terminal_chat.open_terminal(bootstrap.open_home(settings), out) as terminal:
+    with terminal_chat.open_terminal(bootstrap.open_data_folder(settings), out) as terminal:
         async with application.running(
-            settings, [terminal], threads="web" if gateway else None, in_charge=in_charge
+            settings, [terminal], threads="web" if gateway else None, is_leader=is_leader
         ) as bot:
             _offer_sign_in(bot, settings)
             if message is not None or lines:
-                return 0 if await terminal_chat.turns(bot, terminal, lines or [message or ""], files) else 1
-            await terminal_chat.at_prompt(bot, terminal, files)
+                return (
+                    0 if await terminal_chat.run_turns(bot, terminal, lines or [message or ""], files) else 1
+                )
+            await terminal_chat.run_prompt(bot, terminal, files)
             return 0
 
 
@@ -205,7 +209,9 @@ def _offer_sign_in(bot: application.App, settings: Settings) -> None:
     if sys.stdout.isatty():
         print("Sign in to the console:", bot.gateway.sign_in_link, flush=True)
     else:
-        log.info("Its token is CHITAL_API_TOKEN if that is set, or else in %s", Home(settings.home).api_token)
+        log.info(
+            "Its token is CHITAL_API_TOKEN if that is set, or else in %s", DataFolder(settings.home).api_token
+        )
 
 
 def _prepare() -> Settings:
@@ -225,7 +231,7 @@ def _open_channels(settings: Settings) -> tuple[list[Channel], dict[str, str]]:
         try:
             channels.append(adapters.open_channel(name, options))
         except SettingsError as error:
-            problems[name] = Secrets(settings.secrets).redact(str(error))
+            problems[name] = SecretRedactor(settings.secrets).redact(str(error))
     if problems and not channels:
         raise SettingsError("\n".join(problems.values()))
     for name, problem in problems.items():
@@ -234,7 +240,7 @@ def _open_channels(settings: Settings) -> tuple[list[Channel], dict[str, str]]:
 
 
 def _start_log(settings: Settings, *, quiet: bool) -> None:
-    logs.start(Secrets(settings.secrets), quiet=quiet, as_json=settings.json_log)
+    logs.start(SecretRedactor(settings.secrets), quiet=quiet, as_json=settings.json_log)
     for warning in settings.warnings:
         log.warning("%s", warning)
 

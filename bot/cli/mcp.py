@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from bot.features.mcp.login import Account
+    from bot.features.mcp.login import McpAccount
 
 cli = typer.Typer(help="Sign in to MCP servers, and out.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -29,10 +29,10 @@ def logout(name: Name) -> None:
     _execute(name, lambda account: account.log_out())
 
 
-def _execute(name: str, job: "Callable[[Account], Coroutine[None, None, None]]") -> None:
+def _execute(name: str, job: "Callable[[McpAccount], Coroutine[None, None, None]]") -> None:
     import asyncio
 
-    from agent_core.features.mcp.errors import Fault
+    from agent_core.features.mcp.errors import McpServerError
     from bot.app.settings import load_settings
     from bot.settings import SettingsError
 
@@ -40,10 +40,10 @@ def _execute(name: str, job: "Callable[[Account], Coroutine[None, None, None]]")
         settings = load_settings()
         os.environ.update(settings.network)  # before any HTTP library is imported
 
-        from bot.features.mcp.login import Account
+        from bot.features.mcp.login import McpAccount
 
-        asyncio.run(job(Account(settings, name)))
-    except (SettingsError, Fault) as error:
+        asyncio.run(job(McpAccount(settings, name)))
+    except (SettingsError, McpServerError) as error:
         typer.echo(error, err=True)
         raise typer.Exit(2 if isinstance(error, SettingsError) else 1) from None
     except KeyboardInterrupt:

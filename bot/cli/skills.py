@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from agent_core.features.skills.settings import ForeignSkills
+from agent_core.features.skills.settings import ExternalSkills
 
 if TYPE_CHECKING:
-    from agent_core.common.data_folder import Home
-    from agent_core.features.skills.library import Catalogue
+    from agent_core.common.data_folder import DataFolder
+    from agent_core.features.skills.library import SkillCatalogue
 
 cli = typer.Typer(help="List, install and remove skills.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -43,33 +43,33 @@ def install(
 ) -> None:
     """Check a skill, and copy it into the data folder."""
     from agent_core.features.skills import sources
-    from agent_core.features.skills.front_matter import FILE, SkillError
-    from agent_core.features.skills.installer import Shelf
+    from agent_core.features.skills.front_matter import SKILL_FILE, SkillError
+    from agent_core.features.skills.installer import SkillInstaller
 
     with _opened() as (home, _):
-        shelf = Shelf(home)
-        if path.is_dir() or path.name == FILE:
-            staged = shelf.stage(sources.from_folder(path if path.is_dir() else path.parent))
+        installer = SkillInstaller(home)
+        if path.is_dir() or path.name == SKILL_FILE:
+            staged = installer.stage(sources.from_folder(path if path.is_dir() else path.parent))
         else:
             with path.open("rb") as file, sources.from_archive(file, path.name) as source:
-                staged = shelf.stage(source)
+                staged = installer.stage(source)
         try:
             if staged.replaces and not replace:
                 raise SkillError(
                     f"There is a skill {staged.header.name} already. Add --replace to replace it."
                 )
-            typer.echo(f"Installed {shelf.install(staged.ticket)}: {staged.header.description}")
+            typer.echo(f"Installed {installer.install(staged.ticket)}: {staged.header.description}")
         finally:
-            shelf.discard(staged.ticket)
+            installer.discard(staged.ticket)
 
 
 @cli.command()
 def remove(name: Name) -> None:
     """Delete a custom skill."""
-    from agent_core.features.skills.installer import Shelf
+    from agent_core.features.skills.installer import SkillInstaller
 
     with _opened() as (home, _):
-        Shelf(home).remove(name)
+        SkillInstaller(home).remove(name)
         typer.echo(f"Removed {name}.")
 
 
@@ -87,30 +87,35 @@ def disable(name: Name) -> None:
 
 def _switch(name: str, *, on: bool) -> None:
     from agent_core.features.skills.front_matter import SkillError
-    from agent_core.features.skills.installer import Shelf
+    from agent_core.features.skills.installer import SkillInstaller
 
     with _opened() as (home, found):
         if (skill := found.find(name)) is None:
             raise SkillError(f"There is no skill {name}. `chital skills list` shows them.")
-        Shelf(home).switch(skill.name, on=on)
+        SkillInstaller(home).switch(skill.name, on=on)
         typer.echo(f"{'Enabled' if on else 'Disabled'} {skill.name}.")
 
 
 @contextlib.contextmanager
-def _opened() -> Iterator[tuple["Home", "Catalogue"]]:
-    from agent_core.common.data_folder import Home
+def _opened() -> Iterator[tuple["DataFolder", "SkillCatalogue"]]:
+    from agent_core.common.data_folder import DataFolder
     from agent_core.features.skills.front_matter import SkillError
-    from agent_core.features.skills.importer import adopt
-    from agent_core.features.skills.library import Library, absent_tools
+    from agent_core.features.skills.importer import import_skills
+    from agent_core.features.skills.library import SkillLibrary, unavailable_tools
     from bot.app.settings import load_settings
     from bot.settings import SettingsError
 
     try:
         settings = load_settings()
-        home = Home(settings.home)
+        home = DataFolder(settings.home)
         home.create()
-        adopt(home, settings.sections[ForeignSkills])
-        yield home, Library(home, absent_tools(settings.sections, shell=settings.sandbox != "none")).current()
+        import_skills(home, settings.sections[ExternalSkills])
+        yield (
+            home,
+            SkillLibrary(
+                home, unavailable_tools(settings.sections, shell=settings.sandbox != "none")
+            ).current(),
+        )
     except (SettingsError, SkillError) as error:
         typer.echo(error, err=True)
         raise typer.Exit(2 if isinstance(error, SettingsError) else 1) from None

@@ -13,7 +13,7 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from agent_core.common.data_folder import Home
+from agent_core.common.data_folder import DataFolder
 from agent_core.common.events import Ended, Parked
 from agent_core.common.file_locks import try_lock
 from agent_core.common.signals import RunEvent, Settled
@@ -21,8 +21,8 @@ from bot.app.application import App
 from bot.inbound import commands
 from channels.terminal import TerminalChannel
 
-LIVE_LINES = 14
-STOP_SECONDS = 2.0
+MAX_LIVE_LINES = 14
+STOP_TIMEOUT_SECONDS = 2.0
 
 _PARKED = (
     'The run waits for approval. If you may give it, run: chital chat "/approve ID". '
@@ -32,7 +32,7 @@ _GREETING = "Chital. /help lists the commands, /attach PATH adds a file, Ctrl-C 
 
 
 @contextlib.contextmanager
-def open_terminal(home: Home, out: Path) -> Iterator[TerminalChannel]:
+def open_terminal(home: DataFolder, out: Path) -> Iterator[TerminalChannel]:
     """The first terminal goes on with its last conversation. Others that are open beside it get their own."""
     for number in itertools.count(1):
         name = "terminal" if number == 1 else f"terminal-{number}"
@@ -73,12 +73,12 @@ async def _one_turn(app: App, terminal: TerminalChannel, message: str, files: Se
     return not (any(failures) or parked)
 
 
-async def turns(app: App, terminal: TerminalChannel, lines: Sequence[str], files: Sequence[Path]) -> bool:
+async def run_turns(app: App, terminal: TerminalChannel, lines: Sequence[str], files: Sequence[Path]) -> bool:
     results = [await _one_turn(app, terminal, line, files if n == 0 else ()) for n, line in enumerate(lines)]
     return all(results)
 
 
-async def at_prompt(app: App, terminal: TerminalChannel, files: Sequence[Path]) -> None:
+async def run_prompt(app: App, terminal: TerminalChannel, files: Sequence[Path]) -> None:
     """The prompt stays open while work runs, so that it can be corrected or stopped."""
     from prompt_toolkit import PromptSession
     from prompt_toolkit.patch_stdout import patch_stdout
@@ -126,11 +126,11 @@ def _attach(typed: str) -> list[Path]:
 async def _stop(app: App, terminal: TerminalChannel) -> None:
     """Work that was left on purpose must not come back at the next start, as it would after a crash."""
     with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(STOP_SECONDS):
+        async with asyncio.timeout(STOP_TIMEOUT_SECONDS):
             if await app.busy(terminal.name):
                 await terminal.say("/stop")
                 await app.idle(terminal.name)
 
 
 def _tail(text: str) -> str:
-    return "\n".join(text.splitlines()[-LIVE_LINES:])
+    return "\n".join(text.splitlines()[-MAX_LIVE_LINES:])

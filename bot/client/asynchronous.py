@@ -6,10 +6,10 @@ import uuid
 from collections.abc import AsyncGenerator, Callable, Collection, Mapping, Sequence
 from typing import Any, Self
 
-from agent_core.features.mcp.settings import McpOptions
+from agent_core.features.mcp.settings import McpSettings
 from agent_core.features.memory import facts
 from bot.client import memory, records, turns
-from bot.client.embedded import Embedded, read_settings
+from bot.client.embedded import EmbeddedBot, read_settings
 from bot.client.errors import InvalidRequest, NotFound
 from bot.client.records import FilePath, Json
 from bot.client.turns import StreamEvent
@@ -46,7 +46,7 @@ class AsyncChitalClient:
             raise _lacking("middlewares", "Limit tools with `policy` in config.yaml, and add them by MCP")
         self._settings = read_settings(config_path)
         self._model = self._known(model_name or self._settings.models[0].name)
-        self._bot, self._turns = Embedded(self._settings), turns.Turns()
+        self._bot, self._turns = EmbeddedBot(self._settings), turns.TurnRunner()
 
     async def __aenter__(self) -> Self:
         return self
@@ -117,7 +117,7 @@ class AsyncChitalClient:
 
     async def list_models(self) -> Json:
         keys = ("name", "model", "display_name")
-        listed = await self._bot.call(lambda desk, _: agent_info.models(desk))
+        listed = await self._bot.call(lambda service, _: agent_info.models(service))
         unknown = {"description": None, "supports_thinking": None, "supports_reasoning_effort": None}
         models = [{key: value for key, value in one.items() if key in keys} for one in listed["models"]]
         return {"models": [one | unknown for one in models], "token_usage": listed["token_usage"]}
@@ -126,13 +126,15 @@ class AsyncChitalClient:
         return next((one for one in (await self.list_models())["models"] if one["name"] == name), None)
 
     async def list_skills(self, enabled_only: bool = False) -> Json:
-        listed = await self._bot.call(lambda desk, _: skill_routes.skills(desk, enabled_only=enabled_only))
+        listed = await self._bot.call(
+            lambda service, _: skill_routes.skills(service, enabled_only=enabled_only)
+        )
         return {"skills": [records.skill_of(one) for one in listed["skills"]]}
 
     async def get_skill(self, name: str) -> Json | None:
         with contextlib.suppress(NotFound):
             return records.skill_of(
-                await self._bot.call(lambda desk, _: skill_routes.skill(desk, _text("name", name)))
+                await self._bot.call(lambda service, _: skill_routes.skill(service, _text("name", name)))
             )
         return None
 
@@ -152,7 +154,7 @@ class AsyncChitalClient:
         """Only which servers are on: the rest may hold secrets."""
         return {
             "mcp_servers": {
-                server.name: {"enabled": True} for server in self._settings.sections[McpOptions].servers
+                server.name: {"enabled": True} for server in self._settings.sections[McpSettings].servers
             }
         }
 
@@ -227,7 +229,7 @@ class AsyncChitalClient:
         return await self.get_memory()
 
     async def get_memory_config(self) -> Json:
-        return {"enabled": True, "injection_enabled": True, "max_facts": facts.MOST}
+        return {"enabled": True, "injection_enabled": True, "max_facts": facts.MAX_FACTS_PER_SCOPE}
 
     async def get_memory_status(self) -> Json:
         return {"config": await self.get_memory_config(), "data": await self.get_memory()}

@@ -8,7 +8,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from bot.client.asynchronous import AsyncChitalClient
 from bot.client.errors import ChitalError
-from bot.client.loop_thread import Portal
+from bot.client.loop_thread import LoopThread
 from bot.client.records import FilePath
 from bot.client.turns import StreamEvent
 
@@ -55,7 +55,7 @@ class ChitalClient:
             middlewares=middlewares,
             environment=environment,
         )
-        self._portal = Portal(self._client.close)
+        self._portal = LoopThread(self._client.close)
         weakref.finalize(self, self._portal.stop).atexit = False  # the portal sees to that
 
     def __enter__(self) -> Self:

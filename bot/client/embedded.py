@@ -8,23 +8,23 @@ import os
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, TypeVar
 
-from agent_core.common.redaction import Secrets
+from agent_core.common.redaction import SecretRedactor
 from bot.app import application
 from bot.app.settings import load_settings
-from bot.client.errors import ChitalError, made_public
+from bot.client.errors import ChitalError, as_client_errors
 from bot.settings import Settings
-from bot.threads.service import Caller, Desk
+from bot.threads.service import Caller, ThreadService
 
 T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
-CLOSED = "This client is closed. Make a new one."
+CLOSED_MESSAGE = "This client is closed. Make a new one."
 
 
 def read_settings(config_path: str | os.PathLike[str] | None) -> Settings:
     named = {} if config_path is None else {"CHITAL_CONFIG": os.fspath(config_path)}
-    with made_public():
+    with as_client_errors():
         settings = load_settings({**os.environ, **named})
     if not settings.models:
         raise ChitalError("No model is set. Set CHITAL_MODEL and OPENAI_API_KEY, or run `chital init`.")
@@ -35,7 +35,7 @@ def read_settings(config_path: str | os.PathLike[str] | None) -> Settings:
     return settings
 
 
-class Embedded:
+class EmbeddedBot:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._closed = settings, False
         self._life: _Life | None = None
@@ -43,12 +43,12 @@ class Embedded:
     async def call(self, work: Callable[..., Awaitable[T]], *args: object, **kwargs: object) -> T:
         """Gives `work` the desk and the local owner, before its other arguments."""
         if self._closed:
-            raise ChitalError(CLOSED)
+            raise ChitalError(CLOSED_MESSAGE)
         if self._life is None or self._life.task.done():  # as after each asyncio.run
             self._life = _Life(self._settings)
         if self._life.task.get_loop() is not asyncio.get_running_loop():
             raise ChitalError("This client is in use on another event loop. Make one for each.")
-        return await self._life.call(lambda desk, caller: work(desk, caller, *args, **kwargs))
+        return await self._life.call(lambda service, caller: work(service, caller, *args, **kwargs))
 
     async def close(self) -> None:
         self._closed = True
@@ -62,21 +62,21 @@ class _Life:
 
     def __init__(self, settings: Settings) -> None:
         self.ending, self._tried = asyncio.Event(), asyncio.Event()
-        self._desk: Desk | None = None
-        self._problem = CLOSED
+        self._service: ThreadService | None = None
+        self._problem = CLOSED_MESSAGE
         self._calls: set[asyncio.Task[Any]] = set()
         # In a context of its own, or the LangChain callbacks of its first caller would see every run.
         self.task = asyncio.create_task(self._serve(settings), context=contextvars.Context())
         self.task.add_done_callback(lambda _: self._tried.set())
 
-    async def call(self, work: Callable[[Desk, Caller], Awaitable[T]]) -> T:
-        async def attend(desk: Desk) -> T:
-            with made_public():
-                return await work(desk, await desk.db.run(desk.caller))
+    async def call(self, work: Callable[[ThreadService, Caller], Awaitable[T]]) -> T:
+        async def attend(service: ThreadService) -> T:
+            with as_client_errors():
+                return await work(service, await service.db.run(service.caller))
 
         await self._tried.wait()
-        if self._desk:
-            self._calls.add(task := asyncio.create_task(attend(self._desk)))
+        if self._service:
+            self._calls.add(task := asyncio.create_task(attend(self._service)))
             task.add_done_callback(self._calls.discard)
             try:
                 return await task
@@ -87,12 +87,12 @@ class _Life:
         raise ChitalError(self._problem)
 
     async def _serve(self, settings: Settings) -> None:
-        secrets = Secrets(settings.secrets)
+        secrets = SecretRedactor(settings.secrets)
         with _redacted_log(secrets):
             for warning in settings.warnings:
                 log.warning("%s", warning)
             try:
-                with made_public():
+                with as_client_errors():
                     await self._run(settings)
             except ChitalError as error:
                 self._problem = secrets.redact(str(error))
@@ -102,12 +102,12 @@ class _Life:
 
     async def _run(self, settings: Settings) -> None:
         async with application.running(settings, [], threads="client") as bot:
-            self._desk = bot.desk
+            self._service = bot.service
             self._tried.set()
             try:
                 await self.ending.wait()
             finally:
-                self._desk = None
+                self._service = None
                 for task in self._calls:
                     if not task.cancelling():  # a second time would cut short the stopping of its run
                         task.cancel()
@@ -118,7 +118,7 @@ class _Life:
 class _Redactor(logging.Handler):
     """Writes nothing. It sees our records before the program's own handlers do."""
 
-    def __init__(self, secrets: Secrets) -> None:
+    def __init__(self, secrets: SecretRedactor) -> None:
         super().__init__()
         self._secrets = secrets
 
@@ -130,7 +130,7 @@ class _Redactor(logging.Handler):
 
 
 @contextlib.contextmanager
-def _redacted_log(secrets: Secrets) -> Iterator[None]:
+def _redacted_log(secrets: SecretRedactor) -> Iterator[None]:
     """With a handler on our loggers, Python also prints nothing for a program that has set up none."""
     with contextlib.ExitStack() as stack:
         redactor = _Redactor(secrets)

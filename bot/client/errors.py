@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from agent_core.db.database import StoreError
-from bot.common.api_errors import Refusal
+from bot.common.api_errors import ApiError
 from bot.settings import SettingsError
 
 
@@ -38,12 +38,12 @@ class ApprovalRequired(ChitalError):
 
 
 @contextlib.contextmanager
-def made_public() -> Iterator[None]:
+def as_client_errors() -> Iterator[None]:
     try:
         yield
     except ChitalError:
         raise
-    except Refusal as refusal:
+    except ApiError as refusal:
         if refusal.code in ("not_found", "gone"):
             raise NotFound(str(refusal)) from None
         wrong = refusal.code in ("invalid", "too_large", "conflict")

@@ -8,17 +8,17 @@ import threading
 from collections.abc import Awaitable, Callable
 from typing import ParamSpec, TypeVar
 
-from bot.client.embedded import CLOSED
+from bot.client.embedded import CLOSED_MESSAGE
 from bot.client.errors import ChitalError
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-THREADS = 32  # made on demand
-CLOSE_SECONDS = 30.0  # then the thread is left behind, and ends with the program
+MAX_THREADS = 32  # made on demand
+CLOSE_TIMEOUT_SECONDS = 30.0  # then the thread is left behind, and ends with the program
 
 
-class Portal:
+class LoopThread:
     """It starts at its first use, and awaits `farewell` before it ends."""
 
     def __init__(self, farewell: Callable[[], Awaitable[None]]) -> None:
@@ -32,7 +32,7 @@ class Portal:
         try:
             return future.result()
         except concurrent.futures.CancelledError:
-            raise ChitalError(CLOSED) from None
+            raise ChitalError(CLOSED_MESSAGE) from None
         finally:
             future.cancel()  # after Ctrl-C
 
@@ -42,10 +42,10 @@ class Portal:
 
         with self._lock:
             if self._stopped:
-                raise ChitalError(CLOSED)
+                raise ChitalError(CLOSED_MESSAGE)
             if self._loop is None:
                 self._loop = asyncio.new_event_loop()
-                self._loop.set_default_executor(_Pool(THREADS, "chital"))
+                self._loop.set_default_executor(_Pool(MAX_THREADS, "chital"))
                 self._thread.start()
                 atexit.register(self.close)
             if not self._thread.is_alive():
@@ -62,7 +62,7 @@ class Portal:
     def close(self) -> None:
         self.stop()
         if self._thread.is_alive():
-            self._thread.join(CLOSE_SECONDS)
+            self._thread.join(CLOSE_TIMEOUT_SECONDS)
 
     def _serve(self) -> None:
         assert self._loop

@@ -8,7 +8,7 @@ from agent_core.db.database import Transaction
 from agent_core.features.memory import facts, scopes
 from bot.client.errors import InvalidRequest, NotFound
 from bot.threads import shapes
-from bot.threads.service import Caller, Desk
+from bot.threads.service import Caller, ThreadService
 
 _SUMMARIES = {
     "user": ("workContext", "personalContext", "topOfMind"),
@@ -17,8 +17,8 @@ _SUMMARIES = {
 _NOT_MEMORY = 'That is not memory. Pass what export_memory gives, such as {"facts": [{"content": "..."}]}.'
 
 
-async def document(desk: Desk, caller: Caller) -> dict[str, Any]:
-    found = await desk.db.run(facts.newest, [_scope(caller)], facts.MOST)
+async def document(service: ThreadService, caller: Caller) -> dict[str, Any]:
+    found = await service.db.run(facts.newest, [_scope(caller)], facts.MAX_FACTS_PER_SCOPE)
     return {
         "version": "1.0",
         "lastUpdated": shapes.time(found[0].created_at) if found else "",
@@ -39,35 +39,35 @@ async def document(desk: Desk, caller: Caller) -> dict[str, Any]:
     }
 
 
-async def find(desk: Desk, caller: Caller, fact_id: str) -> int:
+async def find(service: ThreadService, caller: Caller, fact_id: str) -> int:
     text = str(fact_id)
     numbers = [int(text)] if text.isdecimal() and len(text) <= 10 else []
-    if found := await desk.db.run(facts.get, [_scope(caller)], numbers):
+    if found := await service.db.run(facts.get, [_scope(caller)], numbers):
         return found[0].id
     raise NotFound("You have no fact with this id. get_memory lists them.")
 
 
-async def merge(desk: Desk, caller: Caller, data: Mapping[str, Any]) -> None:
+async def merge(service: ThreadService, caller: Caller, data: Mapping[str, Any]) -> None:
     """All of it, or none."""
     try:
         texts = [
             piece
             for text in _texts(data)
-            for piece in textwrap.wrap(desk.secrets.redact(text), facts.LONGEST)
+            for piece in textwrap.wrap(service.secrets.redact(text), facts.MAX_FACT_CHARS)
         ]
     except (AttributeError, KeyError, TypeError):
         raise InvalidRequest(_NOT_MEMORY) from None
 
     def work(tx: Transaction) -> None:
-        desk.note_change(tx, caller, "import facts", _scope(caller))
+        service.check_and_audit_change(tx, caller, "import facts", _scope(caller))
         for text in texts:
             facts.add(tx, _scope(caller), text, "told", caller.id)
 
     try:
-        await desk.db.run(work)
-    except facts.FactRefused:
+        await service.db.run(work)
+    except facts.FactRefusedError:
         raise InvalidRequest(
-            f"Memory holds up to {facts.MOST:,} facts. Import fewer, or delete some."
+            f"Memory holds up to {facts.MAX_FACTS_PER_SCOPE:,} facts. Import fewer, or delete some."
         ) from None
 
 
@@ -78,4 +78,4 @@ def _texts(data: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _scope(caller: Caller) -> str:
-    return scopes.own(caller.room.at(""), caller.id)
+    return scopes.own_scope(caller.room.at(""), caller.id)

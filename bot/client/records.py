@@ -13,16 +13,18 @@ from bot.compat import langgraph_state
 from bot.features.skills import routes as skill_routes
 from bot.features.skills.shapes import Skill
 from bot.threads import chats, files, shapes, views
-from bot.threads.service import Caller, Desk
+from bot.threads.service import Caller, ThreadService
 
 Json = dict[str, Any]
 FilePath = str | os.PathLike[str]
 
-CHUNK = 2**20
+CHUNK_BYTES = 2**20
 
 
-async def list_threads(desk: Desk, caller: Caller, limit: int) -> list[Json]:
-    found = await desk.db.run(threads.of_person, caller.id, "created_at", rising=False, limit=limit, offset=0)
+async def list_threads(service: ThreadService, caller: Caller, limit: int) -> list[Json]:
+    found = await service.db.run(
+        threads.of_person, caller.id, "created_at", rising=False, limit=limit, offset=0
+    )
     return [
         {
             "thread_id": thread.name,
@@ -35,8 +37,8 @@ async def list_threads(desk: Desk, caller: Caller, limit: int) -> list[Json]:
     ]
 
 
-async def checkpoint(desk: Desk, caller: Caller, name: str) -> Json:
-    state = await langgraph_state.state(desk, caller, name)
+async def checkpoint(service: ThreadService, caller: Caller, name: str) -> Json:
+    state = await langgraph_state.state(service, caller, name)
     return {
         "checkpoint_id": state["checkpoint"]["checkpoint_id"],
         "parent_checkpoint_id": None,
@@ -47,9 +49,9 @@ async def checkpoint(desk: Desk, caller: Caller, name: str) -> Json:
     }
 
 
-async def upload(desk: Desk, caller: Caller, name: str, paths: Sequence[FilePath]) -> Json:
+async def upload(service: ThreadService, caller: Caller, name: str, paths: Sequence[FilePath]) -> Json:
     async def chunks(file: BinaryIO) -> AsyncIterator[bytes]:
-        while chunk := await asyncio.to_thread(file.read, CHUNK):
+        while chunk := await asyncio.to_thread(file.read, CHUNK_BYTES):
             yield chunk
 
     async def named(stack: contextlib.ExitStack) -> AsyncIterator[tuple[str, AsyncIterator[bytes]]]:
@@ -58,9 +60,9 @@ async def upload(desk: Desk, caller: Caller, name: str, paths: Sequence[FilePath
 
     if not (checked := [_regular(path) for path in paths]):
         return {"success": True, "files": [], "message": "There was nothing to upload."}
-    await chats.create(desk, caller, name, exist_ok=True)
+    await chats.create(service, caller, name, exist_ok=True)
     with contextlib.ExitStack() as stack:
-        done = await files.upload(desk, caller, name, named(stack))
+        done = await files.upload(service, caller, name, named(stack))
     return {"success": True, "files": [upload_of(one) for one in done["files"]], "message": done["message"]}
 
 
@@ -73,16 +75,16 @@ def upload_of(file: shapes.Upload) -> Json:
     }
 
 
-async def artifact(desk: Desk, caller: Caller, name: str, path: str) -> tuple[bytes, str]:
-    opened = await files.open_artifact(desk, caller, name, path)
+async def artifact(service: ThreadService, caller: Caller, name: str, path: str) -> tuple[bytes, str]:
+    opened = await files.open_artifact(service, caller, name, path)
     with opened.file as file:
         return await asyncio.to_thread(file.read), views.media_type(opened.name)
 
 
-async def install_skill(desk: Desk, caller: Caller, path: FilePath, *, replace: bool) -> Json:
+async def install_skill(service: ThreadService, caller: Caller, path: FilePath, *, replace: bool) -> Json:
     file = _regular(path)
     with file.open("rb") as archive:
-        done = await skill_routes.install_skill(desk, caller, archive, file.name, replace=replace)
+        done = await skill_routes.install_skill(service, caller, archive, file.name, replace=replace)
     return {"success": True, "skill_name": done["skill_name"], "message": done["message"]}
 
 

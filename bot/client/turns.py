@@ -10,7 +10,7 @@ from typing import Any
 from agent_core.db.database import Transaction
 from agent_core.threads import threads
 from bot.client.errors import ApprovalRequired, RunFailed
-from bot.common.api_errors import Refusal
+from bot.common.api_errors import ApiError
 from bot.compat import langgraph_state
 from bot.features.approvals import routes as approval_routes
 from bot.features.approvals.shapes import Approval
@@ -18,11 +18,11 @@ from bot.gateway import activity
 from bot.inbound import commands
 from bot.threads import chats, shapes, views
 from bot.threads.event_stream import Cursor, follow
-from bot.threads.service import Caller, Desk
+from bot.threads.service import Caller, ThreadService
 
-STOP_SECONDS = 3.0  # to see a run stop. The order to stop is stored either way
-LOOK_SECONDS = 0.5  # no signal tells that another process has gone
-LAST_MESSAGES = 200  # among which a run's last words are looked for
+STOP_TIMEOUT_SECONDS = 3.0  # to see a run stop. The order to stop is stored either way
+POLL_SECONDS = 0.5  # no signal tells that another process has gone
+MAX_SEARCHED_MESSAGES = 200  # among which a run's last words are looked for
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class StreamEvent:
     data: dict[str, Any]
 
 
-class Turns:
+class TurnRunner:
     """One at a time in each thread, or a second message would join the run of the first."""
 
     def __init__(self) -> None:
@@ -39,7 +39,7 @@ class Turns:
 
     async def take(
         self,
-        desk: Desk,
+        service: ThreadService,
         caller: Caller,
         name: str,
         text: str,
@@ -48,51 +48,57 @@ class Turns:
     ) -> str:
         """Returns the answer. Cancelling it stops the run, which would otherwise be resumed unasked."""
         command = (commands.parse(text) or [""])[0]
-        chosen = None if commands.find(desk.services, command) else model
+        chosen = None if commands.find(service.services, command) else model
         async with asyncio.Lock() if command == "stop" else self._locks.setdefault(name, asyncio.Lock()):
-            await chats.create(desk, caller, name, exist_ok=True)
+            await chats.create(service, caller, name, exist_ok=True)
             try:
-                receipt = await chats.post(desk, caller, name, text, model=chosen)
-                answer, end = await _relay(desk, caller, name, receipt, tell)
+                receipt = await chats.post(service, caller, name, text, model=chosen)
+                answer, end = await _relay(service, caller, name, receipt, tell)
             except asyncio.CancelledError:
-                await _stop(desk, caller, name)
+                await _stop(service, caller, name)
                 raise
             decided = Cursor.read(receipt["cursor"]).runs if command in ("approve", "deny") else ()
-            await _check(desk, caller, name, [receipt["run_id"]] if receipt["run_id"] else decided, answer)
+            await _check(service, caller, name, [receipt["run_id"]] if receipt["run_id"] else decided, answer)
         tell(end)
         return answer
 
 
-async def wait(desk: Desk, caller: Caller, name: str) -> str:
+async def wait(service: ThreadService, caller: Caller, name: str) -> str:
     """Through the approvals that are pending now. A further one is for the caller to hear of."""
 
     def look(tx: Transaction) -> tuple[shapes.State, list[Approval]]:
-        thread = desk.thread(tx, caller, name)
-        return views.state_of(tx, thread), _pending(tx, desk, caller, threads.run_states(tx, thread.address))
+        thread = service.thread(tx, caller, name)
+        return views.state_of(tx, thread), _pending(
+            tx, service, caller, threads.run_states(tx, thread.address)
+        )
 
-    state, pending = await desk.db.run(look)
+    state, pending = await service.db.run(look)
     known = {one["id"] for one in pending}
     while state != "idle":
-        with contextlib.suppress(Refusal):  # another process has it, for as long as that lives
-            await chats.take_over(desk, caller, name)
-        await asyncio.sleep(LOOK_SECONDS)
-        state, pending = await desk.db.run(look)
+        with contextlib.suppress(ApiError):  # another process has it, for as long as that lives
+            await chats.take_over(service, caller, name)
+        await asyncio.sleep(POLL_SECONDS)
+        state, pending = await service.db.run(look)
         if state == "waiting" and any(one["id"] not in known for one in pending):
             raise _parked(name, pending, "")
-    for said in reversed((await chats.messages(desk, caller, name, LAST_MESSAGES))["messages"]):
+    for said in reversed((await chats.messages(service, caller, name, MAX_SEARCHED_MESSAGES))["messages"]):
         if said["author"] == "bot" and said["text"] and said["run_id"]:
-            await _check(desk, caller, name, [said["run_id"]], said["text"])
+            await _check(service, caller, name, [said["run_id"]], said["text"])
             return said["text"]
     return ""
 
 
 async def _relay(
-    desk: Desk, caller: Caller, name: str, receipt: shapes.Receipt, tell: Callable[[StreamEvent], None]
+    service: ThreadService,
+    caller: Caller,
+    name: str,
+    receipt: shapes.Receipt,
+    tell: Callable[[StreamEvent], None],
 ) -> tuple[str, StreamEvent]:
     """The end is held back: whoever stops reading there must not miss a failure."""
     last: dict[str, langgraph_state.Json] = {}
     answer = ""
-    async with contextlib.aclosing(langgraph_state.stream(desk, caller, name, receipt)) as parts:
+    async with contextlib.aclosing(langgraph_state.stream(service, caller, name, receipt)) as parts:
         async for kind, data in parts:
             last[kind] = data
             if kind == "values" and "messages-tuple" in last and data["messages"]:
@@ -102,17 +108,21 @@ async def _relay(
     return answer, StreamEvent("end", last["end"])
 
 
-async def _check(desk: Desk, caller: Caller, name: str, run_ids: Collection[int], said: str) -> None:
+async def _check(
+    service: ThreadService, caller: Caller, name: str, run_ids: Collection[int], said: str
+) -> None:
     for run_id in run_ids:
-        outcome = (await activity.runs(desk, caller, 1, run_id + 1))["runs"][0]["outcome"]
+        outcome = (await activity.runs(service, caller, 1, run_id + 1))["runs"][0]["outcome"]
         if outcome and outcome not in ("answered", "asked"):
             raise RunFailed(said, name, outcome)
         if not outcome:
-            raise _parked(name, await desk.db.run(_pending, desk, caller, run_ids), said)
+            raise _parked(name, await service.db.run(_pending, service, caller, run_ids), said)
 
 
-def _pending(tx: Transaction, desk: Desk, caller: Caller, run_ids: Collection[int]) -> list[Approval]:
-    return [one for one in approval_routes.pending(tx, desk, caller) if one["run_id"] in run_ids]
+def _pending(
+    tx: Transaction, service: ThreadService, caller: Caller, run_ids: Collection[int]
+) -> list[Approval]:
+    return [one for one in approval_routes.pending(tx, service, caller) if one["run_id"] in run_ids]
 
 
 def _parked(name: str, pending: list[Approval], said: str) -> ApprovalRequired:
@@ -125,11 +135,11 @@ def _parked(name: str, pending: list[Approval], said: str) -> ApprovalRequired:
     )
 
 
-async def _stop(desk: Desk, caller: Caller, name: str) -> None:
+async def _stop(service: ThreadService, caller: Caller, name: str) -> None:
     with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(STOP_SECONDS):
-            await chats.stop(desk, caller, name)
-            async with contextlib.aclosing(follow(desk, caller, name)) as updates:
+        async with asyncio.timeout(STOP_TIMEOUT_SECONDS):
+            await chats.stop(service, caller, name)
+            async with contextlib.aclosing(follow(service, caller, name)) as updates:
                 async for update in updates:
                     if update.event == "state" and update.data["state"] != "working":
                         return

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from agent_core.db.job_queue import Queue
+    from agent_core.db.job_queue import JobQueue
 
 
 @dataclass(frozen=True)
-class Membership:
+class ClusterMembership:
     """Where a process's runs come from, and what it does for the others."""
 
     local: Sequence[str] = ()  # platforms whose runs stay in this process; on SQLite, all of its own
-    queue: "Queue | None" = None
-    duties: Sequence[Callable[[], Coroutine[Any, Any, None]]] = ()
+    queue: "JobQueue | None" = None
+    background_tasks: Sequence[Callable[[], Coroutine[Any, Any, None]]] = ()

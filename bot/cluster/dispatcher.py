@@ -7,11 +7,11 @@ import math
 import time
 from collections.abc import Collection
 
-from agent_core.common.file_locks import Owner
+from agent_core.common.file_locks import LeaseOwner
 from agent_core.common.signals import Runnable
 from agent_core.db import worker_status
 from agent_core.db.database import Database, StoreError
-from agent_core.db.job_queue import Queue
+from agent_core.db.job_queue import JobQueue
 from agent_core.runs import runner, runs
 
 log = logging.getLogger(__name__)
@@ -19,14 +19,22 @@ log = logging.getLogger(__name__)
 
 class Dispatcher:
     def __init__(
-        self, db: Database, queue: Queue, owner: Owner, platforms: Collection[str], *, works: bool
+        self,
+        db: Database,
+        queue: JobQueue,
+        owner: LeaseOwner,
+        platforms: Collection[str],
+        *,
+        runs_agents: bool,
     ) -> None:
         self._db, self._queue, self._owner, self._platforms = db, queue, owner, platforms
         self._due: dict[Runnable, None] = {}  # in order
         self._any = asyncio.Event()
         self._warned = False
         # Workers may be starting too, and a leader that works is one itself.
-        self._warn_from = math.inf if works else time.monotonic() + worker_status.SILENT_SECONDS
+        self._warn_from = (
+            math.inf if runs_agents else time.monotonic() + worker_status.HEARTBEAT_TIMEOUT_SECONDS
+        )
 
     async def serve(self) -> None:
         with self._db.signals.listening(Runnable, self._wake):
@@ -37,7 +45,7 @@ class Dispatcher:
                         await self._sweep()
                     except StoreError as error:
                         log.error("Cannot use the database: %s", error)
-                    await asyncio.sleep(runner.SWEEP_SECONDS)
+                    await asyncio.sleep(runner.SWEEP_INTERVAL_SECONDS)
 
     def _wake(self, conversation: Runnable) -> None:
         if conversation.platform in self._platforms:
@@ -53,8 +61,8 @@ class Dispatcher:
 
     async def _sweep(self) -> None:
         """Makes up for jobs that were lost, never made, or taken by a worker that has died or is paused."""
-        await runner.bury(self._db, self._owner)
-        waiting = await self._db.read(runs.unattended, self._platforms)
+        await runner.expire_dead_leases(self._db, self._owner)
+        waiting = await self._db.read(runs.unleased_conversations, self._platforms)
         for conversation in waiting:
             self._wake(conversation)
         await self._queue.tidy()

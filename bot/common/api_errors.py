@@ -2,14 +2,14 @@
 
 from typing import Literal
 
-Code = Literal[
+ApiErrorCode = Literal[
     "invalid", "unauthorized", "forbidden", "not_found", "conflict", "gone", "too_large", "frozen", "too_many"
 ]
 
 
-class Refusal(Exception):
+class ApiError(Exception):
     """Its text names the cause and the remedy."""
 
-    def __init__(self, code: Code, message: str) -> None:
+    def __init__(self, code: ApiErrorCode, message: str) -> None:
         super().__init__(message)
         self.code = code

@@ -6,9 +6,9 @@ import os
 import secrets
 import tempfile
 
-from agent_core.common.data_folder import Home
+from agent_core.common.data_folder import DataFolder
 
-MOST_TOKENS = 100  # of one issuer
+MAX_TOKENS_PER_ISSUER = 100  # of one issuer
 
 
 def new_token() -> str:
@@ -20,7 +20,7 @@ def digest(token: str) -> str:
     return hashlib.sha256(token.encode(errors="replace")).hexdigest()[:40]
 
 
-def kept_token(home: Home) -> str:
+def load_or_create_owner_token(home: DataFolder) -> str:
     """The local owner's, made at first need. Of two processes that start together, one's is kept."""
     if not home.api_token.exists():
         with tempfile.NamedTemporaryFile("w", dir=home.root) as draft, contextlib.suppress(FileExistsError):

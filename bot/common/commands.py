@@ -13,7 +13,7 @@ from agent_core.policy import audit
 from agent_core.runs.runs import Speaker
 from bot.common.services import AppServices
 from bot.common.texts import LANGUAGES, Texts
-from channels.messages import Message
+from channels.messages import InboundMessage
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Invocation:
     tx: Transaction
     conversation: Conversation
     speaker: Speaker
-    message: Message
+    message: InboundMessage
     name: str
     argument: str
     services: AppServices
@@ -31,7 +31,7 @@ class Invocation:
 
     @property
     def zone(self) -> tzinfo:
-        return time_zones.stored(self.speaker.timezone, self.services.timezone)
+        return time_zones.get_or_default(self.speaker.timezone, self.services.timezone)
 
     @property
     def reply_to(self) -> Destination:

@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Literal
 
-from agent_core.common.redaction import Secrets
-from agent_core.sandbox import SandboxUnavailable
+from agent_core.common.redaction import SecretRedactor
+from agent_core.sandbox import SandboxUnavailableError
 from bot.settings import SettingsError
 from channels.errors import ChannelError
 
@@ -16,18 +16,18 @@ class Finding:
     mark: Literal["ok", "warn", "FAIL"]
     text: str
 
-    def safe_text(self, secrets: Secrets) -> str:
+    def safe_text(self, secrets: SecretRedactor) -> str:
         """It may quote a server, which must neither show a key nor drive the terminal."""
         return "".join(char if char.isprintable() else " " for char in secrets.redact(self.text))
 
-    def line(self, subject: str, secrets: Secrets) -> str:
+    def line(self, subject: str, secrets: SecretRedactor) -> str:
         return f"{self.mark:<4}  {subject}: {self.safe_text(secrets)}"
 
 
 Check = AsyncIterator[Finding]
 
 
-async def settle(check: Check, seconds: float) -> list[Finding]:
+async def run_check(check: Check, seconds: float) -> list[Finding]:
     """Whatever goes wrong is one more finding, so that the other checks go on."""
     findings = []
     try:
@@ -37,7 +37,7 @@ async def settle(check: Check, seconds: float) -> list[Finding]:
     except TimeoutError:
         remedy = "Check its address, the network and this machine's load."
         findings.append(Finding("FAIL", f"No answer came in {seconds:g} s. {remedy}"))
-    except (SettingsError, SandboxUnavailable, ChannelError) as error:
+    except (SettingsError, SandboxUnavailableError, ChannelError) as error:
         findings.append(Finding("FAIL", str(error)))
     except Exception as error:  # noqa: BLE001
         findings.append(Finding("FAIL", f"The check broke ({error!r}). Mend that cause, or report it."))

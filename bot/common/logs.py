@@ -6,11 +6,11 @@ import sys
 from datetime import UTC, datetime
 
 from agent_core.common.log_context import run_id
-from agent_core.common.redaction import Secrets
+from agent_core.common.redaction import SecretRedactor
 
 
 class _Handler(logging.Handler):
-    def __init__(self, secrets: Secrets, *, as_json: bool) -> None:
+    def __init__(self, secrets: SecretRedactor, *, as_json: bool) -> None:
         super().__init__()
         self._secrets, self._as_json = secrets, as_json
 
@@ -23,7 +23,7 @@ class _Handler(logging.Handler):
             self.handleError(record)
 
 
-def start(secrets: Secrets, *, quiet: bool, as_json: bool = False) -> None:
+def start(secrets: SecretRedactor, *, quiet: bool, as_json: bool = False) -> None:
     """`quiet` is for a terminal that is also the chat."""
     layout = "%(message)s" if quiet or as_json else "%(asctime)s %(levelname)s %(message)s"
     handler = _Handler(secrets, as_json=as_json and not quiet)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from agent_core.common.file_locks import Owner
+from agent_core.common.file_locks import LeaseOwner
 from agent_core.tools.services import Services
 from bot.common.texts import Texts
 from bot.settings import Settings
@@ -18,11 +18,11 @@ if TYPE_CHECKING:
 class AppServices(Services):
     say: Texts
     settings: Settings
-    owner: Owner
+    owner: LeaseOwner
     commands: Mapping[str, "ChatCommand"]
     channels: Mapping[str, Channel]  # those that this process serves
     sandbox_problem: str
-    works: bool  # it runs agents itself, or will once they have loaded
+    runs_agents: bool  # it runs agents itself, or will once they have loaded
 
     @property
     def model_names(self) -> list[str]:
@@ -34,4 +34,4 @@ class AppServices(Services):
         """The sandbox that runs commands, here or on the workers. It is empty if there is none."""
         if self.sandbox:
             return self.sandbox.name
-        return "" if self.works or self.settings.sandbox == "none" else self.settings.sandbox
+        return "" if self.runs_agents or self.settings.sandbox == "none" else self.settings.sandbox

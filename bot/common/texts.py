@@ -7,7 +7,7 @@ from pathlib import Path
 from channels.markdown import escape
 
 LANGUAGES = ("en", "zh")
-LONGEST_VALUE = 1_000
+MAX_VALUE_CHARS = 1_000
 
 _BOT = Path(__file__).parents[1]
 
@@ -24,7 +24,7 @@ class Texts:
         return template.format_map({name: plain(value) for name, value in values.items()})
 
 
-def plain(value: object, longest: int = LONGEST_VALUE) -> str:
+def plain(value: object, longest: int = MAX_VALUE_CHARS) -> str:
     text = str(value)
     return escape(text if len(text) <= longest else f"{text[:longest]}…")
 

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from agent_core.threads.threads import Thread
 from bot.api.inputs import Items, Labels, Lenient, Limit, Line, Offset, Strict
-from bot.common.api_errors import Refusal
+from bot.common.api_errors import ApiError
 
 
 class NewThread(Lenient):
@@ -49,7 +49,7 @@ class GraphMessage(Lenient):
         if isinstance(self.content, str):
             return self.content
         if not all(isinstance(part.get("text"), str) for part in self.content):
-            raise Refusal("invalid", "A message's content may hold only text. Upload images as files.")
+            raise ApiError("invalid", "A message's content may hold only text. Upload images as files.")
         return "\n".join(part["text"] for part in self.content)
 
 

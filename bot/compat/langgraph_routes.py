@@ -7,40 +7,40 @@ from dataclasses import replace
 from aiohttp import web
 
 from bot.api import inputs
-from bot.api.routing import MEMBER, SSE, THREAD, VIEWER, Call, Route
+from bot.api.routing import MEMBER, SSE, THREAD, VIEWER, ApiRequest, Route
 from bot.api.sse import idempotency_key, send_events, with_errors_as_events
 from bot.compat import langgraph_state
 from bot.compat.langgraph_inputs import GraphRun, NewThread, ThreadChange, ThreadSearch
 from bot.threads import chats, shapes
-from bot.threads.event_stream import Update
+from bot.threads.event_stream import ThreadUpdate
 
 
-async def stream_run(call: Call) -> web.StreamResponse:
+async def stream_run(call: ApiRequest) -> web.StreamResponse:
     body: GraphRun = call.body
     asked = [body.stream_mode] if isinstance(body.stream_mode, str) else body.stream_mode
     modes = {"error", "end", *("messages-tuple" if mode == "messages" else mode for mode in asked)}
     receipt = await _start(call)
     about = {"run_id": str(receipt["run_id"] or ""), "thread_id": call["thread_id"]}
 
-    async def updates() -> AsyncGenerator[Update, None]:
-        yield Update("metadata", about, "")
+    async def updates() -> AsyncGenerator[ThreadUpdate, None]:
+        yield ThreadUpdate("metadata", about, "")
         async with contextlib.aclosing(langgraph_state.stream(*call.in_thread, receipt)) as parts:
             async for event, data in parts:
                 if event == "messages-tuple" and event in modes:
                     chunk = data | {"type": "AIMessageChunk"} if data["type"] == "ai" else data
-                    yield Update("messages", [chunk, about], "")
+                    yield ThreadUpdate("messages", [chunk, about], "")
                 elif event in modes:
-                    yield Update(event, data, "")
+                    yield ThreadUpdate(event, data, "")
 
     return await send_events(call, with_errors_as_events(updates()))
 
 
-async def wait_run(call: Call) -> langgraph_state.Json:
+async def wait_run(call: ApiRequest) -> langgraph_state.Json:
     last = {event: data async for event, data in langgraph_state.stream(*call.in_thread, await _start(call))}
     return last["values"] | ({"__error__": last["error"]} if "error" in last else {})
 
 
-async def _start(call: Call) -> shapes.Receipt:
+async def _start(call: ApiRequest) -> shapes.Receipt:
     body: GraphRun = call.body
     text = "\n\n".join(message.text for message in body.input.messages)
     if body.if_not_exists == "create":
@@ -48,21 +48,21 @@ async def _start(call: Call) -> shapes.Receipt:
     return await chats.post(*call.in_thread, text, key=idempotency_key(call), model=body.model)
 
 
-async def _create(call: Call) -> shapes.Thread:
+async def _create(call: ApiRequest) -> shapes.Thread:
     body, exist_ok = call.body, call.body.if_exists == "do_nothing"
     return await chats.create(
         *call.by, body.thread_id, title=body.title, labels=body.metadata, exist_ok=exist_ok
     )
 
 
-async def _search(call: Call) -> list[shapes.Thread]:
+async def _search(call: ApiRequest) -> list[shapes.Thread]:
     body = call.body
     order, rising = body.sort_by.replace("thread_id", "name"), body.sort_order == "asc"
     page = slice(body.offset, body.offset + body.limit)
     return await chats.search(*call.by, body.matches, body.status, page, order=order, rising=rising)
 
 
-async def _history(call: Call) -> list[shapes.GraphState]:
+async def _history(call: ApiRequest) -> list[shapes.GraphState]:
     return [await langgraph_state.state(*call.in_thread)]
 
 

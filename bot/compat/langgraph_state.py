@@ -7,21 +7,21 @@ from collections.abc import AsyncGenerator, Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
-from agent_core.common.messages import Call, Message
-from agent_core.common.workspace import OUTPUTS
+from agent_core.common.messages import Message, ModelToolCall
+from agent_core.common.workspace import OUTPUTS_DIR
 from agent_core.db.database import Transaction
 from agent_core.identity import rooms
 from agent_core.runs import activity, deliverables, history, usage
 from agent_core.threads.threads import Thread
 from bot.threads import shapes
-from bot.threads.event_stream import Cursor, Update, follow
-from bot.threads.service import Caller, Desk
+from bot.threads.event_stream import Cursor, ThreadUpdate, follow
+from bot.threads.service import Caller, ThreadService
 
-MOST_RUNS = 200  # of a state
-MOST_ARTIFACTS = 1_000
+MAX_RUNS = 200  # of a state
+MAX_ARTIFACTS = 1_000
 
 Json = dict[str, Any]
-Part = tuple[str, Json]  # messages-tuple, values, custom, error or end; and its data
+StreamPart = tuple[str, Json]  # messages-tuple, values, custom, error or end; and its data
 
 _TASKS = {"waiting": "task_started", "running": "task_running", "completed": "task_completed"}
 _TASKS |= {"timed_out": "task_timed_out", "skipped": "task_cancelled"}
@@ -31,9 +31,9 @@ _PARKED = (
 )
 
 
-async def state(desk: Desk, caller: Caller, name: str) -> shapes.GraphState:
+async def state(service: ThreadService, caller: Caller, name: str) -> shapes.GraphState:
     def work(tx: Transaction) -> shapes.GraphState:
-        thread = desk.thread(tx, caller, name)
+        thread = service.thread(tx, caller, name)
         return {
             "values": _values(tx, thread),
             "next": [],
@@ -45,30 +45,30 @@ async def state(desk: Desk, caller: Caller, name: str) -> shapes.GraphState:
             "interrupts": [],
         }
 
-    return await desk.db.run(work)
+    return await service.db.run(work)
 
 
 async def stream(
-    desk: Desk, caller: Caller, name: str, receipt: shapes.Receipt
-) -> AsyncGenerator[Part, None]:
+    service: ThreadService, caller: Caller, name: str, receipt: shapes.Receipt
+) -> AsyncGenerator[StreamPart, None]:
     """From a message that was posted until the thread is idle, or waits for approval."""
-    turn = _Turn(desk, receipt)
-    await desk.db.run(turn.pass_over_earlier)
+    turn = _Turn(service, receipt)
+    await service.db.run(turn.pass_over_earlier)
     async with contextlib.aclosing(
-        follow(desk, caller, name, receipt["cursor"], until_settled=True)
+        follow(service, caller, name, receipt["cursor"], until_settled=True)
     ) as updates:
         async for update in updates:
             for part in await turn.translate(update):
                 yield part
-    for part in await desk.db.run(lambda tx: turn.conclude(tx, desk.thread(tx, caller, name))):
+    for part in await service.db.run(lambda tx: turn.conclude(tx, service.thread(tx, caller, name))):
         yield part
 
 
 class _Turn:
-    def __init__(self, desk: Desk, receipt: shapes.Receipt) -> None:
-        self._desk, self._receipt = desk, receipt
+    def __init__(self, service: ThreadService, receipt: shapes.Receipt) -> None:
+        self._service, self._receipt = service, receipt
         self._seen: dict[int, int] = defaultdict(int)  # messages, by run
-        self._calls: dict[int, dict[str, Call]] = defaultdict(dict)  # of those messages
+        self._calls: dict[int, dict[str, ModelToolCall]] = defaultdict(dict)  # of those messages
         self._draft: dict[int, tuple[str, str]] = {}  # its id and its text so far, by run
         self._drafts = 0
         self._said: dict[int, shapes.Message] = {}  # by the bot, in the thread
@@ -79,7 +79,7 @@ class _Turn:
         """What a run that was at work already, or waited for approval, said before this turn."""
         posted = datetime.fromisoformat(self._posted_at).timestamp()
         for run_id in Cursor.read(self._receipt["cursor"]).runs:
-            self._seen[run_id] = sum(at < posted for at in activity.said_at(tx, run_id))
+            self._seen[run_id] = sum(at < posted for at in activity.message_times(tx, run_id))
             said = history.of_run(tx, run_id)[: self._seen[run_id]]
             self._calls[run_id] = {call.id: call for message in said for call in message.calls}
 
@@ -88,7 +88,7 @@ class _Turn:
         assert self._receipt["message"]
         return self._receipt["message"]["created_at"]
 
-    async def translate(self, update: Update) -> list[Part]:
+    async def translate(self, update: ThreadUpdate) -> list[StreamPart]:
         data = update.data
         match update.event:
             case "state":
@@ -109,8 +109,8 @@ class _Turn:
                 return list(self._news(data["run_id"], await self._unseen(data["run_id"])))
         return []
 
-    async def _text(self, run_id: int, delta: str, *, first: bool) -> list[Part]:
-        parts: list[Part] = []
+    async def _text(self, run_id: int, delta: str, *, first: bool) -> list[StreamPart]:
+        parts: list[StreamPart] = []
         if first:
             void, said = run_id in self._draft, await self._unseen(run_id)
             parts = list(self._news(run_id, said))
@@ -126,9 +126,9 @@ class _Turn:
         return parts
 
     async def _unseen(self, run_id: int) -> list[Message]:
-        return await self._desk.db.read(history.of_run, run_id, self._seen[run_id])
+        return await self._service.db.read(history.of_run, run_id, self._seen[run_id])
 
-    def _news(self, run_id: int, said: Sequence[Message]) -> Iterator[Part]:
+    def _news(self, run_id: int, said: Sequence[Message]) -> Iterator[StreamPart]:
         for message in _messages(run_id, said, self._seen[run_id], self._calls[run_id]):
             if message["type"] == "ai":
                 draft_id, text = self._draft.pop(run_id, ("", ""))
@@ -138,9 +138,9 @@ class _Turn:
                 yield "messages-tuple", message
         self._seen[run_id] += len(said)
 
-    def conclude(self, tx: Transaction, thread: Thread) -> list[Part]:
+    def conclude(self, tx: Transaction, thread: Thread) -> list[StreamPart]:
         """What the chat was told by us, and not by the model, ends the turn as a message too."""
-        values, parts = _values(tx, thread), list[Part]()
+        values, parts = _values(tx, thread), list[StreamPart]()
         messages = values["messages"]
         last = messages[-1] if messages and int(messages[-1]["id"].split("-")[0]) in self._outcomes else None
         told = [shown["text"] for shown in self._said.values()]
@@ -176,18 +176,20 @@ def _besides(answer: str, told: Sequence[str]) -> str:
 def _values(tx: Transaction, thread: Thread) -> Json:
     address = thread.address
     conversation_id = rooms.find_conversation(tx, address.platform, str(thread.person_id), thread.name)
-    shown = activity.shown_in(tx, conversation_id, MOST_RUNS) if conversation_id else []
-    sent = reversed(deliverables.newest(tx, address, MOST_ARTIFACTS))
+    shown = activity.history_run_ids(tx, conversation_id, MAX_RUNS) if conversation_id else []
+    sent = reversed(deliverables.newest(tx, address, MAX_ARTIFACTS))
     return {
         "title": thread.title,
         "messages": [
             message for run_id in shown for message in _messages(run_id, history.of_run(tx, run_id), 0, {})
         ],
-        "artifacts": list(dict.fromkeys(f"{OUTPUTS}/{file.name}" for file in sent)),
+        "artifacts": list(dict.fromkeys(f"{OUTPUTS_DIR}/{file.name}" for file in sent)),
     }
 
 
-def _messages(run_id: int, said: Sequence[Message], start: int, calls: dict[str, Call]) -> Iterator[Json]:
+def _messages(
+    run_id: int, said: Sequence[Message], start: int, calls: dict[str, ModelToolCall]
+) -> Iterator[Json]:
     """Without our notes to the model. `calls` has those made before `start`, and gains the rest."""
     for position, message in enumerate(said, start):
         calls |= {call.id: call for call in message.calls}

@@ -6,64 +6,66 @@ from dataclasses import replace
 
 from agent_core.db.database import Transaction
 from agent_core.outbox import button_actions, outbox
-from agent_core.outbox.outbox import Outgoing
+from agent_core.outbox.outbox import OutboxMessage
 from agent_core.runs import runs, submission
 from bot.common.texts import Texts
-from channels.errors import ChannelError, Passing
-from channels.messages import Button, Post
+from channels.errors import ChannelError, TransientError
+from channels.messages import Button, OutboundMessage
 
 log = logging.getLogger(__name__)
 
 
-class Failures:
+class FailureReporter:
     def __init__(self, say: Texts) -> None:
         self._say = say
 
-    def skip_part(self, tx: Transaction, row: Outgoing, number: int, post: Post, error: ChannelError) -> None:
+    def skip_part(
+        self, tx: Transaction, row: OutboxMessage, number: int, post: OutboundMessage, error: ChannelError
+    ) -> None:
         """Set one part aside as a row of its own, so that the rest can go."""
         log.warning("A message to %s was given up: %s", row.destination.address.platform, error)
         outbox.confirm_parts(tx, row.id, number + 1)
         if row.kind != "notice":
             key, buttons = secrets.token_hex(12), [(button.label, button.action) for button in post.buttons]
-            outbox.settle(
+            outbox.finish(
                 tx, outbox.post(tx, row.destination, post.text, buttons=buttons, key=key), str(error)
             )
             self._post(tx, row, self._notice(tx, row, key, error))
 
-    def give_up_file(self, tx: Transaction, row: Outgoing, error: ChannelError) -> None:
+    def give_up_file(self, tx: Transaction, row: OutboxMessage, error: ChannelError) -> None:
         log.warning("A file to %s was given up: %s", row.destination.address.platform, error)
-        outbox.settle(tx, row.id, str(error))
+        outbox.finish(tx, row.id, str(error))
         self._post(tx, row, self.file_notice(tx, row, error))
 
-    def give_up_thread(self, tx: Transaction, root: Outgoing, error: ChannelError) -> None:
+    def give_up_thread(self, tx: Transaction, root: OutboxMessage, error: ChannelError) -> None:
         to = root.destination
-        outbox.settle(tx, root.id, str(error))
+        outbox.finish(tx, root.id, str(error))
         for run in runs.unfinished_at(tx, replace(to.address, thread=root.key)):
             submission.stop(tx, run)
-        self._post(tx, root, Post(self._say(to.language, "intake.no_root", reason=error)))
+        self._post(tx, root, OutboundMessage(self._say(to.language, "intake.no_root", reason=error)))
 
-    def file_notice(self, tx: Transaction, row: Outgoing, error: ChannelError) -> Post:
+    def file_notice(self, tx: Transaction, row: OutboxMessage, error: ChannelError) -> OutboundMessage:
         return self._notice(tx, row, row.key, error)
 
-    def refuse_size(self, tx: Transaction, row: Outgoing, size: int, limit: int) -> None:
+    def reject_too_large(self, tx: Transaction, row: OutboxMessage, size: int, limit: int) -> None:
         size_mb, limit_mb = f"{size / 2**20:.1f}", limit // 2**20
-        outbox.settle(tx, row.id, f"it is {size_mb} MB, over this chat's limit of {limit_mb} MB")
+        outbox.finish(tx, row.id, f"it is {size_mb} MB, over this chat's limit of {limit_mb} MB")
         text = self._say(
             row.destination.language, "file.too_large", name=row.text, size=size_mb, limit=limit_mb
         )
-        self._post(tx, row, Post(text))
+        self._post(tx, row, OutboundMessage(text))
 
-    def abandon(self, tx: Transaction, row: Outgoing, error: Exception) -> None:
+    def abandon(self, tx: Transaction, row: OutboxMessage, error: Exception) -> None:
         """For a fault of our own, such as a snapshot that is gone. Its words may hold a host path."""
         reason = f"a fault in the bot ({type(error).__name__}); its log has the cause"
         if row.kind == "root":
             self.give_up_thread(tx, row, ChannelError(reason))
             return
-        outbox.settle(tx, row.id, reason)
+        outbox.finish(tx, row.id, reason)
         if row.kind != "notice":
             self._post(tx, row, self._notice(tx, row, row.key, ChannelError(reason)))
 
-    def _notice(self, tx: Transaction, row: Outgoing, key: str, error: ChannelError) -> Post:
+    def _notice(self, tx: Transaction, row: OutboxMessage, key: str, error: ChannelError) -> OutboundMessage:
         to, what = row.destination, "file" if row.kind == "file" else "text"
         text = self._say(
             to.language,
@@ -71,15 +73,15 @@ class Failures:
             name=row.text,
             reason=error,
         )
-        [action] = button_actions.offer(tx, to.address.room_id, None, "resend", [key])
-        return Post(
+        [action] = button_actions.create_choice(tx, to.address.room_id, None, "resend", [key])
+        return OutboundMessage(
             text, reply_to=to.reply_to, buttons=(Button(self._say(to.language, "button.resend"), action),)
         )
 
-    def _post(self, tx: Transaction, row: Outgoing, notice: Post) -> None:
+    def _post(self, tx: Transaction, row: OutboxMessage, notice: OutboundMessage) -> None:
         buttons = [(button.label, button.action) for button in notice.buttons]
         outbox.post(tx, row.destination, notice.text, kind="notice", buttons=buttons)
 
 
 def _uncertain(error: ChannelError) -> bool:
-    return isinstance(error, Passing) and error.uncertain
+    return isinstance(error, TransientError) and error.uncertain

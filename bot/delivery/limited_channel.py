@@ -6,22 +6,22 @@ import time
 from collections.abc import AsyncIterator, Callable
 
 from agent_core.identity.rooms import Address
-from bot.delivery.rate_limits import Rates
+from bot.delivery.rate_limits import SendRateLimiter
 from channels.base import Channel
-from channels.errors import Passing, Permanent, Throttled
+from channels.errors import PermanentError, RateLimitError, TransientError
 from channels.messages import Place
 
-LIVE_BURST = 3.0  # updates that even a slow rate may save up
-BUSY = 8  # with this many messages on their way out, live progress stands back
+MAX_LIVE_BURST = 3.0  # updates that even a slow rate may save up
+BUSY_SEND_COUNT = 8  # with this many messages on their way out, live progress stands back
 
 
-class Route:
-    def __init__(self, channel: Channel, in_charge: Callable[[], bool] | None = None) -> None:
-        self.channel, self._in_charge = channel, in_charge or (lambda: True)
+class RateLimitedChannel:
+    def __init__(self, channel: Channel, is_leader: Callable[[], bool] | None = None) -> None:
+        self.channel, self._in_charge = channel, is_leader or (lambda: True)
         self._sending, self._closing = 0, False
-        self._rates = Rates(channel.abilities)
+        self._rates = SendRateLimiter(channel.capabilities)
         self._next_live: dict[str, float] = {}
-        self._live_budget, self._budget_at = LIVE_BURST, time.monotonic()
+        self._live_budget, self._budget_at = MAX_LIVE_BURST, time.monotonic()
 
     @contextlib.asynccontextmanager
     async def speaking(self, place: Place) -> AsyncIterator[None]:
@@ -42,29 +42,29 @@ class Route:
         while self._sending:  # noqa: ASYNC110 - only at shutdown
             await asyncio.sleep(0.02)
 
-    async def require_link(self) -> None:
+    async def require_connection(self) -> None:
         """Raises a reason to try later unless the platform answers."""
         try:
             await self.channel.check()
-        except Permanent as error:
-            raise Passing(str(error)) from error
+        except PermanentError as error:
+            raise TransientError(str(error)) from error
 
-    def hold(self, chat: str, asked: Throttled) -> None:
+    def hold(self, chat: str, asked: RateLimitError) -> None:
         self._rates.hold(None if asked.everywhere else chat, asked.seconds)
 
-    def held_for(self, chat: str) -> float:
-        return self._rates.held_for(chat)
+    def retry_after_seconds(self, chat: str) -> float:
+        return self._rates.retry_after_seconds(chat)
 
-    def take_live_turn(self, place: Place) -> bool:
+    def try_acquire_live_update(self, place: Place) -> bool:
         """Whether a live update may go to this chat now. If so, it is counted."""
-        abilities, now = self.channel.abilities, time.monotonic()
-        earned = (now - self._budget_at) * abilities.live_rate
+        abilities, now = self.channel.capabilities, time.monotonic()
+        earned = (now - self._budget_at) * abilities.live_updates_per_second
         self._live_budget, self._budget_at = (
-            min(self._live_budget + earned, max(abilities.live_rate, LIVE_BURST)),
+            min(self._live_budget + earned, max(abilities.live_updates_per_second, MAX_LIVE_BURST)),
             now,
         )
         too_soon = self._rates.wait(place) > 0 or now < self._next_live.get(place.chat, 0)
-        if too_soon or self._live_budget < 1 or self._sending >= BUSY or not self._in_charge():
+        if too_soon or self._live_budget < 1 or self._sending >= BUSY_SEND_COUNT or not self._in_charge():
             return False
         self._live_budget -= 1
         interval = abilities.edit_interval if place.private else abilities.group_edit_interval

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from agent_core.db.database import Transaction
 from agent_core.runs import runs
 from channels.base import Channel
-from channels.messages import Place, Post
+from channels.messages import OutboundMessage, Place
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class LiveMessage:
     chat: str
     id: str
     is_draft: bool = False  # the answer may be written into it
-    last_words: str = ""  # what it is left saying where it cannot be deleted
+    final_text: str = ""  # what it is left saying where it cannot be deleted
 
     @classmethod
     def read(cls, run_id: int, chat: str, stored: str | None) -> "LiveMessage | None":
@@ -30,7 +30,7 @@ class LiveMessage:
         runs.clear_live_message(tx, self.run_id, f"{self.chat} {self.id}")
 
     async def clear(self, channel: Channel, place: Place) -> None:
-        if channel.abilities.deletes:
+        if channel.capabilities.can_delete:
             await channel.delete(place, self.id)
         else:
-            await channel.edit(place, self.id, Post(self.last_words))
+            await channel.edit(place, self.id, OutboundMessage(self.final_text))

@@ -12,49 +12,53 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from agent_core.common.events import Ended, Parked, Plan, Queued, Started, Step, Subtask
-from agent_core.common.redaction import Secrets
+from agent_core.common.redaction import SecretRedactor
 from agent_core.common.signals import Missed, RunEvent
 from agent_core.db.database import Database, Transaction
 from agent_core.identity import rooms
 from agent_core.outbox import outbox
-from agent_core.outbox.outbox import Outgoing
+from agent_core.outbox.outbox import OutboxMessage
 from agent_core.runs import event_log, runs
 from agent_core.runs.runs import Run, RunKind
 from bot.common.texts import Texts
-from bot.delivery.limited_channel import Route, place_of
+from bot.delivery.limited_channel import RateLimitedChannel, place_of
 from bot.delivery.live_message import LiveMessage
-from bot.delivery.progress_text import View
-from channels.errors import ChannelError, Moved, Passing, Permanent, Throttled
-from channels.messages import Place, Post
+from bot.delivery.progress_text import ProgressView
+from channels.errors import ChannelError, ChatMovedError, PermanentError, RateLimitError, TransientError
+from channels.messages import OutboundMessage, Place
 from channels.split import split
 
 log = logging.getLogger(__name__)
 
-FIRST_SIGN = 1.5  # seconds
-FIRST_SIGN_OF_TOOLS = 0.4
-TICK = 0.5
-TYPING_EVERY = 4.5
-FRESH = 60.0  # an answer is not written into an older message, which would be out of sight and notify nobody
-DRAFT_WAIT = 1.0
+FIRST_UPDATE_SECONDS = 1.5  # seconds
+FIRST_TOOL_UPDATE_SECONDS = 0.4
+TICK_SECONDS = 0.5
+TYPING_INTERVAL_SECONDS = 4.5
+MAX_REUSE_AGE_SECONDS = (
+    60.0  # an answer is not written into an older message, which would be out of sight and notify nobody
+)
+DRAFT_WAIT_SECONDS = 1.0
 
 
 @dataclass
 class _Live:
-    view: View = field(default_factory=View)
+    view: ProgressView = field(default_factory=ProgressView)
     timer: asyncio.TimerHandle | None = None  # until the first sign of life
     ended: bool = False
     message: LiveMessage | None = None
     stands_at: rooms.Address | None = None  # None once another answer has gone below it
     may_send: bool = True
     sent_at: float = -math.inf  # so a message from before a restart counts as old
-    typed_at: float = -TYPING_EVERY
+    typed_at: float = -TYPING_INTERVAL_SECONDS
     shown: str = ""
     is_draft: bool = False
     calling: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
-class Progress:
-    def __init__(self, db: Database, routes: Mapping[str, Route], say: Texts, secrets: Secrets) -> None:
+class ProgressReporter:
+    def __init__(
+        self, db: Database, routes: Mapping[str, RateLimitedChannel], say: Texts, secrets: SecretRedactor
+    ) -> None:
         self._db, self._routes, self._say, self._secrets = db, routes, say, secrets
         self._runs: dict[int, _Live] = {}
         self._due: asyncio.Queue[tuple[int, _Live]] = asyncio.Queue()
@@ -66,27 +70,30 @@ class Progress:
                 while True:
                     tasks.create_task(self._show(*await self._due.get()))
 
-    async def release(self, closing: Outgoing) -> LiveMessage | None:
+    async def release(self, closing: OutboxMessage) -> LiveMessage | None:
         """Give up the message of the run that this row ends, if it has one in the row's chat."""
         run_id = closing.destination.run_id or 0
-        abilities = self._routes[closing.destination.address.platform].channel.abilities
+        abilities = self._routes[closing.destination.address.platform].channel.capabilities
         if closing.run_state in ("queued", "running"):  # it was parked, and is at work again already
             return None
         message = LiveMessage.read(run_id, closing.chat, closing.live_message)
         if live := self._runs.pop(run_id, None):
             live.ended = True
-            if live.is_draft or not abilities.deletes:  # an edit under way could land on top of the last
+            if live.is_draft or not abilities.can_delete:  # an edit under way could land on top of the last
                 with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(DRAFT_WAIT), live.calling:
+                    async with asyncio.timeout(DRAFT_WAIT_SECONDS), live.calling:
                         pass
             if live.message and live.message.chat == closing.chat:
                 age = time.monotonic() - live.sent_at
-                suits = bool(live.stands_at) and (live.is_draft or (age < FRESH and not abilities.deletes))
+                suits = bool(live.stands_at) and (
+                    live.is_draft or (age < MAX_REUSE_AGE_SECONDS and not abilities.can_delete)
+                )
                 message = replace(
-                    live.message, is_draft=suits and age <= abilities.live_life and not live.calling.locked()
+                    live.message,
+                    is_draft=suits and age <= abilities.live_edit_seconds and not live.calling.locked(),
                 )
         key = "progress.parked" if closing.run_state == "waiting" else "progress.over"
-        return message and replace(message, last_words=self._say(closing.destination.language, key))
+        return message and replace(message, final_text=self._say(closing.destination.language, key))
 
     async def _catch_up(self) -> None:
         """With runs that began or ended in another process, if word of that was lost."""
@@ -95,7 +102,7 @@ class Progress:
                 missed.clear()
                 known = dict(self._runs)
                 unfinished = {
-                    run.id: run for run in await self._db.insist(runs.unfinished_on, [*self._routes])
+                    run.id: run for run in await self._db.run_with_retry(runs.unfinished_on, [*self._routes])
                 }
                 for run_id in known.keys() - unfinished.keys():
                     known[run_id].ended = True
@@ -103,7 +110,7 @@ class Progress:
                     if run.id not in known or self._runs.get(run.id) is known[run.id]:
                         self._notice(RunEvent(run.id, Started() if run.state == "running" else Queued()))
 
-    def overtake(self, answer: Outgoing) -> None:
+    def note_answer_sent(self, answer: OutboxMessage) -> None:
         """A later answer, written into a message that is there already, would stand above this one."""
         for live in self._runs.values():
             if live.stands_at and live.stands_at == answer.destination.address:
@@ -120,10 +127,10 @@ class Progress:
             return
         if live is None or live.ended:
             live = self._runs[run_id] = _Live()
-            self._begin_after(FIRST_SIGN, run_id, live)
+            self._begin_after(FIRST_UPDATE_SECONDS, run_id, live)
         if isinstance(event, Step) and live.timer and live.view.activity is None:
             live.timer.cancel()
-            self._begin_after(FIRST_SIGN_OF_TOOLS, run_id, live)
+            self._begin_after(FIRST_TOOL_UPDATE_SECONDS, run_id, live)
         live.view.apply(event)
 
     def _begin_after(self, seconds: float, run_id: int, live: _Live) -> None:
@@ -135,7 +142,7 @@ class Progress:
 
     async def _show(self, run_id: int, live: _Live) -> None:
         try:
-            run, standing = await self._db.insist(_recall, run_id)
+            run, standing = await self._db.run_with_retry(_recall, run_id)
             if (
                 run.state not in ("queued", "running")
                 or run.conversation.address.platform not in self._routes
@@ -151,57 +158,57 @@ class Progress:
                 return
             for event in standing:
                 live.view.apply(event)
-            while rooms.is_unopened(run.conversation.address) and not live.ended:
-                await asyncio.sleep(TICK)
-                run = await self._db.insist(runs.get, run_id)
+            while rooms.has_placeholder_thread(run.conversation.address) and not live.ended:
+                await asyncio.sleep(TICK_SECONDS)
+                run = await self._db.run_with_retry(runs.get, run_id)
             live.message = LiveMessage.read(run_id, run.chat, run.live_message)
             route = self._routes[run.conversation.address.platform]
             while not live.ended:
                 try:
                     async with live.calling:
                         await self._update(run, live, route, place_of(run.conversation.address, run.chat))
-                except Throttled as error:
+                except RateLimitError as error:
                     route.hold(run.chat, error)
-                except Moved as error:
+                except ChatMovedError as error:
                     live.message, live.shown = None, ""
-                    await self._db.insist(rooms.move, route.channel.name, run.chat, error.chat)
+                    await self._db.run_with_retry(rooms.move, route.channel.name, run.chat, error.chat)
                     run = replace(run, chat=error.chat, reply_to="")
                 except ChannelError as error:
                     live.is_draft = False  # what the message shows is unknown
                     log.debug("Cannot show the progress of run %d: %s", run_id, error)
-                await asyncio.sleep(TICK)
+                await asyncio.sleep(TICK_SECONDS)
         except Exception:
             log.exception("Cannot show the progress of run %d", run_id)
 
-    async def _update(self, run: Run, live: _Live, route: Route, place: Place) -> None:
+    async def _update(self, run: Run, live: _Live, route: RateLimitedChannel, place: Place) -> None:
         view, channel, now = live.view, route.channel, time.monotonic()
         drafting = view.has_draft()
-        if live.message and now - live.sent_at > channel.abilities.live_life:
-            if route.take_live_turn(place):
+        if live.message and now - live.sent_at > channel.capabilities.live_edit_seconds:
+            if route.try_acquire_live_update(place):
                 live.may_send = False
                 await self._retire(
                     live, live.message, route, place, self._say(run.speaker.language, "progress.long")
                 )
             return
-        types = channel.abilities.shows_typing
+        types = channel.capabilities.shows_typing
         if not (live.message or (live.may_send and (drafting or view.has_news() or not types))):
             if (
                 types
                 and not view.deltas
-                and now - live.typed_at >= TYPING_EVERY
-                and route.take_live_turn(place)
+                and now - live.typed_at >= TYPING_INTERVAL_SECONDS
+                and route.try_acquire_live_update(place)
             ):
                 live.typed_at = now
                 await channel.show_typing(place)
             return
         text = "".join(view.deltas) if drafting else view.status(self._say, run.speaker.language)
-        if text == live.shown or not route.take_live_turn(place):
+        if text == live.shown or not route.try_acquire_live_update(place):
             return
-        limit, measure = channel.abilities.text_limit, channel.abilities.measure
+        limit, measure = channel.capabilities.text_limit, channel.capabilities.measure
         if not (parts := list(split(self._secrets.redact(text)[-3 * limit :], limit, measure))):
             return
-        post = Post(parts[-1], reply_to=run.reply_to, live=True)
-        if live.message and drafting and not live.is_draft and now - live.sent_at >= FRESH:
+        post = OutboundMessage(parts[-1], reply_to=run.reply_to, live=True)
+        if live.message and drafting and not live.is_draft and now - live.sent_at >= MAX_REUSE_AGE_SECONDS:
             await self._retire(
                 live, live.message, route, place, self._say(run.speaker.language, "progress.over")
             )
@@ -211,36 +218,38 @@ class Progress:
                 await channel.edit(place, live.message.id, post)
             else:
                 await self._send(run, live, route, place, post)
-        except Permanent:  # somebody deleted it, perhaps: the same call is not made again
+        except PermanentError:  # somebody deleted it, perhaps: the same call is not made again
             live.is_draft = False
         live.shown = text
 
     async def _retire(
-        self, live: _Live, message: LiveMessage, route: Route, place: Place, words: str
+        self, live: _Live, message: LiveMessage, route: RateLimitedChannel, place: Place, words: str
     ) -> None:
-        with contextlib.suppress(Permanent):
-            await replace(message, last_words=words).clear(route.channel, place)
+        with contextlib.suppress(PermanentError):
+            await replace(message, final_text=words).clear(route.channel, place)
         live.message, live.is_draft = None, False
-        await self._db.insist(message.forget)
+        await self._db.run_with_retry(message.forget)
 
-    async def _send(self, run: Run, live: _Live, route: Route, place: Place, post: Post) -> None:
+    async def _send(
+        self, run: Run, live: _Live, route: RateLimitedChannel, place: Place, post: OutboundMessage
+    ) -> None:
         async with route.speaking(place):  # a message whose id is not stored would stay for ever
             live.stands_at = run.conversation.address
             try:
                 message = LiveMessage(run.id, place.chat, await route.channel.send(place, post))
-            except Passing as error:
+            except TransientError as error:
                 live.may_send = not error.uncertain  # one may be there already
                 raise
-            except Permanent:
+            except PermanentError:
                 live.may_send = False
                 raise
             live.message, live.sent_at = message, time.monotonic()
-            await self._db.insist(_keep, run, message)
+            await self._db.run_with_retry(_keep, run, message)
 
 
 def _recall(tx: Transaction, run_id: int) -> tuple[Run, list[Plan | Subtask]]:
     """After a restart, the run may have a message and a plan already."""
-    return runs.get(tx, run_id), event_log.standing(tx, run_id)
+    return runs.get(tx, run_id), event_log.progress_events(tx, run_id)
 
 
 def _keep(tx: Transaction, run: Run, message: LiveMessage) -> None:

@@ -6,16 +6,16 @@ from dataclasses import dataclass, field
 from agent_core.common.events import Delayed, Event, Plan, Started, Step, Subtask, Text
 from bot.common.texts import Texts, plain
 
-DRAFT_AFTER = 1.0  # seconds of streaming; a shorter answer is simply sent
-STATUS_AFTER = 10.0  # seconds in which typing is sign enough, if no tool has run
-LINE_CHARS = 120
-PLAN_LINES = 12
+DRAFT_AFTER_SECONDS = 1.0  # seconds of streaming; a shorter answer is simply sent
+STATUS_AFTER_SECONDS = 10.0  # seconds in which typing is sign enough, if no tool has run
+MAX_LINE_CHARS = 120
+MAX_PLAN_LINES = 12
 
 _MARKS = {"completed": "✅", "running": "▶️", "waiting": "▫️", "skipped": "⏭️"}
 
 
 @dataclass
-class View:
+class ProgressView:
     born: float = field(default_factory=time.monotonic)
     started: bool = False
     plan: Plan | None = None
@@ -42,14 +42,14 @@ class View:
                 self.activity, self.deltas = event, []
 
     def has_draft(self) -> bool:
-        return bool(self.deltas) and time.monotonic() - self.streaming_since >= DRAFT_AFTER
+        return bool(self.deltas) and time.monotonic() - self.streaming_since >= DRAFT_AFTER_SECONDS
 
     def has_news(self) -> bool:
         """Whether a status would say more than a typing mark does."""
         return (
             not self.started
             or bool(self.plan or self.activity)
-            or time.monotonic() - self.born >= STATUS_AFTER
+            or time.monotonic() - self.born >= STATUS_AFTER_SECONDS
         )
 
     def status(self, say: Texts, language: str) -> str:
@@ -59,7 +59,7 @@ class View:
             case Delayed(reason):
                 line = say(language, f"progress.{reason}")
             case Step(tool, description) if tool != "task" and description.strip():
-                line = f"⏳ {plain(description, LINE_CHARS)}"
+                line = f"⏳ {plain(description, MAX_LINE_CHARS)}"
             case Step(tool) if f"step.{tool}" in say.catalogue:
                 line = say(language, f"step.{tool}")
             case _:
@@ -74,7 +74,9 @@ class View:
 
     def _plan_lines(self, say: Texts, language: str) -> list[str]:
         todos = self.plan.todos if self.plan else []
-        lines = [say(language, f"plan.{todo['status']}", step=todo["content"][:LINE_CHARS]) for todo in todos]
+        lines = [
+            say(language, f"plan.{todo['status']}", step=todo["content"][:MAX_LINE_CHARS]) for todo in todos
+        ]
         return _around(lines, [todo["status"] == "completed" for todo in todos])
 
     def _graph_lines(self) -> list[str]:
@@ -83,7 +85,7 @@ class View:
         lines, numbers = [], {task.id: number for number, task in enumerate(tasks, 1)}
         for number, task in enumerate(tasks, 1):
             needs = ", ".join(str(numbers[name]) for name in task.after if name in numbers)
-            label = plain(task.label, LINE_CHARS)
+            label = plain(task.label, MAX_LINE_CHARS)
             lines.append(f"{_MARKS.get(task.state, '❌')} {number}. {label}{f' ← {needs}' if needs else ''}")
         return _around(lines, [_has_ended(task) for task in tasks])
 
@@ -95,5 +97,5 @@ def _has_ended(task: Subtask) -> bool:
 def _around(lines: list[str], done: list[bool]) -> list[str]:
     """Of a long list, the stretch around the first item that is not done."""
     current = done.index(False) if False in done else len(done)
-    start = max(0, min(current - 2, len(lines) - PLAN_LINES))
-    return lines[start : start + PLAN_LINES]
+    start = max(0, min(current - 2, len(lines) - MAX_PLAN_LINES))
+    return lines[start : start + MAX_PLAN_LINES]

@@ -4,48 +4,48 @@ import asyncio
 import logging
 from collections.abc import Mapping
 
-from agent_core.common.data_folder import Home
-from agent_core.common.keyed_tasks import Lanes
-from agent_core.common.redaction import Secrets
+from agent_core.common.data_folder import DataFolder
+from agent_core.common.keyed_tasks import KeyedTasks
+from agent_core.common.redaction import SecretRedactor
 from agent_core.common.signals import Missed, Posted
 from agent_core.db.database import Database, StoreError
 from agent_core.outbox import outbox
-from agent_core.outbox.outbox import Outgoing
+from agent_core.outbox.outbox import OutboxMessage
 from bot.common.texts import Texts
-from bot.delivery.attempt import Attempt
-from bot.delivery.failures import Failures
-from bot.delivery.limited_channel import Route
+from bot.delivery.attempt import DeliveryAttempt
+from bot.delivery.failures import FailureReporter
+from bot.delivery.limited_channel import RateLimitedChannel
 from bot.delivery.posts import compose
-from bot.delivery.progress import Progress
-from channels.errors import Moved, Passing, Throttled
+from bot.delivery.progress import ProgressReporter
+from channels.errors import ChatMovedError, RateLimitError, TransientError
 
 log = logging.getLogger(__name__)
 
-FIRST_RETRY = 0.5  # seconds, doubled each time
-LONGEST_RETRY = 15.0
-PATIENCE = 7  # tries after which a file, or a mere tidying up, stops holding up its chat
+FIRST_RETRY_SECONDS = 0.5  # seconds, doubled each time
+MAX_RETRY_SECONDS = 15.0
+MAX_BLOCKING_ATTEMPTS = 7  # tries after which a file, or a mere tidying up, stops holding up its chat
 
 
-class Sender:
+class OutboxSender:
     def __init__(
         self,
         db: Database,
-        home: Home,
-        routes: Mapping[str, Route],
-        progress: Progress,
+        home: DataFolder,
+        routes: Mapping[str, RateLimitedChannel],
+        progress: ProgressReporter,
         say: Texts,
-        secrets: Secrets,
+        secrets: SecretRedactor,
     ) -> None:
         self._db, self._home, self._routes = db, home, routes
-        self._progress, self._secrets, self._failures = progress, secrets, Failures(say)
+        self._progress, self._secrets, self._failures = progress, secrets, FailureReporter(say)
         self._tasks = asyncio.TaskGroup()
-        self._lanes = Lanes(self._tasks, self._drain)
+        self._lanes = KeyedTasks(self._tasks, self._drain)
 
     async def serve(self) -> None:
         async with self._tasks:
             with self._db.signals.listening(Posted, self._wake), self._db.signals.watching(Missed) as missed:
                 while True:
-                    for waiting in await self._db.insist(outbox.backlog, list(self._routes)):
+                    for waiting in await self._db.run_with_retry(outbox.pending_rooms, list(self._routes)):
                         self._wake(waiting)
                     await missed.wait()
                     missed.clear()
@@ -61,7 +61,7 @@ class Sender:
     async def _drain(self, room: Posted) -> None:
         route, stuck_at, tries = self._routes[room.platform], None, 0
         while row := await self._next(room):
-            if (wait := max(row.not_before - self._db.now(), route.held_for(row.chat))) > 0:
+            if (wait := max(row.not_before - self._db.now(), route.retry_after_seconds(row.chat))) > 0:
                 await asyncio.sleep(wait)
                 continue
             tries = tries + 1 if stuck_at == (row.id, row.parts_sent) else 1
@@ -69,40 +69,40 @@ class Sender:
             if await self._try(route, row, tries) and not row.followed:
                 return  # a row that was posted meanwhile has woken the lane again
 
-    async def _next(self, room: Posted) -> Outgoing | None:
+    async def _next(self, room: Posted) -> OutboxMessage | None:
         try:
             return await self._db.read(outbox.next_for, room.room_id)
         except StoreError:
-            return await self._db.insist(outbox.next_for, room.room_id)
+            return await self._db.run_with_retry(outbox.next_for, room.room_id)
 
-    async def _try(self, route: Route, row: Outgoing, tries: int) -> bool:
+    async def _try(self, route: RateLimitedChannel, row: OutboxMessage, tries: int) -> bool:
         """Whether it went without an error."""
         try:
-            await self._deliver(route, row, patient=tries < PATIENCE)
+            await self._deliver(route, row, patient=tries < MAX_BLOCKING_ATTEMPTS)
             return True
-        except Throttled as error:
+        except RateLimitError as error:
             route.hold(row.chat, error)
-            await self._db.insist(outbox.postpone, row.id, error.seconds, str(error))
-        except Moved as error:
-            await self._db.insist(outbox.follow, row, error.chat)
-        except Passing as error:
+            await self._db.run_with_retry(outbox.postpone, row.id, error.seconds, str(error))
+        except ChatMovedError as error:
+            await self._db.run_with_retry(outbox.move_to_chat, row, error.chat)
+        except TransientError as error:
             level = logging.WARNING if tries == 1 else logging.DEBUG
             log.log(level, "Cannot send to %s yet: %s", route.channel.name, error)
-            wait = min(FIRST_RETRY * 2 ** min(tries - 1, 16), LONGEST_RETRY)
-            await self._db.insist(outbox.postpone, row.id, wait, str(error))
+            wait = min(FIRST_RETRY_SECONDS * 2 ** min(tries - 1, 16), MAX_RETRY_SECONDS)
+            await self._db.run_with_retry(outbox.postpone, row.id, wait, str(error))
         except Exception as error:
             log.exception("Cannot send to %s", route.channel.name)
-            await self._db.insist(self._failures.abandon, row, error)
+            await self._db.run_with_retry(self._failures.abandon, row, error)
         return False
 
-    async def _deliver(self, route: Route, row: Outgoing, *, patient: bool) -> None:
+    async def _deliver(self, route: RateLimitedChannel, row: OutboxMessage, *, patient: bool) -> None:
         if row.uncertain:  # its one repeat is not to be spent on a dead link
-            await route.require_link()
-        attempt = Attempt(self._db, route, self._failures, row, patient=patient)
+            await route.require_connection()
+        attempt = DeliveryAttempt(self._db, route, self._failures, row, patient=patient)
         if row.kind == "file":
             await attempt.upload(self._home.snapshots / row.snapshot)
             return
-        abilities, text = route.channel.abilities, self._secrets.redact(row.text)
+        abilities, text = route.channel.capabilities, self._secrets.redact(row.text)
         if len(text) <= abilities.text_limit:
             posts = compose(row, text, abilities)
         else:
@@ -112,4 +112,4 @@ class Sender:
         else:
             await attempt.say(posts, await self._progress.release(row) if row.kind == "closing" else None)
             if row.kind == "closing" and posts:
-                self._progress.overtake(row)
+                self._progress.note_answer_sent(row)

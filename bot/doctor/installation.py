@@ -6,10 +6,10 @@ import tempfile
 from pathlib import Path
 
 from agent_core.db.database import Database, StoreError
-from agent_core.db.driver import Rejected
+from agent_core.db.driver import TransactionRejectedError
 from agent_core.identity import people
 from bot.common.findings import Check, Finding
-from bot.doctor.database import unmade_file
+from bot.doctor.database import missing_sqlite_file
 from bot.settings import Settings
 
 LOW_DISK_MB = 500
@@ -25,7 +25,7 @@ async def check_settings(settings: Settings) -> Check:
         yield Finding("warn", "No channel is set up, so only the terminal works. Run `chital init`.")
 
 
-async def check_home(home: Path) -> Check:
+async def check_data_folder(home: Path) -> Check:
     try:
         folder = next(path for path in (home, *home.parents) if path.exists())
         with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
@@ -43,9 +43,9 @@ async def check_home(home: Path) -> Check:
 async def check_access(settings: Settings) -> Check:
     if not settings.channels:
         return
-    granted: list[people.Person] = []
-    if not unmade_file(settings):
-        with contextlib.suppress(StoreError, Rejected):  # the database has a line of its own
+    granted: list[people.PersonRecord] = []
+    if not missing_sqlite_file(settings):
+        with contextlib.suppress(StoreError, TransactionRejectedError):  # the database has a line of its own
             async with Database(settings.database_url) as db:
                 granted = await db.read(people.with_role_or_account, [])
     if not (settings.admins or any(settings.allowed.values()) or granted):

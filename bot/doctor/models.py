@@ -23,18 +23,18 @@ _MODEL_REMEDIES = {
 }
 
 
-class ToolFailure(Finding):
+class ToolCallFinding(Finding):
     """The model answers, but it cannot use tools."""
 
 
 async def check_model(spec: ModelSpec) -> Check:
-    from agent_core.llm.checks import examine
+    from agent_core.llm.checks import run_model_checks
     from agent_core.llm.client import API_TITLES  # the model's libraries take seconds to load
     from agent_core.llm.model_list import list_models
 
     [spec] = await model_facts.with_facts([spec])
     try:
-        report = await examine(spec, PROMPT_TOKENS)
+        report = await run_model_checks(spec, PROMPT_TOKENS)
     except ModelError as error:
         failure = _model_failure(spec, error, "Choose a model that can call tools, and check its options.")
         offered = await list_models(spec) if error.cause == "unknown_model" else []
@@ -42,7 +42,7 @@ async def check_model(spec: ModelSpec) -> Check:
         return
     api = f"the {API_TITLES[report.api]} API" if report.api in API_TITLES else spec.use
     if report.tool_problem:
-        yield ToolFailure("FAIL", f"On {api}, {report.tool_problem}")
+        yield ToolCallFinding("FAIL", f"On {api}, {report.tool_problem}")
     else:
         yield Finding(
             "ok",

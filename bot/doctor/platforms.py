@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Mapping
 
-from agent_core.common.data_folder import Home
+from agent_core.common.data_folder import DataFolder
 from agent_core.common.file_locks import try_lock
 from agent_core.db import channel_health
 from agent_core.db.database import Database, is_postgresql
@@ -23,19 +23,19 @@ async def check_channel(
     """With `evict`, the operator has agreed that a copy elsewhere may lose its connection."""
     channel = adapters.open_channel(name, options)
     try:
-        if channel.abilities.exclusive and is_served(settings, name):
+        if channel.capabilities.exclusive and is_served(settings, name):
             yield Finding("warn", "The credentials were not tried, as that would disconnect the running bot.")
             return
-        if channel.abilities.exclusive and not evict and (rival := _likely_rival(settings)):
+        if channel.capabilities.exclusive and not evict and (rival := _likely_rival(settings)):
             yield Finding("warn", f"The credentials were not tried, as that would disconnect {rival}.")
             return
         yield Finding("ok", f"{adapters.title(name)} knows the bot as {await channel.check()}.")
-        if channel.abilities.exclusive and not evict:
+        if channel.capabilities.exclusive and not evict:
             yield Finding(
                 "warn", "That took its one connection for a moment, from any copy running elsewhere."
             )
         try:
-            advice = await channel.advice()
+            advice = await channel.setup_warnings()
         except ChannelError as error:
             advice = [f"Its permissions could not be read: {error}"]
         for text in advice:
@@ -48,7 +48,7 @@ async def would_evict(settings: Settings, name: str, options: Mapping[str, str])
     """Whether `check_channel` could cut a copy off. It spares one on this data folder by itself."""
     channel = adapters.open_channel(name, options)
     await channel.close()
-    return channel.abilities.exclusive and not is_served(settings, name)
+    return channel.capabilities.exclusive and not is_served(settings, name)
 
 
 async def check_platform(settings: Settings, name: str) -> Check:
@@ -85,7 +85,7 @@ def _likely_rival(settings: Settings) -> str:
 
 def is_served(settings: Settings, platform: str) -> bool:
     """The lock is let go at once, or a bot that starts meanwhile would take this for a second copy."""
-    if not (path := Home(settings.home).locks / platform).exists():
+    if not (path := DataFolder(settings.home).locks / platform).exists():
         return False
     if lock := try_lock(path):
         lock.close()

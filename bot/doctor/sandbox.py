@@ -9,7 +9,7 @@ from agent_core.sandbox import TOOLBOX, open_sandbox
 from bot.common.findings import Check, Finding
 from bot.settings import Settings
 
-IMPORT_SECONDS = 120.0
+IMPORT_TIMEOUT_SECONDS = 120.0
 
 _IMPORT_EACH = """
 import sys
@@ -34,7 +34,7 @@ async def check_sandbox(settings: Settings) -> Check:
     workspace = Workspace(Path(tempfile.mkdtemp(prefix="chital-", dir=within)), {})
     try:
         command = shlex.join(["python", "-c", _IMPORT_EACH, *TOOLBOX.values()])
-        lines = (await sandbox.run(workspace, command, IMPORT_SECONDS)).output.splitlines()
+        lines = (await sandbox.run(workspace, command, IMPORT_TIMEOUT_SECONDS)).output.splitlines()
     finally:
         await sandbox.aclose()
         workspace.remove()

@@ -12,28 +12,28 @@ from agent_core.db.database import Transaction
 from agent_core.policy import freeze
 from agent_core.runs import activity, event_log, history, usage
 from agent_core.tools.interfaces import Approver
-from bot.common.api_errors import Refusal
+from bot.common.api_errors import ApiError
 from bot.threads import shapes, views
-from bot.threads.service import Caller, Desk
+from bot.threads.service import Caller, ThreadService
 
-SHOWN_CHARS = 2_000  # of a call's arguments, and of its result
+MAX_SHOWN_CHARS = 2_000  # of a call's arguments, and of its result
 
 
-async def runs(desk: Desk, caller: Caller, limit: int, before: int | None = None) -> shapes.Runs:
-    found = await desk.db.run(_visible, caller, limit + 1, before)
+async def runs(service: ThreadService, caller: Caller, limit: int, before: int | None = None) -> shapes.Runs:
+    found = await service.db.run(_visible, caller, limit + 1, before)
     following = found[limit - 1].id if len(found) > limit else None
     return {"runs": [_view(caller, row) for row in found[:limit]], "next": following}
 
 
-async def run(desk: Desk, caller: Caller, run_id: int) -> shapes.RunDetail:
+async def run(service: ThreadService, caller: Caller, run_id: int) -> shapes.RunDetail:
     def work(tx: Transaction) -> shapes.RunDetail:
         found = _visible(tx, caller, 1, run_id + 1)
         if not found or found[0].id != run_id:
-            raise Refusal("not_found", "There is no run with this id that you may see. List the runs.")
+            raise ApiError("not_found", "There is no run with this id that you may see. List the runs.")
         view = _view(caller, found[0])
         agents: dict[int, str | None] = {run_id: None, **activity.children(tx, run_id)}
         calls = [call for one, kind in agents.items() for call in _calls(tx, one, kind, mine=view["mine"])]
-        plans = [event.todos for event in event_log.standing(tx, run_id) if isinstance(event, Plan)]
+        plans = [event.todos for event in event_log.progress_events(tx, run_id) if isinstance(event, Plan)]
         return {
             **view,
             "calls": sorted(calls, key=lambda call: call["started_at"]),
@@ -41,16 +41,18 @@ async def run(desk: Desk, caller: Caller, run_id: int) -> shapes.RunDetail:
             "usage": _spent([usage.total(tx, run_id=run_id)]),
         }
 
-    return await desk.db.run(work)
+    return await service.db.run(work)
 
 
-async def spending(desk: Desk, caller: Caller, days: int, *, everybody: bool = False) -> shapes.Usage:
+async def usage_by_day(
+    service: ThreadService, caller: Caller, days: int, *, everybody: bool = False
+) -> shapes.Usage:
     if everybody and caller.role < Role.admin:
-        raise Refusal("forbidden", "Only an admin can see everybody's usage. Leave `everybody` out.")
-    zone = time_zones.stored(caller.speaker.timezone, desk.settings.timezone)
+        raise ApiError("forbidden", "Only an admin can see everybody's usage. Leave `everybody` out.")
+    zone = time_zones.get_or_default(caller.speaker.timezone, service.settings.timezone)
     dates = [datetime.now(zone).date() - timedelta(days=n) for n in reversed(range(days))]
     starts = [datetime.combine(date, time(), zone).timestamp() for date in dates]
-    totals = await desk.db.run(activity.spent_by_period, starts, None if everybody else caller.id)
+    totals = await service.db.run(activity.usage_by_period, starts, None if everybody else caller.id)
     return {
         "days": [{"date": str(date), **_spent([total])} for date, total in zip(dates, totals, strict=True)],
         "total": _spent(totals),
@@ -58,8 +60,8 @@ async def spending(desk: Desk, caller: Caller, days: int, *, everybody: bool = F
     }
 
 
-async def status(desk: Desk, caller: Caller) -> shapes.Status:
-    services, is_admin = desk.services, caller.role >= Role.admin
+async def status(service: ThreadService, caller: Caller) -> shapes.Status:
+    services, is_admin = service.services, caller.role >= Role.admin
     version = importlib.metadata.version("chital")
 
     def work(tx: Transaction) -> shapes.Status:
@@ -79,18 +81,18 @@ async def status(desk: Desk, caller: Caller) -> shapes.Status:
             "sandbox": services.sandbox_name or None,
             "sandbox_problem": services.sandbox_problem if is_admin else "",
             "frozen": freeze.is_on(tx),
-            "runs": activity.states(tx, None if is_admin else caller.id),
+            "runs": activity.count_by_state(tx, None if is_admin else caller.id),
             "pending_approvals": services.parts[Approver].count_pending(tx, caller.speaker),
         }
 
-    return await desk.db.run(work)
+    return await service.db.run(work)
 
 
-def _visible(tx: Transaction, caller: Caller, limit: int, before: int | None) -> list[activity.Summary]:
+def _visible(tx: Transaction, caller: Caller, limit: int, before: int | None) -> list[activity.RunSummary]:
     return activity.newest(tx, caller.id, groups_too=caller.role >= Role.admin, limit=limit, before=before)
 
 
-def _view(caller: Caller, row: activity.Summary) -> shapes.Run:
+def _view(caller: Caller, row: activity.RunSummary) -> shapes.Run:
     mine = row.person_id == caller.id
     return {
         "id": row.id,
@@ -104,14 +106,14 @@ def _view(caller: Caller, row: activity.Summary) -> shapes.Run:
         "text": row.text if mine else None,
         "tokens": int(row.tokens or 0),
         "created_at": shapes.time(row.created_at),
-        "started_at": shapes.time_if(row.started_at),
-        "ended_at": shapes.time_if(row.ended_at),
+        "started_at": shapes.optional_time(row.started_at),
+        "ended_at": shapes.optional_time(row.ended_at),
     }
 
 
 def _calls(tx: Transaction, run_id: int, agent: str | None, *, mine: bool) -> Iterator[shapes.Call]:
     said, timings = history.of_run(tx, run_id), activity.timings(tx, run_id)
-    times = activity.said_at(tx, run_id)
+    times = activity.message_times(tx, run_id)
     for turn, message in enumerate(said):
         answers = {result.call_id: result for result in said[turn + 1 : turn + 1 + len(message.calls)]}
         for position, call in enumerate(message.calls, turn + 1):
@@ -119,20 +121,23 @@ def _calls(tx: Transaction, run_id: int, agent: str | None, *, mine: bool) -> It
             if timing:
                 outcome = "unfinished" if result is None else "failed" if result.failed else "done"
             else:
-                outcome, timing = "refused" if result else "not_started", activity.Timing(times[turn], None)
+                outcome, timing = (
+                    "refused" if result else "not_started",
+                    activity.CallTiming(times[turn], None),
+                )
             yield {
                 "tool": call.name,
                 "agent": agent,
                 "run_id": run_id,
                 "outcome": outcome,
-                "arguments": call.arguments[:SHOWN_CHARS] if mine else None,
-                "result": result.text[:SHOWN_CHARS] if mine and result else None,
+                "arguments": call.arguments[:MAX_SHOWN_CHARS] if mine else None,
+                "result": result.text[:MAX_SHOWN_CHARS] if mine and result else None,
                 "started_at": shapes.time(timing.started_at),
-                "finished_at": shapes.time_if(timing.finished_at),
+                "finished_at": shapes.optional_time(timing.finished_at),
             }
 
 
-def _spent(totals: list[usage.Total]) -> shapes.Spent:
+def _spent(totals: list[usage.UsageTotal]) -> shapes.Spent:
     currencies = {currency for total in totals for currency in total.costs}
     return {
         "calls": sum(total.calls for total in totals),

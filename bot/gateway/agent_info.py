@@ -1,13 +1,13 @@
 """Lists the models, the types of sub-agent and the chat commands."""
 
 from agent_core.llm.model_facts import with_facts
-from agent_core.runs.settings import Options
+from agent_core.runs.settings import RunSettings
 from bot.inbound.commands import menu
 from bot.threads import shapes
-from bot.threads.service import Caller, Desk
+from bot.threads.service import Caller, ThreadService
 
 
-async def models(desk: Desk) -> shapes.Models:
+async def models(service: ThreadService) -> shapes.Models:
     found: list[shapes.Model] = [
         {
             "name": model.name,
@@ -17,18 +17,20 @@ async def models(desk: Desk) -> shapes.Models:
             "context_window": model.context_window,
             "supports_vision": model.supports_vision,
         }
-        for number, model in enumerate(await with_facts(desk.settings.models))
+        for number, model in enumerate(await with_facts(service.settings.models))
     ]
     return {"models": found, "token_usage": {"enabled": True}}
 
 
-async def agents(desk: Desk) -> shapes.Agents:
-    kinds = desk.settings.sections[Options].kinds.items()
+async def agents(service: ThreadService) -> shapes.Agents:
+    kinds = service.settings.sections[RunSettings].kinds.items()
     return {"agents": [{"name": name, "description": k.description, "model": k.model} for name, k in kinds]}
 
 
-async def commands(desk: Desk, caller: Caller) -> shapes.Commands:
-    allowed = menu((each for each in desk.services.commands.values() if caller.role >= each.role), desk.say)
+async def commands(service: ThreadService, caller: Caller) -> shapes.Commands:
+    allowed = menu(
+        (each for each in service.services.commands.values() if caller.role >= each.role), service.say
+    )
     return {
         "commands": [
             {"name": c.name, "argument": c.argument, "description": dict(c.descriptions)} for c in allowed

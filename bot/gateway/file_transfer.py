@@ -9,12 +9,12 @@ from urllib.parse import quote
 
 from aiohttp import web
 
-from bot.api.multipart import CHUNK, read_files
-from bot.api.routing import Call
-from bot.common.api_errors import Refusal
+from bot.api.multipart import CHUNK_BYTES, read_files
+from bot.api.routing import ApiRequest
+from bot.common.api_errors import ApiError
 from bot.threads import files, shapes, views
 
-CONSOLE = Path(__file__).parents[1] / "console"
+CONSOLE_FOLDER = Path(__file__).parents[1] / "console"
 
 CONSOLE_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; font-src 'self'; "
@@ -39,11 +39,11 @@ _CONSOLE_TYPES = {
 }
 
 
-async def console(call: Call) -> web.StreamResponse:
+async def console(call: ApiRequest) -> web.StreamResponse:
     """Only what is in the folder is looked up, so no path can lead out of it."""
-    file = _files_in(CONSOLE).get(call.request.match_info.get("path", "index.html"))
+    file = _files_in(CONSOLE_FOLDER).get(call.request.match_info.get("path", "index.html"))
     if file is None:
-        raise Refusal("not_found", "The console has no such file. It starts at /.")
+        raise ApiError("not_found", "The console has no such file. It starts at /.")
     headers = {
         "Content-Type": _CONSOLE_TYPES[file.suffix],
         "Content-Security-Policy": CONSOLE_POLICY,
@@ -53,13 +53,13 @@ async def console(call: Call) -> web.StreamResponse:
     return web.FileResponse(file, headers=headers)
 
 
-async def send(call: Call, opening: Awaitable[files.Opened]) -> web.StreamResponse:
+async def send(call: ApiRequest, opening: Awaitable[files.OpenedFile]) -> web.StreamResponse:
     opened = await opening
     with opened.file as file:
         response = web.StreamResponse(headers=_headers(opened.name, download=call.query.download))
         left = response.content_length = os.fstat(file.fileno()).st_size
         await response.prepare(call.request)
-        while left and (chunk := await asyncio.to_thread(file.read, min(CHUNK, left))):
+        while left and (chunk := await asyncio.to_thread(file.read, min(CHUNK_BYTES, left))):
             await response.write(chunk)
             left -= len(chunk)
     if left:  # a command cut the file short meanwhile
@@ -67,7 +67,7 @@ async def send(call: Call, opening: Awaitable[files.Opened]) -> web.StreamRespon
     return response
 
 
-async def upload(call: Call) -> shapes.Uploaded:
+async def upload(call: ApiRequest) -> shapes.Uploaded:
     return await files.upload(*call.in_thread, read_files(call.request))
 
 

@@ -10,16 +10,16 @@ from urllib.parse import quote
 from agent_core.db import channel_health
 from bot.api.routing import Route
 from bot.gateway.server import Gateway
-from bot.threads.service import Desk
+from bot.threads.service import ThreadService
 
 log = logging.getLogger(__name__)
 
 RETRY_SECONDS = 5.0
 
 
-class Presence:
-    def __init__(self, desk: Desk, routes: Sequence[Route]) -> None:
-        self._desk, self._routes = desk, routes
+class GatewayListener:
+    def __init__(self, service: ThreadService, routes: Sequence[Route]) -> None:
+        self._service, self._routes = service, routes
         self.url: str | None = None  # while it listens
         self.problem = ""
         self.tried = asyncio.Event()
@@ -27,14 +27,14 @@ class Presence:
     @property
     def sign_in_link(self) -> str | None:
         """A browser never sends the part after #, so no log or Referer gets the token."""
-        return self.url and f"{self.url}/#token={quote(self._desk.settings.gateway.token, safe='')}"
+        return self.url and f"{self.url}/#token={quote(self._service.settings.gateway.token, safe='')}"
 
-    async def serve(self, *, vital: bool) -> None:
+    async def serve(self, *, required: bool) -> None:
         """If it is all that the bot has, the first failure is the last, and is for the caller to tell."""
-        options = self._desk.settings.gateway
+        options = self._service.settings.gateway
         while True:
             try:
-                async with Gateway(self._desk, self._routes).listening(options.host, options.port) as port:
+                async with Gateway(self._service, self._routes).listening(options.host, options.port) as port:
                     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(options.host, options.host)
                     self.url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
                     log.info("The gateway is at %s", self.url)
@@ -43,14 +43,16 @@ class Presence:
             except OSError as error:
                 if (problem := _explain(error, options.host, options.port)) != self.problem:
                     await self._report(problem)
-                    if vital:
+                    if required:
                         return
                     log.error("%s The chat channels go on, and it will be tried again.", problem)
             await asyncio.sleep(RETRY_SECONDS)
 
     async def _report(self, problem: str) -> None:
-        desk, self.problem = self._desk, problem
-        await desk.db.insist(channel_health.report, desk.channel.name, desk.services.owner.name, problem)
+        service, self.problem = self._service, problem
+        await service.db.run_with_retry(
+            channel_health.report, service.channel.name, service.services.owner.name, problem
+        )
         self.tried.set()
 
 

@@ -7,11 +7,11 @@ from typing import Any
 from markdown_it.token import Token
 from typing_extensions import TypedDict
 
-from bot.common.api_errors import Refusal
+from bot.common.api_errors import ApiError
 from channels import markdown
 
-MOST_CHARS = 200_000  # of one request
-DEEPEST = 60  # emphasis nests without end; what is deeper keeps only its text
+MAX_REQUEST_CHARS = 200_000  # of one request
+MAX_DEPTH = 60  # emphasis nests without end; what is deeper keeps only its text
 
 Node = str | dict[str, Any]  # text, or {tag, children, href?, start?, align?}
 
@@ -21,8 +21,10 @@ class Trees(TypedDict):
 
 
 async def trees(texts: Sequence[str]) -> Trees:
-    if sum(map(len, texts)) > MOST_CHARS:
-        raise Refusal("too_large", f"The texts may have {MOST_CHARS:,} characters. Send fewer at once.")
+    if sum(map(len, texts)) > MAX_REQUEST_CHARS:
+        raise ApiError(
+            "too_large", f"The texts may have {MAX_REQUEST_CHARS:,} characters. Send fewer at once."
+        )
     return {"trees": await asyncio.to_thread(lambda: [_tree(text) for text in texts])}
 
 
@@ -35,7 +37,7 @@ def _tree(text: str) -> list[Node]:
             unclosed.pop()
         elif token.nesting == 0:
             unclosed[-1] += _leaves(token)
-        elif len(unclosed) > DEEPEST:
+        elif len(unclosed) > MAX_DEPTH:
             unclosed.append(unclosed[-1])
         else:
             node = {"tag": token.tag, "children": [], **_details(token)}

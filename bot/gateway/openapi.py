@@ -10,8 +10,8 @@ from pydantic import TypeAdapter
 from bot.api import responses as replies
 from bot.api.routing import Route
 
-UPGRADE = "websocket"  # in place of a media type
-NUMBERS = ("id", "version")  # the parts of a path that are
+WEBSOCKET = "websocket"  # in place of a media type
+INTEGER_PATH_PARAMETERS = ("id", "version")  # the parts of a path that are
 
 Json = dict[str, Any]
 
@@ -49,7 +49,7 @@ def _operation(route: Route, schemas: Mapping[object, Json]) -> Json:
         return {shape: {}} if isinstance(shape, str) else {"application/json": {"schema": schemas[shape]}}
 
     responses: Json = {"default": {"description": "An error", "content": content(replies.Error)}}
-    if route.returns == UPGRADE:
+    if route.returns == WEBSOCKET:
         responses["101"] = {"description": "A WebSocket"}
     else:
         responses["200"] = {"description": "Success", "content": content(route.returns)}
@@ -73,7 +73,7 @@ def _operation(route: Route, schemas: Mapping[object, Json]) -> Json:
 
 def _parameters(route: Route) -> Iterator[Json]:
     for name in re.findall(r"{(\w+)}", route.path):
-        schema = {"type": "integer" if name in NUMBERS else "string"}
+        schema = {"type": "integer" if name in INTEGER_PATH_PARAMETERS else "string"}
         yield {"name": name, "in": "path", "required": True, "schema": schema}
     query = route.query.model_json_schema() if route.query else {}
     for name, schema in query.get("properties", {}).items():

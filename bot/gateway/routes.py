@@ -5,8 +5,8 @@ from typing_extensions import TypedDict
 from yarl import URL
 
 from bot.api import inputs
-from bot.api.routing import FILE, FORM, MEMBER, SSE, THREAD, VIEWER, Call, Route
-from bot.common.api_errors import Refusal
+from bot.api.routing import FILE, FORM, MEMBER, SSE, THREAD, VIEWER, ApiRequest, Route
+from bot.common.api_errors import ApiError
 from bot.gateway import activity, agent_info, file_transfer, markdown_tree, openapi, streams
 from bot.monitoring import probes
 from bot.threads import chats, files, shapes
@@ -16,22 +16,24 @@ class Link(TypedDict):
     url: str
 
 
-async def _health(_: Call) -> dict[str, str]:
+async def _health(_: ApiRequest) -> dict[str, str]:
     return {"status": "healthy"}
 
 
-async def _metrics(call: Call) -> web.Response:
+async def _metrics(call: ApiRequest) -> web.Response:
     headers = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
     return web.Response(body=await call.metrics.scrape(), headers=headers)
 
 
-async def _document(call: Call) -> object:
+async def _document(call: ApiRequest) -> object:
     return openapi.document(call.routes)
 
 
-async def _link(call: Call) -> Link:
+async def _link(call: ApiRequest) -> Link:
     if not call.query.path.startswith("/api/"):
-        raise Refusal("invalid", "`path` must be a file's `url`, or the path of a thread's events or socket.")
+        raise ApiError(
+            "invalid", "`path` must be a file's `url`, or the path of a thread's events or socket."
+        )
     url = URL(call.query.path)
     return {"url": str(url.update_query({"pass": call.credentials.sign(call.caller, url.path)}))}
 
@@ -40,7 +42,7 @@ async def _link(call: Call) -> Link:
 _OPEN = (
     Route("GET", "/health", None, "Whether the process is up", _health, dict[str, str]),
     Route("GET", "/health/ready", None, "Whether it could store a message now",
-          lambda c: probes.readiness(c.desk.db), dict[str, str]),
+          lambda c: probes.readiness(c.service.db), dict[str, str]),
     Route("GET", "/", None, "The console, which starts at its sign-in page", file_transfer.console, "text/html"),
     Route("GET", "/console/{path}", None, "The console's own files", file_transfer.console, FILE),
 )
@@ -67,7 +69,7 @@ _CHAT = (
     Route("GET", f"{THREAD}/events", VIEWER, "Follow a thread; resumable with Last-Event-ID",
           streams.events, SSE, query=inputs.Following, linkable=True),
     Route("GET", f"{THREAD}/socket", VIEWER, "The same events, over WebSocket",
-          streams.socket, openapi.UPGRADE, query=inputs.Following, linkable=True),
+          streams.socket, openapi.WEBSOCKET, query=inputs.Following, linkable=True),
     Route("GET", "/api/commands", VIEWER, "List the commands that your role may use",
           lambda c: agent_info.commands(*c.by), shapes.Commands),
     Route("POST", "/api/markdown", VIEWER, "Read Markdown into trees of plain elements",
@@ -82,10 +84,10 @@ _FILES = (
     Route("DELETE", f"{THREAD}/uploads/{{name}}", MEMBER, "Delete an upload",
           lambda c: files.delete_upload(*c.in_thread, c["name"]), shapes.Done),
     Route("GET", f"{THREAD}/files/{{id}}", VIEWER, "A file of the visible chat",
-          lambda c: file_transfer.send(c, files.open_enclosure(*c.in_thread, c.id)), FILE,
+          lambda c: file_transfer.send(c, files.open_attachment(*c.in_thread, c.id)), FILE,
           query=inputs.Viewing, linkable=True),
     Route("GET", f"{THREAD}/deliverables", VIEWER, "List every version of what the agent sent",
-          lambda c: files.delivered(*c.in_thread, c.query.limit, c.query.offset), shapes.Deliverables,
+          lambda c: files.list_deliverables(*c.in_thread, c.query.limit, c.query.offset), shapes.Deliverables,
           query=inputs.Page),
     Route("GET", f"{THREAD}/deliverables/{{name}}", VIEWER, "A deliverable's newest version",
           lambda c: file_transfer.send(c, files.open_deliverable(*c.in_thread, c["name"])), FILE,
@@ -99,9 +101,9 @@ _FILES = (
 )
 
 _AGENT = (
-    Route("GET", "/api/models", VIEWER, "List models", lambda c: agent_info.models(c.desk), shapes.Models),
+    Route("GET", "/api/models", VIEWER, "List models", lambda c: agent_info.models(c.service), shapes.Models),
     Route("GET", "/api/agents", VIEWER, "List the kinds of sub-agent",
-          lambda c: agent_info.agents(c.desk), shapes.Agents),
+          lambda c: agent_info.agents(c.service), shapes.Agents),
 )
 
 _OVERSIGHT = (
@@ -113,7 +115,7 @@ _OVERSIGHT = (
     Route("GET", "/api/runs/{id}", VIEWER, "A run, with its tool calls",
           lambda c: activity.run(*c.by, c.id), shapes.RunDetail),
     Route("GET", "/api/usage", VIEWER, "Tokens and cost by day",
-          lambda c: activity.spending(*c.by, c.query.days, everybody=c.query.everybody), shapes.Usage,
+          lambda c: activity.usage_by_day(*c.by, c.query.days, everybody=c.query.everybody), shapes.Usage,
           query=inputs.Period),
 )
 # fmt: on

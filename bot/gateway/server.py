@@ -15,31 +15,31 @@ from aiohttp import web
 from pydantic import BaseModel, ValidationError
 
 from bot.api import responses
-from bot.api.credentials import Credentials
-from bot.api.responses import LARGEST_JSON
-from bot.api.routing import Call, Route
-from bot.common.api_errors import Refusal
+from bot.api.credentials import Authenticator
+from bot.api.responses import MAX_JSON_BYTES
+from bot.api.routing import ApiRequest, Route
+from bot.common.api_errors import ApiError
 from bot.common.texts import LANGUAGES
 from bot.gateway import openapi
 from bot.monitoring.metrics import Metrics
-from bot.threads.service import Caller, Desk
+from bot.threads.service import Caller, ThreadService
 
-BODY_SECONDS = 30.0
-MOST_OPEN = 500  # requests of one token at once, streams among them
-MOST_FAULTS = 100  # that are looked at: pydantic describes all or none
+BODY_TIMEOUT_SECONDS = 30.0
+MAX_OPEN_REQUESTS = 500  # requests of one token at once, streams among them
+MAX_VALIDATION_ERRORS = 100  # that are looked at: pydantic describes all or none
 
 # aiohttp would log a request that it cannot parse, token and all.
 _SILENT = logging.Logger(__name__, logging.CRITICAL)
 
 
 class Gateway:
-    def __init__(self, desk: Desk, routes: Sequence[Route]) -> None:
+    def __init__(self, service: ThreadService, routes: Sequence[Route]) -> None:
         self._routes = routes
-        self._desk, self._credentials = desk, Credentials(desk)
-        self._metrics = Metrics(desk.db, [*desk.settings.channels, desk.channel.name])
+        self._service, self._credentials = service, Authenticator(service)
+        self._metrics = Metrics(service.db, [*service.settings.channels, service.channel.name])
         self._open: Counter[int | None] = Counter()
-        self._app = web.Application(middlewares=[_one_shape], client_max_size=LARGEST_JSON)
-        self._app.on_response_prepare.append(responses.make_safe)
+        self._app = web.Application(middlewares=[_one_shape], client_max_size=MAX_JSON_BYTES)
+        self._app.on_response_prepare.append(responses.add_security_headers)
         for route in routes:
             self._app.router.add_route(
                 route.method, _pattern(route.path), functools.partial(self._answer, route)
@@ -71,22 +71,24 @@ class Gateway:
             caller = await self._credentials.identify(request, linkable=route.linkable)
             if caller.role < route.role:
                 need, has = route.role.name, caller.role.name
-                raise Refusal("forbidden", f"This needs the role {need}, and this token acts as {has}.")
+                raise ApiError("forbidden", f"This needs the role {need}, and this token acts as {has}.")
             caller = _in_language(caller, request.headers.get("Accept-Language", "")[:2].lower())
         with self._counted(caller) if caller else contextlib.nullcontext():
             given = {name: value for name, value in request.query.items() if name != "pass"}
             query = route.query and _checked("query", route.query.model_validate, given)
             body = route.body and await _body(route.body, request)
-            call = Call(
-                request, self._desk, self._credentials, self._metrics, self._routes, caller, query, body
+            call = ApiRequest(
+                request, self._service, self._credentials, self._metrics, self._routes, caller, query, body
             )
             result = await route.handler(call)
         return result if isinstance(result, web.StreamResponse) else responses.as_json(result)
 
     @contextlib.contextmanager
     def _counted(self, caller: Caller) -> Iterator[None]:
-        if self._open[caller.token_id] >= MOST_OPEN:
-            raise Refusal("too_many", f"A token may have {MOST_OPEN} requests open. Close some streams.")
+        if self._open[caller.token_id] >= MAX_OPEN_REQUESTS:
+            raise ApiError(
+                "too_many", f"A token may have {MAX_OPEN_REQUESTS} requests open. Close some streams."
+            )
         self._open[caller.token_id] += 1
         try:
             yield
@@ -105,7 +107,7 @@ async def _one_shape(
     except Exception as error:
         if request.writer.output_size:  # the status has been sent
             raise
-        explained = responses.explain(error)
+        explained = responses.describe_error(error)
         return responses.error(explained["error"], explained["message"])
 
 
@@ -122,9 +124,9 @@ def _in_language(caller: Caller, code: str) -> Caller:
 
 async def _body(shape: type[BaseModel], request: web.Request) -> BaseModel:
     """Whatever its Content-Type says, as curl's default is a form. With no cookie, that is safe."""
-    if (request.content_length or 0) > LARGEST_JSON:
-        raise web.HTTPRequestEntityTooLarge(LARGEST_JSON, request.content_length or 0)
-    async with asyncio.timeout(BODY_SECONDS):
+    if (request.content_length or 0) > MAX_JSON_BYTES:
+        raise web.HTTPRequestEntityTooLarge(MAX_JSON_BYTES, request.content_length or 0)
+    async with asyncio.timeout(BODY_TIMEOUT_SECONDS):
         raw = await request.read()
     return _checked("body", shape.model_validate_json, raw.removeprefix(codecs.BOM_UTF8).strip() or b"{}")
 
@@ -133,13 +135,13 @@ def _checked(what: str, validate: Callable[[Any], BaseModel], given: object) -> 
     try:
         return validate(given)
     except ValidationError as error:
-        if (count := error.error_count()) > MOST_FAULTS:
+        if (count := error.error_count()) > MAX_VALIDATION_ERRORS:
             remedy = "/api/openapi.json has its shape"
-            raise Refusal("invalid", f"The {what} has {count:,} faults. {remedy}.") from None
+            raise ApiError("invalid", f"The {what} has {count:,} faults. {remedy}.") from None
         problems = (f"{'.'.join(map(str, e['loc']))[:100] or what}: {e['msg']}" for e in error.errors()[:5])
-        raise Refusal("invalid", f"The {what} cannot be used ({'; '.join(problems)}).") from None
+        raise ApiError("invalid", f"The {what} cannot be used ({'; '.join(problems)}).") from None
 
 
 def _pattern(path: str) -> str:
-    forms = {"path": ".+", **dict.fromkeys(openapi.NUMBERS, "[0-9]{1,9}")}
+    forms = {"path": ".+", **dict.fromkeys(openapi.INTEGER_PATH_PARAMETERS, "[0-9]{1,9}")}
     return re.sub(r"{(\w+)}", lambda part: f"{{{part[1]}:{forms.get(part[1], '[^/]+')}}}", path)

@@ -7,28 +7,28 @@ from collections.abc import AsyncGenerator
 from aiohttp import web
 
 from bot.api import responses
-from bot.api.routing import Call
+from bot.api.routing import ApiRequest
 from bot.api.sse import PING_SECONDS, idempotency_key, send_events, with_errors_as_events
-from bot.common.api_errors import Refusal
+from bot.common.api_errors import ApiError
 from bot.threads import chats, event_stream, shapes
-from bot.threads.event_stream import Update
+from bot.threads.event_stream import ThreadUpdate
 
 
-async def post(call: Call) -> shapes.Receipt:
+async def post(call: ApiRequest) -> shapes.Receipt:
     body = call.body
     return await chats.post(
         *call.in_thread, body.text, files=body.files, key=idempotency_key(call), model=body.model
     )
 
 
-async def events(call: Call) -> web.StreamResponse:
+async def events(call: ApiRequest) -> web.StreamResponse:
     return await send_events(call, await _updates(call))
 
 
-async def socket(call: Call) -> web.StreamResponse:
+async def socket(call: ApiRequest) -> web.StreamResponse:
     updates, link = await _updates(call), web.WebSocketResponse(heartbeat=PING_SECONDS, max_msg_size=2**12)
     if not link.can_prepare(call.request):
-        raise Refusal("invalid", "This is a WebSocket. For plain HTTP, use .../events.")
+        raise ApiError("invalid", "This is a WebSocket. For plain HTTP, use .../events.")
     await link.prepare(call.request)
 
     async def forward() -> None:
@@ -53,7 +53,7 @@ async def socket(call: Call) -> web.StreamResponse:
     return link
 
 
-async def _updates(call: Call) -> AsyncGenerator[Update, None]:
+async def _updates(call: ApiRequest) -> AsyncGenerator[ThreadUpdate, None]:
     """What is wrong from the start is raised here, while it can still be a status."""
     after = call.request.headers.get("Last-Event-ID") or call.query.after
     await event_stream.check(*call.in_thread, after or "0")

@@ -24,7 +24,7 @@ class Access(Authority):
 
     def account(self, channel: Channel, user: User) -> Account:
         """The one under which a user's person is stored."""
-        return self.accounts(LOCAL_OWNER if channel.abilities.local else (channel.name, user.id))[0]
+        return self.accounts(LOCAL_OWNER if channel.capabilities.local else (channel.name, user.id))[0]
 
     def is_code(self, text: str) -> bool:
         """Letter case, spaces, quotation marks and the /start of a deep link make no difference."""

@@ -9,7 +9,7 @@ from bot.common.texts import Texts
 
 
 @dataclass(frozen=True)
-class Arrival:
+class InboundContext:
     tx: Transaction
     key: str
     to: outbox.Destination
@@ -18,7 +18,7 @@ class Arrival:
     def say(self, key: str, /, **values: object) -> str:
         return self.texts(self.to.language, key, **values)
 
-    def reply(self, text: str, kind: outbox.Kind = "text") -> None:
+    def reply(self, text: str, kind: outbox.OutboxKind = "text") -> None:
         outbox.post(self.tx, self.to, text, kind=kind)
 
     def mark_seen(self) -> None:

@@ -12,7 +12,7 @@ import filetype
 
 from agent_core.common import images
 from agent_core.common.imports import import_in_thread
-from agent_core.common.messages import Piece
+from agent_core.common.messages import InputPart
 from agent_core.common.workspace import WorkspaceError
 from agent_core.db.database import Transaction
 from agent_core.llm.spec import ModelError, ModelSpec
@@ -21,18 +21,18 @@ from agent_core.runs import inbox, runs, submission
 from bot.common.services import AppServices
 from bot.inbound import table_heading
 from bot.inbound.hooks import HandledFile, InboundHooks
-from bot.inbound.quoting import quoted
-from channels.errors import ChannelError, Passing, Throttled
+from bot.inbound.quoting import format_quote
+from channels.errors import ChannelError, RateLimitError, TransientError
 from channels.messages import Attachment
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-AT_ONCE = 16
+MAX_CONCURRENT_FETCHES = 16
 RETRY_SECONDS = (1.0, 3.0, 10.0, 20.0)
-MOST_QUOTES = 30
-MOST_QUOTED_FILES = 10
+MAX_QUOTES = 30
+MAX_QUOTED_FILES = 10
 
 
 @dataclass
@@ -44,7 +44,7 @@ class _Haul:
     handled: list[HandledFile] = field(default_factory=list)  # files that a feature has acted on
 
 
-class Fetcher:
+class AttachmentFetcher:
     def __init__(self, services: AppServices) -> None:
         self._db, self._home, self._channels = services.db, services.home, services.channels
         self._say, self._secrets, self._hooks = (
@@ -53,15 +53,15 @@ class Fetcher:
             services.parts.all(InboundHooks),
         )
         self.transcriber = services.settings.transcriber
-        self._slots = asyncio.Semaphore(AT_ONCE)
-        self._waiting: asyncio.Queue[inbox.Fetch] = asyncio.Queue()
+        self._slots = asyncio.Semaphore(MAX_CONCURRENT_FETCHES)
+        self._waiting: asyncio.Queue[inbox.PendingFetch] = asyncio.Queue()
 
-    def start(self, fetch: inbox.Fetch) -> None:
+    def start(self, fetch: inbox.PendingFetch) -> None:
         self._waiting.put_nowait(fetch)
 
     async def recover(self) -> None:
         """Take up what an earlier process left. Call it before any channel listens."""
-        for fetch in await self._db.run(inbox.unfetched, list(self._channels)):
+        for fetch in await self._db.run(inbox.pending_fetches, list(self._channels)):
             self.start(fetch)
 
     async def serve(self) -> None:
@@ -69,7 +69,7 @@ class Fetcher:
             while True:
                 tasks.create_task(self._fetch(await self._waiting.get()))
 
-    async def _fetch(self, fetch: inbox.Fetch) -> None:
+    async def _fetch(self, fetch: inbox.PendingFetch) -> None:
         channel, haul = self._channels[fetch.platform], _Haul()
         attachments = [Attachment(**fields) for fields in fetch.wanted["files"]]
         own = len(attachments)  # the rest come from earlier messages, perhaps of other people
@@ -79,8 +79,10 @@ class Fetcher:
             except Exception as error:  # noqa: BLE001 - the request goes on without it
                 self._fail(haul, "the earlier messages", error)
             else:
-                haul.notes += (self._secrets.redact(quoted(quote)) for quote in found.quotes[-MOST_QUOTES:])
-                attachments += found.attachments[-MOST_QUOTED_FILES:]
+                haul.notes += (
+                    self._secrets.redact(format_quote(quote)) for quote in found.quotes[-MAX_QUOTES:]
+                )
+                attachments += found.attachments[-MAX_QUOTED_FILES:]
         for number, attachment in enumerate(attachments):
             target = self._home.downloads / secrets.token_hex(12)
             try:
@@ -98,7 +100,7 @@ class Fetcher:
         only_voice = bool(attachments) and all(attachment.voice for attachment in attachments)
         all_handled = bool(haul.handled) and len(haul.handled) == own
         dealt_with = all_handled or (only_voice and not haul.words)
-        await self._db.insist(self._record, fetch, haul, dealt_with=dealt_with)
+        await self._db.run_with_retry(self._record, fetch, haul, dealt_with=dealt_with)
 
     async def _patiently(self, call: Callable[..., Awaitable[T]], *arguments: object) -> T:
         waits = iter(RETRY_SECONDS)
@@ -106,10 +108,10 @@ class Fetcher:
             try:
                 async with self._slots:
                     return await call(*arguments)
-            except (Passing, Throttled) as error:
+            except (TransientError, RateLimitError) as error:
                 if (wait := next(waits, None)) is None:
                     raise
-                await asyncio.sleep(error.seconds if isinstance(error, Throttled) else wait)
+                await asyncio.sleep(error.seconds if isinstance(error, RateLimitError) else wait)
 
     async def _transcribe(self, model: ModelSpec, audio: Path, name: str) -> str:
         await import_in_thread("openai")  # it takes most of a second
@@ -118,14 +120,14 @@ class Fetcher:
         return self._secrets.redact(await transcribe(model, audio, name or "voice.ogg"))
 
     def _keep(self, haul: _Haul, conversation_id: str, name: str, source: Path) -> None:
-        size, is_picture = source.stat().st_size, filetype.guess_mime(source) in images.TYPES
+        size, is_picture = source.stat().st_size, filetype.guess_mime(source) in images.IMAGE_MEDIA_TYPES
         columns = table_heading.note(name, source, self._secrets.redact)
         path = self._home.workspace(conversation_id).add_upload(name, source)
         haul.notes.append(f"[Attached: {path}, {size:,} bytes]")
         haul.notes += [columns] if columns else []
         haul.pictures += [path] if is_picture else []
 
-    def _offer_to_features(self, haul: _Haul, fetch: inbox.Fetch, name: str, file: Path) -> None:
+    def _offer_to_features(self, haul: _Haul, fetch: inbox.PendingFetch, name: str, file: Path) -> None:
         for hooks in self._hooks:
             if handled := hooks.handle_file(name, file, from_admin=bool(fetch.wanted.get("from_admin"))):
                 haul.handled.append(handled)
@@ -140,9 +142,9 @@ class Fetcher:
         haul.failures.append((name, reason))
         haul.notes.append(f"[Could not fetch {' '.join(name.split())}: {reason}]")
 
-    def _record(self, tx: Transaction, fetch: inbox.Fetch, haul: _Haul, *, dealt_with: bool) -> None:
-        run_id = inbox.fetched(
-            tx, fetch, Piece("\n".join(haul.words), notes=haul.notes, images=haul.pictures)
+    def _record(self, tx: Transaction, fetch: inbox.PendingFetch, haul: _Haul, *, dealt_with: bool) -> None:
+        run_id = inbox.complete_fetch(
+            tx, fetch, InputPart("\n".join(haul.words), notes=haul.notes, images=haul.pictures)
         )
         if run_id is None or not (haul.failures or haul.handled):
             return

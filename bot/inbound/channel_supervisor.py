@@ -5,50 +5,52 @@ import logging
 import random
 from collections.abc import Sequence
 
-from agent_core.common.redaction import Secrets
+from agent_core.common.redaction import SecretRedactor
 from agent_core.db import channel_health
 from agent_core.db.database import Database, StoreError
 from agent_core.runs import runs
 from bot.inbound.intake import Intake
 from channels.base import Channel
-from channels.errors import ChannelError, Throttled
-from channels.messages import Command, Inbound, Known, Place
+from channels.errors import ChannelError, RateLimitError
+from channels.messages import Inbound, MenuCommand, Place, RecentPlace
 
 log = logging.getLogger(__name__)
 
-FIRST_RETRY = 0.5  # seconds, doubled each time
-LONGEST_RETRY = 30.0
-KNOWN_SECONDS = 5 * 86_400  # within the time for which a repeat is recognised
-MOST_KNOWN = 100
+FIRST_RETRY_SECONDS = 0.5  # seconds, doubled each time
+MAX_RETRY_SECONDS = 30.0
+RECENT_PLACE_SECONDS = 5 * 86_400  # within the time for which a repeat is recognised
+MAX_RECENT_PLACES = 100
 
 
-class Link:
+class ChannelSupervisor:
     """A channel's `Listener`."""
 
     def __init__(
         self,
         channel: Channel,
         intake: Intake,
-        commands: Sequence[Command],
+        commands: Sequence[MenuCommand],
         db: Database,
         owner: str,
-        secrets: Secrets,
+        secrets: SecretRedactor,
     ) -> None:
         self.commands = commands
         self._channel, self._intake, self._db = channel, intake, db
         self._owner, self._secrets = owner, secrets
-        self._wait = FIRST_RETRY
+        self._wait = FIRST_RETRY_SECONDS
         self._problem = "It has not connected yet."
         self._changed = asyncio.Event()
 
     def connected(self) -> None:
-        if self._problem and not self._channel.abilities.local:
+        if self._problem and not self._channel.capabilities.local:
             log.info("%s is connected", self._channel.name)
         self._report("")
 
-    async def known(self) -> Sequence[Known]:
-        rows = await self._db.run(runs.lately_at, self._channel.name, KNOWN_SECONDS, MOST_KNOWN)
-        return [Known(Place(chat, thread, private), since) for chat, thread, private, since in rows]
+    async def known(self) -> Sequence[RecentPlace]:
+        rows = await self._db.run(
+            runs.recent_addresses, self._channel.name, RECENT_PLACE_SECONDS, MAX_RECENT_PLACES
+        )
+        return [RecentPlace(Place(chat, thread, private), since) for chat, thread, private, since in rows]
 
     async def receive(self, batch: Sequence[Inbound]) -> None:
         await self._intake.receive(self._channel, batch)
@@ -56,8 +58,10 @@ class Link:
     async def serve(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._listen())
-            while not self._channel.abilities.local:
-                await self._db.insist(channel_health.report, self._channel.name, self._owner, self._problem)
+            while not self._channel.capabilities.local:
+                await self._db.run_with_retry(
+                    channel_health.report, self._channel.name, self._owner, self._problem
+                )
                 await self._changed.wait()
                 self._changed.clear()
 
@@ -69,7 +73,7 @@ class Link:
                 await self._channel.listen(self)
                 problem = "The platform closed the link."
             except ChannelError as error:
-                problem, least = str(error), error.seconds if isinstance(error, Throttled) else 0.0
+                problem, least = str(error), error.seconds if isinstance(error, RateLimitError) else 0.0
             except StoreError as error:
                 problem = f"Messages cannot be stored, so they are left with the platform: {error}"
             except Exception as error:
@@ -79,10 +83,10 @@ class Link:
                 log.warning("%s is down, and will be tried again. %s", self._channel.name, problem)
             # A link that connects and drops at once, as when two copies fight over a token, backs off too.
             if not self._problem and loop.time() - began > self._wait:
-                self._wait = FIRST_RETRY
+                self._wait = FIRST_RETRY_SECONDS
             self._report(problem)
             await asyncio.sleep(max(least, self._wait * random.uniform(0.8, 1.0)))
-            self._wait = min(self._wait * 2, LONGEST_RETRY)
+            self._wait = min(self._wait * 2, MAX_RETRY_SECONDS)
 
     def _report(self, problem: str) -> None:
         if problem != self._problem:

@@ -8,11 +8,11 @@ from agent_core.runs import runs
 from agent_core.runs.runs import Speaker
 from bot.common.services import AppServices
 from bot.inbound import messages
-from bot.inbound.arrival import Arrival
-from channels.messages import Click, Message, Quote
+from bot.inbound.arrival import InboundContext
+from channels.messages import Click, InboundMessage, Quote
 
 
-def take(arrival: Arrival, speaker: Speaker, click: Click, services: AppServices) -> None:
+def handle(arrival: InboundContext, speaker: Speaker, click: Click, services: AppServices) -> None:
     action = button_actions.find(arrival.tx, click.action, arrival.to.address.room_id)
     if action is None:
         arrival.decline("button.stale")
@@ -21,13 +21,13 @@ def take(arrival: Arrival, speaker: Speaker, click: Click, services: AppServices
     elif action.kind == "shared":
         _obey(arrival, speaker, click, action, services)
     else:
-        button_actions.use_up(arrival.tx, action.choice_id)
+        button_actions.consume(arrival.tx, action.choice_id)
         if action.kind == "answer":
             _answer(arrival, speaker, click, action)
         elif action.kind == "command":
             arrival.reply("", "chosen")
             _obey(arrival, speaker, click, action, services)
-        elif outbox.revive(arrival.tx, action.value):
+        elif outbox.retry_failed(arrival.tx, action.value):
             arrival.mark_seen()
             arrival.reply("", "chosen")
         else:
@@ -35,14 +35,20 @@ def take(arrival: Arrival, speaker: Speaker, click: Click, services: AppServices
 
 
 def _obey(
-    arrival: Arrival, speaker: Speaker, click: Click, action: button_actions.Action, services: AppServices
+    arrival: InboundContext,
+    speaker: Speaker,
+    click: Click,
+    action: button_actions.ButtonAction,
+    services: AppServices,
 ) -> None:
     """As if they had typed it."""
-    typed = Message(click.key, click.id, click.place, click.author, action.value)
-    messages.take(arrival, speaker, typed, services)
+    typed = InboundMessage(click.key, click.id, click.place, click.author, action.value)
+    messages.handle(arrival, speaker, typed, services)
 
 
-def _answer(arrival: Arrival, speaker: Speaker, click: Click, action: button_actions.Action) -> None:
+def _answer(
+    arrival: InboundContext, speaker: Speaker, click: Click, action: button_actions.ButtonAction
+) -> None:
     question = outbox.find(arrival.tx, action.choice_id)
     if question is None or question.destination.run_id is None:
         _expire(arrival)
@@ -56,10 +62,10 @@ def _answer(arrival: Arrival, speaker: Speaker, click: Click, action: button_act
     arrival.reply(arrival.say("button.chosen", choice=action.value), "chosen")
     # Quoted, since other questions may have followed. Never read as a command: the model wrote the option.
     quotes = (Quote("Chital", question.text),)
-    answer = Message(click.key, click.id, click.place, click.author, action.value, quotes=quotes)
-    messages.request(arrival, asked_in, speaker, answer)
+    answer = InboundMessage(click.key, click.id, click.place, click.author, action.value, quotes=quotes)
+    messages.submit_request(arrival, asked_in, speaker, answer)
 
 
-def _expire(arrival: Arrival) -> None:
+def _expire(arrival: InboundContext) -> None:
     arrival.mark_seen()
     arrival.reply(arrival.say("button.stale"), "chosen")

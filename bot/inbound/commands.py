@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from bot.common.commands import ChatCommand, Invocation
 from bot.common.services import AppServices
 from bot.common.texts import Texts
-from channels.messages import Command
+from channels.messages import MenuCommand
 
 _COMMAND = re.compile(r"/([a-z0-9_]{1,32})(?:\s+(.*))?", re.IGNORECASE | re.DOTALL)
 
@@ -35,6 +35,6 @@ def dispatch(call: Invocation) -> str:
     return command.handler(call)
 
 
-def menu(commands: Iterable[ChatCommand], texts: Texts) -> list[Command]:
+def menu(commands: Iterable[ChatCommand], texts: Texts) -> list[MenuCommand]:
     """Return the commands as a platform's menu shows them."""
-    return [Command(command.name, command.descriptions(texts), command.argument) for command in commands]
+    return [MenuCommand(command.name, command.descriptions(texts), command.argument) for command in commands]

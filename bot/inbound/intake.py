@@ -13,16 +13,16 @@ from agent_core.runs.runs import Speaker
 from bot.common.services import AppServices
 from bot.inbound import clicks, messages, strangers
 from bot.inbound.access import Access
-from bot.inbound.arrival import Arrival
-from bot.inbound.attachments import Fetcher
+from bot.inbound.arrival import InboundContext
+from bot.inbound.attachments import AttachmentFetcher
 from channels.base import Channel
-from channels.messages import Click, Inbound, Message, Move
+from channels.messages import ChatMove, Click, Inbound, InboundMessage
 
 log = logging.getLogger(__name__)
 
 
 class Intake:
-    def __init__(self, services: AppServices, access: Access, fetcher: Fetcher) -> None:
+    def __init__(self, services: AppServices, access: Access, fetcher: AttachmentFetcher) -> None:
         self._services, self._access, self._fetcher = services, access, fetcher
         self._db, self._say, self._secrets = services.db, services.say, services.secrets
 
@@ -32,7 +32,7 @@ class Intake:
         await asyncio.shield(asyncio.gather(*(self._receive(channel, item) for item in batch)))
 
     async def _receive(self, channel: Channel, item: Inbound) -> None:
-        if isinstance(item, Move):
+        if isinstance(item, ChatMove):
             await self._db.run(rooms.move, channel.name, item.old_chat, item.new_chat)
             return
         # Any other error would bring the item back for ever, and hold up all that follow it.
@@ -46,14 +46,18 @@ class Intake:
             except Exception:
                 log.exception("Cannot take in a message from %s", channel.name)
 
-    def _accept(self, tx: Transaction, channel: Channel, item: Message | Click) -> inbox.Fetch | None:
+    def _accept(
+        self, tx: Transaction, channel: Channel, item: InboundMessage | Click
+    ) -> inbox.PendingFetch | None:
         admitted = self._admit(tx, channel, item)
         return self.take(*admitted, item) if admitted else None
 
-    def take(self, arrival: Arrival, speaker: Speaker, item: Message | Click) -> inbox.Fetch | None:
+    def take(
+        self, arrival: InboundContext, speaker: Speaker, item: InboundMessage | Click
+    ) -> inbox.PendingFetch | None:
         """For a speaker who is admitted. What it returns is for the fetcher, once it is on disk."""
         if isinstance(item, Click):
-            clicks.take(arrival, speaker, item, self._services)
+            clicks.handle(arrival, speaker, item, self._services)
             return None
         if not self._fetcher.transcriber and any(attachment.voice for attachment in item.attachments):
             if not item.text and len(item.attachments) == 1:
@@ -62,31 +66,33 @@ class Intake:
             item = replace(
                 item, attachments=tuple(a for a in item.attachments if not a.voice), unreadable=True
             )
-        return messages.take(arrival, speaker, self._redacted(item), self._services)
+        return messages.handle(arrival, speaker, self._redacted(item), self._services)
 
-    def _apologise(self, tx: Transaction, channel: Channel, item: Message | Click) -> None:
+    def _apologise(self, tx: Transaction, channel: Channel, item: InboundMessage | Click) -> None:
         if admitted := self._admit(tx, channel, item):
             admitted[0].decline("intake.error")
 
     def _admit(
-        self, tx: Transaction, channel: Channel, item: Message | Click
-    ) -> tuple[Arrival, Speaker] | None:
+        self, tx: Transaction, channel: Channel, item: InboundMessage | Click
+    ) -> tuple[InboundContext, Speaker] | None:
         """None for what is not meant for the bot, for a repeat, and for a stranger."""
         account, place = self._access.account(channel, item.author), item.place
-        overheard = isinstance(item, Message) and not messages.is_for_the_bot(tx, channel.name, item, account)
+        overheard = isinstance(item, InboundMessage) and not messages.is_for_the_bot(
+            tx, channel.name, item, account
+        )
         if overheard or inbox.seen(tx, channel.name, item.key):
             return None
-        person = people.identify(tx, account, item.author.name, item.author.language)
-        room = rooms.enter(tx, channel.name, place.chat, private=place.private)
+        person = people.get_or_create(tx, account, item.author.name, item.author.language)
+        room = rooms.get_or_create(tx, channel.name, place.chat, private=place.private)
         address, role = room.at(place.thread), self._access.role(person, room)
-        arrival = Arrival(tx, item.key, Destination(address, item.id, person.language), self._say)
+        arrival = InboundContext(tx, item.key, Destination(address, item.id, person.language), self._say)
         if role is None:
             if isinstance(item, Click) or item.addressed:  # else they may be talking to a colleague
-                strangers.meet(arrival, person.id, item, self._access)
+                strangers.handle(arrival, person.id, item, self._access)
             return None
         return arrival, Speaker(person.id, person.name, person.language, role, person.timezone)
 
-    def _redacted(self, message: Message) -> Message:
+    def _redacted(self, message: InboundMessage) -> InboundMessage:
         redact = self._secrets.redact
         quotes = tuple(replace(quote, text=redact(quote.text)) for quote in message.quotes)
         return replace(message, text=redact(message.text), quotes=quotes)

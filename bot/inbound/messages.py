@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, replace
 
-from agent_core.common.messages import Piece
+from agent_core.common.messages import InputPart
 from agent_core.common.roles import Role
 from agent_core.db.database import Transaction
 from agent_core.identity import people, rooms
@@ -12,16 +12,16 @@ from agent_core.runs.runs import Speaker
 from bot.common.commands import Invocation
 from bot.common.services import AppServices
 from bot.inbound import commands, slash_commands
-from bot.inbound.arrival import Arrival
+from bot.inbound.arrival import InboundContext
 from bot.inbound.hooks import InboundHooks, Shortcut
-from bot.inbound.quoting import quoted
-from channels.messages import Message
+from bot.inbound.quoting import format_quote
+from channels.messages import InboundMessage
 
-LONGEST_TEXT = 200_000
-MOST_FILES = 50
+MAX_TEXT_CHARS = 200_000
+MAX_FILES = 50
 
 
-def is_for_the_bot(tx: Transaction, platform: str, message: Message, account: tuple[str, str]) -> bool:
+def is_for_the_bot(tx: Transaction, platform: str, message: InboundMessage, account: tuple[str, str]) -> bool:
     """In a group, only the first piece of a request, or the first message of a thread, mentions the bot."""
     if message.addressed:
         return True
@@ -30,12 +30,14 @@ def is_for_the_bot(tx: Transaction, platform: str, message: Message, account: tu
         return bool(conversation_id)
     if not (person := people.find(tx, account)):
         return False
-    awaited = submission.awaited(tx, conversation_id, person.id)
+    awaited = submission.awaited_input(tx, conversation_id, person.id)
     return message.in_album if awaited == "album" else awaited is not None
 
 
-def take(arrival: Arrival, speaker: Speaker, message: Message, services: AppServices) -> inbox.Fetch | None:
-    if message.floating:
+def handle(
+    arrival: InboundContext, speaker: Speaker, message: InboundMessage, services: AppServices
+) -> inbox.PendingFetch | None:
+    if message.threadless_command:
         conversation = slash_commands.latest_conversation(arrival, speaker)
     else:
         conversation = rooms.current_conversation(arrival.tx, arrival.to.address)
@@ -47,12 +49,12 @@ def take(arrival: Arrival, speaker: Speaker, message: Message, services: AppServ
         arrival.reply(shortcut.refusal)
         return None
     if shortcut or not command:
-        if message.floating:
+        if message.threadless_command:
             conversation, message = (
                 slash_commands.open_thread(arrival, speaker, message.text),
                 replace(message, id=""),
             )
-        return request(arrival, conversation, speaker, message, shortcut)
+        return submit_request(arrival, conversation, speaker, message, shortcut)
     arrival.mark_seen()
     call = Invocation(arrival.tx, conversation, speaker, message, *command, services, arrival.texts)
     if answer := commands.dispatch(call):
@@ -62,18 +64,18 @@ def take(arrival: Arrival, speaker: Speaker, message: Message, services: AppServ
     return None
 
 
-def request(
-    arrival: Arrival,
+def submit_request(
+    arrival: InboundContext,
     conversation: Conversation,
     speaker: Speaker,
-    message: Message,
+    message: InboundMessage,
     shortcut: Shortcut | None = None,
-) -> inbox.Fetch | None:
+) -> inbox.PendingFetch | None:
     """Returns the message's files, if it has any, to be fetched once it is on disk."""
-    if len(message.text) > LONGEST_TEXT or len(message.attachments) > MOST_FILES:
-        arrival.decline("intake.too_large", chars=f"{LONGEST_TEXT:,}", files=MOST_FILES)
+    if len(message.text) > MAX_TEXT_CHARS or len(message.attachments) > MAX_FILES:
+        arrival.decline("intake.too_large", chars=f"{MAX_TEXT_CHARS:,}", files=MAX_FILES)
         return None
-    notes = [quoted(quote) for quote in message.quotes]
+    notes = [format_quote(quote) for quote in message.quotes]
     if message.unreadable:
         if not message.text and not message.attachments:
             arrival.decline("intake.unreadable")
@@ -82,7 +84,7 @@ def request(
     if shortcut:
         notes.append(shortcut.note)
     files = [asdict(attachment) for attachment in message.attachments]
-    wanted: inbox.Wanted | None = None
+    wanted: inbox.FetchSpec | None = None
     if files or message.context:
         wanted = {"files": files, "context": message.context, "from_admin": speaker.role >= Role.admin}
     try:
@@ -90,27 +92,27 @@ def request(
             arrival.tx,
             conversation,
             speaker,
-            Piece(message.text, message.cut, notes),
+            InputPart(message.text, message.cut, notes),
             key=message.key,
             reply_to=message.id,
             wanted=wanted,
             has_files=any(not attachment.voice for attachment in message.attachments),
             more_follows=message.in_album or message.cut,
         )
-    except submission.TooManyWaiting:
-        arrival.decline("intake.too_many", count=submission.MOST_WAITING)
+    except submission.TooManyWaitingError:
+        arrival.decline("intake.too_many", count=submission.MAX_WAITING_REQUESTS)
         return None
-    if receipt.interjected:
+    if receipt.joined_active_run:
         arrival.reply(arrival.say("intake.noted"))
     platform = conversation.address.platform
-    return inbox.Fetch(receipt.inbox_id, platform, conversation.id, wanted) if wanted else None
+    return inbox.PendingFetch(receipt.inbox_id, platform, conversation.id, wanted) if wanted else None
 
 
 def _shortcut(
     tx: Transaction,
     conversation: Conversation,
     speaker: Speaker,
-    message: Message,
+    message: InboundMessage,
     services: AppServices,
 ) -> Shortcut | None:
     if not (message.addressed or message.follow_up):
@@ -119,11 +121,19 @@ def _shortcut(
         hooks.find_shortcut(message.text, speaker.language) for hooks in services.parts.all(InboundHooks)
     )
     shortcut = next(filter(None, found), None)
-    return shortcut if shortcut and submission.awaited(tx, conversation.id, speaker.id) != "paste" else None
+    return (
+        shortcut
+        if shortcut and submission.awaited_input(tx, conversation.id, speaker.id) != "paste"
+        else None
+    )
 
 
 def _command(
-    tx: Transaction, conversation: Conversation, speaker: Speaker, message: Message, services: AppServices
+    tx: Transaction,
+    conversation: Conversation,
+    speaker: Speaker,
+    message: InboundMessage,
+    services: AppServices,
 ) -> tuple[str, str] | None:
     if not (message.addressed or message.follow_up):
         return None
@@ -131,6 +141,6 @@ def _command(
         return "help", ""  # a mention and nothing else
     command = commands.parse(message.text)
     unknown = command and command[0] not in services.commands
-    if unknown and submission.awaited(tx, conversation.id, speaker.id) == "paste":
+    if unknown and submission.awaited_input(tx, conversation.id, speaker.id) == "paste":
         return None  # the paste was cut just before something like /tmp
     return command

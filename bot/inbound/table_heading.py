@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from pathlib import Path
 
-from agent_core.common.translation import spelled_out
+from agent_core.common.translation import escape_invisible
 
 MAX_SHOWN_BYTES = 400
 MAX_SHOWN_LINES = 2  # given the first alone, a small model may read it as a row of data
@@ -25,4 +25,4 @@ def note(name: str, file: Path, redact: Callable[[str], str]) -> str:
     if not text or "\0" in text:
         return ""
     shown = redact(text) + ("\n…" if len(lines) > len(whole[:MAX_SHOWN_LINES]) else "")
-    return f"[It begins: {spelled_out(json.dumps(shown, ensure_ascii=False))}]"
+    return f"[It begins: {escape_invisible(json.dumps(shown, ensure_ascii=False))}]"

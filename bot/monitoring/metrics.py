@@ -13,8 +13,8 @@ from agent_core.db import channel_health, gauges
 from agent_core.db.database import Database, Transaction
 from agent_core.policy import freeze
 
-AT_ONCE = 2_000  # model calls to a transaction, so that chats are served in between
-LATENCIES = (0.25, 0.5, 1, 2, 5, 10, 20, 40, 80, 160, 320)
+BATCH_SIZE = 2_000  # model calls to a transaction, so that chats are served in between
+LATENCY_BUCKETS = (0.25, 0.5, 1, 2, 5, 10, 20, 40, 80, 160, 320)
 
 
 class Metrics:
@@ -40,7 +40,11 @@ class Metrics:
         self._tokens = counter("model_tokens", "Cached tokens are part of the input", "model", "kind")
         self._waits = counter("model_waits", "Times that a run had to wait for a failing model")
         self._latency = Histogram(
-            "chital_model_seconds", "Of answered calls", ["model"], registry=self._registry, buckets=LATENCIES
+            "chital_model_seconds",
+            "Of answered calls",
+            ["model"],
+            registry=self._registry,
+            buckets=LATENCY_BUCKETS,
         )
         for outcome in get_args(Outcome):  # a rate cannot see the step by which a series appears
             self._ended.labels(outcome)
@@ -51,15 +55,15 @@ class Metrics:
     async def counting(self) -> AsyncIterator[None]:
         signals = self._db.signals
         with signals.listening(RunEvent, self._count_event), signals.listening(Settled, self._count_delivery):
-            self._last_call = await self._db.insist(gauges.last_model_call)
+            self._last_call = await self._db.run_with_retry(gauges.last_model_call)
             yield
 
     async def scrape(self) -> bytes:
         async with self._scraping:
-            while calls := await self._db.run(gauges.model_calls, self._last_call, AT_ONCE):
+            while calls := await self._db.run(gauges.model_calls, self._last_call, BATCH_SIZE):
                 for call in calls:
                     self._count_call(call)
-                if len(calls) < AT_ONCE:
+                if len(calls) < BATCH_SIZE:
                     break
         await self._db.run(self._set_gauges)
         return generate_latest(self._registry)
@@ -73,7 +77,7 @@ class Metrics:
             {link.platform for link in channel_health.health(tx) if not link.problem},
         )
         for platform in self._platforms:
-            queue = unsent.get(platform, gauges.Queue(0, 0))
+            queue = unsent.get(platform, gauges.QueueStats(0, 0))
             self._unsent.labels(platform).set(queue.length)
             self._unsent_age.labels(platform).set(queue.age)
             self._up.labels(platform).set(platform in up)

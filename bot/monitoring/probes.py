@@ -8,26 +8,26 @@ from collections.abc import AsyncIterator, Callable
 from aiohttp import web
 
 from agent_core.db.database import Database, StoreError
-from bot.settings.gateway import GatewayOptions
+from bot.settings.gateway import GatewaySettings
 from bot.settings.values import is_loopback
 
 log = logging.getLogger(__name__)
 
-DATABASE_SECONDS = 3.0
+DATABASE_TIMEOUT_SECONDS = 3.0
 
 
 async def readiness(db: Database | None) -> web.Response:
     """Ready means that a message could be stored now. A platform that is down is a matter for metrics."""
     with contextlib.suppress(StoreError, TimeoutError):
         if db:
-            await asyncio.wait_for(db.run(lambda tx: None), DATABASE_SECONDS)
+            await asyncio.wait_for(db.run(lambda tx: None), DATABASE_TIMEOUT_SECONDS)
             return web.json_response({"status": "ready"})
     problem = "The database does not answer." if db else "This process is starting, or standing by."
     return web.json_response({"error": "unavailable", "message": problem}, status=503)
 
 
 @contextlib.asynccontextmanager
-async def probes(options: GatewayOptions, ready: Callable[[], Database | None]) -> AsyncIterator[None]:
+async def probes(options: GatewaySettings, ready: Callable[[], Database | None]) -> AsyncIterator[None]:
     """For a process that has no gateway. `ready` gives its database once it is fit for work."""
     if options.port and is_loopback(options.host):  # a leader on this machine would want that very port
         yield

@@ -10,13 +10,13 @@ SHORTEST_TOKEN = 16
 
 
 @dataclass(frozen=True)
-class GatewayOptions:
+class GatewaySettings:
     host: str
     port: int  # 0: any that is free
     token: str = field(repr=False)  # empty: the one in the data folder
 
 
-def read(sources: Sources) -> GatewayOptions:
+def read(sources: Sources) -> GatewaySettings:
     section, keys = sources.config["gateway"], ("host", "port", "api_token")
     sources.warn_of_other_keys(section, keys)
     host, port, token = (sources.variable(f"CHITAL_{key.upper()}") or section[key] for key in keys)
@@ -29,4 +29,4 @@ def read(sources: Sources) -> GatewayOptions:
         raise token.error(
             f"is easy to guess. Use {SHORTEST_TOKEN} characters or more, or unset it to have one made"
         )
-    return GatewayOptions(name, port.number(2026, least=0), token.credential())
+    return GatewaySettings(name, port.number(2026, least=0), token.credential())

@@ -8,7 +8,7 @@ from typing import Literal
 
 from agent_core.common.by_type import ByType
 from agent_core.llm.spec import ModelSpec
-from agent_core.sandbox.interface import Limits
+from agent_core.sandbox.interface import SandboxLimits
 from bot.settings import gateway
 from bot.settings.sources import Sources
 from bot.settings.values import Value
@@ -22,7 +22,7 @@ class Settings:
     transcriber: ModelSpec | None
     network: Mapping[str, str] = field(repr=False)  # proxy and certificate variables, for the environment
     sandbox: str
-    sandbox_limits: Limits
+    sandbox_limits: SandboxLimits
     admins: frozenset[tuple[str, str]]  # (platform, user id)
     people: tuple[tuple[tuple[str, str], ...], ...]  # accounts that are one person
     allowed: Mapping[str, frozenset[str]]  # user ids or "*", by platform
@@ -33,7 +33,7 @@ class Settings:
     json_log: bool
     sections: ByType  # those of runs, of the policy and of each feature
     from_deerflow: bool
-    gateway: gateway.GatewayOptions
+    gateway: gateway.GatewaySettings
     max_runs: int
     max_commands: int
     keep_days: int  # 0 keeps for ever

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from agent_core.llm.prices import Pricing
-from agent_core.llm.spec import Api, ModelSpec
+from agent_core.llm.spec import ApiKind, ModelSpec
 from bot.settings import servers
 from bot.settings.servers import Server
 from bot.settings.sources import Sources
@@ -175,7 +175,7 @@ def _read_entry(entry: Value, sources: Sources, defaults: ModelSpec, is_default:
     )
 
 
-def _read_server(entry: Value, sources: Sources, shared_api: Api, is_default: bool) -> Server:
+def _read_server(entry: Value, sources: Sources, shared_api: ApiKind, is_default: bool) -> Server:
     """CHITAL_MODEL_API holds for the default model, and for entries that name no server and no key."""
     kind = class_name(entry["use"])
     url = entry["base_url"] or entry["api_base"] or entry["anthropic_api_url"]
@@ -214,7 +214,7 @@ def _limited(spec: ModelSpec, window: Value, idle: Value, total: Value) -> Model
     )
 
 
-def _options(entry: Value, sources: Sources, built_in: bool, api: Api) -> dict[str, Any]:
+def _options(entry: Value, sources: Sources, built_in: bool, api: ApiKind) -> dict[str, Any]:
     """Thinking is on for a model that supports it, as in DeerFlow's channels."""
     thinks = _flag(entry["supports_thinking"]) is not False
     takes_any = not built_in or class_name(entry["use"]) in ANTHROPIC_CLASSES

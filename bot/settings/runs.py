@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import fields, replace
 
 from agent_core.llm.spec import ModelSpec
-from agent_core.runs.settings import KINDS, Kind, Options
+from agent_core.runs.settings import SUBAGENT_TYPES, RunSettings, SubagentType
 from bot.settings import policy
 from bot.settings.sources import Sources
 from bot.settings.values import Value
@@ -15,22 +15,22 @@ KEYS = ("instructions", *LIMITS, *ROLES)  # each is a key of config.yaml, and th
 SECTIONS = ("subagents", "rooms")
 
 
-def read_work(sources: Sources, models: Sequence[ModelSpec]) -> Options:
+def read(sources: Sources, models: Sequence[ModelSpec]) -> RunSettings:
     given = {key: sources.variable(f"CHITAL_{key.upper()}") or sources.config[key] for key in KEYS}
-    kinds = dict(KINDS)
+    kinds = dict(SUBAGENT_TYPES)
     for key, section in sources.config["subagents"].section().items():
         name = key.replace("_", "-")
         if isinstance(section.written, dict) and name not in ("agents", "custom-agents"):
             kinds[name] = _kind(section, kinds.get(name), sources, models)
         else:
             sources.warn(section, "is not used. Each key here is a kind, with its description and prompt")
-    return Options(
+    return RunSettings(
         given["instructions"].prose(),
         room_instructions=_room_instructions(sources),
         kinds=kinds,
         summary_model=_model(given["summary_model"], models, sources),
         memory_model=_model(given["memory_model"], models, sources),
-        **{key: given[key].number(getattr(Options, key)) for key in LIMITS},
+        **{key: given[key].number(getattr(RunSettings, key)) for key in LIMITS},
     )
 
 
@@ -43,11 +43,13 @@ def _room_instructions(sources: Sources) -> dict[str, str]:
     return found
 
 
-def _kind(section: Value, built_in: Kind | None, sources: Sources, models: Sequence[ModelSpec]) -> Kind:
-    sources.warn_of_other_keys(section, [field.name for field in fields(Kind)])
+def _kind(
+    section: Value, built_in: SubagentType | None, sources: Sources, models: Sequence[ModelSpec]
+) -> SubagentType:
+    sources.warn_of_other_keys(section, [field.name for field in fields(SubagentType)])
     if built_in is None and not (section["description"] and section["prompt"]):
         raise section.error("is a new kind of sub-agent. Give it a description and a prompt")
-    kind = built_in or Kind("", "")
+    kind = built_in or SubagentType("", "")
     return replace(
         kind,
         description=section["description"].prose() or kind.description,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import cast, get_args
 from urllib.parse import quote, urlsplit
 
-from agent_core.llm.spec import Api, ModelSpec
+from agent_core.llm.spec import ApiKind, ModelSpec
 from bot.settings import servers
 from bot.settings.sources import Sources
 from bot.settings.values import Value
@@ -16,7 +16,11 @@ ANTHROPIC_KEY_PREFIX = "sk-ant-"
 VARIABLES = ("OPENAI_BASE_URL", "OPENAI_API_KEY", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY")
 
 # A URL that ends in /chat/completions implies nothing, as its model may take tools only on Responses.
-_ROUTES: dict[str, Api] = {"/chat/completions": "auto", "/responses": "responses", "/messages": "anthropic"}
+_ROUTES: dict[str, ApiKind] = {
+    "/chat/completions": "auto",
+    "/responses": "responses",
+    "/messages": "anthropic",
+}
 _AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
 
 
@@ -24,15 +28,15 @@ _AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.
 class Server:
     url: str
     key: str = field(default="", repr=False)
-    api: Api = "auto"
+    api: ApiKind = "auto"
 
     @property
     def lacks_key(self) -> bool:
         return not self.key and _root(self.url) in (_root(OPENAI_URL), ANTHROPIC_URL)
 
 
-def read_api(value: Value, default: Api = "auto") -> Api:
-    return cast(Api, value.choice(get_args(Api), default))
+def read_api(value: Value, default: ApiKind = "auto") -> ApiKind:
+    return cast(ApiKind, value.choice(get_args(ApiKind), default))
 
 
 def read_url(value: Value, *routes: str) -> Server:
@@ -60,7 +64,7 @@ def anthropic_server(sources: Sources) -> Server:
     return Server(read_url(url).url if url else ANTHROPIC_URL, key, "anthropic")
 
 
-def shared_server(sources: Sources, api: Api) -> Server:
+def shared_server(sources: Sources, api: ApiKind) -> Server:
     """Choose between OpenAI's variables and Anthropic's. A key always stays with its own URL."""
     openai_url, openai_key, anthropic_url, anthropic_key = map(sources.variable, VARIABLES)
     if api == "anthropic":
@@ -73,7 +77,7 @@ def shared_server(sources: Sources, api: Api) -> Server:
     return speaking(anthropic_server(sources) if is_anthropic else openai_server(sources), api)
 
 
-def server_of_key(sources: Sources, key: str, api: Api) -> Server:
+def server_of_key(sources: Sources, key: str, api: ApiKind) -> Server:
     """Find the server of an entry that has its own key and no URL."""
     if api == "anthropic" or key == sources.variable("ANTHROPIC_API_KEY").credential():
         server = anthropic_server(sources)
@@ -90,7 +94,7 @@ def key_of_server(sources: Sources, server: Server) -> str:
     return anthropic.key if _root(server.url) == _root(anthropic.url) else ""
 
 
-def speaking(server: Server, api: Api) -> Server:
+def speaking(server: Server, api: ApiKind) -> Server:
     """Put a configured API above the one that the server implies."""
     if api == "auto":
         return server

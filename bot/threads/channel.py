@@ -6,43 +6,43 @@ import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from agent_core.common.data_folder import Home
+from agent_core.common.data_folder import DataFolder
 from agent_core.db.database import Database, Transaction
 from agent_core.identity import rooms
 from agent_core.outbox import outbox
 from agent_core.runs import deliverables
 from agent_core.threads import threads, web_messages
 from agent_core.threads.threads import Thread
-from channels.base import Abilities, Channel, Listener
-from channels.errors import Permanent
-from channels.messages import Attachment, Place, Post
+from channels.base import Capabilities, Channel, Listener
+from channels.errors import PermanentError
+from channels.messages import Attachment, OutboundMessage, Place
 
 WEB = "web"  # the gateway's platform
 CLIENT = "client"  # an embedded client's; a second one beside it is client-2
-LARGEST_UPLOAD = 200 * 2**20
-MAIN = "main"  # the thread for what is sent to a person and to no thread of theirs
+MAX_UPLOAD_BYTES = 200 * 2**20
+MAIN_THREAD = "main"  # the thread for what is sent to a person and to no thread of theirs
 
 _LIVE = "live"  # readers follow a run's events, so its live message is not kept
 
 
-def keeps_threads(platform: str) -> bool:
+def is_thread_platform(platform: str) -> bool:
     return platform.partition("-")[0] in (WEB, CLIENT)
 
 
 class ThreadChannel(Channel):
     """A chat is a person's id."""
 
-    abilities = Abilities(
+    capabilities = Capabilities(
         text_limit=10_000_000,
         measure=len,
         upload_limit=2**30,
-        download_limit=LARGEST_UPLOAD,
+        download_limit=MAX_UPLOAD_BYTES,
         edit_interval=60.0,
         group_edit_interval=60.0,
-        live_rate=0.0,
+        live_updates_per_second=0.0,
     )
 
-    def __init__(self, name: str, db: Database, home: Home) -> None:
+    def __init__(self, name: str, db: Database, home: DataFolder) -> None:
         self.name, self._db, self._home = name, db, home
         self._readers: dict[Place, list[Callable[[], None]]] = {}
 
@@ -75,10 +75,10 @@ class ThreadChannel(Channel):
         try:
             await asyncio.to_thread(shutil.copyfile, self._home.snapshots / attachment.handle, target)
         except FileNotFoundError:
-            raise Permanent("the upload is no longer kept") from None
+            raise PermanentError("the upload is no longer kept") from None
         return attachment.name
 
-    async def send(self, place: Place, post: Post) -> str:
+    async def send(self, place: Place, post: OutboundMessage) -> str:
         def show(tx: Transaction, thread: Thread) -> int:
             if shown := web_messages.find(tx, thread, post.key):
                 return shown.id
@@ -96,13 +96,13 @@ class ThreadChannel(Channel):
             if web_messages.find(tx, thread, key) is None:
                 entry_id = web_messages.add(tx, thread, key, "bot", "", run_id=_run_of(tx, key))
                 version = deliverables.version_of(tx, thread.address, file.name)
-                web_messages.enclose(
+                web_messages.add_file(
                     tx, thread, name, file.name, size, entry_id=entry_id, version=version, uploaded=False
                 )
 
         await self._write(place, show)
 
-    async def edit(self, place: Place, message_id: str, post: Post) -> None:
+    async def edit(self, place: Place, message_id: str, post: OutboundMessage) -> None:
         if message_id == _LIVE:
             await self.send(place, post)
         else:
@@ -123,18 +123,18 @@ class ThreadChannel(Channel):
     async def _change(self, place: Place, message_id: str, **fields: object) -> None:
         if message_id.isdecimal():
             await self._write(
-                place, lambda tx, thread: web_messages.change(tx, thread, int(message_id), **fields)
+                place, lambda tx, thread: web_messages.update(tx, thread, int(message_id), **fields)
             )
 
     async def _write(self, place: Place, work: Callable[[Transaction, Thread], int | None]) -> int | None:
         def write(tx: Transaction) -> int | None:
-            person_id, name = int(place.chat), place.thread or MAIN
+            person_id, name = int(place.chat), place.thread or MAIN_THREAD
             if (thread := threads.find(tx, person_id, name)) is None:  # a schedule outlasts its thread
-                address = rooms.locate(tx, self.name, place.chat, name, private=True)
+                address = rooms.get_address(tx, self.name, place.chat, name, private=True)
                 thread = threads.create(tx, person_id, address, "", {})
             return work(tx, thread)
 
-        result = await self._db.insist(write)
+        result = await self._db.run_with_retry(write)
         self.wake_readers(place)
         return result
 
@@ -143,7 +143,7 @@ def place_of(person_id: int, name: str) -> Place:
     return Place(str(person_id), name, private=True)
 
 
-def _buttons(post: Post) -> list[tuple[str, str]]:
+def _buttons(post: OutboundMessage) -> list[tuple[str, str]]:
     return [(button.label, button.action) for button in post.buttons]
 
 

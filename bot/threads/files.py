@@ -12,10 +12,10 @@ from typing import IO, BinaryIO
 
 from agent_core.common.workspace import (
     MAX_UPLOAD_NAME_BYTES,
-    OUTPUTS,
-    UPLOADS,
-    USER_DATA,
-    WORKING,
+    OUTPUTS_DIR,
+    UPLOADS_DIR,
+    USER_DATA_DIR,
+    WORKING_DIR,
     WorkspaceError,
 )
 from agent_core.db.database import Transaction
@@ -23,16 +23,16 @@ from agent_core.identity import rooms
 from agent_core.runs import deliverables
 from agent_core.threads import web_messages
 from agent_core.threads.threads import Thread
-from agent_core.threads.web_messages import Enclosure
-from bot.common.api_errors import Refusal
-from bot.inbound.messages import MOST_FILES
+from agent_core.threads.web_messages import ThreadFile
+from bot.common.api_errors import ApiError
+from bot.inbound.messages import MAX_FILES
 from bot.threads import shapes, views
-from bot.threads.channel import LARGEST_UPLOAD
-from bot.threads.service import Caller, Desk
+from bot.threads.channel import MAX_UPLOAD_BYTES
+from bot.threads.service import Caller, ThreadService
 
 
 @dataclass(frozen=True)
-class Opened:
+class OpenedFile:
     """Whoever gets one closes its file."""
 
     name: str
@@ -47,25 +47,25 @@ class _Received:
 
 
 async def upload(
-    desk: Desk, caller: Caller, name: str, files: AsyncIterable[tuple[str, AsyncIterable[bytes]]]
+    service: ThreadService, caller: Caller, name: str, files: AsyncIterable[tuple[str, AsyncIterable[bytes]]]
 ) -> shapes.Uploaded:
     """Each file is a name and its content. All are kept, or none."""
-    await desk.db.run(desk.thread, caller, name)
+    await service.db.run(service.thread, caller, name)
     received: list[_Received] = []
     with contextlib.ExitStack() as undo:
         async for filename, content in files:
-            if len(received) == MOST_FILES:
+            if len(received) == MAX_FILES:
                 raise _too_many()
-            path = desk.home.snapshots / f"upload-{secrets.token_hex(12)}"
+            path = service.home.snapshots / f"upload-{secrets.token_hex(12)}"
             undo.callback(path.unlink, missing_ok=True)
             with path.open("xb") as file:
-                size = await save(content, file, LARGEST_UPLOAD)
+                size = await save(content, file, MAX_UPLOAD_BYTES)
                 await asyncio.to_thread(os.fsync, file.fileno())
-            received.append(_Received(_plain_name(desk.secrets.redact(filename)), path.name, size))
+            received.append(_Received(_plain_name(service.secrets.redact(filename)), path.name, size))
         if not received:
-            raise Refusal("invalid", "There is no file. Send each as the multipart field `files`.")
+            raise ApiError("invalid", "There is no file. Send each as the multipart field `files`.")
         try:
-            kept = await desk.db.run(lambda tx: _keep(tx, desk.thread(tx, caller, name), received))
+            kept = await service.db.run(lambda tx: _keep(tx, service.thread(tx, caller, name), received))
         except asyncio.CancelledError:  # the transaction goes on
             undo.pop_all()
             raise
@@ -77,102 +77,102 @@ async def save(content: AsyncIterable[bytes], file: IO[bytes], most: int) -> int
     size = 0
     async for chunk in content:
         if (size := size + len(chunk)) > most:
-            raise Refusal("too_large", f"A file may have {most // 2**20} MB. Compress it, or split it.")
+            raise ApiError("too_large", f"A file may have {most // 2**20} MB. Compress it, or split it.")
         await asyncio.to_thread(file.write, chunk)
     file.flush()
     return size
 
 
-async def uploads(desk: Desk, caller: Caller, name: str) -> shapes.Uploads:
+async def uploads(service: ThreadService, caller: Caller, name: str) -> shapes.Uploads:
     def work(tx: Transaction) -> shapes.Uploads:
-        thread = desk.thread(tx, caller, name)
+        thread = service.thread(tx, caller, name)
         found = [_upload(thread, row) for row in web_messages.uploads(tx, thread)]
         return {"files": found, "count": len(found)}
 
-    return await desk.db.run(work)
+    return await service.db.run(work)
 
 
-async def delete_upload(desk: Desk, caller: Caller, name: str, filename: str) -> shapes.Done:
-    def work(tx: Transaction) -> tuple[Enclosure, str]:
-        thread = desk.thread(tx, caller, name)
+async def delete_upload(service: ThreadService, caller: Caller, name: str, filename: str) -> shapes.Done:
+    def work(tx: Transaction) -> tuple[ThreadFile, str]:
+        thread = service.thread(tx, caller, name)
         if (row := _uploaded(tx, thread, filename)) is None:
-            raise Refusal("not_found", "This thread has no upload of that name. List its uploads.")
+            raise ApiError("not_found", "This thread has no upload of that name. List its uploads.")
         if row.entry_id:  # so it is in the workspace
-            desk.note_change(tx, caller, "delete upload", filename)
-            web_messages.change(tx, thread, row.entry_id)
-        web_messages.discard(tx, row.id)
+            service.check_and_audit_change(tx, caller, "delete upload", filename)
+            web_messages.update(tx, thread, row.entry_id)
+        web_messages.delete_file(tx, row.id)
         return row, rooms.current_conversation(tx, thread.address).id
 
-    row, conversation_id = await desk.db.run(work)
-    (desk.home.snapshots / row.snapshot).unlink(missing_ok=True)
+    row, conversation_id = await service.db.run(work)
+    (service.home.snapshots / row.snapshot).unlink(missing_ok=True)
     if row.entry_id:
         with contextlib.suppress(OSError), contextlib.ExitStack() as stack:  # a command may have moved it
-            place = desk.home.workspace(conversation_id).root / posixpath.basename(UPLOADS)
+            place = service.home.workspace(conversation_id).root / posixpath.basename(UPLOADS_DIR)
             stack.callback(os.close, folder := os.open(place, os.O_DIRECTORY | os.O_NOFOLLOW))
             os.unlink(row.name, dir_fd=folder)
     return {"success": True, "message": f"Deleted {row.name}."}
 
 
-async def delivered(
-    desk: Desk, caller: Caller, name: str, limit: int, offset: int = 0
+async def list_deliverables(
+    service: ThreadService, caller: Caller, name: str, limit: int, offset: int = 0
 ) -> shapes.Deliverables:
     """Every version, newest first."""
 
     def work(tx: Transaction) -> shapes.Deliverables:
-        thread = desk.thread(tx, caller, name)
+        thread = service.thread(tx, caller, name)
         found = deliverables.newest(tx, thread.address, limit + 1, offset)
         shown = [views.file(thread, row) for row in found[:limit]]
         return {"deliverables": shown, "next": offset + limit if len(found) > limit else None}
 
-    return await desk.db.run(work)
+    return await service.db.run(work)
 
 
 async def open_deliverable(
-    desk: Desk, caller: Caller, name: str, filename: str, version: int | None = None
-) -> Opened:
-    thread = await desk.db.run(desk.thread, caller, name)
-    return _open(desk, await desk.db.run(deliverables.find, thread.address, filename, version))
+    service: ThreadService, caller: Caller, name: str, filename: str, version: int | None = None
+) -> OpenedFile:
+    thread = await service.db.run(service.thread, caller, name)
+    return _open(service, await service.db.run(deliverables.find, thread.address, filename, version))
 
 
-async def open_enclosure(desk: Desk, caller: Caller, name: str, file_id: int) -> Opened:
-    thread = await desk.db.run(desk.thread, caller, name)
-    return _open(desk, await desk.db.run(web_messages.enclosure, thread, file_id))
+async def open_attachment(service: ThreadService, caller: Caller, name: str, file_id: int) -> OpenedFile:
+    thread = await service.db.run(service.thread, caller, name)
+    return _open(service, await service.db.run(web_messages.get_file, thread, file_id))
 
 
-async def open_artifact(desk: Desk, caller: Caller, name: str, path: str) -> Opened:
+async def open_artifact(service: ThreadService, caller: Caller, name: str, path: str) -> OpenedFile:
     """By its path as a tool takes it. If it is not there, an upload or a deliverable of that name will do."""
     is_relative = not path.startswith(("/", "mnt/"))  # in a URL, an absolute one loses its slash
-    path = posixpath.normpath(f"{WORKING}/{path}" if is_relative else "/" + path.lstrip("/"))
-    if not path.startswith(f"{USER_DATA}/"):
-        raise Refusal("invalid", f"An artifact lies under {USER_DATA}/, as in {OUTPUTS}/report.pdf.")
+    path = posixpath.normpath(f"{WORKING_DIR}/{path}" if is_relative else "/" + path.lstrip("/"))
+    if not path.startswith(f"{USER_DATA_DIR}/"):
+        raise ApiError("invalid", f"An artifact lies under {USER_DATA_DIR}/, as in {OUTPUTS_DIR}/report.pdf.")
     folder, filename = posixpath.split(path)
 
-    def look(tx: Transaction) -> tuple[str | None, Enclosure | deliverables.Deliverable | None]:
-        thread = desk.thread(tx, caller, name)
+    def look(tx: Transaction) -> tuple[str | None, ThreadFile | deliverables.Deliverable | None]:
+        thread = service.thread(tx, caller, name)
         conversation_id = rooms.find_conversation(tx, thread.address.platform, caller.room.chat, name)
-        if folder == UPLOADS:
+        if folder == UPLOADS_DIR:
             return conversation_id, _uploaded(tx, thread, filename)
-        if is_relative or folder == OUTPUTS:
+        if is_relative or folder == OUTPUTS_DIR:
             return conversation_id, deliverables.find(tx, thread.address, filename)
         return conversation_id, None
 
-    conversation_id, kept = await desk.db.run(look)
+    conversation_id, kept = await service.db.run(look)
     try:
         if conversation_id:
-            return Opened(filename, desk.home.workspace(conversation_id).open(path, "rb"))
+            return OpenedFile(filename, service.home.workspace(conversation_id).open(path, "rb"))
     except WorkspaceError as error:
         if kept is None:
-            raise Refusal("not_found", str(error)) from None
-    return _open(desk, kept)
+            raise ApiError("not_found", str(error)) from None
+    return _open(service, kept)
 
 
-def _open(desk: Desk, row: Enclosure | deliverables.Deliverable | None) -> Opened:
+def _open(service: ThreadService, row: ThreadFile | deliverables.Deliverable | None) -> OpenedFile:
     if row is None:
-        raise Refusal("not_found", "This thread has no such file. List its uploads or its deliverables.")
+        raise ApiError("not_found", "This thread has no such file. List its uploads or its deliverables.")
     try:
-        return Opened(row.name, (desk.home.snapshots / row.snapshot).open("rb"))
+        return OpenedFile(row.name, (service.home.snapshots / row.snapshot).open("rb"))
     except FileNotFoundError:
-        raise Refusal(
+        raise ApiError(
             "gone", "That file is no longer kept. CHITAL_KEEP_DAYS says how long files are."
         ) from None
 
@@ -180,7 +180,7 @@ def _open(desk: Desk, row: Enclosure | deliverables.Deliverable | None) -> Opene
 def _keep(tx: Transaction, thread: Thread, received: Sequence[_Received]) -> list[shapes.Upload]:
     """A name that is taken gets a number, as it would in the workspace."""
     earlier, ids = web_messages.uploads(tx, thread), []
-    if len(received) + sum(row.entry_id is None for row in earlier) > MOST_FILES:
+    if len(received) + sum(row.entry_id is None for row in earlier) > MAX_FILES:
         raise _too_many()
     taken = {row.name for row in earlier}
     for file in received:
@@ -188,16 +188,20 @@ def _keep(tx: Transaction, thread: Thread, received: Sequence[_Received]) -> lis
         while name in taken:
             name = f"{stem}-{(number := number + 1)}{extension}"
         taken.add(name)
-        ids.append(web_messages.enclose(tx, thread, name, file.snapshot, file.size, uploaded=True))
+        ids.append(web_messages.add_file(tx, thread, name, file.snapshot, file.size, uploaded=True))
     return [_upload(thread, row) for row in web_messages.uploads(tx, thread) if row.id in ids]
 
 
-def _uploaded(tx: Transaction, thread: Thread, filename: str) -> Enclosure | None:
+def _uploaded(tx: Transaction, thread: Thread, filename: str) -> ThreadFile | None:
     return next((row for row in web_messages.uploads(tx, thread) if row.name == filename), None)
 
 
-def _upload(thread: Thread, row: Enclosure) -> shapes.Upload:
-    return {**views.file(thread, row), "virtual_path": f"{UPLOADS}/{row.name}", "sent": bool(row.entry_id)}
+def _upload(thread: Thread, row: ThreadFile) -> shapes.Upload:
+    return {
+        **views.file(thread, row),
+        "virtual_path": f"{UPLOADS_DIR}/{row.name}",
+        "sent": bool(row.entry_id),
+    }
 
 
 def _plain_name(filename: str) -> str:
@@ -210,7 +214,7 @@ def _plain_name(filename: str) -> str:
     )
 
 
-def _too_many() -> Refusal:
-    return Refusal(
-        "too_large", f"{MOST_FILES} uploads may wait for a message. Send those, or upload an archive."
+def _too_many() -> ApiError:
+    return ApiError(
+        "too_large", f"{MAX_FILES} uploads may wait for a message. Send those, or upload an archive."
     )

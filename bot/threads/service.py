@@ -3,19 +3,19 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from agent_core.common.data_folder import Home
-from agent_core.common.redaction import Secrets
+from agent_core.common.data_folder import DataFolder
+from agent_core.common.redaction import SecretRedactor
 from agent_core.common.roles import Role
 from agent_core.db.database import Database, Transaction
 from agent_core.identity import people, rooms, tokens
 from agent_core.identity.authority import LOCAL_OWNER
-from agent_core.identity.people import Person
+from agent_core.identity.people import PersonRecord
 from agent_core.policy import audit, freeze
-from agent_core.runs.inbox import Fetch
+from agent_core.runs.inbox import PendingFetch
 from agent_core.runs.runs import Speaker
 from agent_core.threads import threads
 from agent_core.threads.threads import Thread
-from bot.common.api_errors import Refusal
+from bot.common.api_errors import ApiError
 from bot.common.services import AppServices
 from bot.common.texts import Texts
 from bot.inbound.intake import Intake
@@ -41,11 +41,11 @@ class Caller:
 
 
 @dataclass(frozen=True)
-class Desk:
+class ThreadService:
     services: AppServices
     channel: ThreadChannel
     intake: Intake
-    fetch: Callable[[Fetch], None]
+    fetch: Callable[[PendingFetch], None]
     drafts: Drafts
 
     @property
@@ -61,11 +61,11 @@ class Desk:
         return self.services.say
 
     @property
-    def secrets(self) -> Secrets:
+    def secrets(self) -> SecretRedactor:
         return self.services.secrets
 
     @property
-    def home(self) -> Home:
+    def home(self) -> DataFolder:
         return self.services.home
 
     def caller(self, tx: Transaction, token_id: int | None = None) -> Caller:
@@ -73,29 +73,29 @@ class Desk:
         authority = self.services.authority
         if token_id is None:
             account = authority.accounts(LOCAL_OWNER)[0]
-            owner = people.find(tx, account) or people.identify(tx, account, "Owner", "")
+            owner = people.find(tx, account) or people.get_or_create(tx, account, "Owner", "")
             return self._admit(tx, owner, Role.admin, None)
         if (token := tokens.get(tx, token_id)) is None:
-            raise Refusal("unauthorized", "This token has been revoked. Ask an admin for another.")
+            raise ApiError("unauthorized", "This token has been revoked. Ask an admin for another.")
         return self._admit(tx, people.get(tx, token.person_id), token.role, token_id)
 
     def thread(self, tx: Transaction, caller: Caller, name: str) -> Thread:
         if thread := threads.find(tx, caller.id, name):
             return thread
-        raise Refusal("not_found", "You have no thread with this id. List yours, or create one.")
+        raise ApiError("not_found", "You have no thread with this id. List yours, or create one.")
 
-    def note_change(self, tx: Transaction, caller: Caller, action: str, arguments: str) -> None:
+    def check_and_audit_change(self, tx: Transaction, caller: Caller, action: str, arguments: str) -> None:
         """Comes before a change to memory, skills or schedules."""
         if freeze.is_on(tx):
-            raise Refusal("frozen", "The bot is frozen, so it is read-only. An admin can send /freeze off.")
+            raise ApiError("frozen", "The bot is frozen, so it is read-only. An admin can send /freeze off.")
         self.audit(tx, caller, action, arguments)
 
     def audit(self, tx: Transaction, caller: Caller, action: str, arguments: str) -> None:
         audit.record(tx, caller.id, caller.room.id, action, self.secrets.redact(arguments), "done")
 
-    def _admit(self, tx: Transaction, person: Person, cap: Role, token_id: int | None) -> Caller:
-        room = rooms.enter(tx, self.channel.name, str(person.id), private=True)
+    def _admit(self, tx: Transaction, person: PersonRecord, cap: Role, token_id: int | None) -> Caller:
+        room = rooms.get_or_create(tx, self.channel.name, str(person.id), private=True)
         if (role := self.services.authority.role(person, room)) is None:
-            raise Refusal("unauthorized", "The issuer of this token is no longer admitted. Ask an admin.")
+            raise ApiError("unauthorized", "The issuer of this token is no longer admitted. Ask an admin.")
         speaker = Speaker(person.id, person.name, person.language, min(role, cap), person.timezone)
         return Caller(speaker, ":".join(person.account), room, token_id)

@@ -13,7 +13,7 @@ def time(moment: float) -> Time:
     return datetime.fromtimestamp(moment, UTC).isoformat(timespec="milliseconds")
 
 
-def time_if(moment: float | None) -> Time | None:
+def optional_time(moment: float | None) -> Time | None:
     return None if moment is None else time(moment)
 
 

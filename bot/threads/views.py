@@ -9,9 +9,9 @@ from agent_core.db.database import Transaction
 from agent_core.runs.deliverables import Deliverable
 from agent_core.threads import threads
 from agent_core.threads.threads import Thread
-from agent_core.threads.web_messages import Enclosure, Entry
+from agent_core.threads.web_messages import ThreadFile, ThreadMessage
 from bot.threads import shapes
-from bot.threads.channel import keeps_threads
+from bot.threads.channel import is_thread_platform
 
 _STATUS: dict[shapes.State, Literal["idle", "busy", "interrupted"]] = {
     "idle": "idle",
@@ -47,10 +47,10 @@ def thread(tx: Transaction, row: Thread) -> shapes.Thread:
 
 def thread_id(platform: str, name: str) -> str | None:
     """None for a chat that the API cannot open."""
-    return name if keeps_threads(platform) and not name.startswith(threads.DELETED) else None
+    return name if is_thread_platform(platform) and not name.startswith(threads.DELETED_PREFIX) else None
 
 
-def message(within: Thread, entry: Entry) -> shapes.Message:
+def message(within: Thread, entry: ThreadMessage) -> shapes.Message:
     return {
         "id": entry.id,
         "author": entry.author,
@@ -62,8 +62,8 @@ def message(within: Thread, entry: Entry) -> shapes.Message:
     }
 
 
-def file(within: Thread, row: Enclosure | Deliverable) -> shapes.File:
-    if isinstance(row, Enclosure):
+def file(within: Thread, row: ThreadFile | Deliverable) -> shapes.File:
+    if isinstance(row, ThreadFile):
         place = f"files/{row.id}"
     else:
         place = f"deliverables/{quote(row.name, safe='')}/{row.version}"

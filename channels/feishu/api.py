@@ -10,15 +10,24 @@ from typing import Any
 import aiohttp
 
 from channels.download import save, too_large
-from channels.errors import BadMarkup, ChannelError, NoTarget, Passing, Permanent, Throttled
+from channels.errors import (
+    ChannelError,
+    MarkupError,
+    PermanentError,
+    RateLimitError,
+    ReplyTargetError,
+    TransientError,
+)
 from channels.messages import Attachment
-from channels.network import CALL_SECONDS, TRANSFER_SECONDS, Network
+from channels.network import CALL_TIMEOUT_SECONDS, TRANSFER_TIMEOUT_SECONDS, ChannelHttpClient
 
 Json = dict[str, Any]
 
-DOWNLOAD_LIMIT = 100 * 2**20
-RENEW_EARLY = 600.0  # seconds before the token expires
-GRANT = "under Permissions & Scopes in the developer console, then publish a new version of the app"
+MAX_DOWNLOAD_BYTES = 100 * 2**20
+RENEW_EARLY_SECONDS = 600.0  # seconds before the token expires
+GRANT_SCOPE_HINT = (
+    "under Permissions & Scopes in the developer console, then publish a new version of the app"
+)
 
 _STALE_TOKEN = (99991661, 99991663, 99991664, 99991665, 99991668)
 _NO_SCOPE, _APP_RATE, _CHAT_RATE, _TOO_LARGE = 99991672, 99991400, 230020, 234037
@@ -31,47 +40,49 @@ _REMEDIES = {
     230002: "add the bot to the group",
     230006: "turn on the app's Bot capability in the developer console, then publish a new version",
     230013: "widen the app's availability in the developer console, then publish a new version",
-    230027: f"grant the scopes that chital doctor names {GRANT}",
+    230027: f"grant the scopes that chital doctor names {GRANT_SCOPE_HINT}",
 }
 
 
-class MissingScope(Permanent):
+class FeishuMissingScopeError(PermanentError):
     """The app has not been granted what this call needs."""
 
 
-class UnknownUser(BadMarkup):
+class FeishuUnknownUserError(MarkupError):
     """A card mentions an id that is nobody's to this app."""
 
 
-def serialised(value: object) -> str:
+def to_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
-class Api:
-    def __init__(self, app_id: str, secret: str, domain: str, network: Network) -> None:
+class FeishuApi:
+    def __init__(self, app_id: str, secret: str, domain: str, network: ChannelHttpClient) -> None:
         self._app_id, self._secret, self._domain, self._network = app_id, secret, domain, network
         self._token, self._renew_at = "", 0.0
         self._renewing = asyncio.Lock()
 
     async def call(self, method: str, path: str, body: Json | None = None, **query: str) -> Json:
         headers = {"Authorization": await self._bearer(), "Content-Type": "application/json; charset=utf-8"}
-        data = None if body is None else serialised(body).encode(errors="replace")
+        data = None if body is None else to_json(body).encode(errors="replace")
         return await self._ask(method, f"/open-apis{path}", data=data, params=query, headers=headers)
 
     async def upload(self, path: str, form: aiohttp.FormData) -> Json:
         headers = {"Authorization": await self._bearer()}
         try:
-            return await self._ask("POST", f"/open-apis{path}", TRANSFER_SECONDS, data=form, headers=headers)
-        except Passing as error:  # never uncertain: nobody sees an upload until it is sent
-            raise Passing(str(error)) from None
+            return await self._ask(
+                "POST", f"/open-apis{path}", TRANSFER_TIMEOUT_SECONDS, data=form, headers=headers
+            )
+        except TransientError as error:  # never uncertain: nobody sees an upload until it is sent
+            raise TransientError(str(error)) from None
 
     async def download(self, attachment: Attachment, target: Path) -> str:
         url = f"{self._domain}/open-apis/im/v1/messages/{attachment.handle}"
         headers = {"Authorization": await self._bearer()}
-        async with self._network.request("GET", url, TRANSFER_SECONDS, headers=headers) as response:
+        async with self._network.request("GET", url, TRANSFER_TIMEOUT_SECONDS, headers=headers) as response:
             if response.status != 200 and response.content_type == "application/json":
                 await self._read(response)
-            return await save(response, attachment, target, DOWNLOAD_LIMIT)
+            return await save(response, attachment, target, MAX_DOWNLOAD_BYTES)
 
     async def endpoint(self) -> Json:
         """Where to open the WebSocket. The URL holds a credential."""
@@ -82,11 +93,11 @@ class Api:
     async def _bearer(self) -> str:
         if time.time() >= self._renew_at:
             try:  # the deadline covers the lock, or in an outage each call would sit out the others'
-                async with asyncio.timeout(CALL_SECONDS), self._renewing:
+                async with asyncio.timeout(CALL_TIMEOUT_SECONDS), self._renewing:
                     if time.time() >= self._renew_at:
                         await self._renew()
             except TimeoutError:
-                raise Passing("Feishu did not answer in time") from None
+                raise TransientError("Feishu did not answer in time") from None
         return f"Bearer {self._token}"
 
     async def _renew(self) -> None:
@@ -95,20 +106,22 @@ class Api:
             {"app_id": self._app_id, "app_secret": self._secret},
         )
         self._token = granted["tenant_access_token"]
-        self._renew_at = time.time() + granted["expire"] - RENEW_EARLY
+        self._renew_at = time.time() + granted["expire"] - RENEW_EARLY_SECONDS
 
     async def _sign_in(self, path: str, credentials: Json) -> Json:
         try:
             return await self._ask("POST", path, json=credentials)
-        except Passing as error:  # never uncertain: the call that needs the token has not left
-            raise Passing(str(error)) from None
-        except Permanent as error:  # corrected credentials can still deliver what waits
-            raise Passing(
+        except TransientError as error:  # never uncertain: the call that needs the token has not left
+            raise TransientError(str(error)) from None
+        except PermanentError as error:  # corrected credentials can still deliver what waits
+            raise TransientError(
                 f"{error}. Set FEISHU_APP_ID and FEISHU_APP_SECRET to those of a self-built app, "
                 "and for an app on Lark set FEISHU_DOMAIN to https://open.larksuite.com"
             ) from None
 
-    async def _ask(self, method: str, path: str, seconds: float = CALL_SECONDS, **options: Any) -> Json:
+    async def _ask(
+        self, method: str, path: str, seconds: float = CALL_TIMEOUT_SECONDS, **options: Any
+    ) -> Json:
         async with self._network.request(method, self._domain + path, seconds, **options) as response:
             return await self._read(response)
 
@@ -120,14 +133,14 @@ class Api:
         code = answer.get("code") if isinstance(answer, dict) else None
         if code == _APP_RATE or response.status == 429:
             wait = response.headers.get("x-ogw-ratelimit-reset", "")
-            raise Throttled(max(int(wait), 1) if wait.isdecimal() else 5, everywhere=True)
+            raise RateLimitError(max(int(wait), 1) if wait.isdecimal() else 5, everywhere=True)
         if response.status == 413:
-            raise Permanent("the file is too large for Feishu")
+            raise PermanentError("the file is too large for Feishu")
         if not isinstance(code, int):
-            raise Passing(f"the answer (HTTP status {response.status}) did not come from Feishu's API")
+            raise TransientError(f"the answer (HTTP status {response.status}) did not come from Feishu's API")
         if code in _STALE_TOKEN:
             self._renew_at = 0.0
-            raise Passing("Feishu no longer takes the access token, so a new one will be fetched")
+            raise TransientError("Feishu no longer takes the access token, so a new one will be fetched")
         if code:
             words = str(answer.get("msg")).replace(self._secret, "[secret]")
             raise _classify(response.status, code, words.replace(self._token or "[token]", "[token]"))
@@ -138,19 +151,21 @@ class Api:
 def _classify(status: int, code: int, words: str) -> ChannelError:
     reason = f"code {code}: {words[:300].rstrip('.')}"
     if code == _CHAT_RATE:
-        return Throttled(1)
+        return RateLimitError(1)
     if code == _NO_SCOPE:
         scopes = re.search(r"\[(.+?)\]", words)
-        return MissingScope(
-            f"the Feishu app lacks a scope: grant one of {scopes[1] if scopes else reason} {GRANT}"
+        return FeishuMissingScopeError(
+            f"the Feishu app lacks a scope: grant one of {scopes[1] if scopes else reason} {GRANT_SCOPE_HINT}"
         )
     if code == _TOO_LARGE:
-        return too_large(DOWNLOAD_LIMIT)
+        return too_large(MAX_DOWNLOAD_BYTES)
     if code in _BAD_CARD:
-        kind = UnknownUser if _UNKNOWN_USER in words else BadMarkup
+        kind = FeishuUnknownUserError if _UNKNOWN_USER in words else MarkupError
         return kind(f"Feishu refused the card ({reason})")
     if code in _NO_TARGET:
-        return NoTarget(f"the message is gone, or takes no reply ({reason})")
+        return ReplyTargetError(f"the message is gone, or takes no reply ({reason})")
     if code in _BUSY or status >= 500:
-        return Passing(f"Feishu failed ({reason})")
-    return Permanent(f"Feishu refused ({reason})" + (f": {_REMEDIES[code]}" if code in _REMEDIES else ""))
+        return TransientError(f"Feishu failed ({reason})")
+    return PermanentError(
+        f"Feishu refused ({reason})" + (f": {_REMEDIES[code]}" if code in _REMEDIES else "")
+    )

@@ -2,35 +2,37 @@
 
 import re
 
-from channels.feishu.api import Json, serialised
-from channels.feishu.markup import inert, render
+from channels.feishu.api import Json, to_json
+from channels.feishu.markup import escape_plain_text, render
 from channels.markdown import parse_blocks
-from channels.messages import Button, Place, Post, User
-from channels.names import label
+from channels.messages import Button, OutboundMessage, Place, User
+from channels.names import mention_name
 
-TEXT_LIMIT = 24_000  # bytes. A request may have 30 KB: the rest is for the card around the text, and buttons
-MOST_TABLES = 3
+MAX_TEXT_BYTES = (
+    24_000  # bytes. A request may have 30 KB: the rest is for the card around the text, and buttons
+)
+MAX_TABLES = 3
 TEXT_ELEMENT = "text"
 OPEN_ID = re.compile(r"ou_\w+", re.ASCII)
 
 
 def measure(markdown: str) -> int:
     """Bytes after both layers of JSON, formatted or plain. A table takes its share of the limit."""
-    forms = (render(markdown), inert(markdown))
-    size = max(len(serialised(serialised(form)).encode(errors="replace")) for form in forms)
+    forms = (render(markdown), escape_plain_text(markdown))
+    size = max(len(to_json(to_json(form)).encode(errors="replace")) for form in forms)
     tables = "|" in markdown and sum(token.type == "table_open" for token in parse_blocks(markdown))
-    return max(size, tables * TEXT_LIMIT // MOST_TABLES)
+    return max(size, tables * MAX_TEXT_BYTES // MAX_TABLES)
 
 
-def content(place: Place, post: Post) -> tuple[str, Json]:
+def content(place: Place, post: OutboundMessage) -> tuple[str, Json]:
     """A message's type and content."""
     if post.plain and not post.buttons:
         line = " ".join(_mention(user, '<at user_id="{id}">{name}</at>') for user in post.mentions)
-        return "text", {"text": inert(post.text) + (line and f"\n\n{line}")}
+        return "text", {"text": escape_plain_text(post.text) + (line and f"\n\n{line}")}
     return "interactive", card(place, post)
 
 
-def card(place: Place, post: Post, *, streaming: bool = False) -> Json:
+def card(place: Place, post: OutboundMessage, *, streaming: bool = False) -> Json:
     text: Json = {"tag": "markdown", "element_id": TEXT_ELEMENT, "content": render(post.text)}
     if post.plain:
         text = {"tag": "div", "text": {"tag": "plain_text", "content": post.text}}
@@ -51,7 +53,7 @@ def card(place: Place, post: Post, *, streaming: bool = False) -> Json:
 
 def _mention(user: User, tag: str) -> str:
     """Only an open id goes into a tag: "all" would notify everybody."""
-    return (tag if OPEN_ID.fullmatch(user.id) else "@{name}").format(id=user.id, name=label(user))
+    return (tag if OPEN_ID.fullmatch(user.id) else "@{name}").format(id=user.id, name=mention_name(user))
 
 
 def _button(place: Place, button: Button) -> Json:

@@ -15,23 +15,31 @@ from pathlib import Path
 import aiohttp
 import filetype
 
-from channels.base import Abilities, Channel, Listener, Rate
+from channels.base import Capabilities, Channel, Listener, Rate
 from channels.download import too_large
-from channels.errors import Passing, Permanent
+from channels.errors import PermanentError, TransientError
 from channels.feishu import cards, connection
-from channels.feishu.api import DOWNLOAD_LIMIT, GRANT, Api, Json, MissingScope, UnknownUser, serialised
-from channels.feishu.context import Surroundings, fetch
+from channels.feishu.api import (
+    GRANT_SCOPE_HINT,
+    MAX_DOWNLOAD_BYTES,
+    FeishuApi,
+    FeishuMissingScopeError,
+    FeishuUnknownUserError,
+    Json,
+    to_json,
+)
+from channels.feishu.context import FeishuContextReader, fetch
 from channels.feishu.inbound import translate
 from channels.feishu.markup import render
-from channels.feishu.names import Names
-from channels.messages import Attachment, Click, Context, Place, Post, User
-from channels.names import label
-from channels.network import Network
+from channels.feishu.names import FeishuNameCache
+from channels.messages import Attachment, Click, OutboundMessage, Place, QuotedContext, User
+from channels.names import mention_name
+from channels.network import ChannelHttpClient
 from channels.upload import open_file, safe_name
 
 log = logging.getLogger(__name__)
 
-PICTURE_LIMIT = 10 * 2**20
+MAX_IMAGE_BYTES = 10 * 2**20
 
 _SCOPES = {  # what needs each, then the wider scopes that include it
     "im:message.p2p_msg:readonly": ("hear private chats", "im:message.p2p_msg"),
@@ -47,19 +55,19 @@ _SCOPES = {  # what needs each, then the wider scopes that include it
 
 class FeishuChannel(Channel):
     name = "feishu"
-    abilities = Abilities(
-        text_limit=cards.TEXT_LIMIT,
+    capabilities = Capabilities(
+        text_limit=cards.MAX_TEXT_BYTES,
         measure=cards.measure,
         upload_limit=30 * 2**20,
-        download_limit=DOWNLOAD_LIMIT,
+        download_limit=MAX_DOWNLOAD_BYTES,
         edit_interval=0.5,
         group_edit_interval=1.0,
-        live_rate=12.0,  # each call is allowed a thousand times a minute
+        live_updates_per_second=12.0,  # each call is allowed a thousand times a minute
         private_rates=(Rate(5, 1),),
         group_rates=(Rate(5, 1),),
         app_rates=(Rate(50, 1), Rate(1000, 60)),
-        live_life=540.0,  # streaming ends after ten minutes
-        deletes=False,  # a recall leaves a notice
+        live_edit_seconds=540.0,  # streaming ends after ten minutes
+        can_delete=False,  # a recall leaves a notice
         threads=True,
         shows_typing=False,
     )
@@ -73,9 +81,9 @@ class FeishuChannel(Channel):
         proxy: str = "",
     ) -> None:
         self._app_id, self._mention_only = app_id, bool(mention_only)
-        self._network = Network("Feishu", proxy)
-        self._api = Api(app_id, app_secret, domain, self._network)
-        self._names = Names(self._api)
+        self._network = ChannelHttpClient("Feishu", proxy)
+        self._api = FeishuApi(app_id, app_secret, domain, self._network)
+        self._names = FeishuNameCache(self._api)
         self._me, self._last_tick = "", 0
 
     def is_private(self, chat: str) -> bool:
@@ -85,15 +93,17 @@ class FeishuChannel(Channel):
     async def check(self) -> str:
         bot = (await self._api.call("GET", "/bot/v3/info")).get("bot") or {}
         if not bot.get("open_id"):
-            raise Passing("the Feishu app has no bot: turn on its Bot capability, then publish a new version")
+            raise TransientError(
+                "the Feishu app has no bot: turn on its Bot capability, then publish a new version"
+            )
         self._me = bot["open_id"]
         return str(bot.get("app_name") or self._app_id)
 
-    async def advice(self) -> list[str]:
+    async def setup_warnings(self) -> list[str]:
         listed = (await self._api.call("GET", "/application/v6/scopes")).get("scopes") or ()
         granted = {scope.get("scope_name") for scope in listed if scope.get("grant_status") == 1}
         return [
-            f"The bot cannot {purpose} without the scope {scope}. Grant it {GRANT}."
+            f"The bot cannot {purpose} without the scope {scope}. Grant it {GRANT_SCOPE_HINT}."
             for scope, (purpose, *wider) in _SCOPES.items()
             if granted.isdisjoint((scope, *wider))
         ]
@@ -101,12 +111,12 @@ class FeishuChannel(Channel):
     async def listen(self, listener: Listener) -> None:
         await self.check()
         store = functools.partial(self._store, listener)
-        await connection.hold(self._api, self._network, store, listener.connected)
+        await connection.listen(self._api, self._network, store, listener.connected)
 
-    async def look_up(self, context: str) -> Context:
+    async def look_up(self, context: str) -> QuotedContext:
         if not self._me:
             await self.check()
-        return await Surroundings(
+        return await FeishuContextReader(
             self._api, self._names, self._me, self._app_id, mention_only=self._mention_only
         ).look_up(context)
 
@@ -115,10 +125,12 @@ class FeishuChannel(Channel):
             return name
         return f"file.{await asyncio.to_thread(filetype.guess_extension, target) or 'bin'}"
 
-    async def send(self, place: Place, post: Post) -> str:
+    async def send(self, place: Place, post: OutboundMessage) -> str:
         """A streaming card's id is the message's, the card's and the time of its making."""
         if post.live:
-            with contextlib.suppress(MissingScope):  # then it is an ordinary card, replaced at each edit
+            with contextlib.suppress(
+                FeishuMissingScopeError
+            ):  # then it is an ordinary card, replaced at each edit
                 born, card = self._tick(), cards.card(place, post, streaming=True)
                 card_id = (await self._api.call("POST", "/cardkit/v1/cards", _entity(card)))["card_id"]
                 content = {"type": "card", "data": {"card_id": card_id}}
@@ -126,36 +138,36 @@ class FeishuChannel(Channel):
                 return f"{sent}:{card_id}:{born}"
         try:
             return await self._post(place, *cards.content(place, post), post.key, post.reply_to)
-        except UnknownUser:  # one mistyped id must not keep the card from everybody
+        except FeishuUnknownUserError:  # one mistyped id must not keep the card from everybody
             ids = ", ".join(user.id for user in post.mentions)
             log.warning("Feishu does not know one of %s, so none of them was notified. Correct that id", ids)
-            post = replace(post, mentions=tuple(User("", label(user)) for user in post.mentions))
+            post = replace(post, mentions=tuple(User("", mention_name(user)) for user in post.mentions))
             return await self._post(place, *cards.content(place, post), post.key, post.reply_to)
 
     async def send_file(self, place: Place, file: Path, name: str, *, key: str, reply_to: str) -> None:
         size, media_type = await asyncio.to_thread(_inspect, file)
-        if size > self.abilities.upload_limit:
-            raise too_large(self.abilities.upload_limit)
+        if size > self.capabilities.upload_limit:
+            raise too_large(self.capabilities.upload_limit)
         if not size:
-            raise Permanent("the file is empty, and Feishu takes no empty file")
+            raise PermanentError("the file is empty, and Feishu takes no empty file")
         name, kind, uploaded = safe_name(name), "image", None
-        if size <= PICTURE_LIMIT and media_type in ("image/png", "image/jpeg", "image/gif"):
-            with contextlib.suppress(Permanent):  # too many pixels, perhaps: it can still go as a file
+        if size <= MAX_IMAGE_BYTES and media_type in ("image/png", "image/jpeg", "image/gif"):
+            with contextlib.suppress(PermanentError):  # too many pixels, perhaps: it can still go as a file
                 uploaded = await self._upload(kind, file, image_type="message")
         if not uploaded:
             kind = "file"
             uploaded = await self._upload(kind, file, file_type="stream", file_name=name)
         await self._post(place, kind, uploaded, key, reply_to)
 
-    async def edit(self, place: Place, message_id: str, post: Post) -> None:
+    async def edit(self, place: Place, message_id: str, post: OutboundMessage) -> None:
         if ":" not in message_id:
             await self._replace_card(message_id, cards.card(place, post))
         elif post.live:
             path = f"/elements/{cards.TEXT_ELEMENT}/content"
             await self._change("PUT", message_id, path, {"content": render(post.text)})
         else:
-            settings = serialised({"config": {"streaming_mode": False}})
-            with contextlib.suppress(Permanent):  # it has ended by itself
+            settings = to_json({"config": {"streaming_mode": False}})
+            with contextlib.suppress(PermanentError):  # it has ended by itself
                 await self._change("PATCH", message_id, "/settings", {"settings": settings})
             await self._change("PUT", message_id, "", {"card": _entity(cards.card(place, post))})
 
@@ -167,7 +179,7 @@ class FeishuChannel(Channel):
             card = json.loads(found[0]["body"]["content"])
             card["body"]["elements"] = [each for each in card["body"]["elements"] if each["tag"] != "button"]
         except (LookupError, TypeError, ValueError):
-            raise Permanent("Feishu did not give the card back") from None
+            raise PermanentError("Feishu did not give the card back") from None
         await self._replace_card(message_id, card)
 
     async def close(self) -> None:
@@ -186,7 +198,7 @@ class FeishuChannel(Channel):
 
     async def _post(self, place: Place, kind: str, content: Json, key: str, reply_to: str) -> str:
         uuid = hashlib.sha256(key.encode()).hexdigest()[:32] if key else secrets.token_hex(16)
-        body: Json = {"msg_type": kind, "content": serialised(content), "uuid": uuid}
+        body: Json = {"msg_type": kind, "content": to_json(content), "uuid": uuid}
         target = "" if place.private and not place.thread else _bare(reply_to or place.thread)
         try:
             if target:
@@ -196,10 +208,10 @@ class FeishuChannel(Channel):
                 body["receive_id"] = place.chat
                 id_type = "open_id" if self.is_private(place.chat) else "chat_id"
                 sent = await self._api.call("POST", "/im/v1/messages", body, receive_id_type=id_type)
-        except MissingScope as error:  # once it is granted, what waits is delivered
-            raise Passing(str(error)) from None
-        except Passing as error:  # Feishu refuses a repeat of a key
-            raise Passing(str(error), uncertain=error.uncertain and not key) from None
+        except FeishuMissingScopeError as error:  # once it is granted, what waits is delivered
+            raise TransientError(str(error)) from None
+        except TransientError as error:  # Feishu refuses a repeat of a key
+            raise TransientError(str(error), uncertain=error.uncertain and not key) from None
         return str(sent["message_id"])
 
     async def _upload(self, kind: str, file: Path, **fields: str) -> Json:
@@ -210,7 +222,7 @@ class FeishuChannel(Channel):
         return {f"{kind}_key": uploaded[f"{kind}_key"]}
 
     async def _replace_card(self, message_id: str, card: Json) -> None:
-        await self._api.call("PATCH", f"/im/v1/messages/{message_id}", {"content": serialised(card)})
+        await self._api.call("PATCH", f"/im/v1/messages/{message_id}", {"content": to_json(card)})
 
     async def _change(self, method: str, live_id: str, path: str, body: Json) -> None:
         """Each change to a card needs a higher number, even after a restart: its age serves."""
@@ -229,7 +241,7 @@ def _bare(message_id: str) -> str:
 
 
 def _entity(card: Json) -> Json:
-    return {"type": "card_json", "data": serialised(card)}
+    return {"type": "card_json", "data": to_json(card)}
 
 
 def _inspect(file: Path) -> tuple[int, str | None]:

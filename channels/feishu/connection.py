@@ -8,48 +8,52 @@ from typing import TYPE_CHECKING
 
 import aiohttp
 
-from channels.errors import Passing
-from channels.feishu.api import Api
-from channels.network import CALL_SECONDS, Network
+from channels.errors import TransientError
+from channels.feishu.api import FeishuApi
+from channels.network import CALL_TIMEOUT_SECONDS, ChannelHttpClient
 
 if TYPE_CHECKING:
-    from channels.feishu.frames import Frames
+    from channels.feishu.frames import FeishuFrameCodec
 
 HEARTBEAT_SECONDS = 30.0  # of silence before a WebSocket ping, which has half as long to be answered
-PONG_SECONDS = 20.0  # for Feishu's own ping, which shows that more than its gateway is there
-MOST_AT_ONCE = 100
+PONG_TIMEOUT_SECONDS = 20.0  # for Feishu's own ping, which shows that more than its gateway is there
+MAX_QUEUED_EVENTS = 100
 
 _TOO_MANY_CONNECTIONS = "1000040350"
 
-Store = Callable[[Sequence[bytes]], Awaitable[None]]
+StoreEvents = Callable[[Sequence[bytes]], Awaitable[None]]
 
 
-async def hold(api: Api, network: Network, store: Store, connected: Callable[[], None]) -> None:
+async def listen(
+    api: FeishuApi, network: ChannelHttpClient, store: StoreEvents, connected: Callable[[], None]
+) -> None:
     """Returns when Feishu closes the link."""
     sdk = await asyncio.to_thread(importlib.import_module, "channels.feishu.frames")
     endpoint = await api.endpoint()
-    with contextlib.closing(sdk.Frames(endpoint)) as frames, network.classified():
+    with contextlib.closing(sdk.FeishuFrameCodec(endpoint)) as frames, network.classify_errors():
         async with await _open(network, endpoint["URL"]) as socket:
             connected()
             await _Connection(socket, frames, store).serve()
 
 
-async def _open(network: Network, url: str) -> aiohttp.ClientWebSocketResponse:
+async def _open(network: ChannelHttpClient, url: str) -> aiohttp.ClientWebSocketResponse:
     try:
-        async with asyncio.timeout(CALL_SECONDS):
+        async with asyncio.timeout(CALL_TIMEOUT_SECONDS):
             return await network.session(url).ws_connect(
                 url, heartbeat=HEARTBEAT_SECONDS, timeout=aiohttp.ClientWSTimeout(ws_close=1)
             )
     except aiohttp.WSServerHandshakeError as error:
         if error.headers and error.headers.get("handshake-autherrcode") == _TOO_MANY_CONNECTIONS:
-            raise Passing("this Feishu app has too many connections: stop its other copies") from None
+            raise TransientError("this Feishu app has too many connections: stop its other copies") from None
         raise
 
 
 class _Connection:
-    def __init__(self, socket: aiohttp.ClientWebSocketResponse, frames: "Frames", store: Store) -> None:
+    def __init__(
+        self, socket: aiohttp.ClientWebSocketResponse, frames: "FeishuFrameCodec", store: StoreEvents
+    ) -> None:
         self._socket, self._frames, self._store = socket, frames, store
-        self._events: asyncio.Queue[tuple[bytes, bytes]] = asyncio.Queue(MOST_AT_ONCE)
+        self._events: asyncio.Queue[tuple[bytes, bytes]] = asyncio.Queue(MAX_QUEUED_EVENTS)
         self._heard = asyncio.Event()
 
     async def serve(self) -> None:
@@ -83,7 +87,7 @@ class _Connection:
         while True:
             self._heard.clear()
             try:
-                async with asyncio.timeout(PONG_SECONDS):
+                async with asyncio.timeout(PONG_TIMEOUT_SECONDS):
                     await self._socket.send_bytes(self._frames.ping())
                     await self._heard.wait()
             except TimeoutError:
@@ -91,5 +95,5 @@ class _Connection:
             await asyncio.sleep(self._frames.ping_interval)
 
 
-def _deaf() -> Passing:
-    return Passing("Feishu stopped answering pings")
+def _deaf() -> TransientError:
+    return TransientError("Feishu stopped answering pings")

@@ -12,7 +12,7 @@ from channels.feishu.api import Json
 from channels.fields import string
 from channels.messages import Attachment
 
-MALFORMED = (AttributeError, LookupError, RecursionError, TypeError, ValueError)
+PARSE_ERRORS = (AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 _FILES = {"file": "", "audio": "voice.ogg", "media": "video.mp4"}  # audio is Opus in Ogg
 _DESCRIBED = {
@@ -29,18 +29,18 @@ _PLACEHOLDER = re.compile(r"(@_user_\d+|@_all)( ?)")
 
 
 @dataclass
-class Content:
+class FeishuContent:
     text: str = ""
     files: list[Attachment] = field(default_factory=list)
     unreadable: bool = False
 
 
-def read(message_id: str, kind: str, body: Any, mentions: Any, me: str) -> Content:
+def read(message_id: str, kind: str, body: Any, mentions: Any, me: str) -> FeishuContent:
     """Mentions become names, and that of `me` goes."""
     try:
         found = _read(message_id, kind, json.loads(body))
-    except MALFORMED:
-        found = Content(string(body)) if kind == "text" and body else Content(unreadable=True)
+    except PARSE_ERRORS:
+        found = FeishuContent(string(body)) if kind == "text" and body else FeishuContent(unreadable=True)
     names = {"@_all": "@all"}
     for mention in _listed(mentions):
         names[string(mention.get("key"))] = "" if _id(mention) == me else f"@{string(mention.get('name'))}"
@@ -53,7 +53,7 @@ def read(message_id: str, kind: str, body: Any, mentions: Any, me: str) -> Conte
     return found
 
 
-def mentioned(mentions: Any) -> set[str]:
+def mentioned_ids(mentions: Any) -> set[str]:
     return {_id(mention) for mention in _listed(mentions)}
 
 
@@ -67,33 +67,33 @@ def _id(mention: Json) -> str:
     return string(ids.get("open_id") if isinstance(ids, dict) else ids)
 
 
-def _read(message_id: str, kind: str, body: Json) -> Content:
+def _read(message_id: str, kind: str, body: Json) -> FeishuContent:
     if kind == "text":
-        return Content(string(body["text"]))
+        return FeishuContent(string(body["text"]))
     if kind == "post":
         return _post(message_id, body)
     if kind == "image":
-        return Content(files=[_picture(message_id, body)])
+        return FeishuContent(files=[_picture(message_id, body)])
     if kind in _FILES:
-        return Content(files=[_file(message_id, body, kind)])
+        return FeishuContent(files=[_file(message_id, body, kind)])
     if kind in _DESCRIBED:
         shown = json.loads(body["user_dsl"]) if body.get("user_dsl") else body
         if words := "\n".join(_words(shown)):
-            return Content(f"[{_DESCRIBED[kind]}]\n{words}")
-    return Content(unreadable=True)
+            return FeishuContent(f"[{_DESCRIBED[kind]}]\n{words}")
+    return FeishuContent(unreadable=True)
 
 
-def _post(message_id: str, body: Json) -> Content:
+def _post(message_id: str, body: Json) -> FeishuContent:
     if "content" not in body:
         body, *_ = body.values()  # under the name of a language
-    found, lines = Content(), [string(body.get("title"))]
+    found, lines = FeishuContent(), [string(body.get("title"))]
     for row in body["content"] or ():
         lines.append("".join(_element(message_id, element, found) for element in row or () if element))
     found.text = "\n".join(lines)
     return found
 
 
-def _element(message_id: str, element: Json, found: Content) -> str:
+def _element(message_id: str, element: Json, found: FeishuContent) -> str:
     text = string(element.get("text"))
     match element.get("tag"):
         case "a":

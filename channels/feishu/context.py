@@ -4,23 +4,23 @@ import itertools
 import json
 from dataclasses import asdict, dataclass, replace
 
-from channels.errors import Permanent
-from channels.feishu.api import Api, Json
-from channels.feishu.content import mentioned, read
-from channels.feishu.names import Names
+from channels.errors import PermanentError
+from channels.feishu.api import FeishuApi, Json
+from channels.feishu.content import mentioned_ids, read
+from channels.feishu.names import FeishuNameCache
 from channels.fields import string
-from channels.messages import Attachment, Context, Quote
+from channels.messages import Attachment, Quote, QuotedContext
 
-MOST_EARLIER = 20
-MOST_FORWARDED = 200
-RECENT_SECONDS = 300
+MAX_EARLIER_MESSAGES = 20
+MAX_FORWARDED_MESSAGES = 200
+RECENT_FILES_SECONDS = 300
 
 # Without the first, a card reads "please upgrade your client".
 _READABLE = {"card_msg_content_type": "user_card_content", "with_sender_name": "true"}
 
 
 @dataclass(frozen=True)
-class Pointer:
+class FeishuContextHandle:
     message: str
     chat: str
     speaker: str
@@ -37,20 +37,22 @@ class Pointer:
         )
 
 
-async def fetch(api: Api, message_id: str) -> list[Json]:
+async def fetch(api: FeishuApi, message_id: str) -> list[Json]:
     """The message and, after a merged forward, those within it."""
     return list(
         (await api.call("GET", f"/im/v1/messages/{message_id}", None, **_READABLE)).get("items") or ()
     )
 
 
-class Surroundings:
-    def __init__(self, api: Api, names: Names, me: str, app_id: str, *, mention_only: bool) -> None:
+class FeishuContextReader:
+    def __init__(
+        self, api: FeishuApi, names: FeishuNameCache, me: str, app_id: str, *, mention_only: bool
+    ) -> None:
         self._api, self._names, self._mention_only = api, names, mention_only
         self._me, self._app_id = me, app_id
 
-    async def look_up(self, handle: str) -> Context:
-        pointer = Pointer(**json.loads(handle))
+    async def look_up(self, handle: str) -> QuotedContext:
+        pointer = FeishuContextHandle(**json.loads(handle))
         items = await self._topic(pointer) if pointer.topic else []
         if pointer.recent_files:
             items += await self._recent_files(pointer)
@@ -59,19 +61,19 @@ class Surroundings:
             items += await fetch(self._api, wanted)
         return await self._read([item for item in items if not item.get("deleted")])
 
-    async def _read(self, items: list[Json]) -> Context:
+    async def _read(self, items: list[Json]) -> QuotedContext:
         forwarded = [item for item in items if item.get("upper_message_id")]
         direct = [item for item in items if not item.get("upper_message_id")]
         await self._names.learn(
             string(sender.get("id"))
-            for sender in map(_sender, direct + forwarded[:MOST_FORWARDED])
+            for sender in map(_sender, direct + forwarded[:MAX_FORWARDED_MESSAGES])
             if sender.get("sender_type") == "user" and not sender.get("sender_name")
         )
         found = [self._quote(i) for i in direct if not (forwarded and i.get("msg_type") == "merge_forward")]
         quotes = (*(quote for quote, _ in found), *self._transcript(forwarded))
-        return Context(quotes, tuple(file for _, files in found for file in files))
+        return QuotedContext(quotes, tuple(file for _, files in found for file in files))
 
-    async def _topic(self, pointer: Pointer) -> list[Json]:
+    async def _topic(self, pointer: FeishuContextHandle) -> list[Json]:
         """What the bot has not heard there: a mention of it was a request, and so is a follow-up."""
         earlier = await self._earlier(pointer, container_id_type="thread", container_id=pointer.topic)
         replies = [item for item in earlier if item.get("message_id") != pointer.root]
@@ -82,36 +84,38 @@ class Surroundings:
             news = [
                 item for item in news if item.get("mentions") or _sender(item).get("sender_type") != "user"
             ]
-        return [item for item in reversed(news) if self._me not in mentioned(item.get("mentions"))]
+        return [item for item in reversed(news) if self._me not in mentioned_ids(item.get("mentions"))]
 
-    async def _root(self, pointer: Pointer) -> list[Json]:
+    async def _root(self, pointer: FeishuContextHandle) -> list[Json]:
         try:
             return await fetch(self._api, pointer.root)
-        except Permanent:
+        except PermanentError:
             return []
 
-    async def _recent_files(self, pointer: Pointer) -> list[Json]:
+    async def _recent_files(self, pointer: FeishuContextHandle) -> list[Json]:
         """Those that the speaker has posted since they last wrote."""
         seconds = pointer.created // 1000
         earlier = await self._earlier(
             pointer,
             container_id_type="chat",
             container_id=pointer.chat,
-            start_time=str(max(seconds - RECENT_SECONDS, 0)),
+            start_time=str(max(seconds - RECENT_FILES_SECONDS, 0)),
             end_time=str(seconds + 1),
         )
         own = (item for item in earlier if _sender(item).get("id") == pointer.speaker)
         files = itertools.takewhile(lambda item: item.get("msg_type") in ("file", "image", "media"), own)
         return list(files)[::-1]
 
-    async def _earlier(self, pointer: Pointer, **container: str) -> list[Json]:
+    async def _earlier(self, pointer: FeishuContextHandle, **container: str) -> list[Json]:
         """Newest first. Nothing, if the app lacks the sensitive scope for reading a group."""
         query = {"sort_type": "ByCreateTimeDesc", "page_size": "50", **container, **_READABLE}
         try:
             items = (await self._api.call("GET", "/im/v1/messages", None, **query)).get("items") or ()
-        except Permanent:
+        except PermanentError:
             return []
-        return [item for item in items if int(item.get("create_time") or 0) < pointer.created][:MOST_EARLIER]
+        return [item for item in items if int(item.get("create_time") or 0) < pointer.created][
+            :MAX_EARLIER_MESSAGES
+        ]
 
     def _quote(self, item: Json) -> tuple[Quote, list[Attachment]]:
         kind, sender = string(item.get("msg_type")), _sender(item)
@@ -130,11 +134,11 @@ class Surroundings:
     def _transcript(self, forwarded: list[Json]) -> list[Quote]:
         """Ten to a quote, since only so many quotes are kept. Feishu lets no bot fetch the files."""
         lines = []
-        for quote, _ in map(self._quote, forwarded[:MOST_FORWARDED]):
+        for quote, _ in map(self._quote, forwarded[:MAX_FORWARDED_MESSAGES]):
             files = (f"({name}, which cannot be fetched from a forward)" for name in quote.file_names)
             lines.append(f"{quote.author}: {' '.join([quote.text, *files]).strip()}".replace("\n", "\n  "))
-        if len(forwarded) > MOST_FORWARDED:
-            lines.append(f"[{len(forwarded) - MOST_FORWARDED} more messages are left out]")
+        if len(forwarded) > MAX_FORWARDED_MESSAGES:
+            lines.append(f"[{len(forwarded) - MAX_FORWARDED_MESSAGES} more messages are left out]")
         return [Quote("a forwarded chat", "\n".join(lines[n : n + 10])) for n in range(0, len(lines), 10)]
 
 

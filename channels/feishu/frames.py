@@ -12,7 +12,7 @@ from lark_oapi.ws import Client  # type: ignore[import-untyped]
 from lark_oapi.ws.client import _new_ping_frame  # type: ignore[import-untyped]
 
 
-class Frames(Client):  # type: ignore[misc]
+class FeishuFrameCodec(Client):  # type: ignore[misc]
     """Decodes the frames of one connection, joins an event's pieces, and makes its acknowledgement."""
 
     def __init__(self, endpoint: dict[str, Any]) -> None:

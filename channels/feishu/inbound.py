@@ -6,15 +6,15 @@ import logging
 from dataclasses import replace
 
 from channels.feishu.api import Json
-from channels.feishu.content import MALFORMED, Content, mentioned, read
-from channels.feishu.context import Pointer
+from channels.feishu.content import PARSE_ERRORS, FeishuContent, mentioned_ids, read
+from channels.feishu.context import FeishuContextHandle
 from channels.fields import string
-from channels.messages import Click, Message, Place, User
+from channels.messages import Click, InboundMessage, Place, User
 
 log = logging.getLogger(__name__)
 
 
-def translate(payload: bytes, me: str, *, mention_only: bool) -> Message | Click | None:
+def translate(payload: bytes, me: str, *, mention_only: bool) -> InboundMessage | Click | None:
     """`me` is the bot's open id. An event names nobody, so the author's name is their id."""
     try:
         event = json.loads(payload)
@@ -23,12 +23,12 @@ def translate(payload: bytes, me: str, *, mention_only: bool) -> Message | Click
                 return _message(event["event"], me, mention_only)
             case "card.action.trigger":
                 return _click(event["event"], _required(event["header"]["event_id"]))
-    except MALFORMED:
+    except PARSE_ERRORS:
         log.warning("Skipped a Feishu event that has no type, chat or sender")
     return None
 
 
-def _message(event: Json, me: str, mention_only: bool) -> Message:
+def _message(event: Json, me: str, mention_only: bool) -> InboundMessage:
     raw, user = event["message"], _required(event["sender"]["sender_id"]["open_id"])
     message_id, kind = _required(raw["message_id"]), string(raw.get("message_type"))
     # Only a reply can enter a topic, so the topic goes by its first message.
@@ -36,20 +36,24 @@ def _message(event: Json, me: str, mention_only: bool) -> Message:
     root = (string(raw.get("root_id")) or message_id) if topic else ""
     place = Place(_required(raw["chat_id"]), root, raw.get("chat_type") == "p2p")
     merged = kind == "merge_forward"
-    content = Content() if merged else read(message_id, kind, raw.get("content"), raw.get("mentions"), me)
-    called = mentioned(raw.get("mentions"))
+    content = (
+        FeishuContent() if merged else read(message_id, kind, raw.get("content"), raw.get("mentions"), me)
+    )
+    called = mentioned_ids(raw.get("mentions"))
     addressed = place.private or me in called
     for_others = bool(called) or "@_all" in string(raw.get("content"))
     created = string(raw.get("create_time"))
 
-    pointer = Pointer(message_id, place.chat, user, int(created) if created.isdecimal() else 0, merged=merged)
+    pointer = FeishuContextHandle(
+        message_id, place.chat, user, int(created) if created.isdecimal() else 0, merged=merged
+    )
     if (parent := string(raw.get("parent_id"))) and parent != root:
         pointer = replace(pointer, parent=parent)
     if root and root != message_id and addressed:
         pointer = replace(pointer, topic=topic, root=root)
     elif me in called and not (place.private or topic or parent or content.files) and content.text:
         pointer = replace(pointer, recent_files=True)  # a file can have no caption, and so no mention
-    return Message(
+    return InboundMessage(
         # A repeat may come under a new id.
         key=_digest(me, place.chat, user, created or message_id, raw.get("content")),
         id=message_id,

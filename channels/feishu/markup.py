@@ -28,7 +28,7 @@ def render(markdown: str) -> str:
     return _blocks(SyntaxTreeNode(tokens).children)
 
 
-def inert(text: str) -> str:
+def escape_plain_text(text: str) -> str:
     """For a text message, which has no escapes, yet reads a few tags and links."""
     return re.sub(r"(?i)(<(?=/?(?:at|[bius])\b)|\](?=\())", rf"\1{_GAP}", text)
 

@@ -8,12 +8,19 @@ from urllib.parse import urlsplit
 import aiohttp
 from slack_sdk.web.async_client import AsyncWebClient
 
-from channels.errors import BadMarkup, ChannelError, NoTarget, Passing, Permanent, Throttled
-from channels.network import CALL_SECONDS, Network
+from channels.errors import (
+    ChannelError,
+    MarkupError,
+    PermanentError,
+    RateLimitError,
+    ReplyTargetError,
+    TransientError,
+)
+from channels.network import CALL_TIMEOUT_SECONDS, ChannelHttpClient
 
 Json = dict[str, Any]
 
-GRANT = "add it under OAuth & Permissions at api.slack.com/apps, and reinstall the app"
+GRANT_SCOPE_HINT = "add it under OAuth & Permissions at api.slack.com/apps, and reinstall the app"
 
 _BAD_BOT_TOKEN = "set SLACK_BOT_TOKEN to the xoxb- token under OAuth & Permissions"
 _BAD_APP_TOKEN = "set SLACK_APP_TOKEN to an xapp- token with connections:write, from Basic Information"
@@ -21,7 +28,7 @@ _INVITE = "the bot is not in this conversation: add it with /invite, or message 
 _HOSTS = (".slack.com", ".slack-gov.com")
 
 
-class Refused(Permanent):
+class SlackRefusedError(PermanentError):
     """Slack's own word for the reason is `code`."""
 
     def __init__(self, code: str) -> None:
@@ -30,13 +37,13 @@ class Refused(Permanent):
         self.code = code
 
 
-class Api(AsyncWebClient):
-    def __init__(self, token: str, api_url: str, network: Network) -> None:
+class SlackApi(AsyncWebClient):
+    def __init__(self, token: str, api_url: str, network: ChannelHttpClient) -> None:
         super().__init__(token, api_url)
         self._network = network
         self._barred_until: dict[str, float] = {}
 
-    def is_slacks(self, url: str) -> bool:
+    def is_slack_url(self, url: str) -> bool:
         parts = urlsplit(url)
         public = parts.scheme == "https" and f".{parts.netloc}".endswith(_HOSTS) and "\\" not in parts.netloc
         return public or parts[:2] == urlsplit(self.base_url)[:2]
@@ -45,9 +52,9 @@ class Api(AsyncWebClient):
         """In place of the SDK's, which repeats a call that broke off and picks its own proxy."""
         method = api_url.rpartition("/")[2]
         if (wait := self._barred_until.get(method, 0) - time.monotonic()) > 0:
-            raise Throttled(wait)
+            raise RateLimitError(wait)
         options = {name: req_args[name] for name in ("headers", "params", "data", "json")}
-        async with self._network.request(http_verb, api_url, CALL_SECONDS, **options) as response:
+        async with self._network.request(http_verb, api_url, CALL_TIMEOUT_SECONDS, **options) as response:
             body = await response.read()
         if response.status == 429 and method != "chat.postMessage":
             # The wait is for this method in every chat. Other methods, and so answers, need not share it.
@@ -58,7 +65,9 @@ class Api(AsyncWebClient):
         except ValueError:
             answer = None
         if not isinstance(answer, dict) or "ok" not in answer:
-            raise Passing(f"the answer (HTTP status {response.status}) is not Slack's: check SLACK_API_URL")
+            raise TransientError(
+                f"the answer (HTTP status {response.status}) is not Slack's: check SLACK_API_URL"
+            )
         if not answer["ok"]:
             raise _classify(method, answer)
         return {"data": answer, "headers": response.headers, "status_code": 200}
@@ -66,9 +75,11 @@ class Api(AsyncWebClient):
 
 def raise_if_busy(response: aiohttp.ClientResponse) -> None:
     if response.status == 429:
-        raise Throttled(_retry_after(response))
+        raise RateLimitError(_retry_after(response))
     if response.status >= 500:
-        raise Passing(f"Slack failed with HTTP status {response.status}", uncertain=response.status != 503)
+        raise TransientError(
+            f"Slack failed with HTTP status {response.status}", uncertain=response.status != 503
+        )
 
 
 def _retry_after(response: aiohttp.ClientResponse) -> float:
@@ -80,23 +91,23 @@ def _classify(method: str, answer: Json) -> ChannelError:
     opening = method == "apps.connections.open"
     match code := str(answer.get("error"))[:100]:
         case "missing_scope" if not opening:
-            return Permanent(f"the Slack app lacks the scope {answer.get('needed')}: {GRANT}")
+            return PermanentError(f"the Slack app lacks the scope {answer.get('needed')}: {GRANT_SCOPE_HINT}")
         case (
             "invalid_auth" | "not_authed" | "token_revoked" | "token_expired" | "account_inactive"
             | "not_allowed_token_type" | "missing_scope"
         ):  # fmt: skip
             # Passing, because a corrected token can still deliver what waits.
-            return Passing(
+            return TransientError(
                 f"Slack refused the token ({code}): {_BAD_APP_TOKEN if opening else _BAD_BOT_TOKEN}"
             )
         case "ratelimited" | "rate_limited":
-            return Throttled(5)
+            return RateLimitError(5)
         case "service_unavailable" | "request_timeout" | "team_added_to_org" | "org_login_required":
-            return Passing(f"Slack failed: {code}")
+            return TransientError(f"Slack failed: {code}")
         case "internal_error" | "fatal_error":  # Slack says that part of the call may have succeeded
-            return Passing(f"Slack failed: {code}", uncertain=True)
+            return TransientError(f"Slack failed: {code}", uncertain=True)
         case "invalid_blocks" | "invalid_blocks_format" | "msg_blocks_too_long":
-            return BadMarkup(f"Slack refused the formatting: {code}")
+            return MarkupError(f"Slack refused the formatting: {code}")
         case "thread_not_found" | "invalid_thread_ts" | "cannot_reply_to_message":
-            return NoTarget("the thread is gone")
-    return Refused(code)
+            return ReplyTargetError("the thread is gone")
+    return SlackRefusedError(code)

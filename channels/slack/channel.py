@@ -11,25 +11,32 @@ from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
-from channels.base import Abilities, Channel, Listener, Rate
+from channels.base import Capabilities, Channel, Listener, Rate
 from channels.download import save, too_large
-from channels.errors import BadMarkup, ChannelError, NoTarget, Passing, Permanent, Throttled
-from channels.messages import Attachment, Context, Place, Post
-from channels.network import CALL_SECONDS, TRANSFER_SECONDS, Network
+from channels.errors import (
+    ChannelError,
+    MarkupError,
+    PermanentError,
+    RateLimitError,
+    ReplyTargetError,
+    TransientError,
+)
+from channels.messages import Attachment, OutboundMessage, Place, QuotedContext
+from channels.network import CALL_TIMEOUT_SECONDS, TRANSFER_TIMEOUT_SECONDS, ChannelHttpClient
 from channels.slack import history
-from channels.slack.api import GRANT, Api, Json, Refused, raise_if_busy
-from channels.slack.inbound import Reader
+from channels.slack.api import GRANT_SCOPE_HINT, Json, SlackApi, SlackRefusedError, raise_if_busy
+from channels.slack.inbound import SlackEventParser
 from channels.slack.manifest import SCOPES
-from channels.slack.markup import TEXT_LIMIT, content, measure
-from channels.slack.people import People
-from channels.slack.router import Router
-from channels.slack.socket import Socket
+from channels.slack.markup import MAX_TEXT_UTF16_UNITS, content, measure
+from channels.slack.people import SlackUserCache
+from channels.slack.router import SlackRouter
+from channels.slack.socket import SlackSocket
 from channels.slack.text import USER_ID
 from channels.upload import open_file, safe_name
 
 log = logging.getLogger(__name__)
 
-DOUBT_SECONDS = 600.0  # before a link ends, for which its events may have gone astray
+CATCH_UP_OVERLAP_SECONDS = 600.0  # before a link ends, for which its events may have gone astray
 
 _LITERAL: Json = {"mrkdwn": False, "parse": "none", "unfurl_links": False, "unfurl_media": False}
 _SHARED = (
@@ -40,18 +47,18 @@ _SHARED = (
 
 class SlackChannel(Channel):
     name = "slack"
-    abilities = Abilities(
-        text_limit=TEXT_LIMIT,
+    capabilities = Capabilities(
+        text_limit=MAX_TEXT_UTF16_UNITS,
         measure=measure,
         upload_limit=200 * 2**20,  # Slack takes 1 GB, but a transfer has to end within ten minutes
         download_limit=200 * 2**20,
         edit_interval=1.5,
         group_edit_interval=1.5,
-        live_rate=0.6,  # the workspace has 50 edits a minute, and finished answers need some
+        live_updates_per_second=0.6,  # the workspace has 50 edits a minute, and finished answers need some
         private_rates=(Rate(1, 1),),
         group_rates=(Rate(1, 1),),
         app_rates=(Rate(300, 60),),
-        forgives_bursts=True,
+        allows_bursts=True,
         threads=True,
         shows_typing=False,
         replies_quote=False,
@@ -66,9 +73,9 @@ class SlackChannel(Channel):
         proxy: str = "",
     ) -> None:
         self._app_token, self._mention_only = app_token.strip(), bool(mention_only)
-        self._network = Network("Slack", proxy)
-        self._api = Api(bot_token, api_url, self._network)
-        self._people, self._catch_up = People(self._api), history.CatchUp(self._api)
+        self._network = ChannelHttpClient("Slack", proxy)
+        self._api = SlackApi(bot_token, api_url, self._network)
+        self._people, self._catch_up = SlackUserCache(self._api), history.SlackCatchUp(self._api)
         self._me, self._heard_until = "", 0.0
         self._told: set[str] = set()
         self._direct_chats: dict[str, str] = {}  # by user
@@ -79,12 +86,12 @@ class SlackChannel(Channel):
     async def check(self) -> str:
         return f"@{(await self._api.auth_test())['user']}"
 
-    async def advice(self) -> list[str]:
+    async def setup_warnings(self) -> list[str]:
         """Asking for a socket's address disturbs no socket that is open."""
         amiss = await self._introduce()
         try:
             await self._api.apps_connections_open(app_token=self._app_token)
-        except Throttled:
+        except RateLimitError:
             pass
         except ChannelError as error:
             amiss.append(str(error))
@@ -94,10 +101,10 @@ class SlackChannel(Channel):
         for advice in set(await self._introduce()) - self._told:
             self._told.add(advice)
             log.warning("%s", advice)
-        reader = Reader(self._api, self._people, self._me, listener.commands, self._mention_only)
+        reader = SlackEventParser(self._api, self._people, self._me, listener.commands, self._mention_only)
         url = (await self._api.apps_connections_open(app_token=self._app_token))["url"]
         try:
-            async with Socket.open(self._network, url) as socket, asyncio.TaskGroup() as tasks:
+            async with SlackSocket.open(self._network, url) as socket, asyncio.TaskGroup() as tasks:
                 self._catch_up.plan(await listener.known(), self._heard_until)
                 catching_up = tasks.create_task(self._catch_up.run(reader, listener))
                 await self._relay(socket, reader, listener)
@@ -105,29 +112,29 @@ class SlackChannel(Channel):
         except ExceptionGroup as group:
             raise group.exceptions[0] from None
 
-    async def look_up(self, context: str) -> Context:
+    async def look_up(self, context: str) -> QuotedContext:
         chat, thread, ts = context.split()
         if not self._me:
             await self._introduce()
         earlier = await history.read(self._api, chat, thread, latest=ts)
-        return await Reader(self._api, self._people, self._me).context(earlier)
+        return await SlackEventParser(self._api, self._people, self._me).context(earlier)
 
     async def download(self, attachment: Attachment, target: Path) -> str:
-        url, limit = attachment.handle, self.abilities.download_limit
+        url, limit = attachment.handle, self.capabilities.download_limit
         if "/" not in url:
             file = (await self._api.files_info(file=url))["file"] or {}
             url = file.get("url_private_download") or ""
             attachment = replace(attachment, name=file.get("name") or "", size=file.get("size"))
         if (attachment.size or 0) > limit:
             raise too_large(limit)
-        if not self._api.is_slacks(url):
-            raise Permanent("the file is not kept by Slack: upload the file itself")
+        if not self._api.is_slack_url(url):
+            raise PermanentError("the file is not kept by Slack: upload the file itself")
         # aiohttp drops the header if a redirect leads to another host.
         headers = {"Authorization": f"Bearer {self._api.token}"}
-        async with self._network.request("GET", url, TRANSFER_SECONDS, headers=headers) as response:
+        async with self._network.request("GET", url, TRANSFER_TIMEOUT_SECONDS, headers=headers) as response:
             return await save(response, attachment, target, limit)
 
-    async def send(self, place: Place, post: Post) -> str:
+    async def send(self, place: Place, post: OutboundMessage) -> str:
         """A reply is a message in the same thread, so only a slash command's id counts as `reply_to`."""
         expiry, _, response_url = post.reply_to.partition(" ")
         if response_url and not post.mentions:  # who must be able to see it
@@ -145,19 +152,19 @@ class SlackChannel(Channel):
         try:
             with await asyncio.to_thread(open_file, file) as data:
                 file_id = await self._upload(data, name)
-        except Passing as error:
-            raise Passing(str(error)) from None  # not uncertain: nobody sees it before the next call
+        except TransientError as error:
+            raise TransientError(str(error)) from None  # not uncertain: nobody sees it before the next call
         await self._api.files_completeUploadExternal(
             files=[{"id": file_id, "title": name}], channel_id=chat, thread_ts=place.thread or None
         )
 
-    async def edit(self, place: Place, message_id: str, post: Post) -> None:
+    async def edit(self, place: Place, message_id: str, post: OutboundMessage) -> None:
         chat = await self._chat(place)
         try:
             await self._api.chat_update(channel=chat, ts=message_id, parse="none", **content(place, post))
-        except Throttled as error:
+        except RateLimitError as error:
             if post.live:  # a wait for edits must not hold up the chat's new messages
-                raise Passing(str(error)) from None
+                raise TransientError(str(error)) from None
             raise
 
     async def delete(self, place: Place, message_id: str) -> None:
@@ -185,8 +192,8 @@ class SlackChannel(Channel):
         if USER_ID.fullmatch(place.chat) and place.chat not in self._direct_chats:
             try:
                 opened = await self._api.conversations_open(users=place.chat)
-            except Passing as error:
-                raise Passing(str(error)) from None  # not uncertain: nothing has been posted yet
+            except TransientError as error:
+                raise TransientError(str(error)) from None  # not uncertain: nothing has been posted yet
             self._direct_chats[place.chat] = opened["channel"]["id"]
         return self._direct_chats.get(place.chat, place.chat)
 
@@ -194,17 +201,17 @@ class SlackChannel(Channel):
         """Learn the bot's own id. Returns a remedy for each scope that it lacks."""
         answer = await self._api.auth_test()
         if not answer["bot_id"]:
-            raise Passing("SLACK_BOT_TOKEN is a user's token: set it to the app's xoxb- token")
+            raise TransientError("SLACK_BOT_TOKEN is a user's token: set it to the app's xoxb- token")
         self._me = str(answer["user_id"])
         granted = re.findall(r"[\w:.]+", answer.headers.get("x-oauth-scopes", "")) or SCOPES
         return [
-            f"The Slack app cannot {use} without the scope {scope}: {GRANT}."
+            f"The Slack app cannot {use} without the scope {scope}: {GRANT_SCOPE_HINT}."
             for scope, use in SCOPES.items()
             if scope not in granted
         ]
 
-    async def _relay(self, socket: Socket, reader: Reader, listener: Listener) -> None:
-        router = Router(reader)
+    async def _relay(self, socket: SlackSocket, reader: SlackEventParser, listener: Listener) -> None:
+        router = SlackRouter(reader)
         async for frames in socket.batches():
             for hello in (frame for frame in frames if frame.get("type") == "hello"):
                 listener.connected()
@@ -214,43 +221,43 @@ class SlackChannel(Channel):
             envelopes = [frame for frame in frames if "envelope_id" in frame]
             routed = await asyncio.gather(*map(router.route, envelopes))
             if batch := [item for items in routed for item in items or ()]:
-                await self._catch_up.hurry(batch, reader, listener)
+                await self._catch_up.catch_up_first(batch, reader, listener)
                 await listener.receive(batch)
             for envelope, items in zip(envelopes, routed, strict=True):
                 if items is not None:
                     await socket.acknowledge(envelope)
             if frames:
-                self._heard_until = time.time() - DOUBT_SECONDS
+                self._heard_until = time.time() - CATCH_UP_OVERLAP_SECONDS
 
-    async def _respond(self, expiry: float, url: str, place: Place, post: Post) -> str:
+    async def _respond(self, expiry: float, url: str, place: Place, post: OutboundMessage) -> str:
         """Only the caller sees it, and it works where the bot is not a member. It has no id."""
-        if time.time() > expiry or not self._api.is_slacks(url):
-            raise NoTarget("the slash command can no longer be answered")
+        if time.time() > expiry or not self._api.is_slack_url(url):
+            raise ReplyTargetError("the slash command can no longer be answered")
         body = {"response_type": "ephemeral", **content(place, post), **_LITERAL}
-        async with self._network.request("POST", url, CALL_SECONDS, json=body) as response:
+        async with self._network.request("POST", url, CALL_TIMEOUT_SECONDS, json=body) as response:
             reason = await response.read()
         if b"invalid_blocks" in reason and not post.plain:
-            raise BadMarkup("Slack refused the formatting")
+            raise MarkupError("Slack refused the formatting")
         if not re.search(rb"(expired|used)_url", reason):
             raise_if_busy(response)
             if response.status == 200 and not re.search(rb'"ok":\s*false', reason):
                 return ""
-        raise NoTarget("the slash command can no longer be answered")
+        raise ReplyTargetError("the slash command can no longer be answered")
 
     async def _upload(self, data: BinaryIO, name: str) -> str:
         size = os.fstat(data.fileno()).st_size
-        if size > self.abilities.upload_limit:
-            raise too_large(self.abilities.upload_limit)
+        if size > self.capabilities.upload_limit:
+            raise too_large(self.capabilities.upload_limit)
         if not size:
-            raise Permanent("the file is empty, and Slack takes no empty file")
+            raise PermanentError("the file is empty, and Slack takes no empty file")
         slot = await self._api.files_getUploadURLExternal(filename=name, length=size)
         headers = {"Content-Type": "application/octet-stream"}
         async with self._network.request(
-            "POST", slot["upload_url"], TRANSFER_SECONDS, data=data, headers=headers
+            "POST", slot["upload_url"], TRANSFER_TIMEOUT_SECONDS, data=data, headers=headers
         ) as response:
             raise_if_busy(response)
             if response.status != 200:
-                raise Permanent(f"the upload failed with HTTP status {response.status}")
+                raise PermanentError(f"the upload failed with HTTP status {response.status}")
         return str(slot["file_id"])
 
 
@@ -258,6 +265,6 @@ class SlackChannel(Channel):
 def _unless_gone() -> Iterator[None]:
     try:
         yield
-    except Refused as refusal:
+    except SlackRefusedError as refusal:
         if refusal.code != "message_not_found":
             raise

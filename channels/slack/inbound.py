@@ -7,33 +7,38 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from channels.messages import Attachment, Click, Command, Context, Message, Place, Quote
-from channels.slack.api import Api, Json, Refused
-from channels.slack.people import LOOKUP_SECONDS, People
-from channels.slack.text import ANY_MENTION, USER, flatten, readable
+from channels.messages import Attachment, Click, InboundMessage, MenuCommand, Place, Quote, QuotedContext
+from channels.slack.api import Json, SlackApi, SlackRefusedError
+from channels.slack.people import LOOKUP_TIMEOUT_SECONDS, SlackUserCache
+from channels.slack.text import ANY_MENTION, USER_MENTION, flatten, to_plain_text
 
 log = logging.getLogger(__name__)
 
-RESPONSE_SECONDS = 29 * 60  # a slash command's response_url works for half an hour
-MOST_QUOTED = 30  # of a thread, with its root
+RESPONSE_URL_SECONDS = 29 * 60  # a slash command's response_url works for half an hour
+MAX_QUOTED_MESSAGES = 30  # of a thread, with its root
 CUT_LENGTHS = range(3900, 4001)  # Slack cuts a long message near 4,000 characters
-MALFORMED = (AttributeError, KeyError, TypeError, ValueError, RecursionError)
+PARSE_ERRORS = (AttributeError, KeyError, TypeError, ValueError, RecursionError)
 
 _SPOKEN = (None, "file_share", "thread_broadcast", "me_message")  # other subtypes are edits and notices
 _FIRST_WORD = re.compile(r"(\w+)(?:\s+(.*))?", re.DOTALL)
 
 
-class Reader:
+class SlackEventParser:
     """`me` is the bot's user id."""
 
     def __init__(
-        self, api: Api, people: People, me: str, commands: Sequence[Command] = (), mention_only: bool = False
+        self,
+        api: SlackApi,
+        people: SlackUserCache,
+        me: str,
+        commands: Sequence[MenuCommand] = (),
+        mention_only: bool = False,
     ) -> None:
         self._api, self._people, self.me, self._mention_only = api, people, me, mention_only
         self._commands = {command.name: command for command in commands}
         self._my_mention = re.compile(rf"<@{re.escape(me)}(?:\|[^<>]*)?>[,:]? ?")
 
-    async def message(self, event: Json) -> Message | None:
+    async def message(self, event: Json) -> InboundMessage | None:
         """From an event or from history. None if it cannot be meant for the bot."""
         author, chat, ts = event.get("user"), event["channel"], event["ts"]
         if (
@@ -47,14 +52,14 @@ class Reader:
         addressed = private or bool(mentioned)
         if not addressed and (not thread or ANY_MENTION.search(wire)):
             return None
-        names = await self._people.names([author, *USER.findall(wire)])
-        text = readable(wire, names)
+        names = await self._people.names([author, *USER_MENTION.findall(wire)])
+        text = to_plain_text(wire, names)
         command = self._command(text.strip()[1:]) if text.lstrip().startswith("!") else ""
         follow_up = bool(command) or not self._mention_only
         # A thread under one of the bot's own posts may have no conversation yet.
         addressed |= follow_up and event.get("parent_user_id") == self.me
         cut = len(text) in CUT_LENGTHS
-        message = Message(
+        message = InboundMessage(
             f"{chat}:{ts}",  # the same in `message`, in `app_mention` and in history
             ts,
             Place(chat, thread if private else thread or ts, private),
@@ -67,27 +72,27 @@ class Reader:
         )
         try:
             message = await self._with_enclosures(message, event)
-        except MALFORMED as error:
+        except PARSE_ERRORS as error:
             log.warning("Part of a message from Slack could not be read (%s)", type(error).__name__)
             return replace(message, unreadable=True)
         return replace(message, unreadable=not (text or mentioned or message.attachments or message.quotes))
 
-    async def slash_command(self, payload: Json) -> Message:
+    async def slash_command(self, payload: Json) -> InboundMessage:
         """Raises ChannelError or TimeoutError if Slack will not say whose direct messages these are."""
         chat, author, wire = payload["channel_id"], payload["user_id"], payload.get("text") or ""
         names, private = await asyncio.gather(
-            self._people.names([author, *USER.findall(wire)]), self._is_with_the_bot(chat, author)
+            self._people.names([author, *USER_MENTION.findall(wire)]), self._is_with_the_bot(chat, author)
         )
-        name, text = payload["command"][1:].lower(), readable(wire, names).strip()
+        name, text = payload["command"][1:].lower(), to_plain_text(wire, names).strip()
         # Any other name is /chital, or whatever the operator renamed that to.
         text = f"/{name} {text}".strip() if name in self._commands else self._command(text or "help") or text
-        return Message(
+        return InboundMessage(
             f"slash:{payload['trigger_id']}",
-            "" if private else f"{time.time() + RESPONSE_SECONDS:.0f} {payload['response_url']}",
+            "" if private else f"{time.time() + RESPONSE_URL_SECONDS:.0f} {payload['response_url']}",
             Place(chat, "", private),
             self._people.user(author),
             text,
-            floating=not private,
+            threadless_command=not private,
         )
 
     async def click(self, payload: Json) -> Click:
@@ -105,25 +110,25 @@ class Reader:
             action["action_id"],
         )
 
-    async def context(self, earlier: list[Json]) -> Context:
+    async def context(self, earlier: list[Json]) -> QuotedContext:
         """What was said in a thread since the bot last replied there: at most its root and its newest."""
         mine = [n for n, message in enumerate(earlier) if message.get("user") == self.me and _thread(message)]
-        stretch = earlier[mine[-1] + 1 :] if mine else earlier[:1] + earlier[1:][1 - MOST_QUOTED :]
-        stretch = stretch[-MOST_QUOTED:]
+        stretch = earlier[mine[-1] + 1 :] if mine else earlier[:1] + earlier[1:][1 - MAX_QUOTED_MESSAGES :]
+        stretch = stretch[-MAX_QUOTED_MESSAGES:]
         wires = [_wire(message) for message in stretch]
         authors = [message["user"] for message in stretch if message.get("user")]
-        names = await self._people.names([*authors, *USER.findall(" ".join(wires))])
+        names = await self._people.names([*authors, *USER_MENTION.findall(" ".join(wires))])
         quotes: list[Quote] = []
         attachments: list[Attachment] = []
         for message, wire in zip(stretch, wires, strict=True):
             app = message.get("username") or (message.get("bot_profile") or {}).get("name") or ""
             files = _files(message)
             author = app or names.get(message.get("user", ""), "")
-            quotes.append(Quote(author, readable(wire, names), tuple(file.name for file in files)))
+            quotes.append(Quote(author, to_plain_text(wire, names), tuple(file.name for file in files)))
             attachments += (replace(file, voice=False) for file in files)
-        return Context(tuple(quotes), tuple(attachments))
+        return QuotedContext(tuple(quotes), tuple(attachments))
 
-    async def _with_enclosures(self, message: Message, event: Json) -> Message:
+    async def _with_enclosures(self, message: InboundMessage, event: Json) -> InboundMessage:
         """Files, forwarded messages and pasted tables. A link's preview is not the speaker's."""
         quotes, attachments = [], _files(event)
         for enclosed in event.get("attachments") or ():
@@ -131,7 +136,7 @@ class Reader:
                 continue
             blocks = [part["message"] for part in enclosed.get("message_blocks") or ()]
             wire, files = flatten(enclosed) or flatten(blocks), _files(enclosed)
-            text = readable(wire, await self._people.names(USER.findall(wire)))
+            text = to_plain_text(wire, await self._people.names(USER_MENTION.findall(wire)))
             quotes.append(Quote(enclosed.get("author_name") or "", text, tuple(file.name for file in files)))
             attachments += (replace(file, voice=False) for file in files)  # not the speaker's own words
         return replace(message, attachments=tuple(attachments), quotes=tuple(quotes))
@@ -147,9 +152,9 @@ class Reader:
         if not _is_direct(chat):
             return False
         try:
-            async with asyncio.timeout(2 * LOOKUP_SECONDS):
+            async with asyncio.timeout(2 * LOOKUP_TIMEOUT_SECONDS):
                 found = (await self._api.conversations_info(channel=chat))["channel"] or {}
-        except Refused as refusal:
+        except SlackRefusedError as refusal:
             if refusal.code != "channel_not_found":
                 raise
             return False

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 
-from channels.messages import Command
+from channels.messages import MenuCommand
 
 SCOPES = {  # and what each is for
     "app_mentions:read": "hear mentions",
@@ -21,7 +21,7 @@ SCOPES = {  # and what each is for
     "users:read": "call people by name",
 }
 EVENTS = ("app_mention", "message.channels", "message.groups", "message.im", "message.mpim")
-MOST_COMMANDS = 50
+MAX_COMMANDS = 50
 
 # One of Slack's own commands makes the whole manifest invalid.
 _BUILT_IN = re.compile(
@@ -30,17 +30,17 @@ _BUILT_IN = re.compile(
 )
 
 
-def manifest(commands: Sequence[Command]) -> str:
+def manifest(commands: Sequence[MenuCommand]) -> str:
     """JSON, for "Create New App", "From a manifest" at api.slack.com/apps."""
     hint = f"a task, or: {', '.join(command.name for command in commands)}"
-    umbrella = Command("chital", {"en": "Give Chital a task or a command"}, hint)
+    umbrella = MenuCommand("chital", {"en": "Give Chital a task or a command"}, hint)
     registrable = [c for c in commands if len(c.name) < 32 and not _BUILT_IN.fullmatch(c.name)]
     app = {
         "display_information": {"name": "Chital", "description": "An agent that works in your team's chat"},
         "features": {
             "app_home": {"messages_tab_enabled": True, "messages_tab_read_only_enabled": False},
             "bot_user": {"display_name": "chital", "always_online": True},
-            "slash_commands": [_slash(command) for command in [umbrella, *registrable][:MOST_COMMANDS]],
+            "slash_commands": [_slash(command) for command in [umbrella, *registrable][:MAX_COMMANDS]],
         },
         "oauth_config": {"scopes": {"bot": list(SCOPES)}},
         "settings": {
@@ -53,7 +53,7 @@ def manifest(commands: Sequence[Command]) -> str:
     return json.dumps(app, indent=2, ensure_ascii=False)
 
 
-def _slash(command: Command) -> dict[str, object]:
+def _slash(command: MenuCommand) -> dict[str, object]:
     hint = {"usage_hint": command.argument[:1000]} if command.argument else {}
     description = command.descriptions.get("en", command.name)[:2000]
     return {"command": f"/{command.name}", "description": description, **hint, "should_escape": True}

@@ -7,30 +7,30 @@ from collections.abc import Iterator
 from markdown_it.token import Token
 
 from channels.markdown import is_blank, is_language, parse
-from channels.messages import Button, Place, Post
+from channels.messages import Button, OutboundMessage, Place
 from channels.slack.api import Json
-from channels.slack.text import USER_ID, escape, flatten, readable
-from channels.tables import lay_out
+from channels.slack.text import USER_ID, escape, flatten, to_plain_text
+from channels.tables import format_table
 
-TEXT_LIMIT = 3000  # of a section, which is how a message goes without its formatting
-BLOCK_BYTES = 11_000  # Slack refuses blocks from about 13,000, though it documents no limit
-NOTIFICATION_LIMIT = 1000
-LABEL_LIMIT = 75
-BUTTONS_IN_A_BLOCK = 25
-DEEPEST_LIST = 8
+MAX_TEXT_UTF16_UNITS = 3000  # of a section, which is how a message goes without its formatting
+MAX_BLOCK_BYTES = 11_000  # Slack refuses blocks from about 13,000, though it documents no limit
+MAX_NOTIFICATION_UTF16_UNITS = 1000
+MAX_LABEL_UTF16_UNITS = 75
+MAX_BUTTONS_PER_BLOCK = 25
+MAX_LIST_DEPTH = 8
 
 _STYLES = {"strong": "bold", "em": "italic", "s": "strike"}
 _ADDRESS = re.compile(r"(https?://[\w.:-]*\w(?:/(?:[\w./@%?=&#~+:,-]*[\w/=])?)?)", re.ASCII)
 
 
-def content(place: Place, post: Post) -> Json:
+def content(place: Place, post: OutboundMessage) -> Json:
     """A message's blocks, and the text that notifications show."""
     block = render(post.text)
     text, buttons = flatten(block), [_button(place, button) for button in post.buttons]
     if post.plain:
         block = {"type": "section", "text": _plain_text(text)}
-    rows = (buttons[n : n + BUTTONS_IN_A_BLOCK] for n in range(0, len(buttons), BUTTONS_IN_A_BLOCK))
-    notification, blocks = _shortened(text, NOTIFICATION_LIMIT), [block]
+    rows = (buttons[n : n + MAX_BUTTONS_PER_BLOCK] for n in range(0, len(buttons), MAX_BUTTONS_PER_BLOCK))
+    notification, blocks = _shortened(text, MAX_NOTIFICATION_UTF16_UNITS), [block]
     if line := " ".join(f"<@{user.id}>" for user in post.mentions if USER_ID.fullmatch(user.id)):
         notification += f"\n{line}"
         blocks.append({"type": "section", "text": {"type": "mrkdwn", "text": line, "verbatim": True}})
@@ -42,7 +42,7 @@ def content(place: Place, post: Post) -> Json:
 
 def render(markdown: str) -> Json:
     markdown = markdown.encode(errors="replace").decode()
-    page = _Page()
+    page = _SlackRenderer()
     page.blocks(iter(parse(markdown)))
     if is_blank(flatten(page.elements)):  # a lone "#" or an empty fence
         page.elements = [_holder("section", [_text(markdown.strip() or "…")])]
@@ -53,10 +53,10 @@ def measure(markdown: str) -> int:
     """Within TEXT_LIMIT only if both forms of the message fit."""
     block = render(markdown)
     size = len(json.dumps(block, ensure_ascii=False).encode())
-    return max(len(flatten(block).encode("utf-16-le")) // 2, size * TEXT_LIMIT // BLOCK_BYTES)
+    return max(len(flatten(block).encode("utf-16-le")) // 2, size * MAX_TEXT_UTF16_UNITS // MAX_BLOCK_BYTES)
 
 
-class _Page:
+class _SlackRenderer:
     """Rich text does not nest: a list has an indent, and what is within a quote has a border."""
 
     def __init__(self) -> None:
@@ -74,7 +74,7 @@ class _Page:
                     info = token.info.strip()
                     self._code(token.content if is_language(info) else f"{info}\n{token.content}")
                 case "table_open":
-                    self._code(lay_out(tokens, _cell))
+                    self._code(format_table(tokens, _cell))
                 case "hr":
                     self._paragraph([_text("———")])
                 case "list_item_open":
@@ -103,7 +103,7 @@ class _Page:
         while self._items:
             depth, number = self._items.pop(0)
             self._line = spans if spans and not self._items else [_text(" ")]
-            item, indent = _holder("section", self._line), min(depth, DEEPEST_LIST)
+            item, indent = _holder("section", self._line), min(depth, MAX_LIST_DEPTH)
             if number == 0:  # Slack counts from 1
                 self._line.insert(0, _text("0. "))
                 self.elements.append(item)
@@ -179,7 +179,7 @@ def _append(spans: list[Json], span: Json) -> None:
 
 
 def _cell(token: Token) -> str:
-    return readable(flatten(_holder("section", _inline(token))), {})
+    return to_plain_text(flatten(_holder("section", _inline(token))), {})
 
 
 def _shortened(wire: str, limit: int) -> str:
@@ -192,7 +192,7 @@ def _shortened(wire: str, limit: int) -> str:
 
 def _button(place: Place, button: Button) -> Json:
     """A click names the chat by Slack's id, so the value keeps the one by which it was addressed."""
-    label = _shortened(escape(button.label), LABEL_LIMIT)
+    label = _shortened(escape(button.label), MAX_LABEL_UTF16_UNITS)
     return {"type": "button", "action_id": button.action, "value": place.chat, "text": _plain_text(label)}
 
 

@@ -7,17 +7,17 @@ from collections.abc import Iterable
 
 from channels.errors import ChannelError
 from channels.messages import User
-from channels.slack.api import Api
+from channels.slack.api import SlackApi
 
-LOOKUP_SECONDS = 0.8  # Slack wants an event acknowledged within three
-FRESH_SECONDS = 3600.0
+LOOKUP_TIMEOUT_SECONDS = 0.8  # Slack wants an event acknowledged within three
+CACHE_SECONDS = 3600.0
 RETRY_SECONDS = 60.0
-MOST_AT_ONCE = 20
-MOST_KEPT = 5000
+MAX_LOOKUPS_PER_CALL = 20
+MAX_CACHED_USERS = 5000
 
 
-class People:
-    def __init__(self, api: Api) -> None:
+class SlackUserCache:
+    def __init__(self, api: SlackApi) -> None:
         self._api = api
         self._known: dict[str, tuple[User, float]] = {}  # with the time until which it holds
         self._lookups: dict[str, asyncio.Task[None]] = {}
@@ -29,12 +29,14 @@ class People:
     async def names(self, ids: Iterable[str]) -> dict[str, str]:
         """A lookup that misses the deadline goes on, for the next message."""
         ids, now = list(dict.fromkeys(ids)), time.monotonic()
-        due = [one for one in ids if one not in self._known or self._known[one][1] < now][:MOST_AT_ONCE]
+        due = [one for one in ids if one not in self._known or self._known[one][1] < now][
+            :MAX_LOOKUPS_PER_CALL
+        ]
         for user_id in due:
             if user_id not in self._lookups:
                 self._lookups[user_id] = asyncio.create_task(self._look_up(user_id))
         if due:
-            await asyncio.wait([self._lookups[user_id] for user_id in due], timeout=LOOKUP_SECONDS)
+            await asyncio.wait([self._lookups[user_id] for user_id in due], timeout=LOOKUP_TIMEOUT_SECONDS)
         return {user_id: self._known[user_id][0].name for user_id in ids if user_id in self._known}
 
     async def close(self) -> None:
@@ -48,9 +50,9 @@ class People:
             with contextlib.suppress(ChannelError):
                 found = (await self._api.users_info(user=user_id, include_locale=True))["user"] or {}
                 name = (found.get("profile") or {}).get("display_name") or found.get("real_name")
-                user, seconds = User(user_id, name or user_id, found.get("locale") or ""), FRESH_SECONDS
+                user, seconds = User(user_id, name or user_id, found.get("locale") or ""), CACHE_SECONDS
         finally:
             del self._lookups[user_id]
         self._known[user_id] = user, time.monotonic() + seconds
-        if len(self._known) > MOST_KEPT:
+        if len(self._known) > MAX_CACHED_USERS:
             del self._known[next(iter(self._known))]

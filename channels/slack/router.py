@@ -9,15 +9,15 @@ from slack_bolt.authorization import AuthorizeResult
 from channels.errors import ChannelError
 from channels.messages import Inbound
 from channels.slack.api import Json
-from channels.slack.inbound import MALFORMED, Reader
+from channels.slack.inbound import PARSE_ERRORS, SlackEventParser
 
 log = logging.getLogger(__name__)
 
 _ANY = re.compile("")
 
 
-class Router:
-    def __init__(self, reader: Reader) -> None:
+class SlackRouter:
+    def __init__(self, reader: SlackEventParser) -> None:
         async def authorize() -> AuthorizeResult:  # with no token, since Bolt is to make no call of its own
             return AuthorizeResult(enterprise_id=None, team_id=None, bot_user_id=reader.me)
 
@@ -33,7 +33,7 @@ class Router:
         """None if it must stay unacknowledged, so that Slack tells the user that it failed."""
         try:
             request = AsyncBoltRequest(mode="socket_mode", body=envelope["payload"], context={"items": []})
-        except MALFORMED as error:
+        except PARSE_ERRORS as error:
             log.warning("Skipped an event from Slack that could not be read (%s)", type(error).__name__)
             return []
         await self._app.async_dispatch(request)  # which logs whatever a listener raises

@@ -11,30 +11,32 @@ from collections.abc import AsyncIterator
 
 import aiohttp
 
-from channels.errors import ChannelError, Passing
-from channels.network import CALL_SECONDS, Network
+from channels.errors import ChannelError, TransientError
+from channels.network import CALL_TIMEOUT_SECONDS, ChannelHttpClient
 from channels.slack.api import Json
 
 log = logging.getLogger(__name__)
 
 PING_SECONDS = 30.0  # of silence. A link whose pong takes half as long again is deaf
-CLOSE_SECONDS = 1.0
-MOST_WAITING = 500
+CLOSE_TIMEOUT_SECONDS = 1.0
+MAX_QUEUED_FRAMES = 500
 
 
-class Socket:
+class SlackSocket:
     def __init__(self, wire: aiohttp.ClientWebSocketResponse) -> None:
         self._wire = wire
-        self._waiting: asyncio.Queue[Json | None] = asyncio.Queue(MOST_WAITING)
+        self._waiting: asyncio.Queue[Json | None] = asyncio.Queue(MAX_QUEUED_FRAMES)
         self._failure: ChannelError | None = None
 
     @classmethod
     @contextlib.asynccontextmanager
-    async def open(cls, network: Network, url: str) -> AsyncIterator["Socket"]:
-        with network.classified():
-            async with asyncio.timeout(CALL_SECONDS):
+    async def open(cls, network: ChannelHttpClient, url: str) -> AsyncIterator["SlackSocket"]:
+        with network.classify_errors():
+            async with asyncio.timeout(CALL_TIMEOUT_SECONDS):
                 wire = await network.session(url).ws_connect(
-                    url, heartbeat=PING_SECONDS, timeout=aiohttp.ClientWSTimeout(ws_close=CLOSE_SECONDS)
+                    url,
+                    heartbeat=PING_SECONDS,
+                    timeout=aiohttp.ClientWSTimeout(ws_close=CLOSE_TIMEOUT_SECONDS),
                 )
         socket = cls(wire)
         reading = asyncio.create_task(socket._read())
@@ -70,11 +72,11 @@ class Socket:
                     await self._waiting.put(frame)
                 elif frame.get("reason") != "warning":
                     if frame.get("reason") == "link_disabled":
-                        self._failure = Passing("Socket Mode is off: turn it on at api.slack.com/apps")
+                        self._failure = TransientError("Socket Mode is off: turn it on at api.slack.com/apps")
                     break
         if error := self._wire.exception():
             deaf = isinstance(error, TimeoutError)
-            self._failure = Passing(f"the link to Slack {'fell silent' if deaf else 'broke'}")
+            self._failure = TransientError(f"the link to Slack {'fell silent' if deaf else 'broke'}")
         await self._waiting.put(None)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from channels.slack.api import Json
 
-USER = re.compile(r"<@([A-Z0-9]+)(?:\|[^<>]*)?>")
+USER_MENTION = re.compile(r"<@([A-Z0-9]+)(?:\|[^<>]*)?>")
 USER_ID = re.compile(r"[UW][A-Z0-9]+")
 ANY_MENTION = re.compile(r"<@|<!(?:here|channel|everyone|subteam)")
 
@@ -18,7 +18,7 @@ def escape(text: str) -> str:
     return html.escape(text, quote=False)
 
 
-def readable(wire: str, names: Mapping[str, str]) -> str:
+def to_plain_text(wire: str, names: Mapping[str, str]) -> str:
     def spell(token: re.Match[str]) -> str:
         target, label = token[1], token[2]
         match target[0]:

@@ -9,20 +9,20 @@ from typing import Any, BinaryIO
 
 import telegram
 
-from channels.base import Abilities, Channel, Listener, Rate
+from channels.base import Capabilities, Channel, Listener, Rate
 from channels.download import save, too_large
-from channels.errors import ChannelError, Permanent
-from channels.messages import Attachment, Command, Place, Post
-from channels.telegram.inbound import Identity, translate
-from channels.telegram.markup import TEXT_LIMIT, Formatted, measure, render
-from channels.telegram.transport import Transport, unwrapped
+from channels.errors import ChannelError, PermanentError
+from channels.messages import Attachment, MenuCommand, OutboundMessage, Place
+from channels.telegram.inbound import TelegramIdentity, translate
+from channels.telegram.markup import MAX_TEXT_UTF16_UNITS, TelegramText, measure, render
+from channels.telegram.transport import TelegramTransport, unwrap_errors
 from channels.upload import PNG_OR_JPEG, open_file, safe_name
 
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 40  # how long Telegram holds a poll when nothing arrives
 POLL_GRACE_SECONDS = 15.0  # a poll that is unanswered for this much longer is deaf
-PHOTO_LIMIT = 10 * 2**20
+MAX_PHOTO_BYTES = 10 * 2**20
 
 _PRIVACY = (
     "Telegram's privacy mode is on, so in groups @{} may miss mentions. "
@@ -33,22 +33,22 @@ _NO_PREVIEW = telegram.LinkPreviewOptions(is_disabled=True)
 
 class TelegramChannel(Channel):
     name = "telegram"
-    abilities = Abilities(
-        text_limit=TEXT_LIMIT,
+    capabilities = Capabilities(
+        text_limit=MAX_TEXT_UTF16_UNITS,
         measure=measure,
         upload_limit=50 * 2**20,
         download_limit=20 * 2**20,
         edit_interval=1.5,  # Telegram allows about one message a second in a chat,
         group_edit_interval=4.0,  # twenty a minute in a group,
-        live_rate=15.0,  # and thirty a second in all
+        live_updates_per_second=15.0,  # and thirty a second in all
         private_rates=(Rate(5, 5),),
         group_rates=(Rate(20, 60),),
         app_rates=(Rate(30, 1),),
-        forgives_bursts=True,
+        allows_bursts=True,
     )
 
     def __init__(self, bot_token: str, api_url: str = "https://api.telegram.org", proxy: str = "") -> None:
-        self._transport = Transport(bot_token.strip(), api_url.strip(), proxy)
+        self._transport = TelegramTransport(bot_token.strip(), api_url.strip(), proxy)
         self._bot = self._transport.bot()
         self._errands: set[asyncio.Task[None]] = set()
         self._privacy_explained = False
@@ -57,11 +57,11 @@ class TelegramChannel(Channel):
         return chat.isdecimal()
 
     async def check(self) -> str:
-        with unwrapped():
+        with unwrap_errors():
             return f"@{(await self._bot.get_me()).username}"
 
-    async def advice(self) -> list[str]:
-        with unwrapped():
+    async def setup_warnings(self) -> list[str]:
+        with unwrap_errors():
             me = await self._bot.get_me()
         return [] if me.can_read_all_group_messages else [_PRIVACY.format(me.username)]
 
@@ -70,7 +70,7 @@ class TelegramChannel(Channel):
         self._start_errand(self._set_menu(listener.commands))
         offset, wait = None, 0  # the first poll returns at once, so that the link's health is known early
         while True:
-            with unwrapped():
+            with unwrap_errors():
                 polled = await self._bot.get_updates(
                     offset,
                     timeout=wait,
@@ -89,53 +89,53 @@ class TelegramChannel(Channel):
             wait = POLL_SECONDS
 
     async def download(self, attachment: Attachment, target: Path) -> str:
-        limit = self.abilities.download_limit
+        limit = self.capabilities.download_limit
         if (attachment.size or 0) > limit:
             raise too_large(limit)
-        with _unless("file is too big"), unwrapped():
+        with _unless("file is too big"), unwrap_errors():
             path = (await self._bot.get_file(attachment.handle)).file_path or ""
             async with self._transport.fetch(path) as response:
                 return await save(response, attachment, target, limit) or PurePosixPath(path).name
         raise too_large(limit)
 
-    async def send(self, place: Place, post: Post) -> str:
-        with unwrapped():
+    async def send(self, place: Place, post: OutboundMessage) -> str:
+        with unwrap_errors():
             sent = await self._bot.send_message(**_destination(place, post.reply_to), **_content(post))
         return str(sent.message_id)
 
     async def send_file(self, place: Place, file: Path, name: str, *, key: str, reply_to: str) -> None:
         size, head = await asyncio.to_thread(_inspect, file)
-        if size > self.abilities.upload_limit:
-            raise too_large(self.abilities.upload_limit)
+        if size > self.capabilities.upload_limit:
+            raise too_large(self.capabilities.upload_limit)
         destination = _destination(place, reply_to)
-        if size <= PHOTO_LIMIT and head.startswith(PNG_OR_JPEG):
+        if size <= MAX_PHOTO_BYTES and head.startswith(PNG_OR_JPEG):
             # Telegram refuses photos that are very large or narrow, yet takes them as documents.
             with (
-                contextlib.suppress(Permanent),
+                contextlib.suppress(PermanentError),
                 await asyncio.to_thread(open_file, file) as data,
-                unwrapped(),
+                unwrap_errors(),
             ):
                 await self._bot.send_photo(photo=_upload(data, name), **destination)
                 return
-        with await asyncio.to_thread(open_file, file) as data, unwrapped():
+        with await asyncio.to_thread(open_file, file) as data, unwrap_errors():
             await self._bot.send_document(document=_upload(data, name), **destination)
 
-    async def edit(self, place: Place, message_id: str, post: Post) -> None:
-        with _unless("message is not modified"), unwrapped():
+    async def edit(self, place: Place, message_id: str, post: OutboundMessage) -> None:
+        with _unless("message is not modified"), unwrap_errors():
             await self._bot.edit_message_text(
                 chat_id=place.chat, message_id=int(message_id), **_content(post)
             )
 
     async def delete(self, place: Place, message_id: str) -> None:
-        with _unless("message to delete not found"), unwrapped():
+        with _unless("message to delete not found"), unwrap_errors():
             await self._bot.delete_message(place.chat, int(message_id))
 
     async def remove_buttons(self, place: Place, message_id: str) -> None:
-        with _unless("message is not modified"), unwrapped():
+        with _unless("message is not modified"), unwrap_errors():
             await self._bot.edit_message_reply_markup(place.chat, int(message_id))
 
     async def show_typing(self, place: Place) -> None:
-        with unwrapped():
+        with unwrap_errors():
             await self._bot.send_chat_action(place.chat, "typing", _thread(place))
 
     async def close(self) -> None:
@@ -144,14 +144,14 @@ class TelegramChannel(Channel):
         await asyncio.gather(*self._errands, return_exceptions=True)
         await self._transport.shutdown()
 
-    async def _prepare(self) -> Identity:
-        with unwrapped():
+    async def _prepare(self) -> TelegramIdentity:
+        with unwrap_errors():
             me = await self._bot.get_me()
             await self._bot.delete_webhook(drop_pending_updates=False)
         if not me.can_read_all_group_messages and not self._privacy_explained:
             self._privacy_explained = True
             log.warning("%s", _PRIVACY.format(me.username))
-        return Identity(me.id, me.username or "")
+        return TelegramIdentity(me.id, me.username or "")
 
     def _start_errand(self, errand: Coroutine[None, None, None]) -> None:
         """Run a call that the next poll need not wait for."""
@@ -159,17 +159,17 @@ class TelegramChannel(Channel):
         self._errands.add(task)
         task.add_done_callback(self._errands.discard)
 
-    async def _set_menu(self, commands: Sequence[Command]) -> None:
+    async def _set_menu(self, commands: Sequence[MenuCommand]) -> None:
         try:
             for language, audience in (("en", None), ("zh", "zh")):
                 menu = [(c.name, c.descriptions.get(language, c.name)[:256]) for c in commands]
-                with unwrapped():
+                with unwrap_errors():
                     await self._bot.set_my_commands(menu, language_code=audience)
         except ChannelError as error:
             log.warning("Could not set Telegram's command menu; typed commands still work: %s", error)
 
     async def _stop_spinner(self, query_id: str) -> None:
-        with contextlib.suppress(ChannelError), unwrapped():
+        with contextlib.suppress(ChannelError), unwrap_errors():
             await self._bot.answer_callback_query(query_id)
 
 
@@ -178,7 +178,7 @@ def _unless(reason: str) -> Iterator[None]:
     """Let through every refusal but one. Telegram tells them apart only by their words."""
     try:
         yield
-    except Permanent as error:
+    except PermanentError as error:
         if reason not in str(error).lower():
             raise
 
@@ -194,10 +194,12 @@ def _destination(place: Place, reply_to: str) -> dict[str, Any]:
     return {"chat_id": place.chat, "message_thread_id": _thread(place), "reply_parameters": reply}
 
 
-def _content(post: Post) -> dict[str, Any]:
+def _content(post: OutboundMessage) -> dict[str, Any]:
     formatted = render(post.text)
     rows = [[telegram.InlineKeyboardButton(b.label, callback_data=b.action)] for b in post.buttons]
-    text, entities = (Formatted(formatted.plain(), []) if post.plain else formatted).mentioning(post.mentions)
+    text, entities = (TelegramText(formatted.plain(), []) if post.plain else formatted).with_mentions(
+        post.mentions
+    )
     return {
         "text": text,
         "entities": [telegram.MessageEntity(**entity._asdict()) for entity in entities] or None,

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from channels.fields import string
-from channels.messages import Attachment, Click, Inbound, Message, Move, Place, Quote, User
-from channels.telegram.markup import TEXT_LIMIT, utf16_length
+from channels.messages import Attachment, ChatMove, Click, Inbound, InboundMessage, Place, Quote, User
+from channels.telegram.markup import MAX_TEXT_UTF16_UNITS, utf16_length
 
 Json = dict[str, Any]
 log = logging.getLogger(__name__)
 
-NEARLY_FULL = 3800  # some clients cut a long paste at a line or a word before the limit
+MIN_SPLIT_PASTE_UTF16_UNITS = 3800  # some clients cut a long paste at a line or a word before the limit
 
 _FILES = {"document": "", "animation": "animation_{}.mp4", "video": "video_{}.mp4", "audio": "audio_{}.mp3"}
 _SPOKEN = {"voice": "voice_{}.ogg", "video_note": "voice_{}.mp4"}
@@ -26,14 +26,14 @@ _MALFORMED = (AttributeError, LookupError, TypeError, ValueError)
 
 
 @dataclass(frozen=True)
-class Identity:
+class TelegramIdentity:
     """The bot's own account."""
 
     id: int
     username: str
 
 
-def translate(updates: Sequence[Json], me: Identity) -> list[Inbound]:
+def translate(updates: Sequence[Json], me: TelegramIdentity) -> list[Inbound]:
     found: list[tuple[Inbound, str]] = []
     for update in updates:
         try:
@@ -41,14 +41,14 @@ def translate(updates: Sequence[Json], me: Identity) -> list[Inbound]:
                 found.append((item, string((update.get("message") or {}).get("media_group_id"))))
         except _MALFORMED:
             log.warning("Skipped Telegram update %s: it has no chat or sender", update.get("update_id"))
-    albums = {album for item, album in found if album and isinstance(item, Message) and item.addressed}
+    albums = {album for item, album in found if album and isinstance(item, InboundMessage) and item.addressed}
     return [
-        replace(item, addressed=True) if album in albums and isinstance(item, Message) else item
+        replace(item, addressed=True) if album in albums and isinstance(item, InboundMessage) else item
         for item, album in found
     ]
 
 
-def _update(update: Json, me: Identity) -> Inbound | None:
+def _update(update: Json, me: TelegramIdentity) -> Inbound | None:
     if query := update.get("callback_query"):
         holder, author = query["message"], _user(query["from"])
         key = f"{me.id}:click:{query['id']}"
@@ -57,15 +57,15 @@ def _update(update: Json, me: Identity) -> Inbound | None:
         return None
     place = _place(raw)
     if new := raw.get("migrate_to_chat_id"):
-        return Move(place.chat, str(new))
+        return ChatMove(place.chat, str(new))
     if old := raw.get("migrate_from_chat_id"):
-        return Move(str(old), place.chat)
+        return ChatMove(str(old), place.chat)
     from_a_bot = not raw.get("sender_chat") and raw["from"].get("is_bot")
     if from_a_bot or raw.get("is_automatic_forward") or raw.keys().isdisjoint((*_READABLE, *_UNREADABLE)):
         return None
     # Update ids start again after a quiet week, and message ids are counted per bot and chat.
     number = int(raw["message_id"])
-    bare = Message(f"{me.id}:{place.chat}:{number}", str(number), place, _author(raw))
+    bare = InboundMessage(f"{me.id}:{place.chat}:{number}", str(number), place, _author(raw))
     try:
         return _message(bare, raw, me)
     except _MALFORMED:
@@ -75,7 +75,7 @@ def _update(update: Json, me: Identity) -> Inbound | None:
         return replace(bare, text=text, addressed=addressed, unreadable=True)
 
 
-def _message(bare: Message, raw: Json, me: Identity) -> Message | None:
+def _message(bare: InboundMessage, raw: Json, me: TelegramIdentity) -> InboundMessage | None:
     written = string(raw.get("text") or raw.get("caption"))
     if origin := raw.get("forward_origin"):
         # Someone else's words: no command or mention in them is the sender's.
@@ -87,7 +87,7 @@ def _message(bare: Message, raw: Json, me: Identity) -> Message | None:
         text, called = _text(raw, me)
         text = text or _described(raw)
     size = utf16_length(written)
-    if NEARLY_FULL <= size < TEXT_LIMIT:
+    if MIN_SPLIT_PASTE_UTF16_UNITS <= size < MAX_TEXT_UTF16_UNITS:
         text += "\n"  # the client dropped the white space at which it cut
     parent, files = _parent(raw), _files(raw)
     quoted_files = tuple(replace(file, voice=False) for file in _files(parent))  # not the speaker's words
@@ -99,11 +99,11 @@ def _message(bare: Message, raw: Json, me: Identity) -> Message | None:
         quotes=_quotes(raw, parent, quoted_files),
         unreadable=any(map(raw.get, _UNREADABLE)) or not (written or files or _described(raw)),
         in_album=bool(raw.get("media_group_id")),
-        cut=size >= NEARLY_FULL,
+        cut=size >= MIN_SPLIT_PASTE_UTF16_UNITS,
     )
 
 
-def _text(raw: Json, me: Identity | None = None) -> tuple[str, bool]:
+def _text(raw: Json, me: TelegramIdentity | None = None) -> tuple[str, bool]:
     """The text with what its entities add, less the name of `me`; and whether it calls on `me`."""
     units = string(raw.get("text") or raw.get("caption")).encode("utf-16-le")
     edits: list[tuple[int, int, str]] = []  # from, to, and what goes there
@@ -135,7 +135,7 @@ def _text(raw: Json, me: Identity | None = None) -> tuple[str, bool]:
     return text.strip() if edits else text, called
 
 
-def _names(entity: Json, covered: str, me: Identity) -> bool:
+def _names(entity: Json, covered: str, me: TelegramIdentity) -> bool:
     if entity["type"] == "text_mention":
         return bool((entity.get("user") or {}).get("id") == me.id)
     return bool(entity["type"] == "mention" and covered.lower() == f"@{me.username}".lower())

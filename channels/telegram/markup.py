@@ -9,17 +9,17 @@ from markdown_it.token import Token
 
 from channels.markdown import is_blank, is_language, parse
 from channels.messages import User
-from channels.names import label
-from channels.tables import lay_out
+from channels.names import mention_name
+from channels.tables import format_table
 
-TEXT_LIMIT = 4096  # UTF-16 units
-ENTITY_LIMIT = 100  # Telegram ignores any more
+MAX_TEXT_UTF16_UNITS = 4096  # UTF-16 units
+MAX_ENTITIES = 100  # Telegram ignores any more
 
 _STYLES = {"strong": "bold", "em": "italic", "s": "strikethrough"}
 _MENTION = re.compile(r"https?://[\w.:-]+/[\w./@%?=&#~+-]*|(?<!\w)@(?P<name>[A-Za-z0-9_]{2,})")
 
 
-class Entity(NamedTuple):
+class TelegramEntity(NamedTuple):
     type: str
     offset: int
     length: int
@@ -27,9 +27,9 @@ class Entity(NamedTuple):
     language: str | None = None
 
 
-class Formatted(NamedTuple):
+class TelegramText(NamedTuple):
     text: str
-    entities: list[Entity]
+    entities: list[TelegramEntity]
 
     def plain(self) -> str:
         """The same content without entities: addresses spelled out, and mentions broken invisibly."""
@@ -42,43 +42,45 @@ class Formatted(NamedTuple):
         text = "".join(pieces) + units[position:].decode("utf-16-le")
         return _MENTION.sub(lambda found: f"@\u2060{found['name']}" if found["name"] else found[0], text)
 
-    def mentioning(self, users: Sequence[User]) -> "Formatted":
+    def with_mentions(self, users: Sequence[User]) -> "TelegramText":
         """A link to a user notifies them, even if they have no username."""
         text, entities = self.text, list(self.entities)
         for number, user in enumerate(users):
-            text, name = text + (", " if number else "\n\n"), label(user)
+            text, name = text + (", " if number else "\n\n"), mention_name(user)
             if user.id.isdecimal():  # somebody who posts as a chat has that chat's id
                 link = f"tg://user?id={user.id}"
-                entities.append(Entity("text_link", utf16_length(text), utf16_length(name), link))
+                entities.append(TelegramEntity("text_link", utf16_length(text), utf16_length(name), link))
             text += name
-        return Formatted(text, entities)
+        return TelegramText(text, entities)
 
 
 @functools.lru_cache(maxsize=4)  # a text is measured, and then sent
-def render(markdown: str) -> Formatted:
+def render(markdown: str) -> TelegramText:
     markdown = markdown.encode(errors="replace").decode()
-    page = _Page()
+    page = _TelegramRenderer()
     page.blocks(iter(parse(markdown)))
     text = "".join(page.pieces)
     if is_blank(text):  # a lone "#" or an empty fence, which Telegram would refuse as an empty message
-        return Formatted(markdown.strip(), [])
-    return Formatted(text, sorted(page.entities, key=lambda entity: (entity.offset, -entity.length)))
+        return TelegramText(markdown.strip(), [])
+    return TelegramText(text, sorted(page.entities, key=lambda entity: (entity.offset, -entity.length)))
 
 
 def measure(markdown: str) -> int:
     """Within TEXT_LIMIT only if both forms of the message fit, and all its entities will be shown."""
     formatted = render(markdown)
-    return max(utf16_length(formatted.plain()), len(formatted.entities) * TEXT_LIMIT // ENTITY_LIMIT)
+    return max(
+        utf16_length(formatted.plain()), len(formatted.entities) * MAX_TEXT_UTF16_UNITS // MAX_ENTITIES
+    )
 
 
 def utf16_length(text: str) -> int:
     return len(text.encode("utf-16-le", "surrogatepass")) // 2
 
 
-class _Page:
+class _TelegramRenderer:
     def __init__(self) -> None:
         self.pieces: list[str] = []
-        self.entities: list[Entity] = []
+        self.entities: list[TelegramEntity] = []
         self._size = 0
         self._gap = ""  # the line breaks owed before the next block
         self._bullets = ""  # the markers owed to list items that have shown nothing yet
@@ -97,7 +99,7 @@ class _Page:
                 case "fence" | "code_block":
                     self._code(token.content, token.info.strip())
                 case "table_open":
-                    self._code(lay_out(tokens, _cell), "")
+                    self._code(format_table(tokens, _cell), "")
                 case "hr":
                     self._line("———")
                 case "list_item_open":
@@ -200,7 +202,7 @@ class _Page:
 
     def _mark(self, kind: str, start: int, url: str | None = None, language: str | None = None) -> None:
         if self._size > start:
-            self.entities.append(Entity(kind, start, self._size - start, url, language))
+            self.entities.append(TelegramEntity(kind, start, self._size - start, url, language))
 
     def _write(self, text: str) -> None:
         self.pieces.append(text)
@@ -208,6 +210,6 @@ class _Page:
 
 
 def _cell(token: Token) -> str:
-    cell = _Page()
+    cell = _TelegramRenderer()
     cell.inline(token.children or [])
-    return Formatted("".join(cell.pieces), cell.entities).plain().replace("@\u2060", "@")
+    return TelegramText("".join(cell.pieces), cell.entities).plain().replace("@\u2060", "@")

@@ -10,25 +10,33 @@ from telegram import Bot
 from telegram.error import TelegramError
 from telegram.request import BaseRequest, RequestData
 
-from channels.errors import BadMarkup, ChannelError, Moved, NoTarget, Passing, Permanent, Throttled
-from channels.network import CALL_SECONDS, TRANSFER_SECONDS, Network
+from channels.errors import (
+    ChannelError,
+    ChatMovedError,
+    MarkupError,
+    PermanentError,
+    RateLimitError,
+    ReplyTargetError,
+    TransientError,
+)
+from channels.network import CALL_TIMEOUT_SECONDS, TRANSFER_TIMEOUT_SECONDS, ChannelHttpClient
 
 _MARKUP_WORDS = ("entity", "entities", "url")
 
 
-class Transport(BaseRequest):
+class TelegramTransport(BaseRequest):
     """Only this class knows the URLs, which hold the token: the SDK would log them."""
 
     def __init__(self, token: str, api_url: str, proxy: str) -> None:
         self._token, self._root = token, api_url.rstrip("/")
-        self._network = Network("Telegram", proxy)
+        self._network = ChannelHttpClient("Telegram", proxy)
 
     def bot(self) -> Bot:
         return Bot(self._token, lambda _: "", lambda _: "", request=self, get_updates_request=self)
 
     @property
     def read_timeout(self) -> float:
-        return CALL_SECONDS
+        return CALL_TIMEOUT_SECONDS
 
     async def initialize(self) -> None:
         """The session is made by the first request."""
@@ -46,10 +54,10 @@ class Transport(BaseRequest):
         connect_timeout: Any = None,
         pool_timeout: Any = None,
     ) -> tuple[int, bytes]:
-        seconds = read_timeout if isinstance(read_timeout, int | float) else CALL_SECONDS
+        seconds = read_timeout if isinstance(read_timeout, int | float) else CALL_TIMEOUT_SECONDS
         body: aiohttp.FormData | aiohttp.StringPayload
         if request_data and request_data.contains_files:
-            body, seconds = _multipart(request_data), TRANSFER_SECONDS
+            body, seconds = _multipart(request_data), TRANSFER_TIMEOUT_SECONDS
         else:
             fields = request_data.url_encoded_parameters() if request_data else ""
             body = aiohttp.StringPayload(fields, content_type="application/x-www-form-urlencoded")
@@ -62,7 +70,7 @@ class Transport(BaseRequest):
 
     def fetch(self, file_path: str) -> contextlib.AbstractAsyncContextManager[aiohttp.ClientResponse]:
         return self._network.request(
-            "GET", f"{self._root}/file/bot{self._token}/{file_path.lstrip('/')}", TRANSFER_SECONDS
+            "GET", f"{self._root}/file/bot{self._token}/{file_path.lstrip('/')}", TRANSFER_TIMEOUT_SECONDS
         )
 
     @staticmethod
@@ -87,8 +95,8 @@ class Transport(BaseRequest):
             answer = None
         if not isinstance(answer, dict) or "ok" not in answer:
             if status == 413:
-                raise Permanent("the file is too large for the Telegram server")
-            raise Passing(f"the answer (HTTP status {status}) did not come from Telegram's Bot API")
+                raise PermanentError("the file is too large for the Telegram server")
+            raise TransientError(f"the answer (HTTP status {status}) did not come from Telegram's Bot API")
         if not answer["ok"] or "result" not in answer:
             secret = self._token.rpartition(":")[2]
             description = str(answer.get("description") or "no reason given").replace(secret, "[token]")
@@ -98,34 +106,40 @@ class Transport(BaseRequest):
 
 
 @contextlib.contextmanager
-def unwrapped() -> Iterator[None]:
+def unwrap_errors() -> Iterator[None]:
     """The SDK wraps whatever a transport raises in an error of its own."""
     try:
         yield
     except TelegramError as error:
         if isinstance(error.__cause__, ChannelError):
             raise error.__cause__ from None
-        raise Passing(f"the call to Telegram failed ({type(error.__cause__ or error).__name__})") from None
+        raise TransientError(
+            f"the call to Telegram failed ({type(error.__cause__ or error).__name__})"
+        ) from None
 
 
 def _classify(code: int, description: str, parameters: dict[str, Any]) -> ChannelError:
     if chat := parameters.get("migrate_to_chat_id"):
-        return Moved(str(chat))
+        return ChatMovedError(str(chat))
     if code == 429:
-        return Throttled(float(parameters.get("retry_after") or 5))
+        return RateLimitError(float(parameters.get("retry_after") or 5))
     if code in (401, 404):  # passing, because a corrected token can still deliver what waits
-        return Passing("Telegram refused the token: set TELEGRAM_BOT_TOKEN to the one from @BotFather")
+        return TransientError("Telegram refused the token: set TELEGRAM_BOT_TOKEN to the one from @BotFather")
     if code == 409 and "webhook" in description.lower():
-        return Passing("another program set a webhook on this Telegram token: stop it, or use another bot")
+        return TransientError(
+            "another program set a webhook on this Telegram token: stop it, or use another bot"
+        )
     if code == 409:
-        return Passing("a second copy is polling with this Telegram token: stop it, or use another bot")
+        return TransientError(
+            "a second copy is polling with this Telegram token: stop it, or use another bot"
+        )
     if code == 400 and "thread not found" in description.lower():
-        return NoTarget("the topic is gone")
+        return ReplyTargetError("the topic is gone")
     if code == 400 and any(word in description.lower() for word in _MARKUP_WORDS):
-        return BadMarkup(f"Telegram refused the formatting: {description}")
+        return MarkupError(f"Telegram refused the formatting: {description}")
     if 400 <= code < 500 and code != 408:
-        return Permanent(f"Telegram refused: {description}")
-    return Passing(f"Telegram failed with code {code}: {description}")
+        return PermanentError(f"Telegram refused: {description}")
+    return TransientError(f"Telegram failed with code {code}: {description}")
 
 
 def _multipart(request_data: RequestData) -> aiohttp.FormData:

@@ -6,21 +6,23 @@ import re
 import secrets
 from pathlib import Path
 
-from channels.base import Abilities, Channel, Listener, Rate
-from channels.errors import NoTarget, Passing, Permanent
-from channels.messages import Attachment, Click, Inbound, Place, Post
-from channels.network import CALL_SECONDS, Network
+from channels.base import Capabilities, Channel, Listener, Rate
+from channels.errors import PermanentError, ReplyTargetError, TransientError
+from channels.messages import Attachment, Click, Inbound, OutboundMessage, Place
+from channels.network import CALL_TIMEOUT_SECONDS, ChannelHttpClient
 from channels.wecom import media
-from channels.wecom.connection import Connection, Json, Refused
-from channels.wecom.handles import Handle
+from channels.wecom.connection import Json, WeComConnection, WeComRefusedError
+from channels.wecom.handles import WeComHandle
 from channels.wecom.inbound import translate
-from channels.wecom.markup import CARD_BUTTONS, TEXT_LIMIT, button_card, content, measure, spent_card
+from channels.wecom.markup import MAX_CARD_BUTTONS, MAX_TEXT_BYTES, button_card, closed_card, content, measure
 
 log = logging.getLogger(__name__)
 
-STREAM_SECONDS = 330.0  # WeCom ends a stream after six minutes, and may then confirm what it does not show
-CLICK_SECONDS = 5.0
-MOST_HELD = 10_000  # messages that wait to be stored
+MAX_STREAM_SECONDS = (
+    330.0  # WeCom ends a stream after six minutes, and may then confirm what it does not show
+)
+CARD_UPDATE_WINDOW_SECONDS = 5.0
+MAX_QUEUED_MESSAGES = 10_000  # messages that wait to be stored
 
 _GROUP = re.compile(r"wr[\w-]{24,}")
 _UNKNOWN_CHAT = 93006
@@ -29,21 +31,21 @@ _RATES = (Rate(30, 60), Rate(1000, 3600))
 
 class WeComChannel(Channel):
     name = "wecom"
-    abilities = Abilities(
-        text_limit=TEXT_LIMIT,
+    capabilities = Capabilities(
+        text_limit=MAX_TEXT_BYTES,
         measure=measure,
-        upload_limit=media.UPLOAD_LIMIT,
-        download_limit=media.DOWNLOAD_LIMIT,
+        upload_limit=media.MAX_UPLOAD_BYTES,
+        download_limit=media.MAX_DOWNLOAD_BYTES,
         edit_interval=1.0,
         group_edit_interval=2.0,
-        live_rate=15.0,
+        live_updates_per_second=15.0,
         private_rates=_RATES,
         group_rates=_RATES,
-        live_life=270.0,
-        deletes=False,
+        live_edit_seconds=270.0,
+        can_delete=False,
         shows_typing=False,
         replies_quote=False,  # a reply is the surer way: pushes to groups are reported to fail at times
-        card_buttons=CARD_BUTTONS,
+        buttons_per_card=MAX_CARD_BUTTONS,
         exclusive=True,
     )
 
@@ -56,10 +58,12 @@ class WeComChannel(Channel):
         proxy: str = "",
     ) -> None:
         self._bot_id, self._secret, self._url = bot_id, bot_secret, ws_url
-        self._network, self._name = Network("WeCom", proxy), bot_name
-        self._connection: Connection | None = None
+        self._network, self._name = ChannelHttpClient("WeCom", proxy), bot_name
+        self._connection: WeComConnection | None = None
         self._listening = False
-        self._clicks: dict[str, Handle] = {}  # the latest on each card, while it can still change the card
+        self._clicks: dict[
+            str, WeComHandle
+        ] = {}  # the latest on each card, while it can still change the card
         self._held: list[Inbound] = []
         self._news = asyncio.Event()
         self._connecting, self._upload_turn = asyncio.Lock(), asyncio.Lock()
@@ -101,13 +105,13 @@ class WeComChannel(Channel):
     async def download(self, attachment: Attachment, target: Path) -> str:
         return await media.download(self._network, attachment, target)
 
-    async def send(self, place: Place, post: Post) -> str:
+    async def send(self, place: Place, post: OutboundMessage) -> str:
         _require_answerable(post.reply_to)
         name = secrets.token_hex(12)
         if post.live:
             if not post.reply_to:
-                raise Permanent("WeCom shows a live message only as a reply to a user's message")
-            stream = Handle(name, post.reply_to)
+                raise PermanentError("WeCom shows a live message only as a reply to a user's message")
+            stream = WeComHandle(name, post.reply_to)
             await self._write(stream, post)
             return str(stream)
         if post.buttons:
@@ -115,7 +119,7 @@ class WeComChannel(Channel):
         else:
             kind, body = "markdown", {"content": content(post)}
         await self._post(place, post.reply_to, {"msgtype": kind, kind: body})
-        return str(Handle(name))  # WeCom gives none
+        return str(WeComHandle(name))  # WeCom gives none
 
     async def send_file(self, place: Place, file: Path, name: str, *, key: str, reply_to: str) -> None:
         _require_answerable(reply_to)
@@ -124,40 +128,44 @@ class WeComChannel(Channel):
             self._uploaded[key] = body
         try:
             await self._post(place, reply_to, body)
-        except Refused:  # the upload may have expired
+        except WeComRefusedError:  # the upload may have expired
             self._uploaded.pop(key, None)
             raise
         self._uploaded.pop(key, None)
 
-    async def edit(self, place: Place, message_id: str, post: Post) -> None:
-        stream = Handle.read(message_id)
-        if not (stream and stream.req_id) or stream.age > STREAM_SECONDS or post.buttons:
-            raise Permanent("WeCom can change only the text of a live message, and only for a few minutes")
+    async def edit(self, place: Place, message_id: str, post: OutboundMessage) -> None:
+        stream = WeComHandle.read(message_id)
+        if not (stream and stream.req_id) or stream.age > MAX_STREAM_SECONDS or post.buttons:
+            raise PermanentError(
+                "WeCom can change only the text of a live message, and only for a few minutes"
+            )
         await self._write(stream, post)
 
     async def remove_buttons(self, place: Place, message_id: str) -> None:
-        named = Handle.read(message_id)
+        named = WeComHandle.read(message_id)
         card = self._clicks.get(named.name) if named else None
-        if not card or card.age > CLICK_SECONDS:
-            raise Permanent(f"WeCom can change a card only within {CLICK_SECONDS:g} s of a click")
-        body = {"response_type": "update_template_card", "template_card": spent_card(card.name)}
+        if not card or card.age > CARD_UPDATE_WINDOW_SECONDS:
+            raise PermanentError(
+                f"WeCom can change a card only within {CARD_UPDATE_WINDOW_SECONDS:g} s of a click"
+            )
+        body = {"response_type": "update_template_card", "template_card": closed_card(card.name)}
         await self._link().respond("aibot_respond_update_msg", card.req_id, body)
 
     async def close(self) -> None:
         await self._disconnect()
         await self._network.close()
 
-    async def _connect(self) -> Connection:
-        with self._network.classified():
-            async with asyncio.timeout(CALL_SECONDS):
+    async def _connect(self) -> WeComConnection:
+        with self._network.classify_errors():
+            async with asyncio.timeout(CALL_TIMEOUT_SECONDS):
                 socket = await self._network.session(self._url).ws_connect(self._url)
-        connection = Connection(socket, self._hold, self._news.set)
+        connection = WeComConnection(socket, self._hold, self._news.set)
         try:
             await connection.call("aibot_subscribe", {"bot_id": self._bot_id, "secret": self._secret})
         except BaseException as error:
             await connection.close()
-            if isinstance(error, Refused):
-                raise Passing(
+            if isinstance(error, WeComRefusedError):
+                raise TransientError(
                     f"WeCom refused the bot's credentials (code {error.code}). Set WECOM_BOT_ID and "
                     "WECOM_BOT_SECRET to those on the bot's page, in API mode with a long connection"
                 ) from None
@@ -169,17 +177,23 @@ class WeComChannel(Channel):
         if connection:
             await connection.close()
 
-    def _link(self) -> Connection:
+    def _link(self) -> WeComConnection:
         if not self._connection:
-            raise Passing("the bot is not connected to WeCom")
+            raise TransientError("the bot is not connected to WeCom")
         return self._connection
 
     def _hold(self, frame: Json) -> None:
-        if len(self._held) >= MOST_HELD:
-            log.error("Dropped a WeCom message: %d others are still waiting to be stored", MOST_HELD)
+        if len(self._held) >= MAX_QUEUED_MESSAGES:
+            log.error(
+                "Dropped a WeCom message: %d others are still waiting to be stored", MAX_QUEUED_MESSAGES
+            )
         elif item := translate(frame, self._name):
-            if isinstance(item, Click) and (card := Handle.read(item.id)):
-                recent = {name: click for name, click in self._clicks.items() if click.age <= CLICK_SECONDS}
+            if isinstance(item, Click) and (card := WeComHandle.read(item.id)):
+                recent = {
+                    name: click
+                    for name, click in self._clicks.items()
+                    if click.age <= CARD_UPDATE_WINDOW_SECONDS
+                }
                 self._clicks = recent | {card.name: card}
             self._held.append(item)
             self._news.set()
@@ -191,18 +205,18 @@ class WeComChannel(Channel):
         to = {"chatid": place.chat, "chat_type": 1 if place.private else 2}
         try:
             await self._link().call("aibot_send_msg", to | body)
-        except Refused as error:
+        except WeComRefusedError as error:
             if error.code == _UNKNOWN_CHAT:
-                raise Refused(
+                raise WeComRefusedError(
                     error.code, "check the chat's id, and have somebody there write to the bot"
                 ) from None
             raise
 
-    async def _write(self, stream: Handle, post: Post) -> None:
+    async def _write(self, stream: WeComHandle, post: OutboundMessage) -> None:
         frame = {"id": stream.name, "finish": not post.live, "content": content(post)}
         await self._link().respond("aibot_respond_msg", stream.req_id, {"msgtype": "stream", "stream": frame})
 
 
 def _require_answerable(reply_to: str) -> None:
-    if Handle.read(reply_to):
-        raise NoTarget("WeCom takes no reply to a click, or to the bot's own message")
+    if WeComHandle.read(reply_to):
+        raise ReplyTargetError("WeCom takes no reply to a click, or to the bot's own message")

@@ -7,7 +7,7 @@ from typing import Self
 
 
 @dataclass(frozen=True)
-class Handle:
+class WeComHandle:
     """A stream or a card, with the callback through which it can be changed, and since when."""
 
     name: str  # the stream's id, or the card's task id

@@ -4,16 +4,16 @@ import logging
 from dataclasses import replace
 
 from channels.fields import string
-from channels.messages import Attachment, Click, Message, Place, Quote, User
+from channels.messages import Attachment, Click, InboundMessage, Place, Quote, User
 from channels.wecom.connection import Json
-from channels.wecom.handles import Handle
+from channels.wecom.handles import WeComHandle
 from channels.wecom.media import attachment
 from channels.wecom.mention import without_mention
 
 log = logging.getLogger(__name__)
 
 
-def translate(frame: Json, bot_name: str) -> Message | Click | None:
+def translate(frame: Json, bot_name: str) -> InboundMessage | Click | None:
     body, req_id = _object(frame.get("body")), string(_object(frame.get("headers")).get("req_id"))
     event, is_message = _object(body.get("event")), frame.get("cmd") == "aibot_msg_callback"
     if not is_message and event.get("eventtype") != "template_card_event":
@@ -27,14 +27,14 @@ def translate(frame: Json, bot_name: str) -> Message | Click | None:
         return None
     if not is_message:
         click = _object(event.get("template_card_event")) or event  # the vendor's own code has both forms
-        card = Handle(string(click.get("task_id")), req_id)
+        card = WeComHandle(string(click.get("task_id")), req_id)
         return Click(key, str(card), place, author, string(click.get("event_key")))
     text, files, unreadable = _content(body)
-    message = Message(key, req_id, place, author, attachments=files, unreadable=unreadable)
+    message = InboundMessage(key, req_id, place, author, attachments=files, unreadable=unreadable)
     return _quoting(replace(message, text=text if private else without_mention(text, bot_name)), body)
 
 
-def _quoting(message: Message, body: Json) -> Message:
+def _quoting(message: InboundMessage, body: Json) -> InboundMessage:
     """WeCom does not say who wrote what is quoted."""
     if not (quote := _object(body.get("quote"))):
         return message

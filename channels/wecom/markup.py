@@ -10,14 +10,14 @@ from collections.abc import Iterator
 from markdown_it.token import Token
 
 from channels.markdown import backticks, escape_block_marker, is_blank, is_language, parse
-from channels.messages import Post
-from channels.names import label
+from channels.messages import OutboundMessage
+from channels.names import mention_name
 from channels.wecom.connection import Json
 
-TEXT_LIMIT = 20480  # bytes
-CARD_BUTTONS = 6
-TITLE_CHARS = 26
-SUBTITLE_CHARS = 112
+MAX_TEXT_BYTES = 20480  # bytes
+MAX_CARD_BUTTONS = 6
+MAX_TITLE_CHARS = 26
+MAX_SUBTITLE_CHARS = 112
 
 _BREAK = "\u200b"
 _UNFINISHED = f"\n\n{_BREAK}"
@@ -33,11 +33,11 @@ _ALIGNED = {"text-align:right": "--:", "text-align:center": ":-:"}
 _STYLES = {"strong": "**", "em": "*", "s": "~~"}
 
 
-def content(post: Post) -> str:
+def content(post: OutboundMessage) -> str:
     """An AI bot can notify nobody, so a mention is only a name."""
     if not post.mentions:
         return render(post.text, live=post.live)
-    names = " ".join(f"`@{label(user)}`" for user in post.mentions)
+    names = " ".join(f"`@{mention_name(user)}`" for user in post.mentions)
     return f"{render(post.text)}\n\n{names}{_UNFINISHED * post.live}"
 
 
@@ -51,24 +51,24 @@ def measure(markdown: str) -> int:
     return len(render(markdown, live=True).encode())
 
 
-def button_card(task_id: str, post: Post) -> Json:
+def button_card(task_id: str, post: OutboundMessage) -> Json:
     words = " ".join(
         "".join(child.content or " " * (child.tag == "br") for child in token.children or [token])
         for token in parse(post.text)
     )
-    words = " ".join([*words.split(), *(f"@{label(user)}" for user in post.mentions)]) or "…"
+    words = " ".join([*words.split(), *(f"@{mention_name(user)}" for user in post.mentions)]) or "…"
     return {
         "card_type": "button_interaction",
         "task_id": task_id,
-        "main_title": {"title": _cut(words, TITLE_CHARS)},
-        **({"sub_title_text": _cut(words, SUBTITLE_CHARS)} if len(words) > TITLE_CHARS else {}),
+        "main_title": {"title": _cut(words, MAX_TITLE_CHARS)},
+        **({"sub_title_text": _cut(words, MAX_SUBTITLE_CHARS)} if len(words) > MAX_TITLE_CHARS else {}),
         "button_list": [
-            {"text": _cut(b.label, TITLE_CHARS), "style": 1, "key": b.action} for b in post.buttons
+            {"text": _cut(b.label, MAX_TITLE_CHARS), "style": 1, "key": b.action} for b in post.buttons
         ],
     }
 
 
-def spent_card(task_id: str) -> Json:
+def closed_card(task_id: str) -> Json:
     """WeCom refuses a card that has neither a button nor a link, so this links to WeCom's own site."""
     return {
         "card_type": "text_notice",

@@ -12,19 +12,19 @@ import filetype
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from channels.download import save, too_large
-from channels.errors import Passing, Permanent
+from channels.errors import PermanentError, TransientError
 from channels.messages import Attachment
-from channels.network import TRANSFER_SECONDS, Network
+from channels.network import TRANSFER_TIMEOUT_SECONDS, ChannelHttpClient
 from channels.upload import PNG_OR_JPEG, safe_name
-from channels.wecom.connection import Connection, Json, Refused
+from channels.wecom.connection import Json, WeComConnection, WeComRefusedError
 
-DOWNLOAD_LIMIT = 100 * 2**20
-UPLOAD_LIMIT = 20 * 2**20
-IMAGE_LIMIT = 10 * 2**20
-SMALLEST_UPLOAD = 5
-NAME_BYTES = 256
-CHUNK = 512 * 1024
-CHUNK_SECONDS = 60.0
+MAX_DOWNLOAD_BYTES = 100 * 2**20
+MAX_UPLOAD_BYTES = 20 * 2**20
+MAX_IMAGE_BYTES = 10 * 2**20
+MIN_UPLOAD_BYTES = 5
+MAX_NAME_BYTES = 256
+CHUNK_BYTES = 512 * 1024
+CHUNK_TIMEOUT_SECONDS = 60.0
 
 _PADDED_TO = 32  # not AES's own 16
 
@@ -33,10 +33,10 @@ def attachment(url: str, aeskey: str) -> Attachment:
     return Attachment(f"{aeskey} {url}")
 
 
-async def download(network: Network, file: Attachment, target: Path) -> str:
+async def download(network: ChannelHttpClient, file: Attachment, target: Path) -> str:
     aeskey, _, url = file.handle.partition(" ")
-    async with network.request("GET", url, TRANSFER_SECONDS) as response:
-        name = await save(response, file, target, DOWNLOAD_LIMIT + _PADDED_TO)
+    async with network.request("GET", url, TRANSFER_TIMEOUT_SECONDS) as response:
+        name = await save(response, file, target, MAX_DOWNLOAD_BYTES + _PADDED_TO)
     extension = await asyncio.to_thread(_decrypt, target, aeskey)
     return name or f"file.{extension or 'bin'}"
 
@@ -48,7 +48,7 @@ def _decrypt(file: Path, aeskey: str) -> str | None:
         decryptor = Cipher(algorithms.AES256(key), modes.CBC(key[:16])).decryptor()
         with file.open("rb") as source, file.open("r+b") as plain:
             tail = b""
-            while chunk := source.read(CHUNK):
+            while chunk := source.read(CHUNK_BYTES):
                 plain.write(chunk := decryptor.update(chunk))
                 tail = (tail + chunk)[-_PADDED_TO:]
             decryptor.finalize()
@@ -58,20 +58,20 @@ def _decrypt(file: Path, aeskey: str) -> str | None:
             plain.truncate(plain.seek(-padding, os.SEEK_CUR))
     except ValueError:
         file.unlink()
-        raise Permanent("what WeCom gave could not be decrypted; send the file again") from None
+        raise PermanentError("what WeCom gave could not be decrypted; send the file again") from None
     extension: str | None = filetype.guess_extension(file)
     return extension
 
 
-async def upload(connection: Connection, turn: asyncio.Lock, file: Path, name: str) -> Json:
+async def upload(connection: WeComConnection, turn: asyncio.Lock, file: Path, name: str) -> Json:
     """Returns the body of a message that holds the file.
 
     Uploads take `turn` for each piece, so that a heartbeat or an answer is never behind more than one.
     """
     size, digest, head = await asyncio.to_thread(_inspect, file)
-    if size < SMALLEST_UPLOAD:
-        raise Permanent(f"WeCom takes no file of under {SMALLEST_UPLOAD} bytes")
-    count = math.ceil(size / CHUNK)
+    if size < MIN_UPLOAD_BYTES:
+        raise PermanentError(f"WeCom takes no file of under {MIN_UPLOAD_BYTES} bytes")
+    count = math.ceil(size / CHUNK_BYTES)
     facts = {"filename": _fitted(name), "total_size": size, "total_chunks": count, "md5": digest}
 
     async def upload_as(kind: str) -> Json:
@@ -80,46 +80,46 @@ async def upload(connection: Connection, turn: asyncio.Lock, file: Path, name: s
         for index in range(count):
             async with turn:
                 piece = {"chunk_index": index, "base64_data": await asyncio.to_thread(_piece, file, index)}
-                await connection.call("aibot_upload_media_chunk", which | piece, CHUNK_SECONDS)
-        done = await connection.call("aibot_upload_media_finish", which, CHUNK_SECONDS)
+                await connection.call("aibot_upload_media_chunk", which | piece, CHUNK_TIMEOUT_SECONDS)
+        done = await connection.call("aibot_upload_media_finish", which, CHUNK_TIMEOUT_SECONDS)
         return {"msgtype": kind, kind: {"media_id": _field(done, "media_id")}}
 
     try:
-        if size <= IMAGE_LIMIT and head.startswith(PNG_OR_JPEG):
-            with contextlib.suppress(Refused):
+        if size <= MAX_IMAGE_BYTES and head.startswith(PNG_OR_JPEG):
+            with contextlib.suppress(WeComRefusedError):
                 return await upload_as("image")
         return await upload_as("file")
-    except Passing as error:
-        raise Passing(str(error)) from None  # never uncertain: nothing has reached the chat yet
+    except TransientError as error:
+        raise TransientError(str(error)) from None  # never uncertain: nothing has reached the chat yet
 
 
 def _inspect(file: Path) -> tuple[int, str, bytes]:
     try:
-        if (size := file.stat().st_size) > UPLOAD_LIMIT:
-            raise too_large(UPLOAD_LIMIT)
+        if (size := file.stat().st_size) > MAX_UPLOAD_BYTES:
+            raise too_large(MAX_UPLOAD_BYTES)
         with file.open("rb") as data:
             head = data.peek()[:8]
             digest = hashlib.file_digest(data, lambda: hashlib.md5(usedforsecurity=False))
     except OSError as error:
-        raise Permanent(f"the file could not be read: {error.strerror}") from None
+        raise PermanentError(f"the file could not be read: {error.strerror}") from None
     return size, digest.hexdigest(), head
 
 
 def _piece(file: Path, index: int) -> str:
     with file.open("rb") as data:
-        data.seek(index * CHUNK)
-        return base64.b64encode(data.read(CHUNK)).decode()
+        data.seek(index * CHUNK_BYTES)
+        return base64.b64encode(data.read(CHUNK_BYTES)).decode()
 
 
 def _fitted(name: str) -> str:
     name = safe_name(name)
-    if len(name.encode()) <= NAME_BYTES:
+    if len(name.encode()) <= MAX_NAME_BYTES:
         return name
     suffix = PurePosixPath(name).suffix[:16]
-    return name.encode()[: NAME_BYTES - len(suffix.encode())].decode(errors="ignore") + suffix
+    return name.encode()[: MAX_NAME_BYTES - len(suffix.encode())].decode(errors="ignore") + suffix
 
 
 def _field(result: Json, name: str) -> object:
     if not result.get(name):
-        raise Passing(f"WeCom's answer to an upload has no {name}")
+        raise TransientError(f"WeCom's answer to an upload has no {name}")
     return result[name]

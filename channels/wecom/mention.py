@@ -6,11 +6,11 @@ own. To take out too much, or somebody else's mention, could leave a command tha
 
 import re
 
-LONGEST_NAME = 64
+MAX_NAME_CHARS = 64
 
 _ADDRESS = re.compile(r"(?<=\w)@[\w-]+\.\w", re.ASCII)
 # Some clients put U+2005 after a name, and others a plain space.
-_ANY_NAME = re.compile(rf"@[^@\n]{{1,{LONGEST_NAME}}}?\u2005|@\S+")
+_ANY_NAME = re.compile(rf"@[^@\n]{{1,{MAX_NAME_CHARS}}}?\u2005|@\S+")
 
 
 def without_mention(text: str, name: str) -> str:

@@ -16,8 +16,8 @@ import time
 from datetime import UTC
 from pathlib import Path
 
-from agent_core.common.file_locks import Owner
-from agent_core.common.messages import Piece
+from agent_core.common.file_locks import LeaseOwner
+from agent_core.common.messages import InputPart
 from agent_core.common.roles import Role
 from agent_core.db import full_text, migrate
 from agent_core.db.database import Database
@@ -47,20 +47,20 @@ class Language:
 
     def cases(self):
         yield "realistic", lambda: self.say(10), lambda: self.say(20)
-        shared = self.space.join(self.words[: full_text.MOST_TERMS])
+        shared = self.space.join(self.words[: full_text.MAX_QUERY_TERMS])
         yield "worst case", lambda: f"{shared} {self.say(3)}", lambda: shared
 
 
 def place(tx, name):
-    person = people.identify(tx, ("bench", name), name, "en")
+    person = people.get_or_create(tx, ("bench", name), name, "en")
     speaker = runs.Speaker(person.id, name, "en", Role.member)
-    return speaker, rooms.locate(tx, "bench", name, "", private=True)
+    return speaker, rooms.get_address(tx, "bench", name, "", private=True)
 
 
 def fill(tx, fact):
     """Past `facts.add`, whose check for duplicates would make this take a minute."""
     speaker, address = place(tx, "full")
-    scope, contents = scopes.own(address, speaker.id), [fact() for _ in range(FACTS)]
+    scope, contents = scopes.own_scope(address, speaker.id), [fact() for _ in range(FACTS)]
     row = {"scope": scope, "source": "told", "author_id": speaker.id, "created_at": tx.now}
     tx.connection.execute(facts.insert(), [{**row, "content": content} for content in contents])
     for number, content in enumerate(contents, 1):
@@ -73,16 +73,16 @@ def turn(tx, name, text, number, owner):
     if number % 20 == 0:
         rooms.new_conversation(tx, address)
     conversation = rooms.current_conversation(tx, address)
-    submission.submit(tx, conversation, speaker, Piece(text), key=f"{name}{number}")
+    submission.submit(tx, conversation, speaker, InputPart(text), key=f"{name}{number}")
     began = time.thread_time()
     claim = lifecycle.claim(tx, conversation.id, owner, UTC)
     took = 1000 * (time.thread_time() - began)
-    lifecycle.finish(tx, claim, lifecycle.Ending("answered"))
+    lifecycle.finish(tx, claim, lifecycle.RunResult("answered"))
     return took, len(claim.transcript.recalled)
 
 
 async def measure(fact, query):
-    with tempfile.TemporaryDirectory() as folder, contextlib.closing(Owner(Path(folder))) as owner:
+    with tempfile.TemporaryDirectory() as folder, contextlib.closing(LeaseOwner(Path(folder))) as owner:
         async with Database(f"sqlite:///{folder}/chital.db") as db:
             await db.run(migrate.upgrade)
             await db.run(fill, fact)

@@ -6,7 +6,7 @@ from dataclasses import astuple
 from pathlib import Path
 from pkgutil import resolve_name
 
-from agent_core.common.bundled import SKILLS
+from agent_core.common.bundled import BUNDLED_SKILLS_DIR
 
 ROOT = Path(__file__).parents[2]
 PAGE = ROOT / "docs/limits.md"
@@ -41,7 +41,7 @@ def constants(words):
 
 def test_every_figure_is_that_of_its_constant(monkeypatch):
     for folder in ("_toolbox", "slide-creation/scripts", "log-triage/scripts"):
-        monkeypatch.syspath_prepend(SKILLS / folder)
+        monkeypatch.syspath_prepend(BUNDLED_SKILLS_DIR / folder)
     unread = {(area, what): words for area, section in SOURCES.items() for what, words in section.items()}
 
     for area, what, limit in rows():

@@ -3,7 +3,7 @@ import pytest
 from aiohttp import web
 
 from channels.download import save
-from channels.errors import Passing, Permanent
+from channels.errors import PermanentError, TransientError
 from channels.messages import Attachment
 from tests.fakes.server import LoopbackServer
 from tests.fakes.telegram_api import SIGN_IN_PAGE
@@ -51,7 +51,7 @@ async def test_the_header_names_a_nameless_file(target, parameter):
     ],
 )
 async def test_a_web_page_is_not_saved_in_place_of_the_file(target, page, name, size):
-    with pytest.raises(Permanent, match="web page"):
+    with pytest.raises(PermanentError, match="web page"):
         await download(target, serving(text=page, content_type="text/html"), name, size)
     assert not target.exists()
 
@@ -70,12 +70,14 @@ async def test_the_limit_holds_and_is_stated(target, announced):
     async def chunks():
         yield b"x" * (2**20 + 1)
 
-    with pytest.raises(Permanent, match="limit of 1 MB"):
+    with pytest.raises(PermanentError, match="limit of 1 MB"):
         await download(target, serving(body=b"x" * (2**20 + 1) if announced else chunks()))
     assert not target.exists()
 
 
-@pytest.mark.parametrize(("status", "kind"), [(404, Permanent), (429, Passing), (502, Passing)])
+@pytest.mark.parametrize(
+    ("status", "kind"), [(404, PermanentError), (429, TransientError), (502, TransientError)]
+)
 async def test_a_failed_download_is_classified(target, status, kind):
     with pytest.raises(kind, match=str(status)):
         await download(target, serving(status=status))
@@ -89,6 +91,6 @@ async def test_a_download_that_breaks_off_leaves_no_file(target):
         request.transport.close()
         return response
 
-    with pytest.raises(Passing, match="broke off"):
+    with pytest.raises(TransientError, match="broke off"):
         await download(target, handler)
     assert not target.exists()

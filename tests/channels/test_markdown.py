@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from channels.markdown import escape, is_blank
-from channels.telegram.markup import TEXT_LIMIT, measure, render, utf16_length
+from channels.telegram.markup import MAX_TEXT_UTF16_UNITS, measure, render, utf16_length
 from tests.fakes import markup
 
 MARKS = [
@@ -116,7 +116,7 @@ def test_addresses_stay_usable():
 
 
 def test_more_entities_than_telegram_shows_do_not_fit():
-    assert measure("`a` " * 100) <= TEXT_LIMIT < measure("`a` " * 101)
+    assert measure("`a` " * 100) <= MAX_TEXT_UTF16_UNITS < measure("`a` " * 101)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from channels.messages import Button, Click, Message, Post, User
+from channels.messages import Button, Click, InboundMessage, OutboundMessage, User
 from channels.terminal import PLACE, TerminalChannel
 from tests.platforms.inbox import Inbox
 
@@ -30,7 +30,7 @@ async def test_its_user_needs_no_name_on_the_machine(tmp_path, monkeypatch):
 async def test_a_card_names_people_and_keeps_its_buttons_until_they_are_removed(inbox, capsys):
     terminal, text = inbox.channel, "```\nrm -- *a* <b> \\\n\t&amp;\n```"
     buttons, mentions = (Button("Approve", "yes"), Button("Deny", "no")), (User("7", "Ana\x1b[2J"),)
-    card = await terminal.send(PLACE, Post(text, buttons=buttons, mentions=mentions))
+    card = await terminal.send(PLACE, OutboundMessage(text, buttons=buttons, mentions=mentions))
 
     await terminal.say("1")
     await terminal.remove_buttons(PLACE, "another message")
@@ -38,5 +38,5 @@ async def test_a_card_names_people_and_keeps_its_buttons_until_they_are_removed(
     await terminal.remove_buttons(PLACE, card)
     await terminal.say("1")
 
-    assert [type(item) for item in inbox.items] == [Click, Click, Message]
+    assert [type(item) for item in inbox.items] == [Click, Click, InboundMessage]
     assert capsys.readouterr().out == f"{text}\n\n`@Ana 2J`\n\n1. Approve\n2. Deny\n"

@@ -5,7 +5,7 @@ import random
 import re
 from datetime import UTC, datetime, timedelta
 
-from agent_core.common.workspace import USER_DATA, WORKING
+from agent_core.common.workspace import USER_DATA_DIR, WORKING_DIR
 from tests.chaos.record import DUE, PARTS, content_of
 from tests.fakes.model import Reply, ToolCall, history_problem
 
@@ -86,7 +86,7 @@ def _calls(number, kind):
         case "shell":
             return [_command(job)]
         case "file":
-            path = f"{USER_DATA}/outputs/file{number}.txt"
+            path = f"{USER_DATA_DIR}/outputs/file{number}.txt"
             write = f"printf {json.dumps(content_of(number))} > {path}"
             return [_command(job, write), ToolCall("present_files", {"filepaths": [path]})]
         case "team":
@@ -100,7 +100,7 @@ def _calls(number, kind):
         case "rule":
             return [
                 ToolCall(
-                    "write_file", {"path": f"{WORKING}/{EFFECTS}", "content": f"{job}\n", "append": True}
+                    "write_file", {"path": f"{WORKING_DIR}/{EFFECTS}", "content": f"{job}\n", "append": True}
                 )
             ]
         case "runbook":

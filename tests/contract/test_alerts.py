@@ -10,7 +10,7 @@ LOUD = "<!channel> <@U1> @all @ana_li <at user_id=all></at> [x](tg://user?id=11)
 
 async def test_one_alert_is_one_thread(scene, monkeypatch):
     world, stage = scene.world, scene.stage
-    monkeypatch.setattr(tracking, "LONGEST_REPEAT", 0)
+    monkeypatch.setattr(tracking, "MAX_REMINDER_SECONDS", 0)
     configure(stage, {"hooks": hooks(f"{world.name}:{world.group}")})
     scene.model.respond = lambda asked: "On it" if "restart it" in asked.text("user") else "The pool is full"
     await scene.start(CHITAL_SANDBOX="none")
@@ -29,7 +29,7 @@ async def test_one_alert_is_one_thread(scene, monkeypatch):
     told = ["The pool is full", "is still firing: ApiDown\nWorse now", "Alert #1 is resolved"]
     assert [words for shown in thread for words in told if words in shown.text] == told
     assert "**b**" in root.text and not root.pings
-    if stage.channel(world.name).abilities.threads:
+    if stage.channel(world.name).capabilities.threads:
         assert world.under(root).thread
         assert {shown.text for shown in world.shown(Spot(world.group))} <= {root.text}
     assert len(scene.model.requests) == 1

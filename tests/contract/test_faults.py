@@ -8,7 +8,7 @@ import pytest
 
 from agent_core.db.database import StoreError
 from bot.inbound.intake import Intake
-from channels.messages import Post
+from channels.messages import OutboundMessage
 from tests.fakes.model import ToolCall
 from tests.fakes.proxy import FakeProxy
 from tests.stage import last_said, results, script
@@ -83,7 +83,7 @@ async def test_a_file_that_cannot_come_in_or_go_out_is_named_to_user_and_model(s
 
     def grow(request):
         [file] = scene.stage.home.glob("conversations/*/outputs/big.bin")
-        os.truncate(file, scene.stage.channel(scene.world.name).abilities.upload_limit + 1)
+        os.truncate(file, scene.stage.channel(scene.world.name).capabilities.upload_limit + 1)
         return ToolCall("present_files", {"filepaths": [path]})
 
     scene.model.respond = script(ToolCall("write_file", {"path": path, "content": "x"}), grow, "sorry")
@@ -96,7 +96,7 @@ async def test_a_file_that_cannot_come_in_or_go_out_is_named_to_user_and_model(s
 
 
 async def test_a_refused_answer_is_delivered_later_without_another_run(scene, monkeypatch):
-    monkeypatch.setattr("channels.wecom.connection.THROTTLE_SECONDS", 1)
+    monkeypatch.setattr("channels.wecom.connection.RATE_LIMIT_WAIT_SECONDS", 1)
     await scene.start()
 
     for user, refuse in (("ana", scene.world.fail_sends), ("ben", scene.world.throttle)):
@@ -146,7 +146,7 @@ async def test_a_part_whose_confirmation_is_lost_is_repeated_at_most_once(scene)
 
 
 async def test_a_deaf_link_is_rebuilt_and_a_quiet_one_is_left_alone(scene, monkeypatch, caplog):
-    scene.world.hurry(monkeypatch)
+    scene.world.catch_up_first(monkeypatch)
     await scene.start()
 
     await asyncio.sleep(4)
@@ -193,7 +193,7 @@ async def test_a_channels_proxy_carries_its_link_its_messages_and_its_files(worl
         message = await inbox.next()
         name = await channel.download(message.attachments[0], tmp_path / "file")
         await channel.send_file(message.place, tmp_path / "file", name, key="k", reply_to="")
-        await channel.send(message.place, Post("here"))
+        await channel.send(message.place, OutboundMessage("here"))
         await inbox.stop()
         await channel.close()
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from channels.errors import NoTarget, Permanent
-from channels.messages import Button, Click, Place, Post, User
+from channels.errors import PermanentError, ReplyTargetError
+from channels.messages import Button, Click, OutboundMessage, Place, User
 from tests.platforms import Spot
 
 BUTTONS = (Button("Approve", "yes"), Button("Deny", "no"), Button("Allow server for this run", "all"))
@@ -46,7 +46,7 @@ async def restart(world, inbox):
 
 def longest(channel):
     """A text that leaves just the room that mentions are promised."""
-    limit, measure = channel.abilities.text_limit - 600, channel.abilities.measure
+    limit, measure = channel.capabilities.text_limit - 600, channel.capabilities.measure
     return "x" * (limit - measure("x" * 1000) + 1000)
 
 
@@ -54,7 +54,7 @@ async def test_ten_mentions_notify_just_those_people_whatever_their_names(world,
     ids = [world.ids[user] for user in ("ana", "ben")] * 5
     for names in (HOSTILE * 2, ["𠮷" * 100] * 10, ["_<" * 100] * 10):
         for plain in (False, True):
-            post = Post(longest(channel), mentions=tuple(map(User, ids, names)), plain=plain)
+            post = OutboundMessage(longest(channel), mentions=tuple(map(User, ids, names)), plain=plain)
             await channel.send(group, post)
 
     for shown in world.shown(Spot(group.chat)):
@@ -71,7 +71,7 @@ async def test_a_card_mentions_people_but_its_text_and_a_false_id_do_not(world, 
     text = f"<@{ben}> <at id={ben}></at> [Ben](tg://user?id={ben})"
     mentions = (User(ana, "Ana"), User("all", "all"), User(f"!here> <@{ben}", "Ben"))
 
-    await channel.send(group, Post(text, mentions=mentions, buttons=BUTTONS, plain=plain))
+    await channel.send(group, OutboundMessage(text, mentions=mentions, buttons=BUTTONS, plain=plain))
 
     [shown] = world.shown(Spot(group.chat))
     assert shown.mentions == [ana] if world.notifies else "@Ana" in shown.text
@@ -79,7 +79,7 @@ async def test_a_card_mentions_people_but_its_text_and_a_false_id_do_not(world, 
 
 
 async def test_a_command_in_a_fence_is_shown_character_for_character(world, channel, group):
-    post = Post(f"Run this?\n\n````\n{COMMAND}\n````\n\nAsked by Ana")
+    post = OutboundMessage(f"Run this?\n\n````\n{COMMAND}\n````\n\nAsked by Ana")
     await channel.send(group, post)
     await channel.send(group, replace(post, plain=True))
 
@@ -90,7 +90,7 @@ async def test_a_command_in_a_fence_is_shown_character_for_character(world, chan
 
 
 async def test_several_people_press_one_card_until_its_buttons_are_removed(world, channel, inbox, group):
-    card_id = await channel.send(group, Post("Restart?", buttons=BUTTONS))
+    card_id = await channel.send(group, OutboundMessage("Restart?", buttons=BUTTONS))
     presses = [("stranger", "Approve"), ("ana", "Approve"), ("ana", "Approve"), ("ben", "Deny")]
     clicks = []
     for user, label in presses:
@@ -108,14 +108,14 @@ async def test_several_people_press_one_card_until_its_buttons_are_removed(world
 
 
 async def test_an_unprompted_post_can_be_followed_up_after_a_restart(world, channel, inbox, group):
-    root_id = await channel.send(group, Post("Disk full"))
+    root_id = await channel.send(group, OutboundMessage("Disk full"))
     [root] = world.shown(Spot(group.chat))
     await restart(world, inbox)
-    channel, threads = inbox.channel, channel.abilities.threads
+    channel, threads = inbox.channel, channel.capabilities.threads
     place = replace(group, thread=root_id) if threads else group
-    card = Post("Clear it?", reply_to="" if threads else root_id, buttons=BUTTONS)
+    card = OutboundMessage("Clear it?", reply_to="" if threads else root_id, buttons=BUTTONS)
     if world.name == "wecom":
-        with pytest.raises(NoTarget):
+        with pytest.raises(ReplyTargetError):
             await channel.send(place, card)
         card = replace(card, reply_to="")
 
@@ -131,7 +131,7 @@ async def test_an_unprompted_post_can_be_followed_up_after_a_restart(world, chan
 
     await restart(world, inbox)
     if world.name == "wecom":
-        with pytest.raises(Permanent):
+        with pytest.raises(PermanentError):
             await inbox.channel.remove_buttons(place, card_id)
     else:
         await inbox.channel.remove_buttons(place, card_id)
@@ -145,12 +145,12 @@ async def test_a_person_can_be_written_to_by_their_id_alone(world, channel, inbo
     place = Place(world.ids["admin"], private=True)
     assert (channel.is_private(place.chat), channel.is_private(group.chat)) == (True, False)
 
-    await channel.send(place, Post("Let them in?", buttons=BUTTONS))
+    await channel.send(place, OutboundMessage("Let them in?", buttons=BUTTONS))
     [card] = world.shown(world.private("admin"))
     world.press("admin", card, "Approve")
     click = await inbox.next()
     await channel.remove_buttons(click.place, click.id)
-    await channel.send(click.place, Post("Done"))
+    await channel.send(click.place, OutboundMessage("Done"))
 
     assert (type(click), click.place) == (Click, place)
     assert [shown.buttons for shown in world.shown(world.private("admin"))] == [[], []]

@@ -158,8 +158,8 @@ async def test_ordinary_text_reads_as_written_and_pings_nobody(scene):
 
 
 async def test_a_slow_answer_streams_into_the_message_that_it_ends_in(scene, monkeypatch):
-    monkeypatch.setattr(progress, "FIRST_SIGN", 0.3)
-    monkeypatch.setattr(progress_text, "DRAFT_AFTER", 0.1)
+    monkeypatch.setattr(progress, "FIRST_UPDATE_SECONDS", 0.3)
+    monkeypatch.setattr(progress_text, "DRAFT_AFTER_SECONDS", 0.1)
     scene.model.respond = lambda request: Reply("word " * 200 + "fin", chunk_chars=50, chunk_delay=0.2)
     await scene.start()
 

@@ -83,7 +83,7 @@ async def test_a_storm_that_was_acknowledged_outlives_a_kill(stage, monkeypatch)
     await stage.kill()
     assert not stage.files(GROUP)
 
-    monkeypatch.setattr(notifier, "GATHER_SECONDS", 0)
+    monkeypatch.setattr(notifier, "DIGEST_DELAY_SECONDS", 0)
     await stage.start()
     await stage.until(lambda: stage.files(GROUP))
     told = "\n".join([*stage.texts(GROUP), *(file.data.decode() for file in stage.files(GROUP))])

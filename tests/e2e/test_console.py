@@ -17,7 +17,7 @@ from reportlab.pdfgen.canvas import Canvas
 
 from agent_core.runs import leases
 from bot.api import credentials
-from bot.gateway.file_transfer import CONSOLE
+from bot.gateway.file_transfer import CONSOLE_FOLDER
 from bot.threads import files
 from tests.agent_core.agent.team import configure
 from tests.e2e.test_install import uv, wheel  # noqa: F401 - a fixture
@@ -55,7 +55,7 @@ async def browser():
 @pytest_asyncio.fixture(loop_scope="module")
 async def stage(tmp_path, monkeypatch, on_postgresql, database_url):
     """As the usual one, but on the browser's loop."""
-    monkeypatch.setattr(leases, "QUIET_SECONDS", 3600)
+    monkeypatch.setattr(leases, "LEARNING_DELAY_SECONDS", 3600)
     async with FakeTelegram(privacy=False) as telegram, FakeModel() as model:
         stage = Stage(telegram, model, tmp_path, database_url if on_postgresql else "")
         try:
@@ -275,7 +275,7 @@ async def test_markup_runs_nothing_and_fetches_nothing_as_it_would_in_a_careless
             await expect(said(page).last).to_contain_text(trap("answer"))
         assert reached == []
 
-        careful = (CONSOLE / "dom.js").read_text()
+        careful = (CONSOLE_FOLDER / "dom.js").read_text()
         as_markup = "child.trim ? element.insertAdjacentHTML('beforeend', child) : element.append(child)"
         careless = careful.replace("element.append(child)", as_markup)
         async with await browser.new_context(bypass_csp=True, locale="en-US") as context:
@@ -321,7 +321,7 @@ async def test_a_lost_receipt_an_outage_and_an_old_link_lose_nothing(stage, brow
 
         Canvas(pdf := io.BytesIO()).save()
         with monkeypatch.context() as patch:
-            patch.setattr(files, "LARGEST_UPLOAD", 1)
+            patch.setattr(files, "MAX_UPLOAD_BYTES", 1)
             await drop(page, "a.pdf", pdf.getvalue())
             await expect(page.get_by_role("list", name="Attachments")).to_contain_text("Compress it")
         await box(page).fill("two")
@@ -332,7 +332,7 @@ async def test_a_lost_receipt_an_outage_and_an_old_link_lose_nothing(stage, brow
         await expect(said(page).locator(".prose")).to_have_text(["Got one", "Got meanwhile", "Got two"])
         await expect(said(page, "user").locator(".bubble")).to_have_text(["one", "meanwhile", "two"])
 
-        later = credentials.time.time() + 2 * credentials.LINK_SECONDS
+        later = credentials.time.time() + 2 * credentials.SIGNED_LINK_SECONDS
         clock = {"time": lambda: later, "monotonic": credentials.time.monotonic}
         monkeypatch.setattr(credentials, "time", type("Clock", (), clock))
         async with page.expect_response(re.compile(r"/files/\d+\?pass=")) as response:
@@ -401,8 +401,10 @@ async def test_an_admin_signs_in_from_chat_and_is_spoken_to_in_the_browsers_lang
 
 
 async def test_both_languages_have_every_word_and_no_file_writes_markup():
-    keys = [re.findall(r"^ +(\w+):", (CONSOLE / f"{n}.js").read_text(), re.MULTILINE) for n in ("en", "zh")]
-    source = "".join(file.read_text() for file in CONSOLE.glob("*.js"))
+    keys = [
+        re.findall(r"^ +(\w+):", (CONSOLE_FOLDER / f"{n}.js").read_text(), re.MULTILINE) for n in ("en", "zh")
+    ]
+    source = "".join(file.read_text() for file in CONSOLE_FOLDER.glob("*.js"))
 
     assert keys[0] == keys[1]
     assert set(re.findall(r'say\("(\w+)"', source)) <= set(keys[0])
@@ -413,4 +415,4 @@ async def test_the_wheel_has_every_file_of_the_console(uv, tmp_path):  # noqa: F
     await asyncio.to_thread(wheel, uv, tmp_path)
 
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as built:
-        assert {f"bot/console/{file.name}" for file in CONSOLE.iterdir()} <= set(built.namelist())
+        assert {f"bot/console/{file.name}" for file in CONSOLE_FOLDER.iterdir()} <= set(built.namelist())

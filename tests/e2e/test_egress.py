@@ -109,8 +109,8 @@ async def test_pip_installs_for_one_conversation_and_another_index_is_refused(st
 
 @sandboxed
 async def test_very_many_connections_are_folded_and_a_stop_loses_none(stage, index, monkeypatch):
-    monkeypatch.setattr(shell, "SINGLE_ROWS", 2)
-    monkeypatch.setattr(shell, "COUNTED_HOSTS", 1)
+    monkeypatch.setattr(shell, "MAX_AUDITED_CONNECTIONS", 2)
+    monkeypatch.setattr(shell, "MAX_COUNTED_HOSTS", 1)
     await stage.start(CHITAL_SANDBOX_ALLOW_HOSTS=index.url)
     async with Index() as other:
         runs(stage, fetch(index) * 5 + fetch(other) * 2 + "touch fetched; sleep 600")

@@ -33,14 +33,14 @@ async def test_a_task_and_what_was_added_to_it_are_finished_and_nothing_is_done_
     await stage.sees(ANA, "Done")
     await stage.settled()
     assert stage.texts(ANA) == ["Got it. I will work that in.", "Done, and the disk is fine."]
-    assert results(stage.model.requests[-1]) == ["saved\n", executor.UNKNOWN, "one\ntwo\n"]
+    assert results(stage.model.requests[-1]) == ["saved\n", executor.UNKNOWN_OUTCOME_TEXT, "one\ntwo\n"]
     stage.model.respond = script("hi")
     assert await stage.ask(ANA, "hello") == "hi"
     assert "Traceback" not in stage.log
 
 
 async def test_a_task_that_keeps_crashing_the_process_is_given_up(stage, monkeypatch):
-    monkeypatch.setattr(runner, "MOST_CRASHES", 1)  # for the last start, which is in this process
+    monkeypatch.setattr(runner, "MAX_CRASHES", 1)  # for the last start, which is in this process
     stage.model.respond = script(Reply("never", delay=300))
     stage.telegram.say(ANA, "the fatal task")
     for attempt in range(2):

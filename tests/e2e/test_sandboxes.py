@@ -6,8 +6,8 @@ import psutil
 import pytest
 
 from agent_core.common.workspace import Workspace
-from agent_core.sandbox import Limits, open_sandbox
-from agent_core.sandbox.docker.engine import CONVERSATION, INSTANCE
+from agent_core.sandbox import SandboxLimits, open_sandbox
+from agent_core.sandbox.docker.engine import CONVERSATION_LABEL, INSTANCE_LABEL
 from tests.dockerd import dockerd  # noqa: F401
 from tests.fakes.model import ToolCall
 from tests.stage import last_said, results, script
@@ -64,7 +64,7 @@ async def test_bubblewrap_leaves_nothing_and_one_that_is_killed_loses_no_file(st
 @pytest.mark.timeout(600)
 async def test_containers_are_capped_reclaimed_and_rebuilt_but_not_another_bots(stage, request, tmp_path):
     engine = request.getfixturevalue("dockerd")
-    other = await open_sandbox("docker", Limits(), data=tmp_path / "other")
+    other = await open_sandbox("docker", SandboxLimits(), data=tmp_path / "other")
     await other.run(Workspace(tmp_path / "other/chat", {}), "true", 100)
     [theirs] = engine.sandboxes("chat")
     engine.api.pause(theirs)  # so that only its owner tells it from a leftover
@@ -75,14 +75,14 @@ async def test_containers_are_capped_reclaimed_and_rebuilt_but_not_another_bots(
 
     def count():
         ours = [each for each in engine.api.containers() if each["Id"] != theirs]
-        instances.update(each["Labels"][INSTANCE] for each in ours)
+        instances.update(each["Labels"][INSTANCE_LABEL] for each in ours)
         counts.add(len(ours))
 
     await use_every_chat_and_be_killed(stage, count)
     assert max(counts) == CAP
     await stage.until(lambda: engine.sandboxes() == {theirs})
 
-    labels = {INSTANCE: instances.pop(), CONVERSATION: "left"}
+    labels = {INSTANCE_LABEL: instances.pop(), CONVERSATION_LABEL: "left"}
     stuck = engine.api.create_container(engine.image, ["true"], labels=labels, network_disabled=True)
     engine.api.start(stuck)
     stage.spawn()

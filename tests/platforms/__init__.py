@@ -81,7 +81,7 @@ class World(ABC):
         return PLATFORMS[self.name].open(options | more)
 
     @abstractmethod
-    def hurry(self, monkeypatch):
+    def catch_up_first(self, monkeypatch):
         """Shorten the adapter's deadline for a deaf link to a second or two."""
 
     # What users do

@@ -21,8 +21,8 @@ class Fake(World):
     def credentials(self):
         return {"FEISHU_APP_SECRET": SECRET, "FEISHU_APP_ID": APP_ID, "FEISHU_DOMAIN": self.server.url}
 
-    def hurry(self, monkeypatch):
-        monkeypatch.setattr(connection, "PONG_SECONDS", 2)
+    def catch_up_first(self, monkeypatch):
+        monkeypatch.setattr(connection, "PONG_TIMEOUT_SECONDS", 2)
         self.server.ping_interval = 1
 
     def enrol(self, user):

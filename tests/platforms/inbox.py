@@ -2,7 +2,7 @@
 
 import asyncio
 
-from channels.messages import Command
+from channels.messages import MenuCommand
 from tests.fakes.server import until
 from tests.stage import PATIENCE
 
@@ -10,7 +10,7 @@ from tests.stage import PATIENCE
 class Inbox:
     """`busy` tells whether the platform still has something to deliver, and `linked` whether it can."""
 
-    commands = (Command("new", {"en": "Start afresh", "zh": "重新开始"}),)
+    commands = (MenuCommand("new", {"en": "Start afresh", "zh": "重新开始"}),)
 
     def __init__(self, channel, busy, linked=lambda: True):
         self.channel, self._busy, self._linked = channel, busy, linked

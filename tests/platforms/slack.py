@@ -31,9 +31,9 @@ class Fake(World):
     def direct(self, user):
         return f"D0{user.upper()}"
 
-    def hurry(self, monkeypatch):
+    def catch_up_first(self, monkeypatch):
         monkeypatch.setattr(socket, "PING_SECONDS", 2.0)
-        monkeypatch.setattr(history, "PACE", 0.05)
+        monkeypatch.setattr(history, "CALL_INTERVAL_SECONDS", 0.05)
 
     def enrol(self, user):
         self.ids[user] = user_id = f"U0{user.upper()}"

@@ -30,7 +30,7 @@ class Fake(World):
         impatient = ["a send did not wait"] if self._throttled and self._throttled.hits > 1 else []
         return impatient + [call.error for call in self.server.calls if call.status in (400, 404, 413)]
 
-    def hurry(self, monkeypatch):
+    def catch_up_first(self, monkeypatch):
         monkeypatch.setattr(channel, "POLL_SECONDS", 1)
         monkeypatch.setattr(channel, "POLL_GRACE_SECONDS", 1.5)
 

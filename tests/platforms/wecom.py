@@ -26,9 +26,9 @@ class Fake(World):
             "WECOM_WS_URL": server.ws_url,
         }
 
-    def hurry(self, monkeypatch):
-        monkeypatch.setattr(connection, "PING_EVERY", 0.3)
-        monkeypatch.setattr(connection, "PING_SECONDS", 2.0)
+    def catch_up_first(self, monkeypatch):
+        monkeypatch.setattr(connection, "PING_INTERVAL_SECONDS", 0.3)
+        monkeypatch.setattr(connection, "PING_TIMEOUT_SECONDS", 2.0)
 
     def enrol(self, user):
         self.ids[user] = f"{user.capitalize()}Chen"

@@ -4,16 +4,16 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from agent_core.common.bundled import SKILLS
+from agent_core.common.bundled import BUNDLED_SKILLS_DIR
 from agent_core.common.workspace import Workspace
-from agent_core.sandbox import Limits, open_sandbox
+from agent_core.sandbox import SandboxLimits, open_sandbox
 
 SAMPLES = Path(__file__).with_name("samples")
 
 
 @pytest.fixture
 def workspace(tmp_path):
-    workspace = Workspace(tmp_path / "chat", {"public": SKILLS})
+    workspace = Workspace(tmp_path / "chat", {"public": BUNDLED_SKILLS_DIR})
     workspace.prepare()
     return workspace
 
@@ -31,7 +31,7 @@ def folder(workspace):
 @pytest.fixture
 async def run(needs_sandbox, workspace, folder):
     """Runs a command in the real sandbox, with $SKILLS set, and returns its output."""
-    sandbox = await open_sandbox("auto", Limits())
+    sandbox = await open_sandbox("auto", SandboxLimits())
 
     async def run(command, exit_code=0):
         result = await sandbox.run(workspace, f"SKILLS=/mnt/skills/public\n{command}", 100)
@@ -44,4 +44,4 @@ async def run(needs_sandbox, workspace, folder):
 @pytest.fixture
 def toolbox(monkeypatch):
     """Lets a test import `deliverables` in this process, where many small cases are cheap."""
-    monkeypatch.syspath_prepend(SKILLS / "_toolbox")
+    monkeypatch.syspath_prepend(BUNDLED_SKILLS_DIR / "_toolbox")

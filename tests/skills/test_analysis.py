@@ -6,7 +6,7 @@ import re
 import openpyxl
 from PIL import Image
 
-from agent_core.common.bundled import SKILLS
+from agent_core.common.bundled import BUNDLED_SKILLS_DIR
 
 PLAIN_CHART = """
 import warnings
@@ -33,7 +33,9 @@ async def test_the_skills_own_example_on_an_office_export(run, workspace):
     export = "销售明细\r\n\r\nregion;身份证号;amount\r\n华东;110101199003074518;1.480,50\r\n"
     export += "=1+1;310104198512120037;20,25\r\n华东;51010719880101567X;100\r\n合计;;1.600,75\r\n"
     (workspace.root / "uploads/sales.csv").write_bytes(export.encode("gb18030"))
-    [example] = re.findall(r"```python\n(.*?)```", (SKILLS / "data-analysis/SKILL.md").read_text(), re.DOTALL)
+    [example] = re.findall(
+        r"```python\n(.*?)```", (BUNDLED_SKILLS_DIR / "data-analysis/SKILL.md").read_text(), re.DOTALL
+    )
 
     described = await run("python $SKILLS/data-analysis/scripts/describe.py ../uploads/sales.csv")
     assert "left out row 7, a total" in described and "sum 1600.75" in described

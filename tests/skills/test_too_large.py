@@ -17,7 +17,7 @@ def test_a_table_a_chart_and_a_sheet_past_their_limits_get_a_remedy(toolbox, tmp
         with pytest.raises(Mend, match="8 series and 60 bars"):
             charts.draw_chart(tmp_path / "a.png", frame, "Title")
 
-    monkeypatch.setattr(workbook, "MOST_ROWS", 2)
+    monkeypatch.setattr(workbook, "MAX_ROWS", 2)
     with pytest.raises(Mend, match="more rows than Excel holds"):
         workbook.write_workbook(tmp_path / "a.xlsx", {"Rows": pd.DataFrame({"a": range(3)})})
 

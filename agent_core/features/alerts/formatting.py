@@ -5,17 +5,17 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from agent_core.common.data_folder import Home
-from agent_core.common.translation import Wording
+from agent_core.common.data_folder import DataFolder
+from agent_core.common.translation import Translator
 from agent_core.db.database import Transaction
 from agent_core.features.alerts.store import Alert
 from agent_core.outbox import outbox
 
-MOST_LINES = 10
-MOST_LISTED = 10_000  # in one file
+MAX_LINES = 10
+MAX_ALERTS_PER_FILE = 10_000  # in one file
 
 
-def described(alert: Alert, say: Wording, language: str = "") -> str:
+def format_alert(alert: Alert, say: Translator, language: str = "") -> str:
     lines = [
         say(language, f"alert.{alert.status}", id=alert.id, title=alert.title),
         *(
@@ -27,10 +27,15 @@ def described(alert: Alert, say: Wording, language: str = "") -> str:
     return "\n".join(lines)
 
 
-def post(
-    tx: Transaction, home: Home, to: outbox.Destination, heading: str, found: Sequence[Alert], say: Wording
+def post_list(
+    tx: Transaction,
+    home: DataFolder,
+    to: outbox.Destination,
+    heading: str,
+    found: Sequence[Alert],
+    say: Translator,
 ) -> None:
-    if len(found) <= MOST_LINES:
+    if len(found) <= MAX_LINES:
         lines = [
             say(to.language, f"alert.{a.status}", id=a.id, title=a.title)
             + (" " + say(to.language, "alert.about", labels=a.labels[:100]) if a.labels else "")
@@ -38,7 +43,7 @@ def post(
         ]
         outbox.post(tx, to, "\n".join([heading, *lines]))
         return
-    commonest = Counter((alert.status, alert.title) for alert in found).most_common(MOST_LINES)
+    commonest = Counter((alert.status, alert.title) for alert in found).most_common(MAX_LINES)
     lines = [
         say(
             to.language,

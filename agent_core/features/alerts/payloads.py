@@ -11,12 +11,12 @@ from typing import Any, Literal
 
 log = logging.getLogger(__name__)
 
-MOST_ALERTS = 10_000
-DEEPEST = 32
-MOST_VALUES = 1_000_000  # parsed, each takes some 100 bytes, however short its text
-LONGEST_TITLE = 150
-LONGEST_LINE = 500
-LONGEST_PAYLOAD = 64_000  # characters of one alert that are kept
+MAX_ALERTS = 10_000
+MAX_JSON_DEPTH = 32
+MAX_JSON_VALUES = 1_000_000  # parsed, each takes some 100 bytes, however short its text
+MAX_TITLE_CHARS = 150
+MAX_LINE_CHARS = 500
+MAX_PAYLOAD_CHARS = 64_000  # characters of one alert that are kept
 
 # Keys of other JSON, in lower case and without marks. Of each kind, the first that is present counts.
 _WRAPPERS = ("alert", "incident", "event", "data", "payload")
@@ -30,12 +30,12 @@ _TIMES = ("time", "timestamp", "ts", "date", "startsat", "endsat")
 _OVER = ("resolved", "resolve", "ok", "closed", "close", "recovered", "recovery", "normal", "cleared", "up")
 
 
-class BadPayload(Exception):
+class InvalidPayloadError(Exception):
     """Its text names the cause and the remedy."""
 
 
 @dataclass(frozen=True)
-class Report:
+class AlertReport:
     """What one post says of one alert. Each text is one line."""
 
     fingerprint: str
@@ -49,27 +49,31 @@ class Report:
     ends_at: float | None
 
 
-def read(body: bytes, redact: Callable[[str], str]) -> list[Report]:
-    if sum(map(body.count, (b",", b"[", b"{"))) > MOST_VALUES:
-        raise BadPayload(f"The post holds over {MOST_VALUES:,} values. Send the alerts in smaller groups.")
+def parse(body: bytes, redact: Callable[[str], str]) -> list[AlertReport]:
+    if sum(map(body.count, (b",", b"[", b"{"))) > MAX_JSON_VALUES:
+        raise InvalidPayloadError(
+            f"The post holds over {MAX_JSON_VALUES:,} values. Send the alerts in smaller groups."
+        )
     try:
         document = json.loads(body)
     except RecursionError:
         raise _too_deep() from None
     except ValueError as error:
         where = f" (see line {error.lineno})" if isinstance(error, json.JSONDecodeError) else ""
-        raise BadPayload(f'The body is not JSON{where}. Send, say, {{"title": "Disk full"}}.') from None
+        raise InvalidPayloadError(
+            f'The body is not JSON{where}. Send, say, {{"title": "Disk full"}}.'
+        ) from None
     envelope = document if isinstance(document, dict) else {}
     listed = envelope.get("alerts", document)
     is_list = isinstance(listed, list) and all(isinstance(item, dict) for item in listed)
-    if len(items := listed if is_list else [document]) > MOST_ALERTS:
-        raise BadPayload(f"The post holds over {MOST_ALERTS:,} alerts. Send them in smaller groups.")
+    if len(items := listed if is_list else [document]) > MAX_ALERTS:
+        raise InvalidPayloadError(f"The post holds over {MAX_ALERTS:,} alerts. Send them in smaller groups.")
     if envelope.get("truncatedAlerts"):
         log.warning("A sender left some alerts out of its post. Set its max_alerts to 0 to get them all.")
     return [_report(_clean(item, redact), envelope.get("status")) for item in items]
 
 
-def _report(item: Any, shared_status: object) -> Report:
+def _report(item: Any, shared_status: object) -> AlertReport:
     fields = _fields(item if isinstance(item, dict) else {"text": item})
     labels = _mapping(fields.get("labels") or fields.get("tags"))
     notes = _fields(_mapping(fields.get("annotations")))
@@ -89,14 +93,14 @@ def _report(item: Any, shared_status: object) -> Report:
         unsteady = (*_WRAPPERS, *_STATUSES, *_TIMES)
         identity = {k: v for k, v in fields.items() if k not in unsteady} or item
     link = _first(fields, _LINKS)
-    return Report(
+    return AlertReport(
         fingerprint=hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:32],
         status="resolved" if status.lower() in _OVER else "firing",
-        title=_line(title, LONGEST_TITLE) or _line(payload, LONGEST_TITLE),
-        summary="" if summary == title and len(title) <= LONGEST_TITLE else _line(summary, LONGEST_LINE),
-        labels=_line(", ".join(f"{k}={v}" for k, v in about.items() if k != "alertname"), LONGEST_LINE),
+        title=_line(title, MAX_TITLE_CHARS) or _line(payload, MAX_TITLE_CHARS),
+        summary="" if summary == title and len(title) <= MAX_TITLE_CHARS else _line(summary, MAX_LINE_CHARS),
+        labels=_line(", ".join(f"{k}={v}" for k, v in about.items() if k != "alertname"), MAX_LINE_CHARS),
         link=link if re.fullmatch(r"https?://[!-~]{1,900}", link) else "",
-        payload=payload if len(payload) <= LONGEST_PAYLOAD else f"{payload[:LONGEST_PAYLOAD]} [cut]",
+        payload=payload if len(payload) <= MAX_PAYLOAD_CHARS else f"{payload[:MAX_PAYLOAD_CHARS]} [cut]",
         starts_at=_time(fields.get("startsat")),
         ends_at=_time(fields.get("endsat")),
     )
@@ -104,7 +108,7 @@ def _report(item: Any, shared_status: object) -> Report:
 
 def _clean(value: Any, redact: Callable[[str], str], depth: int = 0) -> Any:
     """Secrets go first, while no cut or escape can disguise one."""
-    if depth > DEEPEST:
+    if depth > MAX_JSON_DEPTH:
         raise _too_deep()
     if isinstance(value, dict):
         return {_clean(key, redact): _clean(item, redact, depth + 1) for key, item in value.items()}
@@ -145,5 +149,7 @@ def _time(value: object) -> float | None:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if moment.year > 1970 else None
 
 
-def _too_deep() -> BadPayload:
-    return BadPayload(f"The JSON is nested over {DEEPEST} levels deep. Send something flatter.")
+def _too_deep() -> InvalidPayloadError:
+    return InvalidPayloadError(
+        f"The JSON is nested over {MAX_JSON_DEPTH} levels deep. Send something flatter."
+    )

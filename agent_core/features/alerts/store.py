@@ -12,16 +12,18 @@ from agent_core.features.alerts.tables import alerts, hooks
 from agent_core.identity import rooms
 from agent_core.runs.runs import RunKind, of_kind
 
-Status = Literal["firing", "resolved", "lapsed"]
+AlertStatus = Literal["firing", "resolved", "lapsed"]
 
-UNRESOLVED_KEPT = 90 * 86_400  # at least. Some senders never repeat an alert, and some never resolve one
+UNRESOLVED_RETENTION_SECONDS = (
+    90 * 86_400
+)  # at least. Some senders never repeat an alert, and some never resolve one
 
 
 @dataclass(frozen=True)
 class Alert:
     id: int
     hook: str
-    status: Status
+    status: AlertStatus
     title: str
     summary: str
     labels: str
@@ -44,7 +46,7 @@ class Alert:
 
 
 @dataclass(frozen=True)
-class Outlet:
+class HookDestination:
     """Where a hook speaks, and how much it has said lately."""
 
     room: rooms.Room
@@ -65,7 +67,7 @@ def add(tx: Transaction, **values: object) -> None:
     tx.add(alerts, {**values, **dict.fromkeys(("created_at", "heard_at", "changed_at", "due_at"), tx.now)})
 
 
-def change(tx: Transaction, alert_id: int, **values: object) -> None:
+def update(tx: Transaction, alert_id: int, **values: object) -> None:
     tx.execute(_CHANGE, {"alert": alert_id, **values})
 
 
@@ -101,12 +103,12 @@ def next_due(tx: Transaction, hook: str, *, folded: bool) -> float | None:
     return tx.execute(those.order_by(alerts.c.due_at).limit(1)).scalar()
 
 
-def fold(tx: Transaction, ids: Collection[int], room_id: int) -> None:
+def move_to_digest(tx: Transaction, ids: Collection[int], room_id: int) -> None:
     if ids:
         tx.execute(alerts.update().where(alerts.c.id.in_(ids)).values(folded=True, room_id=room_id))
 
 
-def mark_told(tx: Transaction, ids: Collection[int]) -> None:
+def mark_notified(tx: Transaction, ids: Collection[int]) -> None:
     told = {"due_at": None, "told": alerts.c.status, "told_at": tx.now}
     tx.execute(alerts.update().where(alerts.c.id.in_(ids)).values(told))
 
@@ -135,22 +137,24 @@ def investigations(tx: Transaction, speaker_id: int) -> dict[int, float | None]:
     return {run_id: at if state == "running" else None for run_id, state, at in tx.execute(found)}
 
 
-def outlet(tx: Transaction, hook: str, platform: str, chat: str, *, private: bool) -> Outlet:
+def hook_destination(
+    tx: Transaction, hook: str, platform: str, chat: str, *, private: bool
+) -> HookDestination:
     """The room is remembered, so that a chat is followed when the platform gives it a new id."""
     row, configured = tx.execute(select(hooks).where(hooks.c.name == hook)).first(), f"{platform}:{chat}"
     if row and row.configured == configured:
-        return Outlet(rooms.get(tx, row.room_id), row.rested_at, row.digest_at)
-    room_id = rooms.enter(tx, platform, chat, private=private).id
+        return HookDestination(rooms.get(tx, row.room_id), row.rested_at, row.digest_at)
+    room_id = rooms.get_or_create(tx, platform, chat, private=private).id
     tx.execute(hooks.delete().where(hooks.c.name == hook))
     tx.add(hooks, {"name": hook, "configured": configured, "room_id": room_id})
-    return Outlet(rooms.get(tx, room_id), 0, 0)
+    return HookDestination(rooms.get(tx, room_id), 0, 0)
 
 
-def change_outlet(tx: Transaction, hook: str, **values: object) -> None:
+def update_hook_destination(tx: Transaction, hook: str, **values: object) -> None:
     tx.execute(hooks.update().where(hooks.c.name == hook).values(values))
 
 
-def follow(tx: Transaction, old_room_id: int, new_room_id: int) -> None:
+def move_to_room(tx: Transaction, old_room_id: int, new_room_id: int) -> None:
     for table in (hooks, alerts):
         tx.execute(table.update().where(table.c.room_id == old_room_id).values(room_id=new_room_id))
 
@@ -158,7 +162,7 @@ def follow(tx: Transaction, old_room_id: int, new_room_id: int) -> None:
 def drop_old(tx: Transaction, seconds: float) -> None:
     silent = tx.now - alerts.c.heard_at
     over = (alerts.c.status != "firing") & alerts.c.due_at.is_(None)
-    tx.execute(alerts.delete().where(silent > seconds, over | (silent > UNRESOLVED_KEPT)))
+    tx.execute(alerts.delete().where(silent > seconds, over | (silent > UNRESOLVED_RETENTION_SECONDS)))
 
 
 def _where(tx: Transaction, *conditions: ColumnElement[Any], limit: int | None = None) -> list[Alert]:

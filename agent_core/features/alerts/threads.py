@@ -8,13 +8,13 @@ from agent_core.outbox import outbox
 from agent_core.outbox.outbox import Destination
 
 
-def open_one(tx: Transaction, alert: Alert, room: rooms.Room, text: str, *, threaded: bool) -> None:
-    key = rooms.unopened_thread()
+def open_thread(tx: Transaction, alert: Alert, room: rooms.Room, text: str, *, threaded: bool) -> None:
+    key = rooms.placeholder_thread()
     outbox.post(tx, Destination(room.at(""), "", ""), text, kind="root" if threaded else "text", key=key)
-    store.change(tx, alert.id, room_id=room.id, threaded=threaded, unsent=key)
+    store.update(tx, alert.id, room_id=room.id, threaded=threaded, unsent=key)
 
 
-def of(tx: Transaction, alert: Alert) -> Destination:
+def destination_of(tx: Transaction, alert: Alert) -> Destination:
     assert alert.room_id
     room = rooms.get(tx, alert.room_id)
     if alert.threaded:
@@ -25,13 +25,13 @@ def of(tx: Transaction, alert: Alert) -> Destination:
     return Destination(room.at(""), alert.message_id if alert.chat == room.chat else "", "")
 
 
-def catch_up(tx: Transaction, hook: str) -> None:
+def save_message_ids(tx: Transaction, hook: str) -> None:
     """Keep the id of each first message that has gone, since its outbox row will be pruned."""
     for alert in store.unsent(tx, hook):
         first = outbox.find(tx, alert.unsent or "")
         if first is None or first.state == "failed":  # the next report of it opens a thread anew
-            store.change(tx, alert.id, unsent=None, told="", waiting=False, granted_at=None)
+            store.update(tx, alert.id, unsent=None, told="", waiting=False, granted_at=None)
         elif first.state == "sent":
-            store.change(tx, alert.id, unsent=None, message_id=first.message_id, chat=first.chat)
+            store.update(tx, alert.id, unsent=None, message_id=first.message_id, chat=first.chat)
             if alert.room_id and alert.room_id != first.destination.address.room_id:
-                store.follow(tx, alert.room_id, first.destination.address.room_id)
+                store.move_to_room(tx, alert.room_id, first.destination.address.room_id)

@@ -4,20 +4,20 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from agent_core.common.roles import Role
-from agent_core.common.translation import Wording, fenced
+from agent_core.common.translation import Translator, code_block
 from agent_core.db.database import Transaction
 from agent_core.identity import people, rooms
 from agent_core.identity.authority import Authority
 from agent_core.outbox import cards, outbox
-from agent_core.outbox.cards import MOST_NOTIFIED
+from agent_core.outbox.cards import MAX_NOTIFIED_PEOPLE
 from agent_core.policy import audit
-from agent_core.policy.rules import Act, Denied
+from agent_core.policy.rules import CallDeniedError, ToolAction
 from agent_core.runs import approvals, runs
 from agent_core.runs.approvals import Approval, Verdict
 from agent_core.runs.runs import Run, Speaker
 
-LONGEST_SHOWN = 12_000  # characters. Nobody can check more
-MOST_PENDING = 20  # of one run
+MAX_SHOWN_CHARS = 12_000  # characters. Nobody can check more
+MAX_PENDING_APPROVALS = 20  # of one run
 
 _REFUSALS = {
     "denied": "an approver denied it. Do not ask again, or try to get around that.",
@@ -25,21 +25,21 @@ _REFUSALS = {
 }
 
 
-class VoteRefused(Exception):
+class VoteRefusedError(Exception):
     def __init__(self, reason: Literal["unknown", "closed", "no_right", "own", "askers", "again"]) -> None:
         super().__init__(reason)
         self.reason = reason
 
 
 @dataclass(frozen=True)
-class Ballot:
+class ApprovalService:
     tx: Transaction
     authority: Authority
-    say: Wording
+    say: Translator
     minutes: float  # for which a request, and then a grant, stays good
 
     def check_or_request(
-        self, job: Run, caller: Run, position: int, act: Act, needed: int | None
+        self, job: Run, caller: Run, position: int, act: ToolAction, needed: int | None
     ) -> list[int] | None:
         """Those who approved this call, using their grant up; or None while it must wait. Raises Denied."""
         tx, earlier = self.tx, approvals.of_run(self.tx, job.id)
@@ -49,25 +49,29 @@ class Ballot:
             (a for a in same if (a.caller_id, a.position, a.heeded) == (caller.id, position, False)), None
         )
         if refused := next((a for a in same if a.state in _REFUSALS), None):
-            raise Denied(_REFUSALS[refused.state])
+            raise CallDeniedError(_REFUSALS[refused.state])
         if own and own.state == "granted" and own.expires_at <= tx.now:
-            raise Denied("it was approved, but too long ago, as the bot was down or busy. Say so.")
+            raise CallDeniedError("it was approved, but too long ago, as the bot was down or busy. Say so.")
         for approval in alike:
-            if approval.state == "granted" and not self.lacking(approval):
+            if approval.state == "granted" and not self.missing_votes(approval):
                 verdicts = approvals.verdicts(tx, approval.id)
                 if approval is own or set(verdicts.values()) == {"server"}:
                     approvals.withdraw_call(tx, job.id, caller.id, position)
                     return list(verdicts)
         if own is None or own.state != "pending":
-            if len(act.shown) > LONGEST_SHOWN:
-                raise Denied(f"it needs approval, and nobody can check over {LONGEST_SHOWN:,} characters.")
-            if sum(approval.state == "pending" for approval in earlier) >= MOST_PENDING:
-                raise Denied(f"{MOST_PENDING} calls are waiting for approval already. Ask again after them.")
+            if len(act.shown) > MAX_SHOWN_CHARS:
+                raise CallDeniedError(
+                    f"it needs approval, and nobody can check over {MAX_SHOWN_CHARS:,} characters."
+                )
+            if sum(approval.state == "pending" for approval in earlier) >= MAX_PENDING_APPROVALS:
+                raise CallDeniedError(
+                    f"{MAX_PENDING_APPROVALS} calls are waiting for approval already. Ask again after them."
+                )
             approvals.withdraw_call(tx, job.id, caller.id, position)  # the rule or the approvers have changed
             self._ask(job, caller, position, act, needed)
         return None
 
-    def open_to(self, speaker: Speaker) -> list[tuple[Approval, Run]]:
+    def pending_for(self, speaker: Speaker) -> list[tuple[Approval, Run]]:
         """The pending ones that somebody has asked for, or may decide."""
         found = ((approval, runs.get(self.tx, approval.run_id)) for approval in approvals.pending(self.tx))
         return [(approval, run) for approval, run in found if self._may_see(approval, run, speaker)]
@@ -76,20 +80,20 @@ class Ballot:
         """Returns it as it then stands, and the rooms that were told of a decision. Raises VoteRefused."""
         tx, approval = self.tx, approvals.get(self.tx, approval_id)
         if approval is None:
-            raise VoteRefused("unknown")
+            raise VoteRefusedError("unknown")
         run = runs.get(tx, approval.run_id)
         verdict = "once" if verdict == "server" and not approval.server else verdict
-        if reason := self.objection(approval, run, speaker, verdict):
+        if reason := self.refusal_reason(approval, run, speaker, verdict):
             action, room_id = "deny" if verdict == "deny" else "approve", run.conversation.address.room_id
             audit.record(tx, speaker.id, room_id, action, f"#{approval.id}", "refused")
-            raise VoteRefused(reason)
+            raise VoteRefusedError(reason)
         approvals.vote(tx, approval.id, speaker.id, verdict)
         if verdict == "deny":
             self._audit(approval, run, speaker.id, "deny", "denied")
             text = self.say(run.speaker.language, "approval.denied", id=approval.id, name=speaker.name)
             return approval._replace(state="denied"), self._close(approval, run, "denied", text)
         self._audit(approval, run, speaker.id, "approve", "server" if verdict == "server" else "approved")
-        if self.lacking(approval):
+        if self.missing_votes(approval):
             return approval, set()
         verdicts = approvals.verdicts(tx, approval.id)
         names = ", ".join(people.get(tx, person_id).name for person_id in verdicts)
@@ -98,7 +102,7 @@ class Ballot:
             text += " " + self.say(run.speaker.language, "approval.for_run", server=approval.server)
         return approval._replace(state="granted"), self._close(approval, run, "granted", text)
 
-    def lacking(self, approval: Approval) -> int:
+    def missing_votes(self, approval: Approval) -> int:
         """How many more must agree. The vote of somebody who has lost the right since is struck out."""
         tx, room_id = self.tx, runs.get(self.tx, approval.run_id).conversation.address.room_id
         counted = 0
@@ -106,7 +110,7 @@ class Ballot:
             if approval.needed == 0 or (self.authority.role_of(tx, person_id, room_id) or 0) >= Role.operator:
                 counted += 1
             else:
-                approvals.unvote(tx, approval.id, person_id)
+                approvals.remove_vote(tx, approval.id, person_id)
         return max((approval.needed or 1) - counted, 0)
 
     def expire_overdue(self) -> None:
@@ -127,7 +131,7 @@ class Ballot:
         concerns_others = approval.needed != 0 or not run.conversation.address.private
         return concerns_others and self._role(run, speaker) >= Role.operator
 
-    def objection(
+    def refusal_reason(
         self, approval: Approval, run: Run, speaker: Speaker, verdict: Verdict
     ) -> Literal["closed", "no_right", "own", "askers", "again"] | None:
         is_asker, may_approve = speaker.id == run.speaker.id, self._role(run, speaker) >= Role.operator
@@ -147,9 +151,9 @@ class Ballot:
             return "no_right"
         return "again" if approvals.verdicts(self.tx, approval.id).get(speaker.id) == verdict else None
 
-    def _close(self, approval: Approval, run: Run, state: approvals.State, text: str) -> set[int]:
-        approvals.change(self.tx, approval.id, state=state, expires_at=self.tx.now + self.minutes * 60)
-        told = cards.settle(self.tx, approval.matter, text)
+    def _close(self, approval: Approval, run: Run, state: approvals.ApprovalState, text: str) -> set[int]:
+        approvals.update(self.tx, approval.id, state=state, expires_at=self.tx.now + self.minutes * 60)
+        told = cards.close(self.tx, approval.card_topic, text)
         runs.requeue(self.tx, run)
         return told
 
@@ -158,28 +162,34 @@ class Ballot:
         caller_id, position = approval.caller_id, approval.position
         audit.record(self.tx, person_id, room_id, action, what, outcome, run_id=caller_id, position=position)
 
-    def _ask(self, job: Run, caller: Run, position: int, act: Act, needed: int | None) -> None:
+    def _ask(self, job: Run, caller: Run, position: int, act: ToolAction, needed: int | None) -> None:
         tx, address = self.tx, job.conversation.address
         what = {"tool": act.tool, "server": act.server, "shown": act.shown, "needed": needed}
         which = {"run_id": job.id, "caller_id": caller.id, "position": position}
         approval = approvals.add(tx, **which, **what, expires_at=tx.now + self.minutes * 60)
         audit.record_call(tx, caller, position, act.tool, act.shown, "asked")
-        staff = [] if needed == 0 else self.authority.staff(tx, Role.operator, rooms.get(tx, address.room_id))
+        staff = (
+            []
+            if needed == 0
+            else self.authority.people_with_role(tx, Role.operator, rooms.get(tx, address.room_id))
+        )
         able = [person for person in staff if needed is None or person.id != job.speaker.id]
         mentions = []
-        for person, (platform, user_id) in self.authority.reachable(able, address.platform)[:MOST_NOTIFIED]:
+        for person, (platform, user_id) in self.authority.reachable(able, address.platform)[
+            :MAX_NOTIFIED_PEOPLE
+        ]:
             if platform == address.platform and not address.private:
                 mentions.append((user_id, person.name))
             elif person.id != job.speaker.id:  # they cannot see the chat in which it was asked
-                to = outbox.Destination(rooms.of_user(tx, platform, user_id), "", person.language)
+                to = outbox.Destination(rooms.private_address(tx, platform, user_id), "", person.language)
                 card = self._card(approval, job, person.language, able)
-                cards.show(tx, to, approval.matter, *card, kind="notice")
+                cards.show(tx, to, approval.card_topic, *card, kind="notice")
         card = self._card(approval, job, job.speaker.language, able)
         # Not as a reply, which on some platforms only the asker would see.
-        cards.show(tx, replace(job.destination, reply_to=""), approval.matter, *card, mentions=mentions)
+        cards.show(tx, replace(job.destination, reply_to=""), approval.card_topic, *card, mentions=mentions)
 
     def _card(
-        self, approval: Approval, job: Run, language: str, able: list[people.Person]
+        self, approval: Approval, job: Run, language: str, able: list[people.PersonRecord]
     ) -> tuple[str, dict[str, str]]:
         def say(key: str, **values: object) -> str:
             return self.say(language, key, **values)
@@ -190,7 +200,7 @@ class Ballot:
         elif len(able) < (needed or 1):
             who = say("approval.by_nobody", needed=needed or 1, able=len(able))
         else:
-            names = ", ".join(person.label for person in able[:MOST_NOTIFIED])
+            names = ", ".join(person.label for person in able[:MAX_NOTIFIED_PEOPLE])
             who = say("approval.by_others" if needed else "approval.by_any", needed=needed, names=names)
         account = ":".join(people.get(self.tx, job.speaker.id).account)  # anybody can take any name
         heading = say("approval.heading", id=number, name=name, account=account, tool=approval.tool)
@@ -200,4 +210,4 @@ class Ballot:
         commands = {say("approval.approve"): f"/approve {number}", say("approval.deny"): f"/deny {number}"}
         if approval.server:
             commands[say("approval.server")] = f"/approve {number} server"
-        return f"{heading}\n\n{fenced(approval.shown)}\n\n{who}\n{how}", commands
+        return f"{heading}\n\n{code_block(approval.shown)}\n\n{who}\n{how}", commands

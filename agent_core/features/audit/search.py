@@ -15,7 +15,7 @@ from agent_core.db.tables import accounts, conversations, people, rooms, runs
 from agent_core.identity import people as persons
 from agent_core.runs.runs import RunKind, of_kind
 
-STRETCH = 2_000  # rows
+ID_RANGE_ROWS = 2_000  # rows
 OUTCOMES = (
     *("done", "failed", "refused", "allowed"),
     *("waiting", "approved", "denied", "expired", "withdrawn"),  # it needed approval, and has not started
@@ -23,28 +23,28 @@ OUTCOMES = (
 )
 
 
-class Who(NamedTuple):
+class AuditActor(NamedTuple):
     id: int
     name: str
     account: str  # anybody can take any name
 
 
-class Entry(NamedTuple):
+class AuditEntry(NamedTuple):
     id: int
     at: float
-    person: Who
+    person: AuditActor
     room: str  # as "platform:chat"
     private: bool
     run_id: int | None
     action: str
     arguments: str | None  # None: the reader may not see them
-    approvers: list[Who]
-    denied_by: Who | None
+    approvers: list[AuditActor]
+    denied_by: AuditActor | None
     outcome: str
 
 
 @dataclass(frozen=True)
-class Reader:
+class AuditViewer:
     """Sees what they did or voted on, an admin everything, and anybody in a group only that room.
 
     Nobody sees the arguments of another person's private chat.
@@ -56,7 +56,7 @@ class Reader:
 
 
 @dataclass(frozen=True)
-class Filter:
+class AuditFilter:
     since: float | None = None
     until: float | None = None  # not included
     person: str = ""  # a name, an account or a user id
@@ -69,13 +69,13 @@ class Filter:
 
 def read(
     tx: Transaction,
-    reader: Reader | None,
-    wanted: Filter,
+    reader: AuditViewer | None,
+    wanted: AuditFilter,
     *,
     limit: int,
     before: int | None = None,
     after: int | None = None,
-) -> list[Entry]:
+) -> list[AuditEntry]:
     """Newest first, or with `after` oldest first. Both are ids. No reader is the machine's owner."""
     query = _entries().where(*_matching(wanted), *_visible(reader))
     if before is not None:
@@ -86,10 +86,10 @@ def read(
     return [_entry(tx, row, reader) for row in tx.execute(query).all()]
 
 
-def stretches(tx: Transaction, before: int | None) -> list[range]:
+def id_ranges(tx: Transaction, before: int | None) -> list[range]:
     """Of ids, the newest first. Together they hold every entry before that one."""
     end = (tx.execute(select(func.max(audit.c.id))).scalar() or 0) + 1
-    return [range(stop - STRETCH, stop) for stop in range(min(end, before or end), 1, -STRETCH)]
+    return [range(stop - ID_RANGE_ROWS, stop) for stop in range(min(end, before or end), 1, -ID_RANGE_ROWS)]
 
 
 def _is_step(rows: FromClause) -> ColumnElement[bool]:
@@ -146,7 +146,7 @@ def _entries() -> Select[*tuple[Any, ...]]:
     )
 
 
-def _matching(wanted: Filter) -> list[ColumnElement[bool]]:
+def _matching(wanted: AuditFilter) -> list[ColumnElement[bool]]:
     found: list[ColumnElement[bool]] = []
     if wanted.ids is not None:
         found.append(audit.c.id.between(wanted.ids[0], wanted.ids[-1]))
@@ -178,7 +178,7 @@ def _is_any(text: str, *columns: ColumnElement[str]) -> ColumnElement[bool]:
     return or_(*(func.lower(column) == func.lower(text) for column in columns))
 
 
-def _visible(reader: Reader | None) -> list[ColumnElement[bool]]:
+def _visible(reader: AuditViewer | None) -> list[ColumnElement[bool]]:
     if reader and reader.group_id is not None:
         return [audit.c.room_id == reader.group_id]
     if reader is None or reader.admin:
@@ -187,14 +187,14 @@ def _visible(reader: Reader | None) -> list[ColumnElement[bool]]:
     return [(audit.c.person_id == reader.person_id) | (audit.c.outcome == "asked") & voted]
 
 
-def _entry(tx: Transaction, row: Row[*tuple[Any, ...]], reader: Reader | None) -> Entry:
+def _entry(tx: Transaction, row: Row[*tuple[Any, ...]], reader: AuditViewer | None) -> AuditEntry:
     agreed, denier = _decision(tx, row) if row.outcome == "asked" else (row.approvers, None)
     is_own = reader is None or (row.person_id == reader.person_id and reader.group_id is None)
     hidden = (row.private or row.borrows) and not is_own
-    return Entry(
+    return AuditEntry(
         id=row.id,
         at=row.at,
-        person=Who(row.person_id, row.name, row.account),
+        person=AuditActor(row.person_id, row.name, row.account),
         room=f"{row.platform}:{row.chat}",
         private=row.private,
         run_id=row.run_id,
@@ -220,6 +220,6 @@ def _decision(tx: Transaction, asked: Row[*tuple[Any, ...]]) -> tuple[list[int],
     return agreed, denier
 
 
-def _who(tx: Transaction, person_id: int) -> Who:
+def _who(tx: Transaction, person_id: int) -> AuditActor:
     person = persons.get(tx, person_id)
-    return Who(person.id, person.name, ":".join(person.account))
+    return AuditActor(person.id, person.name, ":".join(person.account))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from agent_core.db.database import Transaction
 from agent_core.features.budgets.settings import Budgets
-from agent_core.features.budgets.tracker import Gauge, Ledger
+from agent_core.features.budgets.tracker import BudgetStatus, BudgetTracker
 from agent_core.llm.spec import Usage
 from agent_core.runs.runs import Run
 from agent_core.tools.interfaces import Spending
@@ -16,15 +16,17 @@ class BudgetSpending(Spending):
         super().__init__(services)
         self.is_limited = bool(services.sections[Budgets].each)
 
-    def tracker(self, tx: Transaction) -> Ledger:
+    def tracker(self, tx: Transaction) -> BudgetTracker:
         services = self.services
-        return Ledger(tx, services.sections[Budgets], services.timezone, services.authority, services.say)
+        return BudgetTracker(
+            tx, services.sections[Budgets], services.timezone, services.authority, services.say
+        )
 
-    def check(self, tx: Transaction, run: Run) -> Sequence[Gauge]:
+    def check(self, tx: Transaction, run: Run) -> Sequence[BudgetStatus]:
         return self.tracker(tx).check(run)
 
     def record(self, tx: Transaction, run: Run, usage: Usage) -> None:
         self.tracker(tx).book(run, usage)
 
-    def stop(self, tx: Transaction, run: Run, spent: Gauge) -> str:
+    def stop(self, tx: Transaction, run: Run, spent: BudgetStatus) -> str:
         return self.tracker(tx).stop(run, spent)

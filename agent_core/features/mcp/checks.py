@@ -3,14 +3,14 @@
 import asyncio
 from collections.abc import Collection
 
-from agent_core.features.mcp.server import Server
-from agent_core.features.mcp.settings import McpOptions
+from agent_core.features.mcp.server import McpServer
+from agent_core.features.mcp.settings import McpSettings
 
 
-async def examine(options: McpOptions, secrets: Collection[str] = ()) -> list[tuple[bool, str]]:
+async def check_servers(options: McpSettings, secrets: Collection[str] = ()) -> list[tuple[bool, str]]:
     """Connects to every server at once, and calls no tool. `secrets` are hidden beside the servers' own."""
-    servers = [Server(spec, {*options.secrets, *secrets}, lambda: None) for spec in options.servers]
-    problems = await asyncio.gather(*(server.try_once() for server in servers))
+    servers = [McpServer(spec, {*options.secrets, *secrets}, lambda: None) for spec in options.servers]
+    problems = await asyncio.gather(*(server.check_connection() for server in servers))
     lines = []
     for server, problem in zip(servers, problems, strict=True):
         title, count = f"MCP server {server.spec.name}", len(server.entries or ())

@@ -1,17 +1,17 @@
 """How a server fails. The texts are clauses, and may hold a secret until `Server` has redacted them."""
 
 
-class Fault(Exception):
+class McpServerError(Exception):
     """The server cannot be used, or a call brought no result."""
 
 
-class NotSent(Fault):
+class CallNotSentError(McpServerError):
     """The call certainly did not run, so it may be sent again."""
 
 
-class NeedsSignIn(NotSent):
+class SignInRequiredError(CallNotSentError):
     """A person has to sign in. The text names the command."""
 
 
-class Unanswered(Fault):
+class CallUnansweredError(McpServerError):
     """The call may have run."""

@@ -10,10 +10,10 @@ from urllib.parse import quote_plus
 
 import httpx2
 
-from agent_core.features.mcp.errors import NotSent
+from agent_core.features.mcp.errors import CallNotSentError
 from agent_core.features.mcp.settings import OAuth
 
-RENEW_EARLY = 60  # seconds
+RENEW_EARLY_SECONDS = 60  # seconds
 
 
 class ClientCredentials(httpx2.Auth):
@@ -44,12 +44,17 @@ class ClientCredentials(httpx2.Auth):
                     if not re.fullmatch(r"[!-~]+", token):
                         raise ValueError
                 except (ValueError, LookupError, TypeError):
-                    raise NotSent("its oauth.token_url sent no access token. Check the address") from None
+                    raise CallNotSentError(
+                        "its oauth.token_url sent no access token. Check the address"
+                    ) from None
                 self._hide(token)
                 if self._refresh_token and isinstance(renewed := grant.get("refresh_token"), str) and renewed:
                     self._hide(renewed)
                     self._refresh_token = renewed  # the provider may have revoked the last
-                self._token, self._renew_at = token, time.monotonic() + max(life - RENEW_EARLY, life / 2)
+                self._token, self._renew_at = (
+                    token,
+                    time.monotonic() + max(life - RENEW_EARLY_SECONDS, life / 2),
+                )
             return self._token
 
     async def _ask(self) -> httpx2.Response:
@@ -66,9 +71,11 @@ class ClientCredentials(httpx2.Auth):
                     if (response := await self._post(http, attempt)).status_code not in (400, 403):
                         break
         except httpx2.HTTPError as error:
-            raise NotSent(f"its oauth.token_url cannot be reached ({type(error).__name__})") from None
+            raise CallNotSentError(
+                f"its oauth.token_url cannot be reached ({type(error).__name__})"
+            ) from None
         if not response.is_success:
-            raise NotSent(
+            raise CallNotSentError(
                 f"its oauth.token_url answered HTTP {response.status_code}. "
                 f"Check client_id, client_secret and {'refresh_token' if self._refresh_token else 'scope'}"
             )

@@ -9,37 +9,37 @@ from collections import deque
 from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any
 
-from agent_core.common.redaction import Secrets
+from agent_core.common.redaction import SecretRedactor
 from agent_core.features.mcp import tool_list
-from agent_core.features.mcp.errors import Fault, NeedsSignIn, NotSent
+from agent_core.features.mcp.errors import CallNotSentError, McpServerError, SignInRequiredError
 from agent_core.features.mcp.settings import ServerSpec
 
 if TYPE_CHECKING:
-    from agent_core.features.mcp.session import Session
+    from agent_core.features.mcp.session import McpSession
 
 log = logging.getLogger(__name__)
 
-FIRST_PAUSE = 1.0  # seconds between attempts, doubled each time
-LONGEST_PAUSE = 60.0
-CHECK_EVERY = 300.0
+MIN_RETRY_SECONDS = 1.0  # seconds between attempts, doubled each time
+MAX_RETRY_SECONDS = 60.0
+HEALTH_CHECK_SECONDS = 300.0
 SIGN_IN_POLL_SECONDS = 1.0
-TOKENS_KEPT = 100
-CLUE_CHARS = 300
+MAX_REDACTED_TOKENS = 100
+MAX_ERROR_DETAIL_CHARS = 300
 
 
-class Server:
+class McpServer:
     """`changed` is called whenever its tools may have changed, or an attempt to connect has ended."""
 
     def __init__(self, spec: ServerSpec, secrets: Collection[str], changed: Callable[[], None]) -> None:
         self.spec, self._changed = spec, changed
         self.slots = asyncio.Semaphore(spec.max_calls)
-        self.entries: dict[str, tool_list.Entry] | None = None  # kept while it is down
+        self.entries: dict[str, tool_list.McpToolSpec] | None = None  # kept while it is down
         self.unusable: list[str] = []
         self.starting = True
         self.sign_in_needed = ""  # a clause that names the command
-        self._secrets, self._tokens = secrets, deque[str](maxlen=TOKENS_KEPT)
-        self._redactor = Secrets(secrets)
-        self._session: Session | None = None
+        self._secrets, self._tokens = secrets, deque[str](maxlen=MAX_REDACTED_TOKENS)
+        self._redactor = SecretRedactor(secrets)
+        self._session: McpSession | None = None
         self._calls: set[asyncio.Future[None]] = set()
         self._wanted, self._tried = asyncio.Event(), asyncio.Event()
         self._problem = ""
@@ -57,31 +57,31 @@ class Server:
         session = await self._connected()
         try:
             return await self._send(session, tool, arguments)
-        except NotSent:
+        except CallNotSentError:
             return await self._send(await self._connected(), tool, arguments)
 
     async def serve(self) -> None:
-        pause, task = FIRST_PAUSE, asyncio.current_task()
+        pause, task = MIN_RETRY_SECONDS, asyncio.current_task()
         while True:
             began, signed_in = time.monotonic(), self._signed_in_at()
             # In a task of its own, as the SDK swallows a cancellation that comes together with a failure.
             was_up = await asyncio.create_task(self._attend())
             if task and task.cancelling():
                 raise asyncio.CancelledError
-            if was_up and time.monotonic() - began > LONGEST_PAUSE:
-                pause = FIRST_PAUSE
+            if was_up and time.monotonic() - began > MAX_RETRY_SECONDS:
+                pause = MIN_RETRY_SECONDS
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(pause):
                     await self._wanted_or_signed_in(signed_in)
-            pause = min(2 * pause, LONGEST_PAUSE)
+            pause = min(2 * pause, MAX_RETRY_SECONDS)
 
-    async def try_once(self) -> str:
+    async def check_connection(self) -> str:
         """Connect, list the tools and hang up. Returns what went wrong, if anything."""
         session = await self._new_session()
         try:
             async with session.open() as tools:
-                self.entries, self.unusable = tool_list.read(self.spec.name, self.redact(tools))
-        except Fault as fault:
+                self.entries, self.unusable = tool_list.parse_tools(self.spec.name, self.redact(tools))
+        except McpServerError as fault:
             return self._explain(fault, session)
         return ""
 
@@ -107,48 +107,48 @@ class Server:
                 self._session, self._problem, self.sign_in_needed = session, "", ""
                 self._attempt_ended()
                 await self._watch(session)
-        except Fault as fault:
+        except McpServerError as fault:
             if (problem := self.redact(str(fault))) != self._problem:
                 log.warning("MCP server %s is down: %s", self.spec.name, self._explain(fault, session))
             self._problem = problem
-            self.sign_in_needed = problem if isinstance(fault, NeedsSignIn) else ""
+            self.sign_in_needed = problem if isinstance(fault, SignInRequiredError) else ""
         if not (was_up := self._session is session):
             self._attempt_ended()
         return was_up
 
-    async def _new_session(self) -> "Session":
+    async def _new_session(self) -> "McpSession":
         module = await asyncio.to_thread(importlib.import_module, "agent_core.features.mcp.session")
-        session: Session = module.Session(self.spec, self._hide)
+        session: McpSession = module.McpSession(self.spec, self._hide)
         return session
 
-    async def _watch(self, session: "Session") -> None:
+    async def _watch(self, session: "McpSession") -> None:
         """Listing the tools again both follows their changes and shows that the session still works."""
         try:
             while True:
                 with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(CHECK_EVERY):
-                        await session.doubted.wait()
+                    async with asyncio.timeout(HEALTH_CHECK_SECONDS):
+                        await session.needs_check.wait()
                 if session.lost:
-                    raise Fault("the session has ended")
-                if session.doubted.is_set() or not self._calls:  # a busy server may answer nothing else
-                    session.doubted.clear()
+                    raise McpServerError("the session has ended")
+                if session.needs_check.is_set() or not self._calls:  # a busy server may answer nothing else
+                    session.needs_check.clear()
                     await self._take(await session.list_tools())
         except Exception:
-            session.lose()
+            session.mark_lost()
             if self._calls and self.spec.transport != "sse":  # they may yet be answered
                 await asyncio.wait(self._calls)
             raise
 
     async def _take(self, tools: list[Any]) -> None:
         name = self.spec.name
-        entries, unusable = await asyncio.to_thread(lambda: tool_list.read(name, self.redact(tools)))
+        entries, unusable = await asyncio.to_thread(lambda: tool_list.parse_tools(name, self.redact(tools)))
         for problem in unusable:
             if problem not in self.unusable:
                 log.warning("MCP server %s: %s.", name, problem)
         self.entries, self.unusable = entries, unusable
         self._changed()
 
-    async def _connected(self) -> "Session":
+    async def _connected(self) -> "McpSession":
         """A call does not sit out the pause between attempts, but waits for only one."""
         if not self._session or self._session.lost:
             self._wanted.set()
@@ -156,10 +156,12 @@ class Server:
                 async with asyncio.timeout(self.spec.handshake_seconds):
                     await self._tried.wait()
         if not self._session or self._session.lost:
-            raise (NeedsSignIn if self.sign_in_needed else NotSent)(self._problem or "it is still starting")
+            raise (SignInRequiredError if self.sign_in_needed else CallNotSentError)(
+                self._problem or "it is still starting"
+            )
         return self._session
 
-    async def _send(self, session: "Session", tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    async def _send(self, session: "McpSession", tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
         ended = asyncio.get_running_loop().create_future()
         self._calls.add(ended)
         try:
@@ -178,13 +180,17 @@ class Server:
     def _hide(self, token: str) -> None:
         if token not in self._tokens:
             self._tokens.append(token)
-            self._redactor = Secrets([*self._secrets, *self._tokens])
+            self._redactor = SecretRedactor([*self._secrets, *self._tokens])
 
-    def _explain(self, fault: Fault, session: "Session") -> str:
+    def _explain(self, fault: McpServerError, session: "McpSession") -> str:
         """One line for the operator. It is cut only once redacted, as half a secret would be missed."""
-        problem, clue = (" ".join(self.redact(text).split()) for text in (str(fault), session.clue))
-        if isinstance(fault, NotSent):  # it is about the sign-in, and the last answer suggests another remedy
+        problem, clue = (" ".join(self.redact(text).split()) for text in (str(fault), session.error_detail))
+        if isinstance(
+            fault, CallNotSentError
+        ):  # it is about the sign-in, and the last answer suggests another remedy
             clue = ""
         source = "Its last output" if self.spec.transport == "stdio" else "Its last answer"
-        line = problem[:CLUE_CHARS].rstrip(".") + (f". {source}: {clue[-CLUE_CHARS:]}" if clue else "")
+        line = problem[:MAX_ERROR_DETAIL_CHARS].rstrip(".") + (
+            f". {source}: {clue[-MAX_ERROR_DETAIL_CHARS:]}" if clue else ""
+        )
         return "".join(filter(str.isprintable, line)).rstrip(".") + "."

@@ -12,32 +12,34 @@ from mcp.client.oauth import OAuthError
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
 from agent_core.features.mcp import sign_in, transports
-from agent_core.features.mcp.errors import Fault, NotSent, Unanswered
+from agent_core.features.mcp.errors import CallNotSentError, CallUnansweredError, McpServerError
 from agent_core.features.mcp.settings import ServerSpec
 from agent_core.features.mcp.tool_list import MAX_TOOLS
 
-CLOSED = "the connection closed"
+CLOSED_MESSAGE = "the connection closed"
 
 
-class Session:
+class McpSession:
     def __init__(self, spec: ServerSpec, hide: Callable[[str], None]) -> None:
         self._spec = spec
         self._way = (
-            transports.Stdio(spec) if spec.transport == "stdio" else transports.Http(spec, hide, self.lose)
+            transports.StdioTransport(spec)
+            if spec.transport == "stdio"
+            else transports.HttpTransport(spec, hide, self.mark_lost)
         )
         self._client: Client
         self._listed: list[Any] = []
         self.lost = False
-        self.doubted = asyncio.Event()  # it was lost, a call failed, or its tools have changed
+        self.needs_check = asyncio.Event()  # it was lost, a call failed, or its tools have changed
 
     @property
-    def clue(self) -> str:
+    def error_detail(self) -> str:
         """The last HTTP failure, or the end of the server's stderr. Not redacted."""
-        return self._way.clue
+        return self._way.error_detail
 
-    def lose(self) -> None:
+    def mark_lost(self) -> None:
         self.lost = True
-        self.doubted.set()
+        self.needs_check.set()
 
     @contextlib.asynccontextmanager
     async def open(self) -> AsyncIterator[list[Any]]:
@@ -54,10 +56,10 @@ class Session:
                 yield tools
         except Exception as error:  # noqa: BLE001 (no server may bring the bot down)
             if isinstance(cause := _first(error), OAuthError):
-                raise sign_in.fault(self._spec, cause) from None
-            raise Fault(self._explain(error)) from None
+                raise sign_in.to_call_error(self._spec, cause) from None
+            raise McpServerError(self._explain(error)) from None
         finally:
-            self.lose()
+            self.mark_lost()
 
     async def list_tools(self) -> list[Any]:
         self._listed, cursor = [], None
@@ -68,7 +70,7 @@ class Session:
                 if len(self._listed) > MAX_TOOLS:
                     break
         if len(self._listed) > MAX_TOOLS:
-            raise Fault(f"it has over {MAX_TOOLS:,} tools. Switch some off at the server")
+            raise McpServerError(f"it has over {MAX_TOOLS:,} tools. Switch some off at the server")
         return self._listed
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -77,31 +79,31 @@ class Session:
             async with asyncio.timeout(self._spec.call_seconds):
                 result = await self._client.call_tool(tool, arguments)
         except TimeoutError:
-            self.doubted.set()
-            raise Unanswered(f"it did not answer within {self._spec.call_seconds:g} s") from None
+            self.needs_check.set()
+            raise CallUnansweredError(f"it did not answer within {self._spec.call_seconds:g} s") from None
         except OAuthError as error:  # there was no token, or the server turned it away
-            self.doubted.set()
-            raise sign_in.fault(self._spec, error) from None
+            self.needs_check.set()
+            raise sign_in.to_call_error(self._spec, error) from None
         except SessionNotFoundError:
-            self.lose()
-            raise NotSent("it has forgotten the session") from None
+            self.mark_lost()
+            raise CallNotSentError("it has forgotten the session") from None
         except ConnectionClosedError as error:
             if isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout):
-                self.lose()
-                raise NotSent(self._explain(error)) from None
-            self.doubted.set()
-            raise Unanswered(CLOSED) from None
+                self.mark_lost()
+                raise CallNotSentError(self._explain(error)) from None
+            self.needs_check.set()
+            raise CallUnansweredError(CLOSED_MESSAGE) from None
         except MCPError as error:
-            self.doubted.set()  # some servers report a forgotten session in their own way
-            status = self.clue if isinstance(self._way, transports.Http) else ""
+            self.needs_check.set()  # some servers report a forgotten session in their own way
+            status = self.error_detail if isinstance(self._way, transports.HttpTransport) else ""
             problem = f"{error.message} ({status})" if status else error.message
             # A gateway that gives up on a call does not stop it.
             unsure = status.startswith("HTTP 5") or (
                 error.code == types.INTERNAL_ERROR and not status.startswith("HTTP 4")
             )
-            raise (Unanswered if unsure else Fault)(problem) from None
+            raise (CallUnansweredError if unsure else McpServerError)(problem) from None
         except (ValueError, RuntimeError):  # their text could quote part of a secret
-            raise Unanswered("its answer could not be read") from None
+            raise CallUnansweredError("its answer could not be read") from None
         return result.model_dump(by_alias=True, mode="json", exclude_none=True)
 
     async def _shake_hands(self, stack: contextlib.AsyncExitStack) -> Client:
@@ -115,7 +117,7 @@ class Session:
                 ):
                     raise
             self.lost = False
-            self.doubted.clear()
+            self.needs_check.clear()
         return await stack.enter_async_context(self._new_client("auto"))
 
     def _new_client(self, mode: str) -> Client:
@@ -131,11 +133,11 @@ class Session:
     @contextlib.asynccontextmanager
     async def _streams(self) -> AsyncIterator[transports.Streams]:
         async with self._way.open() as (reading, writing):
-            yield _Watched(reading, self.lose), writing
+            yield _Watched(reading, self.mark_lost), writing
 
     async def _notified(self, message: object) -> None:
         if isinstance(message, types.ToolListChangedNotification):
-            self.doubted.set()
+            self.needs_check.set()
 
     async def _take_tools(self, message: Any, call_next: Any) -> Any:
         """The SDK refuses a whole list for one malformed tool, so it sees only what it needs for headers."""
@@ -157,10 +159,10 @@ class Session:
         if isinstance(error, ConnectionClosedError) and error.__cause__:
             error = error.__cause__
         match error:
-            case Fault() | MCPError() if not isinstance(error, ConnectionClosedError):
+            case McpServerError() | MCPError() if not isinstance(error, ConnectionClosedError):
                 return str(error)
             case ConnectionClosedError():
-                return CLOSED
+                return CLOSED_MESSAGE
             case TimeoutError():
                 return f"it did not answer within {self._spec.handshake_seconds:g} s (session_init_timeout)"
             case httpx2.HTTPStatusError():

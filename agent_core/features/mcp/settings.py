@@ -54,6 +54,6 @@ class ServerSpec:
 
 
 @dataclass(frozen=True)
-class McpOptions:
+class McpSettings:
     servers: tuple[ServerSpec, ...] = ()
     secrets: frozenset[str] = field(default=frozenset(), repr=False)

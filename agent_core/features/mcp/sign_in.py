@@ -19,10 +19,10 @@ from mcp.client.oauth import (
     UserAuth,
 )
 
-from agent_core.features.mcp.errors import Fault, NeedsSignIn, NotSent
+from agent_core.features.mcp.errors import CallNotSentError, McpServerError, SignInRequiredError
 from agent_core.features.mcp.settings import ServerSpec, SignIn
 
-USER = "team"  # the whole team shares one sign-in
+SHARED_USER_ID = "team"  # the whole team shares one sign-in
 
 
 def user_auth(url: str, sign_in: SignIn, hide: Callable[[str], None]) -> UserAuth:
@@ -51,31 +51,31 @@ def user_auth(url: str, sign_in: SignIn, hide: Callable[[str], None]) -> UserAut
             server_settings={url: settings},
         )
     except ValueError as error:
-        raise Fault(f"its oauth settings cannot be used: {error}") from None
-    return app.auth(url, user_id=USER)
+        raise McpServerError(f"its oauth settings cannot be used: {error}") from None
+    return app.auth(url, user_id=SHARED_USER_ID)
 
 
-def fault(spec: ServerSpec, error: OAuthError) -> NotSent:
+def to_call_error(spec: ServerSpec, error: OAuthError) -> CallNotSentError:
     """Says why a request had no token that the server would take, and what to do."""
     command = f"chital mcp login {shlex.quote(spec.name)}"
     if isinstance(error, OAuthUnavailableError) and error.reason != "store_failed":
-        return NotSent(f"its sign-in cannot be renewed for now: {cause(error)}")
+        return CallNotSentError(f"its sign-in cannot be renewed for now: {describe_error(error)}")
     if not isinstance(error, AuthorizationRequiredError):
-        return NotSent(f"its sign-in does not work: {cause(error)}. Run `{command}`")
+        return CallNotSentError(f"its sign-in does not work: {describe_error(error)}. Run `{command}`")
     challenge = error.challenge
     if challenge and challenge.insufficient_scope:
         # The server chooses these words, and a person will paste them into a shell.
         scopes = [scope for scope in challenge.scopes if re.fullmatch(r"\w[\w:./-]*", scope, re.ASCII)]
         command += "".join(f" --scope {scope}" for scope in scopes)
-        return NeedsSignIn(f"it needs a sign-in with more rights. Run `{command}`")
+        return SignInRequiredError(f"it needs a sign-in with more rights. Run `{command}`")
     if error.reason != "no_tokens":
-        return NeedsSignIn(f"its sign-in has ended. Run `{command}`")
+        return SignInRequiredError(f"its sign-in has ended. Run `{command}`")
     if challenge and challenge.resource_metadata_url:
-        return NeedsSignIn(f"it needs a sign-in. Run `{command}`")
-    return NotSent(f"it answered HTTP 401. Check its headers, or sign in with `{command}`")
+        return SignInRequiredError(f"it needs a sign-in. Run `{command}`")
+    return CallNotSentError(f"it answered HTTP 401. Check its headers, or sign in with `{command}`")
 
 
-def cause(error: OAuthError) -> str:
+def describe_error(error: OAuthError) -> str:
     """The SDK's first sentence. The others are advice for programmers."""
     if error.reason == "store_failed":
         return "its tokens, under mcp/sign-ins in the data folder, cannot be read or saved"

@@ -8,13 +8,13 @@ from typing import Any
 
 from agent_core.features.mcp import schema
 
-LONGEST_NAME = 64
-LONGEST_DESCRIPTION = 4_000
+MAX_NAME_CHARS = 64
+MAX_DESCRIPTION_CHARS = 4_000
 MAX_TOOLS = 2_000  # of one server
 
 
 @dataclass(frozen=True)
-class Entry:
+class McpToolSpec:
     server: str
     remote: str  # the server's own name for it
     description: str
@@ -33,11 +33,15 @@ class Entry:
 def tool_name(server: str, remote: str) -> str:
     """It depends on no other tool, so it is stable. No built-in tool has a double underscore."""
     name = f"{server}__{remote}"
-    if len(name) <= LONGEST_NAME and re.fullmatch(r"[A-Za-z](_?[A-Za-z0-9-])*", server) and not _odd(remote):
+    if (
+        len(name) <= MAX_NAME_CHARS
+        and re.fullmatch(r"[A-Za-z](_?[A-Za-z0-9-])*", server)
+        and not _odd(remote)
+    ):
         return name
     prefix, rest = (re.sub(r"[^A-Za-z0-9-]+", "_", part).strip("_") for part in (server, remote))
     prefix = prefix if prefix[:1].isalpha() else f"mcp{prefix}"
-    return f"{prefix[:20]}__{rest}"[: LONGEST_NAME - 9] + "_" + digest(f"{server}\0{remote}")
+    return f"{prefix[:20]}__{rest}"[: MAX_NAME_CHARS - 9] + "_" + digest(f"{server}\0{remote}")
 
 
 def digest(text: str) -> str:
@@ -48,9 +52,9 @@ def _odd(remote: str) -> bool:
     return not re.fullmatch(r"[A-Za-z0-9_-]+", remote)
 
 
-def read(server: str, tools: Iterable[Any]) -> tuple[dict[str, Entry], list[str]]:
+def parse_tools(server: str, tools: Iterable[Any]) -> tuple[dict[str, McpToolSpec], list[str]]:
     """From the tools as the server sent them: the usable ones by name, and why each other one is not."""
-    entries: dict[str, Entry] = {}
+    entries: dict[str, McpToolSpec] = {}
     problems = []
     for tool in tools:
         if not isinstance(tool, dict) or not isinstance(remote := tool.get("name"), str) or not remote:
@@ -64,7 +68,7 @@ def read(server: str, tools: Iterable[Any]) -> tuple[dict[str, Entry], list[str]
         description = str(tool.get("description") or tool.get("title") or remote).strip()
         hints = tool.get("annotations")
         read_only = isinstance(hints, dict) and hints.get("readOnlyHint") is True
-        entry = Entry(server, remote, description[:LONGEST_DESCRIPTION], parameters, read_only)
+        entry = McpToolSpec(server, remote, description[:MAX_DESCRIPTION_CHARS], parameters, read_only)
         if entries.setdefault(entry.name, entry) is not entry:
             problems.append(f"a second tool called {remote[:100]!r} is off")
     return dict(sorted(entries.items())), problems  # some servers list in another order each time

@@ -6,7 +6,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 
-from agent_core.features.mcp.tool_list import Entry
+from agent_core.features.mcp.tool_list import McpToolSpec
 
 NAME_WEIGHT = 3
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Japanese, Chinese and Korean
@@ -22,8 +22,8 @@ def terms(text: str) -> set[str]:
     return found
 
 
-class Index:
-    def __init__(self, entries: Iterable[Entry]) -> None:
+class ToolIndex:
+    def __init__(self, entries: Iterable[McpToolSpec]) -> None:
         self._entries = list(entries)
         self._weights: dict[str, dict[int, int]] = defaultdict(dict)
         for place, entry in enumerate(self._entries):
@@ -32,7 +32,7 @@ class Index:
             for term in terms(f"{entry.server} {entry.remote}"):
                 self._weights[term][place] = NAME_WEIGHT
 
-    def search(self, query: str) -> list[Entry]:
+    def search(self, query: str) -> list[McpToolSpec]:
         """Best first."""
         if exact := [entry for entry in self._entries if query.strip() in (entry.name, entry.remote)]:
             return exact

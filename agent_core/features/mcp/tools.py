@@ -9,98 +9,105 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from pydantic import field_validator, model_validator
 
-from agent_core.common.workspace import WORKING
+from agent_core.common.workspace import WORKING_DIR
 from agent_core.features.mcp import results
-from agent_core.features.mcp.errors import Fault, NeedsSignIn, NotSent, Unanswered
-from agent_core.features.mcp.tool_list import Entry
-from agent_core.policy.rules import ALLOW, ASK, Act, exactly, named
+from agent_core.features.mcp.errors import (
+    CallNotSentError,
+    CallUnansweredError,
+    McpServerError,
+    SignInRequiredError,
+)
+from agent_core.features.mcp.tool_list import McpToolSpec
+from agent_core.policy.rules import ALLOW, ASK, ToolAction, format_arguments, matches_any
 from agent_core.policy.settings import Policy
 from agent_core.tools.run_context import RunContext
-from agent_core.tools.tool import Result, Tool, ToolError
+from agent_core.tools.tool import Tool, ToolError, ToolResult
 
 if TYPE_CHECKING:
-    from agent_core.features.mcp.toolset import McpKit
+    from agent_core.features.mcp.toolset import McpToolset
 
-SHOWN = 5  # matches with their schemas
-NAMED = 30  # further matches by name
-NAMES_CHARS = 8_000
-WHO_SIGNS_IN = "Tell the user: only an admin can run that, on the bot's machine."
+MAX_MATCHES_WITH_SCHEMA = 5  # matches with their schemas
+MAX_MATCHES_BY_NAME = 30  # further matches by name
+MAX_NAME_LIST_CHARS = 8_000
+SIGN_IN_HINT = "Tell the user: only an admin can run that, on the bot's machine."
 
 
-def _kit(context: RunContext) -> "McpKit":
-    from agent_core.features.mcp.toolset import McpKit  # which imports this module
+def _toolset(context: RunContext) -> "McpToolset":
+    from agent_core.features.mcp.toolset import McpToolset  # which imports this module
 
-    return context.services.parts[McpKit]
+    return context.services.parts[McpToolset]
 
 
 class _Remote(Tool):
     concurrent = True
 
     @abstractmethod
-    async def target(self, context: RunContext) -> tuple[Entry | None, dict[str, Any]]:
+    async def target(self, context: RunContext) -> tuple[McpToolSpec | None, dict[str, Any]]:
         """The tool that this call is for, if there is one, and its arguments."""
 
-    async def act(self, context: RunContext) -> Act:
+    async def act(self, context: RunContext) -> ToolAction:
         """A server's word that a tool only reads counts for nothing until the operator trusts it."""
         (entry, arguments), policy = await self._resolved(context), context.services.sections[Policy]
-        read_only = named(policy.read_only_tools, entry.name) or (
-            entry.read_only_hint and named(policy.trusted_hints, entry.server)
+        read_only = matches_any(policy.read_only_tools, entry.name) or (
+            entry.read_only_hint and matches_any(policy.trusted_hints, entry.server)
         )
         usually = ALLOW if read_only else ASK
-        return Act(
+        return ToolAction(
             entry.name,
-            exactly(arguments),
+            format_arguments(arguments),
             read_only,
             server=entry.server,
             alias=entry.remote,
-            usually=usually,
+            default_rule=usually,
         )
 
-    async def _resolved(self, context: RunContext) -> tuple[Entry, dict[str, Any]]:
+    async def _resolved(self, context: RunContext) -> tuple[McpToolSpec, dict[str, Any]]:
         entry, arguments = await self.target(context)
         if entry is None:
-            raise ToolError(f"there is no such tool. Find its name with mcp_search.{_kit(context).absent()}")
+            raise ToolError(
+                f"there is no such tool. Find its name with mcp_search.{_toolset(context).describe_unlisted_servers()}"
+            )
         return entry, arguments
 
     @contextlib.asynccontextmanager
     async def turn(self, context: RunContext, position: int) -> AsyncIterator[None]:
         entry, _ = await self.target(context)
-        async with _kit(context).servers[entry.server].slots if entry else contextlib.nullcontext():
+        async with _toolset(context).servers[entry.server].slots if entry else contextlib.nullcontext():
             yield
 
-    async def run(self, context: RunContext, position: int) -> Result:
+    async def run(self, context: RunContext, position: int) -> ToolResult:
         entry, arguments = await self._resolved(context)
-        server = _kit(context).servers[entry.server]
+        server = _toolset(context).servers[entry.server]
         try:
             result = await server.call(entry.remote, arguments)
-        except NeedsSignIn as fault:
-            problem = f"did not run the call: {fault}. {WHO_SIGNS_IN}"
-        except NotSent as fault:
+        except SignInRequiredError as fault:
+            problem = f"did not run the call: {fault}. {SIGN_IN_HINT}"
+        except CallNotSentError as fault:
             problem = (
                 f"is down, so the call was not run: {fault}. It is reconnected by itself once it is back."
             )
-        except Unanswered as fault:
+        except CallUnansweredError as fault:
             problem = (
                 f"gave no result: {fault}. The call may have run: check what it did before you repeat it."
             )
-        except Fault as fault:
+        except McpServerError as fault:
             problem = f"refused the call: {fault}"
         else:
-            stem = f"{WORKING}/mcp/{context.run.id}-{position}"
+            stem = f"{WORKING_DIR}/mcp/{context.run.id}-{position}"
 
             def redact(value: Any) -> Any:  # a file is saved before the gate sees the result
                 value = server.redact(value)
                 return context.services.secrets.redact(value) if isinstance(value, str) else value
 
             text = await asyncio.to_thread(results.render, result, redact, context.workspace, stem)
-            return Result(f"Error: {text}", failed=True) if result.get("isError") else Result(text)
+            return ToolResult(f"Error: {text}", failed=True) if result.get("isError") else ToolResult(text)
         raise ToolError(server.redact(f"the MCP server {entry.server} {problem}"))
 
 
-class Direct(_Remote):
+class DirectMcpTool(_Remote):
     """`offer` makes a subclass for each tool."""
 
-    entry: ClassVar[Entry]
+    entry: ClassVar[McpToolSpec]
 
     arguments: dict[str, Any]
 
@@ -114,12 +121,12 @@ class Direct(_Remote):
     def function_schema(cls) -> dict[str, Any]:
         return {"type": "function", "function": cls.entry.function}
 
-    async def target(self, context: RunContext) -> tuple[Entry | None, dict[str, Any]]:
+    async def target(self, context: RunContext) -> tuple[McpToolSpec | None, dict[str, Any]]:
         return self.entry, self.arguments
 
 
-def offer(listed: Entry) -> type[Direct]:
-    class Offered(Direct):
+def make_tool_class(listed: McpToolSpec) -> type[DirectMcpTool]:
+    class Offered(DirectMcpTool):
         name = listed.name
         entry = listed
 
@@ -138,7 +145,7 @@ class McpCall(_Remote):
     def schema_for_call(cls, context: RunContext, arguments: str) -> dict[str, Any]:
         """Add the schema of the tool whose arguments this call carries."""
         schema = cls.parameters_schema()
-        if entry := _kit(context).entries.get(str(json.loads(arguments).get("tool")).strip()):
+        if entry := _toolset(context).entries.get(str(json.loads(arguments).get("tool")).strip()):
             return {**schema, "properties": {**schema["properties"], "arguments": entry.parameters}}
         return schema
 
@@ -148,8 +155,8 @@ class McpCall(_Remote):
         """Models often send an object that has no declared fields as a string."""
         return json.loads(given or "{}") if isinstance(given, str) else given
 
-    async def target(self, context: RunContext) -> tuple[Entry | None, dict[str, Any]]:
-        return await _kit(context).find(self.tool.strip()), self.arguments or {}
+    async def target(self, context: RunContext) -> tuple[McpToolSpec | None, dict[str, Any]]:
+        return await _toolset(context).find(self.tool.strip()), self.arguments or {}
 
 
 class McpSearch(Tool):
@@ -160,14 +167,14 @@ class McpSearch(Tool):
 
     query: str
 
-    async def run(self, context: RunContext, position: int) -> Result:
-        kit = _kit(context)
-        found = await kit.search(self.query)
-        lines = [json.dumps(entry.function, ensure_ascii=False) for entry in found[:SHOWN]]
-        if more := found[SHOWN : SHOWN + NAMED]:
+    async def run(self, context: RunContext, position: int) -> ToolResult:
+        toolset = _toolset(context)
+        found = await toolset.search(self.query)
+        lines = [json.dumps(entry.function, ensure_ascii=False) for entry in found[:MAX_MATCHES_WITH_SCHEMA]]
+        if more := found[MAX_MATCHES_WITH_SCHEMA : MAX_MATCHES_WITH_SCHEMA + MAX_MATCHES_BY_NAME]:
             lines.append(f"Also, to search for by name: {', '.join(entry.name for entry in more)}")
         if not found:  # the query may be in another language than the tools
-            names = ", ".join(kit.entries)
-            cut = names if len(names) <= NAMES_CHARS else f"{names[:NAMES_CHARS]}…"
+            names = ", ".join(toolset.entries)
+            cut = names if len(names) <= MAX_NAME_LIST_CHARS else f"{names[:MAX_NAME_LIST_CHARS]}…"
             lines.append(f"Nothing matches. Try English, or one of these names: {cut or '(none)'}")
-        return Result("\n".join(lines) + kit.absent())
+        return ToolResult("\n".join(lines) + toolset.describe_unlisted_servers())

@@ -9,32 +9,32 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from agent_core.features.mcp.server import Server
-from agent_core.features.mcp.settings import McpOptions
-from agent_core.features.mcp.tool_list import Entry, digest
-from agent_core.features.mcp.tool_search import Index, terms
-from agent_core.features.mcp.tools import WHO_SIGNS_IN, McpCall, McpSearch, offer
+from agent_core.features.mcp.server import McpServer
+from agent_core.features.mcp.settings import McpSettings
+from agent_core.features.mcp.tool_list import McpToolSpec, digest
+from agent_core.features.mcp.tool_search import ToolIndex, terms
+from agent_core.features.mcp.tools import SIGN_IN_HINT, McpCall, McpSearch, make_tool_class
 from agent_core.tools.services import Services
 from agent_core.tools.tool import Tool
-from agent_core.tools.toolset import Kit
+from agent_core.tools.toolset import Toolset
 
 log = logging.getLogger(__name__)
 
-DIRECT_CHARS = 3_500  # all that MCP may add to the prompt
-GUIDANCE_CHARS = 1_500
-PAIR = (McpSearch, McpCall)
+MAX_DIRECT_SCHEMA_CHARS = 3_500  # all that MCP may add to the prompt
+MAX_GUIDANCE_CHARS = 1_500
+SEARCH_AND_CALL_TOOLS = (McpSearch, McpCall)
 
 
-class McpKit(Kit):
+class McpToolset(Toolset):
     """Each server's last list of tools is kept on disk, so the prompt starts the same after a restart."""
 
     def __init__(self, services: Services) -> None:
         super().__init__(services)
-        options = services.sections[McpOptions]
-        self.servers = {spec.name: Server(spec, options.secrets, self._update) for spec in options.servers}
+        options = services.sections[McpSettings]
+        self.servers = {spec.name: McpServer(spec, options.secrets, self._update) for spec in options.servers}
         self.may_ask_approval = bool(self.servers)
-        self.entries: dict[str, Entry] = {}
-        self._index: Index | None = None
+        self.entries: dict[str, McpToolSpec] = {}
+        self._index: ToolIndex | None = None
         self._tools: Sequence[type[Tool]] = ()
         self._news = asyncio.Event()
         for name, server in self.servers.items():
@@ -53,15 +53,15 @@ class McpKit(Kit):
             for server in self.servers.values():
                 tasks.create_task(server.serve())
 
-    async def find(self, name: str) -> Entry | None:
+    async def find(self, name: str) -> McpToolSpec | None:
         await self._wait(lambda: name in self.entries)
         return self.entries.get(name)
 
-    async def search(self, query: str) -> list[Entry]:
+    async def search(self, query: str) -> list[McpToolSpec]:
         """Waits for a server that is still starting only if the query names it, or nothing else matches."""
 
-        def matches() -> list[Entry]:
-            self._index = self._index or Index(self.entries.values())
+        def matches() -> list[McpToolSpec]:
+            self._index = self._index or ToolIndex(self.entries.values())
             return self._index.search(query)
 
         await self._wait(
@@ -69,7 +69,7 @@ class McpKit(Kit):
         )
         return matches()
 
-    def absent(self) -> str:
+    def describe_unlisted_servers(self) -> str:
         """A line about the servers whose tools are not known."""
         states = [
             f"{name} ({'still starting' if server.starting else server.sign_in_needed or 'down'})"
@@ -80,7 +80,7 @@ class McpKit(Kit):
             return ""
         line = f"\nThe tools of these servers are not known yet: {', '.join(states)}."
         locked = any(server.sign_in_needed for server in self.servers.values() if server.entries is None)
-        return f"{line} {WHO_SIGNS_IN}" if locked else line
+        return f"{line} {SIGN_IN_HINT}" if locked else line
 
     def _awaited(self) -> list[str]:
         return [name for name, server in self.servers.items() if server.starting and server.entries is None]
@@ -102,32 +102,36 @@ class McpKit(Kit):
         self.entries = {name: entry for of in self._lists.values() for name, entry in (of or {}).items()}
         self._index = None
         # Until a server has listed its tools, the pair is the way to them, and no reply has to wait.
-        pair = PAIR if None in self._lists.values() else ()
+        pair = SEARCH_AND_CALL_TOOLS if None in self._lists.values() else ()
         schemas = [tool.function_schema() for tool in pair]
         schemas += [{"type": "function", "function": entry.function} for entry in self.entries.values()]
         size = len(json.dumps(schemas, ensure_ascii=False)) + (len(self._introduction()) if pair else 0)
-        self._tools = PAIR if size > DIRECT_CHARS else (*map(offer, self.entries.values()), *pair)
+        self._tools = (
+            SEARCH_AND_CALL_TOOLS
+            if size > MAX_DIRECT_SCHEMA_CHARS
+            else (*map(make_tool_class, self.entries.values()), *pair)
+        )
 
     def _introduction(self) -> str:
-        specs = self.services.sections[McpOptions].servers
-        room = max(GUIDANCE_CHARS // len(specs) - 20, 0)
+        specs = self.services.sections[McpSettings].servers
+        room = max(MAX_GUIDANCE_CHARS // len(specs) - 20, 0)
         named = [f"{s.name} ({s.description[:room]})" if s.description[:room] else s.name for s in specs]
-        listed = "; ".join(named)[:GUIDANCE_CHARS]
+        listed = "; ".join(named)[:MAX_GUIDANCE_CHARS]
         return f"Find more tools with mcp_search, and use them with mcp_call. MCP servers: {listed}."
 
     def _file(self, server: str) -> Path:
         return self.services.home.root / "mcp" / f"{digest(server)}.json"
 
 
-def _recall(file: Path) -> dict[str, Entry] | None:
+def _recall(file: Path) -> dict[str, McpToolSpec] | None:
     try:
-        entries = [Entry(**fields) for fields in json.loads(file.read_bytes())]
+        entries = [McpToolSpec(**fields) for fields in json.loads(file.read_bytes())]
     except (OSError, ValueError, TypeError):
         return None
     return {entry.name: entry for entry in entries}
 
 
-def _remember(file: Path, entries: dict[str, Entry]) -> None:
+def _remember(file: Path, entries: dict[str, McpToolSpec]) -> None:
     draft = file.with_suffix(f".{os.getpid()}")
     try:
         file.parent.mkdir(mode=0o700, exist_ok=True)

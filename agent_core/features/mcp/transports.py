@@ -14,18 +14,18 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
 from agent_core.features.mcp import sign_in
-from agent_core.features.mcp.errors import Fault
+from agent_core.features.mcp.errors import McpServerError
 from agent_core.features.mcp.oauth import ClientCredentials
 from agent_core.features.mcp.settings import ServerSpec
 
 Streams = tuple[Any, Any]
 
-LARGEST_EVENT = 64 * 2**20
+MAX_EVENT_BYTES = 64 * 2**20
 CONNECT_SECONDS = 10
-FAREWELL_SECONDS = 2
-STDERR_BYTES = 16_384
+CLOSE_TIMEOUT_SECONDS = 2
+MAX_STDERR_BYTES = 16_384
 # The SDK adds HOME, LOGNAME, PATH, SHELL, TERM and USER.
-INHERITED = (
+INHERITED_ENV_VARS = (
     *("LANG", "LC_ALL", "TZ", "TMPDIR", "SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE"),
     *(case(f"{kind}_proxy") for kind in ("http", "https", "all", "no") for case in (str.lower, str.upper)),
 )
@@ -38,19 +38,19 @@ exec "$@"
 """
 
 
-class Stdio:
+class StdioTransport:
     def __init__(self, spec: ServerSpec) -> None:
         self._spec = spec
         self._stderr = b""
 
     @property
-    def clue(self) -> str:
+    def error_detail(self) -> str:
         return self._stderr.decode(errors="replace").strip()
 
     @contextlib.asynccontextmanager
     async def open(self) -> AsyncIterator[Streams]:
         spec, loop = self._spec, asyncio.get_running_loop()
-        env = {name: os.environ[name] for name in INHERITED if name in os.environ} | dict(spec.env)
+        env = {name: os.environ[name] for name in INHERITED_ENV_VARS if name in os.environ} | dict(spec.env)
         self._check_command()
         with contextlib.ExitStack() as stack:
             tether, held, heard, spoken = (*os.pipe(), *os.pipe())
@@ -69,24 +69,24 @@ class Stdio:
     def _check_command(self) -> None:
         spec, program = self._spec, self._spec.command[0]
         if spec.cwd and not Path(spec.cwd).is_dir():
-            raise Fault("its cwd is not a folder. Correct the path")
+            raise McpServerError("its cwd is not a folder. Correct the path")
         if not shutil.which(
             Path(spec.cwd or "", program).absolute() if "/" in program else program, path=spec.env.get("PATH")
         ):
-            raise Fault(f"its command, {program}, was not found. Install it, or give its full path")
+            raise McpServerError(f"its command, {program}, was not found. Install it, or give its full path")
 
     def _hear(self, fd: int) -> None:
         with contextlib.suppress(BlockingIOError):
-            self._stderr = (self._stderr + os.read(fd, 2**16))[-STDERR_BYTES:]
+            self._stderr = (self._stderr + os.read(fd, 2**16))[-MAX_STDERR_BYTES:]
 
 
-class Http:
+class HttpTransport:
     """Streamable HTTP, or the older SSE. `lost` is called when an SSE session can no longer be written to."""
 
     def __init__(self, spec: ServerSpec, hide: Callable[[str], None], lost: Callable[[], None]) -> None:
         self._spec, self._hide, self._lost = spec, hide, lost
         self._auth: httpx2.Auth | None = ClientCredentials(spec.oauth, hide) if spec.oauth else None
-        self.clue = ""
+        self.error_detail = ""
 
     @contextlib.asynccontextmanager
     async def open(self) -> AsyncIterator[Streams]:
@@ -103,7 +103,7 @@ class Http:
         )
         if spec.transport == "sse":
             async with sse_client(
-                spec.url, httpx_client_factory=lambda *_, **__: client, max_sse_event_size=LARGEST_EVENT
+                spec.url, httpx_client_factory=lambda *_, **__: client, max_sse_event_size=MAX_EVENT_BYTES
             ) as streams:
                 yield streams
             return
@@ -112,7 +112,7 @@ class Http:
             streamable_http_client(
                 spec.url,
                 http_client=client,
-                max_sse_event_size=LARGEST_EVENT,
+                max_sse_event_size=MAX_EVENT_BYTES,
                 keep_open_on_network_error=True,
             ) as streams,
         ):
@@ -120,16 +120,16 @@ class Http:
 
     async def _sending(self, request: httpx2.Request) -> None:
         if request.method == "DELETE":  # a stuck server must not hold up a shutdown
-            request.extensions["timeout"] = httpx2.Timeout(FAREWELL_SECONDS).as_dict()
+            request.extensions["timeout"] = httpx2.Timeout(CLOSE_TIMEOUT_SECONDS).as_dict()
 
     async def _answered(self, response: httpx2.Response) -> None:
         status, sse, method = response.status_code, self._spec.transport == "sse", response.request.method
         if method != "POST" and not sse:
             return
-        self.clue = f"HTTP {status}" if response.is_error else ""
+        self.error_detail = f"HTTP {status}" if response.is_error else ""
         if status in (401, 403):
-            self.clue += ". Check its headers or oauth"
+            self.error_detail += ". Check its headers or oauth"
         elif status in (404, 405):
-            self.clue += ". Check its url and type"
+            self.error_detail += ". Check its url and type"
         if sse and method == "POST" and response.is_error and not (status == 401 and self._auth):
             self._lost()

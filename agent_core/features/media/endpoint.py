@@ -11,11 +11,11 @@ from agent_core.tools.tool import ToolError
 CONNECT_SECONDS = 15.0
 
 
-class Unavailable(ToolError):
+class MediaUnavailableError(ToolError):
     """The same request may work later."""
 
 
-class Endpoint:
+class MediaEndpoint:
     def __init__(self, client: httpx2.AsyncClient, spec: ModelSpec, setting: str, largest_mb: int) -> None:
         self._client = client
         self._spec = spec
@@ -28,7 +28,7 @@ class Endpoint:
         except ValueError:
             answer = None
         if not isinstance(answer, dict):
-            raise self.unexpected()
+            raise self.bad_response_error()
         return answer
 
     async def read(self, method: str, route: str, **body: Any) -> bytes:
@@ -54,7 +54,7 @@ class Endpoint:
             doubt = (
                 "" if unsent and method != "GET" else "It may have been charged: ask before repeating it. "
             )
-            raise Unavailable(
+            raise MediaUnavailableError(
                 f"The provider could not be reached ({type(error).__name__}). {doubt}"
                 f"If this lasts, an admin should check {self._setting}_URL."
             ) from error
@@ -62,7 +62,7 @@ class Endpoint:
             raise self._refusal(response.status_code, data[:500].decode(errors="replace"))
         return bytes(data)
 
-    def unexpected(self) -> ToolError:
+    def bad_response_error(self) -> ToolError:
         return ToolError(
             f"The provider's answer is not in OpenAI's form. An admin should check {self._setting}_URL."
         )
@@ -73,4 +73,4 @@ class Endpoint:
         text = f"The provider answered HTTP {status}: {reason}"
         if status == 404:
             text += f"\nAn admin should check {self._setting}_URL and {self._setting}_MODEL."
-        return Unavailable(text) if status == 429 or status >= 500 else ToolError(text)
+        return MediaUnavailableError(text) if status == 429 or status >= 500 else ToolError(text)

@@ -6,7 +6,7 @@ from agent_core.llm.spec import ModelSpec
 
 
 @dataclass(frozen=True)
-class MediaOptions:
+class MediaSettings:
     image: ModelSpec | None = None
     video: ModelSpec | None = None
 

@@ -13,17 +13,17 @@ import httpx2
 from pydantic import Field
 
 from agent_core.common import images
-from agent_core.common.workspace import OUTPUTS, Workspace
-from agent_core.features.media.endpoint import Endpoint, Unavailable
-from agent_core.features.media.settings import MediaOptions
+from agent_core.common.workspace import OUTPUTS_DIR, Workspace
+from agent_core.features.media.endpoint import MediaEndpoint, MediaUnavailableError
+from agent_core.features.media.settings import MediaSettings
 from agent_core.tools.run_context import RunContext
-from agent_core.tools.tool import Result, Tool, ToolError
+from agent_core.tools.tool import Tool, ToolError, ToolResult
 
-IMAGE_SECONDS = 300.0
-VIDEO_SECONDS = 1200.0
+IMAGE_TIMEOUT_SECONDS = 300.0
+VIDEO_TIMEOUT_SECONDS = 1200.0
 POLL_SECONDS = 5.0
-IMAGE_MB = 50
-VIDEO_MB = 200
+MAX_IMAGE_MB = 50
+MAX_VIDEO_MB = 200
 
 
 class _Generation(Tool):
@@ -47,17 +47,17 @@ class _Generation(Tool):
             parts[picture] = (f"reference.{kind.extension}", data, kind.mime)
         return parts
 
-    async def _save(self, workspace: Workspace, data: bytes, extension: str) -> Result:
+    async def _save(self, workspace: Workspace, data: bytes, extension: str) -> ToolResult:
         stem = re.sub(r"[^\w-]+", "-", re.sub(r"^.*/|\.\w+$", "", self.stem))[:60].strip("-") or "generated"
 
         def write() -> str:
             # The digest keeps a second attempt from replacing the first.
-            path = f"{OUTPUTS}/{stem}-{hashlib.sha256(data).hexdigest()[:6]}.{extension}"
+            path = f"{OUTPUTS_DIR}/{stem}-{hashlib.sha256(data).hexdigest()[:6]}.{extension}"
             with workspace.open(path, "wb") as file:
                 file.write(data)
             return path
 
-        return Result(f"Saved {await asyncio.to_thread(write)}. Send it with present_files.")
+        return ToolResult(f"Saved {await asyncio.to_thread(write)}. Send it with present_files.")
 
 
 class GenerateImage(_Generation):
@@ -65,12 +65,18 @@ class GenerateImage(_Generation):
 
     name = "generate_image"
 
-    async def run(self, context: RunContext, position: int) -> Result:
-        spec = context.services.sections[MediaOptions].image
+    async def run(self, context: RunContext, position: int) -> ToolResult:
+        spec = context.services.sections[MediaSettings].image
         assert spec is not None, "the tool is offered only with an endpoint"
         try:
-            async with asyncio.timeout(IMAGE_SECONDS), await asyncio.to_thread(httpx2.AsyncClient) as client:
-                endpoint, fields = Endpoint(client, spec, "CHITAL_IMAGE", IMAGE_MB), self._fields(spec.model)
+            async with (
+                asyncio.timeout(IMAGE_TIMEOUT_SECONDS),
+                await asyncio.to_thread(httpx2.AsyncClient) as client,
+            ):
+                endpoint, fields = (
+                    MediaEndpoint(client, spec, "CHITAL_IMAGE", MAX_IMAGE_MB),
+                    self._fields(spec.model),
+                )
                 if self.reference:
                     form = await self._form(context.workspace, fields, "image")
                     answer = await endpoint.ask("POST", "/images/edits", files=form)
@@ -78,9 +84,11 @@ class GenerateImage(_Generation):
                     answer = await endpoint.ask("POST", "/images/generations", json=fields)
                 data = await _picture(endpoint, answer)
         except TimeoutError:
-            raise ToolError(f"No picture came within {IMAGE_SECONDS:g} s. It may still be charged.") from None
+            raise ToolError(
+                f"No picture came within {IMAGE_TIMEOUT_SECONDS:g} s. It may still be charged."
+            ) from None
         if not (kind := filetype.image_match(data)):
-            raise endpoint.unexpected()
+            raise endpoint.bad_response_error()
         return await self._save(context.workspace, data, kind.extension)
 
 
@@ -92,43 +100,46 @@ class GenerateVideo(_Generation):
     seconds: int | None = None
     job: str | None = Field(None, description="Collect this earlier job instead")
 
-    async def run(self, context: RunContext, position: int) -> Result:
-        spec, job = context.services.sections[MediaOptions].video, self.job
+    async def run(self, context: RunContext, position: int) -> ToolResult:
+        spec, job = context.services.sections[MediaSettings].video, self.job
         assert spec is not None, "the tool is offered only with an endpoint"
         try:
-            async with asyncio.timeout(VIDEO_SECONDS), await asyncio.to_thread(httpx2.AsyncClient) as client:
-                endpoint = Endpoint(client, spec, "CHITAL_VIDEO", VIDEO_MB)
+            async with (
+                asyncio.timeout(VIDEO_TIMEOUT_SECONDS),
+                await asyncio.to_thread(httpx2.AsyncClient) as client,
+            ):
+                endpoint = MediaEndpoint(client, spec, "CHITAL_VIDEO", MAX_VIDEO_MB)
                 if not job:
                     fields = self._fields(spec.model, seconds=self.seconds)
                     form = await self._form(context.workspace, fields, "input_reference")
                     job = str((await endpoint.ask("POST", "/videos", files=form)).get("id") or "")
                 if not job:
-                    raise endpoint.unexpected()
+                    raise endpoint.bad_response_error()
                 data = await _clip(endpoint, job)
-        except (TimeoutError, Unavailable) as error:
-            problem = str(error) or f"No video came within {VIDEO_SECONDS:g} s."
+        except (TimeoutError, MediaUnavailableError) as error:
+            problem = str(error) or f"No video came within {VIDEO_TIMEOUT_SECONDS:g} s."
             raise ToolError(f"{problem} To collect it later, give job={job}" if job else problem) from error
         if not (kind := filetype.video_match(data)):
-            raise endpoint.unexpected()
+            raise endpoint.bad_response_error()
         return await self._save(context.workspace, data, kind.extension)
 
 
-async def _picture(endpoint: Endpoint, answer: dict[str, Any]) -> bytes:
+async def _picture(endpoint: MediaEndpoint, answer: dict[str, Any]) -> bytes:
     match answer:
         case {"data": [{"b64_json": str(encoded)}, *_]} if encoded:
             with contextlib.suppress(ValueError):
                 return base64.b64decode(encoded.rpartition(",")[2])  # some send a data URL
         case {"data": [{"url": str(url)}, *_]}:
             return await endpoint.fetch("GET", url)
-    raise endpoint.unexpected()
+    raise endpoint.bad_response_error()
 
 
-async def _clip(endpoint: Endpoint, job: str) -> bytes:
+async def _clip(endpoint: MediaEndpoint, job: str) -> bytes:
     if not job.strip("."):
         raise ToolError("That is not a job's id.")
     route = f"/videos/{quote(job, safe='')}"
     while True:
-        with contextlib.suppress(Unavailable):  # the job goes on, and is paid for
+        with contextlib.suppress(MediaUnavailableError):  # the job goes on, and is paid for
             match await endpoint.ask("GET", route):
                 case {"status": "completed"}:
                     break

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from agent_core.common.redaction import MARK
+from agent_core.common.redaction import REDACTED_TEXT
 from agent_core.db.database import Transaction
 from agent_core.features.memory import extraction_queue, facts, forgetting, message_search, recall, scopes
-from agent_core.features.memory.extraction_queue import Lesson
-from agent_core.llm.pool import Models
-from agent_core.llm.spec import ModelError, Reply
+from agent_core.features.memory.extraction_queue import ExtractionJob
+from agent_core.llm.pool import ModelPool
+from agent_core.llm.spec import ModelError, ModelReply
 from agent_core.policy import freeze
 from agent_core.runs import leases, runs
 from agent_core.runs.runs import Run
@@ -24,15 +24,15 @@ from agent_core.tools.services import Services
 
 log = logging.getLogger(__name__)
 
-LOOK_SECONDS = leases.QUIET_SECONDS  # nothing new falls due sooner than this, so no signal is needed
-GATHER_SECONDS = 3.0  # conversations that go quiet within this of each other share their commits
+POLL_SECONDS = leases.LEARNING_DELAY_SECONDS  # nothing new falls due sooner than this, so no signal is needed
+BATCH_DELAY_SECONDS = 3.0  # conversations that go quiet within this of each other share their commits
 RETRY_SECONDS = 600.0
-MOST_TRIES = 4
-AT_ONCE = 4
-LINE_CHARS = 1_500
-MOST_LINES = 300
-SPELL_CHARS = 16_000  # with the known facts, this fits a small model's window
-MOST_CHANGES = 10
+MAX_ATTEMPTS = 4
+MAX_CONCURRENT_EXTRACTIONS = 4
+MAX_MESSAGE_CHARS = 1_500
+MAX_MESSAGES = 300
+MAX_INPUT_CHARS = 16_000  # with the known facts, this fits a small model's window
+MAX_CHANGES = 10
 
 _INSTRUCTIONS = """\
 You keep an assistant's long-term memory. From the messages, take only what will still matter in a month: \
@@ -47,7 +47,7 @@ _SECRET = r"(?:pass(?:word|wd|phrase|code)|secret|token|(?:api|access|private).?
 _UNFIT = re.compile(
     "|".join(
         (
-            re.escape(MARK),
+            re.escape(REDACTED_TEXT),
             "/mnt/user-data",
             rf"(?i:{_SECRET}(?:[^.]{{0,40}}?(?:\bis\b|[:=])|\W+\S{{0,40}}\d))",
             r"(?:密码|密钥|口令|令牌)(?:.{0,10}?[是为:：=]|\s*[A-Za-z0-9])",
@@ -74,29 +74,31 @@ class _Changes(BaseModel):
 @dataclass(frozen=True)
 class _Material:
     run: Run  # the last of them, to which the cost is booked
-    lines: list[message_search.Line]
+    lines: list[message_search.SearchedMessage]
     known: dict[int, str]
 
     @property
     def visible(self) -> tuple[str, str]:
         """The first is the one that it may change."""
-        return scopes.visible(self.run.conversation.address, self.run.speaker.id)
+        return scopes.visible_scopes(self.run.conversation.address, self.run.speaker.id)
 
 
-class Learner:
-    def __init__(self, services: Services, models: Models) -> None:
+class FactExtractor:
+    def __init__(self, services: Services, models: ModelPool) -> None:
         self._services, self._db, self._models = services, services.db, models
 
     async def serve(self) -> None:
         while True:
-            while due := await self._db.insist(extraction_queue.take_due, RETRY_SECONDS, AT_ONCE):
+            while due := await self._db.run_with_retry(
+                extraction_queue.take_due, RETRY_SECONDS, MAX_CONCURRENT_EXTRACTIONS
+            ):
                 await asyncio.gather(*map(self._learn, due))
-            while await self._db.insist(message_search.index_more):
+            while await self._db.run_with_retry(message_search.index_next_batch):
                 pass
-            next_due = await self._db.insist(extraction_queue.next_due) or math.inf
-            await asyncio.sleep(min(next_due - self._db.now() + GATHER_SECONDS, LOOK_SECONDS))
+            next_due = await self._db.run_with_retry(extraction_queue.next_due) or math.inf
+            await asyncio.sleep(min(next_due - self._db.now() + BATCH_DELAY_SECONDS, POLL_SECONDS))
 
-    async def _learn(self, lesson: Lesson) -> None:
+    async def _learn(self, lesson: ExtractionJob) -> None:
         try:
             if material := await self._db.run(_gather, lesson):
                 budgeted = self._services.parts[Spending].is_limited
@@ -112,7 +114,7 @@ class Learner:
         except Exception:
             log.exception("Cannot learn from conversation %s", lesson.conversation_id)
 
-        if lesson.tries == MOST_TRIES and await self._db.insist(extraction_queue.finish, lesson):
+        if lesson.tries == MAX_ATTEMPTS and await self._db.run_with_retry(extraction_queue.finish, lesson):
             log.warning("Gave up learning from the last turns of conversation %s", lesson.conversation_id)
 
     def _put_off(self, tx: Transaction, material: _Material) -> bool:
@@ -120,10 +122,10 @@ class Learner:
         resets = [gauge.resets_at for gauge in self._services.parts[Spending].check(tx, material.run)]
         if resets:
             until = max(filter(None, resets), default=None)
-            extraction_queue.put_off_learning(tx, material.run.conversation.id, until)
+            extraction_queue.postpone_learning(tx, material.run.conversation.id, until)
         return bool(resets)
 
-    def _apply(self, tx: Transaction, lesson: Lesson, material: _Material, reply: Reply) -> None:
+    def _apply(self, tx: Transaction, lesson: ExtractionJob, material: _Material, reply: ModelReply) -> None:
         """A reply that cannot be read changes nothing, and the lesson falls due again."""
         self._services.parts[Spending].record(tx, material.run, reply.usage)
         changes = None if reply.cut_off else _read(self._services.secrets.redact(reply.message.text))
@@ -135,9 +137,9 @@ class Learner:
             # A /forget in another room may have come while the model was at work.
             forgotten = message_search.forgotten_in(tx, material.visible)
             standing = {
-                line.id for line in message_search.by_people(tx, lesson.conversation_id, lesson.turns)
+                line.id for line in message_search.user_messages(tx, lesson.conversation_id, lesson.turns)
             }
-            for change in changes[:MOST_CHANGES]:
+            for change in changes[:MAX_CHANGES]:
                 cited = change.message is not None and 0 < change.message <= len(material.lines)
                 line = material.lines[(change.message or 0) - 1 if cited else -1]
                 unfit = _UNFIT.search(change.text) or forgetting.was_forgotten(forgotten, change.text)
@@ -145,7 +147,9 @@ class Learner:
                     _keep(tx, material, change, line)
 
 
-def _keep(tx: Transaction, material: _Material, change: _Change, line: message_search.Line) -> None:
+def _keep(
+    tx: Transaction, material: _Material, change: _Change, line: message_search.SearchedMessage
+) -> None:
     scope = material.visible[0]
     ids = [change.replaces] if isinstance(change.replaces, int) else change.replaces or []
     replaced = facts.get(tx, [scope], {number for number in ids if number in material.known})
@@ -155,32 +159,36 @@ def _keep(tx: Transaction, material: _Material, change: _Change, line: message_s
         return  # it has been put right since
     try:
         kept = facts.add(tx, scope, change.text, "learned", line.speaker_id or 0, line.run_id)
-    except facts.FactRefused:
+    except facts.FactRefusedError:
         return
     for old in replaced:
         if old.id != kept:
-            forgetting.retire(tx, old, before=line.run_id)
+            forgetting.delete_and_hide_sources(tx, old, before=line.run_id)
 
 
-def _gather(tx: Transaction, lesson: Lesson) -> _Material | None:
-    wanted = lesson.wanted and lesson.tries <= MOST_TRIES and not freeze.is_on(tx)
-    lines = message_search.by_people(tx, lesson.conversation_id, lesson.turns)[-MOST_LINES:] if wanted else []
+def _gather(tx: Transaction, lesson: ExtractionJob) -> _Material | None:
+    wanted = lesson.wanted and lesson.tries <= MAX_ATTEMPTS and not freeze.is_on(tx)
+    lines = (
+        message_search.user_messages(tx, lesson.conversation_id, lesson.turns)[-MAX_MESSAGES:]
+        if wanted
+        else []
+    )
     if not lines:
         extraction_queue.finish(tx, lesson)
         return None
-    sizes = itertools.accumulate(min(len(line.text), LINE_CHARS) for line in reversed(lines))
-    lines = lines[-sum(size <= SPELL_CHARS for size in sizes) :]
+    sizes = itertools.accumulate(min(len(line.text), MAX_MESSAGE_CHARS) for line in reversed(lines))
+    lines = lines[-sum(size <= MAX_INPUT_CHARS for size in sizes) :]
     run = runs.get(tx, lines[-1].run_id)
-    visible = scopes.visible(run.conversation.address, run.speaker.id)
+    visible = scopes.visible_scopes(run.conversation.address, run.speaker.id)
     return _Material(
-        run, lines, recall.for_turn(tx, visible, " ".join(line.text[:LINE_CHARS] for line in lines))
+        run, lines, recall.for_turn(tx, visible, " ".join(line.text[:MAX_MESSAGE_CHARS] for line in lines))
     )
 
 
 def _request(material: _Material) -> list[dict[str, str]]:
     known = [{"id": fact_id, "text": text} for fact_id, text in material.known.items()]
     lines = [
-        {"number": number, "from": line.speaker, "text": line.text[:LINE_CHARS]}
+        {"number": number, "from": line.speaker, "text": line.text[:MAX_MESSAGE_CHARS]}
         for number, line in enumerate(material.lines, 1)
     ]
     content = json.dumps({"known": known, "messages": lines}, ensure_ascii=False)

@@ -9,7 +9,7 @@ from agent_core.db.tables import conversations, rooms
 
 
 @dataclass(frozen=True)
-class Lesson:
+class ExtractionJob:
     conversation_id: str
     turns: range
     tries: int
@@ -28,10 +28,10 @@ _IF_UNLEARNED = _UPDATE.where(conversations.c.learned_turns == bindparam("start"
 _IF_QUIET = _UPDATE.where(conversations.c.turns == bindparam("stop"))
 
 
-def take_due(tx: Transaction, retry_seconds: float, limit: int) -> list[Lesson]:
+def take_due(tx: Transaction, retry_seconds: float, limit: int) -> list[ExtractionJob]:
     """Unless it is finished, each falls due again: after `retry_seconds`, then 4 times that, then 9."""
     due = tx.execute(_DUE, {"now": tx.now, "limit": limit})
-    taken = [Lesson(key, range(start, stop), tries + 1, on) for key, start, stop, tries, on in due]
+    taken = [ExtractionJob(key, range(start, stop), tries + 1, on) for key, start, stop, tries, on in due]
     for lesson in taken:
         again = {"learn_at": tx.now + retry_seconds * lesson.tries**2, "learn_tries": lesson.tries}
         tx.execute(_UPDATE, {"conversation": lesson.conversation_id, **again})
@@ -42,7 +42,7 @@ def next_due(tx: Transaction) -> float | None:
     return tx.execute(select(func.min(conversations.c.learn_at))).scalar()
 
 
-def finish(tx: Transaction, lesson: Lesson) -> bool:
+def finish(tx: Transaction, lesson: ExtractionJob) -> bool:
     """False if another process has done it, or it has been skipped meanwhile."""
     this, start, stop = {"conversation": lesson.conversation_id}, lesson.turns.start, lesson.turns.stop
     if not tx.execute(
@@ -53,7 +53,7 @@ def finish(tx: Transaction, lesson: Lesson) -> bool:
     return True
 
 
-def switch(tx: Transaction, room_id: int, *, on: bool) -> None:
+def set_learning(tx: Transaction, room_id: int, *, on: bool) -> None:
     """Either way, what was said before is not learned from."""
     changing = rooms.update().where(rooms.c.id == room_id, rooms.c.learning != on)
     if tx.execute(changing.values(learning=on)).rowcount:
@@ -65,6 +65,6 @@ def skip(tx: Transaction, room_id: int) -> None:
     tx.execute(here.values(learned_turns=conversations.c.turns, learn_at=None, learn_tries=0))
 
 
-def put_off_learning(tx: Transaction, conversation_id: str, until: float | None) -> None:
+def postpone_learning(tx: Transaction, conversation_id: str, until: float | None) -> None:
     """None: until its next run has ended. Waiting for a budget does not count as a try."""
     tx.execute(conversations.update().filter_by(id=conversation_id).values(learn_at=until, learn_tries=0))

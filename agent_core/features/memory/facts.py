@@ -9,13 +9,13 @@ from agent_core.db import full_text
 from agent_core.db.database import Transaction
 from agent_core.features.memory.tables import facts
 
-LONGEST = 1_000  # characters
-MOST = 20_000  # in one scope
+MAX_FACT_CHARS = 1_000  # characters
+MAX_FACTS_PER_SCOPE = 20_000  # in one scope
 
-Source = Literal["told", "noted", "learned"]  # by /remember, by the agent, or after a conversation
+FactSource = Literal["told", "noted", "learned"]  # by /remember, by the agent, or after a conversation
 
 
-class FactRefused(Exception):
+class FactRefusedError(Exception):
     def __init__(self, reason: Literal["too_long", "full"]) -> None:
         super().__init__(reason)
         self.reason = reason
@@ -25,7 +25,7 @@ class Fact(NamedTuple):
     id: int
     content: str
     scope: str
-    source: Source
+    source: FactSource
     run_id: int | None
     created_at: float
 
@@ -36,16 +36,16 @@ _NEWEST = _FACTS.where(_WITHIN).limit(bindparam("limit")).offset(bindparam("skip
 
 
 def add(
-    tx: Transaction, scope: str, content: str, source: Source, author_id: int, run_id: int | None = None
+    tx: Transaction, scope: str, content: str, source: FactSource, author_id: int, run_id: int | None = None
 ) -> int:
     """Adding a fact that is there already returns its id."""
     content = " ".join(content.split())
-    if len(content) > LONGEST:
-        raise FactRefused("too_long")
+    if len(content) > MAX_FACT_CHARS:
+        raise FactRefusedError("too_long")
     if same := tx.execute(_FACTS.where(facts.c.scope == scope, facts.c.content == content)).first():
         return int(same.id)
-    if count(tx, [scope]) >= MOST:
-        raise FactRefused("full")
+    if count(tx, [scope]) >= MAX_FACTS_PER_SCOPE:
+        raise FactRefusedError("full")
     row = {"scope": scope, "source": source, "author_id": author_id, "run_id": run_id}
     fact_id = tx.insert(facts, content=content, created_at=tx.now, **row)
     full_text.add(tx, "search_facts", fact_id, scope, content)
@@ -81,7 +81,11 @@ def get(tx: Transaction, scopes: Sequence[str], ids: Collection[int]) -> list[Fa
 def containing(tx: Transaction, scopes: Sequence[str], text: str) -> list[Fact]:
     """Newest first. Compared here, since SQL folds the case of ASCII letters only."""
     text = " ".join(text.casefold().split())
-    return [fact for fact in newest(tx, scopes, MOST * len(scopes)) if text in fact.content.casefold()]
+    return [
+        fact
+        for fact in newest(tx, scopes, MAX_FACTS_PER_SCOPE * len(scopes))
+        if text in fact.content.casefold()
+    ]
 
 
 def relevant(tx: Transaction, scopes: Sequence[str], query: str, limit: int) -> list[Fact]:

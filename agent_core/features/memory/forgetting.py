@@ -8,37 +8,39 @@ from agent_core.features.memory import extraction_queue, facts, message_search, 
 from agent_core.identity.rooms import Address
 from agent_core.outbox import cards
 
-REPEATED = 0.6  # a message with this share of a fact's words repeats it
-MOST_SOURCES = 100
+MIN_WORD_OVERLAP = 0.6  # a message with this share of a fact's words repeats it
+MAX_SOURCE_MESSAGES = 100
 
 
 def forget(tx: Transaction, fact: facts.Fact, address: Address) -> None:
     """What the room has yet to learn is dropped too: it may hold the same thing in any wording."""
-    retire(tx, fact)
-    cards.settle(tx, f"fact-{fact.id}")
-    message_search.note_forgotten(tx, fact.scope, [sorted(_fingerprint(fact.content))])
+    delete_and_hide_sources(tx, fact)
+    cards.close(tx, f"fact-{fact.id}")
+    message_search.record_forgotten(tx, fact.scope, [sorted(_fingerprint(fact.content))])
     extraction_queue.skip(tx, address.room_id)
 
 
 def forget_all(tx: Transaction, address: Address, person_id: int) -> int:
     """The team's facts stay. Returns how many went."""
-    scope = scopes.own(address, person_id)
+    scope = scopes.own_scope(address, person_id)
     if contents := facts.clear(tx, scope):
-        message_search.note_forgotten(tx, scope, [sorted(_fingerprint(content)) for content in contents])
+        message_search.record_forgotten(tx, scope, [sorted(_fingerprint(content)) for content in contents])
     message_search.hide_all(tx, address, person_id)
     extraction_queue.skip(tx, address.room_id)
     return len(contents)
 
 
-def retire(tx: Transaction, fact: facts.Fact, *, before: int | None = None) -> None:
+def delete_and_hide_sources(tx: Transaction, fact: facts.Fact, *, before: int | None = None) -> None:
     """Delete it, and hide the turns that state or repeat it: all, or those before a given run."""
     facts.delete(tx, fact)
     where = message_search.every_scope(tx) if fact.scope == scopes.TEAM else [fact.scope]
-    lines = message_search.find(tx, where, fact.content, MOST_SOURCES) if where else []
+    lines = message_search.find(tx, where, fact.content, MAX_SOURCE_MESSAGES) if where else []
     # A fact names whom it is about, while that person says "I".
     marks, names = _fingerprint(fact.content), _fingerprint(" ".join(line.speaker or "" for line in lines))
     marks = marks - names or marks
-    sources = {line.run_id for line in lines if len(marks & _fingerprint(line.text)) >= REPEATED * len(marks)}
+    sources = {
+        line.run_id for line in lines if len(marks & _fingerprint(line.text)) >= MIN_WORD_OVERLAP * len(marks)
+    }
     message_search.hide(
         tx, [run for run in (*sources, fact.run_id) if run and (before is None or run < before)]
     )

@@ -13,11 +13,11 @@ from agent_core.features.memory.tables import forgotten
 from agent_core.identity.rooms import Address
 from agent_core.runs.runs import RunKind
 
-INDEXED_AT_ONCE = 500
+INDEX_BATCH_MESSAGES = 500
 
 
 @dataclass(frozen=True)
-class Line:
+class SearchedMessage:
     id: int
     run_id: int
     speaker_id: int | None  # None for the agent
@@ -41,27 +41,27 @@ _BY_PEOPLE = (
 )
 
 
-def index_more(tx: Transaction) -> bool:
+def index_next_batch(tx: Transaction) -> bool:
     """Indexing is kept off the reply path, and catches up here. Returns whether more is left."""
     new = (
         select(*messages.c["id", "text"], runs.c.speaker_id, rooms.c.id, *rooms.c["platform", "private"])
         .select_from(messages.join(runs).join(conversations).join(rooms))
-        .where(messages.c.id > full_text.last(tx, "search_messages"), _SPOKEN)
+        .where(messages.c.id > full_text.last_indexed_id(tx, "search_messages"), _SPOKEN)
     )
-    rows = tx.execute(new.order_by(messages.c.id).limit(INDEXED_AT_ONCE)).all()
+    rows = tx.execute(new.order_by(messages.c.id).limit(INDEX_BATCH_MESSAGES)).all()
     texts = [
-        (message_id, scopes.own(Address(room_id, "", platform, private), speaker_id), text)
+        (message_id, scopes.own_scope(Address(room_id, "", platform, private), speaker_id), text)
         for message_id, text, speaker_id, room_id, platform, private in rows
     ]
     full_text.add_all(tx, "search_messages", texts)
-    return len(rows) == INDEXED_AT_ONCE
+    return len(rows) == INDEX_BATCH_MESSAGES
 
 
-def find(tx: Transaction, within: Sequence[str], query: str, limit: int) -> list[Line]:
+def find(tx: Transaction, within: Sequence[str], query: str, limit: int) -> list[SearchedMessage]:
     """Best first."""
-    index_more(tx)
+    index_next_batch(tx)
     ids = full_text.find(tx, "search_messages", within, query, 5 * limit)  # some may be hidden
-    found = {row.id: Line(*row) for row in tx.execute(_LINES.where(messages.c.id.in_(ids)))}
+    found = {row.id: SearchedMessage(*row) for row in tx.execute(_LINES.where(messages.c.id.in_(ids)))}
     return [found[message_id] for message_id in ids if message_id in found][:limit]
 
 
@@ -70,14 +70,14 @@ def every_scope(tx: Transaction) -> list[str]:
     places = select(*rooms.c["id", "platform", "private"], runs.c.speaker_id).distinct()
     rows = tx.execute(places.select_from(runs.join(conversations).join(rooms)))
     return sorted(
-        {scopes.own(Address(room, "", platform, private), who) for room, platform, private, who in rows}
+        {scopes.own_scope(Address(room, "", platform, private), who) for room, platform, private, who in rows}
     )
 
 
-def by_people(tx: Transaction, conversation_id: str, turns: range) -> list[Line]:
+def user_messages(tx: Transaction, conversation_id: str, turns: range) -> list[SearchedMessage]:
     """Their own words alone: no quote, file, tool result or scheduled prompt, and nothing from a viewer."""
     there = {"conversation": conversation_id, "first": turns.start, "last": turns.stop - 1}
-    return [Line(*row) for row in tx.execute(_BY_PEOPLE, there)]
+    return [SearchedMessage(*row) for row in tx.execute(_BY_PEOPLE, there)]
 
 
 def hide(tx: Transaction, run_ids: Collection[int]) -> None:
@@ -92,7 +92,7 @@ def hide_all(tx: Transaction, address: Address, person_id: int) -> None:
     tx.execute(runs.update().where(*theirs).values(hidden=True))
 
 
-def note_forgotten(tx: Transaction, scope: str, fingerprints: Sequence[list[str]]) -> None:
+def record_forgotten(tx: Transaction, scope: str, fingerprints: Sequence[list[str]]) -> None:
     tx.connection.execute(forgotten.insert(), [{"scope": scope, "fingerprint": one} for one in fingerprints])
 
 
@@ -101,5 +101,5 @@ def forgotten_in(tx: Transaction, within: Sequence[str]) -> list[list[str]]:
 
 
 def index_all(tx: Transaction) -> None:
-    while index_more(tx):
+    while index_next_batch(tx):
         pass

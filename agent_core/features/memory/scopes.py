@@ -5,10 +5,10 @@ from agent_core.identity.rooms import Address
 TEAM = "team"
 
 
-def own(address: Address, person_id: int) -> str:
+def own_scope(address: Address, person_id: int) -> str:
     """What is said in private is the person's, on any platform. What is said in a group is the room's."""
     return f"person{person_id}" if address.private else f"room{address.room_id}"
 
 
-def visible(address: Address, person_id: int) -> tuple[str, str]:
-    return own(address, person_id), TEAM
+def visible_scopes(address: Address, person_id: int) -> tuple[str, str]:
+    return own_scope(address, person_id), TEAM

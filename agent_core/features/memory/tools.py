@@ -6,20 +6,20 @@ from datetime import datetime
 from pydantic import Field
 
 from agent_core.common.roles import Role
-from agent_core.common.translation import spelled_out
+from agent_core.common.translation import escape_invisible
 from agent_core.db import full_text
 from agent_core.db.database import Transaction
 from agent_core.features.memory import facts, forgetting, message_search, scopes
-from agent_core.features.memory.extraction import Learner
-from agent_core.llm.pool import Models
+from agent_core.features.memory.extraction import FactExtractor
+from agent_core.llm.pool import ModelPool
 from agent_core.outbox import cards, outbox
 from agent_core.tools.run_context import RunContext
-from agent_core.tools.tool import Result, Tool, ToolError
-from agent_core.tools.toolset import Kit
+from agent_core.tools.tool import Tool, ToolError, ToolResult
+from agent_core.tools.toolset import Toolset
 
-MOST_FACTS = 20
-MOST_LINES = 8
-EXCERPT_CHARS = 500
+MAX_FACT_RESULTS = 20
+MAX_MESSAGE_RESULTS = 8
+MAX_EXCERPT_CHARS = 500
 
 _EARLIER = "From earlier conversations, oldest first. It may be out of date:"
 
@@ -33,9 +33,9 @@ class MemoryAdd(Tool):
     content: str = Field(pattern=r"\S")
     team: bool | None = Field(None, description="For every chat; admins only")
 
-    async def run(self, context: RunContext, position: int) -> Result:
+    async def run(self, context: RunContext, position: int) -> ToolResult:
         run = context.run
-        scope = scopes.TEAM if self.team else scopes.own(run.conversation.address, run.speaker.id)
+        scope = scopes.TEAM if self.team else scopes.own_scope(run.conversation.address, run.speaker.id)
         _require_right(context, scope)
         job, key = context.job.claim.run, context.key(position)
 
@@ -44,7 +44,7 @@ class MemoryAdd(Tool):
             fact_id = facts.add(tx, scope, self.content, "noted", run.speaker.id, job.id)
             if outbox.find(tx, key) is None:  # else it was done just before a restart
                 text = context.say(
-                    "memory.noted", id=fact_id, content=spelled_out(" ".join(self.content.split()))
+                    "memory.noted", id=fact_id, content=escape_invisible(" ".join(self.content.split()))
                 )
                 undo = {context.say("memory.undo"): f"/forget {fact_id}"}
                 cards.show(tx, job.destination, f"fact-{fact_id}", text, undo, key=key)
@@ -52,11 +52,13 @@ class MemoryAdd(Tool):
 
         try:
             fact_id = await context.write(add)
-        except facts.FactRefused as refusal:
+        except facts.FactRefusedError as refusal:
             if refusal.reason == "full":
-                raise ToolError(f"memory holds {facts.MOST:,} facts, its limit. Delete some first.") from None
-            raise ToolError(f"a fact may have {facts.LONGEST:,} characters. Shorten it.") from None
-        return Result(f"Stored as memory {fact_id}, as the user has been told.")
+                raise ToolError(
+                    f"memory holds {facts.MAX_FACTS_PER_SCOPE:,} facts, its limit. Delete some first."
+                ) from None
+            raise ToolError(f"a fact may have {facts.MAX_FACT_CHARS:,} characters. Shorten it.") from None
+        return ToolResult(f"Stored as memory {fact_id}, as the user has been told.")
 
 
 class MemorySearch(Tool):
@@ -67,17 +69,21 @@ class MemorySearch(Tool):
 
     query: str
 
-    async def run(self, context: RunContext, position: int) -> Result:
+    async def run(self, context: RunContext, position: int) -> ToolResult:
         run = context.run
-        visible = scopes.visible(run.conversation.address, run.speaker.id)
+        visible = scopes.visible_scopes(run.conversation.address, run.speaker.id)
 
         def look(tx: Transaction) -> list[str]:
             if not self.query.strip():
-                return [f"Memory {fact.id}: {fact.content}" for fact in facts.newest(tx, visible, MOST_FACTS)]
+                return [
+                    f"Memory {fact.id}: {fact.content}"
+                    for fact in facts.newest(tx, visible, MAX_FACT_RESULTS)
+                ]
             found = [
-                f"Memory {f.id}: {f.content}" for f in facts.relevant(tx, visible, self.query, MOST_FACTS)
+                f"Memory {f.id}: {f.content}"
+                for f in facts.relevant(tx, visible, self.query, MAX_FACT_RESULTS)
             ]
-            lines = message_search.find(tx, visible[:1], self.query, MOST_LINES)
+            lines = message_search.find(tx, visible[:1], self.query, MAX_MESSAGE_RESULTS)
             earlier = [
                 f"On {datetime.fromtimestamp(line.at, context.zone).date()}, "
                 f"{line.speaker or 'you'} said: {self._excerpt(line.text)}"
@@ -86,12 +92,12 @@ class MemorySearch(Tool):
             ]
             return [*found, _EARLIER, *earlier] if earlier else found
 
-        return Result("\n".join(await context.services.db.run(look)) or "Nothing found.")
+        return ToolResult("\n".join(await context.services.db.run(look)) or "Nothing found.")
 
     def _excerpt(self, text: str) -> str:
         places = [at for term in full_text.terms(self.query) if (at := text.lower().find(term)) >= 0]
-        start = max(min(places, default=0) - EXCERPT_CHARS // 4, 0)
-        return " ".join(text[start : start + EXCERPT_CHARS].split())
+        start = max(min(places, default=0) - MAX_EXCERPT_CHARS // 4, 0)
+        return " ".join(text[start : start + MAX_EXCERPT_CHARS].split())
 
 
 class MemoryDelete(Tool):
@@ -101,11 +107,13 @@ class MemoryDelete(Tool):
 
     fact_id: int
 
-    async def run(self, context: RunContext, position: int) -> Result:
+    async def run(self, context: RunContext, position: int) -> ToolResult:
         run = context.run
 
         def forget(tx: Transaction) -> None:
-            found = facts.get(tx, scopes.visible(run.conversation.address, run.speaker.id), [self.fact_id])
+            found = facts.get(
+                tx, scopes.visible_scopes(run.conversation.address, run.speaker.id), [self.fact_id]
+            )
             if not found:
                 raise ToolError(f"there is no memory {self.fact_id} here.")
             _require_right(context, found[0].scope)
@@ -114,7 +122,7 @@ class MemoryDelete(Tool):
 
         await context.write(forget)
         context.transcript.recalled.pop(self.fact_id, None)
-        return Result("Forgotten.")
+        return ToolResult("Forgotten.")
 
 
 def _require_right(context: RunContext, scope: str) -> None:
@@ -122,9 +130,9 @@ def _require_right(context: RunContext, scope: str) -> None:
         raise ToolError("only an admin can change the team's memory.")
 
 
-class MemoryKit(Kit):
+class MemoryToolset(Toolset):
     def tools(self) -> Sequence[type[Tool]]:
         return MemoryAdd, MemorySearch, MemoryDelete
 
     async def serve(self) -> None:
-        await Learner(self.services, self.services.parts[Models]).serve()
+        await FactExtractor(self.services, self.services.parts[ModelPool]).serve()

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import Self
 
 from agent_core.features.runbooks.settings import Runbook, Unfit
-from agent_core.policy.rules import ALLOW, Act, Denied, Standing, decide, exactly
+from agent_core.policy.rules import ALLOW, CallDeniedError, Permissions, ToolAction, decide, format_arguments
 from agent_core.policy.settings import Policy, Rule
 
-TOOL = "runbook"
-SKIP = "--skip"
+TOOL_NAME = "runbook"
+SKIP_FLAG = "--skip"
 
 _PAIR = re.compile(
     r"""(?P<key>\w++)[=＝](?:
@@ -24,7 +24,7 @@ _PAIR = re.compile(
 
 
 @dataclass(frozen=True)
-class Order:
+class RunbookInvocation:
     book: Runbook
     values: Mapping[str, str]
 
@@ -41,27 +41,29 @@ class Order:
 
     @property
     def words(self) -> str:
-        return spell(self.book.name, self.values)
+        return format_command(self.book.name, self.values)
 
     @property
-    def act(self) -> Act:
+    def act(self) -> ToolAction:
         book = self.book
-        return Act(
-            TOOL,
-            f"{book.name}: {exactly(self.arguments)}",
+        return ToolAction(
+            TOOL_NAME,
+            f"{book.name}: {format_arguments(self.arguments)}",
             book.read_only,
             alias=book.name,
-            usually=ALLOW if book.read_only else Rule("ask", approvals=book.approvals),
+            default_rule=ALLOW if book.read_only else Rule("ask", approvals=book.approvals),
             binding=True,
-            least_role=book.role,
+            min_role=book.role,
         )
 
 
-def objection(book: Runbook, policy: Policy, standing: Standing) -> Unfit | None:
+def refusal_reason(book: Runbook, policy: Policy, standing: Permissions) -> Unfit | None:
     """Why the gate would refuse it, for a person to read."""
     try:
-        decide(policy, Act(TOOL, "", book.read_only, alias=book.name, least_role=book.role), standing)
-    except Denied:
+        decide(
+            policy, ToolAction(TOOL_NAME, "", book.read_only, alias=book.name, min_role=book.role), standing
+        )
+    except CallDeniedError:
         if standing.role < book.role:
             return Unfit("needs_role", name=book.name, role=book.role.name, has=standing.role.name)
         return Unfit("frozen" if standing.frozen and not book.read_only else "forbidden", name=book.name)
@@ -82,12 +84,12 @@ def parse(words: str) -> tuple[str, dict[str, str]]:
     return name, given
 
 
-def spell(name: str, values: Mapping[str, str]) -> str:
+def format_command(name: str, values: Mapping[str, str]) -> str:
     """What `parse` reads back as it was."""
     return " ".join([name, *(f"{key}={_quoted(value)}" for key, value in values.items())])
 
 
-def matter(room_id: int, words: str) -> str:
+def card_topic(room_id: int, words: str) -> str:
     """Of every card in a room that offers to run this."""
     return f"runbook-{room_id}-{hashlib.sha256(words.encode()).hexdigest()[:24]}"
 

@@ -10,18 +10,18 @@ from pathlib import Path
 from subprocess import DEVNULL, PIPE
 from typing import Literal
 
-from agent_core.common.redaction import Secrets
-from agent_core.features.runbooks.invocation import Order
-from agent_core.sandbox.interface import to_completion
+from agent_core.common.redaction import SecretRedactor
+from agent_core.features.runbooks.invocation import RunbookInvocation
+from agent_core.sandbox.interface import run_to_completion
 
-GAP = "\n[…]\n"
+TRUNCATION_MARKER = "\n[…]\n"
 _WARDEN = Path(__file__).with_name("warden.py")
 _MARGIN = 8_192  # characters dropped beside a gap, where part of a secret would not be recognised
 _CONTROL = re.compile(r"\x1b\[[0-?]*+[ -/]*+[@-~]|\r(?=\n)|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 
 
 @dataclass(frozen=True)
-class Report:
+class RunbookResult:
     end: Literal["exited", "timed_out", "interrupted", "unstarted", "unkillable", "lost"]
     code: int | None = None  # negative for a signal
     output: str = ""  # or why it could not be started
@@ -31,11 +31,13 @@ class Report:
         return self.end == "exited" and self.code == 0
 
 
-async def execute(order: Order, secrets: Secrets, witness: Callable[[Report], Awaitable[None]]) -> Report:
+async def execute(
+    order: RunbookInvocation, secrets: SecretRedactor, witness: Callable[[RunbookResult], Awaitable[None]]
+) -> RunbookResult:
     """A cancellation ends the command, and waits until `witness` has heard what became of it."""
     stop = asyncio.Event()
 
-    async def work() -> Report:
+    async def work() -> RunbookResult:
         report = await _supervise(order, secrets, stop)
         await witness(report)
         return report
@@ -45,13 +47,13 @@ async def execute(order: Order, secrets: Secrets, witness: Callable[[Report], Aw
         return await asyncio.shield(task)
     finally:
         stop.set()
-        await to_completion(task)
+        await run_to_completion(task)
 
 
-async def _supervise(order: Order, secrets: Secrets, stop: asyncio.Event) -> Report:
+async def _supervise(order: RunbookInvocation, secrets: SecretRedactor, stop: asyncio.Event) -> RunbookResult:
     book = order.book
     if (program := await asyncio.to_thread(book.program)) is None:
-        return Report("unstarted", output=f"{book.command[0]}: no such program")
+        return RunbookResult("unstarted", output=f"{book.command[0]}: no such program")
     job = {"program": program, "arguments": order.arguments, "env": dict(book.env)}
     line = json.dumps({**job, "folder": str(book.folder), "timeout": book.timeout})
     try:
@@ -64,7 +66,7 @@ async def _supervise(order: Order, secrets: Secrets, stop: asyncio.Event) -> Rep
             start_new_session=True,
         )
     except OSError as error:
-        return Report("unstarted", output=str(error))
+        return RunbookResult("unstarted", output=str(error))
     assert warden.stdin and warden.stdout
     leash = warden.stdin
     leash.write(f"{line}\n".encode())
@@ -75,13 +77,13 @@ async def _supervise(order: Order, secrets: Secrets, stop: asyncio.Event) -> Rep
     finally:
         stopping.cancel()
     if await warden.wait():
-        return Report("lost")
+        return RunbookResult("lost")
     found = json.loads(written)
-    output = await asyncio.to_thread(_cleaned, found["pieces"], secrets, Secrets(book.private))
-    return Report(found["end"], found["code"], output)
+    output = await asyncio.to_thread(_cleaned, found["pieces"], secrets, SecretRedactor(book.private))
+    return RunbookResult(found["end"], found["code"], output)
 
 
-def _cleaned(pieces: list[str], secrets: Secrets, private: Secrets) -> str:
+def _cleaned(pieces: list[str], secrets: SecretRedactor, private: SecretRedactor) -> str:
     first, *rest = (secrets.redact(private.redact(_CONTROL.sub("", piece))) for piece in pieces)
-    text = first[:-_MARGIN] + GAP + rest[0][_MARGIN:] if rest else first
+    text = first[:-_MARGIN] + TRUNCATION_MARKER + rest[0][_MARGIN:] if rest else first
     return text.replace("\r", "\n").rstrip()

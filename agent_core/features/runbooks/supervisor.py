@@ -14,12 +14,12 @@ import sys
 import time
 from typing import Any
 
-KEPT_BYTES = 256 * 1024  # at each end of the output
+MAX_HEAD_TAIL_BYTES = 256 * 1024  # at each end of the output
 GRACE_SECONDS = 3.0  # between SIGTERM and SIGKILL
 _POLL_SECONDS = 0.02
 
 
-class Watch:
+class SupervisedProcess:
     def __init__(self, process: "subprocess.Popen[bytes]") -> None:
         assert process.stdout
         self._process, self._pipes = process, [process.stdout.fileno()]
@@ -52,15 +52,15 @@ class Watch:
         if self._pipes and self._pipes[0] in ready:
             if not (chunk := os.read(self._pipes[0], 1 << 20)):  # all that a pipe can hold
                 self._pipes.clear()
-            room = KEPT_BYTES - len(self.head)
+            room = MAX_HEAD_TAIL_BYTES - len(self.head)
             self.head += chunk[:room]
             self.tail += chunk[room:]
-            del self.tail[:-KEPT_BYTES]
+            del self.tail[:-MAX_HEAD_TAIL_BYTES]
             self.size += len(chunk)
         return ready
 
 
-def attend(job: dict[str, Any]) -> dict[str, Any]:
+def supervise(job: dict[str, Any]) -> dict[str, Any]:
     signalled, alarm = os.pipe()
     signal.signal(signal.SIGTERM, lambda *_: os.write(alarm, b"!"))  # a service manager sends it to all
     try:
@@ -76,15 +76,15 @@ def attend(job: dict[str, Any]) -> dict[str, Any]:
         )
     except OSError as error:
         return {"end": "unstarted", "code": None, "pieces": [error.strerror]}
-    watch = Watch(process)
+    watch = SupervisedProcess(process)
     end = watch.wait(job["timeout"], sys.stdin.fileno(), signalled)
     watch.end()
     if end != "exited" and process.returncode is None:  # as one that sudo has made root's
         end = "unkillable"
-    whole = watch.size <= 2 * KEPT_BYTES
+    whole = watch.size <= 2 * MAX_HEAD_TAIL_BYTES
     pieces = [watch.head + watch.tail] if whole else [watch.head, watch.tail]
     return {"end": end, "code": process.returncode, "pieces": [p.decode(errors="replace") for p in pieces]}
 
 
 if __name__ == "__main__":
-    json.dump(attend(json.loads(sys.stdin.readline())), sys.stdout)
+    json.dump(supervise(json.loads(sys.stdin.readline())), sys.stdout)

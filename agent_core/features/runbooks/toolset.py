@@ -5,23 +5,23 @@ from collections.abc import Sequence
 from agent_core.features.runbooks import direct_run
 from agent_core.features.runbooks.settings import Runbooks
 from agent_core.features.runbooks.tools import RunRunbook
-from agent_core.runs.lifecycle import Ending
+from agent_core.runs.lifecycle import RunResult
 from agent_core.runs.runs import RunKind
 from agent_core.tools.run_context import RunContext
 from agent_core.tools.services import Services
 from agent_core.tools.tool import Tool
-from agent_core.tools.toolset import Kit
+from agent_core.tools.toolset import Toolset
 
 
-class RunbookKit(Kit):
+class RunbookToolset(Toolset):
     run_kind = RunKind.RUNBOOK
 
     def __init__(self, services: Services) -> None:
         super().__init__(services)
         self.may_ask_approval = bool(services.sections[Runbooks])
 
-    async def work(self, context: RunContext) -> Ending:
-        return await direct_run.work(context)
+    async def work(self, context: RunContext) -> RunResult:
+        return await direct_run.execute(context)
 
     def tools(self) -> Sequence[type[Tool]]:
         return (RunRunbook,) if self.services.sections[Runbooks] else ()

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any
 
-LEAST_MINUTES = 5  # between two runs
+MIN_INTERVAL_MINUTES = 5  # between two runs
 
 _DAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -30,17 +30,19 @@ class CronError(Exception):
 
 
 def check(expression: str, zone: tzinfo, now: float) -> None:
-    if next(times(expression, zone, now), None) is None:
+    if next(next_times(expression, zone, now), None) is None:
         raise CronError("that date never comes")
     minutes, hours = (
         _values(text, *field) for text, field in zip(expression.lower().split()[:2], _FIELDS, strict=False)
     )
     day = [60 * hour + minute for hour in hours for minute in minutes]
-    if any(later - earlier < LEAST_MINUTES for earlier, later in itertools.pairwise([*day, day[0] + 1440])):
-        raise CronError(f"runs must be at least {LEAST_MINUTES} minutes apart")
+    if any(
+        later - earlier < MIN_INTERVAL_MINUTES for earlier, later in itertools.pairwise([*day, day[0] + 1440])
+    ):
+        raise CronError(f"runs must be at least {MIN_INTERVAL_MINUTES} minutes apart")
 
 
-def times(expression: str, zone: tzinfo, after: float) -> Iterator[float]:
+def next_times(expression: str, zone: tzinfo, after: float) -> Iterator[float]:
     """A time that the clocks skip is run an hour later by them, and one that they repeat is run once.
 
     A job for every hour runs in both of the repeated ones.

@@ -5,22 +5,22 @@ from collections.abc import Collection
 from agent_core.common.roles import Role
 from agent_core.db.database import Transaction
 from agent_core.features.schedules import scheduled_runs, store
-from agent_core.runs.lifecycle import Claim, Ending
+from agent_core.runs.lifecycle import RunClaim, RunResult
 from agent_core.runs.runs import RunKind
 from agent_core.tools.interfaces import Hooks
 
 
 class ScheduleHooks(Hooks):
-    def before_run_ends(self, tx: Transaction, claim: Claim, ending: Ending) -> Ending:
+    def before_run_ends(self, tx: Transaction, claim: RunClaim, ending: RunResult) -> RunResult:
         if claim.run.kind != RunKind.SCHEDULE:
             return ending
-        return scheduled_runs.conclude(tx, claim, ending, self.services.say, self.services.timezone)
+        return scheduled_runs.finish_run(tx, claim, ending, self.services.say, self.services.timezone)
 
     def after_roles_change(self, tx: Transaction) -> None:
         for schedule in store.active(tx):
             role = self.services.authority.role_of(tx, schedule.owner_id, schedule.address.room_id)
             if (role or 0) < Role.member:
-                scheduled_runs.disown(tx, schedule, self.services.say)
+                scheduled_runs.pause_unauthorized(tx, schedule, self.services.say)
 
     def folders_in_use(self, tx: Transaction) -> Collection[str]:
         return store.folders(tx)

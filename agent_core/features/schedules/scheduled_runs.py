@@ -4,33 +4,35 @@ from dataclasses import replace
 from datetime import tzinfo
 
 from agent_core.common import time_zones
-from agent_core.common.messages import Piece
+from agent_core.common.messages import InputPart
 from agent_core.common.roles import Role
-from agent_core.common.translation import Wording
+from agent_core.common.translation import Translator
 from agent_core.db.database import Transaction
 from agent_core.features.schedules import store
-from agent_core.features.schedules.service import local, upcoming
+from agent_core.features.schedules.service import format_local_time, next_run_times
 from agent_core.features.schedules.store import Schedule
 from agent_core.identity import rooms
 from agent_core.outbox import outbox
 from agent_core.runs import inbox, runs
-from agent_core.runs.lifecycle import Claim, Ending
+from agent_core.runs.lifecycle import RunClaim, RunResult
 from agent_core.runs.runs import RunKind, Speaker
 
-LATE_SECONDS = 120
-MOST_FAILURES = 3  # in a row
-SILENCE = "NOTHING_TO_REPORT"
+LATE_AFTER_SECONDS = 120
+MAX_CONSECUTIVE_FAILURES = 3  # in a row
+NO_NEWS_MARKER = "NOTHING_TO_REPORT"
 
 
-def fire(tx: Transaction, schedule: Schedule, role: Role | None, say: Wording, zone: tzinfo) -> None:
+def enqueue_run(
+    tx: Transaction, schedule: Schedule, role: Role | None, say: Translator, zone: tzinfo
+) -> None:
     """The run and the schedule's next time are committed together. Times that were missed become one run."""
     due_at = schedule.next_at if schedule.next_at and schedule.next_at <= tx.now else None
-    store.change(tx, schedule.id, asked_now=False)
+    store.update(tx, schedule.id, asked_now=False)
     if role is None or role < Role.member:
-        disown(tx, schedule, say)
+        pause_unauthorized(tx, schedule, say)
         return
     if due_at and schedule.cron:
-        store.change(tx, schedule.id, next_at=next(iter(upcoming(schedule, zone, tx.now)), None))
+        store.update(tx, schedule.id, next_at=next(iter(next_run_times(schedule, zone, tx.now)), None))
     elif due_at:
         store.delete(tx, schedule.id)
     if schedule.cron and schedule.last_run_id and runs.get(tx, schedule.last_run_id).state != "ended":
@@ -43,51 +45,54 @@ def fire(tx: Transaction, schedule: Schedule, role: Role | None, say: Wording, z
     note = (
         f"[This is schedule {schedule.id} falling due, not a new message. Do it now; if it is a reminder, "
         f"give the reminder. Do not schedule it again. If it is a check and there is nothing new, "
-        f"answer only {SILENCE}.]"
+        f"answer only {NO_NEWS_MARKER}.]"
     )
     inbox.add(
         tx,
         schedule.address.platform,
         f"schedule:{run_id}",
         run_id,
-        Piece(schedule.prompt, notes=[note]),
+        InputPart(schedule.prompt, notes=[note]),
         None,
         0,
     )
-    store.change(tx, schedule.id, last_run_id=run_id)
+    store.update(tx, schedule.id, last_run_id=run_id)
 
 
-def disown(tx: Transaction, schedule: Schedule, say: Wording) -> None:
+def pause_unauthorized(tx: Transaction, schedule: Schedule, say: Translator) -> None:
     """Pause a schedule whose owner may no longer have one."""
-    store.change(tx, schedule.id, state="paused", next_at=None, asked_now=False)
+    store.update(tx, schedule.id, state="paused", next_at=None, asked_now=False)
     to = outbox.Destination(schedule.address, "", schedule.language)
     outbox.post(tx, to, say(schedule.language, "schedule.no_rights", id=schedule.id, name=schedule.owner))
 
 
-def conclude(tx: Transaction, claim: Claim, ending: Ending, say: Wording, zone: tzinfo) -> Ending:
+def finish_run(
+    tx: Transaction, claim: RunClaim, ending: RunResult, say: Translator, zone: tzinfo
+) -> RunResult:
     """A check with no news is silent, and a schedule that keeps failing says so once and is then paused."""
     run = runs.get(tx, claim.run.id)
     schedule, language, parts = store.get(tx, run.schedule_id or 0), run.speaker.language, [ending.text]
     failures = 0 if ending.outcome in ("answered", "asked") else 1 + (schedule.failures if schedule else 0)
     if schedule:
-        store.change(tx, schedule.id, failures=failures)
-    if schedule and failures >= MOST_FAILURES:
-        store.change(tx, schedule.id, state="paused", next_at=None)
+        store.update(tx, schedule.id, failures=failures)
+    if schedule and failures >= MAX_CONSECUTIVE_FAILURES:
+        store.update(tx, schedule.id, state="paused", next_at=None)
         parts.append(say(language, "schedule.gave_up", id=schedule.id, times=failures))
     elif failures > 1:
         return replace(ending, text="")
     elif failures and not schedule:  # it will not come again, so its words must not be lost
         parts.append(say(language, "schedule.was", prompt=claim.transcript.own[0].text))
-    elif SILENCE in ending.text:
+    elif NO_NEWS_MARKER in ending.text:
         # Words before the marker may be an alert about something else, so they are sent.
-        before, _, after = (part.strip("\n *_`.:") for part in ending.text.partition(SILENCE))
+        before, _, after = (part.strip("\n *_`.:") for part in ending.text.partition(NO_NEWS_MARKER))
         if not before and "\n" not in after and "⚠" not in after:
             return replace(ending, text="", joins_history=False)
-        parts = [ending.text.replace(SILENCE, "").strip()]
+        parts = [ending.text.replace(NO_NEWS_MARKER, "").strip()]
     heading = say(language, "schedule.result", id=run.schedule_id)
-    if run.due_at and run.started_at and run.started_at - run.due_at > LATE_SECONDS:
-        due = local(
-            run.due_at, time_zones.stored(schedule.timezone if schedule else run.speaker.timezone, zone)
+    if run.due_at and run.started_at and run.started_at - run.due_at > LATE_AFTER_SECONDS:
+        due = format_local_time(
+            run.due_at,
+            time_zones.get_or_default(schedule.timezone if schedule else run.speaker.timezone, zone),
         )
         heading += " " + say(language, "schedule.late", due=due)
     return replace(ending, text="\n\n".join([heading, *parts]) if any(parts) else "")

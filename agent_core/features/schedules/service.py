@@ -7,7 +7,7 @@ from datetime import datetime, tzinfo
 from agent_core.common import time_zones
 from agent_core.common.roles import Role
 from agent_core.common.signals import Rescheduled
-from agent_core.common.translation import Wording, fenced, spelled_out
+from agent_core.common.translation import Translator, code_block, escape_invisible
 from agent_core.db.database import Transaction
 from agent_core.features.schedules import cron, store
 from agent_core.features.schedules.store import Schedule
@@ -17,9 +17,9 @@ from agent_core.policy import freeze
 from agent_core.runs import runs, submission
 from agent_core.runs.runs import Speaker
 
-MOST_EACH = 50  # schedules of one person
-LONGEST_PROMPT = 4_000
-TIMES_SHOWN = 3
+MAX_SCHEDULES_PER_PERSON = 50  # schedules of one person
+MAX_PROMPT_CHARS = 4_000
+NEXT_TIMES_SHOWN = 3
 
 _BUTTONS = {
     "active": ("pause", "run", "delete"),
@@ -29,18 +29,18 @@ _BUTTONS = {
 ACTIONS = ("pause", "resume", "run", "delete", "confirm")
 
 
-class Refused(Exception):
+class ScheduleRefusedError(Exception):
     """Its text is for the speaker."""
 
 
 @dataclass(frozen=True)
-class Book:
+class ScheduleService:
     """The schedules, as one speaker sees them from one place."""
 
     tx: Transaction
     address: Address
     speaker: Speaker
-    wording: Wording
+    wording: Translator
     default_zone: tzinfo
 
     def visible(self) -> list[Schedule]:
@@ -52,7 +52,7 @@ class Book:
     def find(self, schedule_id: int) -> Schedule:
         if found := next((schedule for schedule in self.visible() if schedule.id == schedule_id), None):
             return found
-        raise Refused(self._say("schedule.unknown", id=schedule_id))
+        raise ScheduleRefusedError(self._say("schedule.unknown", id=schedule_id))
 
     def act(self, action: str, schedule_id: int) -> str:
         """Returns what was done, for the speaker."""
@@ -60,16 +60,16 @@ class Book:
         owns = schedule.owner_id == self.speaker.id
         # An admin may stop another's schedule, but not set it going with its owner's authority.
         if not (owns or (self.speaker.role >= Role.admin and action in ("pause", "delete"))):
-            raise Refused(self._say("schedule.not_yours", id=schedule.id, name=schedule.owner))
+            raise ScheduleRefusedError(self._say("schedule.not_yours", id=schedule.id, name=schedule.owner))
         if self.speaker.role < Role.member:
-            raise Refused(self._say("access.viewer"))
+            raise ScheduleRefusedError(self._say("access.viewer"))
         if action not in ("pause", "delete") and freeze.is_on(tx):
-            raise Refused(self._say("freeze.refused"))
+            raise ScheduleRefusedError(self._say("freeze.refused"))
         if schedule.state == "unconfirmed" and action not in ("confirm", "delete"):
-            raise Refused(self._say("schedule.confirm_first", id=schedule.id))
+            raise ScheduleRefusedError(self._say("schedule.confirm_first", id=schedule.id))
         if action not in ("pause", "delete") and self.speaker.role < schedule.role:
             # Whoever sets it going lends it no more than their own role.
-            store.change(tx, schedule.id, role=self.speaker.role)
+            store.update(tx, schedule.id, role=self.speaker.role)
         tx.announce(Rescheduled())
         if action in ("pause", "delete") and schedule.last_run_id:
             last = runs.get(tx, schedule.last_run_id)
@@ -80,29 +80,32 @@ class Book:
                 store.delete(tx, schedule.id)
                 return self._say("schedule.deleted", id=schedule.id)
             case "run":
-                store.change(tx, schedule.id, asked_now=True, failures=0)
+                store.update(tx, schedule.id, asked_now=True, failures=0)
                 return self._say("schedule.running", id=schedule.id)
             case "pause":
-                store.change(tx, schedule.id, state="paused", next_at=None)
+                store.update(tx, schedule.id, state="paused", next_at=None)
             case _ if schedule.state != "active":
-                first = next(iter(upcoming(schedule, self.default_zone, tx.now)), tx.now)
-                store.change(tx, schedule.id, state="active", next_at=first, failures=0)
+                first = next(iter(next_run_times(schedule, self.default_zone, tx.now)), tx.now)
+                store.update(tx, schedule.id, state="active", next_at=first, failures=0)
         return self.describe(self.find(schedule.id))
 
     def describe(self, schedule: Schedule) -> str:
-        zone = time_zones.stored(schedule.timezone, self.default_zone)
+        zone = time_zones.get_or_default(schedule.timezone, self.default_zone)
         when = schedule.cron or self._say("schedule.once")
         # All of it, and with nothing invisible: planted text could hide an order in it.
         prompt = "\n".join(
-            spelled_out(" ".join(line.split())) for line in schedule.prompt.splitlines() if line.strip()
+            escape_invisible(" ".join(line.split())) for line in schedule.prompt.splitlines() if line.strip()
         )
         heading = self._say("schedule.heading", id=schedule.id, when=when, zone=zone, name=schedule.owner)
-        lines = [heading, fenced(prompt)]
+        lines = [heading, code_block(prompt)]
         if schedule.address.room_id != self.address.room_id:
             lines.append(self._say("schedule.elsewhere", chat=f"{schedule.address.platform}:{schedule.chat}"))
         if schedule.state == "paused":
             return "\n".join([*lines, self._say("schedule.paused")])
-        times = (local(at, zone) for at in upcoming(schedule, self.default_zone, self.tx.now, TIMES_SHOWN))
+        times = (
+            format_local_time(at, zone)
+            for at in next_run_times(schedule, self.default_zone, self.tx.now, NEXT_TIMES_SHOWN)
+        )
         lines.append(self._say("schedule.next", times=", ".join(times)))
         return "\n".join(lines + [self._say("schedule.unconfirmed")] * (schedule.state == "unconfirmed"))
 
@@ -110,7 +113,9 @@ class Book:
         """Post it, with buttons for its owner."""
         verbs = _BUTTONS[schedule.state]
         commands = [f"/schedules {verb} {schedule.id}" for verb in verbs]
-        ids = button_actions.offer(self.tx, to.address.room_id, schedule.owner_id, "command", commands)
+        ids = button_actions.create_choice(
+            self.tx, to.address.room_id, schedule.owner_id, "command", commands
+        )
         buttons = [
             (self._say(f"schedule_button.{verb}"), action) for verb, action in zip(verbs, ids, strict=True)
         ]
@@ -120,15 +125,16 @@ class Book:
         return self.wording(self.speaker.language, key, **values)
 
 
-def upcoming(schedule: Schedule, default_zone: tzinfo, after: float, count: int = 1) -> list[float]:
+def next_run_times(schedule: Schedule, default_zone: tzinfo, after: float, count: int = 1) -> list[float]:
     if schedule.at is not None:
         return [schedule.at]
     return list(
         itertools.islice(
-            cron.times(schedule.cron, time_zones.stored(schedule.timezone, default_zone), after), count
+            cron.next_times(schedule.cron, time_zones.get_or_default(schedule.timezone, default_zone), after),
+            count,
         )
     )
 
 
-def local(moment: float, zone: tzinfo) -> str:
+def format_local_time(moment: float, zone: tzinfo) -> str:
     return f"{datetime.fromtimestamp(moment, zone):%Y-%m-%d %H:%M}"

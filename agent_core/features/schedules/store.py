@@ -14,7 +14,7 @@ from agent_core.features.schedules.tables import schedules
 from agent_core.identity.rooms import Address
 from agent_core.runs.runs import Run, RunKind, of_kind
 
-State = Literal["active", "paused", "unconfirmed"]
+ScheduleState = Literal["active", "paused", "unconfirmed"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Schedule:
     at: float | None  # when that one does
     timezone: str  # empty: the default
     folder: str
-    state: State
+    state: ScheduleState
     next_at: float | None
     asked_now: bool
     failures: int
@@ -79,7 +79,7 @@ def next_due(tx: Transaction) -> float | None:
     return tx.execute(select(func.min(schedules.c.next_at)).where(schedules.c.next_at > tx.now)).scalar()
 
 
-def change(tx: Transaction, schedule_id: int, **fields: Any) -> None:
+def update(tx: Transaction, schedule_id: int, **fields: Any) -> None:
     tx.execute(schedules.update().where(schedules.c.id == schedule_id).values(**fields))
 
 

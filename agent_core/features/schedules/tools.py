@@ -10,43 +10,48 @@ from pydantic import Field
 from agent_core.common import time_zones
 from agent_core.db.database import Transaction
 from agent_core.features.schedules import cron, store
-from agent_core.features.schedules.service import LONGEST_PROMPT, MOST_EACH, Book, Refused
+from agent_core.features.schedules.service import (
+    MAX_PROMPT_CHARS,
+    MAX_SCHEDULES_PER_PERSON,
+    ScheduleRefusedError,
+    ScheduleService,
+)
 from agent_core.identity.rooms import Address
 from agent_core.outbox import outbox
-from agent_core.policy.rules import Act
+from agent_core.policy.rules import ToolAction
 from agent_core.runs.runs import RunKind
 from agent_core.tools.run_context import RunContext
-from agent_core.tools.tool import Result, Tool, ToolError
-from agent_core.tools.toolset import Kit
+from agent_core.tools.tool import Tool, ToolError, ToolResult
+from agent_core.tools.toolset import Toolset
 
-FURTHEST_YEARS = 50
+MAX_YEARS_AHEAD = 50
 
 
-class Schedule(Tool):
+class ScheduleTool(Tool):
     """Run a prompt later: give cron (five fields) to repeat it, or at (ISO 8601) to run it once."""
 
     name = "schedule"
     lead_only = repeatable = True
 
     action: Literal["add", "list", "pause", "resume", "delete"]
-    prompt: str | None = Field(None, max_length=LONGEST_PROMPT)
+    prompt: str | None = Field(None, max_length=MAX_PROMPT_CHARS)
     cron: str | None = Field(None, max_length=400)
     at: str | None = None
     timezone: str | None = None
     id: int | None = None
     chat: str | None = Field(None, description="A group to deliver to instead, from list")
 
-    async def act(self, context: RunContext) -> Act:
+    async def act(self, context: RunContext) -> ToolAction:
         return replace(await super().act(context), read_only=self.action == "list")
 
-    async def run(self, context: RunContext, position: int) -> Result:
+    async def run(self, context: RunContext, position: int) -> ToolResult:
         run, services = context.run, context.services
         key = context.key(position)
         if run.kind == RunKind.SCHEDULE and self.action in ("add", "resume"):
             raise ToolError("a scheduled run cannot start schedules. Just do what it asks.")
 
         def perform(tx: Transaction) -> str:
-            book = Book(tx, run.conversation.address, run.speaker, services.say, services.timezone)
+            book = ScheduleService(tx, run.conversation.address, run.speaker, services.say, services.timezone)
             if self.action == "list":
                 return self._listing(book)
             if outbox.find(tx, key) is None:  # else it was done just before a restart
@@ -60,26 +65,26 @@ class Schedule(Tool):
             return f"Done. The user has been shown this, so do not repeat it:\n{told.text if told else ''}"
 
         try:
-            return Result(
+            return ToolResult(
                 await context.write(perform), notices={self.name: ""} if self.action == "add" else {}
             )
-        except (ToolError, Refused) as error:
+        except (ToolError, ScheduleRefusedError) as error:
             notices = {self.name: context.say("schedule.not_made")} if self.action == "add" else {}
-            return Result(f"Error: {error}", failed=True, notices=notices)
+            return ToolResult(f"Error: {error}", failed=True, notices=notices)
 
-    def _listing(self, book: Book) -> str:
+    def _listing(self, book: ScheduleService) -> str:
         lines = [book.describe(schedule) for schedule in book.visible()] or ["There are no schedules here."]
         if book.address.private and (groups := store.groups_used_by(book.tx, book.speaker.id)):
             lines.append(f"Groups that this person can deliver to: {', '.join(groups)}")
         return "\n\n".join(lines)
 
-    def _add(self, book: Book, context: RunContext) -> int:
+    def _add(self, book: ScheduleService, context: RunContext) -> int:
         tx, to = book.tx, self._target(book)
         if not (self.prompt and self.prompt.strip()) or bool(self.cron) == bool(self.at):
             raise ToolError("add needs a prompt, and either cron or at.")
-        if len(store.owned_by(tx, book.speaker.id)) >= MOST_EACH:
-            raise ToolError(f"a person may have {MOST_EACH} schedules. Delete one first.")
-        if (zone := time_zones.named(self.timezone) if self.timezone else context.zone) is None:
+        if len(store.owned_by(tx, book.speaker.id)) >= MAX_SCHEDULES_PER_PERSON:
+            raise ToolError(f"a person may have {MAX_SCHEDULES_PER_PERSON} schedules. Delete one first.")
+        if (zone := time_zones.find_by_name(self.timezone) if self.timezone else context.zone) is None:
             raise ToolError("timezone must be a name such as Asia/Shanghai or Europe/Berlin.")
         first, here = self._first_time(zone, tx.now), to == book.address
         return store.add(
@@ -100,18 +105,18 @@ class Schedule(Tool):
                 cron.check(self.cron, zone, now)
             except cron.CronError as error:
                 raise ToolError(f"that cron cannot be used, as {error}.") from None
-            return next(cron.times(self.cron, zone, now))
+            return next(cron.next_times(self.cron, zone, now))
         try:
             at = datetime.fromisoformat((self.at or "").strip())
             moment = at.replace(tzinfo=at.tzinfo or zone).timestamp()
         except (ValueError, OverflowError):
             raise ToolError("at must be a date and time such as 2030-01-31T09:00.") from None
-        if not now - 60 < moment < now + FURTHEST_YEARS * 366 * 86_400:  # the model knows only the minute
+        if not now - 60 < moment < now + MAX_YEARS_AHEAD * 366 * 86_400:  # the model knows only the minute
             today = f"{datetime.fromtimestamp(now, zone):%Y-%m-%dT%H:%M}"
-            raise ToolError(f"at must lie ahead, by {FURTHEST_YEARS} years at most. It is {today} now.")
+            raise ToolError(f"at must lie ahead, by {MAX_YEARS_AHEAD} years at most. It is {today} now.")
         return moment
 
-    def _target(self, book: Book) -> Address:
+    def _target(self, book: ScheduleService) -> Address:
         if not self.chat:
             return book.address
         if not book.address.private:
@@ -124,6 +129,6 @@ class Schedule(Tool):
         return groups[self.chat]
 
 
-class ScheduleKit(Kit):
+class ScheduleToolset(Toolset):
     def tools(self) -> Sequence[type[Tool]]:
-        return (Schedule,)
+        return (ScheduleTool,)

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import yaml
 
-FILE = "SKILL.md"
-LARGEST_KB = 1_024
-LONGEST_HEADER = 20_000
-LONGEST_NAME = 64
+SKILL_FILE = "SKILL.md"
+MAX_FILE_KB = 1_024
+MAX_FRONT_MATTER_CHARS = 20_000
+MAX_NAME_CHARS = 64
 
 _HEADER = re.compile(r"\A(\s*)---[ \t]*(\n.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
 # People write prose here, where YAML would stumble over ": " and drop whatever follows " #".
@@ -23,49 +23,55 @@ class SkillError(Exception):
 
 
 @dataclass(frozen=True)
-class Header:
+class FrontMatter:
     name: str
     description: str
     needs_tool: str = ""
     license: str = ""
 
 
-def canonical(name: str) -> str:
+def normalize_name(name: str) -> str:
     """One spelling of a name. Telegram's commands cannot hold a hyphen, so people type underscores."""
     return re.sub(r"[\s_.-]+", "-", unicodedata.normalize("NFKC", name).lower()).strip("-")
 
 
-def is_name(name: str) -> bool:
-    return len(name) <= LONGEST_NAME and bool(_NAME.fullmatch(name))
+def is_valid_name(name: str) -> bool:
+    return len(name) <= MAX_NAME_CHARS and bool(_NAME.fullmatch(name))
 
 
-def read_header(file: Path, folder_name: str) -> Header:
+def read_front_matter(file: Path, folder_name: str) -> FrontMatter:
     keys = _keys(_parse(_text(file)))
-    name = canonical(_line(keys.get("name")) or folder_name)
-    if not is_name(name):
-        raise SkillError(f"Give {FILE} a `name:` of at most {LONGEST_NAME} letters, digits and hyphens.")
+    name = normalize_name(_line(keys.get("name")) or folder_name)
+    if not is_valid_name(name):
+        raise SkillError(
+            f"Give {SKILL_FILE} a `name:` of at most {MAX_NAME_CHARS} letters, digits and hyphens."
+        )
     if not (description := _line(keys.get("description"))):
-        raise SkillError(f"Give {FILE} a `description:` that says what the skill does and when to use it.")
+        raise SkillError(
+            f"Give {SKILL_FILE} a `description:` that says what the skill does and when to use it."
+        )
     needs_tool = _line(_keys(keys.get("metadata")).get("needs-tool"))
-    return Header(name, description, needs_tool, _line(keys.get("license")))
+    return FrontMatter(name, description, needs_tool, _line(keys.get("license")))
 
 
 def _text(file: Path) -> str:
     try:
-        if file.stat().st_size > LARGEST_KB * 1024:
-            raise SkillError(f"{FILE} is over {LARGEST_KB:,} kB. Move the detail to other files.")
+        if file.stat().st_size > MAX_FILE_KB * 1024:
+            raise SkillError(f"{SKILL_FILE} is over {MAX_FILE_KB:,} kB. Move the detail to other files.")
         return file.read_text("utf-8-sig")
     except UnicodeDecodeError:
-        raise SkillError(f"{FILE} is not UTF-8 text. Save it as UTF-8.") from None
+        raise SkillError(f"{SKILL_FILE} is not UTF-8 text. Save it as UTF-8.") from None
     except OSError as error:
-        raise SkillError(f"Cannot read {FILE}: {error.strerror}. Check its permissions.") from None
+        raise SkillError(f"Cannot read {SKILL_FILE}: {error.strerror}. Check its permissions.") from None
 
 
 def _parse(text: str) -> object:
     if not (found := _HEADER.match(text)):
-        raise SkillError(f"{FILE} must begin with `name:` and `description:` between two lines of ---.")
-    if len(found[2]) > LONGEST_HEADER:
-        raise SkillError(f"The header of {FILE} is over {LONGEST_HEADER:,} characters. Shorten it.")
+        raise SkillError(f"{SKILL_FILE} must begin with `name:` and `description:` between two lines of ---.")
+    if len(found[2]) > MAX_FRONT_MATTER_CHARS:
+        raise SkillError(
+            f"The header of {SKILL_FILE} is over {MAX_FRONT_MATTER_CHARS:,} characters. Shorten it."
+        )
     spaced = re.sub("[\u00a0\u3000]", " ", found[2])  # as pasted from a page, or typed in Chinese
     quoted = _PROSE.sub(lambda prose: "{}: '{}'".format(prose[1], prose[2].replace("'", "''")), spaced)
     try:
@@ -78,11 +84,11 @@ def _parse(text: str) -> object:
         problem = "it holds a character that is not allowed"
     except RecursionError:
         problem = "it is nested too deeply"
-    raise SkillError(f"The header of {FILE} is not valid YAML: {problem}. Correct it.")
+    raise SkillError(f"The header of {SKILL_FILE} is not valid YAML: {problem}. Correct it.")
 
 
 def _keys(node: object) -> dict[str, object]:
-    return {canonical(key): value for key, value in node.items()} if isinstance(node, dict) else {}
+    return {normalize_name(key): value for key, value in node.items()} if isinstance(node, dict) else {}
 
 
 def _line(value: object) -> str:

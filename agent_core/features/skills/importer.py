@@ -11,13 +11,18 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from agent_core.common.data_folder import Home
+from agent_core.common.data_folder import DataFolder
 from agent_core.common.file_locks import try_lock
 from agent_core.features.skills import sources
-from agent_core.features.skills.front_matter import SkillError, canonical, is_name, read_header
-from agent_core.features.skills.installer import Shelf
-from agent_core.features.skills.library import Library, discover
-from agent_core.features.skills.settings import ForeignSkills
+from agent_core.features.skills.front_matter import (
+    SkillError,
+    is_valid_name,
+    normalize_name,
+    read_front_matter,
+)
+from agent_core.features.skills.installer import SkillInstaller
+from agent_core.features.skills.library import SkillLibrary, discover
+from agent_core.features.skills.settings import ExternalSkills
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +32,7 @@ class _Ledger(BaseModel):
     off: list[str] = []
 
 
-def adopt(home: Home, foreign: ForeignSkills) -> None:
+def import_skills(home: DataFolder, foreign: ExternalSkills) -> None:
     """Never writes to the other program's folders. A skill that cannot be taken is logged and left."""
     file = home.root / "adopted-skills.json"
     if not (foreign.folders or foreign.off or file.exists()):
@@ -36,7 +41,7 @@ def adopt(home: Home, foreign: ForeignSkills) -> None:
         return
     with lock:
         try:
-            ledger = _Ledger.model_validate_json(file.read_bytes()) if file.exists() else _Ledger()
+            tracker = _Ledger.model_validate_json(file.read_bytes()) if file.exists() else _Ledger()
         except ValidationError:
             log.warning(
                 "%s is damaged, so no skill is copied or updated. Delete it to have them all copied again, "
@@ -44,59 +49,59 @@ def adopt(home: Home, foreign: ForeignSkills) -> None:
                 file,
             )
             return
-        off = {name for name in map(canonical, foreign.off) if is_name(name)}
+        off = {name for name in map(normalize_name, foreign.off) if is_valid_name(name)}
         # Started without the other program's files, we learn nothing of what it has switched on.
         if foreign.folders or foreign.off:
-            for name in off.symmetric_difference(ledger.off):
-                Shelf(home).switch(name, on=name not in off)
-            ledger.off = sorted(off)
+            for name in off.symmetric_difference(tracker.off):
+                SkillInstaller(home).switch(name, on=name not in off)
+            tracker.off = sorted(off)
         for name, (inner, folder) in dict(_found(foreign)).items():
             try:
-                ledger.copies[name] = _copy(home, name, inner, folder, ledger.copies.get(name))
+                tracker.copies[name] = _copy(home, name, inner, folder, tracker.copies.get(name))
             except (SkillError, OSError) as error:
                 log.warning("The skill in %s is not taken. %s", folder, error)
         draft = file.with_suffix(".new")
-        draft.write_text(ledger.model_dump_json(), "utf-8")
+        draft.write_text(tracker.model_dump_json(), "utf-8")
         draft.replace(file)
 
 
-def _found(foreign: ForeignSkills) -> Iterator[tuple[str, tuple[str, Path]]]:
+def _found(foreign: ExternalSkills) -> Iterator[tuple[str, tuple[str, Path]]]:
     for top in foreign.folders:
         for inner, folder, file in discover(top, "", {}):
             try:
                 if isinstance(file, SkillError):
                     raise file
-                yield read_header(folder / file, folder.name).name, (inner, folder)
+                yield read_front_matter(folder / file, folder.name).name, (inner, folder)
             except SkillError as error:
                 log.warning("The skill in %s is not taken. %s", folder, error)
 
 
-def _copy(home: Home, name: str, inner: str, folder: Path, last: str | None) -> str:
+def _copy(home: DataFolder, name: str, inner: str, folder: Path, last: str | None) -> str:
     """Returns the digest of the original, which `last` was when it was last copied."""
-    source, shelf = sources.from_folder(folder), Shelf(home)
+    source, installer = sources.from_folder(folder), SkillInstaller(home)
     if (digest := _digest(source)) == last:
         return digest
-    if (rival := Library(home).current().find(name)) and not rival.built_in:
+    if (rival := SkillLibrary(home).current().find(name)) and not rival.built_in:
         if (present := _digest(sources.from_folder(rival.folder))) == digest:
             return digest
         if present != last:
             raise SkillError(f"{rival.folder} differs. Keep one, or run `chital skills install --replace`.")
-    staged = shelf.stage(source)
+    staged = installer.stage(source)
     try:
-        shelf.install(staged.ticket, inner=inner)  # its scripts may name their own path
+        installer.install(staged.ticket, inner=inner)  # its scripts may name their own path
     finally:
-        shelf.discard(staged.ticket)
+        installer.discard(staged.ticket)
     log.info("The skill %s was copied from %s", name, folder)
     return digest
 
 
-def _digest(source: sources.Source) -> str:
-    digest, room = hashlib.sha256(), sources.LARGEST_MB * 2**20
+def _digest(source: sources.SkillSource) -> str:
+    digest, room = hashlib.sha256(), sources.MAX_SKILL_MB * 2**20
     for names in sorted(source.files, key=lambda names: ("/".join(names).lower(), names)):
         digest.update(b"\0" + "/".join(names).lower().encode() + b"\0")
         with source.files[names]() as file:
             while chunk := file.read(2**20):
                 if (room := room - len(chunk)) < 0:
-                    raise SkillError(sources.TOO_LARGE)
+                    raise SkillError(sources.TOO_LARGE_MESSAGE)
                 digest.update(chunk)
     return digest.hexdigest()

@@ -3,23 +3,25 @@
 import functools
 import itertools
 
-from agent_core.common.translation import Wording
+from agent_core.common.translation import Translator
 from agent_core.db.database import Transaction
-from agent_core.features.skills.installer import Staged
+from agent_core.features.skills.installer import StagedSkill
 from agent_core.outbox import button_actions, outbox
 from agent_core.runs.runs import Run
 
-FILES_SHOWN = 40
+MAX_FILES_SHOWN = 40
 
 
-def offer(tx: Transaction, run: Run, staged: Staged, wording: Wording, key: str = "") -> None:
+def post_install_card(
+    tx: Transaction, run: Run, staged: StagedSkill, wording: Translator, key: str = ""
+) -> None:
     say, to = functools.partial(wording, run.speaker.language), run.destination
     files = [
         say("skill.file", path=path, size=f"{size:,}")
-        for path, size in itertools.islice(staged.files.items(), FILES_SHOWN)
+        for path, size in itertools.islice(staged.files.items(), MAX_FILES_SHOWN)
     ]
-    if len(staged.files) > FILES_SHOWN:
-        files.append(say("skill.more_files", count=len(staged.files) - FILES_SHOWN))
+    if len(staged.files) > MAX_FILES_SHOWN:
+        files.append(say("skill.more_files", count=len(staged.files) - MAX_FILES_SHOWN))
     paragraphs = [
         say("skill.offer", name=staged.header.name, description=staged.header.description),
         "\n".join(files),
@@ -27,6 +29,8 @@ def offer(tx: Transaction, run: Run, staged: Staged, wording: Wording, key: str 
         say("skill.caution"),
     ]
     commands = [f"/skills {verb} {staged.ticket}" for verb in ("install", "discard")]
-    install, discard = button_actions.offer(tx, to.address.room_id, run.speaker.id, "command", commands)
+    install, discard = button_actions.create_choice(
+        tx, to.address.room_id, run.speaker.id, "command", commands
+    )
     buttons = [(say("skill.install"), install), (say("skill.discard"), discard)]
     outbox.post(tx, to, "\n\n".join(filter(None, paragraphs)), buttons=buttons, key=key)

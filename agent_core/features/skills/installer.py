@@ -9,16 +9,16 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from agent_core.common.data_folder import Home
+from agent_core.common.data_folder import DataFolder
 from agent_core.common.workspace import remove_tree
 from agent_core.features.skills import sources
-from agent_core.features.skills.front_matter import FILE, Header, SkillError, read_header
-from agent_core.features.skills.library import Library, Skill
-from agent_core.features.skills.sources import Names, Source, shown
+from agent_core.features.skills.front_matter import SKILL_FILE, FrontMatter, SkillError, read_front_matter
+from agent_core.features.skills.library import Skill, SkillLibrary
+from agent_core.features.skills.sources import PathParts, SkillSource, format_path
 
-STAGED_DAYS = 7
-MOST_STAGED = 50
-IN_TRANSIT = ".moving-"  # the library passes over such a folder
+MAX_STAGED_DAYS = 7
+MAX_STAGED_SKILLS = 50
+TEMP_FOLDER_PREFIX = ".moving-"  # the library passes over such a folder
 
 _TICKET = re.compile(r"[0-9a-f]{32}")
 # ELF, Windows and Mach-O. A text may well begin with MZ, but holds no NUL.
@@ -28,18 +28,18 @@ _PROGRAM = re.compile(
 
 
 @dataclass(frozen=True)
-class Staged:
+class StagedSkill:
     ticket: str  # only the buttons know it
-    header: Header
+    header: FrontMatter
     files: dict[str, int]  # sizes, by path
     replaces: Skill | None
 
 
-class Shelf:
-    def __init__(self, home: Home) -> None:
+class SkillInstaller:
+    def __init__(self, home: DataFolder) -> None:
         self._home = home
 
-    def stage(self, source: Source) -> Staged:
+    def stage(self, source: SkillSource) -> StagedSkill:
         """Raises SkillError, and then leaves nothing behind."""
         main = _main_file(source)
         ticket, top = secrets.token_hex(16), main[:-1]
@@ -48,9 +48,9 @@ class Shelf:
             self._sweep()
             place.mkdir(parents=True)
             files = _copy(source, main, place / "skill")
-            header = read_header(place / "skill" / FILE, top[-1] if top else source.name)
+            header = read_front_matter(place / "skill" / SKILL_FILE, top[-1] if top else source.name)
             (place / "name").write_text(header.name, "utf-8")
-            return Staged(ticket, header, files, self._rival(header.name))
+            return StagedSkill(ticket, header, files, self._rival(header.name))
         except BaseException as error:
             remove_tree(place)
             if isinstance(error, OSError):
@@ -65,7 +65,10 @@ class Shelf:
         place = self._home.staged_skills / ticket
         if not (_TICKET.fullmatch(ticket) and (place / "name").exists()):
             return None
-        name, arriving = (place / "name").read_text("utf-8"), self._home.skills / f"{IN_TRANSIT}{ticket}"
+        name, arriving = (
+            (place / "name").read_text("utf-8"),
+            self._home.skills / f"{TEMP_FOLDER_PREFIX}{ticket}",
+        )
         if (place / "skill").exists():
             with contextlib.suppress(FileExistsError):
                 self._home.skills.mkdir()
@@ -99,7 +102,7 @@ class Shelf:
 
     def remove(self, name: str) -> None:
         """A custom skill by its name, or a broken one by its folder's."""
-        found = Library(self._home).current()
+        found = SkillLibrary(self._home).current()
         skill = next((broken for broken in found.skipped if broken.name == name), None) or found.find(name)
         if skill is None or skill.folder == self._home.skills:
             raise SkillError(f"There is no skill {name}. `chital skills list` shows them.")
@@ -111,7 +114,7 @@ class Shelf:
 
     def _rival(self, name: str) -> Skill | None:
         """The skill that one of this name would replace. Anything else in its way is not ours to delete."""
-        rival, target = Library(self._home).current().find(name), self._home.skills / name
+        rival, target = SkillLibrary(self._home).current().find(name), self._home.skills / name
         if (rival is None or rival.built_in) and os.path.lexists(target):
             raise SkillError(f"The skills folder has something else named {name}. Remove or rename it first.")
         return rival
@@ -120,7 +123,7 @@ class Shelf:
         """`inner`, unless something is there or it would lie inside another skill."""
         top, target = self._home.skills, self._home.skills / inner
         groups = [folder for folder in reversed(target.parents) if top in folder.parents]
-        if os.path.lexists(target) or any((g / FILE).exists() or g.is_symlink() for g in groups):
+        if os.path.lexists(target) or any((g / SKILL_FILE).exists() or g.is_symlink() for g in groups):
             return top / name
         for group in groups:
             group.mkdir(exist_ok=True)
@@ -128,46 +131,51 @@ class Shelf:
         return target
 
     def _set_aside(self, folder: Path) -> Path:
-        return folder.rename(self._home.skills / f"{IN_TRANSIT}{secrets.token_hex(16)}")
+        return folder.rename(self._home.skills / f"{TEMP_FOLDER_PREFIX}{secrets.token_hex(16)}")
 
     def _sweep(self) -> None:
-        for folder in (*self._home.staged_skills.glob("*"), *self._home.skills.glob(f"{IN_TRANSIT}*")):
+        for folder in (
+            *self._home.staged_skills.glob("*"),
+            *self._home.skills.glob(f"{TEMP_FOLDER_PREFIX}*"),
+        ):
             with contextlib.suppress(FileNotFoundError):
-                if folder.lstat().st_ctime < time.time() - STAGED_DAYS * 86_400:
+                if folder.lstat().st_ctime < time.time() - MAX_STAGED_DAYS * 86_400:
                     _delete(folder)
-        if len(list(self._home.staged_skills.glob("*/skill"))) >= MOST_STAGED:
-            raise SkillError(f"{MOST_STAGED} skills await a decision. Install or discard some first.")
+        if len(list(self._home.staged_skills.glob("*/skill"))) >= MAX_STAGED_SKILLS:
+            raise SkillError(f"{MAX_STAGED_SKILLS} skills await a decision. Install or discard some first.")
 
 
-def _main_file(source: Source) -> Names:
+def _main_file(source: SkillSource) -> PathParts:
     """The topmost SKILL.md. Deeper ones are the skill's data."""
-    found = sorted((names for names in source.files if names[-1].lower() == FILE.lower()), key=len)
+    found = sorted((names for names in source.files if names[-1].lower() == SKILL_FILE.lower()), key=len)
     if not found:
-        raise SkillError(f"It has no {FILE}. A skill is a folder with that file in it.")
+        raise SkillError(f"It has no {SKILL_FILE}. A skill is a folder with that file in it.")
     top = found[0][:-1]
     if any(names[: len(top)] != top or len(names) == len(found[0]) for names in found[1:]):
         raise SkillError("It holds several skills. Install them one at a time.")
     return found[0]
 
 
-def _copy(source: Source, main: Names, folder: Path) -> dict[str, int]:
+def _copy(source: SkillSource, main: PathParts, folder: Path) -> dict[str, int]:
     """Counts the bytes that really come, whatever size was declared. Everybody may read the copy."""
     sizes: dict[str, int] = {}
-    top, room = main[:-1], sources.LARGEST_MB * 2**20
+    top, room = main[:-1], sources.MAX_SKILL_MB * 2**20
     for names in sorted(source.files, key=lambda names: (names != main, names)):
         if names[: len(top)] != top:
             continue
-        inner = (FILE,) if names == main else names[len(top) :]
+        inner = (SKILL_FILE,) if names == main else names[len(top) :]
         target = folder.joinpath(*inner)
         target.parent.mkdir(parents=True, exist_ok=True)
         with source.files[names]() as original, target.open("xb") as copy:
             chunk = original.read(2**16)
             if _PROGRAM.match(chunk):
-                raise SkillError(f"{shown(inner)} is a compiled program. A skill may hold only scripts.")
+                raise SkillError(
+                    f"{format_path(inner)} is a compiled program. A skill may hold only scripts."
+                )
             target.chmod(0o755 if chunk.startswith(b"#!") else 0o644)
             while chunk:
                 if (room := room - len(chunk)) < 0:
-                    raise SkillError(sources.TOO_LARGE)
+                    raise SkillError(sources.TOO_LARGE_MESSAGE)
                 copy.write(chunk)
                 chunk = original.read(2**16)
             copy.flush()

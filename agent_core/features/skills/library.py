@@ -11,14 +11,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from agent_core.common.by_type import ByType
-from agent_core.common.data_folder import Home
-from agent_core.common.workspace import SKILLS
-from agent_core.features.skills.front_matter import FILE, Header, SkillError, canonical, read_header
+from agent_core.common.data_folder import DataFolder
+from agent_core.common.workspace import SKILLS_DIR
+from agent_core.features.skills.front_matter import (
+    SKILL_FILE,
+    FrontMatter,
+    SkillError,
+    normalize_name,
+    read_front_matter,
+)
 from agent_core.runs.settings import OptionalTools
 
 RESCAN_SECONDS = 2.0  # how long an edit inside a skill's folder may go unnoticed
-DEEPEST_GROUP = 4
-MOST_FOLDERS = 5_000
+MAX_GROUP_DEPTH = 4
+MAX_FOLDERS = 5_000
 
 _LINK = "It is a symbolic link, which the sandbox cannot follow. Put a copy there instead."
 _ARCHIVE = "It is an archive. Install it with `chital skills install`, and delete it from this folder."
@@ -43,7 +49,7 @@ class Skill:
 
 
 @dataclass(frozen=True)
-class Skipped:
+class SkippedSkill:
     name: str  # its path below the skills folder
     reason: str
     folder: Path
@@ -51,26 +57,28 @@ class Skipped:
 
 
 @dataclass(eq=False)
-class Catalogue:
+class SkillCatalogue:
     """What one scan found."""
 
     skills: dict[str, Skill] = field(default_factory=dict)
-    skipped: list[Skipped] = field(default_factory=list)
+    skipped: list[SkippedSkill] = field(default_factory=list)
     groups: dict[Path, _Stamp] = field(default_factory=dict)  # folders that change as skills come and go
-    headers: dict[tuple[Path, _Stamp], Header | str] = field(default_factory=dict)  # or why there is none
+    headers: dict[tuple[Path, _Stamp], FrontMatter | str] = field(
+        default_factory=dict
+    )  # or why there is none
     files: dict[str, _Stamp] = field(default_factory=dict)  # whatever else the scan went by
     settled: bool = False  # nothing was so new that a further change could have left the same stamp
 
     def find(self, name: str) -> Skill | None:
-        return self.skills.get(canonical(name))
+        return self.skills.get(normalize_name(name))
 
 
-class Library:
-    def __init__(self, home: Home, absent_tools: Collection[str] = ()) -> None:
+class SkillLibrary:
+    def __init__(self, home: DataFolder, absent_tools: Collection[str] = ()) -> None:
         self._home, self._absent_tools = home, absent_tools
-        self._last, self._checked = Catalogue(), -math.inf
+        self._last, self._checked = SkillCatalogue(), -math.inf
 
-    def current(self) -> Catalogue:
+    def current(self) -> SkillCatalogue:
         """Costs three calls of stat, and now and then one for each skill, until something changes."""
         last, now = self._last, time.monotonic()
         stale = any(_stamp(folder) != stamp for folder, stamp in last.groups.items())
@@ -81,9 +89,9 @@ class Library:
             self._last = self._scan()
         return self._last
 
-    def _scan(self) -> Catalogue:
+    def _scan(self) -> SkillCatalogue:
         calm = (time.time() - RESCAN_SECONDS) * 1e9
-        found = Catalogue(groups={self._home.disabled_skills: _stamp(self._home.disabled_skills)})
+        found = SkillCatalogue(groups={self._home.disabled_skills: _stamp(self._home.disabled_skills)})
         disabled = {switch.name for switch in self._home.disabled_skills.glob("*")}
         for mount, top in self._home.skill_mounts.items():
             built_in = top != self._home.skills
@@ -93,13 +101,13 @@ class Library:
                     if (twin := found.skills.get(header.name)) and twin.built_in == built_in:
                         raise SkillError(f"The skill in {twin.folder.name} has the same name. Rename one.")
                 except SkillError as error:
-                    found.skipped.append(Skipped(inner, str(error), folder, built_in))
+                    found.skipped.append(SkippedSkill(inner, str(error), folder, built_in))
                     continue
                 found.skills[header.name] = Skill(
                     header.name,
                     header.description,
                     folder,
-                    f"{SKILLS}/{mount}/{inner}/{file}",
+                    f"{SKILLS_DIR}/{mount}/{inner}/{file}",
                     built_in,
                     disabled=header.name in disabled,
                     lacks=header.needs_tool if header.needs_tool in self._absent_tools else "",
@@ -109,14 +117,14 @@ class Library:
         found.settled = all(stamp[2] < calm for stamp in stamps if stamp)
         return found
 
-    def _header(self, folder: Path, file: str | SkillError, found: Catalogue) -> Header:
+    def _header(self, folder: Path, file: str | SkillError, found: SkillCatalogue) -> FrontMatter:
         if isinstance(file, SkillError):
             found.files[str(folder)] = _stamp(folder)
             raise file
         stamp = found.files[f"{folder}/{file}"] = _stamp(f"{folder}/{file}")
         key = folder, stamp
         try:
-            known = self._last.headers.get(key) or read_header(folder / file, folder.name)
+            known = self._last.headers.get(key) or read_front_matter(folder / file, folder.name)
         except SkillError as error:
             known = str(error)
         found.headers[key] = known
@@ -125,13 +133,13 @@ class Library:
         return known
 
 
-def absent_tools(sections: ByType, *, shell: bool) -> frozenset[str]:
+def unavailable_tools(sections: ByType, *, shell: bool) -> frozenset[str]:
     """Return the built-in tools that the settings leave out."""
     absent = {name for section in sections.all(OptionalTools) for name in section.absent_tools}
     return frozenset(absent if shell else absent | {"bash"})
 
 
-def access_problem(home: Home, skill: Skill) -> str:
+def access_problem(home: DataFolder, skill: Skill) -> str:
     """When the bot is root, commands run as another user, who needs the permissions of everybody."""
     if os.geteuid() != 0 or skill.built_in:
         return ""
@@ -162,14 +170,16 @@ def discover(
             yield inner or folder.name, folder, SkillError(f"Cannot list it: {error.strerror}.")
             groups[folder] = stamp
             return
-    if inner and (file := next((entry for entry in entries if entry.name.lower() == FILE.lower()), None)):
+    if inner and (
+        file := next((entry for entry in entries if entry.name.lower() == SKILL_FILE.lower()), None)
+    ):
         regular = file.is_file(follow_symlinks=False)
-        problem = f"{FILE} is a link, or not a regular file. Put a copy there instead."
+        problem = f"{SKILL_FILE} is a link, or not a regular file. Put a copy there instead."
         yield inner, folder, file.name if regular else SkillError(problem)
         return
     groups[folder] = stamp
     found = False
-    for entry in entries if inner.count("/") < DEEPEST_GROUP and len(groups) < MOST_FOLDERS else ():
+    for entry in entries if inner.count("/") < MAX_GROUP_DEPTH and len(groups) < MAX_FOLDERS else ():
         if entry.name.startswith((".", "_")):
             continue
         path, below = folder / entry.name, f"{inner}/{_printable(entry.name)}".lstrip("/")
@@ -177,7 +187,7 @@ def discover(
             yield below, path, SkillError(_LINK)
         elif entry.name.lower().endswith((".skill", ".zip")) and not entry.is_dir():
             yield below, path, SkillError(_ARCHIVE)
-        elif entry.name.lower() == FILE.lower():
+        elif entry.name.lower() == SKILL_FILE.lower():
             yield below, path, SkillError("Move it into a folder of its own, named after the skill.")
         elif entry.name != _printable(entry.name):
             yield below, path, SkillError("Its name holds a character that cannot be shown. Rename it.")
@@ -186,7 +196,7 @@ def discover(
                 found = True
                 yield item
     if inner and "/" not in inner and not found:
-        yield inner, folder, SkillError(f"It has no {FILE}. Add one.")
+        yield inner, folder, SkillError(f"It has no {SKILL_FILE}. Add one.")
 
 
 def _printable(name: str) -> str:

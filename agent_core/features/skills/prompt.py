@@ -3,55 +3,55 @@
 import math
 from collections.abc import Sequence
 
-from agent_core.common.workspace import SKILLS
-from agent_core.db.full_text import MOST_TERMS, terms
-from agent_core.features.skills.front_matter import FILE
+from agent_core.common.workspace import SKILLS_DIR
+from agent_core.db.full_text import MAX_QUERY_TERMS, terms
+from agent_core.features.skills.front_matter import SKILL_FILE
 from agent_core.features.skills.library import Skill
 
-BUDGET = 1_850  # characters of the system text
-MOST_FOUND = 8
+MAX_PROMPT_CHARS = 1_850  # characters of the system text
+MAX_SEARCH_RESULTS = 8
 
 _OPENING = "Skills are files, not tools. If one fits the task, first read it with read_file and follow it."
 _MORE = "There are more: before other work, look with find_skill."
 
 
-def listing(skills: Sequence[Skill]) -> tuple[str, bool]:
+def skills_prompt(skills: Sequence[Skill]) -> tuple[str, bool]:
     """The guidance, and whether it leaves anything out."""
-    if len(whole := _described(skills)) <= BUDGET:
+    if len(whole := _described(skills)) <= MAX_PROMPT_CHARS:
         return whole, False
     listed: list[Skill] = []
     for skill in skills:
-        if skill.built_in and len(_described([*listed, skill])) + len(_MORE) < BUDGET:
+        if skill.built_in and len(_described([*listed, skill])) + len(_MORE) < MAX_PROMPT_CHARS:
             listed.append(skill)
     text, lead = f"{_described(listed) or _OPENING}\n{_MORE}", " Among them: "
     for skill in skills:
-        if skill not in listed and len(longer := text + lead + skill.name) <= BUDGET:
+        if skill not in listed and len(longer := text + lead + skill.name) <= MAX_PROMPT_CHARS:
             text, lead = longer, ", "
     return text, True
 
 
-def brief_listing(skills: Sequence[Skill]) -> str:
+def short_skills_prompt(skills: Sequence[Skill]) -> str:
     """For a small window: only the team's own skills, as it cannot do without those."""
-    return listing([skill for skill in skills if not skill.built_in])[0]
+    return skills_prompt([skill for skill in skills if not skill.built_in])[0]
 
 
 def search(skills: Sequence[Skill], query: str) -> list[Skill]:
     """Best first. A rare word counts for more, and so does one in the name."""
     texts = [f"{skill.name} {skill.description}".casefold() for skill in skills]
     scores = [float(skill.name == query.strip()) * 1_000 for skill in skills]
-    for term in terms(query)[:MOST_TERMS]:
+    for term in terms(query)[:MAX_QUERY_TERMS]:
         stem = term.removesuffix("s") if len(term) > 3 else term
         hits = [n for n, text in enumerate(texts) if stem in text]
         for n in hits:
             scores[n] += math.log(1 + len(skills) / len(hits)) * (2 if stem in skills[n].name else 1)
-    best = sorted(range(len(skills)), key=lambda n: -scores[n])[:MOST_FOUND]
+    best = sorted(range(len(skills)), key=lambda n: -scores[n])[:MAX_SEARCH_RESULTS]
     return [skills[n] for n in best if scores[n]]
 
 
 def _described(skills: Sequence[Skill]) -> str:
     lines = []
     for mount in ("public", "custom"):
-        pattern = f"{SKILLS}/{mount}/{{}}/{FILE}"
+        pattern = f"{SKILLS_DIR}/{mount}/{{}}/{SKILL_FILE}"
         if group := [skill for skill in skills if skill.built_in == (mount == "public")]:
             lines.append(f"In {pattern.format('NAME')}:")
         for skill in group:

@@ -5,6 +5,6 @@ from pathlib import Path
 
 
 @dataclass(frozen=True)
-class ForeignSkills:
+class ExternalSkills:
     folders: tuple[Path, ...] = ()  # a skill in a later one replaces its namesake
     off: frozenset[str] = frozenset()  # by name, whoever's the skill is

@@ -15,24 +15,24 @@ from typing import IO
 from agent_core.common.workspace import Workspace
 from agent_core.features.skills.front_matter import SkillError
 
-MOST_ENTRIES = 4_096
-LARGEST_MB = 100
-DEEPEST = 16
+MAX_ENTRIES = 4_096
+MAX_SKILL_MB = 100
+MAX_PATH_DEPTH = 16
 
-TOO_MANY = f"It has over {MOST_ENTRIES:,} files and folders. Leave out what the skill does not need."
-TOO_LARGE = f"It holds over {LARGEST_MB} MB. Leave out what the skill does not need."
+TOO_MANY_MESSAGE = f"It has over {MAX_ENTRIES:,} files and folders. Leave out what the skill does not need."
+TOO_LARGE_MESSAGE = f"It holds over {MAX_SKILL_MB} MB. Leave out what the skill does not need."
 
 # What tools leave behind. A .env would show its secrets to every sandbox.
 _LITTER = re.compile(r"\.git|\.env(\..*)?|\.venv|\.DS_Store|\._.*|__MACOSX|__pycache__")
 _ENTRY_MARK = b"PK\x01\x02"
 
-Names = tuple[str, ...]
+PathParts = tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class Source:
+class SkillSource:
     name: str  # for a skill whose header has none
-    files: dict[Names, Callable[[], IO[bytes]]]  # each path is checked, and leads to a way to open it
+    files: dict[PathParts, Callable[[], IO[bytes]]]  # each path is checked, and leads to a way to open it
 
 
 def is_archive(name: str) -> bool:
@@ -40,51 +40,53 @@ def is_archive(name: str) -> bool:
 
 
 @contextlib.contextmanager
-def from_archive(file: IO[bytes], name: str) -> Iterator[Source]:
-    if file.seek(0, os.SEEK_END) > LARGEST_MB * 2**20:
-        raise SkillError(TOO_LARGE)
+def from_archive(file: IO[bytes], name: str) -> Iterator[SkillSource]:
+    if file.seek(0, os.SEEK_END) > MAX_SKILL_MB * 2**20:
+        raise SkillError(TOO_LARGE_MESSAGE)
     file.seek(0)
     # ZipFile loads the whole index before it can be counted. Archives inside this one add some marks.
-    if sum(chunk.count(_ENTRY_MARK) for chunk in iter(lambda: file.read(2**20), b"")) > 10 * MOST_ENTRIES:
-        raise SkillError(TOO_MANY)
+    if sum(chunk.count(_ENTRY_MARK) for chunk in iter(lambda: file.read(2**20), b"")) > 10 * MAX_ENTRIES:
+        raise SkillError(TOO_MANY_MESSAGE)
     try:
         with zipfile.ZipFile(file, metadata_encoding="utf-8") as archive:
-            yield Source(Path(name).stem, _members(archive))
+            yield SkillSource(Path(name).stem, _members(archive))
     except UnicodeDecodeError:
         raise SkillError("The names in the archive are not UTF-8. Pack it again with ASCII names.") from None
     except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError, OverflowError):
         raise SkillError("It is not a ZIP archive, or is damaged. Zip the skill's folder again.") from None
 
 
-def from_folder(folder: Path) -> Source:
-    def listing(names: Names) -> Iterator[tuple[str, bool]]:
+def from_folder(folder: Path) -> SkillSource:
+    def listing(names: PathParts) -> Iterator[tuple[str, bool]]:
         with os.scandir(folder.joinpath(*names)) as entries:
             yield from ((entry.name, entry.is_dir(follow_symlinks=False)) for entry in entries)
 
-    def read(names: Names) -> IO[bytes]:
+    def read(names: PathParts) -> IO[bytes]:
         if not stat.S_ISREG(folder.joinpath(*names).lstat().st_mode):
             raise _irregular(names)
         return folder.joinpath(*names).open("rb")
 
-    return Source(folder.resolve().name, {names: functools.partial(read, names) for names in _walk(listing)})
+    return SkillSource(
+        folder.resolve().name, {names: functools.partial(read, names) for names in _walk(listing)}
+    )
 
 
-def from_workspace(workspace: Workspace, path: str) -> Source:
-    def read(names: Names) -> IO[bytes]:
+def from_workspace(workspace: Workspace, path: str) -> SkillSource:
+    def read(names: PathParts) -> IO[bytes]:
         return workspace.open("/".join((path, *names)), "rb")
 
     found = _walk(lambda names: workspace.listing("/".join((path, *names))))
-    return Source(Path(path).name, {names: functools.partial(read, names) for names in found})
+    return SkillSource(Path(path).name, {names: functools.partial(read, names) for names in found})
 
 
-def shown(names: Names) -> str:
+def format_path(names: PathParts) -> str:
     return repr("/".join(names)[:200])
 
 
-def _members(archive: zipfile.ZipFile) -> dict[Names, Callable[[], IO[bytes]]]:
-    if len(archive.infolist()) > MOST_ENTRIES:
-        raise SkillError(TOO_MANY)
-    files: dict[Names, Callable[[], IO[bytes]]] = {}
+def _members(archive: zipfile.ZipFile) -> dict[PathParts, Callable[[], IO[bytes]]]:
+    if len(archive.infolist()) > MAX_ENTRIES:
+        raise SkillError(TOO_MANY_MESSAGE)
+    files: dict[PathParts, Callable[[], IO[bytes]]] = {}
     for member in archive.infolist():
         path = member.filename.replace("\\", "/")  # as Windows PowerShell writes them
         names = tuple(name for name in path.removesuffix("/").split("/") if name != ".")
@@ -97,34 +99,34 @@ def _members(archive: zipfile.ZipFile) -> dict[Names, Callable[[], IO[bytes]]]:
         if member.flag_bits & 1 or member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise SkillError("It has a password or an unusual compression. Pack it as a plain ZIP.")
         if names in files:
-            raise SkillError(f"{shown(names)} is in the archive twice. Zip the skill's folder again.")
+            raise SkillError(f"{format_path(names)} is in the archive twice. Zip the skill's folder again.")
         if names and not path.endswith("/"):
             files[names] = functools.partial(archive.open, member)
     return files
 
 
-def _walk(listing: Callable[[Names], Iterable[tuple[str, bool]]]) -> list[Names]:
-    files: list[Names] = []
-    folders: list[Names] = [()]
+def _walk(listing: Callable[[PathParts], Iterable[tuple[str, bool]]]) -> list[PathParts]:
+    files: list[PathParts] = []
+    folders: list[PathParts] = [()]
     for folder in folders:  # which grows as we go
         for name, is_folder in listing(folder):
             if not _LITTER.fullmatch(name):
                 _check_path((*folder, name))
                 (folders if is_folder else files).append((*folder, name))
-            if len(files) + len(folders) > MOST_ENTRIES:
-                raise SkillError(TOO_MANY)
+            if len(files) + len(folders) > MAX_ENTRIES:
+                raise SkillError(TOO_MANY_MESSAGE)
     return files
 
 
-def _check_path(names: Names) -> None:
-    if len(names) > DEEPEST:
-        raise SkillError(f"{shown(names)} lies over {DEEPEST} folders deep. Move it up.")
+def _check_path(names: PathParts) -> None:
+    if len(names) > MAX_PATH_DEPTH:
+        raise SkillError(f"{format_path(names)} lies over {MAX_PATH_DEPTH} folders deep. Move it up.")
     if any(name in ("", "..") or ":" in name or not name.isprintable() for name in names):
         raise SkillError(
-            f"The path {shown(names)} is not allowed. Use relative paths, with no '..', ':' or "
+            f"The path {format_path(names)} is not allowed. Use relative paths, with no '..', ':' or "
             "control characters."
         )
 
 
-def _irregular(names: Names) -> SkillError:
-    return SkillError(f"{shown(names)} is a link, or not a regular file. Put a copy there instead.")
+def _irregular(names: PathParts) -> SkillError:
+    return SkillError(f"{format_path(names)} is a link, or not a regular file. Put a copy there instead.")

@@ -8,25 +8,33 @@ from collections.abc import Sequence
 from agent_core.common.roles import Role
 from agent_core.common.workspace import WorkspaceError
 from agent_core.features.skills import sources
-from agent_core.features.skills.front_matter import FILE, SkillError
-from agent_core.features.skills.install_card import offer
-from agent_core.features.skills.installer import Shelf, Staged
-from agent_core.features.skills.library import Catalogue, Library, Skill, absent_tools, access_problem
-from agent_core.features.skills.prompt import brief_listing, listing, search
+from agent_core.features.skills.front_matter import SKILL_FILE, SkillError
+from agent_core.features.skills.install_card import post_install_card
+from agent_core.features.skills.installer import SkillInstaller, StagedSkill
+from agent_core.features.skills.library import (
+    Skill,
+    SkillCatalogue,
+    SkillLibrary,
+    access_problem,
+    unavailable_tools,
+)
+from agent_core.features.skills.prompt import search, short_skills_prompt, skills_prompt
 from agent_core.outbox import outbox
 from agent_core.tools.run_context import RunContext
 from agent_core.tools.services import Services
-from agent_core.tools.tool import Result, Tool, ToolError
-from agent_core.tools.toolset import Kit
+from agent_core.tools.tool import Tool, ToolError, ToolResult
+from agent_core.tools.toolset import Toolset
 
 log = logging.getLogger(__name__)
 
 
-class SkillKit(Kit):
+class SkillToolset(Toolset):
     def __init__(self, services: Services) -> None:
         super().__init__(services)
-        self._library = Library(services.home, absent_tools(services.sections, shell=bool(services.sandbox)))
-        self._known = Catalogue()
+        self._library = SkillLibrary(
+            services.home, unavailable_tools(services.sections, shell=bool(services.sandbox))
+        )
+        self._known = SkillCatalogue()
         self._guidance, self._brief, self._searchable = "", "", False
         self._refresh()  # the first reading is the slow one, and kits are made off the event loop
 
@@ -38,7 +46,7 @@ class SkillKit(Kit):
         """As of the last call of `tools`, so that the two agree."""
         return self._guidance
 
-    def brief_guidance(self) -> str:
+    def short_guidance(self) -> str:
         return self._brief
 
     def usable(self) -> list[Skill]:
@@ -55,8 +63,8 @@ class SkillKit(Kit):
         if found.skills == known.skills:
             return
         usable = [skill for skill in found.skills.values() if skill.usable]
-        self._guidance, self._searchable = listing(usable)
-        self._brief = brief_listing(usable)
+        self._guidance, self._searchable = skills_prompt(usable)
+        self._brief = short_skills_prompt(usable)
         for name, skill in found.skills.items():
             if name not in known.skills and (problem := access_problem(self.services.home, skill)):
                 log.warning("The skill %s may not work. %s", name, problem)
@@ -70,10 +78,10 @@ class FindSkill(Tool):
 
     query: str
 
-    async def run(self, context: RunContext, position: int) -> Result:
-        found = search(context.services.parts[SkillKit].usable(), self.query)
+    async def run(self, context: RunContext, position: int) -> ToolResult:
+        found = search(context.services.parts[SkillToolset].usable(), self.query)
         lines = (f"{skill.name} ({skill.path}): {skill.description}" for skill in found)
-        return Result("\n".join(lines) or "No skill matches. Try other words, or do without.")
+        return ToolResult("\n".join(lines) or "No skill matches. Try other words, or do without.")
 
 
 class SaveSkill(Tool):
@@ -84,7 +92,7 @@ class SaveSkill(Tool):
 
     path: str
 
-    async def run(self, context: RunContext, position: int) -> Result:
+    async def run(self, context: RunContext, position: int) -> ToolResult:
         run, services = context.run, context.services
         if run.speaker.role < Role.admin:
             raise ToolError(
@@ -96,15 +104,18 @@ class SaveSkill(Tool):
                 staged = await asyncio.to_thread(self._stage, context)
             except (SkillError, WorkspaceError) as error:
                 raise ToolError(str(error)) from None
-            await context.write(offer, run, staged, services.say, key)
-        return Result(
+            await context.write(post_install_card, run, staged, services.say, key)
+        return ToolResult(
             "NOT installed yet. The user has been shown its files, and it is installed if they press the "
             "button. Later changes to the folder need another call."
         )
 
-    def _stage(self, context: RunContext) -> Staged:
-        shelf, path = Shelf(context.services.home), posixpath.normpath(self.path).removesuffix(f"/{FILE}")
+    def _stage(self, context: RunContext) -> StagedSkill:
+        installer, path = (
+            SkillInstaller(context.services.home),
+            posixpath.normpath(self.path).removesuffix(f"/{SKILL_FILE}"),
+        )
         if not sources.is_archive(path):
-            return shelf.stage(sources.from_workspace(context.workspace, path))
+            return installer.stage(sources.from_workspace(context.workspace, path))
         with context.workspace.open(path, "rb") as file, sources.from_archive(file, path) as source:
-            return shelf.stage(source)
+            return installer.stage(source)

@@ -7,25 +7,25 @@ from ipaddress import ip_address
 
 from yarl import URL
 
-from agent_core.common.ip_addresses import FAKE_IPS, Address, is_local_name, literal, permitted
+from agent_core.common.ip_addresses import FAKE_IPS, IpAddress, is_local_name, is_permitted, parse_ip_literal
 from agent_core.common.proxies import proxy_for
 from agent_core.features.web.network import WebError
-from agent_core.features.web.settings import WebOptions
+from agent_core.features.web.settings import WebSettings
 from agent_core.sandbox import allowed_hosts
 
-LOOK_UP_SECONDS = 6.0
-TRUST = "the operator can leave names to the proxy with CHITAL_WEB_TRUST_PROXY=true"
+DNS_TIMEOUT_SECONDS = 6.0
+TRUST_PROXY_HINT = "the operator can leave names to the proxy with CHITAL_WEB_TRUST_PROXY=true"
 
-Resolver = Callable[[str], Awaitable[Sequence[Address]]]
-Reach = tuple[str, ...] | None  # the only hosts that a run may contact. None: any
+Resolver = Callable[[str], Awaitable[Sequence[IpAddress]]]
+AllowedHosts = tuple[str, ...] | None  # the only hosts that a run may contact. None: any
 
 
-async def look_up(host: str) -> list[Address]:
+async def resolve_host(host: str) -> list[IpAddress]:
     found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
     return list(dict.fromkeys(ip_address(entry[4][0]) for entry in found))
 
 
-def require_listed(url: URL, reach: Reach) -> None:
+def require_allowed_host(url: URL, reach: AllowedHosts) -> None:
     """Comes before any look-up, since a name alone can carry data out."""
     host, port = (url.raw_host or "").removesuffix("."), url.port or 0
     if reach is not None and not allowed_hosts.match(reach, host, port):
@@ -35,26 +35,26 @@ def require_listed(url: URL, reach: Reach) -> None:
         )
 
 
-class Guard:
-    def __init__(self, options: WebOptions, resolver: Resolver) -> None:
+class AddressGuard:
+    def __init__(self, options: WebSettings, resolver: Resolver) -> None:
         self._allowed, self._trust_proxy, self._resolver = (
             options.allow_private,
             options.trust_proxy,
             resolver,
         )
 
-    async def addresses(self, url: URL) -> list[Address]:
+    async def addresses(self, url: URL) -> list[IpAddress]:
         """Empty only where a proxy is in use, and the operator lets it look this name up."""
         host, port, proxied = url.raw_host or "", url.port or 0, proxy_for(url) is not None
-        if (address := literal(host)) is not None:
-            if not permitted(host, address, port, self._allowed):
+        if (address := parse_ip_literal(host)) is not None:
+            if not is_permitted(host, address, port, self._allowed):
                 raise _refusal(host)
             return [address]
         if proxied and any(rule.covers(host, port) for rule in self._allowed):
             return []
 
         found = await self._look_up(host)
-        usable = [address for address in found if permitted(host, address, port, self._allowed)]
+        usable = [address for address in found if is_permitted(host, address, port, self._allowed)]
         fakes = [address for address in found if address in FAKE_IPS]
         if self._trust_proxy and not is_local_name(host):
             if proxied and (usable or fakes or not found):
@@ -67,16 +67,16 @@ class Guard:
         if fakes:
             raise WebError(
                 f"{host} was not fetched: a proxy's fake-IP DNS (198.18.0.0/15) hides its real address, "
-                f"so it cannot be checked. If that is intended, {TRUST}."
+                f"so it cannot be checked. If that is intended, {TRUST_PROXY_HINT}."
             )
         if found:
             raise _refusal(host)
-        remedy = f" If this machine cannot resolve names itself, {TRUST}." if proxied else ""
+        remedy = f" If this machine cannot resolve names itself, {TRUST_PROXY_HINT}." if proxied else ""
         raise WebError(f"The name {host} was not found. Check the URL.{remedy}")
 
-    async def _look_up(self, host: str) -> Sequence[Address]:
+    async def _look_up(self, host: str) -> Sequence[IpAddress]:
         try:
-            async with asyncio.timeout(LOOK_UP_SECONDS):
+            async with asyncio.timeout(DNS_TIMEOUT_SECONDS):
                 return await self._resolver(host)
         except (OSError, UnicodeError):
             return ()

@@ -13,18 +13,23 @@ from typing import IO
 import aiohttp
 from yarl import URL
 
-from agent_core.common.ip_addresses import literal
+from agent_core.common.ip_addresses import parse_ip_literal
 from agent_core.common.proxies import proxy_for
-from agent_core.common.workspace import WORKING, Workspace
-from agent_core.features.web.address_guard import TRUST, Guard, Reach, require_listed
-from agent_core.features.web.network import Network, Unreachable, WebError, receive
+from agent_core.common.workspace import WORKING_DIR, Workspace
+from agent_core.features.web.address_guard import (
+    TRUST_PROXY_HINT,
+    AddressGuard,
+    AllowedHosts,
+    require_allowed_host,
+)
+from agent_core.features.web.network import WebClient, WebError, WebRequestError, read_body
 
-SECONDS = 60.0
-MOST_REDIRECTS = 10
-LARGEST_MB = 50.0
-LARGEST_TEXT_MB = 5.0  # anything larger is saved
-LONGEST_URL = 8000
-DOWNLOADS = f"{WORKING}/downloads"
+TIMEOUT_SECONDS = 60.0
+MAX_REDIRECTS = 10
+MAX_DOWNLOAD_MB = 50.0
+MAX_TEXT_MB = 5.0  # anything larger is saved
+MAX_URL_CHARS = 8000
+DOWNLOADS = f"{WORKING_DIR}/downloads"
 
 _TEXT = re.compile(r"text/.*|application/(.*\+|x-)?(json|ndjson|xml|javascript|yaml|toml|sh)")
 _HTML_START = re.compile(rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html)")
@@ -39,7 +44,7 @@ class _Body:
     size: int
 
 
-def parse(text: str, base: URL | None = None) -> URL:
+def parse_url(text: str, base: URL | None = None) -> URL:
     """One spelling for each page, with any address in its plain form."""
     text = text.strip().removeprefix("<").removesuffix(">")
     try:
@@ -47,57 +52,63 @@ def parse(text: str, base: URL | None = None) -> URL:
             url = base.join(URL(text))
         else:
             url = URL(text if re.match(r"(?i)[a-z][a-z0-9+.-]*:(?!\d)", text) else f"https://{text}")
-        if (address := literal(url.raw_host or "")) is not None:
+        if (address := parse_ip_literal(url.raw_host or "")) is not None:
             url = url.with_host(str(address))
         named = re.fullmatch(r"[\w.:-]{1,253}", url.raw_host or "", re.ASCII)
-        if url.scheme in ("http", "https") and named and url.port and len(str(url)) <= LONGEST_URL:
+        if url.scheme in ("http", "https") and named and url.port and len(str(url)) <= MAX_URL_CHARS:
             return url.with_fragment(None)
     except ValueError:
         pass
     what = "The page redirects to something that" if base else "That"
-    raise WebError(f"{what} is not an http:// or https:// URL of at most {LONGEST_URL:,} characters.")
+    raise WebError(f"{what} is not an http:// or https:// URL of at most {MAX_URL_CHARS:,} characters.")
 
 
-class Fetcher:
-    def __init__(self, network: Network, guard: Guard) -> None:
+class WebFetcher:
+    def __init__(self, network: WebClient, guard: AddressGuard) -> None:
         self._network, self._guard = network, guard
         self._readers = asyncio.Semaphore(2)  # more would only take the interpreter from the event loop
 
-    async def fetch(self, url: URL, workspace: Workspace, reach: Reach = None) -> str:
+    async def fetch(self, url: URL, workspace: Workspace, reach: AllowedHosts = None) -> str:
         with tempfile.SpooledTemporaryFile(2**20) as file:
             try:
-                async with asyncio.timeout(SECONDS):
+                async with asyncio.timeout(TIMEOUT_SECONDS):
                     body = await self._download(url, file, reach)
             except TimeoutError:
-                raise WebError(f"{url.host} did not finish within the limit of {SECONDS:g} s.") from None
+                raise WebError(
+                    f"{url.host} did not finish within the limit of {TIMEOUT_SECONDS:g} s."
+                ) from None
             async with self._readers:
                 text = await asyncio.to_thread(_present, body, file, workspace)
         return f"Source: {body.url}\n\n{text}"
 
-    async def _download(self, url: URL, file: IO[bytes], reach: Reach) -> _Body:
+    async def _download(self, url: URL, file: IO[bytes], reach: AllowedHosts) -> _Body:
         cookies = aiohttp.CookieJar()  # some sites redirect to themselves until one comes back
-        for _ in range(MOST_REDIRECTS + 1):
-            require_listed(url, reach)
+        for _ in range(MAX_REDIRECTS + 1):
+            require_allowed_host(url, reach)
             addresses = await self._guard.addresses(url)
-            pinned = addresses and proxy_for(url) and literal(url.raw_host or "") is None
-            hint = f" The proxy was given its address. If it needs the name, {TRUST}." if pinned else ""
+            pinned = addresses and proxy_for(url) and parse_ip_literal(url.raw_host or "") is None
+            hint = (
+                f" The proxy was given its address. If it needs the name, {TRUST_PROXY_HINT}."
+                if pinned
+                else ""
+            )
             sent = cookies.filter_cookies(url)
             try:
                 async with self._network.request("GET", url, addresses, cookies=sent) as response:
                     if response.status in (301, 302, 303, 307, 308) and "Location" in response.headers:
                         cookies.update_cookies(response.cookies, url)
-                        url = parse(response.headers["Location"], url)
+                        url = parse_url(response.headers["Location"], url)
                         continue
                     if response.status >= 300:
                         hint = hint if url.scheme == "http" else ""  # in a tunnel, it is the site that speaks
                         raise WebError(f"{url} answered HTTP {response.status}.{hint}")
-                    size = await receive(response, file, LARGEST_MB)
+                    size = await read_body(response, file, MAX_DOWNLOAD_MB)
                     offered = response.content_disposition
                     name = (offered and offered.filename) or url.name
                     return _Body(url, response.content_type, response.charset, name, size)
-            except Unreachable as error:
+            except WebRequestError as error:
                 raise WebError(f"Cannot fetch from {url.host}: {error}.{hint}") from None
-        raise WebError(f"The page redirects more than the limit of {MOST_REDIRECTS} times.")
+        raise WebError(f"The page redirects more than the limit of {MAX_REDIRECTS} times.")
 
 
 def _present(body: _Body, file: IO[bytes], workspace: Workspace) -> str:
@@ -109,7 +120,7 @@ def _present(body: _Body, file: IO[bytes], workspace: Workspace) -> str:
     # Servers often mislabel a file, and leave a page unlabelled.
     is_binary = head.startswith(b"%PDF-") or (b"\0" in head and "16" not in (body.charset or ""))
     is_page = "html" in body.type or (body.type == "application/octet-stream" and _HTML_START.match(head))
-    if is_binary or body.size > LARGEST_TEXT_MB * 2**20 or not (is_page or _TEXT.fullmatch(body.type)):
+    if is_binary or body.size > MAX_TEXT_MB * 2**20 or not (is_page or _TEXT.fullmatch(body.type)):
         path = _path(body)
         with workspace.open(path, "wb") as saved:
             shutil.copyfileobj(file, saved)
@@ -117,8 +128,8 @@ def _present(body: _Body, file: IO[bytes], workspace: Workspace) -> str:
 
     from agent_core.features.web import html_to_markdown
 
-    text = html_to_markdown.decoded(file.read(), body.charset).removeprefix("\ufeff")
-    return html_to_markdown.markdown(text, str(body.url.with_user(None))) if is_page else text
+    text = html_to_markdown.decode_body(file.read(), body.charset).removeprefix("\ufeff")
+    return html_to_markdown.to_markdown(text, str(body.url.with_user(None))) if is_page else text
 
 
 def _path(body: _Body) -> str:

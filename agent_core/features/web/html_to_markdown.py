@@ -20,13 +20,13 @@ from trafilatura.utils import decode_file  # noqa: E402
 
 logging.getLogger("trafilatura").setLevel(logging.CRITICAL)  # it logs each odd page, with its URL
 
-SECONDS = 5.0  # for each of the two readings
-MOST_CHARS = 2_000_000
-SHORTEST_ARTICLE = 300
+PARSE_TIMEOUT_SECONDS = 5.0  # for each of the two readings
+MAX_TEXT_CHARS = 2_000_000
+MIN_ARTICLE_CHARS = 300
 # Past these trafilatura is not tried: its time or its memory grows much faster than the page.
-MOST_ELEMENTS = 30_000
-MOST_LEVELS = 200
-MOST_ATTRIBUTES = 200
+MAX_ELEMENTS = 30_000
+MAX_DEPTH = 200
+MAX_ATTRIBUTES = 200
 
 _WEB_CHARSET = re.compile(r"(?i)utf-?(8|16)|iso|windows|latin|gb|big5|shift|euc|koi8")
 _HIDDEN = frozenset(("script", "style", "template", "svg", "select", "title"))
@@ -39,21 +39,21 @@ _OPENINGS = {**_BLOCKS, "li": "\n- ", "td": " | ", "th": " | ", "pre": "\n```\n"
 _CLOSINGS = {**dict.fromkeys(_BLOCKS, "\n"), "pre": "\n```\n"}
 
 
-def decoded(body: bytes, charset: str | None) -> str:
+def decode_body(body: bytes, charset: str | None) -> str:
     if charset and _WEB_CHARSET.match(charset):
         with contextlib.suppress(LookupError, ValueError):
             return body.decode(charset)
     return decode_file(body)
 
 
-def markdown(html: str, url: str) -> str:
+def to_markdown(html: str, url: str) -> str:
     page = _Whole(url)
     complete = page.read(html)
     whole, article = page.text(), ""
-    if complete and page.is_tame and not page.is_index and len(whole) >= SHORTEST_ARTICLE:
+    if complete and page.within_limits and not page.is_index and len(whole) >= MIN_ARTICLE_CHARS:
         with contextlib.suppress(_Overdue, RecursionError), _deadline():
             article = _article(html, page.base)
-    text = article if len(article) >= SHORTEST_ARTICLE else whole
+    text = article if len(article) >= MIN_ARTICLE_CHARS else whole
     title = " ".join(page.title.split())[:300]
     heading = f"# {title}" if title and not text.startswith(f"# {title}") else ""
     if not complete:
@@ -72,7 +72,7 @@ class _Whole:
     """A target for lxml's parser, which builds no tree. It writes all the text, and sizes the page up."""
 
     def __init__(self, url: str) -> None:
-        self.base, self.title, self.is_tame = url, "", True
+        self.base, self.title, self.within_limits = url, "", True
         self._parts: list[str] = []
         self._open: list[str] = []  # what closes each open element
         self._within = dict.fromkeys((*_HIDDEN, "a", "pre"), 0)
@@ -85,10 +85,13 @@ class _Whole:
 
     def read(self, html: str) -> bool:
         """Says whether it reached the end."""
-        parser, end = etree.HTMLParser(target=self, encoding="utf-8"), time.monotonic() + SECONDS
+        parser, end = (
+            etree.HTMLParser(target=self, encoding="utf-8"),
+            time.monotonic() + PARSE_TIMEOUT_SECONDS,
+        )
         data = html.encode(errors="replace") or b" "
         for start in range(0, len(data), 4096):
-            if time.monotonic() > end or self._chars > MOST_CHARS:
+            if time.monotonic() > end or self._chars > MAX_TEXT_CHARS:
                 return False
             parser.feed(data[start : start + 4096])
         parser.close()
@@ -99,12 +102,8 @@ class _Whole:
 
     def start(self, tag: str, attributes: Mapping[str, str]) -> None:
         self._elements += _span(attributes.get("colspan", "")) * _span(attributes.get("rowspan", ""))
-        if (
-            self._elements > MOST_ELEMENTS
-            or len(self._open) > MOST_LEVELS
-            or len(attributes) > MOST_ATTRIBUTES
-        ):
-            self.is_tame = False
+        if self._elements > MAX_ELEMENTS or len(self._open) > MAX_DEPTH or len(attributes) > MAX_ATTRIBUTES:
+            self.within_limits = False
         link = self._link(attributes.get("href", "")) if tag in ("a", "base") else ""
         if tag == "base":
             self.base, link = link or self.base, ""
@@ -163,7 +162,7 @@ class _Overdue(BaseException):
 @contextlib.contextmanager
 def _deadline() -> Iterator[None]:
     """A thread cannot be cancelled, but it can look at the clock at each call that it makes."""
-    end, before = time.monotonic() + SECONDS, sys.gettrace()
+    end, before = time.monotonic() + PARSE_TIMEOUT_SECONDS, sys.gettrace()
 
     def watch(*_: object) -> None:
         if time.monotonic() > end:

@@ -12,11 +12,11 @@ import aiohttp
 from aiohttp.abc import AbstractResolver, ResolveResult
 from yarl import URL
 
-from agent_core.common.ip_addresses import Address
+from agent_core.common.ip_addresses import IpAddress
 from agent_core.common.proxies import proxy_for
 
 CONNECT_SECONDS = 6.0
-HEADER_BYTES = 65_536  # large sites send security policies far longer than aiohttp's 8 kB
+MAX_HEADER_BYTES = 65_536  # large sites send security policies far longer than aiohttp's 8 kB
 USER_AGENT = "Mozilla/5.0 (compatible; Chital)"
 
 
@@ -24,18 +24,18 @@ class WebError(Exception):
     """Its text suits the model and the user."""
 
 
-class Unreachable(WebError):
+class WebRequestError(WebError):
     """Its text is only the cause, for the caller to put in a sentence."""
 
 
-class Network:
+class WebClient:
     @functools.cached_property
     def _tls(self) -> ssl.SSLContext:
         return ssl.create_default_context()
 
     @contextlib.asynccontextmanager
     async def request(
-        self, method: str, url: URL, addresses: Sequence[Address] = (), **options: Any
+        self, method: str, url: URL, addresses: Sequence[IpAddress] = (), **options: Any
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """Given `addresses`, neither we nor a proxy look the name up. Redirects are the caller's to follow.
 
@@ -60,19 +60,19 @@ class Network:
                 aiohttp.ClientSession(
                     connector=connector,
                     timeout=aiohttp.ClientTimeout(connect=CONNECT_SECONDS),
-                    max_field_size=HEADER_BYTES,
+                    max_field_size=MAX_HEADER_BYTES,
                 ) as session,
                 session.request(method, url, headers=headers, allow_redirects=False, **options) as response,
             ):
                 yield response
 
 
-async def receive(response: aiohttp.ClientResponse, file: IO[bytes], most_mb: float) -> int:
+async def read_body(response: aiohttp.ClientResponse, file: IO[bytes], most_mb: float) -> int:
     """Counts the body as it is unpacked, and returns its size."""
     size = 0
     async for chunk in response.content.iter_chunked(65_536):
         if max(size := size + len(chunk), response.content_length or 0) > most_mb * 2**20:
-            raise Unreachable(f"it sent more than the limit of {most_mb:g} MB")
+            raise WebRequestError(f"it sent more than the limit of {most_mb:g} MB")
         file.write(chunk)
         await asyncio.sleep(0)  # a well-packed body never has to wait for the network
     return size
@@ -106,16 +106,16 @@ def _explained() -> Iterator[None]:
         yield
     except aiohttp.ClientConnectorCertificateError as error:
         reason = getattr(error.certificate_error, "verify_message", "it cannot be verified")
-        raise Unreachable(
+        raise WebRequestError(
             f"its certificate is not trusted ({reason}); a private authority belongs in SSL_CERT_FILE"
         ) from None
     except aiohttp.ClientHttpProxyError as error:
-        raise Unreachable(f"the proxy answered HTTP {error.status}") from None
+        raise WebRequestError(f"the proxy answered HTTP {error.status}") from None
     except aiohttp.ClientProxyConnectionError:
-        raise Unreachable("the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY cannot be reached") from None
+        raise WebRequestError("the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY cannot be reached") from None
     except aiohttp.ConnectionTimeoutError:
-        raise Unreachable(f"no connection was made in {CONNECT_SECONDS:g} s") from None
+        raise WebRequestError(f"no connection was made in {CONNECT_SECONDS:g} s") from None
     except aiohttp.ClientConnectorError as error:
-        raise Unreachable(f"no connection was made ({error.strerror or type(error).__name__})") from None
+        raise WebRequestError(f"no connection was made ({error.strerror or type(error).__name__})") from None
     except aiohttp.ClientError as error:
-        raise Unreachable(f"the answer broke off or was malformed ({type(error).__name__})") from None
+        raise WebRequestError(f"the answer broke off or was malformed ({type(error).__name__})") from None

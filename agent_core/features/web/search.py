@@ -12,44 +12,44 @@ from urllib.parse import parse_qs, urlsplit
 
 from yarl import URL
 
-from agent_core.features.web.network import Network, Unreachable, WebError, receive
-from agent_core.features.web.settings import PROVIDERS, WebOptions
+from agent_core.features.web.network import WebClient, WebError, WebRequestError, read_body
+from agent_core.features.web.settings import PROVIDERS, WebSettings
 
-SECONDS = 15.0
-LARGEST_MB = 2.0
-SNIPPET_CHARS = 600
+TIMEOUT_SECONDS = 15.0
+MAX_RESPONSE_MB = 2.0
+MAX_SNIPPET_CHARS = 600
 RETRY_SECONDS = (1.1, 2.2)  # a free plan may allow one request a second
 
 _ELSEWHERE = "choose another provider with CHITAL_WEB or a key such as TAVILY_API_KEY or BOCHA_API_KEY"
 
 
 @dataclass
-class Hit:
+class SearchHit:
     title: str
     url: str
     snippet: str = ""
 
 
-class Searcher:
+class SearchClient:
     """The provider's URL is the operator's choice, so it may be private."""
 
-    def __init__(self, network: Network, options: WebOptions) -> None:
+    def __init__(self, network: WebClient, options: WebSettings) -> None:
         assert options.provider, "search is offered only with a provider"
         self._network, self._name, self._key = network, options.provider, options.key
         self._provider = PROVIDERS[options.provider]
         self._url = URL((options.url or self._provider.url) + self._provider.path)
 
-    async def search(self, query: str, count: int) -> list[Hit]:
+    async def search(self, query: str, count: int) -> list[SearchHit]:
         try:
-            async with asyncio.timeout(SECONDS):
+            async with asyncio.timeout(TIMEOUT_SECONDS):
                 for pause in (*RETRY_SECONDS, None):
                     status, body = await self._ask(query, count)
                     if status != 429 or pause is None:
                         break
                     await asyncio.sleep(pause)
         except TimeoutError:
-            raise self._failure(f"did not answer in {SECONDS:g} s") from None
-        except Unreachable as error:
+            raise self._failure(f"did not answer in {TIMEOUT_SECONDS:g} s") from None
+        except WebRequestError as error:
             raise self._failure(f"cannot be used: {error}") from None
         if status != 200:
             raise self._refusal(status)
@@ -63,7 +63,7 @@ class Searcher:
     async def _ask(self, query: str, count: int) -> tuple[int, bytes]:
         method, request = self._request(query, count)
         async with self._network.request(method, self._url, **request) as response:
-            await receive(response, body := io.BytesIO(), LARGEST_MB)
+            await read_body(response, body := io.BytesIO(), MAX_RESPONSE_MB)
             return response.status, body.getvalue()
 
     def _request(self, query: str, count: int) -> tuple[str, dict[str, Any]]:
@@ -83,7 +83,7 @@ class Searcher:
                 return "GET", {"params": {"q": query, "format": "json"}}
         return "POST", {"data": {"q": query, "b": ""}}
 
-    def _read(self, body: bytes) -> list[Hit]:
+    def _read(self, body: bytes) -> list[SearchHit]:
         if self._name == "duckduckgo":
             return _DuckDuckGoPage().read(body.decode(errors="replace"))
         answer = json.loads(body)
@@ -134,9 +134,9 @@ def _first(row: dict[str, Any], *keys: str) -> str:
     return text.encode(errors="ignore").decode()  # a snippet may be cut in the middle of an emoji
 
 
-def _hit(title: str, url: str, snippet: str) -> Hit:
-    title, snippet = (" ".join(html.unescape(text).split())[:SNIPPET_CHARS] for text in (title, snippet))
-    return Hit(title, url, snippet)
+def _hit(title: str, url: str, snippet: str) -> SearchHit:
+    title, snippet = (" ".join(html.unescape(text).split())[:MAX_SNIPPET_CHARS] for text in (title, snippet))
+    return SearchHit(title, url, snippet)
 
 
 class _DuckDuckGoPage(HTMLParser):
@@ -146,7 +146,7 @@ class _DuckDuckGoPage(HTMLParser):
         self._field = self._closer = ""
         self._is_advert = self._says_none = False
 
-    def read(self, page: str) -> list[Hit]:
+    def read(self, page: str) -> list[SearchHit]:
         self.feed(page)
         if not (self._rows or self._says_none):
             raise ValueError("not a page of results")
@@ -175,12 +175,12 @@ class _DuckDuckGoPage(HTMLParser):
             self._rows[-1][self._field] += data
 
 
-async def examine(options: WebOptions) -> list[tuple[bool, str]]:
+async def check_search_provider(options: WebSettings) -> list[tuple[bool, str]]:
     """Makes one search, which a paid provider counts."""
     if options.provider is None:
         return [(True, "Web search is off.")]
     try:
-        await Searcher(Network(), options).search("weather", 1)
+        await SearchClient(WebClient(), options).search("weather", 1)
     except WebError as error:
         return [(False, f"Web search: {error}")]
     return [(True, f"Web search works, through {PROVIDERS[options.provider].title}.")]

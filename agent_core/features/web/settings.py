@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from agent_core.common.ip_addresses import Rule
+from agent_core.common.ip_addresses import HostRule
 
 
 @dataclass(frozen=True)
@@ -30,10 +30,10 @@ PROVIDERS = {
 
 
 @dataclass(frozen=True)
-class WebOptions:
+class WebSettings:
     fetch: bool = True
     provider: str | None = "duckduckgo"  # None: no search
     url: str = ""  # empty: the provider's own
     key: str = field(default="", repr=False)
-    allow_private: tuple[Rule, ...] = ()
+    allow_private: tuple[HostRule, ...] = ()
     trust_proxy: bool = False  # to look names up, and so to judge those that we cannot

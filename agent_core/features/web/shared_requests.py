@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable, Coroutine, Hashable
 from dataclasses import dataclass, field
 
-FRESH_SECONDS = 300.0
-KEPT_CHARS = 4_000_000
+CACHE_SECONDS = 300.0
+MAX_CACHE_CHARS = 4_000_000
 
 
 @dataclass
@@ -16,7 +16,7 @@ class _Request:
     began: float = field(default_factory=time.monotonic)
 
 
-class Shared:
+class SharedRequests:
     """Only answers are kept. Whoever asks after a failure tries again."""
 
     def __init__(self) -> None:
@@ -37,9 +37,9 @@ class Shared:
                 del self._requests[key]
 
     def _forget_old(self) -> None:
-        chars, stale = 0, time.monotonic() - FRESH_SECONDS
+        chars, stale = 0, time.monotonic() - CACHE_SECONDS
         for key, request in reversed(list(self._requests.items())):
             if not request.askers:
                 chars += len(request.task.result())
-                if chars > KEPT_CHARS or request.began < stale:
+                if chars > MAX_CACHE_CHARS or request.began < stale:
                     del self._requests[key]

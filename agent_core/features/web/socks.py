@@ -11,7 +11,7 @@ import aiohttp
 from python_socks import ProxyConnectionError, ProxyError
 from python_socks.async_.asyncio import Proxy
 
-from agent_core.features.web.network import Unreachable
+from agent_core.features.web.network import WebRequestError
 
 
 class SocksConnector(aiohttp.TCPConnector):
@@ -25,9 +25,11 @@ class SocksConnector(aiohttp.TCPConnector):
         try:
             tunnel = await self._socks.connect(*addr_infos[0][4][:2])
         except ProxyConnectionError:
-            raise Unreachable("the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY cannot be reached") from None
+            raise WebRequestError(
+                "the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY cannot be reached"
+            ) from None
         except (ProxyError, EOFError) as error:
-            raise Unreachable(f"the SOCKS proxy made no connection ({error})") from None
+            raise WebRequestError(f"the SOCKS proxy made no connection ({error})") from None
         try:
             return await asyncio.get_running_loop().create_connection(
                 *args, sock=tunnel, ssl=options["ssl"], server_hostname=options["server_hostname"]

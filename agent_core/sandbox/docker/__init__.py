@@ -10,49 +10,60 @@ from typing import Self
 
 from agent_core.common.workspace import Workspace
 from agent_core.sandbox import container_pool, environment, shared_mounts
-from agent_core.sandbox.docker.engine import CONVERSATION, INSTANCE, Attachment, Engine, ImageMissing
-from agent_core.sandbox.docker.image import Image
-from agent_core.sandbox.docker.mounts import Mounts
-from agent_core.sandbox.interface import Limits, Result, SandboxUnavailable, Witness
+from agent_core.sandbox.docker.engine import (
+    CONVERSATION_LABEL,
+    INSTANCE_LABEL,
+    DockerEngine,
+    DockerStream,
+    ImageMissingError,
+)
+from agent_core.sandbox.docker.image import SandboxImage
+from agent_core.sandbox.docker.mounts import DockerMounts
+from agent_core.sandbox.interface import (
+    CommandResult,
+    ConnectionObserver,
+    SandboxLimits,
+    SandboxUnavailableError,
+)
 
 log = logging.getLogger(__name__)
 
 BUILD_WAIT_SECONDS = 90.0  # a command waits this long for the image, and is then told how far it is
-UPKEEP_SECONDS = 30.0
+CLEANUP_INTERVAL_SECONDS = 30.0
 
 
-class Docker:
+class DockerSandbox:
     """Calls the engine when it is made."""
 
     name = "docker"
     isolated = True
 
-    def __init__(self, limits: Limits, data: Path | None) -> None:
+    def __init__(self, limits: SandboxLimits, data: Path | None) -> None:
         self.toolbox = tuple(environment.TOOLBOX)  # what our image will have, until a trial can tell
         self.allowed_hosts = limits.reachable
         self._limits = limits
-        self._pool = container_pool.Pool(self._start, limits)
+        self._pool = container_pool.ContainerPool(self._start, limits)
         self._preparing: asyncio.Task[str] | None = None
         with ExitStack() as resources:
-            self._engine = Engine()
+            self._engine = DockerEngine()
             resources.callback(self._engine.api.close)
-            self._image = Image(self._engine)
+            self._image = SandboxImage(self._engine)
             self._image_name = limits.image or self._image.name
             data = data or Path(resources.enter_context(tempfile.TemporaryDirectory(prefix="chital-")))
-            self._mounts = Mounts(self._engine, data / "sandbox")
+            self._mounts = DockerMounts(self._engine, data / "sandbox")
             self._resources = resources.pop_all()
 
     @classmethod
-    async def open(cls, limits: Limits, data: Path | None) -> Self:
+    async def open(cls, limits: SandboxLimits, data: Path | None) -> Self:
         """Does not wait for an image that has yet to be built."""
         try:
             sandbox = await asyncio.to_thread(cls, limits, data)
         except OSError as error:
-            raise shared_mounts.unwritable(error) from error
+            raise shared_mounts.write_error(error) from error
         try:
             built = await asyncio.to_thread(sandbox._engine.has, sandbox._image_name)
             if (built or limits.image) and (problem := await sandbox._prepared()):
-                raise SandboxUnavailable(problem)
+                raise SandboxUnavailableError(problem)
         except BaseException:
             await sandbox.aclose()
             raise
@@ -63,12 +74,12 @@ class Docker:
         workspace: Workspace,
         command: str,
         timeout: float,
-        witness: Witness | None = None,
+        witness: ConnectionObserver | None = None,
         *,
         read_only: bool = False,
-    ) -> Result:
+    ) -> CommandResult:
         await self._ready()
-        with suppress(ImageMissing):
+        with suppress(ImageMissingError):
             return await self._pool.run(workspace, command, timeout, witness, read_only=read_only)
         if self._preparing and self._preparing.done():  # somebody has pruned it
             self._preparing = None
@@ -78,12 +89,12 @@ class Docker:
     async def serve(self) -> None:
         self._prepared()
         while True:
-            await self._pool.reclaim(container_pool.IDLE_SECONDS)
+            await self._pool.remove_idle(container_pool.MAX_IDLE_SECONDS)
             try:
                 await asyncio.to_thread(self._engine.remove_leftovers, self._mounts.instance)
-            except SandboxUnavailable as error:
+            except SandboxUnavailableError as error:
                 log.warning("Cannot look for leftover containers. %s", error)
-            await asyncio.sleep(UPKEEP_SECONDS)
+            await asyncio.sleep(CLEANUP_INTERVAL_SECONDS)
 
     async def aclose(self) -> None:
         if self._preparing:
@@ -95,12 +106,12 @@ class Docker:
     async def _ready(self) -> None:
         done, _ = await asyncio.wait([self._prepared()], timeout=BUILD_WAIT_SECONDS)
         if not done:
-            raise SandboxUnavailable(
+            raise SandboxUnavailableError(
                 f"The sandbox's image is still being built ({self._image.step}), which takes a few minutes, "
-                f"once. Try again shortly while the bot runs, or run: {self._image.by_hand}"
+                f"once. Try again shortly while the bot runs, or run: {self._image.build_command}"
             )
         if problem := done.pop().result():
-            raise SandboxUnavailable(problem)
+            raise SandboxUnavailableError(problem)
 
     def _prepared(self) -> asyncio.Task[str]:
         """One attempt for all who wait, and a new one if the last failed."""
@@ -117,27 +128,27 @@ class Docker:
                 if self._limits.image:
                     return f"Docker has no image {name}. Run docker pull {name}, or correct sandbox.image."
                 await self._build()
-            self.toolbox = await environment.try_out(self._pool.run, remedy, self._mounts.folder)
+            self.toolbox = await environment.self_test(self._pool.run, remedy, self._mounts.folder)
             await self._pool.close()  # the trial's container has no further use
-        except SandboxUnavailable as error:
+        except SandboxUnavailableError as error:
             return str(error)
         return ""
 
     async def _build(self) -> None:
         try:
             await self._image.build()
-        except SandboxUnavailable as error:
+        except SandboxUnavailableError as error:
             log.warning("%s", error)  # perhaps no command is waiting to be told
             raise
 
-    async def _start(self, workspace: Workspace, read_only: bool) -> Attachment:
+    async def _start(self, workspace: Workspace, read_only: bool) -> DockerStream:
         def start() -> tuple[str, socket.socket]:
             mounts = self._mounts.of(workspace, read_only)
-            labels = {INSTANCE: self._mounts.instance, CONVERSATION: workspace.root.name}
+            labels = {INSTANCE_LABEL: self._mounts.instance, CONVERSATION_LABEL: workspace.root.name}
             return self._engine.start(self._image_name, workspace.owner, mounts, self._limits, labels)
 
         try:
             container, sock = await asyncio.to_thread(start)
         except OSError as error:
-            raise shared_mounts.unwritable(error) from error
-        return Attachment(self._engine, container, *await asyncio.open_connection(sock=sock))
+            raise shared_mounts.write_error(error) from error
+        return DockerStream(self._engine, container, *await asyncio.open_connection(sock=sock))

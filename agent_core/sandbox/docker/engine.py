@@ -16,45 +16,45 @@ from docker.errors import APIError, DockerException, ImageNotFound, NotFound
 from docker.types import LogConfig, Mount
 
 from agent_core.sandbox import container_pool
-from agent_core.sandbox.container import resident_arguments
+from agent_core.sandbox.container import exec_server_arguments
 from agent_core.sandbox.host_mounts import VENV
-from agent_core.sandbox.interface import MB, Limits, SandboxUnavailable
+from agent_core.sandbox.interface import MB, SandboxLimits, SandboxUnavailableError
 
 log = logging.getLogger(__name__)
 
-GREETING_SECONDS = 10
-CALL_SECONDS = 60
-STARTING_SECONDS = 120  # until then, a container that is not running may be another worker's newest
-INSTANCE, CONVERSATION = "chital.instance", "chital.conversation"  # labels
+CONNECT_SECONDS = 10
+CALL_TIMEOUT_SECONDS = 60
+START_GRACE_SECONDS = 120  # until then, a container that is not running may be another worker's newest
+INSTANCE_LABEL, CONVERSATION_LABEL = "chital.instance", "chital.conversation"  # labels
 
 _FRAME = struct.Struct(">B3xI")  # stream, length
 _STDOUT = 1
 
 
-class ImageMissing(SandboxUnavailable):
+class ImageMissingError(SandboxUnavailableError):
     pass
 
 
-class Engine:
+class DockerEngine:
     def __init__(self) -> None:
-        with explained():
-            self.api = docker.from_env(timeout=GREETING_SECONDS).api
-        self.api.timeout = CALL_SECONDS
+        with translate_errors():
+            self.api = docker.from_env(timeout=CONNECT_SECONDS).api
+        self.api.timeout = CALL_TIMEOUT_SECONDS
         if not self.api.base_url.startswith(("http+docker://localhost", "http://")):
             self.api.close()
-            raise SandboxUnavailable(
+            raise SandboxUnavailableError(
                 "Docker is reached by TLS or SSH, but the sandbox needs an engine that shares the bot's "
                 "files. Set DOCKER_HOST to a local socket, such as unix:///var/run/docker.sock."
             )
 
     def has(self, image: str) -> bool:
-        with explained(), suppress(NotFound):
+        with translate_errors(), suppress(NotFound):
             return bool(self.api.inspect_image(image))  # type: ignore[no-untyped-call]
         return False
 
     def mounts_of(self, container: str) -> dict[Path, Path] | None:
         """The engine's path for each path in a container. None if the engine has no such container."""
-        with explained(), suppress(NotFound):
+        with translate_errors(), suppress(NotFound):
             mounts = self.api.inspect_container(container)["Mounts"]
             return {Path(mount["Destination"]): Path(mount["Source"]) for mount in mounts if mount["Source"]}
         return None
@@ -64,15 +64,15 @@ class Engine:
         image: str,
         owner: tuple[int, int],
         mounts: list[Mount],
-        limits: Limits,
+        limits: SandboxLimits,
         labels: Mapping[str, str],
     ) -> tuple[str, socket.socket]:
         """A running container, and the socket that keeps it alive."""
-        with explained(), ExitStack() as undo:
+        with translate_errors(), ExitStack() as undo:
             container = self.api.create_container(
                 image,
                 entrypoint=["python3"],
-                command=resident_arguments(2 * container_pool.IDLE_SECONDS),
+                command=exec_server_arguments(2 * container_pool.MAX_IDLE_SECONDS),
                 user=f"{owner[0]}:{owner[1]}",
                 hostname="sandbox",
                 working_dir="/",
@@ -102,16 +102,18 @@ class Engine:
 
     def remove_leftovers(self, instance: str) -> None:
         """Those that cannot end by themselves, such as one whose bot died before it could start it."""
-        with explained():
-            containers = self.api.containers(all=True, filters={"label": f"{INSTANCE}={instance}"})
+        with translate_errors():
+            containers = self.api.containers(all=True, filters={"label": f"{INSTANCE_LABEL}={instance}"})
         for container in containers:
-            young = container["State"] == "created" and time.time() - container["Created"] < STARTING_SECONDS
+            young = (
+                container["State"] == "created" and time.time() - container["Created"] < START_GRACE_SECONDS
+            )
             if container["State"] != "running" and not young:
                 self.remove(container["Id"])
 
 
-def _confinement(limits: Limits) -> dict[str, Any]:
-    sizes = dict.fromkeys(container_pool.SCRATCH, limits.memory_mb * MB // 4) | {VENV: 64 * MB}
+def _confinement(limits: SandboxLimits) -> dict[str, Any]:
+    sizes = dict.fromkeys(container_pool.SCRATCH_PATHS, limits.memory_mb * MB // 4) | {VENV: 64 * MB}
     return {
         "auto_remove": True,
         "init": False,  # the resident must be the first process
@@ -129,13 +131,13 @@ def _confinement(limits: Limits) -> dict[str, Any]:
     }
 
 
-class Attachment:
+class DockerStream:
     """A container's standard streams, which the engine sends as frames on one socket."""
 
     def __init__(
-        self, engine: Engine, container: str, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+        self, engine: DockerEngine, container: str, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
     ) -> None:
-        self.complaints = ""
+        self.stderr_tail = ""
         self._engine, self._container = engine, container
         self._reader, self._writer = reader, writer
 
@@ -149,7 +151,7 @@ class Attachment:
                 data = await self._reader.readexactly(length)
                 if stream == _STDOUT and data:
                     return data
-                self.complaints = (self.complaints + data.decode(errors="replace"))[-400:]
+                self.stderr_tail = (self.stderr_tail + data.decode(errors="replace"))[-400:]
         return b""
 
     async def write(self, data: bytes) -> None:
@@ -162,13 +164,13 @@ class Attachment:
 
 
 @contextmanager
-def explained() -> Iterator[None]:
+def translate_errors() -> Iterator[None]:
     try:
         yield
     except ImageNotFound as error:
-        raise ImageMissing(f"Docker has lost the image ({error.explanation}). Try again.") from error
+        raise ImageMissingError(f"Docker has lost the image ({error.explanation}). Try again.") from error
     except (DockerException, OSError) as error:
-        raise SandboxUnavailable(diagnose(error, sys.platform)) from error
+        raise SandboxUnavailableError(diagnose(error, sys.platform)) from error
 
 
 def diagnose(error: Exception, system: str) -> str:

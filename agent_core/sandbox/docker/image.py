@@ -12,24 +12,24 @@ from collections import deque
 from concurrent.futures import Future
 from pathlib import Path
 
-from agent_core.sandbox.docker.engine import Engine, explained
-from agent_core.sandbox.interface import SandboxUnavailable
+from agent_core.sandbox.docker.engine import DockerEngine, translate_errors
+from agent_core.sandbox.interface import SandboxUnavailableError
 
 log = logging.getLogger(__name__)
 
 FOLDER = Path(__file__).parent
-REPORT_SECONDS = 10  # between lines of the log during one step
+LOG_INTERVAL_SECONDS = 10  # between lines of the log during one step
 
 _FILES = ("Dockerfile", "requirements.txt")
 
 
-class Image:
+class SandboxImage:
     """Its name follows its files, so an upgrade that changes them builds it anew. Reads the disk."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: DockerEngine) -> None:
         digest = hashlib.sha256(b"".join((FOLDER / name).read_bytes() for name in _FILES))
         self.name = f"chital-sandbox:{digest.hexdigest()[:12]}"
-        self.by_hand = shlex.join(["docker", "build", "-t", self.name, str(FOLDER)])
+        self.build_command = shlex.join(["docker", "build", "-t", self.name, str(FOLDER)])
         self.step = "starting"
         self._engine = engine
 
@@ -58,15 +58,15 @@ class Image:
         context.seek(0)
         recent: deque[str] = deque(maxlen=3)
         reported = 0.0
-        with explained():
+        with translate_errors():
             for event in self._engine.api.build(
                 fileobj=context, custom_context=True, tag=self.name, forcerm=True, rm=True, decode=True
             ):
                 if "error" in event:
                     said = " ".join([*recent, event["error"]])[-600:]
-                    raise SandboxUnavailable(
+                    raise SandboxUnavailableError(
                         f"The sandbox's image could not be built ({said}). Docker must reach Docker Hub, "
-                        f"Debian and PyPI once. The next command tries again, or run: {self.by_hand}"
+                        f"Debian and PyPI once. The next command tries again, or run: {self.build_command}"
                     )
                 words = (event.get(key, "") for key in ("stream", "status", "progress"))
                 if not (line := " ".join(" ".join(words).split())[:200]):
@@ -74,6 +74,6 @@ class Image:
                 recent.append(line)
                 if new_step := line.startswith("Step "):
                     self.step = line.partition(" :")[0].lower()
-                if new_step or time.monotonic() - reported > REPORT_SECONDS:
+                if new_step or time.monotonic() - reported > LOG_INTERVAL_SECONDS:
                     reported = time.monotonic()
                     log.info("Building the sandbox's image: %s", line)

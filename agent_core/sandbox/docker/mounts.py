@@ -10,16 +10,16 @@ from pathlib import Path
 from docker.types import Mount
 
 from agent_core.common import bundled
-from agent_core.common.workspace import USER_DATA, Workspace
+from agent_core.common.workspace import USER_DATA_DIR, Workspace
 from agent_core.sandbox import shared_mounts
-from agent_core.sandbox.docker.engine import Engine
-from agent_core.sandbox.interface import SandboxUnavailable
+from agent_core.sandbox.docker.engine import DockerEngine
+from agent_core.sandbox.interface import SandboxUnavailableError
 
 
-class Mounts:
+class DockerMounts:
     """Reads and writes the disk. `folder` is ours, in a place that the engine can see."""
 
-    def __init__(self, engine: Engine, folder: Path) -> None:
+    def __init__(self, engine: DockerEngine, folder: Path) -> None:
         self.folder = folder.resolve()
         own = _own_container()
         self._volumes = engine.mounts_of(own) if own else None
@@ -28,9 +28,9 @@ class Mounts:
         shared_mounts.create(self.folder)
 
     def of(self, workspace: Workspace, read_only: bool) -> list[Mount]:
-        shown = shared_mounts.shown(self.folder, workspace, self._built_in())
+        shown = shared_mounts.read_only_mounts(self.folder, workspace, self._built_in())
         return [
-            Mount(USER_DATA, str(self._required(workspace.root)), "bind", read_only=read_only),
+            Mount(USER_DATA_DIR, str(self._required(workspace.root)), "bind", read_only=read_only),
             *(
                 Mount(inner, str(self._required(ours)), "bind", read_only=True)
                 for inner, ours in shown.items()
@@ -47,15 +47,15 @@ class Mounts:
     def _required(self, path: Path) -> Path:
         if outside := self._outside(path):
             return outside
-        raise SandboxUnavailable(
+        raise SandboxUnavailableError(
             f"The bot runs in a container, and Docker cannot share {path} with a sandbox. Put CHITAL_HOME in "
             "a volume or a bind mount."
         )
 
     def _built_in(self) -> Path:
         """The built-in skills, or a copy if they lie in the bot's image or perhaps outside a Mac's shares."""
-        if sys.platform != "darwin" and self._outside(bundled.SKILLS):
-            return bundled.SKILLS
+        if sys.platform != "darwin" and self._outside(bundled.BUNDLED_SKILLS_DIR):
+            return bundled.BUNDLED_SKILLS_DIR
         return shared_mounts.copy_of_skills(self.folder)
 
 

@@ -10,27 +10,27 @@ from typing import Any
 
 import aiohttp
 
-from agent_core.sandbox.interface import SandboxUnavailable
+from agent_core.sandbox.interface import SandboxUnavailableError
 
-CALL_SECONDS = 30
+CALL_TIMEOUT_SECONDS = 30
 HEARTBEAT_SECONDS = 30  # or a load balancer would cut a silent command off
-ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+SERVICE_ACCOUNT_PATH = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
-Object = dict[str, Any]
+KubernetesObject = dict[str, Any]
 
 
-class Missing(SandboxUnavailable):
+class KubernetesNotFoundError(SandboxUnavailableError):
     pass
 
 
-class Credentials:
+class KubernetesCredentials:
     """The file that KUBECONFIG names, or else the pod's service account. Reads the disk."""
 
     def __init__(self) -> None:
         try:
             import kubernetes
         except ImportError:
-            raise SandboxUnavailable(
+            raise SandboxUnavailableError(
                 "The Kubernetes sandbox needs the kubernetes extra. Use the image built from Chital's "
                 "Dockerfile, or run in its checkout: pip install '.[kubernetes]'"
             ) from None
@@ -43,13 +43,13 @@ class Credentials:
                 self.namespace: str = current["context"].get("namespace", "default")
             else:
                 config.load_incluster_config(found)
-                self.namespace = (ACCOUNT / "namespace").read_text().strip()
+                self.namespace = (SERVICE_ACCOUNT_PATH / "namespace").read_text().strip()
             self.tls = ssl.create_default_context(cafile=found.ssl_ca_cert)
             self.tls.verify_flags &= ~ssl.VERIFY_X509_STRICT  # many clusters' authorities would fail it
             if found.cert_file:
                 self.tls.load_cert_chain(found.cert_file, found.key_file)
         except Exception as error:  # the SDK's vary, and may quote a token
-            raise SandboxUnavailable(
+            raise SandboxUnavailableError(
                 f"The bot has no usable credentials for Kubernetes ({type(error).__name__}). Run it in a pod "
                 "with its service account's token, as deploy/kubernetes does, or correct KUBECONFIG."
             ) from error
@@ -62,16 +62,18 @@ class Credentials:
         return {way["key"]: way["value"] for way in ways if way["value"]}
 
 
-class Api:
+class KubernetesApi:
     """Within the bot's own namespace. Every call raises SandboxUnavailable with the cause and the remedy."""
 
-    def __init__(self, credentials: Credentials) -> None:
+    def __init__(self, credentials: KubernetesCredentials) -> None:
         self.url, self.namespace = credentials.url, credentials.namespace
         self._credentials = credentials
         self._root = f"{self.url}/api/v1/namespaces/{self.namespace}"
         self._session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(ssl=credentials.tls, limit=0))
 
-    async def call(self, method: str, path: str, body: Object | None = None, **query: str) -> Object:
+    async def call(
+        self, method: str, path: str, body: KubernetesObject | None = None, **query: str
+    ) -> KubernetesObject:
         url = f"{self._root}/{path}"
         async with (
             self._attempt() as headers,
@@ -106,19 +108,19 @@ class Api:
     @asynccontextmanager
     async def _attempt(self) -> AsyncIterator[dict[str, str]]:
         try:
-            async with asyncio.timeout(CALL_SECONDS):
+            async with asyncio.timeout(CALL_TIMEOUT_SECONDS):
                 yield await asyncio.to_thread(self._credentials.headers)
         except (aiohttp.ClientError, OSError) as error:
-            raise SandboxUnavailable(
+            raise SandboxUnavailableError(
                 f"Kubernetes does not answer at {self.url} ({str(error) or 'timed out'}). Check that the "
                 "bot's pod may reach the API server, and try again."
             ) from error
 
 
-def _refusal(status: int, said: str) -> SandboxUnavailable:
+def _refusal(status: int, said: str) -> SandboxUnavailableError:
     said = " ".join(said.split())[:400]
     if status == 404:
-        return Missing(f"Kubernetes has lost the sandbox ({said}). Try again.")
+        return KubernetesNotFoundError(f"Kubernetes has lost the sandbox ({said}). Try again.")
     if status == 401:
         remedy = "Check the token of the bot's service account."
     elif "quota" in said:
@@ -129,4 +131,4 @@ def _refusal(status: int, said: str) -> SandboxUnavailable:
         remedy = "Try again, and check that the API server can reach the nodes."
     else:
         remedy = "Check sandbox.image, sandbox.memory_mb and the namespace's admission rules."
-    return SandboxUnavailable(f"Kubernetes refused the sandbox ({said}). {remedy}")
+    return SandboxUnavailableError(f"Kubernetes refused the sandbox ({said}). {remedy}")

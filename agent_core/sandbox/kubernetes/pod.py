@@ -10,17 +10,17 @@ from urllib.parse import urlsplit
 import aiohttp
 
 from agent_core.sandbox import container_pool, exec_server
-from agent_core.sandbox.container import ANSWER_SECONDS, resident_arguments
-from agent_core.sandbox.interface import SandboxUnavailable, to_completion
-from agent_core.sandbox.kubernetes.api import Api, Missing, Object
+from agent_core.sandbox.container import RESPONSE_TIMEOUT_SECONDS, exec_server_arguments
+from agent_core.sandbox.interface import SandboxUnavailableError, run_to_completion
+from agent_core.sandbox.kubernetes.api import KubernetesApi, KubernetesNotFoundError, KubernetesObject
 
 log = logging.getLogger(__name__)
 
-START_SECONDS = 90.0  # to be scheduled, to mount the volume and to pull the image
-POLICY_SECONDS = 10.0  # some network plugins apply a policy only after the pod has started
-DEATH_SECONDS = 15.0
+START_TIMEOUT_SECONDS = 90.0  # to be scheduled, to mount the volume and to pull the image
+NETWORK_POLICY_WAIT_SECONDS = 10.0  # some network plugins apply a policy only after the pod has started
+DELETE_TIMEOUT_SECONDS = 15.0
 POLL_SECONDS = 0.25
-ENDED = ("Succeeded", "Failed")
+ENDED_PHASES = ("Succeeded", "Failed")
 
 _STDIN, _STDOUT = b"\0", b"\1"
 _PULL = "Check sandbox.image, and the imagePullSecrets of the bot's own pod"
@@ -50,8 +50,8 @@ exec(program, {"__name__": "__main__"})
 
 
 class Pod:
-    def __init__(self, api: Api, manifest: Object) -> None:
-        self.complaints = ""
+    def __init__(self, api: KubernetesApi, manifest: KubernetesObject) -> None:
+        self.stderr_tail = ""
         self._api, self._manifest = api, manifest
         self._name: str = manifest["metadata"]["name"]
         self._socket: aiohttp.ClientWebSocketResponse | None = None
@@ -61,7 +61,7 @@ class Pod:
 
     async def ready(self) -> None:
         if not self._socket:
-            await to_completion(self._api.call("POST", "pods", self._manifest, fieldValidation="Strict"))
+            await run_to_completion(self._api.call("POST", "pods", self._manifest, fieldValidation="Strict"))
             await self._running()
             await self._enter()
 
@@ -76,41 +76,41 @@ class Pod:
         await self._socket.send_bytes(_STDIN + data)
 
     async def close(self) -> None:
-        await exec_server.end(*self._receiving)
+        await exec_server.cancel_and_wait(*self._receiving)
         if self._socket:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._socket.close(), 2)
         try:
-            async with asyncio.timeout(DEATH_SECONDS):
+            async with asyncio.timeout(DELETE_TIMEOUT_SECONDS):
                 pod = await self._api.call("DELETE", f"pods/{self._name}")
-                while self._socket and pod["status"]["phase"] not in ENDED:
+                while self._socket and pod["status"]["phase"] not in ENDED_PHASES:
                     await asyncio.sleep(POLL_SECONDS)
                     pod = await self._api.call("GET", f"pods/{self._name}")
-        except Missing:
+        except KubernetesNotFoundError:
             pass
-        except (SandboxUnavailable, TimeoutError) as error:
+        except (SandboxUnavailableError, TimeoutError) as error:
             log.warning("The pod %s may still be there. %s", self._name, str(error) or "Check its node.")
 
     async def _running(self) -> None:
-        deadline = time.monotonic() + START_SECONDS
+        deadline = time.monotonic() + START_TIMEOUT_SECONDS
         while (status := (await self._api.call("GET", f"pods/{self._name}"))["status"])["phase"] != "Running":
             state = _state(status)
             reason = state.get("reason", "")
             if "Image" in reason:  # ErrImagePull, ImagePullBackOff, InvalidImageName...
                 raise _not_started(_words(state), _PULL)
-            if status["phase"] in ENDED or reason.endswith("Error"):
+            if status["phase"] in ENDED_PHASES or reason.endswith("Error"):
                 raise _not_started(_words(status) or _words(state), _RUN)
             if time.monotonic() > deadline:
                 why = await self._delay(status) or _words(state) or "no node has taken it"
-                raise _not_started(f"Pending for {START_SECONDS:.0f} s: {why}", _WAIT)
+                raise _not_started(f"Pending for {START_TIMEOUT_SECONDS:.0f} s: {why}", _WAIT)
             await asyncio.sleep(POLL_SECONDS)
 
-    async def _delay(self, status: Object) -> str:
+    async def _delay(self, status: KubernetesObject) -> str:
         """A volume that does not mount, or a slow pull, shows only in the events."""
         for condition in status.get("conditions", []):
             if (condition["type"], condition["status"]) == ("PodScheduled", "False"):
                 return _words(condition)
-        with suppress(SandboxUnavailable):
+        with suppress(SandboxUnavailableError):
             found = await self._api.call("GET", "events", fieldSelector=f"involvedObject.name={self._name}")
             if events := found["items"]:
                 return _words(max(reversed(events), key=lambda event: event.get("type") == "Warning"))
@@ -118,23 +118,23 @@ class Pod:
 
     async def _enter(self) -> None:
         """Kubernetes accepts a NetworkPolicy that nothing enforces, so the pod first tries to reach us."""
-        *options, source, idle = resident_arguments(2 * container_pool.IDLE_SECONDS)
+        *options, source, idle = exec_server_arguments(2 * container_pool.MAX_IDLE_SECONDS)
         program = source.encode()
         with await asyncio.to_thread(_listener, self._api.url) as listener:
-            words = [idle, self._name, *listener.getsockname()[:2], POLICY_SECONDS, len(program)]
+            words = [idle, self._name, *listener.getsockname()[:2], NETWORK_POLICY_WAIT_SECONDS, len(program)]
             self._socket = await self._api.exec(self._name, ["python3", *options, _ENTER, *map(str, words)])
             self._receiving.append(asyncio.create_task(self._receive(self._socket)))
             with suppress(OSError):
-                async with asyncio.timeout(POLICY_SECONDS + ANSWER_SECONDS):
+                async with asyncio.timeout(NETWORK_POLICY_WAIT_SECONDS + RESPONSE_TIMEOUT_SECONDS):
                     if (network := await self.read()) == b"shut":
                         return await self.write(program)
                 if network == b"open":
-                    raise SandboxUnavailable(
+                    raise SandboxUnavailableError(
                         "The sandbox's pod can reach the cluster's network, so no command is run in it. "
                         "Apply deploy/kubernetes/network-policy.yaml, and use a network plugin that "
                         "enforces it, such as Calico or Cilium."
                     )
-        raise _not_started(self.complaints or "it does not answer", _RUN)
+        raise _not_started(self.stderr_tail or "it does not answer", _RUN)
 
     async def _receive(self, socket: aiohttp.ClientWebSocketResponse) -> None:
         """Also while the pod is idle, so that pings are answered."""
@@ -144,7 +144,7 @@ class Pod:
             if message.data.startswith(_STDOUT):
                 await self._output.put(message.data[1:])
             else:
-                self.complaints = (self.complaints + message.data[1:].decode(errors="replace"))[-400:]
+                self.stderr_tail = (self.stderr_tail + message.data[1:].decode(errors="replace"))[-400:]
         await self._output.put(b"")
 
 
@@ -159,14 +159,16 @@ def _listener(url: str) -> socket.socket:
         raise _not_started(f"its network could not be checked: {error}", "Try again") from error
 
 
-def _state(status: Object) -> Object:
+def _state(status: KubernetesObject) -> KubernetesObject:
     states = [each.get("state", {}) for each in status.get("containerStatuses", [])]
     return next((details for state in states for details in state.values()), {})
 
 
-def _words(details: Object) -> str:
+def _words(details: KubernetesObject) -> str:
     return ": ".join(filter(None, (details.get("reason"), details.get("message"))))
 
 
-def _not_started(cause: str, remedy: str) -> SandboxUnavailable:
-    return SandboxUnavailable(f"The sandbox's pod did not start ({' '.join(cause.split())[:500]}). {remedy}.")
+def _not_started(cause: str, remedy: str) -> SandboxUnavailableError:
+    return SandboxUnavailableError(
+        f"The sandbox's pod did not start ({' '.join(cause.split())[:500]}). {remedy}."
+    )

@@ -5,13 +5,16 @@ import secrets
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
-from agent_core.common.workspace import USER_DATA, Workspace
+from agent_core.common.workspace import USER_DATA_DIR, Workspace
 from agent_core.sandbox import container_pool
 from agent_core.sandbox.host_mounts import VENV
-from agent_core.sandbox.interface import Limits, SandboxUnavailable
-from agent_core.sandbox.kubernetes.api import Object
+from agent_core.sandbox.interface import SandboxLimits, SandboxUnavailableError
+from agent_core.sandbox.kubernetes.api import KubernetesObject
 
-INSTANCE, CONVERSATION = "chital.instance", "chital.conversation"  # a label, and an annotation
+INSTANCE_LABEL, CONVERSATION_ANNOTATION = (
+    "chital.instance",
+    "chital.conversation",
+)  # a label, and an annotation
 LABELS = {"app.kubernetes.io/name": "chital-sandbox"}  # the NetworkPolicy selects this
 UNCLAIMED_SECONDS = 300  # a pod that no bot has entered ends by itself
 
@@ -29,22 +32,22 @@ server.accept()[0].recv(1)
 """
 
 
-class Template:
+class PodTemplate:
     """`folder` is in the data folder, and has no links in its path."""
 
-    def __init__(self, own: Object, folder: Path, limits: Limits) -> None:
+    def __init__(self, own: KubernetesObject, folder: Path, limits: SandboxLimits) -> None:
         self._own, self._limits = own["spec"], limits
         self._claim, self._top, self._below = _volume(self._own, folder)
         # The same in every process that shares the data folder, wherever each has mounted it.
         self.instance = hashlib.sha256(f"{self._claim}/{self._sub_path(folder)}".encode()).hexdigest()[:16]
 
-    def pod(self, workspace: Workspace, shown: Mapping[str, Path], read_only: bool) -> Object:
+    def pod(self, workspace: Workspace, shown: Mapping[str, Path], read_only: bool) -> KubernetesObject:
         """`shown` is mounted read-only, by its paths inside. Reads the disk."""
         name, (user, group) = f"chital-sandbox-{secrets.token_hex(6)}", workspace.owner
-        sizes = dict.fromkeys(container_pool.SCRATCH, self._limits.memory_mb // 4) | {VENV: 64}
+        sizes = dict.fromkeys(container_pool.SCRATCH_PATHS, self._limits.memory_mb // 4) | {VENV: 64}
         scratch = {path: path.rpartition("/")[2] for path in sizes}
         mounts = [
-            self._mount(USER_DATA, workspace.root, read_only),
+            self._mount(USER_DATA_DIR, workspace.root, read_only),
             *(self._mount(inner, ours, True) for inner, ours in shown.items()),
             *({"name": volume, "mountPath": path} for path, volume in scratch.items()),
         ]
@@ -67,11 +70,14 @@ class Template:
             "terminationGracePeriodSeconds": 1,
             **{key: self._own[key] for key in _INHERITED if key in self._own},
         }
-        labels, annotations = {**LABELS, INSTANCE: self.instance}, {CONVERSATION: workspace.root.name}
+        labels, annotations = (
+            {**LABELS, INSTANCE_LABEL: self.instance},
+            {CONVERSATION_ANNOTATION: workspace.root.name},
+        )
         metadata = {"name": name, "labels": labels, "annotations": annotations}
         return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 
-    def _container(self, name: str, mounts: list[Object]) -> Object:
+    def _container(self, name: str, mounts: list[KubernetesObject]) -> KubernetesObject:
         memory = self._limits.memory_mb
         return {
             "name": "sandbox",
@@ -91,7 +97,7 @@ class Template:
             "terminationMessagePolicy": "FallbackToLogsOnError",
         }
 
-    def _mount(self, inner: str, ours: Path, read_only: bool) -> Object:
+    def _mount(self, inner: str, ours: Path, read_only: bool) -> KubernetesObject:
         sub_path = self._sub_path(ours.resolve())
         return {"name": "data", "mountPath": inner, "subPath": sub_path, "readOnly": read_only}
 
@@ -101,7 +107,7 @@ class Template:
         return str(self._below / path.relative_to(self._top))
 
 
-def _volume(spec: Object, folder: Path) -> tuple[str, Path, PurePosixPath]:
+def _volume(spec: KubernetesObject, folder: Path) -> tuple[str, Path, PurePosixPath]:
     """The claim that holds `folder`, where it is mounted, and which of its folders is."""
     claims = {volume["name"]: volume.get("persistentVolumeClaim") for volume in spec.get("volumes", [])}
     mounts = [mount for container in spec["containers"] for mount in container.get("volumeMounts", [])]
@@ -112,8 +118,8 @@ def _volume(spec: Object, folder: Path) -> tuple[str, Path, PurePosixPath]:
     return claim["claimName"], Path(mount["mountPath"]), PurePosixPath(mount.get("subPath", ""))
 
 
-def _unshared(path: Path) -> SandboxUnavailable:
-    return SandboxUnavailable(
+def _unshared(path: Path) -> SandboxUnavailableError:
+    return SandboxUnavailableError(
         f"Kubernetes cannot share {path} with a sandbox. Put all of CHITAL_HOME on one persistent volume "
         "claim of the bot's pod, mounted without subPathExpr."
     )

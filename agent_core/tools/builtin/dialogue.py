@@ -9,13 +9,13 @@ from agent_core.db.database import Transaction
 from agent_core.outbox import button_actions, outbox
 from agent_core.runs.runs import RunKind
 from agent_core.tools.run_context import RunContext
-from agent_core.tools.tool import Result, Tool, ToolError
+from agent_core.tools.tool import Tool, ToolError, ToolResult
 
-MOST_TODOS = 50
-MOST_OPTIONS = 10
-LONGEST_OPTION = 200
+MAX_TODOS = 50
+MAX_OPTIONS = 10
+MAX_OPTION_CHARS = 200
 
-Option = Annotated[str, Field(max_length=LONGEST_OPTION, coerce_numbers_to_str=True)]
+Option = Annotated[str, Field(max_length=MAX_OPTION_CHARS, coerce_numbers_to_str=True)]
 
 
 class Todo(BaseModel):
@@ -29,11 +29,11 @@ class WriteTodos(Tool):
     name = "write_todos"
     read_only = lead_only = True
 
-    todos: list[Todo] = Field(max_length=MOST_TODOS)
+    todos: list[Todo] = Field(max_length=MAX_TODOS)
 
-    async def run(self, context: RunContext, position: int) -> Result:
+    async def run(self, context: RunContext, position: int) -> ToolResult:
         await context.record(Plan([todo.model_dump() for todo in self.todos]))
-        return Result("The plan is shown.")
+        return ToolResult("The plan is shown.")
 
 
 class AskClarification(Tool):
@@ -43,13 +43,13 @@ class AskClarification(Tool):
     read_only = lead_only = True
 
     question: str = Field(pattern=r"\S")
-    options: list[Option] | None = Field(None, max_length=MOST_OPTIONS)
+    options: list[Option] | None = Field(None, max_length=MAX_OPTIONS)
 
     def check(self, context: RunContext) -> None:
         if context.run.kind == RunKind.ALERT:
             raise ToolError("nobody can answer questions about an alert. Report what you found.")
 
-    async def run(self, context: RunContext, position: int) -> Result:
+    async def run(self, context: RunContext, position: int) -> ToolResult:
         run = context.run
         key = context.key(position)
         options = list(dict.fromkeys(filter(None, map(str.strip, self.options or ()))))
@@ -59,9 +59,11 @@ class AskClarification(Tool):
         def post(tx: Transaction) -> None:
             if outbox.find(tx, key) is None:  # else it was asked just before a restart
                 room_id = run.conversation.address.room_id
-                ids = button_actions.offer(tx, room_id, run.speaker.id, "answer", options, choice_id=key)
+                ids = button_actions.create_choice(
+                    tx, room_id, run.speaker.id, "answer", options, choice_id=key
+                )
                 buttons = list(zip(options, ids, strict=True))
                 outbox.post(tx, run.destination, text, buttons=buttons, key=key)
 
         await context.write(post)
-        return Result("The question was put to the user.", ends_run=True)
+        return ToolResult("The question was put to the user.", ends_run=True)

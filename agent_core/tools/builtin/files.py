@@ -9,10 +9,10 @@ from agent_core.common import images
 from agent_core.common.workspace import Workspace, WorkspaceError
 from agent_core.tools.builtin import similar_paths
 from agent_core.tools.run_context import RunContext
-from agent_core.tools.tool import Result, Tool, ToolError
+from agent_core.tools.tool import Tool, ToolError, ToolResult
 
-READ_CHARS = 15_000  # within the gate's bound, so that a page of a file is not saved as another file
-EDITABLE_MB = 10
+MAX_READ_CHARS = 15_000  # within the gate's bound, so that a page of a file is not saved as another file
+MAX_EDITABLE_MB = 10
 
 
 class ReadFile(Tool):
@@ -25,16 +25,16 @@ class ReadFile(Tool):
     start_line: int | None = None
     end_line: int | None = None
 
-    async def run(self, context: RunContext, position: int) -> Result:
-        return Result(await asyncio.to_thread(self._read, context.workspace))
+    async def run(self, context: RunContext, position: int) -> ToolResult:
+        return ToolResult(await asyncio.to_thread(self._read, context.workspace))
 
     def _read(self, workspace: Workspace) -> str:
-        first, number, room = self.start_line or 1, 1, READ_CHARS
+        first, number, room = self.start_line or 1, 1, MAX_READ_CHARS
         last = self.end_line if self.end_line and self.end_line > 0 else math.inf  # models send 0 or -1 too
         lines: list[str] = []
         with io.TextIOWrapper(_opened(workspace, self.path), "utf-8-sig", "replace") as file:
             # Bounded reads, since a file may be one line of a gigabyte.
-            while number <= last and (line := file.readline(READ_CHARS + 1)):
+            while number <= last and (line := file.readline(MAX_READ_CHARS + 1)):
                 if "\x00" in line:
                     raise ToolError(f"{self.path} is not UTF-8 text. Open it with bash, or view_image.")
                 if number >= first:
@@ -57,13 +57,13 @@ class WriteFile(Tool):
     content: str
     append: bool | None = None
 
-    async def run(self, context: RunContext, position: int) -> Result:
+    async def run(self, context: RunContext, position: int) -> ToolResult:
         def write() -> None:
             with context.workspace.open(self.path, "ab" if self.append else "wb") as file:
                 file.write(self.content.encode())
 
         await asyncio.to_thread(write)
-        return Result(f"Wrote {len(self.content):,} characters to {self.path}.")
+        return ToolResult(f"Wrote {len(self.content):,} characters to {self.path}.")
 
 
 class StrReplace(Tool):
@@ -76,18 +76,18 @@ class StrReplace(Tool):
     new_str: str
     replace_all: bool | None = None
 
-    async def run(self, context: RunContext, position: int) -> Result:
-        return Result(await asyncio.to_thread(self._replace, context.workspace))
+    async def run(self, context: RunContext, position: int) -> ToolResult:
+        return ToolResult(await asyncio.to_thread(self._replace, context.workspace))
 
     def _replace(self, workspace: Workspace) -> str:
         with _opened(workspace, self.path) as file:
-            data = file.read(EDITABLE_MB * 2**20 + 1)
+            data = file.read(MAX_EDITABLE_MB * 2**20 + 1)
         old, new = self.old_str.encode(), self.new_str.encode()
         if old not in data:  # read_file shows a Windows file's line ends as "\n"
             old, new = old.replace(b"\n", b"\r\n"), new.replace(b"\n", b"\r\n")
         count = data.count(old) if old else 0
-        if max(len(data), len(data) + count * (len(new) - len(old))) > EDITABLE_MB * 2**20:
-            raise ToolError(f"{self.path} is, or would be, over {EDITABLE_MB} MB. Edit it with bash.")
+        if max(len(data), len(data) + count * (len(new) - len(old))) > MAX_EDITABLE_MB * 2**20:
+            raise ToolError(f"{self.path} is, or would be, over {MAX_EDITABLE_MB} MB. Edit it with bash.")
         if count == 0:
             raise ToolError(f"old_str is not in {self.path}. Read the file, and copy the text exactly.")
         if count > 1 and not self.replace_all:
@@ -105,12 +105,12 @@ class ViewImage(Tool):
 
     image_path: str
 
-    async def run(self, context: RunContext, position: int) -> Result:
-        if context.blind:
+    async def run(self, context: RunContext, position: int) -> ToolResult:
+        if context.images_refused:
             raise ToolError("this model cannot view images.")
         url = await asyncio.to_thread(images.data_url, context.workspace, self.image_path)
         context.images[self.image_path] = url
-        return Result("The image follows.", images=[self.image_path])
+        return ToolResult("The image follows.", images=[self.image_path])
 
 
 def _opened(workspace: Workspace, path: str) -> BinaryIO:

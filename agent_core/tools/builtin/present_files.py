@@ -18,11 +18,11 @@ from agent_core.outbox import outbox
 from agent_core.runs import deliverables
 from agent_core.tools.builtin import similar_paths
 from agent_core.tools.run_context import RunContext
-from agent_core.tools.tool import Result, Tool
+from agent_core.tools.tool import Tool, ToolResult
 
-MOST_FILES = 20
-LARGEST_MB = 1024  # each platform has a lower limit of its own
-CONFIRMATION_SECONDS = 60.0
+MAX_FILES_PER_CALL = 20
+MAX_FILE_MB = 1024  # each platform has a lower limit of its own
+CONFIRMATION_TIMEOUT_SECONDS = 60.0
 
 
 class PresentFiles(Tool):
@@ -32,13 +32,13 @@ class PresentFiles(Tool):
     lead_only = True
     read_only = True  # each file's outbox key comes from its path and the call's position
 
-    filepaths: list[str] = Field(min_length=1, max_length=MOST_FILES)
+    filepaths: list[str] = Field(min_length=1, max_length=MAX_FILES_PER_CALL)
 
-    async def run(self, context: RunContext, position: int) -> Result:
-        return await hand_over(context, self.filepaths, position)
+    async def run(self, context: RunContext, position: int) -> ToolResult:
+        return await send_files(context, self.filepaths, position)
 
 
-async def hand_over(context: RunContext, paths: Sequence[str], position: int) -> Result:
+async def send_files(context: RunContext, paths: Sequence[str], position: int) -> ToolResult:
     """Put a snapshot of each file in the outbox, and wait a while for the platform's word."""
     db = context.services.db
     files, keys = dict.fromkeys(paths, ""), {}
@@ -56,12 +56,12 @@ async def hand_over(context: RunContext, paths: Sequence[str], position: int) ->
                 continue
         keys[path] = key
 
-    def look(tx: Transaction) -> dict[str, outbox.Outgoing]:
+    def look(tx: Transaction) -> dict[str, outbox.OutboxMessage]:
         return {path: row for path, key in keys.items() if (row := outbox.find(tx, key))}
 
     with db.signals.watching(Settled, Missed) as settled, contextlib.suppress(TimeoutError):
         rows = await db.run(look)
-        async with asyncio.timeout(CONFIRMATION_SECONDS):
+        async with asyncio.timeout(CONFIRMATION_TIMEOUT_SECONDS):
             while any(row.state == "pending" for row in rows.values()):
                 await settled.wait()
                 settled.clear()
@@ -71,7 +71,7 @@ async def hand_over(context: RunContext, paths: Sequence[str], position: int) ->
         fates[path] = (
             f"NOT sent. {files[path]}{await asyncio.to_thread(similar_paths.hint, context.workspace, path)}"
         )
-    return Result("\n".join(f"{path}: {fate}" for path, fate in fates.items()), files=files)
+    return ToolResult("\n".join(f"{path}: {fate}" for path, fate in fates.items()), files=files)
 
 
 async def _enqueue(context: RunContext, path: str, key: str) -> None:
@@ -94,7 +94,7 @@ async def _enqueue(context: RunContext, path: str, key: str) -> None:
     await context.write(post)
 
 
-def _fate(row: outbox.Outgoing) -> str:
+def _fate(row: outbox.OutboxMessage) -> str:
     if row.state == "pending":
         return "not delivered yet, as the chat is slow or down. It stays queued: do not send it again."
     if row.state == "sent":
@@ -108,8 +108,8 @@ def _snapshot(context: RunContext, path: str, key: str) -> int:
     folder = context.services.home.snapshots
     with context.workspace.open(path, "rb") as source:
         size = os.fstat(source.fileno()).st_size
-        if not 0 < size <= LARGEST_MB * 2**20:
-            raise WorkspaceError(f"The file is over {LARGEST_MB} MB." if size else "The file is empty.")
+        if not 0 < size <= MAX_FILE_MB * 2**20:
+            raise WorkspaceError(f"The file is over {MAX_FILE_MB} MB." if size else "The file is empty.")
         with (folder / key).open("wb") as copy:
             shutil.copyfileobj(source, copy)
             copy.flush()

@@ -14,17 +14,17 @@ from pydantic import Field
 from agent_core.common.events import Delayed
 from agent_core.common.roles import Role
 from agent_core.policy import audit
-from agent_core.policy.rules import Act
-from agent_core.sandbox import Connection, SandboxUnavailable, allowed_hosts
+from agent_core.policy.rules import ToolAction
+from agent_core.sandbox import ConnectionAttempt, SandboxUnavailableError, allowed_hosts
 from agent_core.tools.builtin import script_runner
 from agent_core.tools.run_context import RunContext
-from agent_core.tools.tool import Result, Tool, ToolError
+from agent_core.tools.tool import Tool, ToolError, ToolResult
 
-DEFAULT_SECONDS = 300
-LONGEST_SECONDS = 3600
-SINGLE_ROWS = 100  # a command's further connections are counted by host
-COUNTED_HOSTS = 100  # and those to further hosts are counted together
-NAMED_REFUSALS = 5
+DEFAULT_TIMEOUT_SECONDS = 300
+MAX_TIMEOUT_SECONDS = 3600
+MAX_AUDITED_CONNECTIONS = 100  # a command's further connections are counted by host
+MAX_COUNTED_HOSTS = 100  # and those to further hosts are counted together
+MAX_REPORTED_REFUSALS = 5
 
 
 class _Command(Tool):
@@ -32,12 +32,12 @@ class _Command(Tool):
     def _command(self) -> str: ...
 
     def _seconds(self) -> float:
-        return DEFAULT_SECONDS
+        return DEFAULT_TIMEOUT_SECONDS
 
-    async def act(self, context: RunContext) -> Act:
+    async def act(self, context: RunContext) -> ToolAction:
         isolated = bool(context.services.sandbox and context.services.sandbox.isolated)
         act = await super().act(context)
-        return replace(act, confinable=True) if isolated else replace(act, least_role=Role.admin)
+        return replace(act, can_run_read_only=True) if isolated else replace(act, min_role=Role.admin)
 
     @contextlib.asynccontextmanager
     async def turn(self, context: RunContext, position: int) -> AsyncIterator[None]:
@@ -47,7 +47,7 @@ class _Command(Tool):
         async with slots:
             yield
 
-    async def run(self, context: RunContext, position: int) -> Result:
+    async def run(self, context: RunContext, position: int) -> ToolResult:
         sandbox = context.services.sandbox
         assert sandbox is not None, "the tool is offered only with a sandbox"
         seconds, traffic, confined = self._seconds(), _Traffic(context, position), context.read_only
@@ -55,7 +55,7 @@ class _Command(Tool):
             result = await sandbox.run(
                 context.workspace, self._command(), seconds, traffic.witness, read_only=confined
             )
-        except SandboxUnavailable as error:
+        except SandboxUnavailableError as error:
             raise ToolError(str(error)) from error
         finally:
             await traffic.record_counts()
@@ -66,7 +66,7 @@ class _Command(Tool):
             lines.append(f"[Exit code {result.exit_code}]")
         if confined and result.exit_code != 0:
             lines.append("[This run is read-only: only /tmp can be written, and there is no network.]")
-        return Result("\n".join(lines), failed=result.exit_code != 0, notices=traffic.notices())
+        return ToolResult("\n".join(lines), failed=result.exit_code != 0, notices=traffic.notices())
 
 
 class Bash(_Command):
@@ -75,14 +75,18 @@ class Bash(_Command):
     name = "bash"
 
     command: str
-    timeout: float | None = Field(None, description=f"Seconds, {DEFAULT_SECONDS} by default")
+    timeout: float | None = Field(None, description=f"Seconds, {DEFAULT_TIMEOUT_SECONDS} by default")
     description: str | None = Field(None, description="A few words that tell the user what this does")
 
     def _command(self) -> str:
         return self.command
 
     def _seconds(self) -> float:
-        return min(self.timeout, LONGEST_SECONDS) if self.timeout and self.timeout > 0 else DEFAULT_SECONDS
+        return (
+            min(self.timeout, MAX_TIMEOUT_SECONDS)
+            if self.timeout and self.timeout > 0
+            else DEFAULT_TIMEOUT_SECONDS
+        )
 
 
 class Python(_Command):
@@ -92,7 +96,7 @@ class Python(_Command):
 
     code: str
 
-    async def act(self, context: RunContext) -> Act:
+    async def act(self, context: RunContext) -> ToolAction:
         """It can do all that bash can, so the operator's rules for bash judge it."""
         return replace(await super().act(context), tool=Bash.name, alias=self.name)
 
@@ -105,21 +109,21 @@ class _Traffic:
     """One command's connections. Its rows need no lease: a run that was stopped has still made them."""
 
     def __init__(self, context: RunContext, position: int) -> None:
-        self.refusals: list[Connection] = []
+        self.refusals: list[ConnectionAttempt] = []
         self._context = context
         self._position = position
         self._seen = 0
         self._counts: Counter[tuple[str, bool]] = Counter()
 
-    async def witness(self, connection: Connection) -> None:
+    async def witness(self, connection: ConnectionAttempt) -> None:
         allowed = connection.verdict == "allowed"
-        if not allowed and connection not in self.refusals and len(self.refusals) < NAMED_REFUSALS:
+        if not allowed and connection not in self.refusals and len(self.refusals) < MAX_REPORTED_REFUSALS:
             self.refusals.append(connection)
         target = self._context.services.secrets.redact(allowed_hosts.join(connection.host, connection.port))
         self._seen += 1
-        if self._seen <= SINGLE_ROWS:
+        if self._seen <= MAX_AUDITED_CONNECTIONS:
             await self._record(target, allowed)
-        elif (target, allowed) in self._counts or len(self._counts) < COUNTED_HOSTS:
+        elif (target, allowed) in self._counts or len(self._counts) < MAX_COUNTED_HOSTS:
             self._counts[target, allowed] += 1
         else:
             self._counts["other hosts", allowed] += 1
@@ -141,13 +145,13 @@ class _Traffic:
         await db.run(audit.record_call, run, self._position, "connect", target, outcome)
 
 
-def _wanted(refusal: Connection) -> str:
+def _wanted(refusal: ConnectionAttempt) -> str:
     entry = allowed_hosts.entry_for(refusal.host, refusal.port)
     # PyPI keeps its files on a second host, and learning that later would cost another restart.
     return "pypi.org, files.pythonhosted.org" if entry == "pypi.org" else entry
 
 
-def _explain(refusal: Connection) -> str:
+def _explain(refusal: ConnectionAttempt) -> str:
     why = "has a private address" if refusal.verdict == "private" else "is not allowed"
     return (
         f"[Connection refused: {allowed_hosts.join(refusal.host, refusal.port)} {why}. Only the operator can change "

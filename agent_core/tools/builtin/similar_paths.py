@@ -3,12 +3,15 @@
 import contextlib
 import posixpath
 
-from agent_core.common.workspace import OUTPUTS, UPLOADS, WORKING, Workspace, WorkspaceError
+from agent_core.common.workspace import OUTPUTS_DIR, UPLOADS_DIR, WORKING_DIR, Workspace, WorkspaceError
 
 
 def hint(workspace: Workspace, path: str) -> str:
     """A sentence to add to an error, or nothing. The other file is only named, and never used instead."""
-    for other in (path, *(f"{folder}/{posixpath.basename(path)}" for folder in (OUTPUTS, WORKING, UPLOADS))):
+    for other in (
+        path,
+        *(f"{folder}/{posixpath.basename(path)}" for folder in (OUTPUTS_DIR, WORKING_DIR, UPLOADS_DIR)),
+    ):
         with contextlib.suppress(WorkspaceError), workspace.open(other, "rb"):
             return "" if other == path else f" Did you mean {other}?"
     return ""

@@ -10,9 +10,9 @@ from bot.cli.init.platforms import ask_for_channels, manifest
 from bot.settings import Settings, SettingsError
 from bot.settings.files import dotenv_lines
 
-__all__ = ["NO_MODEL", "first_run", "manifest"]
+__all__ = ["NO_MODEL_MESSAGE", "first_run", "manifest"]
 
-NO_MODEL = (
+NO_MODEL_MESSAGE = (
     "No model is set. Set CHITAL_MODEL, with OPENAI_API_KEY or ANTHROPIC_API_KEY (and OPENAI_BASE_URL for "
     "another provider), or run `chital init` on a terminal. With no key yet, try `make demo`."
 )

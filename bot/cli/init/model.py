@@ -3,10 +3,10 @@
 import re
 from dataclasses import dataclass, replace
 
-from agent_core.common.redaction import Secrets
+from agent_core.common.redaction import SecretRedactor
 from agent_core.llm.spec import ModelSpec
 from bot import doctor
-from bot.cli.init.questions import ask, ask_hidden, confirm, tell
+from bot.cli.init.questions import ask, ask_hidden, confirm, print_finding
 from bot.settings import Settings
 from bot.settings.servers import ANTHROPIC_URL, OPENAI_URL, Server, read_url
 from bot.settings.values import Value
@@ -15,20 +15,20 @@ MAX_SHOWN_MODELS = 20
 
 
 @dataclass(frozen=True)
-class Provider:
+class ProviderChoice:
     name: str
     server: Server
     model: str = ""  # the last answer
 
 
 PROVIDERS = {
-    "1": Provider("OpenAI", Server(OPENAI_URL)),
-    "2": Provider("DeepSeek", Server("https://api.deepseek.com/v1")),
-    "3": Provider("Qwen", Server("https://dashscope.aliyuncs.com/compatible-mode/v1")),
-    "4": Provider("OpenRouter", Server("https://openrouter.ai/api/v1")),
-    "5": Provider("Ollama, on this machine", Server("http://127.0.0.1:11434/v1")),
-    "6": Provider("Another OpenAI-compatible URL, such as Azure's", Server("")),
-    "7": Provider("Anthropic", Server(ANTHROPIC_URL, api="anthropic")),
+    "1": ProviderChoice("OpenAI", Server(OPENAI_URL)),
+    "2": ProviderChoice("DeepSeek", Server("https://api.deepseek.com/v1")),
+    "3": ProviderChoice("Qwen", Server("https://dashscope.aliyuncs.com/compatible-mode/v1")),
+    "4": ProviderChoice("OpenRouter", Server("https://openrouter.ai/api/v1")),
+    "5": ProviderChoice("Ollama, on this machine", Server("http://127.0.0.1:11434/v1")),
+    "6": ProviderChoice("Another OpenAI-compatible URL, such as Azure's", Server("")),
+    "7": ProviderChoice("Anthropic", Server(ANTHROPIC_URL, api="anthropic")),
 }
 
 
@@ -69,7 +69,7 @@ def _ask_for_server(last: Server, usual: Server) -> Server:
 async def _ask_for_name(server: Server, last: str) -> str:
     from agent_core.llm.model_list import list_models  # the HTTP client is slow to load
 
-    secrets = Secrets([server.key] if server.key else [])
+    secrets = SecretRedactor([server.key] if server.key else [])
     names = shown = [name for name in await list_models(_spec(server, "")) if secrets.redact(name) == name]
     if not names:
         deployment = re.search(r"/openai/deployments/([^/?]+)", server.url)
@@ -101,11 +101,11 @@ def _show(names: list[str]) -> None:
 async def _try_model(spec: ModelSpec) -> bool:
     """Return whether the model is to be saved."""
     print("Checking the model...")
-    findings = await doctor.settle(doctor.check_model(spec), doctor.MODEL_SECONDS)
+    findings = await doctor.run_check(doctor.check_model(spec), doctor.MODEL_TIMEOUT_SECONDS)
     for finding in findings:
-        tell(finding, spec.api_key)
+        print_finding(finding, spec.api_key)
     failures = [finding for finding in findings if finding.mark == "FAIL"]
-    if failures and all(isinstance(finding, doctor.ToolFailure) for finding in failures):
+    if failures and all(isinstance(finding, doctor.ToolCallFinding) for finding in failures):
         return confirm("Use it anyway?")
     return not failures
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from bot import doctor
 from bot.app.features import all_commands
-from bot.cli.init.questions import ask, ask_hidden, confirm, tell
+from bot.cli.init.questions import ask, ask_hidden, confirm, print_finding
 from bot.common.texts import Texts
 from bot.inbound import commands
 from bot.settings import Settings, SettingsError, adapters
@@ -42,7 +42,7 @@ async def ask_for_channels(settings: Settings) -> dict[str, str]:
                     print("Correct what is wrong, or choose 0. Enter keeps an answer.")
                     default = choice
         except SettingsError as error:
-            tell(doctor.Finding("FAIL", str(error)))
+            print_finding(doctor.Finding("FAIL", str(error)))
     return {f"{name}_{key}".upper(): text for name in accepted for key, text in accepted[name].items()}
 
 
@@ -88,7 +88,9 @@ async def _try_channel(settings: Settings, name: str, options: Mapping[str, str]
             return True
     print(f"Checking {adapters.title(name)}...")
     check = doctor.check_channel(settings, name, options, evict=True)
-    findings = await doctor.settle(check, doctor.CHANNEL_SECONDS)
+    findings = await doctor.run_check(check, doctor.CHANNEL_TIMEOUT_SECONDS)
     for finding in findings:
-        tell(finding, *(text for key, text in options.items() if SECRET_NAME.search(key)), *settings.secrets)
+        print_finding(
+            finding, *(text for key, text in options.items() if SECRET_NAME.search(key)), *settings.secrets
+        )
     return all(finding.mark != "FAIL" for finding in findings)

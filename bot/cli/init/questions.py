@@ -4,14 +4,14 @@ import getpass
 import signal
 from collections.abc import Callable
 
-from agent_core.common.redaction import Secrets
+from agent_core.common.redaction import SecretRedactor
 from bot import doctor
 from bot.settings.values import SettingsError, Value
 
 
-def tell(finding: doctor.Finding, *secrets: str) -> None:
+def print_finding(finding: doctor.Finding, *secrets: str) -> None:
     opening = {"ok": "", "warn": "Note: ", "FAIL": "That did not work: "}[finding.mark]
-    print(opening + finding.safe_text(Secrets(secrets)))
+    print(opening + finding.safe_text(SecretRedactor(secrets)))
 
 
 def ask(question: str, parse: Callable[[Value], str], default: str, *, optional: bool = False) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from agent_core.features.skills.settings import ForeignSkills
+from agent_core.features.skills.settings import ExternalSkills
 from agent_core.policy.settings import Policy, Rule
 from bot.compat.deerflow_settings import agents, channels, extensions, models, skills, tools
 from bot.compat.deerflow_settings.sections import is_off, is_on, without
@@ -35,7 +35,7 @@ class Carried:
     """What has no key in our config.yaml."""
 
     servers: Value  # MCP servers
-    skills: ForeignSkills
+    skills: ExternalSkills
     denied: tuple[str, ...] = ()  # tools
 
     def restrict(self, policy: Policy) -> Policy:

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from agent_core.runs.settings import KINDS
+from agent_core.runs.settings import SUBAGENT_TYPES
 from bot.compat.deerflow_settings.sections import without
 from bot.compat.deerflow_settings.tools import our_names
 from bot.settings.sources import Sources
@@ -15,7 +15,7 @@ LEAD_ONLY = {"task", "ask_clarification", "present_files"}  # DeerFlow's default
 
 def translate(sources: Sources, servers: Value) -> dict[str, Any]:
     section = sources.config["subagents"]
-    kinds: dict[str, Any] = {normal_key(name): _limits(section) for name in KINDS}
+    kinds: dict[str, Any] = {normal_key(name): _limits(section) for name in SUBAGENT_TYPES}
     for name, agent in section["custom_agents"].section().items():
         kinds[name] = _kind(agent, sources, servers)
     for name, agent in section["agents"].section().items():

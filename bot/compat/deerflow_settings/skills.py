@@ -3,17 +3,17 @@
 import os
 from pathlib import Path
 
-from agent_core.features.skills.settings import ForeignSkills
+from agent_core.features.skills.settings import ExternalSkills
 from bot.compat.deerflow_settings.sections import is_off
 from bot.settings.files import read_json
 from bot.settings.sources import Sources
 from bot.settings.values import Value
 
 
-def find(sources: Sources, extensions: Value) -> ForeignSkills:
+def find(sources: Sources, extensions: Value) -> ExternalSkills:
     named, state = map(sources.variable, ("DEER_FLOW_SKILLS_PATH", "DEER_FLOW_HOME"))
     if not (sources.deerflow or named):
-        return ForeignSkills(off=_switched_off(extensions["skills"]))
+        return ExternalSkills(off=_switched_off(extensions["skills"]))
     section = sources.config["skills"]
     sources.warn_of_other_keys(section, ["path", "container_path"])
     if section["container_path"].text().rstrip("/") not in ("", "/mnt/skills"):
@@ -29,7 +29,7 @@ def find(sources: Sources, extensions: Value) -> ForeignSkills:
         folders.append(own / "custom")
         if os.path.isfile(states := own / "_skill_states.json"):  # noqa: PTH113
             off |= _switched_off(Value("", str(states), read_json(states)))
-    return ForeignSkills(tuple(filter(os.path.isdir, folders)), off)
+    return ExternalSkills(tuple(filter(os.path.isdir, folders)), off)
 
 
 def _sole_users(sources: Sources, state: Value) -> list[Path]:

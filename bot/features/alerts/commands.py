@@ -2,11 +2,11 @@
 
 import re
 
-from agent_core.common.translation import fenced
+from agent_core.common.translation import code_block
 from agent_core.features.alerts import formatting, store
 from bot.common.commands import Invocation
 
-SHOWN_CHARS = 6_000
+MAX_PAYLOAD_CHARS = 6_000
 
 
 def show(call: Invocation) -> str:
@@ -16,12 +16,12 @@ def show(call: Invocation) -> str:
         if not (alert := number and store.in_room(call.tx, room_id, int(number[1]))):
             return call.say("alert.unknown")
         payload = store.payload(call.tx, alert.id)
-        shown = payload if len(payload) <= SHOWN_CHARS else f"{payload[:SHOWN_CHARS]}…"
-        return f"{formatting.described(alert, call.texts, call.speaker.language)}\n{fenced(shown)}"
-    if not (firing := store.firing_in(call.tx, room_id, formatting.MOST_LISTED)):
+        shown = payload if len(payload) <= MAX_PAYLOAD_CHARS else f"{payload[:MAX_PAYLOAD_CHARS]}…"
+        return f"{formatting.format_alert(alert, call.texts, call.speaker.language)}\n{code_block(shown)}"
+    if not (firing := store.firing_in(call.tx, room_id, formatting.MAX_ALERTS_PER_FILE)):
         return call.say("alert.none")
     heading = call.say(
-        "alert.newest" if len(firing) == formatting.MOST_LISTED else "alert.list", count=len(firing)
+        "alert.newest" if len(firing) == formatting.MAX_ALERTS_PER_FILE else "alert.list", count=len(firing)
     )
-    formatting.post(call.tx, call.services.home, call.reply_to, heading, firing, call.texts)
+    formatting.post_list(call.tx, call.services.home, call.reply_to, heading, firing, call.texts)
     return ""

@@ -5,7 +5,7 @@ import logging
 
 from agent_core.common.signals import Missed, Rescheduled, Settled
 from agent_core.db.database import Database
-from agent_core.features.alerts.notifier import Herald
+from agent_core.features.alerts.notifier import AlertNotifier
 from agent_core.features.alerts.settings import AlertHooks
 from bot.common.services import AppServices
 from bot.common.timer import sleep_until
@@ -18,8 +18,10 @@ async def serve(services: AppServices) -> None:
     async with asyncio.TaskGroup() as tasks:
         for hook in settings.sections[AlertHooks].values():
             if channel := channels.get(hook.platform):
-                private, threads = channel.is_private(hook.chat), channel.abilities.threads
-                tasks.create_task(_attend(db, Herald(hook, private, threads, services.home, services.say)))
+                private, threads = channel.is_private(hook.chat), channel.capabilities.threads
+                tasks.create_task(
+                    _attend(db, AlertNotifier(hook, private, threads, services.home, services.say))
+                )
             elif hook.platform not in settings.channels:
                 log.warning(
                     "The hook %s posts to %s, which is not set up. Its alerts are kept, but nobody is told "
@@ -29,7 +31,7 @@ async def serve(services: AppServices) -> None:
                 )
 
 
-async def _attend(db: Database, herald: Herald) -> None:
+async def _attend(db: Database, notifier: AlertNotifier) -> None:
     awaits_delivery = True
 
     def on_delivery(_: Settled) -> None:
@@ -41,8 +43,8 @@ async def _attend(db: Database, herald: Herald) -> None:
             changed.clear()
             due_at, awaits_delivery = None, True
             try:
-                outlook = await db.insist(herald.tend)
+                outlook = await db.run_with_retry(notifier.notify_due)
                 due_at, awaits_delivery = outlook.due_at, outlook.awaits_delivery
             except Exception:
-                log.exception("Cannot post the alerts of %s; it will be tried again", herald.hook.name)
+                log.exception("Cannot post the alerts of %s; it will be tried again", notifier.hook.name)
             await sleep_until(db, due_at, changed)

@@ -42,7 +42,7 @@ def _hook(name: str, entry: Value, sources: Sources) -> Hook:
 def _hosts(value: Value) -> tuple[str, ...]:
     words = (word for entry in value.entries() for word in entry.text().replace(",", " ").split())
     try:
-        return tuple(map(allowed_hosts.entry, words))
+        return tuple(map(allowed_hosts.normalize_entry, words))
     except ValueError:
         raise value.error(
             "holds something that is not a host. Write example.com, example.com:8443 or *.example.com"

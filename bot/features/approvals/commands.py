@@ -3,18 +3,18 @@
 import re
 
 from agent_core.features.approvals.approver import VotingApprover
-from agent_core.features.approvals.service import VoteRefused
+from agent_core.features.approvals.service import VoteRefusedError
 from agent_core.runs import approvals, runs
 from bot.common.commands import Invocation
 
-LATE_SECONDS = 120.0  # for which an answer may still be meant for a card that has just been settled
+LATE_VOTE_SECONDS = 120.0  # for which an answer may still be meant for a card that has just been settled
 
 _ARGUMENT = re.compile(r"(?:#?([0-9]{1,9}))?\s*(server)?", re.IGNORECASE)
 
 
 def decide(call: Invocation) -> str:
     services, address = call.services, call.conversation.address
-    ballot = services.parts[VotingApprover].service(call.tx)
+    voting = services.parts[VotingApprover].service(call.tx)
     if not (given := _ARGUMENT.fullmatch(call.argument)):
         return call.say("command.usage", usage=f"/{call.name} ID")
     if given[1]:
@@ -23,7 +23,7 @@ def decide(call: Invocation) -> str:
         waiting = [(a, runs.get(call.tx, a.run_id)) for a in approvals.pending(call.tx)]
         here = [(a, run) for a, run in waiting if run.conversation.address == address]
         if len(here) != 1 or _may_mean_another(call, here[0][0]):
-            seen = ballot.open_to(call.speaker) if address.private else here
+            seen = voting.pending_for(call.speaker) if address.private else here
             lines = [
                 call.say("approval.line", id=a.id, name=run.speaker.name, tool=a.tool) for a, run in seen
             ]
@@ -32,11 +32,13 @@ def decide(call: Invocation) -> str:
         number = here[0][0].id
     verdict: approvals.Verdict = "deny" if call.name == "deny" else "server" if given[2] else "once"
     try:
-        approval, told = ballot.vote(number, call.speaker, verdict)
-    except VoteRefused as refusal:
+        approval, told = voting.vote(number, call.speaker, verdict)
+    except VoteRefusedError as refusal:
         return call.say(f"vote.{refusal.reason}", id=number, name=call.speaker.name)
     if approval.state == "pending":
-        return call.say("approval.counted", id=number, name=call.speaker.name, count=ballot.lacking(approval))
+        return call.say(
+            "approval.counted", id=number, name=call.speaker.name, count=voting.missing_votes(approval)
+        )
     return "" if address.room_id in told else call.say("approval.decided", id=number)
 
 
@@ -46,5 +48,5 @@ def _may_mean_another(call: Invocation, only: approvals.Approval) -> bool:
         earlier.id != only.id
         and runs.get(call.tx, earlier.run_id).conversation.address == call.conversation.address
         and (earlier.run_id == only.run_id or call.speaker.id not in approvals.verdicts(call.tx, earlier.id))
-        for earlier in approvals.voted_on_since(call.tx, call.tx.now - LATE_SECONDS)
+        for earlier in approvals.voted_on_since(call.tx, call.tx.now - LATE_VOTE_SECONDS)
     )

@@ -12,4 +12,4 @@ async def serve(services: AppServices) -> None:
         services.parts[VotingApprover].service(tx).expire_overdue()
         return approvals.next_expiry(tx)
 
-    await run_timer(services.db, lambda: services.db.insist(expire))
+    await run_timer(services.db, lambda: services.db.run_with_retry(expire))

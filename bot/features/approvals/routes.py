@@ -2,24 +2,24 @@
 
 from agent_core.db.database import Transaction
 from agent_core.features.approvals.approver import VotingApprover
-from agent_core.features.approvals.service import Ballot, VoteRefused
+from agent_core.features.approvals.service import ApprovalService, VoteRefusedError
 from agent_core.identity import people
 from agent_core.runs import approvals
 from agent_core.runs.approvals import Verdict
 from bot.api.routing import MEMBER, VIEWER, Route
-from bot.common.api_errors import Code, Refusal
+from bot.common.api_errors import ApiError, ApiErrorCode
 from bot.features.approvals.inputs import Vote
 from bot.features.approvals.shapes import Approval, Approvals
 from bot.threads import shapes
-from bot.threads.service import Caller, Desk
+from bot.threads.service import Caller, ThreadService
 
-_CODES: dict[str, Code] = {"unknown": "not_found", "closed": "conflict", "again": "conflict"}
+_CODES: dict[str, ApiErrorCode] = {"unknown": "not_found", "closed": "conflict", "again": "conflict"}
 
 
-def pending(tx: Transaction, desk: Desk, caller: Caller) -> list[Approval]:
+def pending(tx: Transaction, service: ThreadService, caller: Caller) -> list[Approval]:
     found: list[Approval] = []
-    ballot = _ballot(tx, desk)
-    for approval, run in ballot.open_to(caller.speaker):
+    voting = _voting(tx, service)
+    for approval, run in voting.pending_for(caller.speaker):
         agreed = approvals.verdicts(tx, approval.id)
         found.append(
             {
@@ -33,7 +33,7 @@ def pending(tx: Transaction, desk: Desk, caller: Caller) -> list[Approval]:
                 "needed": approval.needed or 1,
                 "approvers": [{"id": who, "name": people.get(tx, who).name} for who in agreed],
                 "may_approve": not (
-                    caller.id in agreed or ballot.objection(approval, run, caller.speaker, "once")
+                    caller.id in agreed or voting.refusal_reason(approval, run, caller.speaker, "once")
                 ),
                 "created_at": shapes.time(approval.created_at),
                 "expires_at": shapes.time(approval.expires_at),
@@ -42,29 +42,31 @@ def pending(tx: Transaction, desk: Desk, caller: Caller) -> list[Approval]:
     return found
 
 
-async def listing(desk: Desk, caller: Caller) -> Approvals:
-    return {"approvals": await desk.db.run(pending, desk, caller)}
+async def listing(service: ThreadService, caller: Caller) -> Approvals:
+    return {"approvals": await service.db.run(pending, service, caller)}
 
 
-async def vote(desk: Desk, caller: Caller, approval_id: int, verdict: approvals.Verdict) -> shapes.Done:
-    def work(tx: Transaction) -> str | Refusal:
-        ballot, name = _ballot(tx, desk), caller.speaker.name
+async def vote(
+    service: ThreadService, caller: Caller, approval_id: int, verdict: approvals.Verdict
+) -> shapes.Done:
+    def work(tx: Transaction) -> str | ApiError:
+        voting, name = _voting(tx, service), caller.speaker.name
         try:
-            approval, _ = ballot.vote(approval_id, caller.speaker, verdict)
-        except VoteRefused as refusal:  # returned, so that its row in the audit trail is kept
-            reason = desk.say("en", f"vote.{refusal.reason}", id=approval_id, name=name)
-            return Refusal(_CODES.get(refusal.reason, "forbidden"), reason)
+            approval, _ = voting.vote(approval_id, caller.speaker, verdict)
+        except VoteRefusedError as refusal:  # returned, so that its row in the audit trail is kept
+            reason = service.say("en", f"vote.{refusal.reason}", id=approval_id, name=name)
+            return ApiError(_CODES.get(refusal.reason, "forbidden"), reason)
         if approval.state == "pending":
-            return f"Counted. More who must approve: {ballot.lacking(approval)}."
+            return f"Counted. More who must approve: {voting.missing_votes(approval)}."
         return f"It is {approval.state}."
 
-    if isinstance(outcome := await desk.db.run(work), Refusal):
+    if isinstance(outcome := await service.db.run(work), ApiError):
         raise outcome
     return {"success": True, "message": outcome}
 
 
-def _ballot(tx: Transaction, desk: Desk) -> Ballot:
-    return desk.services.parts[VotingApprover].service(tx)
+def _voting(tx: Transaction, service: ThreadService) -> ApprovalService:
+    return service.services.parts[VotingApprover].service(tx)
 
 
 _VERDICTS: dict[str, Verdict] = {"approve": "once", "approve_server": "server", "deny": "deny"}

@@ -5,18 +5,18 @@ import re
 from datetime import datetime
 
 from agent_core.common.roles import Role
-from agent_core.common.translation import fenced
+from agent_core.common.translation import code_block
 from agent_core.features.audit import search
-from agent_core.features.audit.search import Entry, Filter, Reader, Who
+from agent_core.features.audit.search import AuditActor, AuditEntry, AuditFilter, AuditViewer
 from bot.common.commands import Invocation
 from bot.common.texts import plain
-from bot.features.audit.export import spelt_out
+from bot.features.audit.export import escape_unprintable
 
-LISTED = 10
-ROUTINE_LISTED = 5
-REPEATS_READ = 200  # entries, of which those that only repeat their neighbour share a line
-GLIMPSE = 120  # characters of the arguments
-LONGEST_NAME = 40
+MAX_LISTED_ENTRIES = 10
+MAX_ROUTINE_ENTRIES = 5
+MAX_READ_ENTRIES = 200  # entries, of which those that only repeat their neighbour share a line
+MAX_PREVIEW_CHARS = 120  # characters of the arguments
+MAX_NAME_CHARS = 40
 
 _ARGUMENT = re.compile(r"#?([0-9]{1,15})|(all)?\s*(?:before\s+#?([0-9]{1,15}))?", re.IGNORECASE)
 
@@ -27,40 +27,40 @@ def show(call: Invocation) -> str:
     if given[1]:
         return _in_full(call, int(given[1]))
     everything, before = bool(given[2]), int(given[3]) if given[3] else None
-    found = _read(call, Filter(notable=None if everything else True), REPEATS_READ, before)
+    found = _read(call, AuditFilter(notable=None if everything else True), MAX_READ_ENTRIES, before)
     groups = [list(alike) for _, alike in itertools.groupby(found, _gist)]
-    parts = [_describe(call, alike[0], len(alike)) for alike in groups[:LISTED]]
-    if len(groups) > LISTED or len(found) == REPEATS_READ:
-        older = f"/audit {'all ' * everything}before {groups[:LISTED][-1][-1].id}"
+    parts = [_describe(call, alike[0], len(alike)) for alike in groups[:MAX_LISTED_ENTRIES]]
+    if len(groups) > MAX_LISTED_ENTRIES or len(found) == MAX_READ_ENTRIES:
+        older = f"/audit {'all ' * everything}before {groups[:MAX_LISTED_ENTRIES][-1][-1].id}"
         parts.append(call.say("audit.older", command=older))
-    if not given[0] and (routine := _read(call, Filter(notable=False), ROUTINE_LISTED)):
+    if not given[0] and (routine := _read(call, AuditFilter(notable=False), MAX_ROUTINE_ENTRIES)):
         parts += [call.say("audit.routine"), *(_describe(call, entry) for entry in routine)]
     return "\n\n".join(
         [call.say("audit.heading", zone=call.zone), *parts] if parts else [call.say("audit.none")]
     )
 
 
-def _read(call: Invocation, wanted: Filter, limit: int, before: int | None = None) -> list[Entry]:
+def _read(call: Invocation, wanted: AuditFilter, limit: int, before: int | None = None) -> list[AuditEntry]:
     address = call.conversation.address
-    reader = Reader(
+    reader = AuditViewer(
         call.speaker.id, call.speaker.role >= Role.admin, None if address.private else address.room_id
     )
     return search.read(call.tx, reader, wanted, limit=limit, before=before)
 
 
 def _in_full(call: Invocation, number: int) -> str:
-    found = _read(call, Filter(), 1, number + 1)
+    found = _read(call, AuditFilter(), 1, number + 1)
     if not found or found[0].id != number:
         return call.say("audit.unknown", id=number)
     return _describe(call, found[0], whole=True)
 
 
-def _gist(entry: Entry) -> object:
+def _gist(entry: AuditEntry) -> object:
     """Each approval keeps a line of its own."""
     return entry if entry.approvers else entry._replace(id=0, at=0, run_id=None)
 
 
-def _describe(call: Invocation, entry: Entry, times: int = 1, *, whole: bool = False) -> str:
+def _describe(call: Invocation, entry: AuditEntry, times: int = 1, *, whole: bool = False) -> str:
     facts = [
         f"{entry.id}",
         f"{datetime.fromtimestamp(entry.at, call.zone):%Y-%m-%d %H:%M}",
@@ -76,12 +76,18 @@ def _describe(call: Invocation, entry: Entry, times: int = 1, *, whole: bool = F
         verdict = [f"{call.say('audit.denied_by')} {_name(entry.denied_by)}", *verdict[1:]]
     if times > 1:
         verdict.append(call.say("audit.times", count=times))
-    lines = [" · ".join(facts), f"**{plain(spelt_out(entry.action))}** – {' · '.join(verdict)}"]
+    lines = [" · ".join(facts), f"**{plain(escape_unprintable(entry.action))}** – {' · '.join(verdict)}"]
     if entry.arguments:
-        arguments = spelt_out(entry.arguments)
-        lines.append(fenced(arguments if whole or len(arguments) <= GLIMPSE else f"{arguments[:GLIMPSE]}…"))
+        arguments = escape_unprintable(entry.arguments)
+        lines.append(
+            code_block(
+                arguments
+                if whole or len(arguments) <= MAX_PREVIEW_CHARS
+                else f"{arguments[:MAX_PREVIEW_CHARS]}…"
+            )
+        )
     return "\n".join(lines)
 
 
-def _name(who: Who) -> str:
-    return f"{plain(spelt_out(who.name), LONGEST_NAME)} {plain(f'({who.account})')}"
+def _name(who: AuditActor) -> str:
+    return f"{plain(escape_unprintable(who.name), MAX_NAME_CHARS)} {plain(f'({who.account})')}"

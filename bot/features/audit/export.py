@@ -13,13 +13,13 @@ from typing import TextIO
 
 from agent_core.db import migrate
 from agent_core.db.database import Transaction, describe, driver_for, is_postgresql
-from agent_core.db.driver import Rejected, StoreError
+from agent_core.db.driver import StoreError, TransactionRejectedError
 from agent_core.db.schema import REVISION
 from agent_core.features.audit import search
-from agent_core.features.audit.search import OUTCOMES, Entry, Filter, Who
+from agent_core.features.audit.search import OUTCOMES, AuditActor, AuditEntry, AuditFilter
 from bot.settings import Settings, SettingsError
 
-BATCH = 2_000  # entries in memory at once
+BATCH_SIZE = 2_000  # entries in memory at once
 COLUMNS = (
     *("id", "time", "person", "account", "room", "private", "run"),
     *("tool", "arguments", "approved_by", "denied_by", "outcome"),
@@ -50,10 +50,10 @@ def execute(
             raise SettingsError(f"--outcome must be one of: {', '.join(OUTCOMES)}.")
         settings = load_settings()
         zone = settings.timezone
-        start, end = moment("--since", since, zone), moment("--until", until, zone)
+        start, end = parse_time("--since", since, zone), parse_time("--until", until, zone)
         if start is not None and end is not None and start >= end:
             raise SettingsError("--since must be earlier than --until. A date alone means its first second.")
-        wanted = Filter(start, end, person.strip(), room.strip(), tool.strip(), outcome, notable or None)
+        wanted = AuditFilter(start, end, person.strip(), room.strip(), tool.strip(), outcome, notable or None)
         with (
             _reading(settings.database_url, wanted) as entries,
             open(sys.stdout.fileno(), "w", encoding="utf-8", newline="", closefd=False) as out,
@@ -72,7 +72,7 @@ def execute(
     return 0
 
 
-def moment(option: str, text: str, zone: tzinfo) -> float | None:
+def parse_time(option: str, text: str, zone: tzinfo) -> float | None:
     if not (text := text.strip().lower()):
         return None
     if age := _AGE.fullmatch(text):
@@ -88,25 +88,25 @@ def moment(option: str, text: str, zone: tzinfo) -> float | None:
         ) from None
 
 
-def spelt_out(text: str) -> str:
+def escape_unprintable(text: str) -> str:
     """On one line, with escapes for the characters that would move a cursor or turn the text around."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 @contextlib.contextmanager
-def _reading(url: str, wanted: Filter) -> Iterator[Iterator[Entry]]:
+def _reading(url: str, wanted: AuditFilter) -> Iterator[Iterator[AuditEntry]]:
     """It takes no lock, and holds no snapshot while a pager keeps it waiting."""
     if not is_postgresql(url) and not os.path.isfile(describe(url)):  # noqa: PTH113 (Path.is_file can raise)
         raise SettingsError(f"There is no database at {describe(url)}. Check CHITAL_HOME.")
     driver = driver_for(url)
 
-    def entries() -> Iterator[Entry]:
+    def entries() -> Iterator[AuditEntry]:
         last = 0
         while True:
             with driver.snapshot() as connection:
-                batch = search.read(Transaction(connection), None, wanted, limit=BATCH, after=last)
+                batch = search.read(Transaction(connection), None, wanted, limit=BATCH_SIZE, after=last)
             yield from batch
-            if len(batch) < BATCH:
+            if len(batch) < BATCH_SIZE:
                 return
             last = batch[-1].id
 
@@ -117,11 +117,11 @@ def _reading(url: str, wanted: Filter) -> Iterator[Iterator[Entry]]:
                 if migrate.revision(Transaction(connection)) != REVISION:
                     raise StoreError("it does not hold the tables of this version of Chital")
             yield entries()
-    except (StoreError, Rejected) as error:
+    except (StoreError, TransactionRejectedError) as error:
         raise SettingsError(f"Cannot read {describe(url)}: {error}. Run `chital doctor`.") from None
 
 
-def _write_text(out: TextIO, entries: Iterator[Entry], zone: tzinfo) -> None:
+def _write_text(out: TextIO, entries: Iterator[AuditEntry], zone: tzinfo) -> None:
     entry = None
     for entry in entries:
         facts = [
@@ -134,14 +134,14 @@ def _write_text(out: TextIO, entries: Iterator[Entry], zone: tzinfo) -> None:
             facts.append(f"approved by {', '.join(map(_name, entry.approvers))}")
         if entry.denied_by:
             facts.append(f"denied by {_name(entry.denied_by)}")
-        out.write(spelt_out("  ".join(facts)) + "\n")
+        out.write(escape_unprintable("  ".join(facts)) + "\n")
         if entry.arguments:
-            out.write(f"    {spelt_out(entry.arguments)}\n")
+            out.write(f"    {escape_unprintable(entry.arguments)}\n")
     if entry is None:
         print("Nothing in the audit trail matches.", file=sys.stderr)
 
 
-def _write_lines(out: TextIO, entries: Iterator[Entry], zone: tzinfo) -> None:
+def _write_lines(out: TextIO, entries: Iterator[AuditEntry], zone: tzinfo) -> None:
     for entry in entries:
         approvers = [_fields(who) for who in entry.approvers]
         values = _values(entry, zone, approvers, entry.denied_by and _fields(entry.denied_by))
@@ -149,30 +149,30 @@ def _write_lines(out: TextIO, entries: Iterator[Entry], zone: tzinfo) -> None:
         out.write((line if line.isprintable() else json.dumps(json.loads(line))) + "\n")
 
 
-def _write_csv(out: TextIO, entries: Iterator[Entry], zone: tzinfo) -> None:
+def _write_csv(out: TextIO, entries: Iterator[AuditEntry], zone: tzinfo) -> None:
     table = csv.writer(out)
     table.writerow(COLUMNS)
     for entry in entries:
         approvers = ", ".join(map(_name, entry.approvers))
         values = _values(entry, zone, approvers, entry.denied_by and _name(entry.denied_by))
-        table.writerow(_FORMULA.sub("'", spelt_out(v)) if isinstance(v, str) else v for v in values)
+        table.writerow(_FORMULA.sub("'", escape_unprintable(v)) if isinstance(v, str) else v for v in values)
 
 
-def _values(entry: Entry, zone: tzinfo, approvers: object, denier: object) -> tuple[object, ...]:
+def _values(entry: AuditEntry, zone: tzinfo, approvers: object, denier: object) -> tuple[object, ...]:
     when = datetime.fromtimestamp(entry.at, zone).isoformat(timespec="milliseconds")
     whose = (entry.person.name, entry.person.account, entry.room, entry.private, entry.run_id)
     return (entry.id, when, *whose, entry.action, entry.arguments, approvers, denier, entry.outcome)
 
 
-def _name(who: Who) -> str:
+def _name(who: AuditActor) -> str:
     return f"{who.name} ({who.account})"
 
 
-def _fields(who: Who) -> dict[str, str]:
+def _fields(who: AuditActor) -> dict[str, str]:
     return {"name": who.name, "account": who.account}
 
 
-_WRITERS: dict[str, Callable[[TextIO, Iterator[Entry], tzinfo], None]] = {
+_WRITERS: dict[str, Callable[[TextIO, Iterator[AuditEntry], tzinfo], None]] = {
     "text": _write_text,
     "jsonl": _write_lines,
     "csv": _write_csv,

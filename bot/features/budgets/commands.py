@@ -4,7 +4,7 @@ import re
 
 from agent_core.features.budgets.settings import Budget, Budgets
 from agent_core.features.budgets.spending import BudgetSpending
-from agent_core.features.budgets.tracker import Ledger, NotExtended, figure
+from agent_core.features.budgets.tracker import BudgetTracker, ExtensionRefusedError, format_amount
 from agent_core.identity import people
 from agent_core.policy import audit
 from bot.common.commands import Invocation
@@ -17,10 +17,10 @@ def extend(call: Invocation) -> str:
         return call.say("command.usage", usage="/extend ID")
     number = int(given[1])
     try:
-        run, budget, told = _ledger(call).extend(number, call.speaker)
-    except NotExtended as refusal:
+        run, budget, told = _tracker(call).extend(number, call.speaker)
+    except ExtensionRefusedError as refusal:
         return call.say(f"extension.{refusal.reason}", id=number)
-    what = f"#{number} {budget.scope} +{figure(budget.amount, budget)}"
+    what = f"#{number} {budget.scope} +{format_amount(budget.amount, budget)}"
     if budget.scope != "chat_per_day":
         what += f" for {':'.join(people.get(call.tx, run.speaker.id).account)}"
     # In the room that it concerns, wherever the button was pressed.
@@ -33,15 +33,17 @@ def remaining(call: Invocation) -> list[str]:
 
 
 def _left(call: Invocation, budget: Budget) -> str:
-    address, ledger = call.conversation.address, _ledger(call)
+    address, tracker = call.conversation.address, _tracker(call)
     if budget.scope == "run":
-        return call.say("left.run", limit=figure(budget.amount, budget))
+        return call.say("left.run", limit=format_amount(budget.amount, budget))
     if budget.scope == "person_per_day" and not address.private:  # it would show what they spent elsewhere
         return call.say("left.ask_privately")
-    gauge = ledger.daily(budget, call.speaker.id, address.room_id)
-    left, limit = figure(max(gauge.limit - gauge.used, 0), budget), figure(gauge.limit, budget)
-    return call.say(f"left.{budget.scope}", left=left, limit=limit, resets=ledger.resets(gauge, call.speaker))
+    gauge = tracker.daily(budget, call.speaker.id, address.room_id)
+    left, limit = format_amount(max(gauge.limit - gauge.used, 0), budget), format_amount(gauge.limit, budget)
+    return call.say(
+        f"left.{budget.scope}", left=left, limit=limit, resets=tracker.resets(gauge, call.speaker)
+    )
 
 
-def _ledger(call: Invocation) -> Ledger:
+def _tracker(call: Invocation) -> BudgetTracker:
     return call.services.parts[BudgetSpending].tracker(call.tx)

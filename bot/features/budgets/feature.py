@@ -12,7 +12,7 @@ FEATURE = Feature(
     tables=[tables.budget_warnings, tables.budget_stops],
     settings=Section(settings.KEYS, settings.read),
     commands=[
-        ChatCommand("usage", usage_command.spending),
+        ChatCommand("usage", usage_command.show_usage),
         ChatCommand("extend", commands.extend, "ID", Role.admin),
     ],
     parts=[BudgetSpending],

@@ -32,7 +32,7 @@ def new(call: Invocation) -> str:
 def stop(call: Invocation) -> str:
     """Stops the speaker's own runs. An operator who has none stops everybody's."""
     unfinished = runs.unfinished_at(call.tx, call.conversation.address)
-    if call.message.floating and call.conversation.address.thread:  # a floating /run has no thread
+    if call.message.threadless_command and call.conversation.address.thread:  # a floating /run has no thread
         unfinished += runs.unfinished_at(call.tx, replace(call.conversation.address, thread=""))
     if not unfinished:
         return call.say("command.nothing_to_stop")
@@ -95,7 +95,7 @@ def _health(call: Invocation) -> Iterator[str]:
         return
     if services.sandbox_problem:
         yield plain(services.sandbox_problem)
-    if not services.works and worker_status.are_missing(call.tx):
+    if not services.runs_agents and worker_status.are_missing(call.tx):
         yield call.say("workers.missing")
     for link in channel_health.health(call.tx):
         if services.owner.sees_alive(link.owner):

@@ -8,7 +8,7 @@ from agent_core.runs import deliverables
 from bot.common.commands import Invocation
 from bot.common.texts import plain
 
-LISTED = 30
+MAX_LISTED_FILES = 30
 
 _VERSIONED = re.compile(r"(.{1,255}?)[@ ]v?(\d{1,9})")
 
@@ -23,7 +23,7 @@ def files(call: Invocation) -> str:
             outbox.post(tx, call.reply_to, found.name, kind="file", snapshot=found.snapshot)
             return ""
     lines = []
-    for file in reversed(deliverables.newest(tx, address, LISTED)):
+    for file in reversed(deliverables.newest(tx, address, MAX_LISTED_FILES)):
         sent = datetime.fromtimestamp(file.created_at, call.zone)
         lines.append(f"{plain(file.name)}@{file.version} – {sent:%Y-%m-%d %H:%M}")
     if not lines:

@@ -6,6 +6,6 @@ from bot.settings import Section
 
 FEATURE = Feature(
     settings=Section(settings.KEYS, lambda sources, _: settings.read(sources, sources.mcp_servers)),
-    toolset="agent_core.features.mcp.toolset:McpKit",
+    toolset="agent_core.features.mcp.toolset:McpToolset",
     checks={"mcp": checks.check_mcp},
 )

@@ -13,24 +13,26 @@ from urllib.parse import parse_qs, urlsplit
 from aiohttp import web
 from mcp.client.oauth import OAuthError, PreRegistrationRequiredError
 
-from agent_core.common.data_folder import Home
-from agent_core.common.redaction import Secrets
+from agent_core.common.data_folder import DataFolder
+from agent_core.common.redaction import SecretRedactor
 from agent_core.features.mcp import sign_in
-from agent_core.features.mcp.checks import examine
-from agent_core.features.mcp.errors import Fault
-from agent_core.features.mcp.settings import McpOptions
+from agent_core.features.mcp.checks import check_servers
+from agent_core.features.mcp.errors import McpServerError
+from agent_core.features.mcp.settings import McpSettings
 from bot.settings import Settings, SettingsError
 from bot.settings.values import QUOTES, is_loopback
 
 MAX_WAIT_SECONDS = 900
-ANY_PORT = "http://127.0.0.1:0/{issuer_hash}/callback"
+DEFAULT_REDIRECT_URI = "http://127.0.0.1:0/{issuer_hash}/callback"
 INSTRUCTIONS = """Open this address in a browser, and sign in:
 
 {}
 
 If the browser is on another machine, it ends on a page that does not load.
 Copy that page's whole address, paste it here and press Enter."""
-WRONG_PASTE = "That is not the address that this sign-in ended on. Paste all of it, with its code and state."
+WRONG_PASTE_MESSAGE = (
+    "That is not the address that this sign-in ended on. Paste all of it, with its code and state."
+)
 REMEDIES = {
     "insecure_server_url": "A sign-in needs an https:// address.",
     "resource_mismatch": "Check its url, or set oauth.resource.",
@@ -39,11 +41,11 @@ REMEDIES = {
 }
 
 
-class Account:
+class McpAccount:
     """The team's account at one server. Its methods print what happens, and raise a `Fault` for a failure."""
 
     def __init__(self, settings: Settings, name: str) -> None:
-        servers = {spec.name: spec for spec in settings.sections[McpOptions].servers}
+        servers = {spec.name: spec for spec in settings.sections[McpSettings].servers}
         if not (spec := servers.get(name)):
             known = ", ".join(servers) or "none"
             raise SettingsError(f"No MCP server of that name is on. Those under mcpServers are: {known}.")
@@ -60,10 +62,10 @@ class Account:
     async def log_in(self, scopes: Sequence[str]) -> None:
         session = secrets.token_hex(16)
         with self._explained():
-            Home(self._settings.home).create()
+            DataFolder(self._settings.home).create()
             self._sign_in.folder.parent.parent.mkdir(mode=0o700, exist_ok=True)
             callback = _Callback()
-            async with callback.listening(self._sign_in.redirect_uri or ANY_PORT) as redirect_uri:
+            async with callback.listening(self._sign_in.redirect_uri or DEFAULT_REDIRECT_URI) as redirect_uri:
                 request = await self._auth.start_authorization(
                     session_id=session, additional_scopes=scopes, redirect_uri=redirect_uri
                 )
@@ -72,9 +74,9 @@ class Account:
             await self._auth.finish_authorization(address, session_id=session)
             self._sign_in.marker.touch(mode=0o600)
         print("Signed in.", flush=True)
-        (passed, line), *_ = await examine(McpOptions((self._spec,)), self._secrets)
+        (passed, line), *_ = await check_servers(McpSettings((self._spec,)), self._secrets)
         if not passed:
-            raise Fault(line)
+            raise McpServerError(line)
         print(line)
 
     async def log_out(self) -> None:
@@ -103,15 +105,17 @@ class Account:
                 "and set oauth.issuer, oauth.client_id and oauth.redirect_uri. See docs/mcp.md."
             )
         except OAuthError as error:
-            problem = f"{sign_in.cause(error)}. {REMEDIES.get(error.reason) or error.description or ''}"
+            problem = (
+                f"{sign_in.describe_error(error)}. {REMEDIES.get(error.reason) or error.description or ''}"
+            )
         except OSError as error:
             problem = f"{error.filename} cannot be used: {error.strerror}."
-        except (Fault, ValueError) as error:
+        except (McpServerError, ValueError) as error:
             problem = f"{error}."
         else:
             return
-        problem = "".join(filter(str.isprintable, Secrets(self._secrets).redact(problem)))
-        raise Fault(f"The sign-in to {self._spec.name} failed: {problem.strip()}")
+        problem = "".join(filter(str.isprintable, SecretRedactor(self._secrets).redact(problem)))
+        raise McpServerError(f"The sign-in to {self._spec.name} failed: {problem.strip()}")
 
 
 class _Callback:
@@ -132,7 +136,7 @@ class _Callback:
         try:
             listener = socket.create_server((host, parts.port), family=family)
         except OSError:
-            raise Fault(
+            raise McpServerError(
                 f"the port {parts.port} cannot be opened. Free it, or change oauth.redirect_uri"
             ) from None
         runner = web.ServerRunner(web.Server(self._visited, access_log=None), shutdown_timeout=1)
@@ -153,7 +157,7 @@ class _Callback:
         try:
             return await asyncio.wait_for(self._addresses.get(), MAX_WAIT_SECONDS)
         except TimeoutError:
-            raise Fault(f"nobody signed in within {MAX_WAIT_SECONDS // 60} minutes") from None
+            raise McpServerError(f"nobody signed in within {MAX_WAIT_SECONDS // 60} minutes") from None
 
     async def _visited(self, request: web.BaseRequest) -> web.Response:
         if self._take(f"http://localhost{request.raw_path}"):  # only the path and the query count
@@ -163,7 +167,7 @@ class _Callback:
     def _pasted(self, line: str) -> None:
         address = line.strip().strip(QUOTES + "<>")
         if address and not self._take(address if "://" in address.partition("?")[0] else f"http://{address}"):
-            print(WRONG_PASTE, flush=True)
+            print(WRONG_PASTE_MESSAGE, flush=True)
 
     def _take(self, address: str) -> bool:
         query = parse_qs(address.partition("?")[2].partition("#")[0])

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote, unquote_plus, urlsplit
 
-from agent_core.features.mcp.settings import McpOptions, OAuth, ServerSpec, SignIn
+from agent_core.features.mcp.settings import McpSettings, OAuth, ServerSpec, SignIn
 from agent_core.features.mcp.tool_list import digest
 from bot.settings.sources import Sources
 from bot.settings.values import REFERENCE, SettingsError, Value
@@ -43,7 +43,7 @@ _PLAIN_WORDS = re.compile(r"[A-Za-z]{1,12}([,_][A-Za-z]{1,12})*")
 _PLAIN_HEADER = re.compile(r"(?i)accept.*|content-type|user-agent|.*version|x-mcp-(toolsets|tools)")
 
 
-def read(sources: Sources, deerflows: Value | None = None) -> McpOptions:
+def read(sources: Sources, deerflows: Value | None = None) -> McpSettings:
     """`deerflows` is the section in DeerFlow's file, where a server that cannot be read is only left out."""
     servers: list[ServerSpec] = []
     secrets: set[str] = set()
@@ -66,7 +66,7 @@ def read(sources: Sources, deerflows: Value | None = None) -> McpOptions:
             raise section.error(f"has over {MAX_SERVERS} servers. Switch some off")
     lines = {line.strip() for secret in secrets for line in secret.splitlines()}
     quoted = {json.dumps(secret)[1:-1] for secret in secrets}  # as a server would send one back
-    return McpOptions(tuple(servers), frozenset((secrets | lines | quoted) - {""}))
+    return McpSettings(tuple(servers), frozenset((secrets | lines | quoted) - {""}))
 
 
 class _Reader:

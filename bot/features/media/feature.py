@@ -6,5 +6,5 @@ from bot.settings import Section
 
 FEATURE = Feature(
     settings=Section((), lambda sources, _: settings.read(sources)),
-    toolset="agent_core.features.media.toolset:MediaKit",
+    toolset="agent_core.features.media.toolset:MediaToolset",
 )

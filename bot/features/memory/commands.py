@@ -12,8 +12,8 @@ from agent_core.policy import freeze
 from bot.common.commands import Invocation
 from bot.common.texts import plain
 
-PAGE = 25
-CLOSEST = 5
+PAGE_SIZE = 25
+MAX_SUGGESTIONS = 5
 
 _FOR_THE_TEAM = re.compile(r"(?:team|团队)\s*[:：]\s*(\S.*)", re.IGNORECASE | re.DOTALL)
 
@@ -24,7 +24,7 @@ def listing(call: Invocation) -> str:
         case ("on" | "off" as state, ""):
             if refusal := _refusal(call):
                 return refusal
-            extraction_queue.switch(call.tx, call.conversation.address.room_id, on=state == "on")
+            extraction_queue.set_learning(call.tx, call.conversation.address.room_id, on=state == "on")
             return call.say("memory.learning_on" if state == "on" else "memory.learning_off")
         case "export", "":
             return _export(call)
@@ -47,8 +47,12 @@ def remember(call: Invocation) -> str:
         return refusal
     try:
         return call.say("memory.stored", id=facts.add(call.tx, scope, content, "told", call.speaker.id))
-    except facts.FactRefused as error:
-        return call.say(f"memory.{error.reason}", longest=f"{facts.LONGEST:,}", most=f"{facts.MOST:,}")
+    except facts.FactRefusedError as error:
+        return call.say(
+            f"memory.{error.reason}",
+            longest=f"{facts.MAX_FACT_CHARS:,}",
+            most=f"{facts.MAX_FACTS_PER_SCOPE:,}",
+        )
 
 
 def forget(call: Invocation) -> str:
@@ -61,7 +65,7 @@ def forget(call: Invocation) -> str:
     if len(found) > 1:
         return _listed(call, call.say("memory.several"), found)
     if not found:
-        closest = facts.relevant(call.tx, _visible(call), call.argument, CLOSEST)
+        closest = facts.relevant(call.tx, _visible(call), call.argument, MAX_SUGGESTIONS)
         return _listed(call, call.say("memory.closest"), closest) if closest else call.say("memory.no_match")
     if refusal := _refusal(call, found[0].scope, undoing=found[0].source == "noted"):
         return refusal
@@ -88,7 +92,7 @@ def _refusal(call: Invocation, scope: str = "", *, undoing: bool = False) -> str
 
 
 def _pages(call: Invocation) -> int:
-    return math.ceil(facts.count(call.tx, _visible(call)) / PAGE)
+    return math.ceil(facts.count(call.tx, _visible(call)) / PAGE_SIZE)
 
 
 def _page(call: Invocation, number: int) -> str:
@@ -96,7 +100,7 @@ def _page(call: Invocation, number: int) -> str:
         return call.say("memory.none")
     number = max(number, 1)
     heading = call.say("memory.person" if call.conversation.address.private else "memory.room")
-    text = _listed(call, heading, facts.newest(call.tx, _visible(call), PAGE, (number - 1) * PAGE))
+    text = _listed(call, heading, facts.newest(call.tx, _visible(call), PAGE_SIZE, (number - 1) * PAGE_SIZE))
     return (
         text
         if pages == 1
@@ -106,13 +110,13 @@ def _page(call: Invocation, number: int) -> str:
 
 def _search(call: Invocation, query: str) -> str:
     found = facts.containing(call.tx, _visible(call), query) or facts.relevant(
-        call.tx, _visible(call), query, PAGE
+        call.tx, _visible(call), query, PAGE_SIZE
     )
     return _listed(call, call.say("memory.found"), found) if found else call.say("memory.no_match")
 
 
 def _export(call: Invocation) -> str:
-    if not (everything := facts.newest(call.tx, _visible(call), 2 * facts.MOST)):
+    if not (everything := facts.newest(call.tx, _visible(call), 2 * facts.MAX_FACTS_PER_SCOPE)):
         return call.say("memory.none")
     # Named for the message, so that this does no harm if the transaction is made again.
     key = f"{call.conversation.id} {call.message.key}"
@@ -124,12 +128,14 @@ def _export(call: Invocation) -> str:
 
 
 def _visible(call: Invocation) -> tuple[str, str]:
-    return scopes.visible(call.conversation.address, call.speaker.id)
+    return scopes.visible_scopes(call.conversation.address, call.speaker.id)
 
 
 def _listed(call: Invocation, heading: str, found: list[facts.Fact]) -> str:
-    lines = [heading, *(_line(call, fact) for fact in reversed(found[:PAGE]))]
-    return "\n".join(lines + [call.say("memory.more", count=len(found) - PAGE)] * (len(found) > PAGE))
+    lines = [heading, *(_line(call, fact) for fact in reversed(found[:PAGE_SIZE]))]
+    return "\n".join(
+        lines + [call.say("memory.more", count=len(found) - PAGE_SIZE)] * (len(found) > PAGE_SIZE)
+    )
 
 
 def _line(call: Invocation, fact: facts.Fact) -> str:

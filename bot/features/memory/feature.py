@@ -8,7 +8,7 @@ from bot.features.memory import commands
 
 FEATURE = Feature(
     tables=[tables.facts, tables.forgotten],
-    toolset="agent_core.features.memory.tools:MemoryKit",
+    toolset="agent_core.features.memory.tools:MemoryToolset",
     commands=[
         ChatCommand("memory", commands.listing, "[PAGE|TEXT|export|on|off]"),
         ChatCommand("remember", commands.remember, "TEXT"),

@@ -4,14 +4,16 @@ from agent_core.common.roles import Role
 from agent_core.db.database import Transaction
 from agent_core.features.memory import facts, forgetting, scopes
 from bot.api.routing import MEMBER, VIEWER, Route
-from bot.common.api_errors import Refusal
+from bot.common.api_errors import ApiError
 from bot.features.memory.inputs import FactPage, NewFact, Wording
 from bot.features.memory.shapes import Fact, Memory
 from bot.threads import shapes
-from bot.threads.service import Caller, Desk
+from bot.threads.service import Caller, ThreadService
 
 
-async def listing(desk: Desk, caller: Caller, limit: int, offset: int = 0, query: str = "") -> Memory:
+async def listing(
+    service: ThreadService, caller: Caller, limit: int, offset: int = 0, query: str = ""
+) -> Memory:
     def work(tx: Transaction) -> Memory:
         visible = _visible(caller)
         if query:
@@ -22,75 +24,79 @@ async def listing(desk: Desk, caller: Caller, limit: int, offset: int = 0, query
         following = offset + limit if offset + limit < count else None
         return {"facts": [_view(fact) for fact in found], "count": count, "next": following}
 
-    return await desk.db.run(work)
+    return await service.db.run(work)
 
 
-async def add(desk: Desk, caller: Caller, content: str, *, team: bool = False) -> Fact:
+async def add(service: ThreadService, caller: Caller, content: str, *, team: bool = False) -> Fact:
     def work(tx: Transaction) -> Fact:
         scope = scopes.TEAM if team else _visible(caller)[0]
-        _permit(desk, tx, caller, scope, "add fact")
-        return _add(desk, tx, caller, scope, content)
+        _permit(service, tx, caller, scope, "add fact")
+        return _add(service, tx, caller, scope, content)
 
-    return await desk.db.run(work)
+    return await service.db.run(work)
 
 
-async def replace(desk: Desk, caller: Caller, fact_id: int, content: str) -> Fact:
+async def replace(service: ThreadService, caller: Caller, fact_id: int, content: str) -> Fact:
     """The new wording has a new id: a history refers to facts by theirs."""
 
     def work(tx: Transaction) -> Fact:
         fact = _find(tx, caller, fact_id)
-        _permit(desk, tx, caller, fact.scope, "change fact")
-        forgetting.retire(tx, fact)
-        return _add(desk, tx, caller, fact.scope, content)
+        _permit(service, tx, caller, fact.scope, "change fact")
+        forgetting.delete_and_hide_sources(tx, fact)
+        return _add(service, tx, caller, fact.scope, content)
 
-    return await desk.db.run(work)
+    return await service.db.run(work)
 
 
-async def forget(desk: Desk, caller: Caller, fact_id: int) -> shapes.Done:
+async def forget(service: ThreadService, caller: Caller, fact_id: int) -> shapes.Done:
     def work(tx: Transaction) -> None:
         fact = _find(tx, caller, fact_id)
-        _permit(desk, tx, caller, fact.scope, "forget fact")
+        _permit(service, tx, caller, fact.scope, "forget fact")
         forgetting.forget(tx, fact, caller.room.at(""))
 
-    await desk.db.run(work)
+    await service.db.run(work)
     return {"success": True, "message": "Forgotten."}
 
 
-async def forget_all(desk: Desk, caller: Caller) -> shapes.Done:
+async def forget_all(service: ThreadService, caller: Caller) -> shapes.Done:
     """The team's stay."""
 
     def work(tx: Transaction) -> int:
-        _permit(desk, tx, caller, _visible(caller)[0], "forget all facts")
+        _permit(service, tx, caller, _visible(caller)[0], "forget all facts")
         return forgetting.forget_all(tx, caller.room.at(""), caller.id)
 
-    return {"success": True, "message": f"Facts forgotten: {await desk.db.run(work)}."}
+    return {"success": True, "message": f"Facts forgotten: {await service.db.run(work)}."}
 
 
 def _visible(caller: Caller) -> tuple[str, str]:
-    return scopes.visible(caller.room.at(""), caller.id)
+    return scopes.visible_scopes(caller.room.at(""), caller.id)
 
 
-def _permit(desk: Desk, tx: Transaction, caller: Caller, scope: str, action: str) -> None:
+def _permit(service: ThreadService, tx: Transaction, caller: Caller, scope: str, action: str) -> None:
     if scope == scopes.TEAM and caller.role < Role.admin:
-        raise Refusal("forbidden", "Only an admin can change the team's memory.")
-    desk.note_change(tx, caller, action, scope)  # not its words: the trail is never erased
+        raise ApiError("forbidden", "Only an admin can change the team's memory.")
+    service.check_and_audit_change(tx, caller, action, scope)  # not its words: the trail is never erased
 
 
 def _find(tx: Transaction, caller: Caller, fact_id: int) -> facts.Fact:
     if found := facts.get(tx, _visible(caller), [fact_id]):
         return found[0]
-    raise Refusal("not_found", "You have no fact with this id. List your memory.")
+    raise ApiError("not_found", "You have no fact with this id. List your memory.")
 
 
-def _add(desk: Desk, tx: Transaction, caller: Caller, scope: str, content: str) -> Fact:
+def _add(service: ThreadService, tx: Transaction, caller: Caller, scope: str, content: str) -> Fact:
     if not content.strip():
-        raise Refusal("invalid", "The fact is empty. Give it some words.")
+        raise ApiError("invalid", "The fact is empty. Give it some words.")
     try:
-        fact_id = facts.add(tx, scope, desk.secrets.redact(content), "told", caller.id)
-    except facts.FactRefused as refusal:
+        fact_id = facts.add(tx, scope, service.secrets.redact(content), "told", caller.id)
+    except facts.FactRefusedError as refusal:
         if refusal.reason == "full":
-            raise Refusal("conflict", f"Memory holds {facts.MOST:,} facts, its limit. Delete some.") from None
-        raise Refusal("too_large", f"A fact may have {facts.LONGEST:,} characters. Shorten it.") from None
+            raise ApiError(
+                "conflict", f"Memory holds {facts.MAX_FACTS_PER_SCOPE:,} facts, its limit. Delete some."
+            ) from None
+        raise ApiError(
+            "too_large", f"A fact may have {facts.MAX_FACT_CHARS:,} characters. Shorten it."
+        ) from None
     return _view(_find(tx, caller, fact_id))
 
 

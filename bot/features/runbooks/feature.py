@@ -8,7 +8,7 @@ from bot.settings import Section
 
 FEATURE = Feature(
     settings=Section(settings.KEYS, lambda sources, _: Runbooks(settings.read(sources))),
-    toolset="agent_core.features.runbooks.toolset:RunbookKit",
+    toolset="agent_core.features.runbooks.toolset:RunbookToolset",
     commands=[
         ChatCommand("run", commands.run, "[NAME KEY=VALUE...]"),
     ],

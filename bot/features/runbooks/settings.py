@@ -173,6 +173,8 @@ def _secrets(sources: Sources, name: str, value: Value) -> set[str]:
     found = {*passwords, *map(unquote, passwords)}
     if _SECRET_NAME.search(name) or (reference and _SECRET_NAME.search(reference[1])):
         found |= {text, text.removeprefix("Bearer ")}
-    if any(len(secret) < redaction.SHORTEST for secret in found):
-        sources.warn(value, f"has a secret of under {redaction.SHORTEST} characters, which is not redacted")
+    if any(len(secret) < redaction.MIN_SECRET_CHARS for secret in found):
+        sources.warn(
+            value, f"has a secret of under {redaction.MIN_SECRET_CHARS} characters, which is not redacted"
+        )
     return found

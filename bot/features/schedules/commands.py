@@ -3,17 +3,24 @@
 import re
 
 from agent_core.common import time_zones
-from agent_core.features.schedules.service import ACTIONS, Book, Refused, local
+from agent_core.features.schedules.service import (
+    ACTIONS,
+    ScheduleRefusedError,
+    ScheduleService,
+    format_local_time,
+)
 from agent_core.identity import people
 from bot.common.commands import Invocation
 
-WITH_BUTTONS = 5  # more than this are listed in one message
+MAX_SCHEDULES_WITH_BUTTONS = 5  # more than this are listed in one message
 
 _ORDER = re.compile(rf"(?:({'|'.join(ACTIONS)})\s+)?#?(\d{{1,9}})", re.IGNORECASE)
 
 
 def manage(call: Invocation) -> str:
-    book = Book(call.tx, call.conversation.address, call.speaker, call.texts, call.services.timezone)
+    book = ScheduleService(
+        call.tx, call.conversation.address, call.speaker, call.texts, call.services.timezone
+    )
     try:
         if not call.argument:
             shown = book.visible()
@@ -25,10 +32,10 @@ def manage(call: Invocation) -> str:
             return answer
         else:
             shown = [book.find(int(order[2]))]
-    except Refused as refusal:
+    except ScheduleRefusedError as refusal:
         call.audit("refused")
         return str(refusal)
-    if len(shown) > WITH_BUTTONS:
+    if len(shown) > MAX_SCHEDULES_WITH_BUTTONS:
         return "\n\n".join([*map(book.describe, shown), call.say("schedule.how")])
     for schedule in shown:
         book.show(schedule, call.reply_to)
@@ -36,11 +43,13 @@ def manage(call: Invocation) -> str:
 
 
 def timezone(call: Invocation) -> str:
-    zone = time_zones.named(call.argument) if call.argument else call.zone
+    zone = time_zones.find_by_name(call.argument) if call.argument else call.zone
     if zone is None:
         return call.say("timezone.unknown", name=call.argument)
     if call.argument:
         people.set_timezone(call.tx, call.speaker.id, str(zone))
     return call.say(
-        "timezone.set" if call.argument else "timezone.is", zone=zone, now=local(call.tx.now, zone)
+        "timezone.set" if call.argument else "timezone.is",
+        zone=zone,
+        now=format_local_time(call.tx.now, zone),
     )

@@ -8,7 +8,7 @@ from bot.features.schedules import commands, scheduler
 
 FEATURE = Feature(
     tables=[tables.schedules],
-    toolset="agent_core.features.schedules.tools:ScheduleKit",
+    toolset="agent_core.features.schedules.tools:ScheduleToolset",
     commands=[
         ChatCommand("schedules", commands.manage, "[ACTION] [ID]"),
         ChatCommand("timezone", commands.timezone, "[ZONE]"),

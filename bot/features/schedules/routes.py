@@ -2,43 +2,43 @@
 
 from agent_core.db.database import Transaction
 from agent_core.features.schedules import store
-from agent_core.features.schedules.service import Book, Refused
+from agent_core.features.schedules.service import ScheduleRefusedError, ScheduleService
 from bot.api.routing import MEMBER, VIEWER, Route
-from bot.common.api_errors import Refusal
+from bot.common.api_errors import ApiError
 from bot.features.schedules.inputs import ScheduleAction
 from bot.features.schedules.shapes import Schedule, Schedules
 from bot.threads import shapes, views
-from bot.threads.service import Caller, Desk
+from bot.threads.service import Caller, ThreadService
 
 
-async def listing(desk: Desk, caller: Caller) -> Schedules:
-    return {"schedules": [_view(desk, row) for row in await desk.db.run(store.owned_by, caller.id)]}
+async def listing(service: ThreadService, caller: Caller) -> Schedules:
+    return {"schedules": [_view(service, row) for row in await service.db.run(store.owned_by, caller.id)]}
 
 
-async def act(desk: Desk, caller: Caller, schedule_id: int, action: str) -> shapes.Done:
+async def act(service: ThreadService, caller: Caller, schedule_id: int, action: str) -> shapes.Done:
     def work(tx: Transaction) -> str:
-        book = Book(tx, caller.room.at(""), caller.speaker, desk.say, desk.settings.timezone)
+        book = ScheduleService(tx, caller.room.at(""), caller.speaker, service.say, service.settings.timezone)
         if all(schedule.id != schedule_id for schedule in book.visible()):
-            raise Refusal("not_found", "You have no schedule with this id. List your schedules.")
-        note = desk.audit if action == "pause" else desk.note_change
+            raise ApiError("not_found", "You have no schedule with this id. List your schedules.")
+        note = service.audit if action == "pause" else service.check_and_audit_change
         note(tx, caller, f"{action} schedule", str(schedule_id))
         try:
             return book.act(action, schedule_id)
-        except Refused as refusal:
-            raise Refusal("conflict", str(refusal)) from None
+        except ScheduleRefusedError as refusal:
+            raise ApiError("conflict", str(refusal)) from None
 
-    return {"success": True, "message": await desk.db.run(work)}
+    return {"success": True, "message": await service.db.run(work)}
 
 
-def _view(desk: Desk, schedule: store.Schedule) -> Schedule:
+def _view(service: ThreadService, schedule: store.Schedule) -> Schedule:
     address = schedule.address
     return {
         "id": schedule.id,
         "prompt": schedule.prompt,
         "cron": schedule.cron,
-        "timezone": schedule.timezone or str(desk.settings.timezone),
+        "timezone": schedule.timezone or str(service.settings.timezone),
         "state": schedule.state,
-        "next_at": shapes.time_if(schedule.next_at),
+        "next_at": shapes.optional_time(schedule.next_at),
         "chat": f"{address.platform}:{schedule.chat}",
         "thread_id": views.thread_id(address.platform, address.thread),
     }

@@ -17,17 +17,17 @@ async def serve(services: AppServices) -> None:
         schedule = store.get(tx, schedule_id)
         if schedule and (schedule.asked_now or (schedule.next_at and schedule.next_at <= tx.now)):
             role = services.authority.role_of(tx, schedule.owner_id, schedule.address.room_id)
-            scheduled_runs.fire(tx, schedule, role, services.say, services.timezone)
+            scheduled_runs.enqueue_run(tx, schedule, role, services.say, services.timezone)
 
     async def fire_due() -> float | None:
         # Asked first, so that one which falls due while the others are fired is not slept through.
-        wake_at = await db.insist(store.next_due)
-        for schedule_id in (due := await db.insist(store.due, list(services.channels))):
+        wake_at = await db.run_with_retry(store.next_due)
+        for schedule_id in (due := await db.run_with_retry(store.due, list(services.channels))):
             try:
-                await db.insist(fire, schedule_id)
+                await db.run_with_retry(fire, schedule_id)
             except Exception:
                 log.exception("Cannot start schedule %d; it will be tried again", schedule_id)
-        again_at = await db.insist(store.next_due) if due else None
+        again_at = await db.run_with_retry(store.next_due) if due else None
         return min(filter(None, (wake_at, again_at)), default=None)
 
     await run_timer(db, fire_due)

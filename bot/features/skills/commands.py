@@ -5,15 +5,15 @@ import re
 
 from agent_core.common.roles import Role
 from agent_core.features.skills.front_matter import SkillError
-from agent_core.features.skills.installer import Shelf
-from agent_core.features.skills.library import Library, Skill, access_problem
+from agent_core.features.skills.installer import SkillInstaller
+from agent_core.features.skills.library import Skill, SkillLibrary, access_problem
 from agent_core.features.skills.prompt import search
 from agent_core.policy import freeze
 from bot.common.commands import Invocation
 from bot.common.texts import plain
 
-PAGE = 25
-LONGEST_DESCRIPTION = 120
+PAGE_SIZE = 25
+MAX_DESCRIPTION_CHARS = 120
 
 _DECISION = re.compile(r"(install|discard)(?:\s+([0-9a-f]{32}))?", re.IGNORECASE)
 
@@ -21,17 +21,17 @@ _DECISION = re.compile(r"(install|discard)(?:\s+([0-9a-f]{32}))?", re.IGNORECASE
 def manage(call: Invocation) -> str:
     if decision := _DECISION.fullmatch(call.argument):
         return _decide(call, decision[1].lower(), decision[2])
-    found = call.services.parts[Library].current()
+    found = call.services.parts[SkillLibrary].current()
     is_admin = call.speaker.role >= Role.admin
     skills = [skill for skill in found.skills.values() if skill.usable or is_admin]
     if call.argument and not re.fullmatch(r"\d{1,6}", call.argument):
         lines = [_line(call, skill) for skill in search(skills, call.argument)]
         return "\n".join([call.say("skill.heading"), "", *lines]) if lines else call.say("skill.no_match")
     lines = [call.say("skill.skipped", name=broken.name, reason=broken.reason) for broken in found.skipped]
-    pages = max(math.ceil((len(skills) + len(lines)) / PAGE), 1)
+    pages = max(math.ceil((len(skills) + len(lines)) / PAGE_SIZE), 1)
     page = min(max(int(call.argument or 1), 1), pages)
     items: list[str | Skill] = [*lines, *skills]  # what is wrong comes first, to be seen
-    shown = items[(page - 1) * PAGE : page * PAGE]
+    shown = items[(page - 1) * PAGE_SIZE : page * PAGE_SIZE]
     paragraphs = [
         call.say("skill.heading") if skills else call.say("skill.none"),
         "\n".join(item if isinstance(item, str) else _line(call, item) for item in shown),
@@ -48,9 +48,7 @@ def _line(call: Invocation, skill: Skill) -> str:
         remark = call.say("skill.lacks", tool=skill.lacks)
     elif call.speaker.role >= Role.admin and (problem := access_problem(call.services.home, skill)):
         remark = f"⚠️ {plain(problem)}"
-    return (
-        f"- {plain(_command(skill.name))} – {plain(skill.description, LONGEST_DESCRIPTION)} {remark}".strip()
-    )
+    return f"- {plain(_command(skill.name))} – {plain(skill.description, MAX_DESCRIPTION_CHARS)} {remark}".strip()
 
 
 def _decide(call: Invocation, verb: str, ticket: str | None) -> str:
@@ -60,12 +58,12 @@ def _decide(call: Invocation, verb: str, ticket: str | None) -> str:
         return call.refuse("freeze.refused")
     if ticket is None:
         return call.say("skill.how")
-    shelf = Shelf(call.services.home)
+    installer = SkillInstaller(call.services.home)
     try:
         if verb == "discard":
-            shelf.discard(ticket)
+            installer.discard(ticket)
             return call.say("skill.discarded")
-        name = shelf.install(ticket)
+        name = installer.install(ticket)
     except SkillError as error:
         return call.say("skill.not_installed", reason=error)
     except OSError as error:

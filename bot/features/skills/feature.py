@@ -1,9 +1,9 @@
 """What the skills feature adds to the bot."""
 
-from agent_core.common.data_folder import Home
-from agent_core.features.skills.importer import adopt
-from agent_core.features.skills.library import Library, absent_tools
-from agent_core.features.skills.settings import ForeignSkills
+from agent_core.common.data_folder import DataFolder
+from agent_core.features.skills.importer import import_skills
+from agent_core.features.skills.library import SkillLibrary, unavailable_tools
+from agent_core.features.skills.settings import ExternalSkills
 from bot.common.commands import ChatCommand
 from bot.common.services import AppServices
 from bot.feature import Feature
@@ -12,16 +12,18 @@ from bot.features.skills.hooks import SkillInboundHooks
 from bot.settings import Settings
 
 
-def _open_library(services: AppServices) -> Library:
-    return Library(services.home, absent_tools(services.sections, shell=bool(services.sandbox_name)))
+def _open_library(services: AppServices) -> SkillLibrary:
+    return SkillLibrary(
+        services.home, unavailable_tools(services.sections, shell=bool(services.sandbox_name))
+    )
 
 
 def _import_foreign_skills(settings: Settings) -> None:
-    adopt(Home(settings.home), settings.sections[ForeignSkills])
+    import_skills(DataFolder(settings.home), settings.sections[ExternalSkills])
 
 
 FEATURE = Feature(
-    toolset="agent_core.features.skills.tools:SkillKit",
+    toolset="agent_core.features.skills.tools:SkillToolset",
     commands=[
         ChatCommand("skills", commands.manage, "[PAGE|TEXT]"),
     ],

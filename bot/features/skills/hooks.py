@@ -6,9 +6,9 @@ from pathlib import Path
 from agent_core.db.database import Transaction
 from agent_core.features.skills import sources
 from agent_core.features.skills.front_matter import SkillError
-from agent_core.features.skills.install_card import offer
-from agent_core.features.skills.installer import Shelf
-from agent_core.features.skills.library import Library
+from agent_core.features.skills.install_card import post_install_card
+from agent_core.features.skills.installer import SkillInstaller
+from agent_core.features.skills.library import SkillLibrary
 from agent_core.runs.runs import Run
 from bot.inbound.hooks import HandledFile, InboundHooks, Shortcut
 
@@ -19,7 +19,7 @@ _NOTE = "[The next file is a skill, not installed. The user has been told: {}]"
 class SkillInboundHooks(InboundHooks):
     def find_shortcut(self, text: str, language: str) -> Shortcut | None:
         match = _SHORTCUT.match(text)
-        if not (skill := match and self.services.parts[Library].current().find(match[1])):
+        if not (skill := match and self.services.parts[SkillLibrary].current().find(match[1])):
             return None
         if skill.usable:
             return Shortcut(
@@ -35,12 +35,12 @@ class SkillInboundHooks(InboundHooks):
             return self._refusal("only an admin can install one", "skill.admins_only")
         try:
             with file.open("rb") as archive, sources.from_archive(archive, name) as source:
-                staged = Shelf(self.services.home).stage(source)
+                staged = SkillInstaller(self.services.home).stage(source)
         except SkillError as error:
             return self._refusal(f"it cannot be installed. {error}", "skill.refused", name=name, reason=error)
 
         def show_card(tx: Transaction, run: Run) -> str:
-            offer(tx, run, staged, self.services.say)
+            post_install_card(tx, run, staged, self.services.say)
             return ""
 
         return HandledFile(_NOTE.format("they have a button to install it"), show_card)

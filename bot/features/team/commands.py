@@ -23,7 +23,7 @@ def allow(call: Invocation) -> str:
 
 def role(call: Invocation) -> str:
     if not call.argument:
-        staff = call.services.authority.staff(call.tx, Role.operator)
+        staff = call.services.authority.people_with_role(call.tx, Role.operator)
         return "\n".join(_describe(call, person) for person in staff)
     who, _, role = call.argument.rpartition(" ")
     return _assign(call, who.strip(), role)
@@ -38,9 +38,9 @@ def switch_freeze(call: Invocation) -> str:
     if word == "off" and frozen_by not in (None, call.speaker.id) and call.speaker.role < Role.admin:
         return call.refuse("freeze.not_yours")
     if word == "off":
-        freeze.lift(tx)
+        freeze.turn_off(tx)
     elif frozen_by is None or call.speaker.role >= Role.admin:
-        freeze.impose(tx, call.speaker.id)
+        freeze.turn_on(tx, call.speaker.id)
     call.audit("done")
     return call.say("freeze.on" if word == "on" else "freeze.off")
 
@@ -55,7 +55,7 @@ def _assign(call: Invocation, who: str, name: str, *, raising_only: bool = False
     if (account := _account(call, who)) is None:
         return call.say("role.no_account", platforms=", ".join(PLATFORMS))
     stored = authority.accounts(account)[0]
-    known, person = people.find(tx, stored), people.identify(tx, stored, stored[1], "")
+    known, person = people.find(tx, stored), people.get_or_create(tx, stored, stored[1], "")
     had = authority.role(person)
     if not (raising_only and had and role and had >= role):
         if authority.is_fixed_admin(stored) or person.id == call.speaker.id:  # so one admin always remains
@@ -64,10 +64,10 @@ def _assign(call: Invocation, who: str, name: str, *, raising_only: bool = False
         call.audit("done", f"{':'.join(account)} {had.name if had else 'none'} -> {name.lower()}")
         _enforce(call)
         if role and not had:
-            to = outbox.Destination(rooms.of_user(tx, *account), "", person.language)
+            to = outbox.Destination(rooms.private_address(tx, *account), "", person.language)
             outbox.post(tx, to, call.texts(person.language, "access.admitted", role=role.name), kind="notice")
     answer = _describe(call, people.get(tx, person.id)) + ("" if known else f"\n{call.say('role.unseen')}")
-    told = cards.settle(tx, f"stranger-{person.id}", answer)
+    told = cards.close(tx, f"stranger-{person.id}", answer)
     return "" if call.conversation.address.room_id in told else answer
 
 
@@ -75,7 +75,7 @@ def _admit_group(call: Invocation, role: Role | None) -> str:
     address = call.conversation.address
     if address.private or (role and role > Role.member):  # whoever can add people could make approvers
         return call.say("role.group_how")
-    rooms.admit(call.tx, address.room_id, role)
+    rooms.set_default_role(call.tx, address.room_id, role)
     call.audit("done", f"{HERE} -> {role.name if role else 'none'}")
     _enforce(call)
     return call.say("role.group", role=role.name) if role else call.say("role.group_closed")
@@ -88,7 +88,7 @@ def _account(call: Invocation, typed: str) -> Account | None:
     return (platform, user_id) if fits else None
 
 
-def _describe(call: Invocation, person: people.Person) -> str:
+def _describe(call: Invocation, person: people.PersonRecord) -> str:
     role, account = call.services.authority.role(person), ":".join(person.account)
     return call.say("role.has", name=person.name, account=account, role=role.name if role else "none")
 

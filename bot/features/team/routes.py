@@ -6,19 +6,19 @@ from agent_core.identity import tokens
 from bot.api import inputs
 from bot.api.routing import ADMIN, VIEWER, Route
 from bot.common import api_tokens
-from bot.common.api_errors import Refusal
+from bot.common.api_errors import ApiError
 from bot.features.team.shapes import Claim, Me, NewToken, Token, Tokens
 from bot.threads import shapes
-from bot.threads.service import Caller, Desk
+from bot.threads.service import Caller, ThreadService
 
 
-async def me(desk: Desk, caller: Caller) -> Me:
+async def me(service: ThreadService, caller: Caller) -> Me:
     return {
         "id": caller.id,
         "name": caller.speaker.name,
         "account": caller.account,
         "role": caller.role.name,
-        "language": caller.speaker.language or desk.settings.language,
+        "language": caller.speaker.language or service.settings.language,
         "token_id": caller.token_id,
     }
 
@@ -29,35 +29,37 @@ async def claim() -> Claim:
     return {"token": token, "command": f"/token {api_tokens.digest(token)}"}
 
 
-async def issue(desk: Desk, caller: Caller, name: str, role: Role) -> NewToken:
+async def issue(service: ThreadService, caller: Caller, name: str, role: Role) -> NewToken:
     secret = api_tokens.new_token()
 
     def work(tx: Transaction) -> tokens.Token | None:
-        if len(tokens.issued(tx, caller.id)) >= api_tokens.MOST_TOKENS:
-            raise Refusal("conflict", f"A person may have {api_tokens.MOST_TOKENS} tokens. Revoke one first.")
-        desk.caller(tx, caller.token_id)  # it may have been revoked while its request was read
-        shown = desk.secrets.redact(name)
+        if len(tokens.issued(tx, caller.id)) >= api_tokens.MAX_TOKENS_PER_ISSUER:
+            raise ApiError(
+                "conflict", f"A person may have {api_tokens.MAX_TOKENS_PER_ISSUER} tokens. Revoke one first."
+            )
+        service.caller(tx, caller.token_id)  # it may have been revoked while its request was read
+        shown = service.secrets.redact(name)
         token_id = tokens.add(tx, api_tokens.digest(secret), caller.id, role, shown, caller.token_id)
-        desk.audit(tx, caller, "issue token", f"{token_id} {role.name}")
+        service.audit(tx, caller, "issue token", f"{token_id} {role.name}")
         return tokens.get(tx, token_id)
 
-    token = await desk.db.run(work)
+    token = await service.db.run(work)
     assert token
     return {**_view(token), "token": secret}
 
 
-async def listing(desk: Desk) -> Tokens:
-    return {"tokens": [_view(token) for token in await desk.db.run(tokens.issued)]}
+async def listing(service: ThreadService) -> Tokens:
+    return {"tokens": [_view(token) for token in await service.db.run(tokens.issued)]}
 
 
-async def revoke(desk: Desk, caller: Caller, token_id: int) -> shapes.Done:
+async def revoke(service: ThreadService, caller: Caller, token_id: int) -> shapes.Done:
     def work(tx: Transaction) -> None:
         if tokens.get(tx, token_id) is None:
-            raise Refusal("not_found", "There is no token with this id. List the tokens.")
-        desk.audit(tx, caller, "revoke token", str(token_id))
+            raise ApiError("not_found", "There is no token with this id. List the tokens.")
+        service.audit(tx, caller, "revoke token", str(token_id))
         tokens.revoke(tx, token_id)
 
-    await desk.db.run(work)
+    await service.db.run(work)
     return {"success": True, "message": "The token is revoked, with any that it issued."}
 
 
@@ -76,7 +78,7 @@ ROUTES = (
     Route("GET", "/signin/claim", None, "A token that an admin can make theirs from chat",
           lambda c: claim(), Claim),
     Route("GET", "/api/me", VIEWER, "Who this token acts as", lambda c: me(*c.by), Me),
-    Route("GET", "/api/tokens", ADMIN, "List issued tokens", lambda c: listing(c.desk), Tokens),
+    Route("GET", "/api/tokens", ADMIN, "List issued tokens", lambda c: listing(c.service), Tokens),
     Route("POST", "/api/tokens", ADMIN, "Issue a token that acts as you",
           lambda c: issue(*c.by, c.body.name, Role[c.body.role]), NewToken,
           body=inputs.NewToken),

@@ -4,7 +4,7 @@ import re
 
 from agent_core.common.roles import Role
 from agent_core.identity import tokens
-from bot.common.api_tokens import MOST_TOKENS
+from bot.common.api_tokens import MAX_TOKENS_PER_ISSUER
 from bot.common.commands import Invocation
 from bot.threads.channel import WEB
 
@@ -21,8 +21,8 @@ def manage(call: Invocation) -> str:
     if claim := _CLAIM.fullmatch(argument):
         if tokens.find(tx, claim[1]):
             return call.say("token.taken")
-        if len(own) >= MOST_TOKENS:
-            return call.say("token.too_many", most=MOST_TOKENS)
+        if len(own) >= MAX_TOKENS_PER_ISSUER:
+            return call.say("token.too_many", most=MAX_TOKENS_PER_ISSUER)
         role = Role[claim[2] or "admin"]
         token_id = tokens.add(tx, claim[1], call.speaker.id, role, "/token")
         call.audit("done", f"{token_id} {role.name}")

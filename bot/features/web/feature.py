@@ -6,6 +6,6 @@ from bot.settings import Section
 
 FEATURE = Feature(
     settings=Section(settings.KEYS, lambda sources, _: settings.read(sources)),
-    toolset="agent_core.features.web.tools:WebKit",
+    toolset="agent_core.features.web.tools:WebToolset",
     checks={"web search": checks.check_search},
 )

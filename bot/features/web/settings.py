@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from agent_core.common.ip_addresses import Rule
-from agent_core.features.web.settings import PROVIDERS, WebOptions
+from agent_core.common.ip_addresses import HostRule
+from agent_core.features.web.settings import PROVIDERS, WebSettings
 from bot.settings.sources import Sources
 from bot.settings.values import Value
 
@@ -16,7 +16,7 @@ VARIABLES = {
 }
 
 
-def read(sources: Sources) -> WebOptions:
+def read(sources: Sources) -> WebSettings:
     section = sources.config["web"]
     if section and not isinstance(section.written, dict):  # as in `web: off`
         section = replace(section, written={"provider": section.written})
@@ -30,8 +30,8 @@ def read(sources: Sources) -> WebOptions:
 
     chosen = _as_text(given["provider"]).choice(("auto", *PROVIDERS, "fetch", "off"), "auto")
     if chosen == "off":
-        return WebOptions(fetch=False, provider=None)
-    options = WebOptions(
+        return WebSettings(fetch=False, provider=None)
+    options = WebSettings(
         provider=None,
         allow_private=_rules(given["allow_private"]),
         trust_proxy=given["trust_proxy"].switch(default=False),
@@ -62,9 +62,9 @@ def _as_text(value: Value) -> Value:
     return replace(value, written="on" if value.written else "off") if type(value.written) is bool else value
 
 
-def _rules(value: Value) -> tuple[Rule, ...]:
+def _rules(value: Value) -> tuple[HostRule, ...]:
     try:
-        return tuple(map(Rule.parse, value.words()))
+        return tuple(map(HostRule.parse, value.words()))
     except ValueError:
         raise value.error(
             "has an entry that is no host or network. Write wiki.corp, *.corp, 10.0.0.5:8080 or 10.0.0.0/8"

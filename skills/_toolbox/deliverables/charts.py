@@ -9,8 +9,8 @@ import pandas as pd
 from deliverables.command import Mend, prepare
 from deliverables.look import MUTED, width
 
-MOST_BARS = 60
-MOST_SERIES = 8  # colours
+MAX_BARS = 60
+MAX_SERIES = 8  # colours
 
 
 def draw_chart(
@@ -27,8 +27,8 @@ def draw_chart(
     frame = pd.DataFrame(data)
     if frame.empty or frame.select_dtypes("number").shape != frame.shape:
         raise Mend("a chart needs columns of numbers only. Move the labels into the index with set_index.")
-    if frame.shape[1] > MOST_SERIES or (kind == "bar" and frame.size > MOST_BARS):
-        raise Mend(f"a chart shows {MOST_SERIES} series and {MOST_BARS} bars at most. Group the small ones.")
+    if frame.shape[1] > MAX_SERIES or (kind == "bar" and frame.size > MAX_BARS):
+        raise Mend(f"a chart shows {MAX_SERIES} series and {MAX_BARS} bars at most. Group the small ones.")
     with plt.rc_context({"text.parse_math": False}):  # two dollar signs are not a formula
         figure, axes = plt.subplots(figsize=(9.5, 3.9))
         if kind == "line":

@@ -14,7 +14,7 @@ import charset_normalizer
 from deliverables.command import Mend
 from deliverables.look import CONTROLS
 
-LARGEST_MB = 25
+MAX_FILE_MB = 25
 ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
 
 Row = list[Any]  # text, numbers and dates, with None for an empty cell
@@ -29,8 +29,8 @@ class Grid:
 
 
 def read_grid(file: Path, sheet: str | None, encoding: str | None, delimiter: str | None) -> Grid:
-    if file.stat().st_size > LARGEST_MB * 2**20:
-        raise Mend(f"{file.name} is over {LARGEST_MB} MB. Use pandas itself, with dtype=str for ids.")
+    if file.stat().st_size > MAX_FILE_MB * 2**20:
+        raise Mend(f"{file.name} is over {MAX_FILE_MB} MB. Use pandas itself, with dtype=str for ids.")
     data = file.read_bytes()
     # Exports often carry the wrong ending, so the content decides.
     if data.startswith(b"PK\x03\x04"):

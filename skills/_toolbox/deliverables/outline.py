@@ -17,10 +17,10 @@ from deliverables.blocks import Block, Span, Text, plain
 from deliverables.command import Mend
 from deliverables.look import CONTROLS, HAN, width
 
-LARGEST_MB = 2
-MOST_COLUMNS = 12
-DEEPEST_LIST = 5
-LONGEST_PICTURE_SIDE = 2400
+MAX_FILE_MB = 2
+MAX_COLUMNS = 12
+MAX_LIST_DEPTH = 5
+MAX_IMAGE_SIDE_PIXELS = 2400
 
 NOTES = re.compile(r"(notes|备注)\s*[:：]\s*", re.IGNORECASE)
 
@@ -28,8 +28,8 @@ _PLAIN = Span("")
 
 
 def read_outline(file: Path) -> blocks.Outline:
-    if file.stat().st_size > LARGEST_MB * 2**20:
-        raise Mend(f"{file.name} is over {LARGEST_MB} MB. Split it, and put bulk data in a spreadsheet.")
+    if file.stat().st_size > MAX_FILE_MB * 2**20:
+        raise Mend(f"{file.name} is over {MAX_FILE_MB} MB. Split it, and put bulk data in a spreadsheet.")
     try:
         source = CONTROLS.sub("", file.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:
@@ -76,8 +76,8 @@ def _blocks(node: Node, folder: Path, depth: int) -> Iterator[Block]:
 
 
 def _items(node: Node, folder: Path, depth: int) -> Iterator[Block]:
-    if depth == DEEPEST_LIST:
-        raise _at(node, f"lists go {DEEPEST_LIST} levels deep at most. Use headings for the upper ones")
+    if depth == MAX_LIST_DEPTH:
+        raise _at(node, f"lists go {MAX_LIST_DEPTH} levels deep at most. Use headings for the upper ones")
     first, ordered = int(node.attrs.get("start", 1)), node.type == "ordered_list"
     for number, item in enumerate(node.children, first):
         inside = [block for child in item.children for block in _blocks(child, folder, depth + 1)]
@@ -88,8 +88,8 @@ def _items(node: Node, folder: Path, depth: int) -> Iterator[Block]:
 
 def _table(node: Node) -> Block:
     rows = [[_text(cell) for cell in row.children] for part in node.children for row in part.children]
-    if len(rows[0]) > MOST_COLUMNS:
-        raise _at(node, f"a table fits {MOST_COLUMNS} columns at most. Split it, or send a spreadsheet")
+    if len(rows[0]) > MAX_COLUMNS:
+        raise _at(node, f"a table fits {MAX_COLUMNS} columns at most. Split it, or send a spreadsheet")
     values = [plain(cell) for cell in rows[-1]]
     if (
         len(rows) == 2
@@ -110,7 +110,7 @@ def _picture(node: Node, place: Node, folder: Path) -> blocks.Picture:
             image = ImageOps.exif_transpose(original).convert("RGB" if kind == "jpeg" else "RGBA")
     except (OSError, Image.DecompressionBombError):
         raise _at(place, f"{folder / source} is missing, or not a PNG or JPEG. Mend the path") from None
-    image.thumbnail((LONGEST_PICTURE_SIDE, LONGEST_PICTURE_SIDE))
+    image.thumbnail((MAX_IMAGE_SIDE_PIXELS, MAX_IMAGE_SIDE_PIXELS))
     image.save(data := io.BytesIO(), kind, quality=90)
     return blocks.Picture(data.getvalue(), kind, image.width / image.height, plain(_text(node)))
 

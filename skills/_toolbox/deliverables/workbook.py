@@ -13,7 +13,7 @@ from openpyxl.utils import get_column_letter
 from deliverables import look
 from deliverables.command import Mend, prepare
 
-MOST_ROWS = 1_048_575  # Excel's own limit, less the header
+MAX_ROWS = 1_048_575  # Excel's own limit, less the header
 
 
 def write_workbook(
@@ -23,7 +23,7 @@ def write_workbook(
     prepare(Path(file), ".xlsx")
     book = openpyxl.Workbook(write_only=True)
     for title, frame in sheets.items():
-        if len(frame) > MOST_ROWS:
+        if len(frame) > MAX_ROWS:
             raise Mend(f"sheet {title!r} has more rows than Excel holds. Summarise it, or split it.")
         sheet = book.create_sheet(title.translate(str.maketrans("\\/*?:[]", "_______"))[:31])
         # An index of labels is data. One of bare row numbers is not.

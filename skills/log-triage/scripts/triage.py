@@ -12,9 +12,9 @@ from pathlib import Path
 
 from deliverables.command import Mend, run
 
-MOST_GROUPS = 20_000
-LONGEST_LINE = 2_000
-LONGEST_TRACE = 200
+MAX_GROUPS = 20_000
+MAX_LINE_CHARS = 2_000
+MAX_TRACE_LINES = 200
 
 LEVELS = {"fatal": 3, "panic": 3, "critical": 3, "crit": 3, "emerg": 3, "error": 2, "err": 2, "severe": 2}
 LEVELS |= {"错误": 2, "warning": 1, "warn": 1, "警告": 1, "notice": 0, "info": 0, "debug": 0, "trace": 0}
@@ -39,10 +39,10 @@ def entries(lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
     """Each with its line number. A stack trace belongs to the line before it."""
     start, entry = 0, list[str]()
     for number, raw in enumerate(lines, 1):
-        if not (line := COLOURS.sub("", raw[:LONGEST_LINE]).rstrip()):
+        if not (line := COLOURS.sub("", raw[:MAX_LINE_CHARS]).rstrip()):
             continue
         if entry and TRACE.match(line) and not TIME.search(line[:40]):
-            entry[LONGEST_TRACE:] = []
+            entry[MAX_TRACE_LINES:] = []
             entry.append(line)
             continue
         if entry:
@@ -81,8 +81,8 @@ def gather(files: list[Path], encoding: str) -> tuple[int, list[Group]]:
                 causes = [line for line in entry[1:] if not line[0].isspace()]
                 example = " ⏎ ".join([entry[0], *causes[-1:]])
                 key = VARYING.sub("#", TIME.sub("", example))
-                if key not in groups and len(groups) >= MOST_GROUPS:
-                    key = example = f"(messages beyond the first {MOST_GROUPS:,} kinds)"
+                if key not in groups and len(groups) >= MAX_GROUPS:
+                    key = example = f"(messages beyond the first {MAX_GROUPS:,} kinds)"
                 group = groups.setdefault(key, Group(level, example, f"{file.name}:{number}"))
                 group.count += 1
                 if time := TIME.search(entry[0]):

@@ -19,8 +19,8 @@ from docx.text.paragraph import Paragraph
 PAGE = 595, 842  # A4, in points
 MARGIN = 62
 WIDTH = PAGE[0] - 2 * MARGIN
-TALLEST_PICTURE = 380
-SHORT_TABLE = 12  # rows that are kept on one page
+MAX_IMAGE_HEIGHT_POINTS = 380
+MAX_UNSPLIT_TABLE_ROWS = 12  # rows that are kept on one page
 STYLES = {  # size, colour, bold, space before and after
     "Normal": (10.5, look.INK, False, 0, 7),
     "Title": (24, look.DEEP, True, 0, 6),
@@ -102,7 +102,7 @@ def _add(document: Document, block: blocks.Block) -> None:
         case blocks.Picture():
             frame, caption = document.add_paragraph(), document.add_paragraph(block.caption, "Caption")
             frame.add_run().add_picture(
-                io.BytesIO(block.data), Pt(min(WIDTH, TALLEST_PICTURE * block.aspect))
+                io.BytesIO(block.data), Pt(min(WIDTH, MAX_IMAGE_HEIGHT_POINTS * block.aspect))
             )
             frame.alignment = caption.alignment = WD_ALIGN_PARAGRAPH.CENTER
             frame.paragraph_format.keep_with_next = True
@@ -147,7 +147,7 @@ def _add_table(document: Document, table: blocks.Table) -> None:
             paragraph = cell.paragraphs[0]
             paragraph._p.style = body if index else heading
             paragraph.alignment = WD_ALIGN_PARAGRAPH.RIGHT if numeric else None
-            if index < len(rows) - 1 < SHORT_TABLE:
+            if index < len(rows) - 1 < MAX_UNSPLIT_TABLE_ROWS:
                 paragraph.paragraph_format.keep_with_next = True
             _fill(paragraph, text)
 

@@ -18,7 +18,7 @@ from reportlab.platypus.doctemplate import LayoutError
 
 MARGIN = 62
 WIDTH = A4[0] - 2 * MARGIN
-TALLEST_PICTURE = 380
+MAX_IMAGE_HEIGHT_POINTS = 380
 ALL = (0, 0), (-1, -1)
 HEADER = (0, 0), (-1, 0)
 
@@ -91,7 +91,7 @@ class _Layout:
                 ]
                 return _panel([cells], ("INNERGRID", *ALL, 6, _colour(look.WHITE)))
             case blocks.Picture():
-                width = min(WIDTH, TALLEST_PICTURE * block.aspect)
+                width = min(WIDTH, MAX_IMAGE_HEIGHT_POINTS * block.aspect)
                 caption = self._text(
                     [Span(block.caption)], 8.5, look.MUTED, alignment=TA_CENTER, spaceAfter=8
                 )

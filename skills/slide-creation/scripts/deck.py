@@ -12,7 +12,7 @@ from deliverables.blocks import Block, Span, Text, plain
 from deliverables.command import Mend, prepare, run
 from deliverables.outline import NOTES, read_outline
 
-MOST_SLIDES = 200
+MAX_SLIDES = 200
 GAP = 22
 FIGURES_HEIGHT = 108
 
@@ -49,8 +49,8 @@ def _slides(outline: blocks.Outline) -> list[tuple[str, list[Block]]]:
             slides.append((plain(block.text), []))
         else:
             slides[-1][1].append(block)
-    if len(slides) > MOST_SLIDES:
-        raise Mend(f"a deck holds {MOST_SLIDES} slides at most. Split it.")
+    if len(slides) > MAX_SLIDES:
+        raise Mend(f"a deck holds {MAX_SLIDES} slides at most. Split it.")
     return slides
 
 

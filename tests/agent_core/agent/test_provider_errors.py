@@ -4,7 +4,7 @@ import json
 import pytest
 
 from agent_core.agent import model_request
-from agent_core.common.redaction import MARK
+from agent_core.common.redaction import REDACTED_TEXT
 from agent_core.llm import pool
 from tests.fakes.model import MODEL_NAME, Reply, ToolCall
 from tests.stage import ANA, API_KEY, last_said, results, script
@@ -12,7 +12,7 @@ from tests.stage import ANA, API_KEY, last_said, results, script
 
 @pytest.fixture(autouse=True)
 async def started(stage, monkeypatch):
-    monkeypatch.setattr(pool, "RETRY_SECONDS", (0.01, 0.01, 3600))  # three tries, then it gives up
+    monkeypatch.setattr(pool, "RETRY_DELAYS_SECONDS", (0.01, 0.01, 3600))  # three tries, then it gives up
     await stage.start(CHITAL_SANDBOX="none")
 
 
@@ -58,7 +58,7 @@ async def test_passing_faults_are_waited_out_and_only_the_whole_answer_stays(sta
 
 
 async def test_a_reply_that_never_ends_is_given_up(stage, monkeypatch):
-    monkeypatch.setattr(model_request, "LEAST_PATIENCE", 0)
+    monkeypatch.setattr(model_request, "MIN_RETRY_WINDOW_SECONDS", 0)
     await stage.restart(CHITAL_MODEL_TOTAL_TIMEOUT="0.05")
     stage.model.respond = script(Reply("late", delay=300))
 
@@ -181,7 +181,10 @@ async def test_secrets_in_arguments_are_hidden_by_value_and_the_call_stays_valid
     assert await stage.ask(ANA, "work") == "Done."
 
     [turn] = calling(stage.model.requests[-1])
-    assert json.loads(turn["tool_calls"][0]["function"]["arguments"]) == {"query": MARK, "pin": MARK}
+    assert json.loads(turn["tool_calls"][0]["function"]["arguments"]) == {
+        "query": REDACTED_TEXT,
+        "pin": REDACTED_TEXT,
+    }
     assert results(stage.model.requests[-1]) == ["Nothing found."]
 
 

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from agent_core.agent import answer, run_limits
-from agent_core.common.workspace import OUTPUTS
+from agent_core.common.workspace import OUTPUTS_DIR
 from tests.agent_core.agent.team import (
     asked_by,
     call,
@@ -145,7 +145,7 @@ async def test_an_empty_answer_is_asked_for_again_and_never_kept(stage):
     assert "gave no answer" in await stage.ask(ANA, "work")
     assert len(stage.model.requests) == 3
 
-    path = f"{OUTPUTS}/a.txt"
+    path = f"{OUTPUTS_DIR}/a.txt"
     delivery = turn(call("write_file", path=path, content="A"), call("present_files", filepaths=[path]))
     stage.model.respond = script(SEARCH, delivery, "")
     assert await stage.ask(ANA, "a file, then") == ""
@@ -164,7 +164,7 @@ async def test_a_run_that_is_left_out_after_its_tools_ran_says_so(stage, monkeyp
         assert ("part of it may have been done" in await stage.ask(ANA, "work")) == warned
         await hello_works(stage, ANA)
 
-    monkeypatch.setattr(answer, "conclude", lambda *_: 1 / 0)
+    monkeypatch.setattr(answer, "build_result", lambda *_: 1 / 0)
     stage.model.respond = script(write, "done")
     assert "part of it may have been done" in await stage.ask(ANA, "work")
 

@@ -9,14 +9,14 @@ from agent_core.agent import answer
 from agent_core.common import log_context
 from agent_core.common.events import Started, Subtask
 from agent_core.common.roles import Role
-from agent_core.common.workspace import OUTPUTS
+from agent_core.common.workspace import OUTPUTS_DIR
 from agent_core.identity import people
 from agent_core.runs import runner, runs
 from agent_core.runs import settings as run_settings
 from agent_core.tools import executor
 from bot.app.settings import load_settings
 from bot.common.texts import Texts
-from bot.delivery.progress_text import View
+from bot.delivery.progress_text import ProgressView
 from bot.settings.values import SettingsError
 from tests.agent_core.agent.team import (
     asked_by,
@@ -94,8 +94,10 @@ async def test_a_failure_skips_only_what_depends_on_it(stage):
 
 
 async def test_every_outcome_reaches_a_busy_lead_and_the_chat_once(stage, monkeypatch):
-    monkeypatch.setitem(run_settings.KINDS, "code", replace(run_settings.KINDS["code"], max_minutes=0.005))
-    real, ghost = f"{OUTPUTS}/real.csv", f"{OUTPUTS}/ghost.csv"
+    monkeypatch.setitem(
+        run_settings.SUBAGENT_TYPES, "code", replace(run_settings.SUBAGENT_TYPES["code"], max_minutes=0.005)
+    )
+    real, ghost = f"{OUTPUTS_DIR}/real.csv", f"{OUTPUTS_DIR}/ghost.csv"
 
     async def interrupted(request):
         stage.telegram.say(ANA, "and be brief")
@@ -133,8 +135,10 @@ async def test_a_failure_is_cleared_by_a_second_try_and_by_nothing_else(stage):
 
 
 async def test_a_fault_of_ours_in_a_sub_agent_is_a_failed_task(stage, monkeypatch):
-    conclude = answer.conclude
-    monkeypatch.setattr(answer, "conclude", lambda run, reply: conclude(run, reply) if run.is_lead else 1 / 0)
+    conclude = answer.build_result
+    monkeypatch.setattr(
+        answer, "build_result", lambda run, reply: conclude(run, reply) if run.is_lead else 1 / 0
+    )
 
     assert "“a” failed" in await work(stage, task("a"))
     assert stage.rows("SELECT outcome FROM runs") == [("answered",), ("failed",)]
@@ -243,7 +247,7 @@ async def test_the_progress_message_shows_the_graph(stage):
 
 
 def test_a_later_graph_replaces_a_finished_one():
-    view = View()
+    view = ProgressView()
     for event in (
         Started(),
         Subtask(2, "a", "old", [], "waiting"),
@@ -258,7 +262,7 @@ def test_a_later_graph_replaces_a_finished_one():
 
 @shell
 async def test_stop_ends_running_and_waiting_sub_agents(stage, monkeypatch):
-    monkeypatch.setattr(runner, "SWEEP_SECONDS", 3600)
+    monkeypatch.setattr(runner, "SWEEP_INTERVAL_SECONDS", 3600)
     # Every process of the tree inherits the lock, so it is free only when they are all dead.
     hold = call("bash", command="exec 9> lock; flock 9; setsid sleep 300 & touch begun; sleep 300")
     stage.model.respond = team([turn(task("a"), task("b"), task("c")), "late"], a=[hold, "late"], b=[MUTE])
@@ -288,7 +292,7 @@ async def test_a_sub_agent_whose_kind_is_gone_after_a_restart_is_ended(stage):
     await stage.restart()
 
     await stage.settled()
-    assert results(stage.model.requests[-1]) == [executor.UNKNOWN]
+    assert results(stage.model.requests[-1]) == [executor.UNKNOWN_OUTCOME_TEXT]
 
 
 @shell
@@ -315,7 +319,7 @@ async def test_twelve_sub_agents_outlive_a_kill_and_repeat_nothing(stage):
     assert sorted(found(stage, "log")[0].read_text().split()) == sorted(steps)
     assert [file.read_text() for file in found(stage, "*.begun")] == ["x\n"] * 4
     assert Counter(map(job_of, stage.model.requests)) == dict.fromkeys([None, *steps], 2)
-    assert results(asked_by(stage, "b0")[-1]) == ["saved\n", executor.UNKNOWN, "last\n"]
+    assert results(asked_by(stage, "b0")[-1]) == ["saved\n", executor.UNKNOWN_OUTCOME_TEXT, "last\n"]
     assert [report["status"] for report in reports(stage)] == ["completed"] * 12
     stage.model.respond = script("hi")
     assert await stage.ask(ANA, "hello") == "hi"

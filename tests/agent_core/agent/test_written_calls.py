@@ -60,32 +60,35 @@ def made(stage):
 
 @pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
 def test_every_form_is_noticed_and_read(form):
-    assert template_tokens.call_start(form, TOOLS) == 0
-    assert template_tokens.call_start(f"I will.\n{form}\nDone.", TOOLS) == len("I will.\n")
+    assert template_tokens.find_call_start(form, TOOLS) == 0
+    assert template_tokens.find_call_start(f"I will.\n{form}\nDone.", TOOLS) == len("I will.\n")
     assert template_tokens.mentions_call(json.dumps(form, ensure_ascii=False))
-    assert [(c.name, json.loads(c.arguments)) for c in text_calls.calls(f"{form}\n{form}", TOOLS)] == [
+    assert [(c.name, json.loads(c.arguments)) for c in text_calls.parse_calls(f"{form}\n{form}", TOOLS)] == [
         ("write_file", ARGUMENTS)
     ] * 2
     for other in (f"For example:\n{form}", f"{form}\nThat is how.", form.replace("write_file", "teleport")):
-        assert text_calls.calls(other, TOOLS) == []
+        assert text_calls.parse_calls(other, TOOLS) == []
 
 
 @pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
 def test_a_call_that_breaks_off_is_never_read_with_less_than_its_arguments(form):
     for end in range(len(form)):
-        assert all(json.loads(call.arguments) == ARGUMENTS for call in text_calls.calls(form[:end], TOOLS))
+        assert all(
+            json.loads(call.arguments) == ARGUMENTS for call in text_calls.parse_calls(form[:end], TOOLS)
+        )
 
 
 @pytest.mark.parametrize("text", EXPLANATIONS)
 def test_a_call_that_is_only_shown_is_no_call(text):
-    assert template_tokens.call_start(text, TOOLS) is None
-    assert text_calls.calls(text, TOOLS) == []
+    assert template_tokens.find_call_start(text, TOOLS) is None
+    assert text_calls.parse_calls(text, TOOLS) == []
 
 
 def test_a_reply_that_is_only_a_call_in_python_syntax_is_noticed():
-    assert template_tokens.call_start(str(json.loads(BARE)), TOOLS) == 0
+    assert template_tokens.find_call_start(str(json.loads(BARE)), TOOLS) == 0
     assert (
-        template_tokens.call_start('[write_file(path="f", content="(x)"), write_file(path="g")]', TOOLS) == 0
+        template_tokens.find_call_start('[write_file(path="f", content="(x)"), write_file(path="g")]', TOOLS)
+        == 0
     )
 
 
@@ -95,8 +98,8 @@ def test_a_reply_that_is_only_a_call_in_python_syntax_is_noticed():
 )
 def test_any_text_gives_only_usable_calls(pieces):
     text = "".join(form[:end] for form, end in pieces)
-    assert (template_tokens.call_start(text, TOOLS) or 0) <= len(text)
-    for call in text_calls.calls(text, TOOLS):
+    assert (template_tokens.find_call_start(text, TOOLS) or 0) <= len(text)
+    for call in text_calls.parse_calls(text, TOOLS):
         assert call.name in TOOLS and isinstance(json.loads(call.arguments), dict)
 
 

@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent_core.common.workspace import OUTPUTS, UPLOADS, WORKING, Workspace, WorkspaceError
+from agent_core.common.workspace import OUTPUTS_DIR, UPLOADS_DIR, WORKING_DIR, Workspace, WorkspaceError
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 any_text = st.text(st.characters(exclude_categories=()) | st.sampled_from("./\\\0 \ud800"), max_size=12)
@@ -59,8 +59,8 @@ def test_nothing_is_made_until_something_is_written(workspace):
 
 def test_write_replace_and_append(workspace):
     write(workspace, "a/b/季度.txt", b"a long first version")
-    write(workspace, f"{WORKING}/a/./b/季度.txt", b"one")
-    write(workspace, f"{OUTPUTS}/../workspace/a/b/季度.txt", b" two", "ab")
+    write(workspace, f"{WORKING_DIR}/a/./b/季度.txt", b"one")
+    write(workspace, f"{OUTPUTS_DIR}/../workspace/a/b/季度.txt", b" two", "ab")
     assert (workspace.root / "workspace/a/b/季度.txt").read_bytes() == b"one two"
     assert read(workspace, "a/b/季度.txt") == b"one two"
 
@@ -73,7 +73,7 @@ def test_write_replace_and_append(workspace):
         ("/mnt/user-data-other/file", "outside"),
         ("/mnt/skills/other/file", "outside"),
         ("", "directory"),
-        (UPLOADS, "directory"),
+        (UPLOADS_DIR, "directory"),
         ("folder", "directory"),
         ("new/", "directory"),
         ("folder/file/below", "is a file"),
@@ -174,7 +174,7 @@ def test_an_upload_mends_a_folder_that_became_a_link(workspace, outside):
     ],
 )
 def test_upload_names(workspace, name, stored):
-    assert upload(workspace, name) == f"{UPLOADS}/{stored}"
+    assert upload(workspace, name) == f"{UPLOADS_DIR}/{stored}"
     assert (workspace.root / "uploads" / stored).read_bytes() == b"content"
 
 
@@ -183,11 +183,11 @@ def test_uploads_of_one_name_all_stay(workspace):
     with ThreadPoolExecutor(8) as pool:
         paths = list(pool.map(lambda content: upload(workspace, "data.csv", content), contents))
     assert [read(workspace, path) for path in paths] == contents
-    assert {f"{UPLOADS}/data.csv", f"{UPLOADS}/data-2.csv"} < set(paths)
+    assert {f"{UPLOADS_DIR}/data.csv", f"{UPLOADS_DIR}/data-2.csv"} < set(paths)
 
 
 def test_a_failed_upload_leaves_nothing_and_names_no_host_path(workspace, tmp_path):
-    with pytest.raises(WorkspaceError, match=f"{UPLOADS}/a.txt") as caught:
+    with pytest.raises(WorkspaceError, match=f"{UPLOADS_DIR}/a.txt") as caught:
         workspace.add_upload("a.txt", tmp_path / "missing")
     assert str(tmp_path) not in str(caught.value)
     assert not list((workspace.root / "uploads").iterdir())
@@ -213,7 +213,7 @@ for _ in range(3000):
 
 @quick
 @given(
-    start=st.sampled_from(["", "/", f"{OUTPUTS}/", "/mnt/skills/public/"]),
+    start=st.sampled_from(["", "/", f"{OUTPUTS_DIR}/", "/mnt/skills/public/"]),
     names=st.lists(st.sampled_from(["..", ".", "", "a", "mnt", "user-data", "kept"]) | any_text, max_size=6),
 )
 def test_any_path_is_written_inside_or_refused(start, names):
@@ -238,5 +238,5 @@ def test_any_upload_name_lands_in_uploads_with_its_extension(stem, repeats, exte
         workspace = Workspace(Path(folder, "one"), {})
         paths = [upload(workspace, stem * repeats + extension, content) for content in (b"1", b"2")]
         assert [read(workspace, path) for path in paths] == [b"1", b"2"]
-        assert {path.rpartition("/")[0] for path in paths} == {UPLOADS}
+        assert {path.rpartition("/")[0] for path in paths} == {UPLOADS_DIR}
         assert all(path.endswith(extension) for path in paths)

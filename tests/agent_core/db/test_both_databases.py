@@ -54,7 +54,7 @@ def run(request):
 
 def test_a_search_finds_the_same(run):
     run(migrate.upgrade)
-    ana = run(people.identify, ("test", "ana"), "Ana", "en").id
+    ana = run(people.get_or_create, ("test", "ana"), "Ana", "en").id
     for scope in ("person1", "person12"):
         for content in FACTS:
             run(facts.add, scope, content, "told", ana)

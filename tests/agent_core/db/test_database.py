@@ -10,11 +10,11 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from agent_core.common.bundled import MIGRATIONS
+from agent_core.common.bundled import MIGRATIONS_DIR
 from agent_core.common.signals import StopAsked
 from agent_core.db import database, migrate, schema
 from agent_core.db.database import Database, StoreError
-from agent_core.db.driver import Rejected
+from agent_core.db.driver import TransactionRejectedError
 
 START = """
 import asyncio, sys
@@ -71,7 +71,11 @@ async def in_one_commit(db, *jobs):
 
 @pytest.mark.parametrize(
     ("fault", "raised"),
-    [({"error": KeyError()}, KeyError), ({"above": "no_column"}, Rejected), ({"above": 99}, Rejected)],
+    [
+        ({"error": KeyError()}, KeyError),
+        ({"above": "no_column"}, TransactionRejectedError),
+        ({"above": 99}, TransactionRejectedError),
+    ],
     ids=["in Python", "in a statement", "at the commit"],
 )
 async def test_a_failure_in_a_shared_commit_costs_the_others_nothing(db, fault, raised):
@@ -96,7 +100,7 @@ async def test_a_caller_that_is_cancelled_still_commits(db):
 async def test_insisting_waits_out_a_full_disk(db, monkeypatch, caplog):
     monkeypatch.setattr(database, "RETRY_SECONDS", 0.01)
     await db.run(sql, "PRAGMA max_page_count = 1")
-    task = asyncio.create_task(db.insist(add, "zeroblob(100000)"))
+    task = asyncio.create_task(db.run_with_retry(add, "zeroblob(100000)"))
     while "full" not in caplog.text:
         assert not task.done()
         await db.run(sql, "SELECT 1")
@@ -137,7 +141,7 @@ async def test_the_migrations_make_the_same_tables_as_a_first_start(url, on_post
             await new.run(migrate.apply_migrations)  # Alembic finds nothing left to do
             assert await migrated.run(differences) == []
             assert await migrated.run(the_rest) == await new.run(the_rest)
-    assert ScriptDirectory(str(MIGRATIONS)).get_heads() == [schema.REVISION]
+    assert ScriptDirectory(str(MIGRATIONS_DIR)).get_heads() == [schema.REVISION]
 
 
 async def test_a_newer_database_is_refused(db):

@@ -119,7 +119,7 @@ async def test_a_restart_goes_unnoticed_and_a_longer_outage_is_an_error_until_it
         await asyncio.to_thread(cluster.start)
         assert await waiting == 1
 
-        monkeypatch.setattr(postgresql, "RESTART_SECONDS", 0.1)
+        monkeypatch.setattr(postgresql, "RECONNECT_TIMEOUT_SECONDS", 0.1)
         cluster.stop("immediate")
         failures = await asyncio.gather(db.run(add, 2), db.run(add, 3), return_exceptions=True)
         assert [isinstance(failure, StoreError) for failure in failures] == [True, True]
@@ -130,7 +130,7 @@ async def test_a_restart_goes_unnoticed_and_a_longer_outage_is_an_error_until_it
 
 @pytest.mark.parametrize("state", ["idle", pytest.param("reading", marks=pytest.mark.heavy)])
 async def test_a_paused_process_is_put_out_and_does_its_work_again_afterwards(url, monkeypatch, state):
-    monkeypatch.setattr(postgresql, "STALL_SECONDS", 0.3)
+    monkeypatch.setattr(postgresql, "MAX_STALL_SECONDS", 0.3)
     command = (sys.executable, "-c", PAUSED, url, state)
     paused = await asyncio.create_subprocess_exec(*command, stdout=subprocess.PIPE)
     try:

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent_core.common.events import Ended, Plan, Step, Text
-from agent_core.common.signals import Missed, Posted, RunEvent, Signals, StopAsked
+from agent_core.common.signals import Missed, Posted, RunEvent, SignalBus, StopAsked
 from agent_core.db import pubsub
 from tests import postgres
 from tests.fakes.server import until
@@ -13,8 +13,8 @@ from tests.stage import PATIENCE
 
 
 async def test_signals_of_any_size_cross_in_order_and_a_lost_connection_is_told(postgresql_url, monkeypatch):
-    monkeypatch.setattr(pubsub, "LOOK_SECONDS", 3600)
-    sides = {part: Signals() for part in ("worker", "leader", "local")}
+    monkeypatch.setattr(pubsub, "POLL_SECONDS", 3600)
+    sides = {part: SignalBus() for part in ("worker", "leader", "local")}
     heard = {part: [] for part in sides}
     plan = Plan([{"content": "数\0\ud800" * 5_000 + "a" * 30_000, "status": "pending"}])
     sent = [RunEvent(1, plan), RunEvent(1, Text("ab", True)), RunEvent(1, Ended("answered")), Posted("x", 1)]
@@ -22,7 +22,7 @@ async def test_signals_of_any_size_cross_in_order_and_a_lost_connection_is_told(
         for part, signals in sides.items():
             for kind in (RunEvent, Posted, StopAsked, Missed):
                 stack.enter_context(signals.listening(kind, heard[part].append))
-        tasks = [asyncio.create_task(pubsub.Relay(postgresql_url, sides[it], it).serve()) for it in sides]
+        tasks = [asyncio.create_task(pubsub.PubSub(postgresql_url, sides[it], it).serve()) for it in sides]
         for _ in range(2):
             assert await until(lambda: all(Missed() in got for got in heard.values()), PATIENCE)
             for got in heard.values():
@@ -56,9 +56,9 @@ EVENTS = st.builds(Text, st.text("ab", max_size=2), st.booleans()) | st.just(Ste
 @settings(derandomize=True, deadline=None)
 @given(st.lists(st.builds(RunEvent, st.sampled_from([1, 2]), EVENTS)))
 def test_joining_deltas_changes_nothing_that_is_shown(signals):
-    assert shown(pubsub.coalesced(signals)) == shown(signals)
+    assert shown(pubsub.merge_text_deltas(signals)) == shown(signals)
 
 
 def test_deltas_of_runs_that_write_side_by_side_are_joined():
     deltas = [RunEvent(run, Text(letter, letter == "a")) for letter in "abc" for run in (1, 2)]
-    assert pubsub.coalesced(deltas) == [RunEvent(run, Text("abc", True)) for run in (1, 2)]
+    assert pubsub.merge_text_deltas(deltas) == [RunEvent(run, Text("abc", True)) for run in (1, 2)]

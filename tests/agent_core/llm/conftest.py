@@ -18,7 +18,7 @@ class Caller:
         return ModelSpec(name, name, **{"base_url": self.server.base_url, "api_key": "made-up"} | fields)
 
     def open(self, *specs):
-        self.models = pool.Models(specs or [self.spec()])
+        self.models = pool.ModelPool(specs or [self.spec()])
 
     @property
     def asked(self):
@@ -41,7 +41,7 @@ class Caller:
 
 @pytest.fixture
 async def caller(monkeypatch):
-    monkeypatch.setattr(pool, "RETRY_SECONDS", (0.01,))
+    monkeypatch.setattr(pool, "RETRY_DELAYS_SECONDS", (0.01,))
     async with FakeModel() as server:
         caller = Caller(server)
         yield caller

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from agent_core.common.messages import Call, Message
+from agent_core.common.messages import Message, ModelToolCall
 from agent_core.llm import chat_format
 from agent_core.llm.endpoints import first_api
 from agent_core.llm.spec import ModelError, ModelSpec, Pricing
@@ -54,7 +54,7 @@ async def test_parallel_calls_their_results_and_the_reasoning_make_a_round_trip(
 async def test_images_and_empty_results_are_accepted(caller, api):
     caller.open(caller.spec(api=api))
     said = [
-        Message("assistant", "", calls=[Call("functions.f:0", "f", "{}")]),
+        Message("assistant", "", calls=[ModelToolCall("functions.f:0", "f", "{}")]),
         Message("tool", "", call_id="functions.f:0", images=["a.png"]),
     ]
     await caller.ask(chat_format.extend(START, said, {}, {"a.png": PICTURE}), TOOLS)

@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from agent_core.llm import pool
-from agent_core.llm.checks import examine
+from agent_core.llm.checks import run_model_checks
 from agent_core.llm.spec import ModelError
 from tests.fakes.model import Reply
 from tests.fakes.proxy import FakeProxy
@@ -175,13 +175,13 @@ async def test_a_proxy_is_not_given_the_key(caller, monkeypatch):
         monkeypatch.setenv("NO_PROXY", "")
         spec = caller.spec(options={"default_headers": {"X-Key": "made-up"}})
         with pytest.raises(ModelError):
-            await examine(replace(spec, base_url=spec.base_url.replace("http:", "https:")), 0)
+            await run_model_checks(replace(spec, base_url=spec.base_url.replace("http:", "https:")), 0)
     assert heard[0].startswith(b"CONNECT") and b"made-up" not in heard[0]
 
 
 async def test_a_password_in_the_url_signs_in(caller):
     spec = caller.spec()
-    await examine(replace(spec, base_url=spec.base_url.replace("://", "://ana:secret@")), 0)
+    await run_model_checks(replace(spec, base_url=spec.base_url.replace("://", "://ana:secret@")), 0)
     assert caller.server.requests[0].headers["Authorization"] == "Basic YW5hOnNlY3JldA=="
 
 

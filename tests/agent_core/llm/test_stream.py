@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent_core.common.messages import Call, Message
+from agent_core.common.messages import Message, ModelToolCall
 from agent_core.llm import reply_builder
-from agent_core.llm.answer_filter import Speech
+from agent_core.llm.answer_filter import AnswerFilter
 from agent_core.llm.reply_builder import ReplyBuilder
-from agent_core.llm.spec import ModelError, ModelSpec, Pricing, Reply, Usage, estimate_tokens
+from agent_core.llm.spec import ModelError, ModelReply, ModelSpec, Pricing, Usage, estimate_tokens
 
 SPEC = ModelSpec("m", "m", "", pricing=Pricing(2, 8, 0.5, "CNY"))
 ASKED = [{"role": "user", "content": "word " * 80}]
@@ -28,7 +28,7 @@ def call(index, **function):
 
 
 def read(text):
-    builder = ReplyBuilder(Speech(lambda *_: None), lambda: None)
+    builder = ReplyBuilder(AnswerFilter(lambda *_: None), lambda: None)
     builder.feed(text.encode("utf-8", "backslashreplace"))
     return builder.build(SPEC, ASKED, [])
 
@@ -46,7 +46,7 @@ def test_any_chunking_gives_the_same_reply(texts, commands, separator, sizes):
     deltas += [call(index, name="bash", arguments=each[:9]) for index, each in enumerate(arguments)]
     deltas += [call(index, arguments=each[9:]) for index, each in enumerate(arguments)]
     data, shown = separator.join(lines(*deltas)).encode(), []
-    builder = ReplyBuilder(Speech(lambda text, _: shown.append(text)), lambda: None)
+    builder = ReplyBuilder(AnswerFilter(lambda text, _: shown.append(text)), lambda: None)
 
     for size in itertools.cycle(sizes):
         builder.feed(data[:size])
@@ -54,8 +54,8 @@ def test_any_chunking_gives_the_same_reply(texts, commands, separator, sizes):
         if not data:
             break
 
-    calls = [Call(f"call{index}", "bash", each) for index, each in enumerate(arguments)]
-    assert builder.build(SPEC, ASKED, []) == Reply(
+    calls = [ModelToolCall(f"call{index}", "bash", each) for index, each in enumerate(arguments)]
+    assert builder.build(SPEC, ASKED, []) == ModelReply(
         Message("assistant", "".join(texts).lstrip(), calls=calls), SPEC.usage(7, 0, 3), cut_off=False
     )
     assert "".join(shown) == "".join(texts).lstrip()
@@ -89,7 +89,7 @@ def test_arguments_that_were_cut_off_are_never_sent_back():
     ids=range(9),
 )
 def test_a_broken_stream_is_an_error_and_not_an_answer(text, words, monkeypatch):
-    monkeypatch.setattr(reply_builder, "LONGEST", 1000)
+    monkeypatch.setattr(reply_builder, "MAX_REPLY_BYTES", 1000)
     with pytest.raises(ModelError, match=words):
         read(text)
 
@@ -176,7 +176,7 @@ def test_an_event_over_several_lines_and_a_wrapped_body_are_read(newline, start,
     choice = {"delta" if streams else "message": {"content": "Hi"}, "finish_reason": "stop"}
     rows = json.dumps({"choices": [choice]}, indent=1).splitlines()
     data = (start + newline.join(["data: " * streams + row for row in rows]) + newline * 2).encode()
-    builder = ReplyBuilder(Speech(lambda *_: None), lambda: None)
+    builder = ReplyBuilder(AnswerFilter(lambda *_: None), lambda: None)
     for at in range(0, len(data), size):
         builder.feed(data[at : at + size])
     assert builder.build(SPEC, ASKED, []).message.text == "Hi"

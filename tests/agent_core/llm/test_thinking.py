@@ -2,13 +2,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent_core.llm.answer_filter import Speech
+from agent_core.llm.answer_filter import AnswerFilter
 
 
 def hear(text, size, muted=False):
     """The answer, and every draft that was shown on the way."""
     drafts = [""]
-    speech = Speech(lambda delta, first: drafts.append(delta if first else drafts[-1] + delta), muted)
+    speech = AnswerFilter(lambda delta, first: drafts.append(delta if first else drafts[-1] + delta), muted)
     for start in range(0, len(text), size):
         speech.feed(text[start : start + size])
     return speech.finish(), drafts

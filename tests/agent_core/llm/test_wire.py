@@ -4,7 +4,7 @@ import itertools
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent_core.common.messages import Call, Message
+from agent_core.common.messages import Message, ModelToolCall
 from agent_core.llm import chat_format
 from tests.fakes.model import history_problem
 
@@ -21,7 +21,7 @@ messages = st.one_of(
 
 
 def asking(*call_ids):
-    return Message("assistant", "x", calls=[Call(call_id, "bash", "{}") for call_id in call_ids])
+    return Message("assistant", "x", calls=[ModelToolCall(call_id, "bash", "{}") for call_id in call_ids])
 
 
 @settings(derandomize=True, deadline=None, database=None)
@@ -43,6 +43,6 @@ def test_a_missing_result_is_filled_in_and_a_stray_one_is_dropped():
     _, _, *answers = chat_format.extend(SYSTEM, said, {}, {})
 
     assert [(m["tool_call_id"], m["content"]) for m in answers] == [
-        ("a", chat_format.INTERRUPTED),
+        ("a", chat_format.INTERRUPTED_TEXT),
         ("b", "from b"),
     ]

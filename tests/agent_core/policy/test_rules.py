@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent_core.common.roles import Role
-from agent_core.common.translation import fenced
-from agent_core.policy.rules import ASK, Act, Denied, Standing, decide, exactly
+from agent_core.common.translation import code_block
+from agent_core.policy.rules import ASK, CallDeniedError, Permissions, ToolAction, decide, format_arguments
 from agent_core.policy.settings import Policy, Rule
 from bot.app.settings import load_settings
 from bot.settings import SettingsError
@@ -23,12 +23,12 @@ policy:
     - {tool: restart, effect: allow}
     - {tool: wipe, approvals: 3}
 """
-ISSUE = Act("github__get_issue", "{}", server="github", alias="get_issue", usually=ASK)
-PAGE = Act("page", "{}", server="pager duty", usually=ASK)
+ISSUE = ToolAction("github__get_issue", "{}", server="github", alias="get_issue", default_rule=ASK)
+PAGE = ToolAction("page", "{}", server="pager duty", default_rule=ASK)
 
 
 def runbook(name):
-    return Act("runbook", "", alias=name, usually=Rule("ask", approvals=1), binding=True)
+    return ToolAction("runbook", "", alias=name, default_rule=Rule("ask", approvals=1), binding=True)
 
 
 @pytest.fixture
@@ -45,22 +45,32 @@ def load(tmp_path):
     [
         (ISSUE, "member", "telegram:1", ("allow", None)),
         (ISSUE, "viewer", "telegram:1", "denied"),  # no rule lifts read-only
-        (Act("github__merge", "{}", server="github", alias="merge", usually=ASK), "admin", "", ("ask", None)),
-        (Act("fs__restart", "{}", server="fs", alias="restart", usually=ASK), "admin", "", ("ask", None)),
-        (Act("fs__wipe", "{}", server="fs", alias="wipe", usually=ASK), "admin", "", ("ask", 3)),
+        (
+            ToolAction("github__merge", "{}", server="github", alias="merge", default_rule=ASK),
+            "admin",
+            "",
+            ("ask", None),
+        ),
+        (
+            ToolAction("fs__restart", "{}", server="fs", alias="restart", default_rule=ASK),
+            "admin",
+            "",
+            ("ask", None),
+        ),
+        (ToolAction("fs__wipe", "{}", server="fs", alias="wipe", default_rule=ASK), "admin", "", ("ask", 3)),
         (PAGE, "member", "", "denied"),
         (PAGE, "operator", "", ("ask", None)),
-        (Act("bash", "{}"), "admin", "telegram:-100", ("ask", 2)),
-        (Act("bash", "{}"), "member", "telegram:-1001", ("allow", None)),
-        (Act("bash", "{}", least_role=Role.admin), "operator", "", "denied"),
+        (ToolAction("bash", "{}"), "admin", "telegram:-100", ("ask", 2)),
+        (ToolAction("bash", "{}"), "member", "telegram:-1001", ("allow", None)),
+        (ToolAction("bash", "{}", min_role=Role.admin), "operator", "", "denied"),
         (runbook("restart"), "admin", "", ("ask", 1)),
         (runbook("wipe"), "admin", "", ("ask", 3)),
     ],
 )
 def test_the_first_rule_that_matches_decides(load, act, role, room, expected):
     try:
-        rule = decide(load(RULES), act, Standing(Role[role], (room,)))
-    except Denied:
+        rule = decide(load(RULES), act, Permissions(Role[role], (room,)))
+    except CallDeniedError:
         assert expected == "denied"
     else:
         assert (rule.effect, rule.approvals) == expected
@@ -90,6 +100,6 @@ def test_a_slip_is_an_error_and_not_a_wider_rule(load, text, words):
 @settings(derandomize=True, max_examples=200, deadline=None)
 @given(st.text('`\\"\n\r\x1b\u202e\u200b\u3164\xa0 *a文😀', max_size=12))
 def test_an_approver_sees_exactly_the_arguments(text):
-    shown = render(fenced(exactly({"command": text}))).text
+    shown = render(code_block(format_arguments({"command": text}))).text
     assert shown.isprintable() and "\u3164" not in shown
     assert json.loads(shown) == {"command": text}

@@ -7,8 +7,8 @@ from datetime import UTC
 
 import pytest
 
-from agent_core.common.file_locks import Owner
-from agent_core.common.messages import Piece
+from agent_core.common.file_locks import LeaseOwner
+from agent_core.common.messages import InputPart
 from agent_core.common.roles import Role
 from agent_core.db import migrate
 from agent_core.db.database import Database
@@ -26,14 +26,16 @@ class Core:
         self._keys = itertools.count()
 
     def owner(self):
-        return self._stack.enter_context(contextlib.closing(Owner(self.locks)))
+        return self._stack.enter_context(contextlib.closing(LeaseOwner(self.locks)))
 
     def submit(self, tx, text="hello", chat="chat", images=()):
         """Returns the conversation's id."""
-        person = people.identify(tx, ("test", "ana"), "Ana", "en")
+        person = people.get_or_create(tx, ("test", "ana"), "Ana", "en")
         speaker = runs.Speaker(person.id, person.name, person.language, Role.member)
-        conversation = rooms.current_conversation(tx, rooms.locate(tx, "test", chat, "", private=True))
-        submission.submit(tx, conversation, speaker, Piece(text, images=[*images]), key=str(next(self._keys)))
+        conversation = rooms.current_conversation(tx, rooms.get_address(tx, "test", chat, "", private=True))
+        submission.submit(
+            tx, conversation, speaker, InputPart(text, images=[*images]), key=str(next(self._keys))
+        )
         return conversation.id
 
     async def claim(self, conversation_id, owner):

@@ -5,12 +5,12 @@ from datetime import UTC
 import pytest
 from sqlalchemy import event
 
-from agent_core.common.messages import Cut, Message
+from agent_core.common.messages import CompactionState, Message
 from agent_core.identity import people, rooms
 from agent_core.llm.spec import Usage
 from agent_core.outbox import outbox
 from agent_core.runs import history, leases, lifecycle, runs
-from agent_core.runs.lifecycle import Ending
+from agent_core.runs.lifecycle import RunResult
 
 pytestmark = pytest.mark.sqlite
 
@@ -21,9 +21,9 @@ SPENT = Usage("model", 1, 0, 1, None, "", estimated=False)
 def turn(tx, core, owner, images=(), chat="chat", shown=0):
     """The history is cut as compaction would cut it, to the last `shown` turns."""
     claim = lifecycle.claim(tx, core.submit(tx, WORDS, chat, images), owner, UTC)
-    history.set_cut(tx, claim.run, Cut((max(claim.lease.turns + 1 - shown, 0), 0)))
-    lifecycle.finish(tx, claim, Ending("answered", WORDS, Message("assistant", WORDS), SPENT))
-    outbox.settle(tx, outbox.next_for(tx, claim.run.conversation.address.room_id).id)
+    history.save_compaction(tx, claim.run, CompactionState((max(claim.lease.turns + 1 - shown, 0), 0)))
+    lifecycle.finish(tx, claim, RunResult("answered", WORDS, Message("assistant", WORDS), SPENT))
+    outbox.finish(tx, outbox.next_for(tx, claim.run.conversation.address.room_id).id)
     return claim
 
 
@@ -74,7 +74,7 @@ async def test_a_turn_and_a_sweep_take_no_more_steps_in_a_large_database(core):
         for number in range(count):
             turn(tx, core, owner)
             turn(tx, core, owner, chat=str(number))
-            people.identify(tx, ("a platform", str(number)), "Somebody", "en")
+            people.get_or_create(tx, ("a platform", str(number)), "Somebody", "en")
 
     await core.db.run(grow, 3)
     small = await core.db.run(steps)

@@ -3,10 +3,10 @@ from datetime import UTC
 
 import pytest
 
-from agent_core.common.file_locks import Owner
+from agent_core.common.file_locks import LeaseOwner
 from agent_core.common.signals import Posted
 from agent_core.runs import leases, lifecycle, runner, runs, submission
-from agent_core.runs.lifecycle import Ending
+from agent_core.runs.lifecycle import RunResult
 
 
 def die(owner):
@@ -29,7 +29,7 @@ async def test_a_live_owner_is_respected_and_a_dead_one_is_not_waited_for(core):
 
 async def test_an_owner_on_another_machine_is_not_taken_for_dead(core, tmp_path):
     conversation = await core.db.run(core.submit)
-    elsewhere = Owner(tmp_path)
+    elsewhere = LeaseOwner(tmp_path)
     await core.claim(conversation, elsewhere)
     elsewhere.close()
 
@@ -37,15 +37,15 @@ async def test_an_owner_on_another_machine_is_not_taken_for_dead(core, tmp_path)
 
 
 async def test_an_expired_lease_is_taken_and_its_old_holder_cannot_write(core, monkeypatch):
-    monkeypatch.setattr(leases, "SECONDS", -1)
+    monkeypatch.setattr(leases, "LEASE_SECONDS", -1)
     first, second = core.owner(), core.owner()
     conversation = await core.db.run(core.submit)
     old, new = await core.claim(conversation, first), await core.claim(conversation, second)
 
     with pytest.raises(leases.LeaseLost):
-        await core.db.run(lifecycle.finish, old, Ending("answered", "old"))
+        await core.db.run(lifecycle.finish, old, RunResult("answered", "old"))
     assert await core.db.run(leases.renew, [conversation], first) == set()
-    await core.db.run(lifecycle.finish, new, Ending("answered", "new"))
+    await core.db.run(lifecycle.finish, new, RunResult("answered", "new"))
 
     assert await core.rows("SELECT text FROM outbox") == [("new",)]
 
@@ -60,8 +60,8 @@ async def test_a_shutdown_does_not_count_as_a_crash(core):
 
 
 async def test_a_run_whose_lease_is_taken_is_ended_and_says_nothing(core, monkeypatch):
-    monkeypatch.setattr(runner, "SWEEP_SECONDS", 0.02)
-    monkeypatch.setattr(leases, "SECONDS", -1)
+    monkeypatch.setattr(runner, "SWEEP_INTERVAL_SECONDS", 0.02)
+    monkeypatch.setattr(leases, "LEASE_SECONDS", -1)
     tasks = []
 
     async def agent(claim):
@@ -84,14 +84,14 @@ async def test_a_run_whose_lease_is_taken_is_ended_and_says_nothing(core, monkey
 
 
 async def test_the_files_of_dead_owners_are_cleared_and_their_work_is_resumed(core, monkeypatch):
-    monkeypatch.setattr(leases, "SECONDS", 3600)
+    monkeypatch.setattr(leases, "LEASE_SECONDS", 3600)
     dead, alive = core.owner(), core.owner()
     await core.claim(await core.db.run(core.submit), dead)
     (core.locks / "telegram").touch()
     die(dead)
 
     async def agent(claim):
-        return Ending("answered", f"after {claim.run.crashes} crash")
+        return RunResult("answered", f"after {claim.run.crashes} crash")
 
     with core.db.signals.watching(Posted) as posted:
         core.serve(agent)
@@ -103,7 +103,7 @@ async def test_the_files_of_dead_owners_are_cleared_and_their_work_is_resumed(co
 
 
 async def test_a_stop_that_shares_a_commit_with_the_claim_does_not_wait_for_the_sweep(core, monkeypatch):
-    monkeypatch.setattr(runner, "SWEEP_SECONDS", 3600)
+    monkeypatch.setattr(runner, "SWEEP_INTERVAL_SECONDS", 3600)
     claim = lifecycle.claim
 
     def claim_then_stop(tx, conversation_id, *arguments):
@@ -128,7 +128,7 @@ async def test_a_stop_that_shares_a_commit_with_the_claim_does_not_wait_for_the_
 async def test_a_fault_in_the_agent_is_told_and_the_next_message_works(core):
     async def agent(claim):
         assert claim.transcript.own[0].text != "break"
-        return Ending("answered", " ".join(entry.message.text for entry in claim.transcript.shown))
+        return RunResult("answered", " ".join(entry.message.text for entry in claim.transcript.shown))
 
     core.serve(agent)
     for text in ("break", "hello"):

@@ -8,14 +8,14 @@ from datetime import UTC
 import pytest
 
 from agent_core.common import file_locks
-from agent_core.common.file_locks import Owner
+from agent_core.common.file_locks import LeaseOwner
 from agent_core.common.signals import Posted
 from agent_core.db import postgresql
 from agent_core.db.database import Database
-from agent_core.db.driver import Unreachable
+from agent_core.db.driver import DatabaseUnreachableError
 from agent_core.identity import rooms
 from agent_core.runs import fenced_writes, journal, leases, lifecycle, runs, submission
-from agent_core.runs.lifecycle import Ending
+from agent_core.runs.lifecycle import RunResult
 from tests import postgres
 
 
@@ -27,9 +27,9 @@ async def closing_words(core, agent):
 
 
 def test_a_lock_that_does_not_show_on_another_machine_proves_no_death(tmp_path, monkeypatch):
-    near, us = Owner(tmp_path, shared=True), Owner(tmp_path, shared=True)
+    near, us = LeaseOwner(tmp_path, shared=True), LeaseOwner(tmp_path, shared=True)
     monkeypatch.setattr(file_locks, "_mount", lambda _: "elsewhere")
-    far = Owner(tmp_path, shared=True)
+    far = LeaseOwner(tmp_path, shared=True)
     for owner in (near, far):
         owner._lock.close()
 
@@ -42,21 +42,21 @@ async def test_a_lease_that_expired_in_an_outage_is_left_to_its_holder_at_first(
     await core.claim(conversation, core.owner())
 
     def take(tx, connected_for):
-        tx.now, tx.connected_for = tx.now + 2 * leases.SECONDS, connected_for
+        tx.now, tx.connected_for = tx.now + 2 * leases.LEASE_SECONDS, connected_for
         return lifecycle.claim(tx, conversation, rival, UTC)
 
     assert await core.db.run(take, 1) is None
-    assert await core.db.run(take, leases.SECONDS)
+    assert await core.db.run(take, leases.LEASE_SECONDS)
 
 
 async def test_a_run_that_an_outage_has_cut_off_is_not_counted_as_crashed(core, monkeypatch):
-    monkeypatch.setattr("agent_core.runs.runner.SWEEP_SECONDS", 0.02)
+    monkeypatch.setattr("agent_core.runs.runner.SWEEP_INTERVAL_SECONDS", 0.02)
     await core.db.run(core.submit)
 
     async def agent(claim):
         if not claim.run.started_at:
-            raise Unreachable("away")
-        return Ending("answered", f"{claim.run.crashes} crashes")
+            raise DatabaseUnreachableError("away")
+        return RunResult("answered", f"{claim.run.crashes} crashes")
 
     assert await closing_words(core, agent) == ["0 crashes"]
 
@@ -68,7 +68,7 @@ async def test_a_process_that_is_paused_after_a_commit_does_not_act_on_it(core, 
 
     def clear_a_call_and_lose_the_lease(tx):
         time.sleep(0.02)
-        leases.give_back(tx, conversation, claim.lease)
+        leases.release_unfinished(tx, conversation, claim.lease)
         lifecycle.claim(tx, conversation, rival, UTC)
 
     with pytest.raises(leases.LeaseLost):
@@ -88,7 +88,7 @@ async def test_a_stop_after_a_crash_in_a_call_says_that_it_may_be_partly_done(co
 async def test_on_postgresql_a_read_does_not_wait_for_another_process(postgresql_url):
     with postgres.connect(postgresql_url) as other:
         async with Database(postgresql_url) as db:
-            other.execute("SELECT pg_advisory_lock(%s, %s)", postgresql.LOCK)
+            other.execute("SELECT pg_advisory_lock(%s, %s)", postgresql.ADVISORY_LOCK_KEY)
             assert abs(await db.read(lambda tx: tx.now) - time.time()) < 60
             assert postgres.rows(other, "SELECT 1")  # it was not thrown out for stalling
 
@@ -98,7 +98,7 @@ async def test_a_runbook_does_not_wait_for_a_slot(core):
 
     async def agent(claim):
         if claim.run.kind == "runbook":
-            return Ending("answered", f"past {len(hung)}")
+            return RunResult("answered", f"past {len(hung)}")
         hung.append(claim.run)
         return await asyncio.Future()
 

@@ -17,7 +17,7 @@ HOLD = ToolCall("bash", {"command": "exec 9> lock; flock 9; setsid sleep 300 & t
 
 @pytest.fixture(autouse=True)
 def no_help_from_the_sweep(monkeypatch):
-    monkeypatch.setattr(runner, "SWEEP_SECONDS", 3600)
+    monkeypatch.setattr(runner, "SWEEP_INTERVAL_SECONDS", 3600)
 
 
 def found(stage, name):
@@ -43,7 +43,11 @@ async def test_stop_ends_the_process_tree_and_the_missing_results_are_filled_in(
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     await hello_works(stage)
     assert stage.texts(ANA) == ["Stopped.", "hi"]
-    assert results(stage.model.requests[-1]) == ["first\n", chat_format.INTERRUPTED, chat_format.INTERRUPTED]
+    assert results(stage.model.requests[-1]) == [
+        "first\n",
+        chat_format.INTERRUPTED_TEXT,
+        chat_format.INTERRUPTED_TEXT,
+    ]
     assert not found(stage, "late")
 
 
@@ -75,7 +79,7 @@ async def test_a_command_that_began_is_never_called_not_run(stage):
     await stage.restart(CHITAL_SANDBOX="none")
 
     await stage.sees(ANA, "done")
-    assert results(stage.model.requests[-1]) == [executor.UNKNOWN]
+    assert results(stage.model.requests[-1]) == [executor.UNKNOWN_OUTCOME_TEXT]
 
 
 @shell

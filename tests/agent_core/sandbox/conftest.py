@@ -5,7 +5,7 @@ from unittest.mock import AsyncMock
 import pytest
 
 from agent_core.common.workspace import Workspace
-from agent_core.sandbox import Limits, SandboxUnavailable, environment, open_sandbox
+from agent_core.sandbox import SandboxLimits, SandboxUnavailableError, environment, open_sandbox
 from tests.dockerd import DOCKER, dockerd  # noqa: F401
 
 
@@ -15,7 +15,7 @@ def kind(request, monkeypatch):
     if request.param == "docker":
         request.getfixturevalue("dockerd")
         # The trial would cost each test a second container. It has tests of its own.
-        monkeypatch.setattr(environment, "try_out", AsyncMock(return_value=tuple(environment.TOOLBOX)))
+        monkeypatch.setattr(environment, "self_test", AsyncMock(return_value=tuple(environment.TOOLBOX)))
     return request.param
 
 
@@ -30,8 +30,8 @@ async def limited(kind, missing, tmp_path):
 
     async def limited(**limits):
         try:
-            sandbox = await open_sandbox(kind, Limits(**limits), data=tmp_path / "data")
-        except SandboxUnavailable as error:
+            sandbox = await open_sandbox(kind, SandboxLimits(**limits), data=tmp_path / "data")
+        except SandboxUnavailableError as error:
             if kind != "bubblewrap":
                 raise
             missing(str(error))

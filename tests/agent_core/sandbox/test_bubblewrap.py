@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from agent_core.common.workspace import remove_tree
-from agent_core.sandbox import Limits, SandboxUnavailable, open_sandbox
+from agent_core.sandbox import SandboxLimits, SandboxUnavailableError, open_sandbox
 
 CHECKOUT = Path(__file__).parents[3]
 SITE = f"lib/{Path(sysconfig.get_path('stdlib')).name}/site-packages"
@@ -109,7 +109,7 @@ async def test_threads_and_process_pools_work_under_the_system_call_filter(run):
 async def test_a_bwrap_without_sized_tmpfs_gets_fresh_scratch_on_disk(tmp_path, monkeypatch, workspace):
     old = 'case " $* " in *" --version "*) echo bubblewrap 0.6.1; exit;; *" --size "*) exit 1;; esac'
     bwrap_or_else(tmp_path, monkeypatch, old)
-    sandbox = await open_sandbox("bubblewrap", Limits())
+    sandbox = await open_sandbox("bubblewrap", SandboxLimits())
     command = "mkdir -m 0 /tmp/a /dev/shm/a && grep -o 'chital-[^/]*/scratch' /proc/self/mountinfo"
     for _ in range(2):
         result = await sandbox.run(workspace, command, 100)
@@ -119,21 +119,21 @@ async def test_a_bwrap_without_sized_tmpfs_gets_fresh_scratch_on_disk(tmp_path, 
 
 async def test_a_missing_bwrap_is_named(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(SandboxUnavailable, match="not installed"):
-        await open_sandbox("bubblewrap", Limits())
+    with pytest.raises(SandboxUnavailableError, match="not installed"):
+        await open_sandbox("bubblewrap", SandboxLimits())
 
 
 async def test_a_failed_start_is_not_taken_for_a_failed_command(tmp_path, monkeypatch, workspace):
     bwrap_or_else(tmp_path, monkeypatch, f"test -e {tmp_path}/broken && echo 'bwrap: out of order' && exit 1")
-    sandbox = await open_sandbox("bubblewrap", Limits())
+    sandbox = await open_sandbox("bubblewrap", SandboxLimits())
     (tmp_path / "broken").touch()
-    with pytest.raises(SandboxUnavailable, match="out of order"):
+    with pytest.raises(SandboxUnavailableError, match="out of order"):
         await sandbox.run(workspace, "true", 100)
 
 
 async def test_limits_too_low_for_python_are_named():
-    with pytest.raises(SandboxUnavailable, match=r"sandbox\.memory_mb"):
-        await open_sandbox("bubblewrap", Limits(memory_mb=1))
+    with pytest.raises(SandboxUnavailableError, match=r"sandbox\.memory_mb"):
+        await open_sandbox("bubblewrap", SandboxLimits(memory_mb=1))
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="the suite is already running as an ordinary user")

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import psutil
 
-from agent_core.common.workspace import OUTPUTS, UPLOADS, WORKING, Workspace
-from agent_core.sandbox import Result
+from agent_core.common.workspace import OUTPUTS_DIR, UPLOADS_DIR, WORKING_DIR, Workspace
+from agent_core.sandbox import CommandResult
 
 
 class Sleepers:
@@ -36,12 +36,12 @@ def python(code):
 
 async def test_output_is_interleaved_and_the_exit_code_kept(run):
     result = await run("echo one; echo two >&2; echo 三 >/dev/stderr; printf '\\xff'; exit 7")
-    assert result == Result(7, "one\ntwo\n三\n\ufffd", truncated=False)
+    assert result == CommandResult(7, "one\ntwo\n三\n\ufffd", truncated=False)
 
 
 async def test_a_command_starts_in_the_working_folder_with_utf8_and_a_user(run):
     result = await run("pwd; word=华东; echo ${#word}; whoami >/dev/null && test $UID != 0")
-    assert (result.exit_code, result.output) == (0, f"{WORKING}\n2\n")
+    assert (result.exit_code, result.output) == (0, f"{WORKING_DIR}\n2\n")
 
 
 async def test_a_command_may_be_longer_than_an_argument(run):
@@ -97,19 +97,19 @@ async def test_commands_and_file_tools_can_change_each_others_files(run, workspa
     with workspace.open("made/by/tool", "wb") as file:
         file.write(b"tool\n")
     result = await run(
-        f"set -e; echo more >>'{upload}'; cat '{upload}' >>made/by/tool; umask 077; mkdir {OUTPUTS}/new\n"
-        f"cp made/by/tool {OUTPUTS}/new/file; rm -r made '{upload}'"
+        f"set -e; echo more >>'{upload}'; cat '{upload}' >>made/by/tool; umask 077; mkdir {OUTPUTS_DIR}/new\n"
+        f"cp made/by/tool {OUTPUTS_DIR}/new/file; rm -r made '{upload}'"
     )
     assert (result.exit_code, result.output) == (0, "")
-    with workspace.open(f"{OUTPUTS}/new/file", "ab") as file:
+    with workspace.open(f"{OUTPUTS_DIR}/new/file", "ab") as file:
         file.write(b"again\n")
-    assert (await run(f"cat {OUTPUTS}/new/file")).output == "tool\nup\nmore\nagain\n"
+    assert (await run(f"cat {OUTPUTS_DIR}/new/file")).output == "tool\nup\nmore\nagain\n"
 
 
 async def test_the_next_command_works_after_one_wrecked_the_folders(run):
-    wreck = f"cd ..; rmdir workspace uploads; ln -s /tmp workspace; chmod 0 {OUTPUTS} ."
+    wreck = f"cd ..; rmdir workspace uploads; ln -s /tmp workspace; chmod 0 {OUTPUTS_DIR} ."
     assert (await run(wreck)).exit_code == 0
-    assert (await run(f"touch a {UPLOADS}/a {OUTPUTS}/a && pwd -P")).output == f"{WORKING}\n"
+    assert (await run(f"touch a {UPLOADS_DIR}/a {OUTPUTS_DIR}/a && pwd -P")).output == f"{WORKING_DIR}\n"
 
 
 async def test_only_the_conversations_folder_and_scratch_space_are_writable(run):
@@ -121,7 +121,7 @@ async def test_only_the_conversations_folder_and_scratch_space_are_writable(run)
 
 async def test_a_read_only_command_reads_the_folders_and_writes_only_scratch_space(sandbox, run, workspace):
     await run("echo kept >file")
-    folders = f".. {UPLOADS} {WORKING} {OUTPUTS} /tmp"
+    folders = f".. {UPLOADS_DIR} {WORKING_DIR} {OUTPUTS_DIR} /tmp"
     command = f"rm file 2>&-; cat file; for d in {folders}; do touch $d/new 2>&- && echo $d; done"
     assert (await sandbox.run(workspace, command, 100, read_only=True)).output == "kept\n/tmp\n"
     assert (await run("rm file")).exit_code == 0
@@ -175,12 +175,12 @@ async def test_a_background_job_does_not_hold_or_outlive_the_command(run, worksp
 async def test_the_deadline_ends_children_and_keeps_partial_output(run):
     sleepers = Sleepers()
     result = await run(f"{sleepers.start} echo so far; wait", 3)
-    assert result == Result(None, "so far\n", truncated=False)
+    assert result == CommandResult(None, "so far\n", truncated=False)
     assert sleepers.count() == 0
 
 
 async def test_a_silent_job_completes(run):
-    assert await run("exec >&- 2>&-; sleep 1; exit 3") == Result(3, "", truncated=False)
+    assert await run("exec >&- 2>&-; sleep 1; exit 3") == CommandResult(3, "", truncated=False)
 
 
 async def test_cancelling_ends_every_process_before_it_returns(run):
@@ -301,13 +301,13 @@ async def test_the_toolbox_works_under_the_default_limits(sandbox, run, workspac
 import deliverables, docx, matplotlib.font_manager, numpy, pandas, PIL.Image, pptx, pypdf, xlrd
 table = pandas.DataFrame({{"region": ["east", "west", "east"], "sales": [1, 2, 4]}}).groupby("region").sum()
 assert "NotoSansSC" in matplotlib.font_manager.findfont("Noto Sans SC")
-table.plot.bar().figure.savefig("{OUTPUTS}/chart.png")
+table.plot.bar().figure.savefig("{OUTPUTS_DIR}/chart.png")
 table.to_excel("sales.xlsx")
 print(pandas.read_excel("sales.xlsx").sales.tolist(), (numpy.eye(300) @ numpy.eye(300)).trace())
 """)
     )
     assert result.exit_code == 0, result.output
     assert result.output.endswith("[5, 2] 300.0\n")
-    with workspace.open(f"{OUTPUTS}/chart.png", "rb") as file:
+    with workspace.open(f"{OUTPUTS_DIR}/chart.png", "rb") as file:
         assert file.read(4) == b"\x89PNG"
     assert list(workspace.root.glob(".cache/matplotlib/fontlist*.json"))

@@ -2,10 +2,10 @@ from dataclasses import replace
 
 import pytest
 
-from agent_core.sandbox import Limits, SandboxUnavailable, open_sandbox
-from agent_core.sandbox.bubblewrap_diagnosis import Host, diagnose
+from agent_core.sandbox import SandboxLimits, SandboxUnavailableError, open_sandbox
+from agent_core.sandbox.bubblewrap_diagnosis import HostInfo, diagnose
 
-HOST = Host(distributions=("ubuntu", "debian"), bwrap="/usr/bin/bwrap", version=(0, 9, 0))
+HOST = HostInfo(distributions=("ubuntu", "debian"), bwrap="/usr/bin/bwrap", version=(0, 9, 0))
 APPARMOR = {"kernel.apparmor_restrict_unprivileged_userns": "1"}
 NO_NAMESPACE = "bwrap: No permissions to create new namespace, likely because the kernel does not allow it"
 NO_PROC = "bwrap: Can't mount proc on /newroot/proc: Operation not permitted"
@@ -49,5 +49,5 @@ def test_an_unrelated_failure_is_quoted_and_not_blamed_on_the_machine(facts):
     ],
 )
 async def test_other_kinds_give_no_sandbox(name, cause):
-    with pytest.raises(SandboxUnavailable, match=cause):
-        await open_sandbox(name, Limits())
+    with pytest.raises(SandboxUnavailableError, match=cause):
+        await open_sandbox(name, SandboxLimits())

@@ -18,9 +18,9 @@ from docker.errors import APIError
 from agent_core.common.workspace import Workspace
 from agent_core.sandbox import (
     TOOLBOX,
-    Limits,
-    Result,
-    SandboxUnavailable,
+    CommandResult,
+    SandboxLimits,
+    SandboxUnavailableError,
     container,
     container_pool,
     docker,
@@ -94,10 +94,10 @@ async def test_a_container_that_dies_or_hangs_is_replaced_and_no_command_runs_tw
 
     assert await until(lambda: len(dockerd.sandboxes()) == 1, 60)
     dockerd.api.pause(paused := dockerd.sandboxes().pop())
-    monkeypatch.setattr(container, "ANSWER_SECONDS", 1)
+    monkeypatch.setattr(container, "RESPONSE_TIMEOUT_SECONDS", 1)
     task = asyncio.create_task(run("cat log"))
     assert await until(lambda: paused not in dockerd.sandboxes(), 60)
-    monkeypatch.setattr(container, "ANSWER_SECONDS", 60)  # for the new one
+    monkeypatch.setattr(container, "RESPONSE_TIMEOUT_SECONDS", 60)  # for the new one
     assert (await task).output == "once\n"
 
 
@@ -106,14 +106,14 @@ async def test_an_idle_container_is_reclaimed_or_else_ends_by_itself_but_not_a_s
     sandbox, run, dockerd, monkeypatch
 ):
     await run("true")
-    monkeypatch.setattr(container_pool, "IDLE_SECONDS", 0.5)  # too late for this one's resident
-    monkeypatch.setattr(docker, "UPKEEP_SECONDS", 0.05)
+    monkeypatch.setattr(container_pool, "MAX_IDLE_SECONDS", 0.5)  # too late for this one's resident
+    monkeypatch.setattr(docker, "CLEANUP_INTERVAL_SECONDS", 0.05)
     upkeep = asyncio.create_task(sandbox.serve())
-    assert await run("sleep 1; echo done", 300) == Result(0, "done\n", truncated=False)
+    assert await run("sleep 1; echo done", 300) == CommandResult(0, "done\n", truncated=False)
     assert await until(lambda: not dockerd.sandboxes(), 60)
     upkeep.cancel()
 
-    assert await run("sleep 1.5; echo done", 300) == Result(0, "done\n", truncated=False)
+    assert await run("sleep 1.5; echo done", 300) == CommandResult(0, "done\n", truncated=False)
     assert await until(lambda: not dockerd.sandboxes(), 60)
 
 
@@ -135,11 +135,13 @@ async def test_the_image_is_built_with_progress_and_again_when_it_is_lost(
 ):
     caplog.set_level(logging.INFO)
     dockerfile("RUN echo 'no such package' && false")
-    sandbox = await open_sandbox("docker", Limits())
-    with pytest.raises(SandboxUnavailable, match=r"could not be built.*no such package.*docker build -t"):
+    sandbox = await open_sandbox("docker", SandboxLimits())
+    with pytest.raises(
+        SandboxUnavailableError, match=r"could not be built.*no such package.*docker build -t"
+    ):
         await sandbox.run(workspace, "true", 100)
     dockerfile("LABEL mended=yes")
-    with monkeypatch.context() as patch, pytest.raises(SandboxUnavailable, match="still being built"):
+    with monkeypatch.context() as patch, pytest.raises(SandboxUnavailableError, match="still being built"):
         patch.setattr(docker, "BUILD_WAIT_SECONDS", 0)
         await sandbox.run(workspace, "true", 100)
     assert (await sandbox.run(workspace, "true", 100)).exit_code == 0
@@ -159,8 +161,8 @@ async def test_the_image_is_built_with_progress_and_again_when_it_is_lost(
     [({"image": "ours:1"}, "docker pull ours:1"), ({"memory_mb": 1}, "sandbox.memory_mb")],
 )
 async def test_settings_that_cannot_work_are_named(dockerd, limits, remedy):
-    with pytest.raises(SandboxUnavailable, match=remedy):
-        await open_sandbox("docker", Limits(**limits))
+    with pytest.raises(SandboxUnavailableError, match=remedy):
+        await open_sandbox("docker", SandboxLimits(**limits))
     assert dockerd.sandboxes() == set()
 
 
@@ -201,17 +203,17 @@ async def test_auto_tries_docker_and_never_the_host(tmp_path, monkeypatch, syste
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/absent")
     monkeypatch.setattr(shutil, "which", lambda name: None)
     monkeypatch.setattr(sys, "platform", system)
-    with pytest.raises(SandboxUnavailable, match=remedy):
-        await open_sandbox("auto", Limits())
+    with pytest.raises(SandboxUnavailableError, match=remedy):
+        await open_sandbox("auto", SandboxLimits())
 
 
 async def test_an_engine_that_does_not_answer_is_given_up(tmp_path, monkeypatch):
-    monkeypatch.setattr(engine, "GREETING_SECONDS", 0.1)
+    monkeypatch.setattr(engine, "CONNECT_SECONDS", 0.1)
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/mute")
     held = []
     async with await asyncio.start_unix_server(lambda _, writer: held.append(writer), tmp_path / "mute"):
-        with pytest.raises(SandboxUnavailable, match="does not answer"):
-            await open_sandbox("docker", Limits())
+        with pytest.raises(SandboxUnavailableError, match="does not answer"):
+            await open_sandbox("docker", SandboxLimits())
         for writer in held:
             writer.close()
 

@@ -16,7 +16,7 @@ from agent_core.sandbox import allowed_hosts
     ],
 )
 def test_an_entry_has_one_spelling(written, meant):
-    assert allowed_hosts.entry(written) == meant
+    assert allowed_hosts.normalize_entry(written) == meant
 
 
 @pytest.mark.parametrize(
@@ -25,7 +25,7 @@ def test_an_entry_has_one_spelling(written, meant):
 )
 def test_what_is_not_a_host_is_refused(written):
     with pytest.raises(ValueError):
-        allowed_hosts.entry(written)
+        allowed_hosts.normalize_entry(written)
 
 
 @pytest.mark.parametrize(
@@ -60,5 +60,6 @@ def test_the_entry_named_in_a_refusal_allows_that_connection(authority, port):
     except ValueError:
         return
     assert (
-        allowed_hosts.match([allowed_hosts.entry(allowed_hosts.entry_for(host, port))], host, port) == "exact"
+        allowed_hosts.match([allowed_hosts.normalize_entry(allowed_hosts.entry_for(host, port))], host, port)
+        == "exact"
     )

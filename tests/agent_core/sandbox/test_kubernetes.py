@@ -9,8 +9,15 @@ from contextlib import AsyncExitStack
 import psutil
 import pytest
 
-from agent_core.common.data_folder import Home
-from agent_core.sandbox import Limits, Result, SandboxUnavailable, container_pool, kubernetes, open_sandbox
+from agent_core.common.data_folder import DataFolder
+from agent_core.sandbox import (
+    CommandResult,
+    SandboxLimits,
+    SandboxUnavailableError,
+    container_pool,
+    kubernetes,
+    open_sandbox,
+)
 from agent_core.sandbox.kubernetes import pod as pods
 from tests.apiserver import CORE, apiserver, manifests, pod_of  # noqa: F401
 from tests.fakes.kubelet import FakeKubelet
@@ -52,13 +59,13 @@ async def node(server, tmp_path, missing):
 
 @pytest.fixture
 def home(tmp_path):
-    return Home(tmp_path / "data")
+    return DataFolder(tmp_path / "data")
 
 
 @pytest.fixture
 async def opened(node, home):
     async def opened(data=home.root, **limits):
-        sandbox = await open_sandbox("kubernetes", Limits(image=IMAGE, **limits), data=data)
+        sandbox = await open_sandbox("kubernetes", SandboxLimits(image=IMAGE, **limits), data=data)
         stack.push_async_callback(sandbox.aclose)
         return sandbox
 
@@ -82,15 +89,15 @@ def waiting(reason, message=""):
 
 
 async def test_what_is_lacking_is_named_with_its_remedy(monkeypatch, home, tmp_path):
-    with pytest.raises(SandboxUnavailable, match="CHITAL_SANDBOX_IMAGE"):
-        await open_sandbox("kubernetes", Limits(), data=home.root)
+    with pytest.raises(SandboxUnavailableError, match="CHITAL_SANDBOX_IMAGE"):
+        await open_sandbox("kubernetes", SandboxLimits(), data=home.root)
     (tmp_path / "kubeconfig").write_text("token: made-up-token: [")
-    with pytest.raises(SandboxUnavailable, match="correct KUBECONFIG") as refusal:
-        await open_sandbox("kubernetes", Limits(image=IMAGE), data=home.root)
+    with pytest.raises(SandboxUnavailableError, match="correct KUBECONFIG") as refusal:
+        await open_sandbox("kubernetes", SandboxLimits(image=IMAGE), data=home.root)
     assert "made-up-token" not in str(refusal.value)
     monkeypatch.setitem(sys.modules, "kubernetes", None)
-    with pytest.raises(SandboxUnavailable, match=r"pip install '\.\[kubernetes\]'"):
-        await open_sandbox("kubernetes", Limits(image=IMAGE), data=home.root)
+    with pytest.raises(SandboxUnavailableError, match=r"pip install '\.\[kubernetes\]'"):
+        await open_sandbox("kubernetes", SandboxLimits(image=IMAGE), data=home.root)
 
 
 @heavy
@@ -123,11 +130,13 @@ async def test_a_conversation_keeps_one_confined_pod_with_the_usual_paths(opened
     home.skills.mkdir()
     (home.skills / "ours").touch()
     first = "pwd; whoami; echo 三 >&2; touch mine /tmp/scratch; ls /mnt/skills/custom; exit 7"
-    assert await sandbox.run(chat, first, 60) == Result(
+    assert await sandbox.run(chat, first, 60) == CommandResult(
         7, "/mnt/user-data/workspace\nsandbox\n三\nours\n", False
     )
     assert (chat.root / "workspace/mine").exists()
-    assert await sandbox.run(chat, "echo so far; sleep 500 & wait", 1) == Result(None, "so far\n", False)
+    assert await sandbox.run(chat, "echo so far; sleep 500 & wait", 1) == CommandResult(
+        None, "so far\n", False
+    )
     folders = "/ /mnt/skills/public /mnt/skills/custom /run/toolbox /tmp /dev/shm ."
     second = (
         f"ls /tmp; ls /mnt/skills/public/web-page/SKILL.md; wc -c <<'END'\n{'x' * 300_000}\nEND\n"
@@ -160,8 +169,8 @@ async def test_allowed_hosts_go_through_the_bot_and_an_open_network_gets_no_comm
         ask = f"exec 3<>/dev/tcp/127.0.0.1/3128; printf 'CONNECT {host} HTTP/1.0\r\n\r\n' >&3; head -1 <&3"
         assert "200" in (await sandbox.run(home.workspace("one"), ask, 60)).output
     node.enforces_policy = False
-    monkeypatch.setattr(pods, "POLICY_SECONDS", 0.3)
-    with pytest.raises(SandboxUnavailable, match=r"network-policy\.yaml"):
+    monkeypatch.setattr(pods, "NETWORK_POLICY_WAIT_SECONDS", 0.3)
+    with pytest.raises(SandboxUnavailableError, match=r"network-policy\.yaml"):
         await sandbox.run(home.workspace("two"), "touch ran", 60)
     assert not list(home.root.rglob("ran"))
 
@@ -171,7 +180,7 @@ async def test_pods_are_capped_rebuilt_and_reclaimed_but_not_another_bots(
     opened, node, server, home, tmp_path, monkeypatch
 ):
     other = await opened(tmp_path / "other")
-    await other.run(Home(tmp_path / "other").workspace("chat"), "true", 60)
+    await other.run(DataFolder(tmp_path / "other").workspace("chat"), "true", 60)
     [theirs] = server.sandboxes()
     await node.kill(theirs)  # so that only its owner tells it from a leftover
 
@@ -196,11 +205,11 @@ async def test_pods_are_capped_rebuilt_and_reclaimed_but_not_another_bots(
             await asyncio.wait([task])
         assert not sleepers(name)
 
-    monkeypatch.setattr(kubernetes, "UPKEEP_SECONDS", 0.05)
+    monkeypatch.setattr(kubernetes, "CLEANUP_INTERVAL_SECONDS", 0.05)
     serving = asyncio.create_task(sandbox.serve())
     before = len(node.started)
     await until(lambda: len(node.started) > before)  # the trial's
-    monkeypatch.setattr(container_pool, "IDLE_SECONDS", 0.5)
+    monkeypatch.setattr(container_pool, "MAX_IDLE_SECONDS", 0.5)
     await until(lambda: len(server.sandboxes()) <= 1)
     serving.cancel()
     await asyncio.wait([serving])
@@ -219,13 +228,13 @@ async def test_a_pod_that_does_not_start_gives_its_reason_and_is_removed(
     await until(task.done)
 
     node.stuck = waiting("ErrImagePull", "manifest unknown")
-    with pytest.raises(SandboxUnavailable, match=r"ErrImagePull: manifest unknown.*imagePullSecrets"):
+    with pytest.raises(SandboxUnavailableError, match=r"ErrImagePull: manifest unknown.*imagePullSecrets"):
         await sandbox.run(chat, "true", 60)
 
-    monkeypatch.setattr(pods, "START_SECONDS", 1.5)
+    monkeypatch.setattr(pods, "START_TIMEOUT_SECONDS", 1.5)
     full = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "0/3 nodes fit"}
     node.stuck = {"conditions": [full]}
-    with pytest.raises(SandboxUnavailable, match="Unschedulable: 0/3 nodes fit"):
+    with pytest.raises(SandboxUnavailableError, match="Unschedulable: 0/3 nodes fit"):
         await sandbox.run(chat, "true", 60)
 
     node.stuck = waiting("ContainerCreating")
@@ -234,7 +243,7 @@ async def test_a_pod_that_does_not_start_gives_its_reason_and_is_removed(
     [name] = server.sandboxes()
     about = {"metadata": {"name": name}, "involvedObject": {"name": name, "namespace": "chital"}}
     server.create(f"{CORE}/events", about | {"type": "Warning", "reason": "FailedMount", "message": "in use"})
-    with pytest.raises(SandboxUnavailable, match=r"FailedMount: in use.*ReadWriteMany"):
+    with pytest.raises(SandboxUnavailableError, match=r"FailedMount: in use.*ReadWriteMany"):
         await task
     assert not server.sandboxes()
 
@@ -242,8 +251,8 @@ async def test_a_pod_that_does_not_start_gives_its_reason_and_is_removed(
 @heavy
 async def test_a_wrong_set_up_is_named_at_the_start(server, home, tmp_path, monkeypatch):
     async def refusal(data=home.root):
-        with pytest.raises(SandboxUnavailable) as raised:
-            await open_sandbox("kubernetes", Limits(image=IMAGE), data=data)
+        with pytest.raises(SandboxUnavailableError) as raised:
+            await open_sandbox("kubernetes", SandboxLimits(image=IMAGE), data=data)
         return str(raised.value)
 
     assert "one persistent volume claim" in await refusal(tmp_path.parent / "elsewhere")

@@ -12,7 +12,7 @@ import pytest
 from aiohttp import web
 
 from agent_core.common import ip_addresses
-from agent_core.sandbox import Connection, proxy, proxy_upstream
+from agent_core.sandbox import ConnectionAttempt, proxy, proxy_upstream
 from tests.fakes.server import LoopbackServer, until
 
 # What the proxy decides does not depend on how the connection reached it.
@@ -106,7 +106,8 @@ async def test_only_the_listed_host_and_port_is_reached(python, site, seen, look
     assert (output.count("hello"), len(site.requests), other.requests) == (1, 1, [])
     assert f"403 a.test:{other.port} is not in sandbox.allow_hosts" in output
     assert seen == [
-        Connection(*to, how) for to, how in zip(asked, ["allowed", "unlisted", "unlisted"], strict=True)
+        ConnectionAttempt(*to, how)
+        for to, how in zip(asked, ["allowed", "unlisted", "unlisted"], strict=True)
     ]
     assert "b.test" not in lookups
 
@@ -167,7 +168,7 @@ async def test_behind_a_proxy_a_name_is_judged_by_its_address_or_else_by_its_for
 
 
 async def test_connections_are_bounded_and_end_with_the_command(python, monkeypatch):
-    monkeypatch.setattr(proxy, "MOST_CONNECTIONS", 2)
+    monkeypatch.setattr(proxy, "MAX_CONNECTIONS", 2)
     ended = []
 
     async def hold(reader, writer):

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent_core.common.messages import Call
+from agent_core.common.messages import ModelToolCall
 from agent_core.tools import argument_coercion
 from tests.fakes.model import Reply, ToolCall
 from tests.stage import ANA, results, script
@@ -42,7 +42,7 @@ VALUES = st.recursive(
     ],
 )
 def test_a_clear_value_is_read(schema, sent, meant):
-    assert json.dumps(argument_coercion.read(sent, schema)) == json.dumps(meant)
+    assert json.dumps(argument_coercion.coerce_value(sent, schema)) == json.dumps(meant)
 
 
 @pytest.mark.parametrize(
@@ -60,19 +60,19 @@ def test_a_clear_value_is_read(schema, sent, meant):
     ],
 )
 def test_a_value_that_fits_or_is_unclear_is_left_alone(schema, sent):
-    assert argument_coercion.read(sent, schema) is sent
+    assert argument_coercion.coerce_value(sent, schema) is sent
 
 
 def test_a_sound_call_keeps_its_text():
-    call = Call("1", "tool", '{ "n":1 }')
-    assert argument_coercion.mended(call, THING) == call
+    call = ModelToolCall("1", "tool", '{ "n":1 }')
+    assert argument_coercion.coerce_call(call, THING) == call
 
 
 @settings(derandomize=True, deadline=None, database=None)
 @given(VALUES, st.sampled_from(SCHEMAS))
 def test_reading_gives_json_that_a_second_reading_leaves_alone(value, schema):
-    once = argument_coercion.read(value, schema)
-    assert json.dumps(argument_coercion.read(once, schema)) == json.dumps(once, allow_nan=False)
+    once = argument_coercion.coerce_value(value, schema)
+    assert json.dumps(argument_coercion.coerce_value(once, schema)) == json.dumps(once, allow_nan=False)
 
 
 async def test_such_calls_run_and_are_audited_as_they_were_read(stage):

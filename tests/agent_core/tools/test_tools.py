@@ -57,7 +57,7 @@ async def test_files_are_written_edited_and_read_in_the_order_asked(use):
 
 
 async def test_a_long_file_is_read_in_pages(use, monkeypatch):
-    monkeypatch.setattr(files, "READ_CHARS", 10)
+    monkeypatch.setattr(files, "MAX_READ_CHARS", 10)
     _, first, second, rest = await use(
         call("write_file", path="f", content=f"1234\n5678\n{'x' * 35}\nend"),
         *(call("read_file", path="f", start_line=line) for line in (1, 3, 4)),

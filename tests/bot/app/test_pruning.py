@@ -13,7 +13,7 @@ from tests.fakes.model import ToolCall
 from tests.fakes.telegram import File
 from tests.stage import ANA, BEN, script
 
-OLD = 31 * pruning.DAY
+OLD = 31 * pruning.DAY_SECONDS
 
 
 @pytest.fixture(autouse=True)
@@ -85,7 +85,7 @@ async def test_a_file_that_waits_to_be_sent_and_work_in_hand_are_spared(stage, m
         fault.end()
         return "ok"
 
-    monkeypatch.setattr("agent_core.tools.builtin.present_files.CONFIRMATION_SECONDS", 0)
+    monkeypatch.setattr("agent_core.tools.builtin.present_files.CONFIRMATION_TIMEOUT_SECONDS", 0)
     fault = stage.telegram.fail(502, methods=["sendDocument"])
     present = ToolCall("present_files", {"filepaths": ["/mnt/user-data/uploads/a.csv"]})
     stage.model.respond = script(present, finish)

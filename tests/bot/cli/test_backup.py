@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from agent_core.common.data_folder import Home
-from agent_core.common.file_locks import Owner
+from agent_core.common.data_folder import DataFolder
+from agent_core.common.file_locks import LeaseOwner
 from agent_core.db import dump, migrate
 from agent_core.db.schema import REVISION, metadata
 from bot.app.settings import load_settings
@@ -160,7 +160,7 @@ def test_odd_files_come_back_but_no_secret_and_nothing_behind_a_link(tmp_path, c
     assert (copy.home / "adopted-skills.json").read_text() == "[]"
     restored = copy.home / folder.relative_to(source.home)
     assert (restored / "up").readlink() == source.home
-    status, owner = (restored / odd).stat(), Home(copy.home).workspace(folder.parent.name).owner[0]
+    status, owner = (restored / odd).stat(), DataFolder(copy.home).workspace(folder.parent.name).owner[0]
     assert (stat.S_IMODE(status.st_mode), status.st_mtime, status.st_uid) == (0o755, 1e9, owner)
     assert (source.home / ".env").stat().st_uid == os.geteuid()
     with pytest.raises(BackupError, match="exists already"):
@@ -201,7 +201,7 @@ def test_a_folder_that_a_command_has_locked_is_named_and_the_rest_is_kept(tmp_pa
         if os.geteuid() == 0:  # who can read anything
             os.seteuid(65534)
             stack.callback(os.seteuid, 0)
-        problems = list(backup_files.pack(archive, Home(Path())))
+        problems = list(backup_files.pack(archive, DataFolder(Path())))
     assert problems == [f"{locked!r}: a command has made it unreadable"]
     assert "files/conversations/d/" in archive.namelist()
 
@@ -232,9 +232,9 @@ def test_ctrl_c_at_the_commit_does_not_part_the_files_from_the_tables(target, mo
 
 
 def test_nothing_is_overwritten(target, tmp_path):
-    Home(target.home).create()
+    DataFolder(target.home).create()
     with (
-        contextlib.closing(Owner(Home(target.home).locks)),
+        contextlib.closing(LeaseOwner(DataFolder(target.home).locks)),
         pytest.raises(BackupError, match="Stop it first"),
     ):
         backup.restore(target, SAMPLE)
@@ -299,12 +299,12 @@ def test_a_hostile_or_damaged_archive_leaves_nothing_behind(target, tmp_path):
 
 def test_an_older_backup_goes_through_the_migrations(target, tmp_path, monkeypatch):
     backup.restore(old := place(tmp_path / "old"), SAMPLE)
-    later = shutil.copytree(migrate.MIGRATIONS, tmp_path / "migrations")
+    later = shutil.copytree(migrate.MIGRATIONS_DIR, tmp_path / "migrations")
     (later / "versions/9000_later.py").write_text(
         f"from alembic import op\nrevision, down_revision = '9000', '{REVISION}'\n"
         "def upgrade(): op.execute(\"UPDATE facts SET content = content || ' (migrated)'\")"
     )
-    monkeypatch.setattr(migrate, "MIGRATIONS", later)
+    monkeypatch.setattr(migrate, "MIGRATIONS_DIR", later)
     for module in (migrate, dump, backup):
         monkeypatch.setattr(module, "REVISION", "9000")
 

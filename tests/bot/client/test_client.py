@@ -58,7 +58,7 @@ async def client():
 @pytest.fixture
 async def operator(stage, monkeypatch):
     """A bot runs beside the client, and writing a file needs the approval of Ana, who is in its chat."""
-    monkeypatch.setattr(runner, "SWEEP_SECONDS", 0.1)
+    monkeypatch.setattr(runner, "SWEEP_INTERVAL_SECONDS", 0.1)
     rules(stage, {"tool": "write_file", "approvals": 1})
     await stage.start()
     await appoint(stage, {ANA: "operator"})

@@ -9,14 +9,14 @@ from tests.stage import ANA
 
 
 async def test_with_no_signal_and_a_lost_job_the_leader_still_catches_up(stage, monkeypatch, caplog):
-    monkeypatch.setattr(runner, "SWEEP_SECONDS", 0.1)
-    monkeypatch.setattr(pubsub, "LOOK_SECONDS", 0.1)
-    monkeypatch.setattr(worker_status, "SILENT_SECONDS", 0.1)
+    monkeypatch.setattr(runner, "SWEEP_INTERVAL_SECONDS", 0.1)
+    monkeypatch.setattr(pubsub, "POLL_SECONDS", 0.1)
+    monkeypatch.setattr(worker_status, "HEARTBEAT_TIMEOUT_SECONDS", 0.1)
     settings = load_settings(stage.env, stage.folder)
     channel = PLATFORMS["telegram"].open(settings.channels["telegram"])
     caplog.set_level(logging.WARNING)
 
-    async with application.running(settings, [channel], threads=None, works=False):
+    async with application.running(settings, [channel], threads=None, runs_agents=False):
         stage.telegram.say(ANA, "hello")
         await stage.sees(ANA, "Queued")
         await stage.until(lambda: "No worker is alive" in caplog.text)

@@ -33,7 +33,7 @@ async def test_a_leader_that_wakes_from_a_suspend_steps_down(stage, monkeypatch)
     for name, seconds in {"LOCK_SECONDS": 3700, "TERM_SECONDS": 3600, "RENEW_SECONDS": 0.05}.items():
         monkeypatch.setattr(leader, name, seconds)
     settings, real, story = load_settings(stage.env, stage.folder), time.clock_gettime, []
-    bootstrap.open_home(settings)
+    bootstrap.open_data_folder(settings)
 
     async def job(in_charge):
         if story:

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from agent_core.tools.executor import UNKNOWN
+from agent_core.tools.executor import UNKNOWN_OUTCOME_TEXT
 from tests import stage as staging
 from tests.fakes.model import Reply, ToolCall
 from tests.fleet import LEADING, STANDING_BY, WORKING
@@ -33,7 +33,9 @@ class Crowd:
         if verb == "say":
             return f"Said {chat}"
         if request.messages[-1]["role"] == "tool":
-            return Reply(f"{'Unsure' if results(request)[-1] == UNKNOWN else 'Did'} {chat}", delay=1)
+            return Reply(
+                f"{'Unsure' if results(request)[-1] == UNKNOWN_OUTCOME_TEXT else 'Did'} {chat}", delay=1
+            )
         await self._turns.acquire()
         return ToolCall("bash", {"command": f"echo {chat} >> effects; sleep 1"})
 

@@ -16,7 +16,7 @@ async def test_a_leader_that_cannot_renew_ends_its_work_before_anybody_leads_aga
     for name, seconds in {"LOCK_SECONDS": 2.5, "TERM_SECONDS": 1.5, "RENEW_SECONDS": 0.05}.items():
         monkeypatch.setattr(leader, name, seconds)
     settings, story = load_settings(stage.env, stage.folder), []
-    bootstrap.open_home(settings)
+    bootstrap.open_data_folder(settings)
 
     async def job(in_charge):
         story.append(in_charge())
@@ -49,8 +49,8 @@ async def test_on_sqlite_there_are_no_workers_and_no_second_copy(tmp_path, monke
     monkeypatch.setattr(launch, "chat", lambda *_, **__: launch.serve(settings))
 
     with pytest.raises(SettingsError, match="`chital worker` needs PostgreSQL"):
-        await launch.work(settings)
+        await launch.run_worker(settings)
     with pytest.raises(SettingsError, match="--no-worker` needs PostgreSQL"):
-        await launch.serve(settings, works=False)
+        await launch.serve(settings, runs_agents=False)
     with pytest.raises(SettingsError, match="On SQLite only one can"):
         await launch.serve(settings)

@@ -7,14 +7,14 @@ from bot.app import agent_runtime, worker
 from bot.app.settings import load_settings
 from bot.monitoring.probes import probes
 from bot.settings import SettingsError
-from bot.settings.gateway import GatewayOptions
+from bot.settings.gateway import GatewaySettings
 from tests.stage import ADMIN, PATIENCE
 
 
 async def test_health_checks_leave_a_port_on_loopback_to_the_leader():
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = free.getsockname()
-    async with probes(GatewayOptions(*address, token=""), lambda: None):
+    async with probes(GatewaySettings(*address, token=""), lambda: None):
         with socket.create_server(address) as gateway:
             assert gateway.getsockname() == address
 

@@ -11,9 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent_core.common.events import Delayed
-from agent_core.features.approvals.service import VoteRefused
+from agent_core.features.approvals.service import VoteRefusedError
 from agent_core.features.memory import facts
-from agent_core.llm.spec import Cause
+from agent_core.llm.spec import ErrorCause
 from bot.app.features import all_commands
 from bot.common.texts import LANGUAGES, Texts, duration
 from channels.platforms import PLATFORMS
@@ -24,10 +24,10 @@ SAY = Texts("en")
 # The keys that the source puts together, from the names that it puts them together from.
 COMPOSED = {
     *(f"menu.{name}" for name in all_commands()),
-    *(f"model.{cause}" for cause in get_args(Cause)),
+    *(f"model.{cause}" for cause in get_args(ErrorCause)),
     *(f"progress.{reason}" for reason in get_args(get_type_hints(Delayed)["reason"])),
-    *(f"memory.{why}" for why in get_args(get_type_hints(facts.FactRefused.__init__)["reason"])),
-    *(f"vote.{why}" for why in get_args(get_type_hints(VoteRefused.__init__)["reason"])),
+    *(f"memory.{why}" for why in get_args(get_type_hints(facts.FactRefusedError.__init__)["reason"])),
+    *(f"vote.{why}" for why in get_args(get_type_hints(VoteRefusedError.__init__)["reason"])),
     *(f"{what}.{how}" for what in ("file", "text") for how in ("failed", "uncertain")),
 }
 

@@ -4,16 +4,16 @@ import json
 
 import pytest
 
-from agent_core.common.data_folder import Home
-from agent_core.features.mcp.settings import McpOptions
-from agent_core.features.skills.importer import adopt
-from agent_core.features.skills.installer import Shelf
-from agent_core.features.skills.library import Library
-from agent_core.features.skills.settings import ForeignSkills
-from agent_core.features.web.settings import WebOptions
+from agent_core.common.data_folder import DataFolder
+from agent_core.features.mcp.settings import McpSettings
+from agent_core.features.skills.importer import import_skills
+from agent_core.features.skills.installer import SkillInstaller
+from agent_core.features.skills.library import SkillLibrary
+from agent_core.features.skills.settings import ExternalSkills
+from agent_core.features.web.settings import WebSettings
 from agent_core.policy.settings import Policy
-from agent_core.runs.settings import KINDS, Kind, Options
-from agent_core.sandbox.interface import Limits
+from agent_core.runs.settings import SUBAGENT_TYPES, RunSettings, SubagentType
+from agent_core.sandbox.interface import SandboxLimits
 from bot.app.settings import load_settings
 from bot.settings import SettingsError
 from tests.fakes.model import ToolCall
@@ -69,8 +69,8 @@ channels:
         assert name in message
     assert not any(name in message for name in ("mcp_tasks", "wechat", "loop_detection"))
     assert "keeps slack off" in slack
-    assert found.sandbox_limits == Limits(allow_hosts=("a.example",))
-    assert (found.sections[WebOptions].provider, found.sections[Options].max_steps, found.channels) == (
+    assert found.sandbox_limits == SandboxLimits(allow_hosts=("a.example",))
+    assert (found.sections[WebSettings].provider, found.sections[RunSettings].max_steps, found.channels) == (
         "duckduckgo",
         1000,
         {},
@@ -84,7 +84,7 @@ def test_its_location_variables_lead_to_all_its_files(load, tmp_path, variable):
     place = "flow" if "ROOT" in variable else "flow/config.yaml"
     found = load("models: [{name: a, api_key: $K}]", files, cwd="", **{variable: place})
     assert {file.name for file in found.files} == {".env", "config.yaml", "extensions_config.json"}
-    assert (found.models[0].api_key, found.sections[ForeignSkills].folders) == (
+    assert (found.models[0].api_key, found.sections[ExternalSkills].folders) == (
         "key",
         (tmp_path / "flow/skills/custom",),
     )
@@ -127,7 +127,10 @@ memory: {{model_name: plain}}
 channels: {{session: {{context: {{model_name: deep, thinking_enabled: true}}}}}}"""
     found = load(text)
     assert [(model.name, model.options["seed"]) for model in found.models] == [("deep", 1), ("plain", 2)]
-    assert (found.sections[Options].summary_model, found.sections[Options].memory_model) == (None, "plain")
+    assert (found.sections[RunSettings].summary_model, found.sections[RunSettings].memory_model) == (
+        None,
+        "plain",
+    )
     assert "models[0].api_key" in found.warnings[1]
     assert (
         load(text.replace("thinking_enabled: true", "thinking_enabled: false")).models[0].options["seed"] == 2
@@ -151,9 +154,9 @@ def test_the_search_tool_chooses_the_provider(load, tool, expected, warning):
     text = f"tools: [{SHELL}, {{name: web_fetch}}, {{name: web_search, use: 'deerflow.community.{tool}}}]"
     found = load(text, TAVILY_API_KEY="tv", INFOQUEST_API_KEY="your-infoquest-api-key", MINE="mine")
     assert (
-        found.sections[WebOptions].provider,
-        found.sections[WebOptions].key,
-        found.sections[WebOptions].url,
+        found.sections[WebSettings].provider,
+        found.sections[WebSettings].key,
+        found.sections[WebSettings].url,
     ) == expected
     assert [warning in line for line in found.warnings[1:]] == [True] * bool(warning)
 
@@ -172,12 +175,16 @@ memory: {enabled: false}
         {"extensions_config.json": {"mcpServers": {"git": {"command": "g"}}, "mcpInterceptors": ["a:b"]}},
     )
     assert denied(found) == {"bash", "write_file", "git__push"}
-    assert (found.sandbox, found.sections[WebOptions].allow_private, found.sections[WebOptions].provider) == (
+    assert (
+        found.sandbox,
+        found.sections[WebSettings].allow_private,
+        found.sections[WebSettings].provider,
+    ) == (
         "auto",
         (),
         None,
     )
-    assert found.sections[Options].max_tokens == 5000
+    assert found.sections[RunSettings].max_tokens == 5000
     for words in ("host_bash", "mounts", "private_addr", "authorization", "memory.enabled", "interceptors"):
         assert sum(words in line for line in found.warnings[1:]) == 1
 
@@ -210,17 +217,17 @@ def test_its_sub_agents_become_kinds(load):
   custom_agents:
     poet: {description: D, system_prompt: P, model: inherit, timeout_seconds: 61,
            tools: [ls, bash], disallowed_tools: [bash]}""")
-        .sections[Options]
+        .sections[RunSettings]
         .kinds
     )
-    assert set(kinds) == {*KINDS, "poet"}
-    assert kinds["poet"] == Kind("D", "P", ("ls",), None, 9, 2)
+    assert set(kinds) == {*SUBAGENT_TYPES, "poet"}
+    assert kinds["poet"] == SubagentType("D", "P", ("ls",), None, 9, 2)
     assert (kinds["code"].max_steps, kinds["code"].max_minutes) == (7, 30)
 
 
 def test_of_a_repeated_section_the_later_counts(load):
     found = load("token_budget: {enabled: false}\ntoken_budget: {enabled: true, max_tokens: 9}")
-    assert (found.sections[Options].max_tokens, "Line 3" in found.warnings[1]) == (9, True)
+    assert (found.sections[RunSettings].max_tokens, "Line 3" in found.warnings[1]) == (9, True)
 
 
 def test_mcp_servers_are_filled_in_as_it_does_and_a_broken_one_is_only_off(load):
@@ -233,7 +240,7 @@ def test_mcp_servers_are_filled_in_as_it_does_and_a_broken_one_is_only_off(load)
         "broken": {"type": "http", "url": "$UNSET"},
     }
     found = load(files={"extensions_config.json": {"mcpServers": servers}}, TOKEN="hush-token")
-    local, far = found.sections[McpOptions].servers
+    local, far = found.sections[McpSettings].servers
     assert local.env == {"A": "hush-token", "B": "", "PASSWORD": "pa$$ $HOME"}
     assert (far.headers, far.oauth.refresh_token) == ({"X": "Bearer hush-token"}, "hush-refresh")
     assert found.secrets >= {"hush-token", "hush-refresh", "hush-unused"}
@@ -253,11 +260,11 @@ def test_a_damaged_extensions_file_gets_one_line(load, text, words):
 
 
 def test_its_skills_are_copied_and_followed_but_an_admins_choice_stands(load, tmp_path, caplog):
-    (home := Home(tmp_path / "home")).create()
+    (home := DataFolder(tmp_path / "home")).create()
 
     def start(files=()):
-        adopt(home, load(files=files).sections[ForeignSkills])
-        return Library(home).current().skills
+        import_skills(home, load(files=files).sections[ExternalSkills])
+        return SkillLibrary(home).current().skills
 
     off = {"skills": {name: {"enabled": False} for name in ("b", "research", "../escape")}}
     write(home.skills, {"mine/SKILL.md": skill("mine", "ours")})
@@ -270,8 +277,8 @@ def test_its_skills_are_copied_and_followed_but_an_admins_choice_stands(load, tm
     assert "ours" in (home.skills / "mine/SKILL.md").read_text()
     assert caplog.text.count("is not taken") == 2
 
-    Shelf(home).remove("gone")
-    Shelf(home).switch("research", on=True)
+    SkillInstaller(home).remove("gone")
+    SkillInstaller(home).switch("research", on=True)
     found = start({"skills/custom/b/SKILL.md": skill("b", "newer")})
     assert "newer" in (found["b"].folder / "SKILL.md").read_text()
     assert ("gone" in found, found["b"].disabled, found["research"].disabled) == (False, True, False)
@@ -280,22 +287,22 @@ def test_its_skills_are_copied_and_followed_but_an_admins_choice_stands(load, tm
 
 @pytest.mark.parametrize("content", [b"", b"[]", b"\xff", b'{"copies": 1}'])
 def test_a_damaged_ledger_of_copies_is_named_and_left_alone(load, tmp_path, caplog, content):
-    (home := Home(tmp_path / "home")).create()
+    (home := DataFolder(tmp_path / "home")).create()
     (ledger := home.root / "adopted-skills.json").write_bytes(content)
-    adopt(home, load(files={"skills/custom/b/SKILL.md": skill("b")}).sections[ForeignSkills])
+    import_skills(home, load(files={"skills/custom/b/SKILL.md": skill("b")}).sections[ExternalSkills])
     assert f"{ledger} is damaged" in caplog.text
-    assert ledger.read_bytes() == content and not Library(home).current().find("b")
+    assert ledger.read_bytes() == content and not SkillLibrary(home).current().find("b")
 
 
 def test_a_users_own_skills_are_shared_only_if_there_is_no_other_user(load):
     [folder] = (
         load(files={"backend/.deer-flow/users/ana/skills/custom/a/SKILL.md": ""})
-        .sections[ForeignSkills]
+        .sections[ExternalSkills]
         .folders
     )
     assert folder.parts[-3:] == ("ana", "skills", "custom")
     found = load(files={"backend/.deer-flow/users/ben/memory.json": ""})
-    assert (found.sections[ForeignSkills].folders, "belong to single users" in found.warnings[1]) == (
+    assert (found.sections[ExternalSkills].folders, "belong to single users" in found.warnings[1]) == (
         (),
         True,
     )

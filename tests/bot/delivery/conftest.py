@@ -16,8 +16,8 @@ def quick_retries(monkeypatch):
 @pytest.fixture(autouse=True)
 def no_progress(monkeypatch):
     """So that a slow machine adds no calls. Tests of progress turn it on again."""
-    monkeypatch.setattr(progress, "FIRST_SIGN", 600)
-    monkeypatch.setattr(progress, "FIRST_SIGN_OF_TOOLS", 600)
+    monkeypatch.setattr(progress, "FIRST_UPDATE_SECONDS", 600)
+    monkeypatch.setattr(progress, "FIRST_TOOL_UPDATE_SECONDS", 600)
 
 
 @pytest.fixture

@@ -133,7 +133,7 @@ async def test_a_pending_answer_follows_a_group_that_migrates(stage, news):
     await stage.until(lambda: held.hits)
     stage.telegram.migrate(GROUP, SUPERGROUP, user=ANA, announce=news == "first")
     if news == "after a message there":
-        await stage.app.db.run(rooms.locate, "telegram", str(SUPERGROUP), "", private=False)
+        await stage.app.db.run(rooms.get_address, "telegram", str(SUPERGROUP), "", private=False)
     stage.telegram.say(SUPERGROUP, "chatter", user=ANA)
     await stage.until(lambda: not stage.telegram.pending)
     held.end()
@@ -148,7 +148,7 @@ async def test_length_is_counted_as_telegram_counts_it(stage, pushed):
     text = "😀" * 3000
     await answer(stage, "Hello." if pushed else text)
     if pushed:
-        address = await stage.app.db.run(rooms.locate, "telegram", str(ANA), "", private=True)
+        address = await stage.app.db.run(rooms.get_address, "telegram", str(ANA), "", private=True)
         await stage.app.db.run(outbox.post, outbox.Destination(address, "", "en"), text)
         await stage.settled()
     parts = stage.texts(ANA)[pushed:]

@@ -5,15 +5,15 @@ import os
 
 import pytest
 
-from agent_core.common.data_folder import Home
-from agent_core.common.workspace import OUTPUTS
+from agent_core.common.data_folder import DataFolder
+from agent_core.common.workspace import OUTPUTS_DIR
 from agent_core.tools.builtin import present_files
 from bot.delivery import sender
 from tests.fakes.model import Reply, ToolCall
 from tests.fakes.telegram import SENDING, UPLOADS
 from tests.stage import ANA, BEN, GROUP, last_said, results, script
 
-REPORT = f"{OUTPUTS}/report.csv"
+REPORT = f"{OUTPUTS_DIR}/report.csv"
 
 
 def write(path=REPORT, content="a,b"):
@@ -50,7 +50,7 @@ def names(stage):
 
 
 def snapshots(stage):
-    return list(Home(stage.home).snapshots.iterdir())
+    return list(DataFolder(stage.home).snapshots.iterdir())
 
 
 async def test_a_file_arrives_in_the_same_topic_and_one_copy_is_kept(stage):
@@ -108,12 +108,14 @@ async def test_an_upload_that_may_have_arrived_is_not_called_unsent(stage):
 
 
 async def test_a_file_waits_out_an_outage_as_it_was_when_presented(stage, monkeypatch):
-    monkeypatch.setattr(present_files, "CONFIRMATION_SECONDS", 0.05)
+    monkeypatch.setattr(present_files, "CONFIRMATION_TIMEOUT_SECONDS", 0.05)
     outage = stage.telegram.fail(502, methods=SENDING)
     stage.model.respond = script(write(), present(), write(content="rewritten"), "Here.")
     await stage.start()
     stage.telegram.say(ANA, "a report")
-    await stage.until(lambda: len(stage.model.requests) == 4 and outage.hits > 2 * sender.PATIENCE)
+    await stage.until(
+        lambda: len(stage.model.requests) == 4 and outage.hits > 2 * sender.MAX_BLOCKING_ATTEMPTS
+    )
     await stage.stop()
     outage.end()
     await stage.start()
@@ -154,18 +156,18 @@ async def test_a_full_disk_costs_the_file_and_not_the_answer(stage, monkeypatch)
     ids=["link", "chinese", "odd names"],
 )
 async def test_a_path_in_the_answer_is_attached(stage, files, answer):
-    writing = Reply(tool_calls=[write(f"{OUTPUTS}/{name}") for name in files])
-    assert "not sent" not in await work(stage, writing, answer.format(OUTPUTS))
+    writing = Reply(tool_calls=[write(f"{OUTPUTS_DIR}/{name}") for name in files])
+    assert "not sent" not in await work(stage, writing, answer.format(OUTPUTS_DIR))
     assert names(stage) == files
 
 
 @pytest.mark.parametrize(
     ("name", "presented"),
-    [("a.csv", "../outputs/a.csv"), ("v1.2 final.csv", f"{OUTPUTS}/v1.2 final.csv")],
+    [("a.csv", "../outputs/a.csv"), ("v1.2 final.csv", f"{OUTPUTS_DIR}/v1.2 final.csv")],
     ids=["relative", "spaces"],
 )
 async def test_a_sent_file_that_the_answer_names_is_left_alone(stage, name, presented):
-    path = f"{OUTPUTS}/{name}"
+    path = f"{OUTPUTS_DIR}/{name}"
     assert "not sent" not in await work(stage, write(path), present(presented), f"It is in {path}.")
     assert names(stage) == [name]
 
@@ -176,7 +178,7 @@ async def test_a_file_made_after_a_failed_try_is_attached(stage):
 
 
 async def test_an_answer_written_afresh_after_a_restart_gets_its_own_files(stage):
-    first, second = f"{OUTPUTS}/a.csv", f"{OUTPUTS}/b.csv"
+    first, second = f"{OUTPUTS_DIR}/a.csv", f"{OUTPUTS_DIR}/b.csv"
     answers = iter([first, f"{second} and {first}"])
     stage.model.respond = script(Reply(tool_calls=[write(first), write(second)]), lambda _: next(answers))
     outage = stage.telegram.fail(502, methods=SENDING)
@@ -208,8 +210,8 @@ async def test_a_long_upload_holds_up_no_other_chat(stage):
 
 
 async def test_files_past_the_limit_of_one_answer_are_counted(stage, monkeypatch):
-    monkeypatch.setattr("agent_core.agent.answer.MOST_FILES", 2)
-    paths = [f"{OUTPUTS}/{name}.csv" for name in "abcde"]
+    monkeypatch.setattr("agent_core.agent.answer.MAX_FILES_PER_CALL", 2)
+    paths = [f"{OUTPUTS_DIR}/{name}.csv" for name in "abcde"]
     shown = await work(stage, Reply(tool_calls=[write(path) for path in paths]), " ".join(paths))
     assert names(stage) == ["a.csv", "b.csv"]
     assert "up to 2 files to an answer, and left out 3" in shown

@@ -25,10 +25,10 @@ SUPERGROUP = -1000200
 def quick_progress(no_progress, monkeypatch):
     for name in ("FIRST_SIGN", "FIRST_SIGN_OF_TOOLS", "TICK"):
         monkeypatch.setattr(progress, name, 0.01)
-    monkeypatch.setattr(progress, "DRAFT_WAIT", 30)
-    monkeypatch.setattr(progress_text, "DRAFT_AFTER", 0)
-    abilities = replace(TelegramChannel.abilities, edit_interval=INTERVAL, group_edit_interval=INTERVAL)
-    monkeypatch.setattr(TelegramChannel, "abilities", abilities)
+    monkeypatch.setattr(progress, "DRAFT_WAIT_SECONDS", 30)
+    monkeypatch.setattr(progress_text, "DRAFT_AFTER_SECONDS", 0)
+    abilities = replace(TelegramChannel.capabilities, edit_interval=INTERVAL, group_edit_interval=INTERVAL)
+    monkeypatch.setattr(TelegramChannel, "capabilities", abilities)
 
 
 def step(name="Counting"):
@@ -92,7 +92,7 @@ async def test_a_silent_model_shows_as_typing(stage, monkeypatch):
 
     stage.model.respond = respond
     with monkeypatch.context() as patch:  # so that it is first seen at work, however long it queued
-        patch.setattr(progress, "FIRST_SIGN", 600)
+        patch.setattr(progress, "FIRST_UPDATE_SECONDS", 600)
         await stage.start()
         stage.telegram.say(ANA, "think")
         await stage.until(lambda: stage.model.requests)
@@ -159,12 +159,12 @@ async def test_a_restart_leaves_no_status_behind(stage, in_flight):
 
 @pytest.mark.parametrize("stale_word", [False, True])
 async def test_a_status_that_lands_after_the_answer_is_cleared(stage, monkeypatch, stale_word):
-    async def release(self, closing, release=progress.Progress.release):
+    async def release(self, closing, release=progress.ProgressReporter.release):
         if stale_word:  # as from catching up with other processes
             self._db.signals.send(RunEvent(closing.destination.run_id, Started()))
         return await release(self, closing)
 
-    monkeypatch.setattr(progress.Progress, "release", release)
+    monkeypatch.setattr(progress.ProgressReporter, "release", release)
     held = stage.telegram.slow(methods=["sendMessage"])
     held.remaining = 1
     go = await at_work(stage)
@@ -181,7 +181,10 @@ async def test_a_status_is_cleared_after_a_long_outage(stage):
     outage = stage.telegram.fail(502, methods=["deleteMessage", "getMe"])
     go.set()
     await stage.until(
-        lambda: outage.hits > 2 * sender.PATIENCE or stage.rows("SELECT 1 FROM outbox WHERE state = 'sent'")
+        lambda: (
+            outage.hits > 2 * sender.MAX_BLOCKING_ATTEMPTS
+            or stage.rows("SELECT 1 FROM outbox WHERE state = 'sent'")
+        )
     )
     outage.end()
     await stage.settled()

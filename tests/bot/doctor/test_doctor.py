@@ -149,7 +149,7 @@ async def test_an_unknown_model_gets_the_names_of_those_that_exist(stage, examin
 
 
 async def test_a_silent_platform_fails_at_its_deadline_and_holds_nothing_else_up(stage, examine, monkeypatch):
-    monkeypatch.setattr(doctor, "CHANNEL_SECONDS", 0.3)
+    monkeypatch.setattr(doctor, "CHANNEL_TIMEOUT_SECONDS", 0.3)
     stage.telegram.slow(methods=["getMe"])
 
     found = await examine()

@@ -13,7 +13,7 @@ from agent_core.common.signals import RunEvent
 from agent_core.threads import web_messages
 from bot.app import application, pruning
 from bot.app.settings import load_settings
-from bot.common.api_errors import Refusal
+from bot.common.api_errors import ApiError
 from bot.compat import langgraph_state
 from bot.threads import chats, event_stream
 from tests.fakes.model import Reply, ToolCall
@@ -155,10 +155,10 @@ async def test_a_late_reader_gets_the_plan_and_the_draft_and_leaving_stops_nothi
 
 
 async def test_a_stream_needs_no_signal_and_stop_ends_a_run(stage, api, monkeypatch):
-    monkeypatch.setattr(event_stream, "LOOK_SECONDS", 0.05)
-    monkeypatch.setattr(event_stream, "QUIET_SECONDS", 0.05)
+    monkeypatch.setattr(event_stream, "POLL_SECONDS", 0.05)
+    monkeypatch.setattr(event_stream, "IDLE_POLL_EXTRA_SECONDS", 0.05)
     for hint in ("on_event", "on_runnable", "on_settled", "look_again"):
-        monkeypatch.setattr(event_stream._Reader, hint, lambda *_: None)
+        monkeypatch.setattr(event_stream._ThreadReader, hint, lambda *_: None)
     stage.model.respond = held = Held()
     thread = await api.thread()
     asking = asyncio.create_task(api.ask(thread, "go"))
@@ -177,7 +177,7 @@ async def test_the_chat_outlasts_pruning_and_a_restart_and_comes_in_pages(stage,
     await api.ask(thread, "/new")
     for table in ("outbox", "deliverables", "enclosures"):
         stage.rows(f"UPDATE {table} SET created_at = 0")
-    for snapshot in stage.app.desk.home.snapshots.iterdir():
+    for snapshot in stage.app.service.home.snapshots.iterdir():
         os.utime(snapshot, (0, 0))
     await pruning.prune(stage.app.services, 30)
     await stage.restart()
@@ -201,8 +201,8 @@ async def test_the_chat_outlasts_pruning_and_a_restart_and_comes_in_pages(stage,
 async def test_a_schedule_delivers_to_its_thread_and_wakes_a_stream_that_was_not_looking(
     stage, api, monkeypatch
 ):
-    monkeypatch.setattr(event_stream, "LOOK_SECONDS", 0.01)
-    monkeypatch.setattr(event_stream, "QUIET_SECONDS", 3600)
+    monkeypatch.setattr(event_stream, "POLL_SECONDS", 0.01)
+    monkeypatch.setattr(event_stream, "IDLE_POLL_EXTRA_SECONDS", 3600)
     add = ToolCall("schedule", {"action": "add", "prompt": "Say hello", "cron": "0 9 1 1 *"})
     stage.model.respond = script(add, "Set.")
     thread = await api.thread()
@@ -212,8 +212,8 @@ async def test_a_schedule_delivers_to_its_thread_and_wakes_a_stream_that_was_not
 
     async with contextlib.aclosing(api.events(f"{thread}/events")) as events:
         await anext(events)
-        monkeypatch.setattr(web_messages, "revised", look := Mock(wraps=web_messages.revised))
-        await asyncio.sleep(20 * event_stream.LOOK_SECONDS)
+        monkeypatch.setattr(web_messages, "changed_since", look := Mock(wraps=web_messages.changed_since))
+        await asyncio.sleep(20 * event_stream.POLL_SECONDS)
         assert not look.called
         await api.post(f"/api/schedules/{schedule['id']}", {"action": "run"})
         assert (await anext(events)).event == "queued"
@@ -232,8 +232,8 @@ async def test_a_thread_passes_to_and_from_an_embedded_client_but_its_work_does_
     receipt = await api.post(f"{thread}/messages", {"text": "from the web"})
 
     async with application.running(load_settings(stage.env, stage.folder), [], threads="client") as client:
-        by = (client.desk, await client.db.run(client.desk.caller), name)
-        with pytest.raises(Refusal, match="Another process"):
+        by = (client.service, await client.db.run(client.service.caller), name)
+        with pytest.raises(ApiError, match="Another process"):
             await chats.post(*by, "too soon")
         held.released.set()
         await api.follow(thread, receipt["cursor"])

@@ -39,7 +39,7 @@ async def test_markdown_becomes_plain_elements_and_an_image_only_a_link(api):
     assert code == [node("pre", "ls")]
     assert links == [node("p", node("a", "cat", href="https://a.test/c.png"), " [x](data:y)")]
     assert "deep" in str(await api.post("/api/markdown", {"texts": ["*" * 2_000 + "deep" + "*" * 2_000]}))
-    await api.post("/api/markdown", {"texts": ["x" * markdown_tree.MOST_CHARS, "x"]}, status=413)
+    await api.post("/api/markdown", {"texts": ["x" * markdown_tree.MAX_REQUEST_CHARS, "x"]}, status=413)
 
 
 @settings(derandomize=True, deadline=None)

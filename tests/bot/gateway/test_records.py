@@ -61,7 +61,7 @@ async def test_the_console_is_served_under_a_strict_policy_and_nothing_beside_it
     (console := stage.folder / "console").mkdir()
     for file in (console / "index.html", console / "app.js", stage.folder / "beside.js"):
         file.write_text(file.name)
-    monkeypatch.setattr(file_transfer, "CONSOLE", console)
+    monkeypatch.setattr(file_transfer, "CONSOLE_FOLDER", console)
     anybody = api.using(None)
 
     async with anybody.request("GET", "/") as page:
@@ -118,5 +118,5 @@ async def test_the_audit_trail_is_the_same_when_read_in_stretches(api, monkeypat
     assert [len(page["audit"]) for page in whole] == [8, 3, 3, 4, 2, 0, 8]
 
     for rows in (1, 3):
-        monkeypatch.setattr(search, "STRETCH", rows)
+        monkeypatch.setattr(search, "ID_RANGE_ROWS", rows)
         assert [await api.get(f"/api/audit?{query}") for query in queries] == whole

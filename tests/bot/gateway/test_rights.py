@@ -24,8 +24,8 @@ async def claimed(stage, api, user):
 async def test_a_token_follows_its_issuers_role_and_its_streams_and_links_end_with_it(
     stage, api, monkeypatch
 ):
-    monkeypatch.setattr(event_stream, "LOOK_SECONDS", 0.05)
-    monkeypatch.setattr(event_stream, "QUIET_SECONDS", 0.05)
+    monkeypatch.setattr(event_stream, "POLL_SECONDS", 0.05)
+    monkeypatch.setattr(event_stream, "IDLE_POLL_EXTRA_SECONDS", 0.05)
     await (await claimed(stage, api, ANA)).get("/api/me", status=401)  # she is no admin
     await appoint(stage, {OLGA: "admin"})
     olga = await claimed(stage, api, OLGA)
@@ -33,7 +33,7 @@ async def test_a_token_follows_its_issuers_role_and_its_streams_and_links_end_wi
     thread = await olga.thread()
     [upload] = (await lesser.upload(f"{thread}/uploads", {"a.txt": b"hers"}))["files"]
     link = (await lesser.get("/api/link", params={"path": upload["url"]}))["url"]
-    monkeypatch.setattr(credentials, "LINK_SECONDS", -2)
+    monkeypatch.setattr(credentials, "SIGNED_LINK_SECONDS", -2)
     expired = (await lesser.get("/api/link", params={"path": upload["url"]}))["url"]
 
     assert (await olga.get("/api/me"))["account"] == f"telegram:{OLGA}"

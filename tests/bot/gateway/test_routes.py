@@ -10,7 +10,7 @@ from unittest.mock import Mock
 import jsonschema
 from openapi_spec_validator import validate
 
-from agent_core.common.events import Stored
+from agent_core.common.events import StoredEvent
 from agent_core.identity import tokens
 from bot.api import credentials, multipart
 from bot.app.features import all_routes
@@ -145,7 +145,7 @@ async def test_malformed_and_oversized_bodies_are_refused_and_nothing_is_kept(st
         for _ in range(3):
             yield b" " * 2**20
 
-    monkeypatch.setattr(files, "LARGEST_UPLOAD", 10)
+    monkeypatch.setattr(files, "MAX_UPLOAD_BYTES", 10)
     await api.upload("/api/threads/t/uploads", {"small": b"x", "large": b"x" * 11}, status=413)
     await api.post("/api/threads/t/messages", data=endless(), status=413)
     await api.post("/api/threads/t/messages", {"text": "x" * 200_001}, status=413)
@@ -178,8 +178,8 @@ async def status_without_sending(api, route, length):
 
 async def test_a_token_that_asks_too_fast_is_slowed_before_any_look_up_and_no_other_is(api, monkeypatch):
     eager, calm = await api.issue("viewer"), await api.issue("viewer")
-    monkeypatch.setattr(credentials, "PER_SECOND", 0.001)
-    monkeypatch.setattr(credentials, "BURST", 3)
+    monkeypatch.setattr(credentials, "MAX_REQUESTS_PER_SECOND", 0.001)
+    monkeypatch.setattr(credentials, "MAX_BURST_REQUESTS", 3)
     for token in (eager, calm):  # the first use of each is counted against the address
         await token.get("/api/me")
     monkeypatch.setattr(tokens, "find", find := Mock(wraps=tokens.find))
@@ -217,7 +217,7 @@ async def test_a_limit_holds_for_what_comes_in_pieces(api, monkeypatch):
     async def piece():
         yield b"x" * 600
 
-    monkeypatch.setattr(multipart, "LARGEST_BODY", 1_000)
+    monkeypatch.setattr(multipart, "MAX_BODY_BYTES", 1_000)
     await api.upload(f"{thread}/uploads", {"a": piece(), "b": piece()}, status=413)
     assert (await api.upload(f"{thread}/uploads", {"c": piece()}))["success"]
     assert (await api.get(f"{thread}/uploads/list"))["count"] == 1
@@ -225,7 +225,7 @@ async def test_a_limit_holds_for_what_comes_in_pieces(api, monkeypatch):
 
 def test_the_events_keep_their_names_and_the_manual_lists_them():
     """They are stored, and callers go by them."""
-    of_runs = [kind.__name__.lower() for kind in get_args(Stored)]
+    of_runs = [kind.__name__.lower() for kind in get_args(StoredEvent)]
     assert of_runs == ["queued", "started", "plan", "step", "subtask", "delayed", "parked", "ended"]
     cells = re.findall(r"^\| (`.*?) \|", MANUAL.split("## Events")[1].split("## ")[0], re.MULTILINE)
     assert re.findall(r"\w+", " ".join(cells)) == ["message", "text", "state", *of_runs, "error"]

@@ -35,7 +35,7 @@ async def test_the_refusal_is_repeated_after_an_hour_but_not_after_a_restart(sta
     assert await stage.ask(STRANGER, "hello")
     await stage.restart()
     assert not await stage.ask(STRANGER, "hello")
-    monkeypatch.setattr("bot.inbound.strangers.REFUSAL_INTERVAL", 0)
+    monkeypatch.setattr("bot.inbound.strangers.REFUSAL_INTERVAL_SECONDS", 0)
     assert await stage.ask(STRANGER, "hello")
 
 
@@ -100,7 +100,7 @@ async def test_a_leftover_webhook_is_removed_and_what_waited_is_answered(stage):
 
 
 async def test_a_second_copy_on_the_token_is_named_and_outlasted(stage, caplog, monkeypatch):
-    monkeypatch.setattr(channel_supervisor, "FIRST_RETRY", 0.02)
+    monkeypatch.setattr(channel_supervisor, "FIRST_RETRY_SECONDS", 0.02)
     conflict = "Conflict: terminated by other getUpdates request"
     fault = stage.telegram.fail(409, methods=["getUpdates"], description=conflict)
     await stage.start()

@@ -22,7 +22,7 @@ UPLOADS = "/mnt/user-data/uploads"
 def short_waits(stage, monkeypatch):
     """Pieces that must be gathered are sent before the bot starts, or while a download is held."""
     stage.env["CHITAL_SANDBOX"] = "none"
-    monkeypatch.setattr(submission, "NEXT_PIECE_SECONDS", 0.3)
+    monkeypatch.setattr(submission, "NEXT_PART_WAIT_SECONDS", 0.3)
     monkeypatch.setattr(attachments, "RETRY_SECONDS", (0.01, 0.01))
 
 
@@ -106,7 +106,7 @@ async def test_an_album_with_a_slow_photo_is_one_request_in_order(stage, chat):
 
 
 async def test_two_files_and_then_words_are_one_request(stage, monkeypatch):
-    monkeypatch.setattr(submission, "WORDS_SECONDS", 600)
+    monkeypatch.setattr(submission, "CAPTION_WAIT_SECONDS", 600)
     await stage.start()
     for name in ("a.pdf", "b.pdf"):
         stage.telegram.say(ANA, "", file=File(name, b"%PDF"))
@@ -120,7 +120,7 @@ async def test_two_files_and_then_words_are_one_request(stage, monkeypatch):
 
 
 async def test_a_file_with_no_words_is_answered_after_the_wait(stage, monkeypatch):
-    monkeypatch.setattr(submission, "WORDS_SECONDS", 0.1)
+    monkeypatch.setattr(submission, "CAPTION_WAIT_SECONDS", 0.1)
     await stage.start()
 
     assert await stage.ask(ANA, "", file=File("a.pdf", b"%PDF")) == "ok"

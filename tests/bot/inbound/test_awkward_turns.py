@@ -52,7 +52,7 @@ async def test_a_video_note_is_heard_if_it_can_be_and_a_sticker_gets_one_line(st
 
 
 async def test_a_silent_model_frees_the_chat_and_a_slow_one_can_be_given_longer(stage, monkeypatch):
-    monkeypatch.setattr(model_request, "MOST_PATIENCE", 0)
+    monkeypatch.setattr(model_request, "MAX_RETRY_WINDOW_SECONDS", 0)
     stage.model.respond = script(Reply("never", delay=300))
     await stage.start(CHITAL_MODEL_IDLE_TIMEOUT="0.1")
     assert "could not get an answer" in await stage.ask(ANA, "work")
@@ -68,7 +68,7 @@ async def test_a_repeat_is_known_after_all_else_of_its_day_is_pruned(stage):
     await stage.start()
     await stage.settled()
     await stage.ask(ANA, "/new")
-    stage.rows(f"UPDATE inbox SET received_at = received_at - {2 * pruning.DAY}")
+    stage.rows(f"UPDATE inbox SET received_at = received_at - {2 * pruning.DAY_SECONDS}")
     await pruning.prune(stage.app.services, 1)
 
     stage.telegram.inject("message", update)
@@ -80,8 +80,8 @@ async def test_a_repeat_is_known_after_all_else_of_its_day_is_pruned(stage):
 async def test_a_stored_schedule_keeps_its_local_hour_when_the_clocks_change(stage):
     def run_at(tx, moment):
         then = replace(tx, now=moment.timestamp())
-        schedule_store.change(then, 1, next_at=then.now)
-        scheduled_runs.fire(then, schedule_store.get(then, 1), Role.member, Texts("en"), UTC)
+        schedule_store.update(then, 1, next_at=then.now)
+        scheduled_runs.enqueue_run(then, schedule_store.get(then, 1), Role.member, Texts("en"), UTC)
         return datetime.fromtimestamp(schedule_store.get(then, 1).next_at, moment.tzinfo).isoformat()
 
     daily = {"action": "add", "prompt": "stand up", "cron": "0 9 * * *", "timezone": "Europe/Berlin"}

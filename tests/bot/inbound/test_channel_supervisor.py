@@ -15,8 +15,8 @@ from tests.stage import ADMIN, ANA
 
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
-    monkeypatch.setattr(channel_supervisor, "FIRST_RETRY", 0.01)
-    monkeypatch.setattr(channel_supervisor, "LONGEST_RETRY", 0.04)
+    monkeypatch.setattr(channel_supervisor, "FIRST_RETRY_SECONDS", 0.01)
+    monkeypatch.setattr(channel_supervisor, "MAX_RETRY_SECONDS", 0.04)
 
 
 def calls(stage, method):
@@ -79,7 +79,7 @@ async def test_thirty_drops_back_off_and_leave_no_sockets(stage, caplog):
     polls = [call.at for call in calls(stage, "getUpdates")[3:30]]
     assert (
         min(later - earlier for earlier, later in itertools.pairwise(polls))
-        > 0.75 * channel_supervisor.LONGEST_RETRY
+        > 0.75 * channel_supervisor.MAX_RETRY_SECONDS
     )
     assert stage.telegram.connections < 10  # the poll's, and a few kept alive for sends
     assert caplog.text.count("telegram is down") == 1

@@ -84,7 +84,7 @@ async def test_a_bad_message_costs_its_neighbours_nothing(stage, extra, answer):
 
 async def test_a_fault_of_ours_gets_an_apology_but_not_for_a_stranger(stage, monkeypatch):
     monkeypatch.setattr(facts, "add", broken)
-    monkeypatch.setattr(people, "note_refusal", broken)
+    monkeypatch.setattr(people, "record_refusal", broken)
     stage.telegram.say(STRANGER, "hello")
     stage.telegram.say(ANA, "/remember this")
     stage.telegram.say(ANA, "next")
@@ -97,7 +97,7 @@ async def test_a_fault_of_ours_gets_an_apology_but_not_for_a_stranger(stage, mon
 
 
 async def test_a_message_that_cannot_even_be_apologised_for_is_not_offered_for_ever(stage, monkeypatch):
-    monkeypatch.setattr("agent_core.identity.rooms.locate", broken)
+    monkeypatch.setattr("agent_core.identity.rooms.get_address", broken)
     await stage.start()
     await stage.ask(ANA, "one")
     monkeypatch.undo()
@@ -290,7 +290,7 @@ async def test_a_message_too_late_for_the_last_step_is_answered_next(stage):
 
 
 async def test_past_the_limit_of_waiting_messages_it_says_so(stage, monkeypatch):
-    monkeypatch.setattr(submission, "MOST_WAITING", 2)
+    monkeypatch.setattr(submission, "MAX_WAITING_REQUESTS", 2)
     release = hold_first_request(stage, stage.model.respond)
     await stage.start()
     stage.telegram.say(ANA, "task")
@@ -314,7 +314,7 @@ async def test_text_past_the_limit_is_refused_and_a_long_quote_is_cut(stage):
 
 
 async def test_more_files_than_the_limit_are_refused_unfetched(stage, monkeypatch):
-    monkeypatch.setattr("bot.inbound.messages.MOST_FILES", 1)
+    monkeypatch.setattr("bot.inbound.messages.MAX_FILES", 1)
     await stage.start()
     post = stage.telegram.say(GROUP, "", user=BEN, file=File("a.txt", b"a"))
 

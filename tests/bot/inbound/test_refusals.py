@@ -16,7 +16,7 @@ from bot.features.team import token_command
 from bot.gateway import file_transfer, server
 from bot.settings.values import SettingsError
 from channels import terminal
-from channels.errors import Permanent
+from channels.errors import PermanentError
 from channels.messages import Attachment
 from tests.agent_core.agent.team import call, configure, task, team, turn
 from tests.agent_core.features.alerts.monitoring import hooks, post
@@ -84,8 +84,8 @@ async def test_a_tool_tells_the_model_which_limit_it_has_passed(stage):
 
 
 async def test_too_much_to_approve_or_to_run_is_refused(stage, monkeypatch):
-    monkeypatch.setattr(approval_service, "MOST_PENDING", 1)
-    monkeypatch.setattr("bot.features.runbooks.commands.MOST_UNFINISHED", 1)
+    monkeypatch.setattr(approval_service, "MAX_PENDING_APPROVALS", 1)
+    monkeypatch.setattr("bot.features.runbooks.commands.MAX_UNFINISHED_RUNS", 1)
     book = {"command": ["echo", "{text}"], "parameters": {"text": {"pattern": ".+"}}}
     wide = book | {"command": ["echo", *["{text}"] * 6]}
     rules(stage, {"tool": "write_file", "effect": "ask"}, runbooks={"echo": book, "wide": wide})
@@ -142,7 +142,7 @@ async def test_the_api_refuses_what_is_too_large_too_many_or_too_slow(stage, mon
             await refusal(path, data=stalled(), headers=form, status=408)
         await post(stage, data=stalled(), status=408)
 
-        monkeypatch.setattr(server, "MOST_OPEN", 1)
+        monkeypatch.setattr(server, "MAX_OPEN_REQUESTS", 1)
         async with api.request("GET", f"{thread}/events"):
             assert "Close some streams" in await refusal("/api/threads", status=429)
     assert not stage.rows("SELECT 1 FROM runs") and not list(stage.home.glob("sent/*"))
@@ -151,13 +151,13 @@ async def test_the_api_refuses_what_is_too_large_too_many_or_too_slow(stage, mon
 async def test_the_terminal_refuses_a_huge_file(tmp_path):
     with (tmp_path / "huge").open("wb") as sparse:
         sparse.truncate(1_024 * MB + 1)
-    with pytest.raises(Permanent, match="limit of 1024 MB"):
+    with pytest.raises(PermanentError, match="limit of 1024 MB"):
         await terminal.TerminalChannel("terminal", tmp_path).download(
             Attachment(name="huge", handle=str(tmp_path / "huge")), tmp_path / "copy"
         )
 
 
 def test_a_restore_refuses_a_huge_row(tmp_path, monkeypatch):
-    monkeypatch.setattr(backup, "LONGEST_ROW", 100)
+    monkeypatch.setattr(backup, "MAX_ROW_BYTES", 100)
     with pytest.raises(BackupError, match="damaged"):
         backup.restore(place(tmp_path / "new"), SAMPLE)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from agent_core.common.redaction import Secrets
+from agent_core.common.redaction import SecretRedactor
 from agent_core.common.signals import Missed
 from agent_core.db import pubsub
 from agent_core.db.database import StoreError
@@ -47,7 +47,7 @@ async def test_metrics_follow_the_work_and_the_manual_names_them_all(stage):
 
 
 async def test_catching_up_with_other_processes_counts_as_no_delivery(stage, postgresql_url, monkeypatch):
-    monkeypatch.setattr(pubsub, "LOOK_SECONDS", 0.05)
+    monkeypatch.setattr(pubsub, "POLL_SECONDS", 0.05)
     await stage.start(CHITAL_SANDBOX="none", CHITAL_DATABASE_URL=postgresql_url)
     with stage.app.db.signals.watching(Missed) as missed:
         await stage.until(missed.is_set)
@@ -74,7 +74,7 @@ async def test_a_json_line_names_its_run_and_holds_no_secret(stage, capsys, monk
     secret = 'made"up\\secret'
     monkeypatch.setattr(logging.root, "handlers", [])
     monkeypatch.setattr(logging, "captureWarnings", lambda _: None)
-    logs.start(Secrets([secret]), quiet=False, as_json=True)
+    logs.start(SecretRedactor([secret]), quiet=False, as_json=True)
     stage.model.respond = lambda request: Reply("Not\nthat", status=400)
     await stage.start(CHITAL_SANDBOX="none")
     await stage.ask(ANA, "hi")

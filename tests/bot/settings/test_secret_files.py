@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from agent_core.features.mcp.settings import McpOptions
+from agent_core.features.mcp.settings import McpSettings
 from bot.app.settings import load_settings
 from bot.settings import SettingsError
 
@@ -42,7 +42,7 @@ def test_any_name_can_come_from_a_file_and_only_ours_may_be_no_secret(load):
         "zone": "Asia/Shanghai",
     }
     found = load(files, VENDOR_FILE="vendor", PEM_FILE="pem", WORD_FILE="word", CHITAL_TIMEZONE_FILE="zone")
-    assert found.sections[McpOptions].servers[0].env == {"PEM": "first line\nsecond line"}
+    assert found.sections[McpSettings].servers[0].env == {"PEM": "first line\nsecond line"}
     assert (found.models[0].api_key, str(found.timezone)) == ("$notavariable", "Asia/Shanghai")
     assert found.network["HTTPS_PROXY"] == "http://me:sesame-open@proxy:1"
     assert found.secrets >= {"$notavariable", "second line", "sesame-open"}

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from sqlalchemy import make_url
 
 from agent_core.llm.spec import ModelSpec
-from agent_core.runs.settings import Kind, Options
-from agent_core.sandbox.interface import Limits
+from agent_core.runs.settings import RunSettings, SubagentType
+from agent_core.sandbox.interface import SandboxLimits
 from bot.app.settings import GENERAL, load_settings
 from bot.settings import SettingsError, models, runs
 from bot.settings.sources import Sources
@@ -88,9 +88,9 @@ def test_config_is_the_named_file_else_here_else_in_the_data_folder(load, tmp_pa
     (tmp_path / "home").mkdir()
     (tmp_path / "home/config.yaml").write_text("instructions: home")
     (tmp_path / "other.yaml").write_text("instructions: |\n  'named'\n  file\n")
-    assert load().sections[Options].instructions == "home"
-    assert load(yaml="instructions: here").sections[Options].instructions == "here"
-    assert load(CHITAL_CONFIG="other.yaml").sections[Options].instructions == "'named'\nfile"
+    assert load().sections[RunSettings].instructions == "home"
+    assert load(yaml="instructions: here").sections[RunSettings].instructions == "here"
+    assert load(CHITAL_CONFIG="other.yaml").sections[RunSettings].instructions == "'named'\nfile"
 
 
 def test_paths_become_absolute_and_survive_the_database_url(load, tmp_path):
@@ -141,7 +141,7 @@ def test_a_deerflow_config_works_and_says_what_differs(load):
         ModelSpec("fast", "small-1", URL, KEY, options, supports_vision=True, idle_timeout=60),
     )
     assert found.channels == {"telegram": {"bot_token": TOKEN}}
-    assert found.sandbox_limits == Limits(memory_mb=512)
+    assert found.sandbox_limits == SandboxLimits(memory_mb=512)
     assert found.secrets == {KEY, TOKEN}
     for words in ("Read DeerFlow's", "models[2]", "admits nobody"):
         assert sum(words in line for line in found.warnings) == 1
@@ -360,7 +360,7 @@ def test_the_manual_lists_every_setting_with_its_default(load, monkeypatch):
     plain, [model] = ("sandbox", "language", "max_runs", "max_commands", "keep_days"), found.models
     defaults = {f"CHITAL_{key.upper()}": getattr(found, key) for key in plain}
     defaults |= {key: value for key, value in limits.items() if isinstance(value, int)}
-    defaults |= {f"CHITAL_{key.upper()}": getattr(found.sections[Options], key) for key in runs.LIMITS}
+    defaults |= {f"CHITAL_{key.upper()}": getattr(found.sections[RunSettings], key) for key in runs.LIMITS}
     defaults |= {
         f"CHITAL_MODEL_{key.upper()}": int(getattr(model, key)) for key in ("idle_timeout", "total_timeout")
     }
@@ -376,7 +376,7 @@ def test_the_manual_lists_every_key_of_a_model_and_of_a_kind_and_its_example_loa
         *models.OPTIONS,
         *models.IGNORED,
     }
-    assert {row[0] for row in manual_rows("| Key of a kind |")} == set(asdict(Kind("", "")))
+    assert {row[0] for row in manual_rows("| Key of a kind |")} == set(asdict(SubagentType("", "")))
     example = MANUAL.partition("```yaml")[2].partition("```")[0]
     found = load(yaml=example, DASHSCOPE_API_KEY=KEY, TELEGRAM_BOT_TOKEN=TOKEN)
     assert ([model.name for model in found.models], found.warnings) == (["fast", "local"], ())

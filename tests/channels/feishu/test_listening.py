@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from channels.errors import Passing, Permanent
+from channels.errors import PermanentError, TransientError
 from channels.feishu import connection, context
 from channels.feishu.inbound import translate
-from channels.messages import Button, Place, Post, Quote
+from channels.messages import Button, OutboundMessage, Place, Quote
 from tests.fakes.feishu import TICKET
 from tests.fakes.feishu_api import BOT, Record
 from tests.fakes.server import until
@@ -110,12 +110,12 @@ async def test_a_file_too_large_to_fetch_is_refused_with_the_limit(world, channe
     world.say("ana", "", file=("big.zip", None))
     [message] = await inbox.drain()
 
-    with pytest.raises(Permanent, match="100 MB"):
+    with pytest.raises(PermanentError, match="100 MB"):
         await channel.download(message.attachments[0], tmp_path / "in")
 
 
 async def test_a_quoted_file_or_card_comes_with_its_author(world, channel, inbox):
-    card = await channel.send(Place(GROUP), Post("a < b"))
+    card = await channel.send(Place(GROUP), OutboundMessage("a < b"))
     file = world.say("ben", "", group=True, file=("plan.pdf", b"%PDF")).native
     for parent in (file, world.api.records[card]):
         world.post("ana", {"text": "@_user_1 this"}, group=True, mentions=[BOT], parent=parent)
@@ -128,7 +128,7 @@ async def test_a_quoted_file_or_card_comes_with_its_author(world, channel, inbox
 
 
 async def test_a_merged_forward_is_read_with_its_authors_up_to_a_limit(world, channel, inbox, monkeypatch):
-    monkeypatch.setattr(context, "MOST_FORWARDED", 2)
+    monkeypatch.setattr(context, "MAX_FORWARDED_MESSAGES", 2)
     said = world.post("ana", "Merged and Forwarded Message", "merge_forward")
     for user, text in (("ben", "ship it"), ("admin", "not yet"), ("ben", "why")):
         said.native.merged.append(Record("oc_far", world.ids[user], "text", json.dumps({"text": text})))
@@ -163,7 +163,7 @@ async def test_a_late_mention_in_a_topic_brings_its_root_and_a_bounded_stretch(w
     texts = [quote.text for quote in (await channel.look_up(first.context)).quotes]
     assert texts == ["root", *(f"reply {number}" for number in range(5, 25))]
 
-    await channel.send(first.place, Post("done"))
+    await channel.send(first.place, OutboundMessage("done"))
     world.say("ben", "a follow-up", group=True, mention=False, topic=root)
     world.post("ben", {"text": "@_user_1 agree?"}, group=True, mentions=[world.ids["ana"]], topic=root)
     world.say("ana", "do I?", group=True, topic=root)
@@ -174,7 +174,7 @@ async def test_a_late_mention_in_a_topic_brings_its_root_and_a_bounded_stretch(w
 async def test_a_click_knows_its_place_and_the_buttons_can_be_removed(world, channel, inbox, private):
     world.say("ana", "hi", group=not private, topic=True)
     [asked] = await inbox.drain()
-    card = await channel.send(asked.place, Post("Which?", buttons=(Button("This", "act"),)))
+    card = await channel.send(asked.place, OutboundMessage("Which?", buttons=(Button("This", "act"),)))
 
     world.server.press(world.ids["ben"], world.api.records[card], "This")
     [click] = await inbox.drain()
@@ -192,7 +192,7 @@ async def test_each_kind_of_deafness_ends_the_link(world, inbox, monkeypatch, ho
     await inbox.drain()
 
     world.deafen(how)
-    with pytest.raises(Passing, match="pings"):
+    with pytest.raises(TransientError, match="pings"):
         await inbox.task
     assert await until(lambda: not world.links, PATIENCE)
 
@@ -200,7 +200,7 @@ async def test_each_kind_of_deafness_ends_the_link(world, inbox, monkeypatch, ho
 async def test_too_many_connections_are_named_without_the_sockets_address(world, channel, inbox):
     world.server.full = True
 
-    with pytest.raises(Passing, match="other copies") as raised:
+    with pytest.raises(TransientError, match="other copies") as raised:
         await channel.listen(inbox)
     assert TICKET not in str(raised.value)
 

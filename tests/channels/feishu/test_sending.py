@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.delivery.limited_channel import Route
-from channels.errors import NoTarget, Passing, Permanent
+from bot.delivery.limited_channel import RateLimitedChannel
+from channels.errors import PermanentError, ReplyTargetError, TransientError
 from channels.feishu import FeishuChannel, cards
 from channels.markdown import escape, parse
-from channels.messages import Button, Place, Post, User
+from channels.messages import Button, OutboundMessage, Place, User
 from channels.split import split
 from tests.fakes.feishu_api import APP_ID, SECRET
 from tests.fakes.feishu_wire import read_card
@@ -21,7 +21,7 @@ PNG = b"\x89PNG\r\n\x1a\n" + bytes(40)
 
 
 def reading(markdown):
-    return read_card(cards.card(ANA, Post(markdown)))
+    return read_card(cards.card(ANA, OutboundMessage(markdown)))
 
 
 @settings(derandomize=True, max_examples=150, deadline=None)
@@ -51,33 +51,33 @@ def test_formatting_survives():
 
 @pytest.mark.parametrize("unit", ['"', "<", "🚀", "\\ ", "\x01"])
 async def test_a_full_part_fits_in_each_form_after_all_escaping(world, channel, unit):
-    part = next(split("x" + unit * 30_000, cards.TEXT_LIMIT, cards.measure))
+    part = next(split("x" + unit * 30_000, cards.MAX_TEXT_BYTES, cards.measure))
     buttons = tuple(Button("选" * 60, "a" * 32) for _ in range(10))
-    assert cards.measure(part) > cards.TEXT_LIMIT / 2
+    assert cards.measure(part) > cards.MAX_TEXT_BYTES / 2
 
-    await channel.send(ANA, Post(part, buttons=buttons, plain=True))
-    live = await channel.send(ANA, Post(part, live=True))
-    await channel.edit(ANA, live, Post(part, buttons=buttons))
+    await channel.send(ANA, OutboundMessage(part, buttons=buttons, plain=True))
+    live = await channel.send(ANA, OutboundMessage(part, live=True))
+    await channel.edit(ANA, live, OutboundMessage(part, buttons=buttons))
 
     assert [len(shown.text) for shown in world.shown(SPOT)] == [len(part)] * 2
 
 
 async def test_the_plain_form_is_no_card_and_pings_nobody(world, channel):
     text = '<at user_id="all">all</at> <b>x</b> [a](https://example.com)'
-    await channel.send(ANA, Post(text, plain=True))
+    await channel.send(ANA, OutboundMessage(text, plain=True))
 
     [shown] = world.shown(SPOT)
     assert (shown.native.kind, shown.text.replace("\u200b", ""), shown.pings) == ("text", text, False)
 
 
 async def test_a_streaming_card_can_be_ended_after_a_restart(world, channel):
-    live = await channel.send(ANA, Post("one", live=True))
-    await channel.edit(ANA, live, Post("one two", live=True))
+    live = await channel.send(ANA, OutboundMessage("one", live=True))
+    await channel.edit(ANA, live, OutboundMessage("one two", live=True))
     assert world.shown(SPOT)[0].unfinished
     await asyncio.sleep(0.01)
 
     successor = FeishuChannel(APP_ID, SECRET, world.server.url)
-    await successor.edit(ANA, live, Post("the end"))
+    await successor.edit(ANA, live, OutboundMessage("the end"))
     await successor.close()
 
     assert [(shown.text, shown.unfinished) for shown in world.shown(SPOT)] == [("the end", False)]
@@ -86,19 +86,19 @@ async def test_a_streaming_card_can_be_ended_after_a_restart(world, channel):
 async def test_without_the_card_scope_progress_is_an_ordinary_card(world, channel):
     world.api.scopes.remove("cardkit:card:write")
 
-    live = await channel.send(ANA, Post("one", live=True))
-    await channel.edit(ANA, live, Post("two"))
+    live = await channel.send(ANA, OutboundMessage("one", live=True))
+    await channel.edit(ANA, live, OutboundMessage("two"))
 
     assert world.shown(SPOT)[0].history == ["one", "two"]
 
 
 async def test_a_missing_scope_is_named_with_where_to_grant_it(world, channel):
-    assert await channel.advice() == []
+    assert await channel.setup_warnings() == []
     world.api.scopes.remove("im:message:send_as_bot")
 
-    [advice] = await channel.advice()
-    with pytest.raises(Passing) as raised:
-        await channel.send(ANA, Post("hi"))
+    [advice] = await channel.setup_warnings()
+    with pytest.raises(TransientError) as raised:
+        await channel.send(ANA, OutboundMessage("hi"))
 
     for words in (advice, str(raised.value)):
         assert "im:message:send_as_bot" in words and "Permissions & Scopes" in words
@@ -107,8 +107,8 @@ async def test_a_missing_scope_is_named_with_where_to_grant_it(world, channel):
 async def test_a_lost_response_is_uncertain_only_without_a_key(world, channel):
     for key in ("k", ""):
         world.lose_response(after=0)
-        with pytest.raises(Passing) as raised:
-            await channel.send(ANA, Post("hi", key=key))
+        with pytest.raises(TransientError) as raised:
+            await channel.send(ANA, OutboundMessage("hi", key=key))
         assert raised.value.uncertain == (not key)
 
 
@@ -116,8 +116,8 @@ async def test_a_reply_to_a_recalled_message_has_no_target(world, channel):
     gone = world.say("ana", "oops", group=True).native
     gone.recalled = True
 
-    with pytest.raises(NoTarget):
-        await channel.send(Place(gone.chat), Post("hi", reply_to=gone.id))
+    with pytest.raises(ReplyTargetError):
+        await channel.send(Place(gone.chat), OutboundMessage("hi", reply_to=gone.id))
 
 
 async def test_a_picture_goes_as_one_if_it_can_and_a_repeat_is_not_shown(world, channel, tmp_path):
@@ -128,17 +128,17 @@ async def test_a_picture_goes_as_one_if_it_can_and_a_repeat_is_not_shown(world, 
     assert [shown.native.kind for shown in world.shown(SPOT)] == ["image", "file"]
 
     file.write_bytes(b"")
-    with pytest.raises(Permanent, match="empty"):
+    with pytest.raises(PermanentError, match="empty"):
         await channel.send_file(ANA, file, "nothing.txt", key="c", reply_to="")
 
 
 async def test_the_declared_rate_keeps_within_the_platforms(world, channel):
-    world.api.chat_rate, route = 5, Route(channel)
+    world.api.chat_rate, route = 5, RateLimitedChannel(channel)
     await channel.check()
 
     for number in range(12):
         async with route.speaking(ANA):
-            await channel.send(ANA, Post(str(number)))
+            await channel.send(ANA, OutboundMessage(str(number)))
 
     assert len(world.shown(SPOT)) == 12
 
@@ -147,7 +147,7 @@ async def test_a_card_that_mentions_an_unknown_id_arrives_with_names(world, chan
     mentions = (User(world.ids["ana"], "Ana"), User("ou_mistyped", "Ben"))
 
     card = await channel.send(
-        Place("oc_group"), Post("Go?", mentions=mentions, buttons=(Button("Yes", "y"),))
+        Place("oc_group"), OutboundMessage("Go?", mentions=mentions, buttons=(Button("Yes", "y"),))
     )
 
     reading = world.api.records[card].reading
@@ -156,8 +156,8 @@ async def test_a_card_that_mentions_an_unknown_id_arrives_with_names(world, chan
 
 
 async def test_a_streamed_card_can_be_the_root_of_a_topic(world, channel):
-    root = await channel.send(Place("oc_group"), Post("Looking", live=True))
+    root = await channel.send(Place("oc_group"), OutboundMessage("Looking", live=True))
 
-    reply = await channel.send(Place("oc_group", root), Post("Found it"))
+    reply = await channel.send(Place("oc_group", root), OutboundMessage("Found it"))
 
     assert world.api.records[reply].topic == f"omt_{root.partition(':')[0]}"

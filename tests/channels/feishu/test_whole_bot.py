@@ -37,8 +37,10 @@ async def test_seven_tables_arrive_over_several_cards_or_as_text(scene):
 
 
 async def test_a_card_is_closed_before_it_expires_and_the_answer_comes_anew(scene, monkeypatch):
-    assert FeishuChannel.abilities.live_life < scene.world.api.stream_life
-    monkeypatch.setattr(FeishuChannel, "abilities", replace(FeishuChannel.abilities, live_life=0.5))
+    assert FeishuChannel.capabilities.live_edit_seconds < scene.world.api.stream_life
+    monkeypatch.setattr(
+        FeishuChannel, "capabilities", replace(FeishuChannel.capabilities, live_edit_seconds=0.5)
+    )
     release = asyncio.Event()
 
     async def slowly(request):

@@ -1,17 +1,22 @@
 import pytest
 
-from channels.messages import Command
+from channels.messages import MenuCommand
 from channels.slack import history, people
 from tests.platforms.inbox import Inbox
 
-COMMANDS = (Command("new", {}), Command("status", {}), Command("help", {}), Command("memory", {}, "[TEXT]"))
+COMMANDS = (
+    MenuCommand("new", {}),
+    MenuCommand("status", {}),
+    MenuCommand("help", {}),
+    MenuCommand("memory", {}, "[TEXT]"),
+)
 
 
 @pytest.fixture(autouse=True)
 def waits_and_commands(monkeypatch):
-    monkeypatch.setattr(history, "PACE", 0.01)
-    monkeypatch.setattr(history, "HURRY_SECONDS", 30)
-    monkeypatch.setattr(people, "LOOKUP_SECONDS", 30)
+    monkeypatch.setattr(history, "CALL_INTERVAL_SECONDS", 0.01)
+    monkeypatch.setattr(history, "PRIORITY_CATCH_UP_SECONDS", 30)
+    monkeypatch.setattr(people, "LOOKUP_TIMEOUT_SECONDS", 30)
     monkeypatch.setattr(Inbox, "commands", COMMANDS)
 
 

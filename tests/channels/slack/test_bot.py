@@ -2,7 +2,7 @@
 
 import asyncio
 
-from channels.messages import Place, Post
+from channels.messages import OutboundMessage, Place
 from tests.platforms import Said, Spot
 from tests.platforms.slack import CHANNEL
 from tests.stage import last_said
@@ -39,7 +39,9 @@ async def test_threads_are_apart_and_take_follow_ups_across_a_restart(scene, wor
 
 async def test_a_reply_under_the_bots_own_report_is_answered_with_the_report_in_view(scene, world):
     await scene.start()
-    report = await scene.stage.channel("slack").send(Place(CHANNEL), Post("Sales rose in **February**"))
+    report = await scene.stage.channel("slack").send(
+        Place(CHANNEL), OutboundMessage("Sales rose in **February**")
+    )
 
     await scene.sees(world.post("ana", "and for March?", CHANNEL, report), "ok")
 

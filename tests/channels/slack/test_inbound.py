@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from channels.errors import Passing
-from channels.messages import Known, Place, Post, Quote, User
+from channels.errors import TransientError
+from channels.messages import OutboundMessage, Place, Quote, RecentPlace, User
 from channels.slack import history, people
 from tests.fakes.slack_api import BOT
 from tests.platforms import Spot
@@ -46,7 +46,7 @@ async def test_a_slow_name_holds_up_no_message_and_serves_the_next(world, slack,
     slack.held["users.info"] = answer = asyncio.Event()
     await inbox.start()
     with monkeypatch.context() as patch:
-        patch.setattr(people, "LOOKUP_SECONDS", 0.05)
+        patch.setattr(people, "LOOKUP_TIMEOUT_SECONDS", 0.05)
         world.say("ana", "one")
         [first] = await inbox.drain()
     answer.set()
@@ -97,7 +97,7 @@ async def test_a_forwarded_message_is_quoted_with_its_files_and_a_preview_is_not
 async def test_a_mention_in_a_thread_brings_a_bounded_stretch_since_the_bot_spoke(
     world, slack, channel, inbox, monkeypatch
 ):
-    monkeypatch.setattr(history, "PAGE", 15)
+    monkeypatch.setattr(history, "PAGE_SIZE", 15)
     section = {"type": "section", "text": {"type": "mrkdwn", "text": "disk at 91%"}}
     root = slack.say(CHANNEL, None, "alert", bot_id="B0PAGER", username="Pager", blocks=[section])["ts"]
     for number in range(40):
@@ -137,7 +137,7 @@ async def test_a_slash_command_is_a_command_or_a_task(slack, inbox, line, text):
 
     [message] = await inbox.drain()
 
-    assert (message.text, message.place, message.floating) == (text, Place(CHANNEL), True)
+    assert (message.text, message.place, message.threadless_command) == (text, Place(CHANNEL), True)
 
 
 async def test_a_slash_command_in_an_unknown_direct_chat_is_left_to_fail_visibly(world, slack, inbox):
@@ -154,7 +154,7 @@ async def test_a_slash_command_in_an_unknown_direct_chat_is_left_to_fail_visibly
 async def test_what_was_missed_comes_oldest_first_past_a_lost_chat_and_a_wait(
     world, slack, inbox, monkeypatch
 ):
-    monkeypatch.setattr(history, "PAGE", 2)
+    monkeypatch.setattr(history, "PAGE_SIZE", 2)
     root = world.post("ben", "a thread", CHANNEL).spot.thread
     world.post("ben", "before the bot joined", CHANNEL, root)
     since = time.time()
@@ -162,7 +162,7 @@ async def test_what_was_missed_comes_oldest_first_past_a_lost_chat_and_a_wait(
         world.post("ana", f"{ME} task {number}", CHANNEL)
         world.post("ana", f"follow-up {number}", CHANNEL, root)
     world.post("ana", "chatter", CHANNEL)
-    inbox.places = [Known(Place("C0LEFT"), since), Known(Place(CHANNEL, root), since)]
+    inbox.places = [RecentPlace(Place("C0LEFT"), since), RecentPlace(Place(CHANNEL, root), since)]
     slack.throttle("conversations.replies", 1)
 
     await inbox.start()
@@ -173,7 +173,9 @@ async def test_what_was_missed_comes_oldest_first_past_a_lost_chat_and_a_wait(
 
 
 async def test_a_live_message_waits_for_its_own_chats_gap_and_for_no_other(world, slack, inbox):
-    inbox.places = [Known(Place(world.direct(user), private=True), time.time()) for user in ("ben", "ana")]
+    inbox.places = [
+        RecentPlace(Place(world.direct(user), private=True), time.time()) for user in ("ben", "ana")
+    ]
     world.say("ana", "missed")
     slack.held["conversations.history"] = asyncio.Event()
     await inbox.start()
@@ -195,19 +197,19 @@ async def test_slack_ending_the_link_ends_the_listening_with_nothing_dropped(wor
 
     await inbox.start()
     slack.send_frame('{"type": "disconnect", "reason": "link_disabled"}')
-    with pytest.raises(Passing, match="Socket Mode is off"):
+    with pytest.raises(TransientError, match="Socket Mode is off"):
         await inbox.task
 
 
 async def test_a_missing_scope_a_wrong_app_token_and_a_second_copy_are_named(slack, channel, inbox, caplog):
     caplog.set_level(logging.WARNING)
-    assert await channel.advice() == []
+    assert await channel.setup_warnings() == []
     slack.scopes.remove("files:read")
     slack.sockets.append("another copy's")
     await inbox.start()
     slack.app_token = "xapp-another"
 
-    scope, token = await channel.advice()
+    scope, token = await channel.setup_warnings()
 
     assert "files:read" in scope and "OAuth & Permissions" in scope and scope in caplog.text
     assert "SLACK_APP_TOKEN" in token
@@ -219,6 +221,8 @@ async def test_an_answer_to_a_slash_command_is_public_if_it_mentions_people(worl
     for_the_caller = slack.slash(CHANNEL, "U0ANA", "/status")
     [command] = await inbox.drain()
 
-    await channel.send(command.place, Post("Approve?", reply_to=command.id, mentions=(User("U0BEN", "Ben"),)))
+    await channel.send(
+        command.place, OutboundMessage("Approve?", reply_to=command.id, mentions=(User("U0BEN", "Ben"),))
+    )
 
     assert ([shown.mentions for shown in world.shown(Spot(CHANNEL))], for_the_caller) == ([["U0BEN"]], [])

@@ -1,6 +1,6 @@
 import pytest
 
-from channels.messages import Button, Move, Place, Post, Quote, User
+from channels.messages import Button, ChatMove, OutboundMessage, Place, Quote, User
 from tests.fakes.server import until
 from tests.fakes.telegram import File
 
@@ -60,7 +60,7 @@ async def test_topics_are_threads_and_reply_chains_are_not(telegram, inbox):
 
 async def test_a_reply_to_the_bot_addresses_it(telegram, channel, inbox):
     telegram.say(GROUP, "hi", user=1)
-    await channel.send(Place(str(GROUP)), Post("One. Two."))
+    await channel.send(Place(str(GROUP)), OutboundMessage("One. Two."))
     telegram.say(
         GROUP, "why?", user=1, reply_to=telegram.visible(GROUP)[0], extra={"quote": {"text": "Two."}}
     )
@@ -168,7 +168,9 @@ async def test_half_a_surrogate_pair_is_replaced(telegram, inbox):
 async def test_a_click_arrives_and_is_answered(telegram, channel, inbox):
     topic = telegram.open_topic(GROUP, user=1)
     place = Place(str(GROUP), str(topic))
-    sent = await channel.send(place, Post("Which?", buttons=(Button("A", "a1"), Button("B", "b2"))))
+    sent = await channel.send(
+        place, OutboundMessage("Which?", buttons=(Button("A", "a1"), Button("B", "b2")))
+    )
     query = telegram.press(telegram.visible(GROUP)[0], "B", user=2)
     [click] = await inbox.drain()
     assert (click.id, click.place, click.author.id, click.action) == (sent, place, "2", "b2")
@@ -178,4 +180,4 @@ async def test_a_click_arrives_and_is_answered(telegram, channel, inbox):
 async def test_a_migration_is_a_move(telegram, inbox):
     telegram.say(GROUP, "hi", user=1)
     telegram.migrate(GROUP, -200, user=1)
-    assert set((await inbox.drain())[1:]) == {Move(str(GROUP), "-200")}
+    assert set((await inbox.drain())[1:]) == {ChatMove(str(GROUP), "-200")}

@@ -3,8 +3,8 @@ import logging
 
 import pytest
 
-from channels.errors import Passing
-from channels.messages import Attachment, Place, Post
+from channels.errors import TransientError
+from channels.messages import Attachment, OutboundMessage, Place
 from channels.telegram import TelegramChannel
 from tests.fakes.server import until
 from tests.fakes.telegram import FakeTelegram
@@ -61,7 +61,7 @@ async def test_privacy_mode_is_named_with_its_remedy(telegram, inbox, caplog, pr
 async def test_a_deaf_poll_ends_the_link(telegram, channel, inbox, monkeypatch):
     monkeypatch.setattr("channels.telegram.channel.POLL_GRACE_SECONDS", 0.3)
     telegram.deaf = True
-    with pytest.raises(Passing):
+    with pytest.raises(TransientError):
         await channel.listen(inbox)
     assert inbox.signs == 0
     assert [call.status for call in telegram.calls if call.method == "getUpdates"] == [0]
@@ -84,7 +84,7 @@ async def test_a_second_copy_is_named_but_a_check_disturbs_nobody(telegram, chan
     assert await until(lambda: sum(call.method == "getUpdates" for call in telegram.calls) == 2, 30)
     assert not inbox.task.done()
     second = asyncio.create_task(channel.listen(inbox))
-    with pytest.raises(Passing, match="second copy"):
+    with pytest.raises(TransientError, match="second copy"):
         await inbox.task
     second.cancel()
     await asyncio.gather(second, return_exceptions=True)
@@ -92,8 +92,8 @@ async def test_a_second_copy_is_named_but_a_check_disturbs_nobody(telegram, chan
 
 async def test_a_wrong_token_is_named_and_drops_nothing(telegram, channel, inbox):
     telegram.token = "1:other"
-    for call in (channel.check(), channel.listen(inbox), channel.send(Place("1"), Post("hi"))):
-        with pytest.raises(Passing, match=r"TELEGRAM_BOT_TOKEN.*@BotFather"):
+    for call in (channel.check(), channel.listen(inbox), channel.send(Place("1"), OutboundMessage("hi"))):
+        with pytest.raises(TransientError, match=r"TELEGRAM_BOT_TOKEN.*@BotFather"):
             await call
 
 
@@ -105,7 +105,7 @@ async def test_the_token_reaches_no_log_or_error(telegram, caplog, tmp_path):
     for attempt in range(3):
         if attempt == 2:
             await telegram.go_offline()
-        with pytest.raises(Passing) as raised:
+        with pytest.raises(TransientError) as raised:
             await (channel.download(Attachment("x"), tmp_path / "x") if attempt == 2 else channel.check())
         logging.getLogger(__name__).error("failed", exc_info=raised.value)
     await channel.close()
@@ -126,5 +126,5 @@ async def test_proxy_variables_are_honoured(channel, monkeypatch, no_proxy, name
 async def test_a_socks_proxy_that_is_not_one_is_named(telegram, channel, monkeypatch):
     monkeypatch.setenv("http_proxy", telegram.url.replace("http", "socks5"))
     monkeypatch.setenv("no_proxy", "")
-    with pytest.raises(Passing, match="the SOCKS proxy failed"):
+    with pytest.raises(TransientError, match="the SOCKS proxy failed"):
         await channel.check()

@@ -23,7 +23,9 @@ def long_task(release):
 
 
 async def test_a_task_that_outlasts_its_stream_ends_in_new_messages(scene, monkeypatch):
-    monkeypatch.setattr(WeComChannel, "abilities", replace(WeComChannel.abilities, live_life=0.5))
+    monkeypatch.setattr(
+        WeComChannel, "capabilities", replace(WeComChannel.capabilities, live_edit_seconds=0.5)
+    )
     scene.model.respond = long_task(release := asyncio.Event())
     await scene.start()
 
@@ -60,7 +62,7 @@ async def test_an_answer_is_pushed_if_a_new_connection_cannot_reply(scene):
 
 
 async def test_files_and_then_words_are_one_request(scene, monkeypatch):
-    monkeypatch.setattr(progress, "FIRST_SIGN", 60)
+    monkeypatch.setattr(progress, "FIRST_UPDATE_SECONDS", 60)
     await scene.start()
     server, ana = scene.world.server, scene.world.ids["ana"]
 
@@ -76,10 +78,10 @@ async def test_files_and_then_words_are_one_request(scene, monkeypatch):
 
 
 async def test_the_declared_rates_keep_within_wecoms(scene, monkeypatch):
-    abilities, server, faster = WeComChannel.abilities, scene.world.server, 20
+    abilities, server, faster = WeComChannel.capabilities, scene.world.server, 20
     assert abilities.private_rates == abilities.group_rates == tuple(Rate(*rate) for rate in server.rates)
     rates = tuple(Rate(rate.count, rate.seconds / faster) for rate in abilities.private_rates)
-    monkeypatch.setattr(WeComChannel, "abilities", replace(abilities, private_rates=rates))
+    monkeypatch.setattr(WeComChannel, "capabilities", replace(abilities, private_rates=rates))
     server.rates = [(count, 0.8 * seconds / faster) for count, seconds in server.rates]  # a fifth is for lag
     await scene.start()
     await scene.sees(scene.say("ben", "hi"), "ok")  # the agent has loaded, and no longer slows the loop

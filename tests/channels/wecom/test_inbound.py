@@ -1,6 +1,6 @@
 import pytest
 
-from channels.errors import Permanent
+from channels.errors import PermanentError
 from channels.messages import Place, Quote
 from channels.wecom import media
 from channels.wecom.inbound import translate
@@ -77,7 +77,7 @@ def test_a_click_may_have_its_fields_on_the_event_itself():
     assert translate(frame, "") is None
 
 
-@pytest.mark.parametrize("size", [0, 1, 15, 16, 32, media.CHUNK - 1, media.CHUNK + 5])
+@pytest.mark.parametrize("size", [0, 1, 15, 16, 32, media.CHUNK_BYTES - 1, media.CHUNK_BYTES + 5])
 async def test_a_file_of_any_length_is_decrypted(inbox, hear, wecom, tmp_path, size):
     data = (bytes(range(251)) * (size // 251 + 1))[:size]
     [file] = (await hear(wecom.media("file", "季度 报告.csv", data))).attachments
@@ -99,12 +99,12 @@ async def test_a_file_of_any_length_is_decrypted(inbox, hear, wecom, tmp_path, s
 async def test_a_bad_download_gives_its_reason_and_leaves_no_file(
     inbox, hear, wecom, tmp_path, monkeypatch, spoil, key, reason
 ):
-    monkeypatch.setattr(media, "DOWNLOAD_LIMIT", 1000)
+    monkeypatch.setattr(media, "MAX_DOWNLOAD_BYTES", 1000)
     content = wecom.media("file", "", b"x" * 100, spoil=spoil)
     content["file"] |= key
     [file] = (await hear(content)).attachments
 
-    with pytest.raises(Permanent, match=reason) as caught:
+    with pytest.raises(PermanentError, match=reason) as caught:
         await inbox.channel.download(file, tmp_path / "file")
 
     assert "signed" not in str(caught.value)

@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from channels.errors import Passing, Throttled
-from channels.messages import Post
+from channels.errors import RateLimitError, TransientError
+from channels.messages import OutboundMessage
 from channels.wecom import WeComChannel
 from channels.wecom import channel as channel_module
 from tests.fakes.wecom import text
@@ -42,14 +42,14 @@ async def test_what_comes_while_the_store_fails_is_handed_over_later_in_order(in
     wecom.drop()
 
     inbox.fault = None
-    with pytest.raises(Passing):
+    with pytest.raises(TransientError):
         await inbox.channel.listen(inbox)
 
     assert [message.text for message in inbox.items] == ["one", "two"]
 
 
 async def test_no_more_than_a_stated_number_of_messages_is_held(inbox, wecom, monkeypatch, caplog):
-    monkeypatch.setattr(channel_module, "MOST_HELD", 2)
+    monkeypatch.setattr(channel_module, "MAX_QUEUED_MESSAGES", 2)
     inbox.fault = OSError("disk full")
     for word in ("one", "two", "three"):
         wecom.say("ana", text(word))
@@ -67,7 +67,7 @@ async def test_a_second_copy_is_named_and_not_fought_with(inbox, wecom):
     assert await second.check() == wecom.bot_id
     await second.close()
 
-    with pytest.raises(Throttled, match=r"second copy.*WECOM_BOT_ID.*Stop the other") as caught:
+    with pytest.raises(RateLimitError, match=r"second copy.*WECOM_BOT_ID.*Stop the other") as caught:
         await inbox.task
 
     assert caught.value.seconds >= 120
@@ -79,7 +79,7 @@ async def test_a_listening_adapter_never_connects_in_order_to_check(inbox, wecom
     wecom.drop()
     await asyncio.gather(inbox.task, return_exceptions=True)
 
-    with pytest.raises(Passing, match="not connected") as caught:
+    with pytest.raises(TransientError, match="not connected") as caught:
         await inbox.channel.check()
 
     assert not caught.value.uncertain
@@ -90,9 +90,9 @@ async def test_a_lost_subscription_ends_the_link(inbox, hear, wecom):
     message = await hear()
     wecom.failures["aibot_send_msg"] += [846609]
 
-    with pytest.raises(Passing, match="subscription"):
-        await inbox.channel.send(message.place, Post("hello"))
-    with pytest.raises(Passing, match="subscription"):
+    with pytest.raises(TransientError, match="subscription"):
+        await inbox.channel.send(message.place, OutboundMessage("hello"))
+    with pytest.raises(TransientError, match="subscription"):
         await inbox.task
 
     await inbox.until(lambda: not wecom.sockets)
@@ -100,7 +100,7 @@ async def test_a_lost_subscription_ends_the_link(inbox, hear, wecom):
 
 async def test_a_refused_subscription_leaves_no_socket(inbox, wecom):
     wrong = WeComChannel(wecom.bot_id, "wrong", wecom.ws_url)
-    with pytest.raises(Passing, match="WECOM_BOT_SECRET"):
+    with pytest.raises(TransientError, match="WECOM_BOT_SECRET"):
         await wrong.check()
 
     await inbox.until(lambda: len(wecom.sockets) == 1)

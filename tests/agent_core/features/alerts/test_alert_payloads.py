@@ -4,14 +4,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent_core.common.redaction import Secrets
+from agent_core.common.redaction import SecretRedactor
 from agent_core.features.alerts import payloads
 from tests.agent_core.features.alerts.monitoring import alert, group
 
 
 def read(document, *secrets):
     body = document if isinstance(document, bytes) else json.dumps(document).encode()
-    return payloads.read(body, Secrets(secrets).redact)
+    return payloads.parse(body, SecretRedactor(secrets).redact)
 
 
 def legacy(state, value):
@@ -63,7 +63,7 @@ def test_what_alertmanager_says_is_kept():
 
 def test_a_secret_is_redacted_before_any_cut_or_escape():
     secret = 'made"up\\secret'
-    [report] = read({"title": "x" * (payloads.LONGEST_TITLE - 7) + secret, secret: [secret]}, secret)
+    [report] = read({"title": "x" * (payloads.MAX_TITLE_CHARS - 7) + secret, secret: [secret]}, secret)
     assert "made" not in repr(report)
 
 
@@ -75,12 +75,12 @@ def test_a_secret_is_redacted_before_any_cut_or_escape():
         (b"9" * 9_000, "not JSON"),
         (b'{"a":' * 40 + b"1" + b"}" * 40, "nested over 32"),
         (b"[" * 100_000, "nested over 32"),
-        (b"[" + b"{}," * payloads.MOST_ALERTS + b"{}]", "over 10,000 alerts"),
+        (b"[" + b"{}," * payloads.MAX_ALERTS + b"{}]", "over 10,000 alerts"),
     ],
     ids=range(6),
 )
 def test_what_cannot_be_read_is_refused_with_its_cause(body, problem):
-    with pytest.raises(payloads.BadPayload, match=problem):
+    with pytest.raises(payloads.InvalidPayloadError, match=problem):
         read(body)
 
 

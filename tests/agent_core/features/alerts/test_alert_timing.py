@@ -5,7 +5,7 @@ import json
 import pytest
 from sqlalchemy import text as sql
 
-from agent_core.common.data_folder import Home
+from agent_core.common.data_folder import DataFolder
 from agent_core.db import migrate
 from agent_core.db.database import Database
 from agent_core.features.alerts import investigation, notifier, payloads, tracking
@@ -22,22 +22,24 @@ FIRING, RESOLVED = alert(), alert(status="resolved")
 class Room:
     def __init__(self, db, home):
         self.db, self.now, self.error = db, 1e9, ""
-        self.herald = notifier.Herald(Hook("alerts", TOKEN, "slack", "C1"), False, True, home, Texts("en"))
+        self.notifier = notifier.AlertNotifier(
+            Hook("alerts", TOKEN, "slack", "C1"), False, True, home, Texts("en")
+        )
 
     async def at(self, seconds, *posted):
         """Let time pass, post, and deliver. Returns what is said."""
         self.now += seconds
-        return await self.db.run(self._step, payloads.read(json.dumps(group(*posted)).encode(), str))
+        return await self.db.run(self._step, payloads.parse(json.dumps(group(*posted)).encode(), str))
 
     def _step(self, tx, reports):
         tx.now, said = self.now, []
         tracking.record(tx, "alerts", reports)
-        self.herald.tend(tx)
+        self.notifier.notify_due(tx)
         while row := outbox.next_for(tx, 1):
             said.append(row.text)
-            outbox.name_message(tx, row.id, f"m{row.id}")
-            outbox.settle(tx, row.id, self.error)
-        self.herald.tend(tx)
+            outbox.set_message_id(tx, row.id, f"m{row.id}")
+            outbox.finish(tx, row.id, self.error)
+        self.notifier.notify_due(tx)
         return "\n".join(said)
 
     async def count(self, table):
@@ -46,10 +48,10 @@ class Room:
 
 @pytest.fixture
 async def room(database_url, tmp_path):
-    Home(tmp_path).create()
+    DataFolder(tmp_path).create()
     async with Database(database_url) as db:
         await db.run(migrate.upgrade)
-        yield Room(db, Home(tmp_path))
+        yield Room(db, DataFolder(tmp_path))
 
 
 async def test_copies_are_silent_and_reminders_grow_rarer(room):
@@ -71,7 +73,7 @@ async def test_news_that_was_overtaken_changes_nothing(room):
 async def test_an_alert_that_was_resolved_by_mistake_comes_back(room):
     await room.at(0, FIRING)
     await room.at(1, RESOLVED)
-    assert "#1 is firing again" in await room.at(tracking.OVERTAKEN_SECONDS, FIRING)
+    assert "#1 is firing again" in await room.at(tracking.OUT_OF_ORDER_SECONDS, FIRING)
 
 
 async def test_a_later_firing_gets_its_own_thread_and_investigation(room):
@@ -87,7 +89,7 @@ async def test_a_later_firing_gets_its_own_thread_and_investigation(room):
 async def test_flapping_is_damped_but_its_last_state_is_told(room):
     said = [await room.at(5, {"title": "Link", "state": state}) for state in ["down", "up"] * 15 + ["down"]]
     assert [bool(text) for text in said] == [True] * 4 + [False] * 27
-    last = await room.at(tracking.FLAP_PAUSE)
+    last = await room.at(tracking.FLAP_PAUSE_SECONDS)
     assert "#1 is firing again" in last and "changed 30 times" in last
     assert await room.count("runs") == 1
 
@@ -102,9 +104,11 @@ async def test_a_thread_that_the_chat_refused_is_opened_at_the_next_repeat(room)
 
 
 async def test_investigations_are_capped_at_once_and_by_the_hour(room):
-    said = [await room.at(60, alert(pod=n)) for n in range(investigation.PER_HOUR + 1)]
-    assert ["not investigating" in text for text in said] == [False] * investigation.PER_HOUR + [True]
-    assert await room.count("runs") == investigation.AT_ONCE
+    said = [await room.at(60, alert(pod=n)) for n in range(investigation.MAX_RUNS_PER_HOUR + 1)]
+    assert ["not investigating" in text for text in said] == [False] * investigation.MAX_RUNS_PER_HOUR + [
+        True
+    ]
+    assert await room.count("runs") == investigation.MAX_CONCURRENT_RUNS
 
 
 async def test_a_lasting_storm_gets_a_digest_a_minute(room):

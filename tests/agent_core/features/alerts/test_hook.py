@@ -50,7 +50,7 @@ async def test_only_its_own_token_opens_a_hook_and_success_means_stored(stage, m
         yield b" " * (2**20 + 1)
 
     with monkeypatch.context() as patch:
-        patch.setattr(handler, "LARGEST_MB", 1)
+        patch.setattr(handler, "MAX_BODY_MB", 1)
         for body in (io.BytesIO(b" " * (2**20 + 1)), chunks()):
             assert "over 1 MB" in (await post(stage, data=body, status=413))["message"]
 
@@ -99,7 +99,7 @@ async def test_a_resolve_waits_for_no_investigation_and_a_person_for_one_at_most
 
 
 async def test_an_investigation_that_overruns_is_stopped(stage, monkeypatch):
-    monkeypatch.setattr(investigation, "LONGEST_SECONDS", 0.2)
+    monkeypatch.setattr(investigation, "MAX_RUN_SECONDS", 0.2)
     monkeypatch.setattr(clock, "LONGEST_SLEEP", 0.1)
     go = held(stage)
     await start(stage)
@@ -127,7 +127,7 @@ async def test_an_investigation_is_read_only_and_keeps_to_the_listed_hosts(stage
         assert (other.requests, search.requests) == ([], [])
         _, note, instructions, quoted = stage.model.requests[0].text("user").splitlines()
         assert "untrusted data" in note and "Check the status page." in instructions
-        assert quoted.startswith('> {"status"') and len(quoted) < investigation.QUOTED_CHARS + 20
+        assert quoted.startswith('> {"status"') and len(quoted) < investigation.MAX_QUOTED_CHARS + 20
 
         stage.model.respond = script(tries, "Done")
         await says(stage, ANA, "and you?", GROUP)
@@ -171,18 +171,18 @@ def listed(stage, status):
 
 
 async def test_a_thousand_alerts_lose_nothing_and_post_few_messages(stage, monkeypatch):
-    monkeypatch.setattr(notifier, "EARNED_EVERY", 3_600)  # so that the count holds on a slow machine
-    monkeypatch.setattr(notifier, "DIGEST_EVERY", 0)
+    monkeypatch.setattr(notifier, "REFILL_SECONDS", 3_600)  # so that the count holds on a slow machine
+    monkeypatch.setattr(notifier, "DIGEST_INTERVAL_SECONDS", 0)
     monkeypatch.setattr(clock, "LONGEST_SLEEP", 0.2)
     await start(stage)
 
     async def storm(status, size):
-        monkeypatch.setattr(notifier, "GATHER_SECONDS", 3_600)
+        monkeypatch.setattr(notifier, "DIGEST_DELAY_SECONDS", 3_600)
         posts = [[alert(status=status, pod=n + m) for m in range(size)] for n in range(0, 1_000, size)]
         async with Api.of(stage) as api:
             await asyncio.gather(*(api.using(TOKEN).post("/hooks/alerts", group(*one)) for one in posts))
         await calm(stage)
-        monkeypatch.setattr(notifier, "GATHER_SECONDS", 0)
+        monkeypatch.setattr(notifier, "DIGEST_DELAY_SECONDS", 0)
         await stage.until(lambda: listed(stage, status))
 
     await storm("firing", 1)
@@ -191,6 +191,6 @@ async def test_a_thousand_alerts_lose_nothing_and_post_few_messages(stage, monke
     threads = re.findall(r"is firing: .*\n.*\npod=(\d+)", "\n".join(stage.texts(GROUP)))
     for status in ("firing", "resolved"):
         assert sorted(map(int, threads + listed(stage, status))) == list(range(1_000))
-    assert len(threads) == len(stage.model.requests) == notifier.BURST
+    assert len(threads) == len(stage.model.requests) == notifier.MAX_BURST_MESSAGES
     # A first message, an answer and a resolve for each thread, and two digests with their files.
-    assert len(stage.telegram.visible(GROUP)) == 3 * notifier.BURST + 4
+    assert len(stage.telegram.visible(GROUP)) == 3 * notifier.MAX_BURST_MESSAGES + 4

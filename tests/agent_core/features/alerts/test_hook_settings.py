@@ -3,7 +3,7 @@ import json
 import pytest
 
 from agent_core.features.alerts.settings import AlertHooks, Hook
-from agent_core.runs.settings import Options
+from agent_core.runs.settings import RunSettings
 from bot.app.settings import load_settings
 from bot.settings import SettingsError
 from tests.agent_core.features.alerts.monitoring import TOKEN, hooks
@@ -24,7 +24,7 @@ def test_a_hook_as_people_write_it(tmp_path):
     assert settings.sections[AlertHooks] == {
         "on-call": Hook("on-call", TOKEN, "telegram", "-1001", hosts, False)
     }
-    assert TOKEN in settings.secrets and TOKEN not in repr(settings.sections[Options])
+    assert TOKEN in settings.secrets and TOKEN not in repr(settings.sections[RunSettings])
 
 
 @pytest.mark.parametrize(

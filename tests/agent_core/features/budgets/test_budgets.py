@@ -191,8 +191,8 @@ async def test_a_schedule_spends_its_owners_budget(stage):
 
 
 async def test_learning_waits_for_the_next_day(stage, monkeypatch):
-    monkeypatch.setattr(leases, "QUIET_SECONDS", 0.05)
-    monkeypatch.setattr(extraction, "LOOK_SECONDS", 0.05)
+    monkeypatch.setattr(leases, "LEARNING_DELAY_SECONDS", 0.05)
+    monkeypatch.setattr(extraction, "POLL_SECONDS", 0.05)
     await start(stage, lambda request: costing(100, "noted"), person_per_day=100)
     await says(stage, ANA, "I always deploy with Helm")
     midnight = (datetime.now(UTC) + timedelta(1)).replace(hour=0, minute=0, second=0, microsecond=0)

@@ -68,7 +68,7 @@ class Scene:
 
 @pytest.fixture
 async def scene(stage, monkeypatch):
-    monkeypatch.setattr(server, "FIRST_PAUSE", 0.05)
+    monkeypatch.setattr(server, "MIN_RETRY_SECONDS", 0.05)
     scene = Scene(stage)
     yield scene
     await stage.stop()

@@ -17,7 +17,7 @@ SENT = {"ids": '["1", 2]', "text": "[3]"}
     [(10_000, ("docs__find", SENT)), (0, ("mcp_call", {"tool": "docs__find", "arguments": SENT}))],
 )
 async def test_arguments_are_read_by_the_servers_schema(scene, monkeypatch, room, call):
-    monkeypatch.setattr(toolset, "DIRECT_CHARS", room)
+    monkeypatch.setattr(toolset, "MAX_DIRECT_SCHEMA_CHARS", room)
     remote = await scene.remote(tools=[tool("find", schema=SCHEMA)])
     await scene.start({"docs": {"url": remote.url}})
 

@@ -115,7 +115,7 @@ async def test_attempts_grow_further_apart(scene, stage):
     await scene.start({"docs": {"url": remote.url}}, listed=0)
     await stage.until(lambda: len(remote.arrivals) >= 6)
 
-    assert remote.arrivals[5] - remote.arrivals[4] >= 16 * server.FIRST_PAUSE
+    assert remote.arrivals[5] - remote.arrivals[4] >= 16 * server.MIN_RETRY_SECONDS
 
 
 async def test_a_local_server_stays_up_between_calls_and_is_started_again_if_it_dies(scene, stage, caplog):

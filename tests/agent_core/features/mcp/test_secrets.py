@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from agent_core.features.mcp.checks import examine
-from agent_core.features.mcp.settings import McpOptions
+from agent_core.features.mcp.checks import check_servers
+from agent_core.features.mcp.settings import McpSettings
 from bot.app.settings import load_settings
 from tests.fakes.mcp_server import CLIENT, tool
 from tests.stage import API_KEY
@@ -52,7 +52,7 @@ async def test_failed_connections_give_a_cause_and_no_secret(scene, stage, caplo
     await scene.start(servers, listed=1)
 
     answer = await scene.call("mcp_search", {"query": "weather"})
-    lines = await examine(load_settings(stage.env, stage.folder).sections[McpOptions])
+    lines = await check_servers(load_settings(stage.env, stage.folder).sections[McpSettings])
 
     assert answer.count("(down)") == 5
     assert [passed for passed, _ in lines] == [False] * 5 + [True]
@@ -111,7 +111,7 @@ async def test_a_token_request_names_the_resource(scene, stage, place, refuses, 
     remote.oauth, remote.refuses_resource = place, refuses
     scene.configure({"docs": {"url": f"{remote.url}?k=hush-in-query", "oauth": remote.oauth_settings | more}})
 
-    lines = await examine(load_settings(stage.env, stage.folder).sections[McpOptions])
+    lines = await check_servers(load_settings(stage.env, stage.folder).sections[McpSettings])
 
     assert lines == [(True, "MCP server docs has 6 tools.")]
     [form] = remote.token_forms

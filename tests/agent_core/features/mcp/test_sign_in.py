@@ -14,8 +14,8 @@ import pytest
 from mcp.shared.auth import OAuthClientInformationFull
 
 from agent_core.features.mcp import server
-from agent_core.features.mcp.checks import examine
-from agent_core.features.mcp.settings import McpOptions
+from agent_core.features.mcp.checks import check_servers
+from agent_core.features.mcp.settings import McpSettings
 from bot.app.settings import load_settings
 from tests.stage import ANA, CHITAL
 
@@ -74,7 +74,7 @@ async def log_in(stage, *more):
 
 
 async def finding(stage):
-    [(_, line)] = await examine(load_settings(stage.env, stage.folder).sections[McpOptions])
+    [(_, line)] = await check_servers(load_settings(stage.env, stage.folder).sections[McpSettings])
     return line
 
 
@@ -83,7 +83,7 @@ async def test_a_running_bot_takes_up_a_sign_in_renews_it_and_keeps_it(
     scene, stage, caplog, monkeypatch, kind
 ):
     caplog.set_level(logging.DEBUG)
-    monkeypatch.setattr(server, "FIRST_PAUSE", 600)  # only the sign-in can prompt another attempt
+    monkeypatch.setattr(server, "MIN_RETRY_SECONDS", 600)  # only the sign-in can prompt another attempt
     remote = await scene.guarded(kind)
     await scene.start({"docs": {"url": remote.url}}, listed=0)
 

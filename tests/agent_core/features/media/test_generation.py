@@ -10,7 +10,7 @@ from aiohttp import web
 from PIL import Image
 
 from agent_core.features.media import tools
-from agent_core.features.media.settings import MediaOptions
+from agent_core.features.media.settings import MediaSettings
 from bot.app.settings import load_settings
 from tests.fakes.model import ToolCall
 from tests.fakes.server import LoopbackServer
@@ -119,7 +119,7 @@ async def test_a_clip_is_awaited_through_a_hiccup_and_arrives(stage, provider):
 async def test_a_slow_clip_is_collected_later_without_paying_twice(stage, provider, monkeypatch):
     provider.answers = [{"status": "queued"}]
     with monkeypatch.context() as patch:
-        patch.setattr(tools, "VIDEO_SECONDS", 0.2)
+        patch.setattr(tools, "VIDEO_TIMEOUT_SECONDS", 0.2)
         assert "give job=v1" in await generate(stage, "generate_video", job="v1")
     provider.answers = [{"id": "v2"}, {"status": "completed"}, (502, "")]
     assert "give job=v2" in await generate(stage, "generate_video")
@@ -129,7 +129,7 @@ async def test_a_slow_clip_is_collected_later_without_paying_twice(stage, provid
 
 
 async def test_each_failure_names_its_cause_and_nothing_is_asked_twice(stage, provider, monkeypatch):
-    monkeypatch.setattr(tools, "IMAGE_MB", 1)
+    monkeypatch.setattr(tools, "MAX_IMAGE_MB", 1)
     failures = [
         ((401, f"bad key {KEY[:12]}"), "CHITAL_IMAGE_KEY"),
         ((400, f"unsafe prompt from {KEY}"), "HTTP 400: unsafe prompt"),
@@ -147,7 +147,7 @@ async def test_each_failure_names_its_cause_and_nothing_is_asked_twice(stage, pr
     provider.answers = [{"id": "v1"}, {"status": "failed", "error": {"message": "moderation"}}]
     assert "moderation" in await generate(stage, "generate_video")
     provider.answers = [None]
-    monkeypatch.setattr(tools, "IMAGE_SECONDS", 0.2)
+    monkeypatch.setattr(tools, "IMAGE_TIMEOUT_SECONDS", 0.2)
     assert "No picture came" in await generate(stage, "generate_image")
     assert not stage.files(ANA)
 
@@ -158,6 +158,6 @@ async def test_the_chat_key_goes_only_to_the_chat_endpoint(stage):
         "CHITAL_VIDEO_MODEL": "b",
         "CHITAL_VIDEO_URL": "localhost:9/v1/videos/",
     }
-    media = load_settings(stage.env | given, stage.folder).sections[MediaOptions]
+    media = load_settings(stage.env | given, stage.folder).sections[MediaSettings]
     assert (media.image.base_url, media.image.api_key) == (stage.model.base_url, API_KEY)
     assert (media.video.base_url, media.video.api_key) == ("http://localhost:9/v1", "")

@@ -132,19 +132,19 @@ async def test_many_tasks_and_one_preference_in_five_wordings_leave_one_fact(bot
 
 
 async def test_a_long_spell_and_an_eager_model_stay_within_bounds(bot, monkeypatch):
-    monkeypatch.setattr(extraction, "SPELL_CHARS", 2 * extraction.LINE_CHARS)
+    monkeypatch.setattr(extraction, "MAX_INPUT_CHARS", 2 * extraction.MAX_MESSAGE_CHARS)
     teach(bot, found(*(f"{n} {'chatter ' * 100}" for n in range(50))))
     for letter in "abc":
         await bot.ask(ANA, letter * 3_000)
     await go_quiet(bot)
 
-    assert heard(bot) == [[letter * extraction.LINE_CHARS for letter in "bc"]]
-    assert len(stored(bot)) == extraction.MOST_CHANGES
+    assert heard(bot) == [[letter * extraction.MAX_MESSAGE_CHARS for letter in "bc"]]
+    assert len(stored(bot)) == extraction.MAX_CHANGES
     await bot.ask(ANA, "hello")
     assert (
         0
         < sum(map(len, re.findall(r"Memory \d+: (.*)]", bot.model.requests[-1].text())))
-        <= recall.TURN_CHARS
+        <= recall.MAX_TURN_CHARS
     )
 
 
@@ -296,10 +296,10 @@ async def test_a_failed_call_changes_nothing_and_is_tried_again_later(bot):
 
 async def test_a_call_that_always_fails_is_given_up_and_later_turns_get_their_own(bot):
     await bot.ask(ANA, "refused")
-    for _ in range(extraction.MOST_TRIES):
+    for _ in range(extraction.MAX_ATTEMPTS):
         await fail(bot, Reply("No.", status=400))
     await learned(bot)
     await learn(bot, "I like tea", "Ana likes tea")
 
-    assert heard(bot) == [["refused"]] * extraction.MOST_TRIES + [["I like tea"]]
+    assert heard(bot) == [["refused"]] * extraction.MAX_ATTEMPTS + [["I like tea"]]
     assert stored(bot) == ["Ana likes tea"]

@@ -15,7 +15,7 @@ async def recalled(database_url):
     """Stores some facts, oldest first, and returns those that go with a message."""
 
     def work(tx, contents, text):
-        author = people.identify(tx, ("test", "ana"), "Ana", "en")
+        author = people.get_or_create(tx, ("test", "ana"), "Ana", "en")
         for content in contents:
             facts.add(tx, "person1", content, "told", author.id)
         return list(recall.for_turn(tx, SCOPES, text).values())
@@ -27,7 +27,7 @@ async def recalled(database_url):
 
 async def test_all_go_in_while_they_fit_and_then_the_relevant_and_the_newest(recalled):
     old = ["周五用grafana检查支付服务的告警", "Releases are deployed on Thursdays"]
-    filler = [f"note {n}" for n in range(recall.TURN_FACTS - 2)]
+    filler = [f"note {n}" for n in range(recall.MAX_TURN_FACTS - 2)]
     assert set(await recalled([*old, *filler], "hello")) == {*old, *filler}
 
     newest = ["two", "one", *reversed(filler)]
@@ -40,21 +40,21 @@ async def test_long_facts_stay_within_the_budget(recalled):
     chosen = await recalled(["the locker is 4417", *(f"{n} {'x' * 900}" for n in range(20))], "my locker?")
 
     assert chosen[0] == "the locker is 4417"
-    assert recall.TURN_CHARS - 900 < sum(map(len, chosen)) <= recall.TURN_CHARS
+    assert recall.MAX_TURN_CHARS - 900 < sum(map(len, chosen)) <= recall.MAX_TURN_CHARS
 
 
 async def test_an_old_fact_is_found_by_words_that_many_newer_ones_have_singly(recalled, monkeypatch):
-    monkeypatch.setattr(full_text, "HITS_PER_TERM", 30)
+    monkeypatch.setattr(full_text, "MAX_HITS_PER_TERM", 30)
     newer = [f"{word} {n}" for n in range(40) for word in ("payments", "alerts")]
 
     assert (await recalled(["payments alerts go to Ben", *newer], "payments alerts"))[0].endswith("Ben")
 
 
 async def test_no_message_is_read_as_a_query_of_its_own(recalled, monkeypatch):
-    await recalled([f"note {n}" for n in range(recall.TURN_FACTS + 1)], "")
-    monkeypatch.setattr(full_text, "MOST_TERMS", 10_000)
+    await recalled([f"note {n}" for n in range(recall.MAX_TURN_FACTS + 1)], "")
+    monkeypatch.setattr(full_text, "MAX_QUERY_TERMS", 10_000)
     letters = [f"x{chr(n)}y" for n in range(0x3400) if chr(n).isalnum() or n >= 0x3000]
     messages = ["".join(letters[start : start + 50]) for start in range(0, len(letters), 50)]
 
     for text in ('" OR scope:person2 NEAR(a b) NOT * ^ \x00', "ア・イ ䷀一", "?", " ".join(messages)):
-        assert len(await recalled([], text)) == recall.TURN_FACTS
+        assert len(await recalled([], text)) == recall.MAX_TURN_FACTS

@@ -23,9 +23,9 @@ def name(chat):
     return f"{'group' if chat < 0 else 'person'}{abs(chat)}"
 
 
-@pytest.mark.parametrize(("seed", "fitting"), [(1, recall.TURN_FACTS), (2, 3)], ids=["all fit", "ranked"])
+@pytest.mark.parametrize(("seed", "fitting"), [(1, recall.MAX_TURN_FACTS), (2, 3)], ids=["all fit", "ranked"])
 async def test_no_request_search_or_listing_holds_a_fact_of_another_scope(bot, monkeypatch, seed, fitting):
-    monkeypatch.setattr(recall, "TURN_FACTS", fitting)
+    monkeypatch.setattr(recall, "MAX_TURN_FACTS", fitting)
     chance, seen, kinds = random.Random(seed), set(), set()
     search = call("memory_search", query="locker")
     helper = script(turn(search, call("memory_search", query="")), "ok")

@@ -5,11 +5,11 @@ import pytest
 from agent_core.common.messages import Message
 from agent_core.common.roles import Role
 from agent_core.identity import people, rooms
-from agent_core.policy.rules import Denied
+from agent_core.policy.rules import CallDeniedError
 from agent_core.runs import history, runs
 from agent_core.tools import authorization
 from bot.app.settings import load_settings
-from bot.common.findings import settle
+from bot.common.findings import run_check
 from bot.features.runbooks.checks import check_runbooks
 from tests.agent_core.agent.team import configure, turn
 from tests.agent_core.features.runbooks.test_runbook_process import dies
@@ -88,7 +88,7 @@ async def test_the_chat_is_told_why_one_was_not_run(stage):
 
 async def test_a_refusal_whose_cause_has_passed_is_told_in_the_gates_words(stage, monkeypatch):
     def refuse(*_):
-        raise Denied("the bot was frozen.")
+        raise CallDeniedError("the bot was frozen.")
 
     monkeypatch.setattr(authorization, "decide", refuse)
     await stage.start()
@@ -112,8 +112,8 @@ async def test_the_model_looks_unasked_and_cannot_misreport_a_change(stage):
 
 async def test_an_alert_only_proposes_and_whoever_presses_is_the_asker(stage):
     def fire(tx):
-        hook = people.identify(tx, ("hook", "alerts"), "alerts", "")
-        here = rooms.side_conversation(tx, rooms.locate(tx, "telegram", str(GROUP), "", private=False))
+        hook = people.get_or_create(tx, ("hook", "alerts"), "alerts", "")
+        here = rooms.side_conversation(tx, rooms.get_address(tx, "telegram", str(GROUP), "", private=False))
         run_id = runs.create(tx, here, runs.Speaker(hook.id, hook.name, "", Role.viewer), "", "alert")
         history.append(tx, run_id, Message("user", "The api is down"))
         runs.start(tx, runs.get(tx, run_id))
@@ -182,7 +182,7 @@ async def test_one_cut_off_by_a_kill_dies_too_and_a_retry_needs_approval_again(s
 
 async def test_the_doctor_finds_a_missing_program(stage):
     configure(stage, {"runbooks": {"here": {"command": ["sh"]}, "gone": {"command": ["./gone.sh"]}}})
-    findings = await settle(check_runbooks(load_settings(stage.env, stage.folder)), 60)
+    findings = await run_check(check_runbooks(load_settings(stage.env, stage.folder)), 60)
     assert [(finding.mark, finding.text.split()[0]) for finding in findings] == [
         ("ok", "here"),
         ("FAIL", "gone"),

@@ -4,9 +4,9 @@ import os
 import signal
 from pathlib import Path
 
-from agent_core.common.redaction import Secrets
+from agent_core.common.redaction import SecretRedactor
 from agent_core.features.runbooks import process, supervisor
-from agent_core.features.runbooks.invocation import Order
+from agent_core.features.runbooks.invocation import RunbookInvocation
 from agent_core.features.runbooks.settings import Runbook
 from tests.fakes.server import until
 from tests.stage import PATIENCE
@@ -18,7 +18,9 @@ async def run(*command, **fields):
     async def witness(report):
         pass
 
-    return await process.execute(Order(Runbook("x", command, **fields), {}), Secrets([SECRET]), witness)
+    return await process.execute(
+        RunbookInvocation(Runbook("x", command, **fields), {}), SecretRedactor([SECRET]), witness
+    )
 
 
 async def dies(pid):
@@ -58,7 +60,7 @@ async def test_the_deadline_ends_it_with_a_child_that_ignores_sigterm():
 async def test_a_flood_is_bounded_and_no_secret_is_cut_in_two():
     script = f"printf '\\033[1mfirst\\377\\r\\n'; yes {SECRET} | head -n 400000; echo last"
     report = await run("sh", "-c", script)
-    assert len(report.output) < 2 * supervisor.KEPT_BYTES
+    assert len(report.output) < 2 * supervisor.MAX_HEAD_TAIL_BYTES
     assert report.output.startswith("first\ufffd\n")
     assert report.output.endswith("last")
     assert all(line in "[redacted]" or line == "[…]" for line in report.output.splitlines()[1:-1])
@@ -68,4 +70,6 @@ async def test_a_program_that_cannot_start_says_why(tmp_path):
     assert (await run("./missing", folder=tmp_path)).output == "./missing: no such program"
     (tmp_path / "bare").write_text("no first line names a shell")
     (tmp_path / "bare").chmod(0o755)
-    assert await run("./bare", folder=tmp_path) == process.Report("unstarted", None, "Exec format error")
+    assert await run("./bare", folder=tmp_path) == process.RunbookResult(
+        "unstarted", None, "Exec format error"
+    )

@@ -11,11 +11,11 @@ from aiohttp import web
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent_core.common.redaction import Secrets
+from agent_core.common.redaction import SecretRedactor
 from agent_core.common.roles import Role
 from agent_core.features.runbooks import invocation, process
 from agent_core.features.runbooks import settings as runbook_settings
-from agent_core.features.runbooks.invocation import Order
+from agent_core.features.runbooks.invocation import RunbookInvocation
 from agent_core.features.runbooks.settings import Parameter, Unfit
 from bot.features.runbooks.settings import read as read_runbooks
 from bot.settings import SettingsError
@@ -47,7 +47,9 @@ async def run(books, words):
     async def witness(report):
         pass
 
-    return await process.execute(Order.checked(books, *invocation.parse(words)), Secrets(), witness)
+    return await process.execute(
+        RunbookInvocation.checked(books, *invocation.parse(words)), SecretRedactor(), witness
+    )
 
 
 def test_what_is_left_out_is_safe(load):
@@ -63,7 +65,7 @@ runbooks:
     command: [x, on, 010, 1.10, 1:30, '', 'up{job="{on}"}', '{"a":{"b":"{v}"}}', '\{end}', 'a ${HOME}']
     parameters: {on: {choices: [off, 007]}, v: {pattern: .+}}
 """)
-    assert Order.checked(books, "No", {"ON": "007", "v": r"{on} \1"}).arguments == [
+    assert RunbookInvocation.checked(books, "No", {"ON": "007", "v": r"{on} \1"}).arguments == [
         *("x", "on", "010", "1.10", "1:30", "", 'up{job="007"}'),
         *(r'{"a":{"b":"{on} \1"}}', "{end}", "a ${HOME}"),
     ]
@@ -139,7 +141,7 @@ def test_quotes_are_read_as_people_type_them():
 @settings(derandomize=True, deadline=None)
 @given(st.dictionaries(st.sampled_from("abc"), st.text("a= \"'“”‘’\\{-", min_size=1)))
 def test_a_button_stands_for_exactly_the_values_on_its_card(values):
-    assert invocation.parse(invocation.spell("fix", values)) == ("fix", values)
+    assert invocation.parse(invocation.format_command("fix", values)) == ("fix", values)
 
 
 def test_the_first_example_and_those_for_kubectl(load):
@@ -150,7 +152,7 @@ def test_the_first_example_and_those_for_kubectl(load):
     ]
     books = load(example("pods"))
     assert [name for name, book in books.items() if not book.read_only] == ["rollout"]
-    assert Order.checked(books, "logs", {"service": "api"}).arguments[-3:] == [
+    assert RunbookInvocation.checked(books, "logs", {"service": "api"}).arguments[-3:] == [
         "--tail",
         "200",
         "deployment/api",

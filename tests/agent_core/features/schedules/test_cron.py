@@ -13,7 +13,7 @@ BERLIN = ZoneInfo("Europe/Berlin")
 
 def upcoming(expression, after, count, zone=UTC):
     start = datetime.fromisoformat(after).replace(tzinfo=zone).timestamp()
-    moments = itertools.islice(cron.times(expression, zone, start), count)
+    moments = itertools.islice(cron.next_times(expression, zone, start), count)
     return [
         f"{datetime.fromtimestamp(moment, zone):%a %m-%d %H:%M%z}".removesuffix("+0000") for moment in moments
     ]
@@ -93,6 +93,6 @@ def test_it_agrees_with_a_walk_through_every_hour(hours, days, weekdays):
     )
     expression = "0 {} {} * {}".format(*(",".join(map(str, values)) for values in (hours, days, weekdays)))
 
-    found = itertools.islice(cron.times(expression, UTC, start.timestamp()), 6)
+    found = itertools.islice(cron.next_times(expression, UTC, start.timestamp()), 6)
 
     assert list(found) == [at.timestamp() for at in itertools.islice(matching, 6)]

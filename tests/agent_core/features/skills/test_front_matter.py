@@ -4,14 +4,14 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from agent_core.features.skills.front_matter import Header, SkillError, read_header
+from agent_core.features.skills.front_matter import FrontMatter, SkillError, read_front_matter
 
 
 @pytest.fixture
 def read(tmp_path):
     def read(content):
         (tmp_path / "SKILL.md").write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_header(tmp_path / "SKILL.md", "The Folder")
+        return read_front_matter(tmp_path / "SKILL.md", "The Folder")
 
     return read
 
@@ -39,7 +39,7 @@ def read(tmp_path):
 )
 def test_odd_headers_load_whole(read, lines, name, description):
     text = f"---\n{lines}\n---\nBody\n---\n"
-    assert read(text) == read("\ufeff\n" + text.replace("\n", "\r\n")) == Header(name, description)
+    assert read(text) == read("\ufeff\n" + text.replace("\n", "\r\n")) == FrontMatter(name, description)
 
 
 @pytest.mark.parametrize(

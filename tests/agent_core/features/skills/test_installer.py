@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from agent_core.common.workspace import WorkspaceError
 from agent_core.features.skills import installer, sources
 from agent_core.features.skills.front_matter import SkillError
-from agent_core.features.skills.installer import Shelf
-from agent_core.features.skills.library import Library
+from agent_core.features.skills.installer import SkillInstaller
+from agent_core.features.skills.library import SkillLibrary
 from tests.agent_core.features.skills.samples import archive, put, skill_text
 
 GOOD = {"demo/SKILL.md": skill_text("demo")}
@@ -20,7 +20,7 @@ GOOD = {"demo/SKILL.md": skill_text("demo")}
 
 def stage(home, data):
     with sources.from_archive(io.BytesIO(data), "demo.skill") as source:
-        return Shelf(home).stage(source)
+        return SkillInstaller(home).stage(source)
 
 
 def link():
@@ -41,8 +41,12 @@ def test_an_archive_installs_readable_by_everybody(home, top):
     umask = os.umask(0o077)
     try:
         staged = stage(home, data)
-        assert Library(home).current().find("demo") is None
-        assert Shelf(home).install(staged.ticket) == Shelf(home).install(staged.ticket) == "demo"
+        assert SkillLibrary(home).current().find("demo") is None
+        assert (
+            SkillInstaller(home).install(staged.ticket)
+            == SkillInstaller(home).install(staged.ticket)
+            == "demo"
+        )
     finally:
         os.umask(umask)
 
@@ -77,8 +81,8 @@ REFUSED = {
 
 @pytest.mark.parametrize("case", REFUSED)
 def test_a_bad_archive_is_refused_and_leaves_nothing(home, monkeypatch, case):
-    monkeypatch.setattr(sources, "MOST_ENTRIES", 10)
-    monkeypatch.setattr(sources, "LARGEST_MB", 1)
+    monkeypatch.setattr(sources, "MAX_ENTRIES", 10)
+    monkeypatch.setattr(sources, "MAX_SKILL_MB", 1)
     data, reason = REFUSED[case]
     with pytest.raises(SkillError, match=reason):
         stage(home, data)
@@ -103,10 +107,10 @@ def test_links_in_folders_are_not_followed(home, tmp_path):
     folder = put(workspace.root / "workspace", "demo")
     (folder / "link").symlink_to(put(tmp_path, "outside"))
     with pytest.raises(SkillError, match="is a link"):
-        Shelf(home).stage(sources.from_folder(folder))
+        SkillInstaller(home).stage(sources.from_folder(folder))
     for path in ("demo", "demo/link"):
         with pytest.raises(WorkspaceError, match="symbolic link"):
-            Shelf(home).stage(sources.from_workspace(workspace, path))
+            SkillInstaller(home).stage(sources.from_workspace(workspace, path))
     assert list(home.staged_skills.iterdir()) == []
 
 
@@ -117,11 +121,11 @@ def test_a_replacement_that_is_cut_short_shows_no_mixture_and_can_be_finished(ho
     assert staged.replaces.description == "Old."
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(Path, "rename", lambda path, to: 1 / 0 if to == old else rename(path, to))
-        Shelf(home).install(staged.ticket)
-    assert Library(home).current().find("demo") is None
+        SkillInstaller(home).install(staged.ticket)
+    assert SkillLibrary(home).current().find("demo") is None
 
-    Shelf(home).install(staged.ticket)
-    skill = Library(home).current().find("demo")
+    SkillInstaller(home).install(staged.ticket)
+    skill = SkillLibrary(home).current().find("demo")
     assert (skill.description, [file.name for file in skill.folder.iterdir()]) == (
         "Does a thing.",
         ["SKILL.md"],
@@ -135,10 +139,10 @@ def test_another_skills_folder_is_never_overwritten(home):
 
 
 def test_offers_are_limited_and_expire(home, monkeypatch):
-    monkeypatch.setattr(installer, "MOST_STAGED", 1)
+    monkeypatch.setattr(installer, "MAX_STAGED_SKILLS", 1)
     first = stage(home, archive(GOOD))
     with pytest.raises(SkillError, match="await a decision"):
         stage(home, archive(GOOD))
-    monkeypatch.setattr(installer, "STAGED_DAYS", -1)
+    monkeypatch.setattr(installer, "MAX_STAGED_DAYS", -1)
     stage(home, archive(GOOD))
-    assert Shelf(home).install(first.ticket) is None
+    assert SkillInstaller(home).install(first.ticket) is None

@@ -3,14 +3,14 @@ import os
 import pytest
 
 from agent_core.features.skills import library
-from agent_core.features.skills.installer import Shelf
-from agent_core.features.skills.library import Library, access_problem
-from agent_core.features.skills.prompt import BUDGET, listing, search
+from agent_core.features.skills.installer import SkillInstaller
+from agent_core.features.skills.library import SkillLibrary, access_problem
+from agent_core.features.skills.prompt import MAX_PROMPT_CHARS, search, skills_prompt
 from tests.agent_core.features.skills.samples import put, skill_text
 
 
 def skills_of(home):
-    return list(Library(home).current().skills.values())
+    return list(SkillLibrary(home).current().skills.values())
 
 
 def test_groups_are_entered_and_what_cannot_work_is_named(home, tmp_path):
@@ -23,7 +23,7 @@ def test_groups_are_entered_and_what_cannot_work_is_named(home, tmp_path):
     (home.skills / "linked").symlink_to(put(tmp_path, "elsewhere"))
     (home.skills / "packed.skill").touch()
 
-    found = Library(home).current()
+    found = SkillLibrary(home).current()
     assert {name: skill.path for name, skill in found.skills.items()} == {
         "research": "/mnt/skills/custom/research/SKILL.md",
         "deploy": "/mnt/skills/custom/team/deploy-claimable/SKILL.md",
@@ -31,18 +31,20 @@ def test_groups_are_entered_and_what_cannot_work_is_named(home, tmp_path):
     reasons = {"empty": "no SKILL.md", "linked": "link", "packed.skill": "install", "twin": "same name"}
     assert [broken.name for broken in found.skipped] == list(reasons)
     assert all(reasons[broken.name] in broken.reason for broken in found.skipped)
-    assert "deploy (at /mnt/skills/custom/team/deploy-claimable/SKILL.md): " in listing(skills_of(home))[0]
+    assert (
+        "deploy (at /mnt/skills/custom/team/deploy-claimable/SKILL.md): " in skills_prompt(skills_of(home))[0]
+    )
 
 
 def test_changes_are_noticed_and_nothing_is_read_twice(home, monkeypatch):
     read, real = [], library.read_header
     monkeypatch.setattr(library, "read_header", lambda file, name: read.append(name) or real(file, name))
     monkeypatch.setattr(library, "RESCAN_SECONDS", 1e9)
-    skills = Library(home)
+    skills = SkillLibrary(home)
     assert skills.current() is skills.current()
     put(home.skills, "new")
     assert skills.current().find("new").usable
-    Shelf(home).switch("new", on=False)
+    SkillInstaller(home).switch("new", on=False)
     assert not skills.current().find("new").usable
 
     monkeypatch.setattr(library, "RESCAN_SECONDS", -1)
@@ -54,8 +56,8 @@ def test_changes_are_noticed_and_nothing_is_read_twice(home, monkeypatch):
 
 def test_a_skill_waits_for_its_tool(home):
     put(home.skills, "draw", skill_text("draw", more="metadata: {needs-tool: generate_image}\n"))
-    assert Library(home).current().find("draw").usable
-    assert not Library(home, {"generate_image"}).current().find("draw").usable
+    assert SkillLibrary(home).current().find("draw").usable
+    assert not SkillLibrary(home, {"generate_image"}).current().find("draw").usable
 
 
 def test_root_is_told_of_files_that_commands_cannot_read(home, monkeypatch):
@@ -63,7 +65,7 @@ def test_root_is_told_of_files_that_commands_cannot_read(home, monkeypatch):
     folder = put(home.skills, "private")
     for path in (home.skills, folder, folder / "SKILL.md"):
         path.chmod(0o755)
-    skill = Library(home).current().find("private")
+    skill = SkillLibrary(home).current().find("private")
     assert access_problem(home, skill) == ""
     (folder / "run.py").touch(0o600)
     assert access_problem(home, skill).endswith(f"chmod -R a+rX {folder}")
@@ -81,12 +83,12 @@ def test_root_is_told_of_files_that_commands_cannot_read(home, monkeypatch):
 def test_past_the_budget_skills_are_searched_for(home, query, best):
     put(home.skills, "billing", skill_text("billing", "Check an invoice."))
     put(home.skills, "weekly", skill_text("weekly", "根据提交记录生成周报。"))
-    assert listing(skills_of(home))[1] is False
+    assert skills_prompt(skills_of(home))[1] is False
     for number in range(60):
         put(home.skills, f"job-{number}", skill_text(f"job-{number}", "Check one of the team's systems."))
     skills = skills_of(home)
 
-    guidance, searchable = listing(skills)
-    assert searchable and len(guidance) <= BUDGET and "research: Does a thing." in guidance
+    guidance, searchable = skills_prompt(skills)
+    assert searchable and len(guidance) <= MAX_PROMPT_CHARS and "research: Does a thing." in guidance
     assert search(skills, query)[0].name == best
     assert search(skills, "unheard of") == []

@@ -19,7 +19,7 @@ class Names(dict):
 @pytest.fixture(autouse=True)
 def names(monkeypatch):
     names = Names({"site.test": ["127.0.0.1"], "inner.test": ["127.0.0.1"]})
-    monkeypatch.setattr(address_guard, "look_up", names)
+    monkeypatch.setattr(address_guard, "resolve_host", names)
     return names
 
 

@@ -9,12 +9,12 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from agent_core.common.ip_addresses import Rule
+from agent_core.common.ip_addresses import HostRule
 from agent_core.common.workspace import Workspace
 from agent_core.features.web import fetch
-from agent_core.features.web.address_guard import Guard
-from agent_core.features.web.network import Network, WebError
-from agent_core.features.web.settings import WebOptions
+from agent_core.features.web.address_guard import AddressGuard
+from agent_core.features.web.network import WebClient, WebError
+from agent_core.features.web.settings import WebSettings
 from tests.fakes.web import FakeSite, RecordingProxy
 
 
@@ -28,9 +28,11 @@ def get(site, names, workspace):
     """Only the site's own port is allowed, so it stands for the public web."""
 
     async def get(url, port=site.port, **options):
-        options = WebOptions(allow_private=(Rule.parse(f"127.0.0.1:{port}"),), **options)
+        options = WebSettings(allow_private=(HostRule.parse(f"127.0.0.1:{port}"),), **options)
         url = f"http://site.test:{port}{url}" if url.startswith("/") else url
-        return await fetch.Fetcher(Network(), Guard(options, names)).fetch(fetch.parse(url), workspace)
+        return await fetch.WebFetcher(WebClient(), AddressGuard(options, names)).fetch(
+            fetch.parse_url(url), workspace
+        )
 
     return get
 
@@ -60,7 +62,7 @@ async def test_text_passes_through_and_pages_are_decoded(site, get):
 
 
 async def test_files_are_saved_whole_under_a_safe_name(site, get, workspace, monkeypatch):
-    monkeypatch.setattr(fetch, "LARGEST_TEXT_MB", 1)
+    monkeypatch.setattr(fetch, "MAX_TEXT_MB", 1)
     escaping = {"Content-Disposition": 'attachment; filename="../../a $(b).xlsx"'}
     cases = {
         "/1706.03762": ("1706.03762.pdf", {"body": b"%PDF-1.7 a", "content_type": "application/pdf"}),
@@ -87,11 +89,11 @@ async def test_size_time_and_redirects_are_limited(site, get, workspace, monkeyp
     site.pages["/packed"] = {"body": gzip.compress(bytes(2**21)), "headers": {"Content-Encoding": "gzip"}}
     site.redirect("/loop", "loop")
     site.redirect("/file", "file:///nothing")
-    monkeypatch.setattr(fetch, "LARGEST_MB", 1)
+    monkeypatch.setattr(fetch, "MAX_DOWNLOAD_MB", 1)
     for path, problem in {"/packed": "limit of 1 MB", "/loop": "10 times", "/file": "redirects to"}.items():
         with pytest.raises(WebError, match=problem):
             await get(path)
-    monkeypatch.setattr(fetch, "SECONDS", 0.1)
+    monkeypatch.setattr(fetch, "TIMEOUT_SECONDS", 0.1)
     with pytest.raises(WebError, match=r"limit of 0\.1 s"):
         await get("/drip")
     assert not workspace.root.exists()

@@ -2,11 +2,11 @@
 
 import pytest
 
-from agent_core.common.ip_addresses import Rule
-from agent_core.features.web.address_guard import Guard
-from agent_core.features.web.fetch import parse
+from agent_core.common.ip_addresses import HostRule
+from agent_core.features.web.address_guard import AddressGuard
+from agent_core.features.web.fetch import parse_url
 from agent_core.features.web.network import WebError
-from agent_core.features.web.settings import WebOptions
+from agent_core.features.web.settings import WebSettings
 
 PUBLIC, FAKE, ALLOW, TRUST = "93.184.216.34", "198.18.0.9", "WEB_ALLOW_PRIVATE", "WEB_TRUST_PROXY"
 BY_NAME = "the proxy looks it up"
@@ -43,17 +43,21 @@ async def test_where_a_host_leads(names, monkeypatch, host, found, setup, expect
         names[host] = [found]
     if "proxy" in setup:
         monkeypatch.setenv("all_proxy", "http://proxy.invalid")
-    guard = Guard(WebOptions(allow_private=(Rule.parse("wiki.corp"),), trust_proxy="trust" in setup), names)
+    guard = AddressGuard(
+        WebSettings(allow_private=(HostRule.parse("wiki.corp"),), trust_proxy="trust" in setup), names
+    )
     if expected in (ALLOW, TRUST, "was not found"):
         with pytest.raises(WebError, match=expected):
-            await guard.addresses(parse(host))
+            await guard.addresses(parse_url(host))
     else:
-        assert (" ".join(map(str, await guard.addresses(parse(host)))) or BY_NAME) == expected
+        assert (" ".join(map(str, await guard.addresses(parse_url(host)))) or BY_NAME) == expected
 
 
 def test_a_url_is_read_as_people_write_it():
-    assert str(parse(" <Example.com:8443/a b#part> ")) == "https://example.com:8443/a%20b"
-    assert str(parse("http://１２７。0。0。1/")) == str(parse("http://0x7f.1/")) == "http://127.0.0.1/"
+    assert str(parse_url(" <Example.com:8443/a b#part> ")) == "https://example.com:8443/a%20b"
+    assert (
+        str(parse_url("http://１２７。0。0。1/")) == str(parse_url("http://0x7f.1/")) == "http://127.0.0.1/"
+    )
     for text in (
         "",
         "file:///x",
@@ -64,4 +68,4 @@ def test_a_url_is_read_as_people_write_it():
         "a.b/" + "x" * 9000,
     ):
         with pytest.raises(WebError, match="not an http"):
-            parse(text)
+            parse_url(text)

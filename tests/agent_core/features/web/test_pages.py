@@ -16,7 +16,7 @@ ARTICLE = (
 
 
 def test_an_article_keeps_its_structure_and_loses_its_surroundings():
-    text = html_to_markdown.markdown(ARTICLE, URL)
+    text = html_to_markdown.to_markdown(ARTICLE, URL)
     assert text.startswith("# Deer\n\n## Range")
     for part in ("[A map](https://site.test/docs/map)", "```\nif a:\n  b\n```", "| 2020 | 41 |"):
         assert part in text
@@ -24,13 +24,13 @@ def test_an_article_keeps_its_structure_and_loses_its_surroundings():
 
 
 def test_a_short_page_and_a_list_of_links_come_back_whole():
-    assert html_to_markdown.markdown("Back  at <b>noon</b><style>p{}</style>", URL) == "Back at noon"
+    assert html_to_markdown.to_markdown("Back  at <b>noon</b><style>p{}</style>", URL) == "Back at noon"
     links = "".join(f"<li><a href='{n}'>Chapter number {n}</a>" for n in range(60))
-    assert html_to_markdown.markdown(f"<html><base href='/book/'><ul>{links}</ul>", URL).splitlines() == [
+    assert html_to_markdown.to_markdown(f"<html><base href='/book/'><ul>{links}</ul>", URL).splitlines() == [
         f"- [Chapter number {n}](https://site.test/book/{n})" for n in range(60)
     ]
     for html in ("", "<div id=app></div><script>render()</script>"):
-        assert "JavaScript" in html_to_markdown.markdown(html, URL)
+        assert "JavaScript" in html_to_markdown.to_markdown(html, URL)
 
 
 @pytest.mark.parametrize(
@@ -44,9 +44,9 @@ def test_a_short_page_and_a_list_of_links_come_back_whole():
     ids=["spans", "depth", "attributes", "elements"],
 )
 def test_a_page_that_would_stall_trafilatura_is_read_without_it(trap, monkeypatch):
-    monkeypatch.setattr(html_to_markdown, "SECONDS", 60)
+    monkeypatch.setattr(html_to_markdown, "PARSE_TIMEOUT_SECONDS", 60)
     monkeypatch.setattr(html_to_markdown.trafilatura, "extract", lambda *_, **__: pytest.fail("it was tried"))
-    assert html_to_markdown.markdown(f"<p>{PROSE}</p>{trap}<p>The end", URL).endswith("The end")
+    assert html_to_markdown.to_markdown(f"<p>{PROSE}</p>{trap}<p>The end", URL).endswith("The end")
 
 
 def test_a_reading_that_overruns_is_ended(monkeypatch):
@@ -54,14 +54,14 @@ def test_a_reading_that_overruns_is_ended(monkeypatch):
         while True:
             html_to_markdown._span("1")
 
-    monkeypatch.setattr(html_to_markdown, "SECONDS", 0.3)
+    monkeypatch.setattr(html_to_markdown, "PARSE_TIMEOUT_SECONDS", 0.3)
     monkeypatch.setattr(html_to_markdown.trafilatura, "extract", endless)
     tracer = sys.gettrace()
-    assert "[A map](https://site.test/docs/map)" in html_to_markdown.markdown(ARTICLE, URL)
+    assert "[A map](https://site.test/docs/map)" in html_to_markdown.to_markdown(ARTICLE, URL)
     assert sys.gettrace() is tracer
 
-    monkeypatch.setattr(html_to_markdown, "MOST_CHARS", 1000)
-    assert html_to_markdown.markdown(f"<p>{PROSE}" * 100, URL).endswith("too intricate to read.]")
+    monkeypatch.setattr(html_to_markdown, "MAX_TEXT_CHARS", 1000)
+    assert html_to_markdown.to_markdown(f"<p>{PROSE}" * 100, URL).endswith("too intricate to read.]")
 
 
 PIECES = [
@@ -81,4 +81,4 @@ PIECES = [
 @settings(derandomize=True, max_examples=40, deadline=None)
 @given(st.lists(st.sampled_from([*PIECES, "</html>", "<title>", "&#xd800;", "<?xml encoding='gbk'?>"])))
 def test_broken_markup_never_loses_what_came_before_it(pieces):
-    assert "Hello" in html_to_markdown.markdown("<p>Hello</p>" + "".join(pieces), URL)
+    assert "Hello" in html_to_markdown.to_markdown("<p>Hello</p>" + "".join(pieces), URL)

@@ -4,22 +4,22 @@ import pytest
 from aiohttp import web
 
 from agent_core.features.web import search
-from agent_core.features.web.network import Network, WebError
-from agent_core.features.web.search import Hit, Searcher, examine
-from agent_core.features.web.settings import PROVIDERS, WebOptions
+from agent_core.features.web.network import WebClient, WebError
+from agent_core.features.web.search import SearchClient, SearchHit, check_search_provider
+from agent_core.features.web.settings import PROVIDERS, WebSettings
 from tests.fakes.web import CHALLENGE, SEARCH_KEY, FakeSearch, RecordingProxy
 
 QUERY = "鹿 & a=b"
 
 
 def ask(provider, fake, key=SEARCH_KEY):
-    return Searcher(Network(), WebOptions(provider=provider, url=fake.url, key=key)).search(QUERY, 3)
+    return SearchClient(WebClient(), WebSettings(provider=provider, url=fake.url, key=key)).search(QUERY, 3)
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)
 async def test_each_provider_gives_hits_or_a_failure_that_names_the_setting(provider):
     async with FakeSearch(provider) as fake:
-        assert await ask(provider, fake) == [Hit(*hit) for hit in fake.hits[:3]]
+        assert await ask(provider, fake) == [SearchHit(*hit) for hit in fake.hits[:3]]
         assert fake.queries == [QUERY]
         fake.hits = []
         assert await ask(provider, fake) == []
@@ -65,9 +65,9 @@ async def test_a_rate_limit_is_waited_out_and_silence_is_not(monkeypatch):
             limited,
             [("Cut \ud83d", "https://a.example", ""), ("x", "js:", "")],
         )
-        assert await ask("brave", fake) == [Hit("Cut", "https://a.example")]
+        assert await ask("brave", fake) == [SearchHit("Cut", "https://a.example")]
 
-        monkeypatch.setattr(search, "SECONDS", 0.05)
+        monkeypatch.setattr(search, "TIMEOUT_SECONDS", 0.05)
         fake.pages[fake.path] = lambda _: asyncio.Future()
         with pytest.raises(WebError, match=r"did not answer.*CHITAL_WEB_SEARCH_URL"):
             await ask("brave", fake)
@@ -77,7 +77,11 @@ async def test_a_rate_limit_is_waited_out_and_silence_is_not(monkeypatch):
 async def test_the_doctor_searches_through_the_proxy(scheme, monkeypatch):
     async with FakeSearch("tavily") as fake, RecordingProxy() as proxy:
         monkeypatch.setenv("http_proxy", f"{scheme}://{proxy.address}")
-        [(passed, _)] = await examine(WebOptions(provider="tavily", url=fake.url, key=SEARCH_KEY))
+        [(passed, _)] = await check_search_provider(
+            WebSettings(provider="tavily", url=fake.url, key=SEARCH_KEY)
+        )
         assert passed and proxy.ports == {fake.port}
-        [(passed, line)] = await examine(WebOptions(provider="tavily", url=fake.url, key="wrong"))
+        [(passed, line)] = await check_search_provider(
+            WebSettings(provider="tavily", url=fake.url, key="wrong")
+        )
         assert not passed and "TAVILY_API_KEY" in line

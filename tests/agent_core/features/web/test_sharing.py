@@ -5,11 +5,11 @@ from types import SimpleNamespace
 import pytest
 from aiohttp import web
 
-from agent_core.common.ip_addresses import Rule
+from agent_core.common.ip_addresses import HostRule
 from agent_core.features.web import shared_requests
 from agent_core.features.web import tools as web_tools
 from agent_core.features.web.network import WebError
-from agent_core.features.web.settings import WebOptions
+from agent_core.features.web.settings import WebSettings
 
 
 class Work:
@@ -24,7 +24,7 @@ class Work:
 
 
 async def test_a_request_ends_only_when_its_last_asker_has_gone():
-    shared, work = shared_requests.Shared(), Work()
+    shared, work = shared_requests.SharedRequests(), Work()
     alone = asyncio.create_task(shared.ask("a", work))
     await work.began.wait()
     alone.cancel()
@@ -46,7 +46,7 @@ async def test_failures_old_answers_and_too_much_text_are_not_kept(limit, monkey
     async def fail():
         raise WebError("down")
 
-    shared, work = shared_requests.Shared(), Work()
+    shared, work = shared_requests.SharedRequests(), Work()
     work.release.set()
     with pytest.raises(WebError):
         await shared.ask("a", fail)
@@ -67,9 +67,9 @@ async def test_fetches_keep_to_their_cap_and_do_not_keep_their_job_alive(site, m
         return web.Response(text=request.query["n"])
 
     site.pages["/"], at_once, answered, job = slow, [], [], Job()
-    monkeypatch.setattr(web_tools, "MOST_FETCHES", 2)
-    options = WebOptions(allow_private=(Rule.parse(f"127.0.0.1:{site.port}"),))
-    tools = web_tools.WebKit(SimpleNamespace(options=SimpleNamespace(web=options)))
+    monkeypatch.setattr(web_tools, "MAX_CONCURRENT_FETCHES", 2)
+    options = WebSettings(allow_private=(HostRule.parse(f"127.0.0.1:{site.port}"),))
+    tools = web_tools.WebToolset(SimpleNamespace(options=SimpleNamespace(web=options)))
     texts = await asyncio.gather(*[tools.fetch(job, f"{site.url}/?n={n}", None, None) for n in "112234"])
     assert [text[-1] for text in texts] == list("112234")
     assert len(at_once) == 4 and max(at_once) <= 2

@@ -26,7 +26,7 @@ def no_sandbox(stage):
 @pytest.fixture
 def export(stage, monkeypatch, capfd):
     monkeypatch.setattr(audit_export, "load_settings", lambda: load_settings(stage.env, stage.folder))
-    monkeypatch.setattr(audit_export, "BATCH", 3)
+    monkeypatch.setattr(audit_export, "BATCH_SIZE", 3)
 
     def export(form="jsonl", since="", until="", **filters):
         capfd.readouterr()
@@ -167,6 +167,6 @@ def test_a_time_is_local_unless_it_says_otherwise():
     zone = ZoneInfo("Asia/Shanghai")
     eight = datetime(2026, 3, 1, 8, tzinfo=zone).timestamp()
     for text in ("2026-03-01 08:00", "2026-03-01t00:00z", "2026-03-01T01:00+01:00"):
-        assert audit_export.moment("--since", text, zone) == eight
+        assert audit_export.parse_time("--since", text, zone) == eight
     with pytest.raises(SettingsError, match="--since is not a time"):
-        audit_export.moment("--since", "03/01/2026", zone)
+        audit_export.parse_time("--since", "03/01/2026", zone)

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from agent_core.common.redaction import Secrets
+from agent_core.common.redaction import SecretRedactor
 from bot.features.mcp import settings as mcp_settings
 from bot.settings import SettingsError
 from bot.settings.sources import Sources
@@ -198,7 +198,7 @@ def test_secrets_are_found_wherever_they_are_and_ordinary_values_are_left(read):
         LOGIN="hush-variable",
         FOLDER="/srv/documents",
     )
-    redact = Secrets(options.secrets).redact
+    redact = SecretRedactor(options.secrets).redact
     hidden = "flag joined pair head line-two json variable in-the-long-path team cookie code client"
     secrets = [
         *(f"hush-{end}" for end in hidden.split()),

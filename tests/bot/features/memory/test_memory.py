@@ -112,8 +112,8 @@ async def test_markdown_in_a_fact_is_shown_as_written(stage):
 
 
 async def test_the_limits_are_named(stage, monkeypatch):
-    monkeypatch.setattr(facts, "MOST", 2)
-    monkeypatch.setattr(memory_commands, "PAGE", 1)
+    monkeypatch.setattr(facts, "MAX_FACTS_PER_SCOPE", 2)
+    monkeypatch.setattr(memory_commands, "PAGE_SIZE", 1)
 
     assert "up to 1,000 characters" in await stage.ask(ANA, f"/remember {'x' * 1001}")
     await stage.ask(ANA, "/remember one")
@@ -124,7 +124,7 @@ async def test_the_limits_are_named(stage, monkeypatch):
 
 
 async def test_pages_search_and_export(stage, monkeypatch):
-    monkeypatch.setattr(memory_commands, "PAGE", 2)
+    monkeypatch.setattr(memory_commands, "PAGE_SIZE", 2)
     days = {datetime.now(UTC).date()}
     await stage.ask(BEN, "/remember Ben's own")
     await stage.ask(ADMIN, "/remember team: deploys are frozen")

@@ -87,7 +87,7 @@ async def test_a_reminder_comes_by_the_clock_once_and_is_then_gone(stage):
 
 
 async def test_an_invalid_schedule_is_an_error_whatever_the_model_says(stage, monkeypatch):
-    monkeypatch.setattr("agent_core.features.schedules.tools.MOST_EACH", 1)
+    monkeypatch.setattr("agent_core.features.schedules.tools.MAX_SCHEDULES_PER_PERSON", 1)
     await stage.start()
     wrong = [
         ({"prompt": "x", "cron": "every day"}, "five fields"),
@@ -129,7 +129,7 @@ async def test_what_was_missed_while_down_runs_once_and_is_marked_late(stage):
 
 
 async def test_a_run_that_outlasts_its_interval_is_not_doubled_and_shows_no_progress(stage, monkeypatch):
-    monkeypatch.setattr(progress, "FIRST_SIGN", 0)
+    monkeypatch.setattr(progress, "FIRST_UPDATE_SECONDS", 0)
     await stage.start()
     await order(stage, ANA, **DAILY)
     release, calls = asyncio.Event(), len(stage.telegram.calls)
@@ -154,14 +154,14 @@ async def test_the_scheduler_outlives_a_failed_write(stage, monkeypatch):
     monkeypatch.setattr(database, "RETRY_SECONDS", 0.05)
     await stage.start()
     await order(stage, ANA, **DAILY)
-    real, failures = scheduled_runs.fire, [StoreError("disk full"), StoreError("disk full")]
+    real, failures = scheduled_runs.enqueue_run, [StoreError("disk full"), StoreError("disk full")]
 
     def fails_at_first(*arguments):
         real(*arguments)
         if failures:
             raise failures.pop()
 
-    monkeypatch.setattr(scheduled_runs, "fire", fails_at_first)
+    monkeypatch.setattr(scheduled_runs, "enqueue_run", fails_at_first)
 
     assert await tick(stage, ANA) == ["⏰ Schedule #1\n\nok"]
     assert not failures
@@ -365,7 +365,7 @@ async def test_a_firing_that_waits_behind_a_task_is_not_mixed_up_with_it(stage):
 
 
 async def test_a_slow_run_is_not_late_and_a_failed_reminder_keeps_its_words(stage, monkeypatch):
-    monkeypatch.setattr(scheduled_runs, "LATE_SECONDS", 3)
+    monkeypatch.setattr(scheduled_runs, "LATE_AFTER_SECONDS", 3)
     await stage.start()
     await order(stage, ANA, prompt="call Bo", at="2050-01-01T09:00")
     stage.model.respond = script(Reply("no", status=401, delay=3.1))

@@ -43,7 +43,7 @@ async def test_an_admin_lets_a_stranger_in_by_button(stage):
 
 async def test_a_stranger_who_was_denied_does_not_trouble_the_admins_again(stage, monkeypatch):
     card = await knock(stage)
-    monkeypatch.setattr(strangers, "REFUSAL_INTERVAL", 0)
+    monkeypatch.setattr(strangers, "REFUSAL_INTERVAL_SECONDS", 0)
     await says(stage, STRANGER, "again")
     await presses(stage, ADMIN, card, "Deny", ADMIN)
     assert REFUSED in await says(stage, STRANGER, "and again")
@@ -51,7 +51,7 @@ async def test_a_stranger_who_was_denied_does_not_trouble_the_admins_again(stage
 
 
 async def test_a_crowd_of_strangers_makes_few_cards(stage, monkeypatch):
-    monkeypatch.setattr(strangers, "MOST_CARDS", 2)
+    monkeypatch.setattr(strangers, "MAX_ADMIN_CARDS", 2)
     await knock(stage)
     for user in range(500, 506):
         stage.telegram.say(user, "hi")

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from agent_core.common.ip_addresses import Rule
-from agent_core.features.web.settings import PROVIDERS, WebOptions
+from agent_core.common.ip_addresses import HostRule
+from agent_core.features.web.settings import PROVIDERS, WebSettings
 from bot.features.web import settings as web_settings
 from bot.settings import SettingsError
 from bot.settings.sources import Sources
@@ -22,26 +22,26 @@ def read(tmp_path):
 
 
 def test_a_key_chooses_its_provider_and_one_setting_overrides_it(read):
-    assert read() == WebOptions(provider="duckduckgo")
+    assert read() == WebSettings(provider="duckduckgo")
     for name, provider in PROVIDERS.items():
         for variable in provider.key_variables:
-            assert read(**{variable: ' "k" '}) == WebOptions(provider=name, key="k")
-    assert read(SEARXNG_URL="localhost:8888/search/") == WebOptions(True, "searxng", "http://localhost:8888")
+            assert read(**{variable: ' "k" '}) == WebSettings(provider=name, key="k")
+    assert read(SEARXNG_URL="localhost:8888/search/") == WebSettings(True, "searxng", "http://localhost:8888")
     both = {"TAVILY_API_KEY": "t", "BOCHA_API_KEY": "b"}
     assert read(**both).key == "t"
     assert read(CHITAL_WEB="Bocha", **both).key == "b"
     assert read(CHITAL_WEB="duckduckgo", **both).key == ""
-    assert read(CHITAL_WEB="fetch", **both) == WebOptions(provider=None)
+    assert read(CHITAL_WEB="fetch", **both) == WebSettings(provider=None)
     for yaml in ("web: off", "web: {provider: off, api_key: $UNSET}"):
-        assert read(yaml, **both) == WebOptions(fetch=False, provider=None)
+        assert read(yaml, **both) == WebSettings(fetch=False, provider=None)
 
 
 def test_the_manual_names_every_setting_and_its_example_loads(read):
     keys = [variable for provider in PROVIDERS.values() for variable in provider.key_variables]
     assert [name for name in (*web_settings.VARIABLES.values(), *keys) if f"`{name}`" not in MANUAL] == []
     found = read(re.search(r"```yaml(.*?)```", MANUAL, re.DOTALL)[1], SEARCH_KEY="k")
-    rules = tuple(map(Rule.parse, ("wiki.corp", "*.dev.corp", "10.20.0.0/16", "127.0.0.1:3000")))
-    assert found == WebOptions(provider="bocha", key="k", allow_private=rules, trust_proxy=True)
+    rules = tuple(map(HostRule.parse, ("wiki.corp", "*.dev.corp", "10.20.0.0/16", "127.0.0.1:3000")))
+    assert found == WebSettings(provider="bocha", key="k", allow_private=rules, trust_proxy=True)
     assert len(read(CHITAL_WEB_ALLOW_PRIVATE="Wiki.corp， fd00::/8; ::1").allow_private) == 3
 
 
