@@ -1,5 +1,5 @@
 # Copy .env.example to .env, fill it in, and run: docker compose up -d
-# More workers: --scale worker=3. A local model: --profile ollama. See docs/deployment.md.
+# More workers: --scale worker=3. A local model: --profile ollama. See docs/operations/deployment.md.
 name: chital
 
 x-chital: &chital

@@ -67,7 +67,7 @@ PLATFORMS = {
         ("domain", "mention_only"),
         user_id=r"ou_\w{1,64}",
         title="Feishu or Lark",
-        guide="Create a self-built app with a bot at open.feishu.cn/app, as docs/feishu.md describes. "
+        guide="Create a self-built app with a bot at open.feishu.cn/app, as docs/start/feishu.md describes. "
         "Paste its App ID and App Secret.",
         questions=(("domain", "https://open.larksuite.com for Lark"),),
         sdk="lark_oapi",

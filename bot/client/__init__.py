@@ -1,4 +1,4 @@
-"""Chital inside a Python program. These names are a lasting promise, and docs/python.md is their manual."""
+"""Chital inside a Python program. These names are a lasting promise, and docs/reference/python.md is their manual."""
 
 from bot.client.asynchronous import AsyncChitalClient
 from bot.client.blocking import ChitalClient

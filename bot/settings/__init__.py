@@ -1,4 +1,4 @@
-"""What the operator has configured. docs/settings.md is the reference."""
+"""What the operator has configured. docs/reference/settings.md is the reference."""
 
 from bot.settings.model import Section, Settings
 from bot.settings.values import SettingsError

@@ -1,4 +1,4 @@
-# kubectl apply -k deploy/kubernetes. First follow docs/kubernetes.md.
+# kubectl apply -k deploy/kubernetes. First follow docs/operations/kubernetes.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

@@ -1,4 +1,4 @@
-"""Measure one bot from the outside, and print JSON. docs/performance.md has the method."""
+"""Measure one bot from the outside, and print JSON. docs/internals/performance.md has the method."""
 
 import argparse
 import asyncio

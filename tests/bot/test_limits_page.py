@@ -1,4 +1,4 @@
-"""docs/limits.md gives the figures that the source has. limits.toml says where each one is."""
+"""docs/reference/limits.md gives the figures that the source has. limits.toml says where each one is."""
 
 import re
 import tomllib
@@ -9,7 +9,7 @@ from pkgutil import resolve_name
 from agent_core.common.bundled import BUNDLED_SKILLS_DIR
 
 ROOT = Path(__file__).parents[2]
-PAGE = ROOT / "docs/limits.md"
+PAGE = ROOT / "docs/reference/limits.md"
 SOURCES = tomllib.loads(Path(__file__).with_name("limits.toml").read_text())
 UNITS = {"kB": 2**10, "MB": 2**20, "minutes": 60, "days": 86_400}
 FIGURE = re.compile(r"(?<![\w-])(\d+(?:,\d{3})*(?:\.\d+)?)(?: (\w+))?")

@@ -1,4 +1,4 @@
-"""The night of docs/on-call.md, on the installed command, with its settings and a kill -9 in the middle."""
+"""The night of docs/guides/on-call.md, on the installed command, with its settings and a kill -9 in the middle."""
 
 import csv
 import re
@@ -9,7 +9,7 @@ from tests.gateway import Api
 from tests.staff import OLGA, presses, quiet, says
 from tests.stage import ADMIN, ANA, BEN, GROUP, results, script
 
-PAGE = (Path(__file__).parents[2] / "docs/on-call.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/guides/on-call.md").read_text()
 TOKEN = "made-up-hook-token-123"
 
 

@@ -1,4 +1,4 @@
-"""Rewrites DeerFlow's settings as ours, before any section is read. docs/deerflow.md has the whole map.
+"""Rewrites DeerFlow's settings as ours, before any section is read. docs/start/deerflow.md has the whole map.
 
 Its limits on the agent are kept, or else said to be lost. What it allows beyond ours is never taken over.
 """
@@ -78,7 +78,7 @@ def report(sources: Sources) -> Iterable[str]:
     """Once every section has been read."""
     if sources.deerflow:
         unused = f" Not used: {', '.join(dict.fromkeys(sources.unused))}." if sources.unused else ""
-        yield f"Read DeerFlow's {sources.config.origin}.{unused} docs/deerflow.md says what differs."
+        yield f"Read DeerFlow's {sources.config.origin}.{unused} docs/start/deerflow.md says what differs."
 
 
 def _sandbox(sources: Sources) -> dict[str, Value]:

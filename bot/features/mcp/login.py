@@ -102,7 +102,7 @@ class McpAccount:
         except PreRegistrationRequiredError as error:
             problem = (
                 f"{error.issuer} does not let clients register themselves. Register one there, "
-                "and set oauth.issuer, oauth.client_id and oauth.redirect_uri. See docs/mcp.md."
+                "and set oauth.issuer, oauth.client_id and oauth.redirect_uri. See docs/guides/mcp.md."
             )
         except OAuthError as error:
             problem = (

@@ -188,7 +188,7 @@ class _Reader:
         }
         for given, needed in needs.items():
             if section[given] and (missing := [key for key in needed if not section[key]]):
-                raise section.error(f"has a {given}, and lacks {' and '.join(missing)}. See docs/mcp.md")
+                raise section.error(f"has a {given}, and lacks {' and '.join(missing)}. See docs/guides/mcp.md")
         return SignIn(
             self._sources.home / "mcp" / "sign-ins" / digest(server),
             tuple(" ".join(map(self._text, section["scope"].entries())).split()) or None,

@@ -33,7 +33,7 @@ from tests.gateway import Api
 from tests.staff import appoint, rules
 from tests.stage import ANA, API_KEY, PATIENCE, last_said, results, script
 
-MANUAL = (Path(__file__).parents[3] / "docs/python.md").read_text()
+MANUAL = (Path(__file__).parents[3] / "docs/reference/python.md").read_text()
 EXAMPLES = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
 TOTALS = "/mnt/user-data/outputs/totals.csv"
 WRITE = ToolCall("write_file", {"path": TOTALS, "content": "north,7\n"})

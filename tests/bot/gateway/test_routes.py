@@ -18,7 +18,7 @@ from bot.threads import files
 from tests.fakes.model import ToolCall
 from tests.stage import script
 
-MANUAL = (Path(__file__).parents[3] / "docs/api.md").read_text()
+MANUAL = (Path(__file__).parents[3] / "docs/reference/api.md").read_text()
 NAMES = {"thread_id": "t", "id": "1", "version": "1", "name": "a.txt", "path": "mnt/user-data/outputs/a.txt"}
 ROUTES = all_routes()
 GUARDED = [route for route in ROUTES if route.role]

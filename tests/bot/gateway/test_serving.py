@@ -20,7 +20,7 @@ from tests.fakes.model import Reply, ToolCall
 from tests.gateway import Api, shown
 from tests.stage import ADMIN, ANA, CHITAL, results, script
 
-MANUAL = Path(__file__).parents[3] / "docs/api.md"
+MANUAL = Path(__file__).parents[3] / "docs/reference/api.md"
 
 
 async def test_the_curl_example_works(stage, api):

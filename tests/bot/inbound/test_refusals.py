@@ -1,4 +1,4 @@
-"""Input just past a limit of docs/limits.md, where the tests of that feature give none."""
+"""Input just past a limit of docs/reference/limits.md, where the tests of that feature give none."""
 
 import asyncio
 import json

@@ -16,7 +16,7 @@ from tests.fakes.model import MODEL_NAME, Reply
 from tests.gateway import Api
 from tests.stage import ANA, BEN
 
-MANUAL = (Path(__file__).parents[3] / "docs/monitoring.md").read_text()
+MANUAL = (Path(__file__).parents[3] / "docs/operations/monitoring.md").read_text()
 
 
 async def scrape(api):

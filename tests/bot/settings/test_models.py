@@ -8,7 +8,7 @@ from bot.app.settings import load_settings
 from bot.settings import SettingsError, models
 
 URL = "http://127.0.0.1:8000/v1"
-MANUAL = Path(__file__).parents[3] / "docs/models.md"
+MANUAL = Path(__file__).parents[3] / "docs/start/models.md"
 
 
 @pytest.fixture

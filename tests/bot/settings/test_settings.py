@@ -46,7 +46,7 @@ sandbox:
   memory_mb: 512
 """
 DOCS = Path(__file__).parents[3] / "docs"
-MANUAL = (DOCS / "settings.md").read_text()
+MANUAL = (DOCS / "reference/settings.md").read_text()
 
 
 @pytest.fixture
@@ -370,7 +370,7 @@ def test_the_manual_lists_every_setting_with_its_default(load, monkeypatch):
 
 
 def test_the_manual_lists_every_key_of_a_model_and_of_a_kind_and_its_example_loads(load):
-    rows = manual_rows("| Key | Meaning |", (DOCS / "models.md").read_text())
+    rows = manual_rows("| Key | Meaning |", (DOCS / "start/models.md").read_text())
     assert {key for row in rows for key in re.findall(r"\w+", row[0])} == {
         *models.KEYS,
         *models.OPTIONS,

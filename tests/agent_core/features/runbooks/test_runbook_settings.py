@@ -23,7 +23,7 @@ from bot.settings.sources import Sources
 from tests import postgres
 from tests.fakes.server import LoopbackServer
 
-PAGE = (Path(__file__).parents[4] / "docs/runbooks.md").read_text()
+PAGE = (Path(__file__).parents[4] / "docs/guides/runbooks.md").read_text()
 
 
 @pytest.fixture

@@ -66,7 +66,7 @@ async def test_help_the_menu_and_the_manual_list_the_same_commands(stage):
     await stage.until(lambda: stage.telegram.menus)
 
     listed = re.findall(r"^(/.*) – (.*)$", shown, re.MULTILINE)
-    manual = (Path(__file__).parents[4] / "docs/commands.md").read_text().replace(r"\|", "|")
+    manual = (Path(__file__).parents[4] / "docs/reference/commands.md").read_text().replace(r"\|", "|")
     assert re.findall(r"^\| `(/.*?)` \| (.*?) \| ", manual, re.MULTILINE) == listed
     for menu in (stage.telegram.commands, stage.telegram.menus["zh"]):
         assert [f"/{entry['command']}" for entry in menu] == [usage.split()[0] for usage, _ in listed]

@@ -9,7 +9,7 @@ from bot.features.web import settings as web_settings
 from bot.settings import SettingsError
 from bot.settings.sources import Sources
 
-MANUAL = (Path(__file__).parents[4] / "docs/web.md").read_text()
+MANUAL = (Path(__file__).parents[4] / "docs/guides/web.md").read_text()
 
 
 @pytest.fixture
