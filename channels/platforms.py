@@ -1,4 +1,4 @@
-"""The platforms that can be configured. An adapter, and so its SDK, is imported only when it is used."""
+"""Lists the platforms that can be configured. An adapter and its SDK are imported only when used."""
 
 import pkgutil
 from collections.abc import Mapping
@@ -9,25 +9,30 @@ from channels.base import Channel
 
 @dataclass(frozen=True)
 class Platform:
-    """Each setting is the variable NAME_KEY, the YAML key channels.name.key, and a keyword of the adapter."""
+    """Describes a chat platform: its adapter, its settings, and how to set it up.
 
-    adapter: str
+    Each setting is the variable NAME_KEY, the YAML key channels.name.key, and a keyword of the adapter.
+    """
+
+    adapter: str  # "module:Class"; empty for a plugin that failed to load
     required: tuple[str, ...]
     optional: tuple[str, ...] = ()  # besides `proxy`, which every adapter takes
-    user_id: str = r"\w[\w.@-]{0,127}"  # the form of one, which tells it from a name
+    user_id: str = r"\w[\w.@-]{0,127}"  # the pattern that distinguishes a user id from a name
     # For `chital init` and `chital doctor`:
     title: str = ""
     guide: str = ""  # where the credentials come from
     questions: tuple[tuple[str, str], ...] = ()  # optional settings worth asking for, each with a hint
-    manifest: str = ""  # a function from the command menu to what the platform's console takes
+    manifest: str = ""  # "module:function" that turns the command menu into an app manifest
     sdk: str = ""  # the module that the adapter needs
-    package: str = ""  # what installs it
+    package: str = ""  # the package that installs that module
 
     def open(self, options: Mapping[str, str]) -> Channel:
+        """Import the adapter and create it with these settings."""
         channel: Channel = pkgutil.resolve_name(self.adapter)(**options)
         return channel
 
 
+# Plugins add theirs when the application is imported.
 PLATFORMS = {
     "telegram": Platform(
         "channels.telegram:TelegramChannel",

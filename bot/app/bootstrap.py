@@ -15,6 +15,7 @@ from agent_core.common.redaction import SecretRedactor
 from agent_core.db import migrate
 from agent_core.db.database import Database, StoreError, Transaction, describe, is_postgresql
 from agent_core.sandbox import Sandbox, SandboxUnavailableError, open_sandbox
+from bot.app import plugins
 from bot.app.features import FEATURES, all_commands
 from bot.common import api_tokens
 from bot.common.services import AppServices
@@ -144,6 +145,7 @@ def make_services(
     runs_agents: bool = True,
 ) -> AppServices:
     """Make the application's services, with the parts that the features add."""
+    plugins.log_results("channels", "commands")
     services = AppServices(
         db=db,
         home=DataFolder(settings.home),

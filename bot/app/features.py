@@ -1,8 +1,9 @@
-"""The list of features. The application knows none of them in any other way."""
+"""Lists the features, ours and the plugins'. The application knows them only through this module."""
 
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
+from bot.app import plugins
 from bot.common.commands import ChatCommand
 from bot.feature import Feature
 
@@ -17,19 +18,35 @@ NAMES = (
 )
 FEATURES: list[Feature] = [resolve_name(f"bot.features.{name}.feature:FEATURE") for name in NAMES]
 
+if plugins.installed()["channels"]:  # now, because the settings depend on the platforms
+    resolve_name("bot.app.plugins.channels:register")()
+
+
+def all_features() -> list[Feature]:
+    """Return our features, and one more with what the plugins add.
+
+    This imports the plugins' commands, so call it only after the proxy settings have been applied.
+    """
+    added = Feature(
+        toolset="bot.app.plugins.tools:PluginToolset" if plugins.installed()["tools"] else "",
+        commands=list(plugins.load("commands").values.values()),
+        checks={"plugins": lambda _: plugins.check_plugins()},
+    )
+    return [*FEATURES, added]
+
 
 def all_commands() -> dict[str, ChatCommand]:
-    return {command.name: command for feature in FEATURES for command in feature.commands}
+    """Return every chat command by its name."""
+    return {command.name: command for feature in all_features() for command in feature.commands}
 
 
 def all_toolsets() -> list[type["Toolset"]]:
-    return [resolve_name(feature.toolset) for feature in FEATURES if feature.toolset]
+    """Import and return every toolset."""
+    return [resolve_name(feature.toolset) for feature in all_features() if feature.toolset]
 
 
 def all_routes() -> list["Route"]:
-    tables = [
-        "bot.gateway.routes:ROUTES",
-        "bot.compat.langgraph_routes:ROUTES",
-        *(f.routes for f in FEATURES),
-    ]
-    return [route for table in tables if table for route in resolve_name(table)]
+    """Import and return every route of the gateway."""
+    tables = ["bot.gateway.routes:ROUTES", "bot.compat.langgraph_routes:ROUTES"]
+    tables += [feature.routes for feature in FEATURES if feature.routes]
+    return [route for table in tables for route in resolve_name(table)]

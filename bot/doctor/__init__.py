@@ -7,7 +7,7 @@ import asyncio
 from collections.abc import Iterator
 
 from agent_core.common.redaction import SecretRedactor
-from bot.app.features import FEATURES
+from bot.app.features import all_features
 from bot.common.findings import Check, Finding, run_check
 from bot.doctor.database import check_database
 from bot.doctor.installation import check_access, check_data_folder, check_settings
@@ -57,7 +57,7 @@ def _checks(settings: Settings) -> Iterator[tuple[str, Check, float]]:
         yield f"model {spec.name}", check_model(spec), MODEL_TIMEOUT_SECONDS
     if settings.transcriber:
         yield "transcription", check_transcriber(settings.transcriber), MODEL_TIMEOUT_SECONDS
-    for feature in FEATURES:
+    for feature in all_features():
         for subject, check in feature.checks.items():
             yield subject, check(settings), MODEL_TIMEOUT_SECONDS
     for name in settings.channels:

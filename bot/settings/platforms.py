@@ -16,6 +16,8 @@ def read_channels(sources: Sources) -> tuple[dict[str, dict[str, str]], dict[str
     sources.warn_of_other_keys(sources.config["channels"], PLATFORMS)
     channels, extras = {}, {}
     for name, platform in PLATFORMS.items():
+        if not platform.adapter:  # its plugin failed to load
+            continue
         section = sources.config["channels"][name]
         optional = (*platform.optional, "proxy")
         keys = (*platform.required, *optional)

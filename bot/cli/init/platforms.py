@@ -16,8 +16,9 @@ from channels.platforms import PLATFORMS
 
 
 async def ask_for_channels(settings: Settings) -> dict[str, str]:
-    names = {str(number): name for number, name in enumerate(PLATFORMS, 1)}
-    typed: dict[str, dict[str, str]] = {name: {} for name in PLATFORMS}
+    usable = [name for name, platform in PLATFORMS.items() if platform.adapter]
+    names = {str(number): name for number, name in enumerate(usable, 1)}
+    typed: dict[str, dict[str, str]] = {name: {} for name in usable}
     accepted: dict[str, dict[str, str]] = {}
     default = "0"
     while True:
@@ -26,7 +27,7 @@ async def ask_for_channels(settings: Settings) -> dict[str, str]:
             note = " (set up)" if name in accepted or name in settings.channels else ""
             print(f"  {number}  {adapters.title(name)}{note}")
         print()
-        choice = ask("Platform", lambda answer: answer.choice(["0", *names, *PLATFORMS], ""), default)
+        choice = ask("Platform", lambda answer: answer.choice(["0", *names, *usable], ""), default)
         if choice == "0":
             break
         name, default = names.get(choice, choice), "0"

@@ -1,0 +1,1 @@
+"""An example plugin for Chital, with one tool and one chat command."""
