@@ -1,1 +1,1 @@
-"""Alerts from monitoring systems: their threads, and their investigation."""
+"""Stores alerts from monitoring systems, posts them to chats (notifier.py) and investigates them."""

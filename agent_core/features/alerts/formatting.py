@@ -1,4 +1,4 @@
-"""Alerts in words: one in full, or many in a few lines and a file."""
+"""Formats one alert in full, or many alerts as a short list with an attached file."""
 
 import hashlib
 from collections import Counter
@@ -12,19 +12,13 @@ from agent_core.features.alerts.store import Alert
 from agent_core.outbox import outbox
 
 MAX_LINES = 10
-MAX_ALERTS_PER_FILE = 10_000  # in one file
+MAX_ALERTS_PER_FILE = 10_000
 
 
 def format_alert(alert: Alert, say: Translator, language: str = "") -> str:
-    lines = [
-        say(language, f"alert.{alert.status}", id=alert.id, title=alert.title),
-        *(
-            say(language, "alert.line", text=text)
-            for text in (alert.summary, alert.labels, alert.link)
-            if text
-        ),
-    ]
-    return "\n".join(lines)
+    heading = say(language, f"alert.{alert.status}", id=alert.id, title=alert.title)
+    details = filter(None, (alert.summary, alert.labels, alert.link))
+    return "\n".join([heading, *(say(language, "alert.line", text=text) for text in details)])
 
 
 def post_list(
@@ -32,18 +26,19 @@ def post_list(
     home: DataFolder,
     to: outbox.Destination,
     heading: str,
-    found: Sequence[Alert],
+    alerts: Sequence[Alert],
     say: Translator,
 ) -> None:
-    if len(found) <= MAX_LINES:
+    """Post a line for each alert. If there are too many, post counts by title and attach the full list."""
+    if len(alerts) <= MAX_LINES:
         lines = [
             say(to.language, f"alert.{a.status}", id=a.id, title=a.title)
             + (" " + say(to.language, "alert.about", labels=a.labels[:100]) if a.labels else "")
-            for a in found
+            for a in alerts
         ]
         outbox.post(tx, to, "\n".join([heading, *lines]))
         return
-    commonest = Counter((alert.status, alert.title) for alert in found).most_common(MAX_LINES)
+    most_common_titles = Counter((alert.status, alert.title) for alert in alerts).most_common(MAX_LINES)
     lines = [
         say(
             to.language,
@@ -51,19 +46,19 @@ def post_list(
             title=title,
             count=count,
         )
-        for (status, title), count in commonest
+        for (status, title), count in most_common_titles
     ]
     outbox.post(tx, to, "\n".join([heading, *lines, say(to.language, "alert.in_file")]))
-    # Named for its content, so that this does no harm if the transaction is made again.
-    content = "".join(map(_row, found)).encode()
+    # The name comes from the content, so a retried transaction writes the same file.
+    content = "".join(map(_file_line, alerts)).encode()
     snapshot = f"alerts-{hashlib.sha256(content).hexdigest()[:24]}"
-    unfinished = home.snapshots / f"{snapshot}.part"  # the same list may be on its way out just now
+    unfinished = home.snapshots / f"{snapshot}.part"  # the same list may be uploading right now
     unfinished.write_bytes(content)
     unfinished.replace(home.snapshots / snapshot)
     outbox.post(tx, to, "alerts.txt", kind="file", snapshot=snapshot)
 
 
-def _row(alert: Alert) -> str:
+def _file_line(alert: Alert) -> str:
     when = f"{datetime.fromtimestamp(alert.changed_at, UTC):%Y-%m-%d %H:%M:%S} UTC"
     texts = (f"#{alert.id}", alert.status, when, alert.title, alert.labels, alert.summary)
     return " | ".join(filter(None, texts)) + "\n"

@@ -1,4 +1,7 @@
-"""One read-only run for each firing. They take turns, so that people never queue behind a row of them."""
+"""Starts one read-only run to investigate each firing alert.
+
+The runs have a queue of their own, so that people never wait behind many of them.
+"""
 
 import json
 
@@ -16,7 +19,7 @@ from agent_core.runs import inbox, runs, submission
 from agent_core.runs.runs import RunKind, Speaker
 
 MAX_RUNS_PER_HOUR = 20  # for one hook
-MAX_CONCURRENT_RUNS = 3  # where each has a conversation to itself
+MAX_CONCURRENT_RUNS = 3  # if each alert has its own thread; otherwise one
 MAX_RUN_SECONDS = 600.0
 MAX_QUOTED_CHARS = 12_000
 
@@ -30,7 +33,7 @@ _NOTE = (
 
 
 def try_enqueue(tx: Transaction, hook: Hook, alert: Alert) -> bool:
-    """Put it in line. False if the hook has had its share for the hour."""
+    """Queue the alert's investigation. Return False if the hook has reached its hourly limit."""
     if store.granted_since(tx, hook.name, tx.now - 3_600) >= MAX_RUNS_PER_HOUR:
         return False
     store.update(tx, alert.id, granted_at=tx.now, waiting=True)
@@ -38,41 +41,41 @@ def try_enqueue(tx: Transaction, hook: Hook, alert: Alert) -> bool:
 
 
 def process_queue(tx: Transaction, hook: Hook, say: Translator) -> bool:
-    """Stop those that overrun, and start those whose turn it is. Returns whether any still waits."""
+    """Stop investigations that take too long, start the next ones, and return whether any still waits."""
     person = people.get_or_create(tx, (HOOK_PLATFORM, hook.name), f"hook {hook.name}", "")
-    under_way = store.investigations(tx, person.id)
-    for run_id, since in under_way.items():
+    active = store.investigations(tx, person.id)
+    for run_id, since in active.items():
         if since and tx.now - since > MAX_RUN_SECONDS and not (run := runs.get(tx, run_id)).stop_asked:
             submission.stop(tx, run)
             text = say("", "alert.overrun", minutes=round(MAX_RUN_SECONDS / 60))
             outbox.post(tx, run.destination, text)
-    busy, left = len(under_way), False
+    busy, any_waiting = len(active), False
     for alert in store.waiting(tx, hook.name):
         if alert.status != "firing" or not hook.investigate:
             store.update(tx, alert.id, waiting=False, granted_at=None)
         elif alert.unsent or busy >= (MAX_CONCURRENT_RUNS if alert.threaded else 1):
-            left = True
+            any_waiting = True
         else:
             _start(tx, hook, alert, Speaker(person.id, person.name, "", Role.viewer))
             busy += 1
-    return left
+    return any_waiting
 
 
 def _start(tx: Transaction, hook: Hook, alert: Alert, speaker: Speaker) -> None:
     to = threads.destination_of(tx, alert)
     # A person's own conversation holds their memories and files, which no alert may read.
-    enter = rooms.side_conversation if to.address.private else rooms.current_conversation
-    run_id = runs.create(tx, enter(tx, to.address), speaker, to.reply_to, RunKind.ALERT)
+    open_conversation = rooms.side_conversation if to.address.private else rooms.current_conversation
+    run_id = runs.create(tx, open_conversation(tx, to.address), speaker, to.reply_to, RunKind.ALERT)
     web = f"On the web, only these can be reached: {', '.join(hook.allow_hosts)}."
     notes = [_NOTE.format(id=alert.id, web=web if hook.allow_hosts else "The web cannot be reached.")]
     if hook.instructions:
         notes.append(f"[From the operator, for these alerts: {hook.instructions}]")
-    piece = InputPart(_quoted(store.payload(tx, alert.id)), notes=notes)
-    inbox.add(tx, to.address.platform, f"alert:{run_id}", run_id, piece, None, 0)
+    part = InputPart(_quote_payload(store.payload(tx, alert.id)), notes=notes)
+    inbox.add(tx, to.address.platform, f"alert:{run_id}", run_id, part, None, 0)
     store.update(tx, alert.id, waiting=False)
 
 
-def _quoted(payload: str) -> str:
-    """One line, so that nothing in it can stand outside the quote."""
+def _quote_payload(payload: str) -> str:
+    """Quote the payload on a single line, so that no part of it can appear outside the quote."""
     visible = "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in payload[: MAX_QUOTED_CHARS + 1])
     return f"> {visible}" if len(visible) <= MAX_QUOTED_CHARS else f"> {visible[:MAX_QUOTED_CHARS]} [cut]"

@@ -1,4 +1,4 @@
-"""Alerts, what their chat has been told of them, and where each hook speaks."""
+"""Database queries for alerts and for the chat that each hook posts to."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, fields
@@ -14,13 +14,14 @@ from agent_core.runs.runs import RunKind, of_kind
 
 AlertStatus = Literal["firing", "resolved", "lapsed"]
 
-UNRESOLVED_RETENTION_SECONDS = (
-    90 * 86_400
-)  # at least. Some senders never repeat an alert, and some never resolve one
+# The minimum. Some senders never repeat an alert, and some never resolve one.
+UNRESOLVED_RETENTION_SECONDS = 90 * 86_400
 
 
 @dataclass(frozen=True)
 class Alert:
+    """One firing of an alert. tables.py explains the fields."""
+
     id: int
     hook: str
     status: AlertStatus
@@ -47,7 +48,7 @@ class Alert:
 
 @dataclass(frozen=True)
 class HookDestination:
-    """Where a hook speaks, and how much it has said lately."""
+    """The room that a hook posts to, and the state of its rate limit."""
 
     room: rooms.Room
     rested_at: float
@@ -60,7 +61,7 @@ _LATEST = (
     .order_by(alerts.c.id.desc())
     .limit(1)
 )
-_CHANGE = alerts.update().where(alerts.c.id == bindparam("alert"))
+_UPDATE = alerts.update().where(alerts.c.id == bindparam("alert"))
 
 
 def add(tx: Transaction, **values: object) -> None:
@@ -68,20 +69,22 @@ def add(tx: Transaction, **values: object) -> None:
 
 
 def update(tx: Transaction, alert_id: int, **values: object) -> None:
-    tx.execute(_CHANGE, {"alert": alert_id, **values})
+    tx.execute(_UPDATE, {"alert": alert_id, **values})
 
 
 def latest(tx: Transaction, hook: str, fingerprint: str) -> Alert | None:
+    """Return the newest firing that has this fingerprint."""
     row = tx.execute(_LATEST, {"hook": hook, "fingerprint": fingerprint}).first()
     return Alert(*row) if row else None
 
 
 def in_room(tx: Transaction, room_id: int, alert_id: int) -> Alert | None:
+    """Return the alert with this id, if it was posted in this room."""
     return next(iter(_where(tx, alerts.c.room_id == room_id, alerts.c.id == alert_id)), None)
 
 
 def firing_in(tx: Transaction, room_id: int, limit: int) -> list[Alert]:
-    """The newest first."""
+    """Return the room's firing alerts, newest first."""
     firing = _ALERTS.where(alerts.c.room_id == room_id, alerts.c.status == "firing")
     return [Alert(*row) for row in tx.execute(firing.order_by(alerts.c.id.desc()).limit(limit))]
 
@@ -91,16 +94,18 @@ def payload(tx: Transaction, alert_id: int) -> str:
 
 
 def due(tx: Transaction, hook: str, limit: int, *, folded: bool) -> list[Alert]:
+    """Return the alerts that are due to be posted: in a digest if `folded`, otherwise one by one."""
     return _where(
         tx, alerts.c.hook == hook, alerts.c.due_at <= tx.now, alerts.c.folded == folded, limit=limit
     )
 
 
 def next_due(tx: Transaction, hook: str, *, folded: bool) -> float | None:
-    those = select(alerts.c.due_at).where(
+    """Return the earliest time at which one of the hook's alerts is due."""
+    due_times = select(alerts.c.due_at).where(
         alerts.c.hook == hook, alerts.c.due_at.is_not(None), alerts.c.folded == folded
     )
-    return tx.execute(those.order_by(alerts.c.due_at).limit(1)).scalar()
+    return tx.execute(due_times.order_by(alerts.c.due_at).limit(1)).scalar()
 
 
 def move_to_digest(tx: Transaction, ids: Collection[int], room_id: int) -> None:
@@ -114,22 +119,24 @@ def mark_notified(tx: Transaction, ids: Collection[int]) -> None:
 
 
 def unsent(tx: Transaction, hook: str) -> list[Alert]:
-    found = tx.execute(_ALERTS.where(alerts.c.unsent > ""))  # in this form, the index serves
+    """Return the alerts whose first message is still in the outbox."""
+    found = tx.execute(_ALERTS.where(alerts.c.unsent > ""))  # this comparison can use the index
     return [Alert(*row) for row in found if row.hook == hook]
 
 
 def waiting(tx: Transaction, hook: str) -> list[Alert]:
-    """For their investigation, in turn."""
+    """Return the alerts that wait for an investigation, oldest first."""
     return [alert for alert in _where(tx, alerts.c.waiting) if alert.hook == hook]
 
 
 def granted_since(tx: Transaction, hook: str, since: float) -> int:
+    """Count the investigations that the hook has been granted since a time."""
     counted = select(func.count()).where(alerts.c.hook == hook, alerts.c.granted_at > since)
     return int(tx.execute(counted).scalar_one())
 
 
 def investigations(tx: Transaction, speaker_id: int) -> dict[int, float | None]:
-    """Runs that are queued or at work. For the latter, when they were last started or resumed."""
+    """Map each unfinished investigation's run to when it last started, or to None if it is queued."""
     started = select(func.max(events.c.at)).where(events.c.run_id == runs.c.id, events.c.kind == "started")
     found = select(runs.c.id, runs.c.state, started.scalar_subquery()).where(
         runs.c.state.in_(("queued", "running")), of_kind(RunKind.ALERT), runs.c.speaker_id == speaker_id
@@ -140,7 +147,7 @@ def investigations(tx: Transaction, speaker_id: int) -> dict[int, float | None]:
 def hook_destination(
     tx: Transaction, hook: str, platform: str, chat: str, *, private: bool
 ) -> HookDestination:
-    """The room is remembered, so that a chat is followed when the platform gives it a new id."""
+    """Return the hook's destination. Its room is stored, to follow a chat that gets a new id."""
     row, configured = tx.execute(select(hooks).where(hooks.c.name == hook)).first(), f"{platform}:{chat}"
     if row and row.configured == configured:
         return HookDestination(rooms.get(tx, row.room_id), row.rested_at, row.digest_at)
@@ -155,14 +162,20 @@ def update_hook_destination(tx: Transaction, hook: str, **values: object) -> Non
 
 
 def move_to_room(tx: Transaction, old_room_id: int, new_room_id: int) -> None:
+    """Point hooks and alerts at the new room of a chat that has moved."""
     for table in (hooks, alerts):
         tx.execute(table.update().where(table.c.room_id == old_room_id).values(room_id=new_room_id))
 
 
 def drop_old(tx: Transaction, seconds: float) -> None:
-    silent = tx.now - alerts.c.heard_at
-    over = (alerts.c.status != "firing") & alerts.c.due_at.is_(None)
-    tx.execute(alerts.delete().where(silent > seconds, over | (silent > UNRESOLVED_RETENTION_SECONDS)))
+    """Delete alerts that have not been reported for `seconds`. Unresolved ones are kept longer."""
+    silent_seconds = tx.now - alerts.c.heard_at
+    finished = (alerts.c.status != "firing") & alerts.c.due_at.is_(None)
+    tx.execute(
+        alerts.delete().where(
+            silent_seconds > seconds, finished | (silent_seconds > UNRESOLVED_RETENTION_SECONDS)
+        )
+    )
 
 
 def _where(tx: Transaction, *conditions: ColumnElement[Any], limit: int | None = None) -> list[Alert]:

@@ -1,4 +1,4 @@
-"""The tables of alerts."""
+"""The database tables of alerts and their hooks."""
 
 from sqlalchemy import Boolean, Column, Double, ForeignKey, Index, Integer, Table, Text
 
@@ -8,10 +8,10 @@ hooks = Table(
     "hooks",
     metadata,
     Column("name", Text, primary_key=True),
-    Column("configured", Text, nullable=False),  # "platform:chat"; the room may have moved on since
+    Column("configured", Text, nullable=False),  # "platform:chat"; the chat's id may have changed since
     Column("room_id", ForeignKey("rooms.id"), nullable=False),
-    Column("rested_at", Double, nullable=False, default=0),  # when it has its whole burst of messages again
-    Column("digest_at", Double, nullable=False, default=0),  # of the last one
+    Column("rested_at", Double, nullable=False, default=0),  # when its rate limit allows a full burst again
+    Column("digest_at", Double, nullable=False, default=0),  # when the last digest was posted
 )
 
 # One row is one firing, with its repeats and its flapping.
@@ -21,7 +21,7 @@ alerts = Table(
     Column("id", Integer, primary_key=True),
     Column("hook", Text, nullable=False),
     Column("fingerprint", Text, nullable=False),
-    Column("status", Text, nullable=False),  # firing, resolved, or lapsed: it fired anew with no resolve
+    Column("status", Text, nullable=False),  # firing, resolved, or lapsed: it fired again without resolving
     Column("title", Text, nullable=False),
     Column("summary", Text, nullable=False),
     Column("labels", Text, nullable=False),
@@ -32,16 +32,16 @@ alerts = Table(
     Column("heard_at", Double, nullable=False),
     Column("changed_at", Double, nullable=False),
     Column("changes", Integer, nullable=False, default=0),  # between firing and resolved
-    # What the chat knows
-    Column("due_at", Double),  # when it is to be told more
-    Column("told", Text, nullable=False, default=""),  # a status
+    # What has been posted to the chat
+    Column("due_at", Double),  # when the next message is due
+    Column("told", Text, nullable=False, default=""),  # the status that was last posted
     Column("told_at", Double, nullable=False, default=0),
-    Column("folded", Boolean, nullable=False, default=False),  # it is told of only in digests
+    Column("folded", Boolean, nullable=False, default=False),  # it appears only in digests
     Column("room_id", ForeignKey("rooms.id")),
     Column("threaded", Boolean, nullable=False, default=False),
-    Column("unsent", Text, index=True),  # the outbox key of its first message, until that has gone
+    Column("unsent", Text, index=True),  # the outbox key of its first message, until that is sent
     Column("message_id", Text, nullable=False, default=""),
-    Column("chat", Text, nullable=False, default=""),  # in which that id holds
+    Column("chat", Text, nullable=False, default=""),  # the chat that `message_id` belongs to
     # Its investigation
     Column("granted_at", Double),
     Column("waiting", Boolean, nullable=False, default=False, index=True),

@@ -1,1 +1,1 @@
-"""Reads the audit trail."""
+"""Searches the audit trail, which agent_core/policy/audit.py writes."""

@@ -1,7 +1,7 @@
 """Searches the audit trail.
 
-A call leaves several rows with one run and position: asked, its votes, started, and how it ended. A search
-folds them into one entry, which has the id and the time of the first.
+A tool call leaves several rows with the same run and position: its request for approval, the votes, its start
+and its outcome. A search merges them into one entry, which has the id and the time of the first row.
 """
 
 from dataclasses import dataclass
@@ -12,24 +12,28 @@ from sqlalchemy import ColumnElement, FromClause, Row, Select, Text, case, cast,
 from agent_core.db.database import Transaction
 from agent_core.db.policy_tables import approvals, audit
 from agent_core.db.tables import accounts, conversations, people, rooms, runs
-from agent_core.identity import people as persons
+from agent_core.identity import people as people_store
 from agent_core.runs.runs import RunKind, of_kind
 
-ID_RANGE_ROWS = 2_000  # rows
+ID_RANGE_ROWS = 2_000
 OUTCOMES = (
     *("done", "failed", "refused", "allowed"),
     *("waiting", "approved", "denied", "expired", "withdrawn"),  # it needed approval, and has not started
-    *("unfinished", "unknown"),  # it started, and has no end yet, or a crash took that
+    *("unfinished", "unknown"),  # it started, and is still running or was interrupted by a crash
 )
 
 
 class AuditActor(NamedTuple):
+    """A person in an audit entry."""
+
     id: int
     name: str
-    account: str  # anybody can take any name
+    account: str  # a display name proves nothing
 
 
 class AuditEntry(NamedTuple):
+    """One command or tool call, with who approved it and how it ended."""
+
     id: int
     at: float
     person: AuditActor
@@ -37,7 +41,7 @@ class AuditEntry(NamedTuple):
     private: bool
     run_id: int | None
     action: str
-    arguments: str | None  # None: the reader may not see them
+    arguments: str | None  # None: the viewer may not see them
     approvers: list[AuditActor]
     denied_by: AuditActor | None
     outcome: str
@@ -45,9 +49,10 @@ class AuditEntry(NamedTuple):
 
 @dataclass(frozen=True)
 class AuditViewer:
-    """Sees what they did or voted on, an admin everything, and anybody in a group only that room.
+    """The person who reads the trail, which decides what is shown.
 
-    Nobody sees the arguments of another person's private chat.
+    People see what they did or voted on, and admins see everything. In a group, only that room's entries are
+    shown. Nobody sees the arguments from another person's private chat.
     """
 
     person_id: int
@@ -57,11 +62,13 @@ class AuditViewer:
 
 @dataclass(frozen=True)
 class AuditFilter:
+    """The conditions of a search. An empty field matches everything."""
+
     since: float | None = None
     until: float | None = None  # not included
     person: str = ""  # a name, an account or a user id
     room: str = ""  # "platform:chat", or the chat alone
-    tool: str = ""  # `*` stands for anything
+    tool: str = ""  # `*` matches anything
     outcome: str = ""
     notable: bool | None = None  # False: only the calls that the agent was free to make; True: all others
     ids: range | None = None
@@ -69,40 +76,43 @@ class AuditFilter:
 
 def read(
     tx: Transaction,
-    reader: AuditViewer | None,
+    viewer: AuditViewer | None,
     wanted: AuditFilter,
     *,
     limit: int,
     before: int | None = None,
     after: int | None = None,
 ) -> list[AuditEntry]:
-    """Newest first, or with `after` oldest first. Both are ids. No reader is the machine's owner."""
-    query = _entries().where(*_matching(wanted), *_visible(reader))
+    """Return the matching entries, newest first, or oldest first if `after` is given.
+
+    `before` and `after` are entry ids. A viewer of None is the machine's owner, who sees everything.
+    """
+    query = _entries().where(*_matching(wanted), *_visible(viewer))
     if before is not None:
         query = query.where(audit.c.id < before)
     if after is not None:
         query = query.where(audit.c.id > after)
     query = query.order_by(audit.c.id.desc() if after is None else audit.c.id).limit(limit)
-    return [_entry(tx, row, reader) for row in tx.execute(query).all()]
+    return [_entry(tx, row, viewer) for row in tx.execute(query).all()]
 
 
 def id_ranges(tx: Transaction, before: int | None) -> list[range]:
-    """Of ids, the newest first. Together they hold every entry before that one."""
+    """Split the ids below `before` into ranges, newest first, so that a search can work in short steps."""
     end = (tx.execute(select(func.max(audit.c.id))).scalar() or 0) + 1
     return [range(stop - ID_RANGE_ROWS, stop) for stop in range(min(end, before or end), 1, -ID_RANGE_ROWS)]
 
 
 def _is_step(rows: FromClause) -> ColumnElement[bool]:
-    """A sandbox's connection carries a call's position too, but is an entry of its own."""
-    aside = (rows.c.action == "connect") & rows.c.outcome.in_(("refused", "allowed"))
-    return rows.c.position.is_not(None) & ~aside
+    """Match the rows of a tool call. A sandbox's connection has a position too, but is its own entry."""
+    is_connection = (rows.c.action == "connect") & rows.c.outcome.in_(("refused", "allowed"))
+    return rows.c.position.is_not(None) & ~is_connection
 
 
 _STEP = audit.alias("step")
 
 
 def _steps(column: ColumnElement[Any]) -> Select[Any]:
-    """Of the call that the outer row belongs to."""
+    """Select a column from all rows of the tool call that the outer row belongs to."""
     same = (_STEP.c.run_id == audit.c.run_id) & (_STEP.c.position == audit.c.position)
     return select(column).where(same, _is_step(_STEP)).correlate(audit)
 
@@ -137,7 +147,9 @@ def _entries() -> Select[*tuple[Any, ...]]:
     )
     follows_another = _steps(_STEP.c.id).where(_STEP.c.id < audit.c.id).exists()
     return (
-        select(audit, people.c.name, *rooms.c["platform", "chat", "private"], _outcome().label("ending"))
+        select(
+            audit, people.c.name, *rooms.c["platform", "chat", "private"], _outcome().label("final_outcome")
+        )
         .add_columns(account.limit(1).scalar_subquery().label("account"), borrows.exists().label("borrows"))
         .join_from(audit, people, people.c.id == audit.c.person_id)
         .join(rooms, rooms.c.id == audit.c.room_id)
@@ -168,9 +180,9 @@ def _matching(wanted: AuditFilter) -> list[ColumnElement[bool]]:
     if wanted.notable is not None:
         free = (audit.c.outcome == "started") & (cast(audit.c.approvers, Text) == "[]")
         routine = (audit.c.outcome == "allowed") | free & (runs.c.id.is_(None) | ~of_kind(RunKind.RUNBOOK))
-        # The first test spares most rows a look-up.
-        opening = audit.c.position.is_(None) | audit.c.outcome.not_in(("done", "failed"))
-        found.append(opening & (~routine if wanted.notable else routine))
+        # The first condition saves a subquery for most rows.
+        may_be_first = audit.c.position.is_(None) | audit.c.outcome.not_in(("done", "failed"))
+        found.append(may_be_first & (~routine if wanted.notable else routine))
     return found
 
 
@@ -178,18 +190,18 @@ def _is_any(text: str, *columns: ColumnElement[str]) -> ColumnElement[bool]:
     return or_(*(func.lower(column) == func.lower(text) for column in columns))
 
 
-def _visible(reader: AuditViewer | None) -> list[ColumnElement[bool]]:
-    if reader and reader.group_id is not None:
-        return [audit.c.room_id == reader.group_id]
-    if reader is None or reader.admin:
+def _visible(viewer: AuditViewer | None) -> list[ColumnElement[bool]]:
+    if viewer and viewer.group_id is not None:
+        return [audit.c.room_id == viewer.group_id]
+    if viewer is None or viewer.admin:
         return []
-    voted = _steps(_STEP.c.id).where(_STEP.c.person_id == reader.person_id).exists()
-    return [(audit.c.person_id == reader.person_id) | (audit.c.outcome == "asked") & voted]
+    voted = _steps(_STEP.c.id).where(_STEP.c.person_id == viewer.person_id).exists()
+    return [(audit.c.person_id == viewer.person_id) | (audit.c.outcome == "asked") & voted]
 
 
-def _entry(tx: Transaction, row: Row[*tuple[Any, ...]], reader: AuditViewer | None) -> AuditEntry:
+def _entry(tx: Transaction, row: Row[*tuple[Any, ...]], viewer: AuditViewer | None) -> AuditEntry:
     agreed, denier = _decision(tx, row) if row.outcome == "asked" else (row.approvers, None)
-    is_own = reader is None or (row.person_id == reader.person_id and reader.group_id is None)
+    is_own = viewer is None or (row.person_id == viewer.person_id and viewer.group_id is None)
     hidden = (row.private or row.borrows) and not is_own
     return AuditEntry(
         id=row.id,
@@ -200,14 +212,14 @@ def _entry(tx: Transaction, row: Row[*tuple[Any, ...]], reader: AuditViewer | No
         run_id=row.run_id,
         action=row.action,
         arguments=None if hidden else row.arguments,
-        approvers=[_who(tx, person_id) for person_id in agreed],
-        denied_by=_who(tx, denier) if denier else None,
-        outcome=row.ending,
+        approvers=[_actor(tx, person_id) for person_id in agreed],
+        denied_by=_actor(tx, denier) if denier else None,
+        outcome=row.final_outcome,
     )
 
 
 def _decision(tx: Transaction, asked: Row[*tuple[Any, ...]]) -> tuple[list[int], int | None]:
-    """Those on whose word it started, or else who has agreed so far; and who denied it."""
+    """Return who approved the call (so far, if it has not started), and who denied it."""
     steps = select(audit).where(audit.c.run_id == asked.run_id, audit.c.position == asked.position)
     agreed, denier = [], None
     for step in tx.execute(steps.order_by(audit.c.id)).all():
@@ -220,6 +232,6 @@ def _decision(tx: Transaction, asked: Row[*tuple[Any, ...]]) -> tuple[list[int],
     return agreed, denier
 
 
-def _who(tx: Transaction, person_id: int) -> AuditActor:
-    person = persons.get(tx, person_id)
+def _actor(tx: Transaction, person_id: int) -> AuditActor:
+    person = people_store.get(tx, person_id)
     return AuditActor(person.id, person.name, ":".join(person.account))

@@ -1,4 +1,4 @@
-"""The tables of budgets. What was spent is in `usage`."""
+"""The database tables of budget warnings and stops. Spending itself is in the `usage` table."""
 
 from sqlalchemy import Column, Double, ForeignKey, Index, Integer, Table, Text
 
@@ -20,9 +20,9 @@ budget_stops = Table(
     Column("subject", Text, nullable=False),  # a person, a room, or a person's runs in a conversation
     Column("day", Text, nullable=False),
     Column("unit", Text, nullable=False),
-    Column("run_id", ForeignKey("runs.id"), nullable=False),  # the latest that it stopped
+    Column("run_id", ForeignKey("runs.id"), nullable=False),  # the latest run that it stopped
     Column("raised_to", Double),  # null until an admin extends it
-    Column("heir_id", ForeignKey("runs.id")),  # the run that took up the extension of a run's budget
+    Column("heir_id", ForeignKey("runs.id")),  # the later run that received the extension of a run's budget
     Index(None, "subject", "scope", "day"),
-    sqlite_autoincrement=True,  # people know one by its id
+    sqlite_autoincrement=True,  # people know a stop by its id
 )

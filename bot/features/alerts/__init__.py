@@ -1,1 +1,1 @@
-"""Takes alerts from monitoring systems, and posts them."""
+"""Receives alerts from monitoring systems, runs the task that posts them, and lists them."""

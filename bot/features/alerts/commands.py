@@ -1,4 +1,4 @@
-"""/alerts: what is firing in this room, or one alert with all that its sender said."""
+"""The /alerts command: lists what is firing in this room, or shows one alert with its payload."""
 
 import re
 

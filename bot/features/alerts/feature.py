@@ -1,7 +1,7 @@
-"""What the alerts feature adds to the bot."""
+"""The alerts feature: monitoring systems post alerts to a hook, and the bot reports and investigates them."""
 
 from agent_core.features.alerts import tables
-from agent_core.features.alerts.hooks import AlertFeatureHooks
+from agent_core.features.alerts.callbacks import AlertCallbacks
 from agent_core.features.alerts.settings import AlertHooks
 from bot.common.commands import ChatCommand
 from bot.feature import Feature
@@ -11,10 +11,8 @@ from bot.settings import Section
 FEATURE = Feature(
     tables=[tables.hooks, tables.alerts],
     settings=Section(settings.KEYS, lambda sources, _: AlertHooks(settings.read(sources))),
-    commands=[
-        ChatCommand("alerts", commands.show, "[ID]"),
-    ],
+    commands=[ChatCommand("alerts", commands.show, "[ID]")],
     routes="bot.features.alerts.routes:ROUTES",
     tasks=[notifier_task.serve],
-    parts=[AlertFeatureHooks],
+    parts=[AlertCallbacks],
 )

@@ -1,4 +1,4 @@
-"""Keeps the clock for alerts: each hook's chat is told of them once they are on disk."""
+"""The background task that runs each hook's AlertNotifier whenever an alert is due to be posted."""
 
 import asyncio
 import logging
@@ -14,13 +14,14 @@ log = logging.getLogger(__name__)
 
 
 async def serve(services: AppServices) -> None:
+    """Run a notifier for each hook whose platform this process serves, until shutdown."""
     db, settings, channels = services.db, services.settings, services.channels
     async with asyncio.TaskGroup() as tasks:
         for hook in settings.sections[AlertHooks].values():
             if channel := channels.get(hook.platform):
                 private, threads = channel.is_private(hook.chat), channel.capabilities.threads
                 tasks.create_task(
-                    _attend(db, AlertNotifier(hook, private, threads, services.home, services.say))
+                    _run_notifier(db, AlertNotifier(hook, private, threads, services.home, services.say))
                 )
             elif hook.platform not in settings.channels:
                 log.warning(
@@ -31,7 +32,7 @@ async def serve(services: AppServices) -> None:
                 )
 
 
-async def _attend(db: Database, notifier: AlertNotifier) -> None:
+async def _run_notifier(db: Database, notifier: AlertNotifier) -> None:
     awaits_delivery = True
 
     def on_delivery(_: Settled) -> None:
@@ -43,8 +44,8 @@ async def _attend(db: Database, notifier: AlertNotifier) -> None:
             changed.clear()
             due_at, awaits_delivery = None, True
             try:
-                outlook = await db.run_with_retry(notifier.notify_due)
-                due_at, awaits_delivery = outlook.due_at, outlook.awaits_delivery
+                upcoming = await db.run_with_retry(notifier.notify_due)
+                due_at, awaits_delivery = upcoming.due_at, upcoming.awaits_delivery
             except Exception:
                 log.exception("Cannot post the alerts of %s; it will be tried again", notifier.hook.name)
             await sleep_until(db, due_at, changed)

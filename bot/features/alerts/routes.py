@@ -1,4 +1,4 @@
-"""POST /hooks/NAME. It answers with success only once every alert is on disk."""
+"""The webhook route, POST /hooks/NAME, that receives alerts from monitoring systems."""
 
 import asyncio
 import hmac
@@ -13,9 +13,9 @@ from bot.api.routing import ApiRequest, Route
 from bot.common import api_tokens
 from bot.common.api_errors import ApiError
 
-MAX_BODY_MB = 16  # generous, since Alertmanager never sends again what was refused as too large
+MAX_BODY_MB = 16  # generous, since Alertmanager never retries a post that was refused as too large
 BODY_TIMEOUT_SECONDS = 30.0
-BATCH_SIZE = 200  # alerts to a transaction, so that chats are served in between
+BATCH_SIZE = 200  # alerts per transaction, so that chats are served in between
 
 
 class Stored(TypedDict):
@@ -23,9 +23,12 @@ class Stored(TypedDict):
 
 
 async def receive(call: ApiRequest) -> Stored:
-    hook, service = _admit(call), call.service
+    """Store the posted alerts. The answer is a success only once all of them are on disk."""
+    hook, service = _authenticate(call), call.service
     try:
-        reports = await asyncio.to_thread(payloads.parse, await _body(call.request), service.secrets.redact)
+        reports = await asyncio.to_thread(
+            payloads.parse, await _read_body(call.request), service.secrets.redact
+        )
     except payloads.InvalidPayloadError as error:
         raise ApiError("invalid", str(error)) from None
     for start in range(0, len(reports), BATCH_SIZE):
@@ -33,8 +36,8 @@ async def receive(call: ApiRequest) -> Stored:
     return Stored(stored=len(reports))
 
 
-def _admit(call: ApiRequest) -> Hook:
-    """A name that is not a hook's gets the same work and the same answer as a wrong token."""
+def _authenticate(call: ApiRequest) -> Hook:
+    """Return the request's hook. An unknown name takes the same time and answer as a wrong token."""
     hook = call.service.settings.sections[AlertHooks].get(call["name"].lower())
     matches = hmac.compare_digest(
         api_tokens.digest(_token(call.request)), api_tokens.digest(hook.token if hook else "")
@@ -49,18 +52,18 @@ def _admit(call: ApiRequest) -> Hook:
 
 
 def _token(request: web.Request) -> str:
-    """Grafana's legacy alerting can send only a user name and a password."""
+    """Return the bearer token or the Basic password, which is all that Grafana's legacy alerting can send."""
     try:
         return str(BasicAuth.decode(request.headers.get("Authorization", "")).password)
     except ValueError:
         return credentials.request_token(request)
 
 
-async def _body(request: web.Request) -> bytes:
-    largest, body = MAX_BODY_MB * 2**20, bytearray()
-    if (request.content_length or 0) <= largest:
+async def _read_body(request: web.Request) -> bytes:
+    max_bytes, body = MAX_BODY_MB * 2**20, bytearray()
+    if (request.content_length or 0) <= max_bytes:
         async with asyncio.timeout(BODY_TIMEOUT_SECONDS):
-            while len(body) <= largest:
+            while len(body) <= max_bytes:
                 if not (chunk := await request.content.readany()):
                     return bytes(body)
                 body += chunk

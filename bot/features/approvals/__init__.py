@@ -1,1 +1,1 @@
-"""Lets people approve or deny a tool call."""
+"""The commands and routes that approve or deny a tool call, and the task that expires approvals."""

@@ -1,20 +1,19 @@
-"""/approve and /deny, which a card's buttons stand for."""
+"""The /approve and /deny commands, which the buttons of an approval card also send."""
 
 import re
 
-from agent_core.features.approvals.approver import VotingApprover
-from agent_core.features.approvals.service import VoteRefusedError
+from agent_core.features.approvals.service import ApprovalService, VoteRefusedError
 from agent_core.runs import approvals, runs
 from bot.common.commands import Invocation
 
-LATE_VOTE_SECONDS = 120.0  # for which an answer may still be meant for a card that has just been settled
+LATE_VOTE_SECONDS = 120.0  # how long a vote may still be meant for a card that was just closed
 
 _ARGUMENT = re.compile(r"(?:#?([0-9]{1,9}))?\s*(server)?", re.IGNORECASE)
 
 
 def decide(call: Invocation) -> str:
-    services, address = call.services, call.conversation.address
-    voting = services.parts[VotingApprover].service(call.tx)
+    """Vote on the approval with the given id, or on the only one that is pending in this chat."""
+    address, service = call.conversation.address, call.services.parts[ApprovalService]
     if not (given := _ARGUMENT.fullmatch(call.argument)):
         return call.say("command.usage", usage=f"/{call.name} ID")
     if given[1]:
@@ -23,7 +22,7 @@ def decide(call: Invocation) -> str:
         waiting = [(a, runs.get(call.tx, a.run_id)) for a in approvals.pending(call.tx)]
         here = [(a, run) for a, run in waiting if run.conversation.address == address]
         if len(here) != 1 or _may_mean_another(call, here[0][0]):
-            seen = voting.pending_for(call.speaker) if address.private else here
+            seen = service.pending_for(call.tx, call.speaker) if address.private else here
             lines = [
                 call.say("approval.line", id=a.id, name=run.speaker.name, tool=a.tool) for a, run in seen
             ]
@@ -32,18 +31,24 @@ def decide(call: Invocation) -> str:
         number = here[0][0].id
     verdict: approvals.Verdict = "deny" if call.name == "deny" else "server" if given[2] else "once"
     try:
-        approval, told = voting.vote(number, call.speaker, verdict)
+        approval, notified_rooms = service.vote(call.tx, number, call.speaker, verdict)
     except VoteRefusedError as refusal:
         return call.say(f"vote.{refusal.reason}", id=number, name=call.speaker.name)
     if approval.state == "pending":
         return call.say(
-            "approval.counted", id=number, name=call.speaker.name, count=voting.missing_votes(approval)
+            "approval.counted",
+            id=number,
+            name=call.speaker.name,
+            count=service.missing_votes(call.tx, approval),
         )
-    return "" if address.room_id in told else call.say("approval.decided", id=number)
+    return "" if address.room_id in notified_rooms else call.say("approval.decided", id=number)
 
 
 def _may_mean_another(call: Invocation, only: approvals.Approval) -> bool:
-    """Two people may answer one card together, and the slower must not agree to the next unseen."""
+    """Return whether a vote without an id may be meant for a card that was just closed.
+
+    Two people may answer a card at once, and the slower one must not approve the next card without seeing it.
+    """
     return any(
         earlier.id != only.id
         and runs.get(call.tx, earlier.run_id).conversation.address == call.conversation.address

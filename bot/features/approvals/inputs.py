@@ -1,4 +1,4 @@
-"""What the routes of approvals accept."""
+"""The request bodies and query parameters of the approvals routes."""
 
 from typing import Literal
 

@@ -1,7 +1,9 @@
-"""Calls that wait for approval. Whoever may decide one sees exactly what it will run."""
+"""The API routes that list pending approvals and vote on them.
+
+Whoever may decide an approval sees exactly what it will run.
+"""
 
 from agent_core.db.database import Transaction
-from agent_core.features.approvals.approver import VotingApprover
 from agent_core.features.approvals.service import ApprovalService, VoteRefusedError
 from agent_core.identity import people
 from agent_core.runs import approvals
@@ -13,13 +15,15 @@ from bot.features.approvals.shapes import Approval, Approvals
 from bot.threads import shapes
 from bot.threads.service import Caller, ThreadService
 
-_CODES: dict[str, ApiErrorCode] = {"unknown": "not_found", "closed": "conflict", "again": "conflict"}
+_ERROR_CODES: dict[str, ApiErrorCode] = {"unknown": "not_found", "closed": "conflict", "again": "conflict"}
+_VERDICTS: dict[str, Verdict] = {"approve": "once", "approve_server": "server", "deny": "deny"}
 
 
 def pending(tx: Transaction, service: ThreadService, caller: Caller) -> list[Approval]:
+    """Return the pending approvals that the caller asked for or may decide."""
     found: list[Approval] = []
-    voting = _voting(tx, service)
-    for approval, run in voting.pending_for(caller.speaker):
+    voting = service.services.parts[ApprovalService]
+    for approval, run in voting.pending_for(tx, caller.speaker):
         agreed = approvals.verdicts(tx, approval.id)
         found.append(
             {
@@ -33,7 +37,7 @@ def pending(tx: Transaction, service: ThreadService, caller: Caller) -> list[App
                 "needed": approval.needed or 1,
                 "approvers": [{"id": who, "name": people.get(tx, who).name} for who in agreed],
                 "may_approve": not (
-                    caller.id in agreed or voting.refusal_reason(approval, run, caller.speaker, "once")
+                    caller.id in agreed or voting.refusal_reason(tx, approval, run, caller.speaker, "once")
                 ),
                 "created_at": shapes.time(approval.created_at),
                 "expires_at": shapes.time(approval.expires_at),
@@ -46,30 +50,21 @@ async def listing(service: ThreadService, caller: Caller) -> Approvals:
     return {"approvals": await service.db.run(pending, service, caller)}
 
 
-async def vote(
-    service: ThreadService, caller: Caller, approval_id: int, verdict: approvals.Verdict
-) -> shapes.Done:
+async def vote(service: ThreadService, caller: Caller, approval_id: int, verdict: Verdict) -> shapes.Done:
     def work(tx: Transaction) -> str | ApiError:
-        voting, name = _voting(tx, service), caller.speaker.name
+        voting, name = service.services.parts[ApprovalService], caller.speaker.name
         try:
-            approval, _ = voting.vote(approval_id, caller.speaker, verdict)
+            approval, _ = voting.vote(tx, approval_id, caller.speaker, verdict)
         except VoteRefusedError as refusal:  # returned, so that its row in the audit trail is kept
             reason = service.say("en", f"vote.{refusal.reason}", id=approval_id, name=name)
-            return ApiError(_CODES.get(refusal.reason, "forbidden"), reason)
+            return ApiError(_ERROR_CODES.get(refusal.reason, "forbidden"), reason)
         if approval.state == "pending":
-            return f"Counted. More who must approve: {voting.missing_votes(approval)}."
+            return f"Counted. More who must approve: {voting.missing_votes(tx, approval)}."
         return f"It is {approval.state}."
 
     if isinstance(outcome := await service.db.run(work), ApiError):
         raise outcome
     return {"success": True, "message": outcome}
-
-
-def _voting(tx: Transaction, service: ThreadService) -> ApprovalService:
-    return service.services.parts[VotingApprover].service(tx)
-
-
-_VERDICTS: dict[str, Verdict] = {"approve": "once", "approve_server": "server", "deny": "deny"}
 
 
 # fmt: off

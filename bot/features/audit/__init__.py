@@ -1,1 +1,1 @@
-"""Shows who did what."""
+"""Shows the audit trail in chat, through the API and on the command line."""

@@ -1,4 +1,4 @@
-"""/audit: who did what, and who allowed it."""
+"""The /audit command: shows who did what, and who approved it."""
 
 import itertools
 import re
@@ -14,8 +14,8 @@ from bot.features.audit.export import escape_unprintable
 
 MAX_LISTED_ENTRIES = 10
 MAX_ROUTINE_ENTRIES = 5
-MAX_READ_ENTRIES = 200  # entries, of which those that only repeat their neighbour share a line
-MAX_PREVIEW_CHARS = 120  # characters of the arguments
+MAX_READ_ENTRIES = 200  # consecutive entries that are alike share a line
+MAX_PREVIEW_CHARS = 120  # of the arguments
 MAX_NAME_CHARS = 40
 
 _ARGUMENT = re.compile(r"#?([0-9]{1,15})|(all)?\s*(?:before\s+#?([0-9]{1,15}))?", re.IGNORECASE)
@@ -25,10 +25,10 @@ def show(call: Invocation) -> str:
     if not (given := _ARGUMENT.fullmatch(call.argument)):
         return call.say("audit.how")
     if given[1]:
-        return _in_full(call, int(given[1]))
+        return _show_entry(call, int(given[1]))
     everything, before = bool(given[2]), int(given[3]) if given[3] else None
     found = _read(call, AuditFilter(notable=None if everything else True), MAX_READ_ENTRIES, before)
-    groups = [list(alike) for _, alike in itertools.groupby(found, _gist)]
+    groups = [list(alike) for _, alike in itertools.groupby(found, _grouping_key)]
     parts = [_describe(call, alike[0], len(alike)) for alike in groups[:MAX_LISTED_ENTRIES]]
     if len(groups) > MAX_LISTED_ENTRIES or len(found) == MAX_READ_ENTRIES:
         older = f"/audit {'all ' * everything}before {groups[:MAX_LISTED_ENTRIES][-1][-1].id}"
@@ -42,21 +42,21 @@ def show(call: Invocation) -> str:
 
 def _read(call: Invocation, wanted: AuditFilter, limit: int, before: int | None = None) -> list[AuditEntry]:
     address = call.conversation.address
-    reader = AuditViewer(
+    viewer = AuditViewer(
         call.speaker.id, call.speaker.role >= Role.admin, None if address.private else address.room_id
     )
-    return search.read(call.tx, reader, wanted, limit=limit, before=before)
+    return search.read(call.tx, viewer, wanted, limit=limit, before=before)
 
 
-def _in_full(call: Invocation, number: int) -> str:
+def _show_entry(call: Invocation, number: int) -> str:
     found = _read(call, AuditFilter(), 1, number + 1)
     if not found or found[0].id != number:
         return call.say("audit.unknown", id=number)
     return _describe(call, found[0], whole=True)
 
 
-def _gist(entry: AuditEntry) -> object:
-    """Each approval keeps a line of its own."""
+def _grouping_key(entry: AuditEntry) -> object:
+    """Return what entries must have in common to share a line. An approved call never shares one."""
     return entry if entry.approvers else entry._replace(id=0, at=0, run_id=None)
 
 
@@ -69,23 +69,19 @@ def _describe(call: Invocation, entry: AuditEntry, times: int = 1, *, whole: boo
     if call.conversation.address.private:
         facts.append(call.say("audit.in_private") if entry.private else plain(entry.room))
     key = f"outcome.{entry.outcome}"
-    verdict = [call.say(key) if key in call.texts.catalogue else plain(entry.outcome)]
+    outcome = [call.say(key) if key in call.texts.catalogue else plain(entry.outcome)]
     if entry.approvers:
-        verdict.append(f"{call.say('audit.approved_by')} {', '.join(map(_name, entry.approvers))}")
+        outcome.append(f"{call.say('audit.approved_by')} {', '.join(map(_name, entry.approvers))}")
     if entry.denied_by:
-        verdict = [f"{call.say('audit.denied_by')} {_name(entry.denied_by)}", *verdict[1:]]
+        outcome = [f"{call.say('audit.denied_by')} {_name(entry.denied_by)}", *outcome[1:]]
     if times > 1:
-        verdict.append(call.say("audit.times", count=times))
-    lines = [" · ".join(facts), f"**{plain(escape_unprintable(entry.action))}** – {' · '.join(verdict)}"]
+        outcome.append(call.say("audit.times", count=times))
+    lines = [" · ".join(facts), f"**{plain(escape_unprintable(entry.action))}** – {' · '.join(outcome)}"]
     if entry.arguments:
         arguments = escape_unprintable(entry.arguments)
-        lines.append(
-            code_block(
-                arguments
-                if whole or len(arguments) <= MAX_PREVIEW_CHARS
-                else f"{arguments[:MAX_PREVIEW_CHARS]}…"
-            )
-        )
+        if not whole and len(arguments) > MAX_PREVIEW_CHARS:
+            arguments = arguments[:MAX_PREVIEW_CHARS] + "…"
+        lines.append(code_block(arguments))
     return "\n".join(lines)
 
 

@@ -1,4 +1,4 @@
-"""`chital audit`: the whole trail, for the machine's owner, as text, JSON Lines or CSV."""
+"""The `chital audit` command: exports the audit trail as text, JSON Lines or CSV."""
 
 import contextlib
 import csv
@@ -26,7 +26,7 @@ COLUMNS = (
 )
 
 _AGE = re.compile(r"([0-9]{1,6})\s*([smhdw])")
-_SECONDS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
 _FORMULA = re.compile(r"^(?=[\s\"']*[-=+@－＝＋＠])|(?<=;)(?=[\s\"']*[-=+@])")  # some locales split at ;
 
 
@@ -42,6 +42,7 @@ def execute(
     outcome: str,
     notable: bool,
 ) -> int:
+    """Write the matching entries to stdout, and return the exit code."""
     form, outcome = form.strip().lower(), outcome.strip().lower()
     try:
         if form not in _WRITERS:
@@ -55,7 +56,7 @@ def execute(
             raise SettingsError("--since must be earlier than --until. A date alone means its first second.")
         wanted = AuditFilter(start, end, person.strip(), room.strip(), tool.strip(), outcome, notable or None)
         with (
-            _reading(settings.database_url, wanted) as entries,
+            _open_entries(settings.database_url, wanted) as entries,
             open(sys.stdout.fileno(), "w", encoding="utf-8", newline="", closefd=False) as out,
         ):
             _WRITERS[form](out, entries, zone)
@@ -73,10 +74,11 @@ def execute(
 
 
 def parse_time(option: str, text: str, zone: tzinfo) -> float | None:
+    """Parse a date, a time or an age such as 12h into a timestamp. Empty text gives None."""
     if not (text := text.strip().lower()):
         return None
     if age := _AGE.fullmatch(text):
-        return time.time() - int(age[1]) * _SECONDS[age[2]]
+        return time.time() - int(age[1]) * _UNIT_SECONDS[age[2]]
     if text in ("today", "yesterday"):
         text = str(datetime.now(zone).date() - timedelta(days=text == "yesterday"))
     try:
@@ -89,13 +91,13 @@ def parse_time(option: str, text: str, zone: tzinfo) -> float | None:
 
 
 def escape_unprintable(text: str) -> str:
-    """On one line, with escapes for the characters that would move a cursor or turn the text around."""
+    """Escape line breaks, and characters that would move the cursor or reverse the text."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 @contextlib.contextmanager
-def _reading(url: str, wanted: AuditFilter) -> Iterator[Iterator[AuditEntry]]:
-    """It takes no lock, and holds no snapshot while a pager keeps it waiting."""
+def _open_entries(url: str, wanted: AuditFilter) -> Iterator[Iterator[AuditEntry]]:
+    """Read the entries in batches, so that no lock or snapshot is held while a pager waits."""
     if not is_postgresql(url) and not os.path.isfile(describe(url)):  # noqa: PTH113 (Path.is_file can raise)
         raise SettingsError(f"There is no database at {describe(url)}. Check CHITAL_HOME.")
     driver = driver_for(url)
@@ -141,7 +143,7 @@ def _write_text(out: TextIO, entries: Iterator[AuditEntry], zone: tzinfo) -> Non
         print("Nothing in the audit trail matches.", file=sys.stderr)
 
 
-def _write_lines(out: TextIO, entries: Iterator[AuditEntry], zone: tzinfo) -> None:
+def _write_json_lines(out: TextIO, entries: Iterator[AuditEntry], zone: tzinfo) -> None:
     for entry in entries:
         approvers = [_fields(who) for who in entry.approvers]
         values = _values(entry, zone, approvers, entry.denied_by and _fields(entry.denied_by))
@@ -174,6 +176,6 @@ def _fields(who: AuditActor) -> dict[str, str]:
 
 _WRITERS: dict[str, Callable[[TextIO, Iterator[AuditEntry], tzinfo], None]] = {
     "text": _write_text,
-    "jsonl": _write_lines,
+    "jsonl": _write_json_lines,
     "csv": _write_csv,
 }

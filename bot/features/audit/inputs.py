@@ -1,4 +1,4 @@
-"""What the routes of audit accept."""
+"""The request bodies and query parameters of the audit routes."""
 
 from typing import Annotated
 

@@ -1,8 +1,8 @@
-"""What the budgets feature adds to the bot."""
+"""The budgets feature: limits what a run, a person or a chat may spend on models."""
 
 from agent_core.common.roles import Role
 from agent_core.features.budgets import tables
-from agent_core.features.budgets.spending import BudgetSpending
+from agent_core.features.budgets.tracker import BudgetTracker
 from bot.common.commands import ChatCommand
 from bot.feature import Feature
 from bot.features.budgets import commands, settings, usage_command
@@ -15,5 +15,5 @@ FEATURE = Feature(
         ChatCommand("usage", usage_command.show_usage),
         ChatCommand("extend", commands.extend, "ID", Role.admin),
     ],
-    parts=[BudgetSpending],
+    parts=[BudgetTracker],
 )

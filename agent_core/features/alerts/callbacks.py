@@ -1,4 +1,4 @@
-"""What alerts add to other parts of the bot."""
+"""Gives the core the hosts that an alert's run may fetch from, and deletes old alerts when it asks."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from agent_core.runs.runs import Run
 from agent_core.tools.interfaces import Hooks
 
 
-class AlertFeatureHooks(Hooks):
+class AlertCallbacks(Hooks):
     def allowed_hosts(self, tx: Transaction, run: Run) -> Sequence[str]:
         _, name = people.get(tx, run.speaker.id).account
         return hook.allow_hosts if (hook := self.services.sections[AlertHooks].get(name)) else ()

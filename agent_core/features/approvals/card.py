@@ -1,0 +1,62 @@
+"""Posts the card that asks people to approve or deny a tool call."""
+
+from dataclasses import replace
+from functools import partial
+
+from agent_core.common.roles import Role
+from agent_core.common.translation import code_block
+from agent_core.db.database import Transaction
+from agent_core.identity import people, rooms
+from agent_core.outbox import cards, outbox
+from agent_core.outbox.cards import MAX_NOTIFIED_PEOPLE
+from agent_core.policy.settings import Policy
+from agent_core.runs.approvals import Approval
+from agent_core.runs.runs import Run
+from agent_core.tools.services import Services
+
+
+def post_approval_card(tx: Transaction, services: Services, approval: Approval, run: Run) -> None:
+    """Post the card in the run's chat, and send it privately to approvers who cannot see that chat."""
+    address, authority = run.conversation.address, services.authority
+    room = rooms.get(tx, address.room_id)
+    operators = [] if approval.needed == 0 else authority.people_with_role(tx, Role.operator, room)
+    approvers = [person for person in operators if approval.needed is None or person.id != run.speaker.id]
+    card_in = partial(_format_card, tx, services, approval, run, approvers)
+    mentions = []
+    for person, (platform, user_id) in authority.reachable(approvers, address.platform)[:MAX_NOTIFIED_PEOPLE]:
+        if platform == address.platform and not address.private:
+            mentions.append((user_id, person.name))
+        elif person.id != run.speaker.id:
+            to = outbox.Destination(rooms.private_address(tx, platform, user_id), "", person.language)
+            cards.show(tx, to, approval.card_topic, *card_in(person.language), kind="notice")
+    to = replace(run.destination, reply_to="")  # on some platforms, only the asker would see a reply
+    cards.show(tx, to, approval.card_topic, *card_in(run.speaker.language), mentions=mentions)
+
+
+def _format_card(
+    tx: Transaction,
+    services: Services,
+    approval: Approval,
+    run: Run,
+    approvers: list[people.PersonRecord],
+    language: str,
+) -> tuple[str, dict[str, str]]:
+    """Return the card's text, and the command of each button by its label."""
+    say = partial(services.say, language)
+    number, needed, name = approval.id, approval.needed, run.speaker.name
+    if needed == 0:
+        who = say("approval.by_asker", name=name)
+    elif len(approvers) < (needed or 1):
+        who = say("approval.by_nobody", needed=needed or 1, able=len(approvers))
+    else:
+        names = ", ".join(person.label for person in approvers[:MAX_NOTIFIED_PEOPLE])
+        who = say("approval.by_others" if needed else "approval.by_any", needed=needed, names=names)
+    account = ":".join(people.get(tx, run.speaker.id).account)  # a display name proves nothing
+    heading = say("approval.heading", id=number, name=name, account=account, tool=approval.tool)
+    if run.schedule_id:
+        heading += " " + say("approval.scheduled", id=run.schedule_id)
+    how = say("approval.how", id=number, minutes=f"{services.sections[Policy].approval_minutes:g}")
+    commands = {say("approval.approve"): f"/approve {number}", say("approval.deny"): f"/deny {number}"}
+    if approval.server:
+        commands[say("approval.server")] = f"/approve {number} server"
+    return f"{heading}\n\n{code_block(approval.shown)}\n\n{who}\n{how}", commands
