@@ -15,7 +15,7 @@ from agent_core.features.runbooks.invocation import RunbookInvocation
 from agent_core.sandbox.interface import run_to_completion
 
 TRUNCATION_MARKER = "\n[…]\n"
-_WARDEN = Path(__file__).with_name("warden.py")
+_WARDEN = Path(__file__).with_name("supervisor.py")
 _MARGIN = 8_192  # characters dropped beside a gap, where part of a secret would not be recognised
 _CONTROL = re.compile(r"\x1b\[[0-?]*+[ -/]*+[@-~]|\r(?=\n)|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 
