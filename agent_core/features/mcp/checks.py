@@ -1,4 +1,4 @@
-"""What `chital doctor` says of each server."""
+"""Tests the connection to each MCP server, for `chital doctor` and after a sign-in."""
 
 import asyncio
 from collections.abc import Collection
@@ -8,7 +8,10 @@ from agent_core.features.mcp.settings import McpSettings
 
 
 async def check_servers(options: McpSettings, secrets: Collection[str] = ()) -> list[tuple[bool, str]]:
-    """Connects to every server at once, and calls no tool. `secrets` are hidden beside the servers' own."""
+    """Connect to all servers at once, without calling a tool. Return (passed, text) for each finding.
+
+    `secrets` are redacted in addition to the servers' own.
+    """
     servers = [McpServer(spec, {*options.secrets, *secrets}, lambda: None) for spec in options.servers]
     problems = await asyncio.gather(*(server.check_connection() for server in servers))
     lines = []

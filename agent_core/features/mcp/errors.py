@@ -1,4 +1,7 @@
-"""How a server fails. The texts are clauses, and may hold a secret until `Server` has redacted them."""
+"""The errors of MCP servers.
+
+Their messages are clauses, and may hold secrets until McpServer redacts them.
+"""
 
 
 class McpServerError(Exception):

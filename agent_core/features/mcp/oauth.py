@@ -1,4 +1,4 @@
-"""Bearer tokens from the OAuth client credentials and refresh token grants."""
+"""Gets bearer tokens for an MCP server through the OAuth client credentials and refresh token grants."""
 
 import asyncio
 import base64
@@ -13,11 +13,14 @@ import httpx2
 from agent_core.features.mcp.errors import CallNotSentError
 from agent_core.features.mcp.settings import OAuth
 
-RENEW_EARLY_SECONDS = 60  # seconds
+RENEW_EARLY_SECONDS = 60
 
 
 class ClientCredentials(httpx2.Auth):
-    """Raises `NotSent` if it can get no token. `hide` is told of each secret that it makes or obtains."""
+    """Adds a bearer token to each request, or raises CallNotSentError if it cannot get one.
+
+    `hide` is called with each secret that it makes or receives, so that the secret is redacted.
+    """
 
     def __init__(self, settings: OAuth, hide: Callable[[str], None]) -> None:
         self._settings, self._hide = settings, hide
@@ -28,19 +31,20 @@ class ClientCredentials(httpx2.Auth):
     async def async_auth_flow(
         self, request: httpx2.Request
     ) -> AsyncGenerator[httpx2.Request, httpx2.Response]:
-        token = self._token if request.method == "DELETE" else await self._current()  # a farewell is brief
+        # DELETE ends the session, which must not wait for a new token.
+        token = self._token if request.method == "DELETE" else await self._valid_token()
         request.headers["Authorization"] = f"Bearer {token}"
         if (yield request).status_code == 401 and request.method != "DELETE":  # revoked, so it did not run
-            request.headers["Authorization"] = f"Bearer {await self._current(refused=token)}"
+            request.headers["Authorization"] = f"Bearer {await self._valid_token(refused=token)}"
             yield request
 
-    async def _current(self, refused: str = "") -> str:
+    async def _valid_token(self, refused: str = "") -> str:
         async with self._lock:
             if self._token == refused or time.monotonic() >= self._renew_at:
-                response = await self._ask()
+                response = await self._request_token()
                 try:
                     grant = response.json()
-                    token, life = grant["access_token"], float(grant.get("expires_in") or math.inf)
+                    token, lifetime = grant["access_token"], float(grant.get("expires_in") or math.inf)
                     if not re.fullmatch(r"[!-~]+", token):
                         raise ValueError
                 except (ValueError, LookupError, TypeError):
@@ -50,15 +54,13 @@ class ClientCredentials(httpx2.Auth):
                 self._hide(token)
                 if self._refresh_token and isinstance(renewed := grant.get("refresh_token"), str) and renewed:
                     self._hide(renewed)
-                    self._refresh_token = renewed  # the provider may have revoked the last
-                self._token, self._renew_at = (
-                    token,
-                    time.monotonic() + max(life - RENEW_EARLY_SECONDS, life / 2),
-                )
+                    self._refresh_token = renewed  # the provider may have revoked the old one
+                self._token = token
+                self._renew_at = time.monotonic() + max(lifetime - RENEW_EARLY_SECONDS, lifetime / 2)
             return self._token
 
-    async def _ask(self) -> httpx2.Response:
-        """The specification asks for `resource`, but some providers, such as Entra ID, refuse it."""
+    async def _request_token(self) -> httpx2.Response:
+        """Ask with `resource`, as specified, then without it, since Entra ID and others refuse it."""
         settings = self._settings
         form = {"grant_type": "client_credentials", **settings.form}
         if self._refresh_token:
@@ -82,7 +84,7 @@ class ClientCredentials(httpx2.Auth):
         return response
 
     async def _post(self, http: httpx2.AsyncClient, form: dict[str, str]) -> httpx2.Response:
-        """Providers take the client's secret either in the form or in a header, and some only one way."""
+        """Send the client's secret in the form, then in a header, since some providers accept only one way."""
         settings = self._settings
         client = {"client_id": settings.client_id, "client_secret": settings.client_secret}
         given = {name: text for name, text in client.items() if text}
@@ -91,4 +93,4 @@ class ClientCredentials(httpx2.Auth):
             return first
         self._hide(basic := base64.b64encode(":".join(map(quote_plus, client.values())).encode()).decode())
         second = await http.post(settings.token_url, data=form, headers={"Authorization": f"Basic {basic}"})
-        return first if second.status_code == 401 else second  # the way that knew the client says more
+        return first if second.status_code == 401 else second  # an answer other than 401 is more useful

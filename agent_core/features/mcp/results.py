@@ -1,4 +1,4 @@
-"""A call's result as text for the model. Pictures and other bytes become files in the workspace."""
+"""Turns an MCP call's result into text for the model. Pictures and other binary data are saved as files."""
 
 import base64
 import json
@@ -10,7 +10,7 @@ from agent_core.common.workspace import Workspace, WorkspaceError
 
 
 def render(result: dict[str, Any], redact: Callable[[Any], Any], workspace: Workspace, stem: str) -> str:
-    """Files are named from `stem`, a path in the workspace."""
+    """Return the result as text. Files are saved under names that begin with the workspace path `stem`."""
 
     def save(encoded: str, media_type: str, number: int) -> str:
         path = f"{stem}-{number}{mimetypes.guess_extension(media_type.partition(';')[0]) or '.bin'}"
@@ -34,15 +34,18 @@ def render(result: dict[str, Any], redact: Callable[[Any], Any], workspace: Work
                 parts.append(save(encoded, str(rest.get("mimeType", "")), number))
             case {"uri": uri, **rest}:
                 parts.append(f"[Link: {rest.get('name', '')} {uri}]")
-    if (structured := result.get("structuredContent")) is not None and not _repeats(structured, texts):
+    if (structured := result.get("structuredContent")) is not None and not _repeats_text(structured, texts):
         parts.append(json.dumps(redact(structured), ensure_ascii=False))
     return str(redact("\n\n".join(parts))) or "(no output)"
 
 
-def _repeats(structured: object, texts: list[str]) -> bool:
-    """The Python SDK wraps a value that is no object in `result`, and sends a list as one text an item."""
+def _repeats_text(structured: object, texts: list[str]) -> bool:
+    """Return whether the structured content only repeats the text blocks.
+
+    The Python SDK wraps any value that is not an object in `result`, and sends a list as one text per item.
+    """
     values = [_parsed(text) for text in texts]
-    wrapped = [{"result": said} for said in (*texts, *values, texts, values)] if texts else []
+    wrapped = [{"result": value} for value in (*texts, *values, texts, values)] if texts else []
     return structured in (*values, *wrapped)
 
 

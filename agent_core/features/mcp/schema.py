@@ -8,35 +8,40 @@ from urllib.parse import unquote
 
 Schema = dict[str, Any]
 
-MAX_NODES = 5_000  # with references written out
+MAX_NODES = 5_000  # with references expanded
 MAX_DEPTH = 32
 TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
 BOUNDS = ("minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems")
 
 
 class SchemaError(Exception):
-    pass
+    """A tool's schema cannot be used. The message is a clause that says why."""
 
 
 def adapt(schema: object) -> Schema:
-    root = _Walk(schema).plain(schema or {}, ("#",), 0)
+    """Return the simplified schema of a tool's arguments. Raises SchemaError."""
+    root = _Simplifier(schema).simplify(schema or {}, ("#",), 0)
     # Providers refuse a choice at the top, so the arguments of every branch are offered as optional.
     branches = root.get("anyOf", [])
     if any(part.get("type", "object") != "object" for part in (root, *branches)):
         raise SchemaError("its arguments are not an object")
-    properties = {name: of for part in (*branches, root) for name, of in part.get("properties", {}).items()}
+    properties = {
+        name: child_schema
+        for part in (*branches, root)
+        for name, child_schema in part.get("properties", {}).items()
+    }
     rest: Schema = {key: root[key] for key in ("required", "additionalProperties") if key in root}
     return {"type": "object", "properties": properties, **rest}
 
 
-class _Walk:
+class _Simplifier:
     def __init__(self, root: object) -> None:
-        self._root, self._left = root, MAX_NODES
+        self._root, self._nodes_left = root, MAX_NODES
 
-    def plain(self, node: object, within: tuple[str, ...], depth: int) -> Schema:
-        """`within` holds the references that are being written out."""
-        self._left -= 1
-        if self._left < 0 or depth > MAX_DEPTH:
+    def simplify(self, node: object, within: tuple[str, ...], depth: int) -> Schema:
+        """Simplify one node. `within` holds the references that are being expanded."""
+        self._nodes_left -= 1
+        if self._nodes_left < 0 or depth > MAX_DEPTH:
             raise SchemaError(f"its schema has over {MAX_NODES:,} parts or {MAX_DEPTH} levels")
         if isinstance(node, bool):
             return {}
@@ -44,17 +49,17 @@ class _Walk:
             raise SchemaError("part of its schema is not a schema")
 
         def inner(child: object) -> Schema:
-            return self.plain(child, within, depth + 1)
+            return self.simplify(child, within, depth + 1)
 
         parts = [inner(part) for part in _field(node, "allOf", list)]
         if (reference := node.get("$ref")) in within:
-            parts.append({"type": "object"})  # it holds itself, and cannot be written out
+            parts.append({"type": "object"})  # a recursive reference cannot be expanded
         elif reference is not None:
-            parts.append(self.plain(self._target(reference), (*within, reference), depth + 1))
+            parts.append(self.simplify(self._resolve_reference(reference), (*within, reference), depth + 1))
         choices = [inner(part) for part in _field(node, "anyOf", list) or _field(node, "oneOf", list)]
-        parts.append(_either([choice for choice in choices if choice.get("type") != "null"]))
+        parts.append(_any_of([choice for choice in choices if choice.get("type") != "null"]))
 
-        own = _facts(node)
+        own = _constraints(node)
         if properties := _field(node, "properties", dict):
             own["properties"] = {name: inner(child) for name, child in properties.items()}
         if isinstance(node.get("required"), list):
@@ -62,10 +67,10 @@ class _Walk:
         if others := node.get("additionalProperties"):
             own["additionalProperties"] = inner(others) or True
         if items := node.get("items") or node.get("prefixItems"):
-            own["items"] = _either([inner(item) for item in items]) if type(items) is list else inner(items)
-        return _typed(_merged([*parts, own]), node.get("type"))
+            own["items"] = _any_of([inner(item) for item in items]) if type(items) is list else inner(items)
+        return _with_types(_merged([*parts, own]), node.get("type"))
 
-    def _target(self, reference: object) -> object:
+    def _resolve_reference(self, reference: object) -> object:
         if not isinstance(reference, str) or not reference.startswith("#/"):
             raise SchemaError("its schema refers to another document")
         node: Any = self._root
@@ -83,27 +88,29 @@ def _field(node: Schema, key: str, kind: type) -> Any:
     return value
 
 
-def _facts(node: Schema) -> Schema:
-    facts = {key: node[key] for key in BOUNDS if type(node.get(key)) in (int, float)}
-    # Providers refuse formats and patterns that they do not know, so these go in as words.
+def _constraints(node: Schema) -> Schema:
+    constraints = {key: node[key] for key in BOUNDS if type(node.get(key)) in (int, float)}
+    # Providers refuse formats and patterns that they do not know, so these go in the description.
     words = [node.get("description"), *(f"({k}: {node[k]})" for k in ("format", "pattern") if k in node)]
     if description := " ".join(word for word in words if isinstance(word, str) and word):
-        facts["description"] = description
+        constraints["description"] = description
     values = [node["const"]] if "const" in node else _field(node, "enum", list)
     if values := [value for value in values if value is not None]:
-        facts["enum"] = values
+        constraints["enum"] = values
     if node.get("default") is not None:
-        facts["default"] = node["default"]
-    return facts
+        constraints["default"] = node["default"]
+    return constraints
 
 
-def _either(choices: list[Schema]) -> Schema:
+def _any_of(choices: list[Schema]) -> Schema:
     return {"anyOf": choices} if len(choices) > 1 else next(iter(choices), {})
 
 
 def _merged(parts: list[Schema]) -> Schema:
     whole = {key: value for part in parts for key, value in part.items() if key != "required"}
-    properties = {name: of for part in parts for name, of in part.get("properties", {}).items()}
+    properties = {
+        name: child_schema for part in parts for name, child_schema in part.get("properties", {}).items()
+    }
     if properties:
         whole["properties"] = properties
     if required := [name for part in parts for name in part.get("required", ()) if name in properties]:
@@ -111,7 +118,7 @@ def _merged(parts: list[Schema]) -> Schema:
     return whole
 
 
-def _typed(schema: Schema, given: object) -> Schema:
+def _with_types(schema: Schema, given: object) -> Schema:
     kinds: list[Any] = given if isinstance(given, list) else [given] if given else []
     if any(kind not in TYPES for kind in kinds):
         raise SchemaError("its schema names a type that JSON does not have")
@@ -122,4 +129,4 @@ def _typed(schema: Schema, given: object) -> Schema:
     for kind in kinds:
         shape = {key: schema.pop(key) for key in shapes.get(kind, ()) if key in schema}
         choices.append({"type": kind, **({"items": {}} if kind == "array" else {}), **shape})
-    return schema | _either(choices)
+    return schema | _any_of(choices)

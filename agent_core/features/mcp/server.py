@@ -1,4 +1,4 @@
-"""One configured server: its tools, and a session that is kept open."""
+"""Keeps a session open to one MCP server, reconnects when it ends, and sends the tool calls."""
 
 import asyncio
 import contextlib
@@ -6,7 +6,7 @@ import importlib
 import logging
 import time
 from collections import deque
-from collections.abc import Callable, Collection
+from collections.abc import Awaitable, Callable, Collection
 from typing import TYPE_CHECKING, Any
 
 from agent_core.common.redaction import SecretRedactor
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-MIN_RETRY_SECONDS = 1.0  # seconds between attempts, doubled each time
+MIN_RETRY_SECONDS = 1.0  # between attempts to connect; it doubles each time
 MAX_RETRY_SECONDS = 60.0
 HEALTH_CHECK_SECONDS = 300.0
 SIGN_IN_POLL_SECONDS = 1.0
@@ -28,12 +28,15 @@ MAX_ERROR_DETAIL_CHARS = 300
 
 
 class McpServer:
-    """`changed` is called whenever its tools may have changed, or an attempt to connect has ended."""
+    """One configured server.
+
+    `changed` is called when its tools may have changed or a connection attempt ends.
+    """
 
     def __init__(self, spec: ServerSpec, secrets: Collection[str], changed: Callable[[], None]) -> None:
         self.spec, self._changed = spec, changed
         self.slots = asyncio.Semaphore(spec.max_calls)
-        self.entries: dict[str, tool_list.McpToolSpec] | None = None  # kept while it is down
+        self.entries: dict[str, tool_list.McpToolSpec] | None = None  # its tools, kept while it is down
         self.unusable: list[str] = []
         self.starting = True
         self.sign_in_needed = ""  # a clause that names the command
@@ -45,7 +48,7 @@ class McpServer:
         self._problem = ""
 
     def redact(self, value: Any) -> Any:
-        """Text, or every text in some JSON."""
+        """Redact secrets in a text, or in every string of a JSON value."""
         if isinstance(value, dict):
             return {self.redact(key): self.redact(item) for key, item in value.items()}
         if isinstance(value, list):
@@ -53,7 +56,10 @@ class McpServer:
         return self._redactor.redact(value) if isinstance(value, str) else value
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
-        """Raises a `Fault`. Neither its text nor the result is redacted yet."""
+        """Call a tool, retrying once if the call was not sent. Raises McpServerError.
+
+        Neither the result nor the error's message is redacted yet.
+        """
         session = await self._connected()
         try:
             return await self._send(session, tool, arguments)
@@ -61,35 +67,32 @@ class McpServer:
             return await self._send(await self._connected(), tool, arguments)
 
     async def serve(self) -> None:
+        """Keep the server connected, with a growing pause between attempts, until cancelled."""
         pause, task = MIN_RETRY_SECONDS, asyncio.current_task()
         while True:
             began, signed_in = time.monotonic(), self._signed_in_at()
             # In a task of its own, as the SDK swallows a cancellation that comes together with a failure.
-            was_up = await asyncio.create_task(self._attend())
+            was_up = await asyncio.create_task(self._run_session())
             if task and task.cancelling():
                 raise asyncio.CancelledError
             if was_up and time.monotonic() - began > MAX_RETRY_SECONDS:
                 pause = MIN_RETRY_SECONDS
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(pause):
-                    await self._wanted_or_signed_in(signed_in)
+            await _wait_up_to(pause, self._wanted_or_signed_in(signed_in))
             pause = min(2 * pause, MAX_RETRY_SECONDS)
 
     async def check_connection(self) -> str:
-        """Connect, list the tools and hang up. Returns what went wrong, if anything."""
+        """Connect, list the tools and disconnect. Return what went wrong, or an empty string."""
         session = await self._new_session()
         try:
             async with session.open() as tools:
                 self.entries, self.unusable = tool_list.parse_tools(self.spec.name, self.redact(tools))
-        except McpServerError as fault:
-            return self._explain(fault, session)
+        except McpServerError as error:
+            return self._explain(error, session)
         return ""
 
     async def _wanted_or_signed_in(self, last_sign_in: int) -> None:
         while not self._wanted.is_set() and self._signed_in_at() == last_sign_in:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(SIGN_IN_POLL_SECONDS if self.spec.sign_in else None):
-                    await self._wanted.wait()
+            await _wait_up_to(SIGN_IN_POLL_SECONDS if self.spec.sign_in else None, self._wanted.wait())
 
     def _signed_in_at(self) -> int:
         try:
@@ -97,21 +100,21 @@ class McpServer:
         except OSError:
             return 0
 
-    async def _attend(self) -> bool:
-        """Keep one session for as long as it lasts. False if it never began."""
+    async def _run_session(self) -> bool:
+        """Run one session until it ends. Return False if it never started."""
         session = await self._new_session()
         try:
             async with session.open() as tools:
-                await self._take(tools)
+                await self._update_tools(tools)
                 log.info("MCP server %s has %d tools", self.spec.name, len(self.entries or ()))
                 self._session, self._problem, self.sign_in_needed = session, "", ""
                 self._attempt_ended()
                 await self._watch(session)
-        except McpServerError as fault:
-            if (problem := self.redact(str(fault))) != self._problem:
-                log.warning("MCP server %s is down: %s", self.spec.name, self._explain(fault, session))
+        except McpServerError as error:
+            if (problem := self.redact(str(error))) != self._problem:
+                log.warning("MCP server %s is down: %s", self.spec.name, self._explain(error, session))
             self._problem = problem
-            self.sign_in_needed = problem if isinstance(fault, SignInRequiredError) else ""
+            self.sign_in_needed = problem if isinstance(error, SignInRequiredError) else ""
         if not (was_up := self._session is session):
             self._attempt_ended()
         return was_up
@@ -122,24 +125,22 @@ class McpServer:
         return session
 
     async def _watch(self, session: "McpSession") -> None:
-        """Listing the tools again both follows their changes and shows that the session still works."""
+        """List the tools regularly, which both finds changes and checks that the session still works."""
         try:
             while True:
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(HEALTH_CHECK_SECONDS):
-                        await session.needs_check.wait()
+                await _wait_up_to(HEALTH_CHECK_SECONDS, session.needs_check.wait())
                 if session.lost:
                     raise McpServerError("the session has ended")
                 if session.needs_check.is_set() or not self._calls:  # a busy server may answer nothing else
                     session.needs_check.clear()
-                    await self._take(await session.list_tools())
+                    await self._update_tools(await session.list_tools())
         except Exception:
             session.mark_lost()
-            if self._calls and self.spec.transport != "sse":  # they may yet be answered
+            if self._calls and self.spec.transport != "sse":  # they may still be answered
                 await asyncio.wait(self._calls)
             raise
 
-    async def _take(self, tools: list[Any]) -> None:
+    async def _update_tools(self, tools: list[Any]) -> None:
         name = self.spec.name
         entries, unusable = await asyncio.to_thread(lambda: tool_list.parse_tools(name, self.redact(tools)))
         for problem in unusable:
@@ -149,12 +150,10 @@ class McpServer:
         self._changed()
 
     async def _connected(self) -> "McpSession":
-        """A call does not sit out the pause between attempts, but waits for only one."""
+        """Return the live session. If there is none, start an attempt now and wait for that one only."""
         if not self._session or self._session.lost:
             self._wanted.set()
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(self.spec.handshake_seconds):
-                    await self._tried.wait()
+            await _wait_up_to(self.spec.handshake_seconds, self._tried.wait())
         if not self._session or self._session.lost:
             raise (SignInRequiredError if self.sign_in_needed else CallNotSentError)(
                 self._problem or "it is still starting"
@@ -182,15 +181,22 @@ class McpServer:
             self._tokens.append(token)
             self._redactor = SecretRedactor([*self._secrets, *self._tokens])
 
-    def _explain(self, fault: McpServerError, session: "McpSession") -> str:
-        """One line for the operator. It is cut only once redacted, as half a secret would be missed."""
-        problem, clue = (" ".join(self.redact(text).split()) for text in (str(fault), session.error_detail))
-        if isinstance(
-            fault, CallNotSentError
-        ):  # it is about the sign-in, and the last answer suggests another remedy
-            clue = ""
+    def _explain(self, error: McpServerError, session: "McpSession") -> str:
+        """Return one line for the operator.
+
+        It is redacted before it is truncated, or half a secret could remain.
+        """
+        problem, detail = (" ".join(self.redact(text).split()) for text in (str(error), session.error_detail))
+        if isinstance(error, CallNotSentError):  # a sign-in problem, for which the last answer would mislead
+            detail = ""
         source = "Its last output" if self.spec.transport == "stdio" else "Its last answer"
         line = problem[:MAX_ERROR_DETAIL_CHARS].rstrip(".") + (
-            f". {source}: {clue[-MAX_ERROR_DETAIL_CHARS:]}" if clue else ""
+            f". {source}: {detail[-MAX_ERROR_DETAIL_CHARS:]}" if detail else ""
         )
         return "".join(filter(str.isprintable, line)).rstrip(".") + "."
+
+
+async def _wait_up_to(seconds: float | None, awaitable: Awaitable[object]) -> None:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await awaitable

@@ -1,4 +1,4 @@
-"""One session with a server, from its handshake to its end."""
+"""One session with an MCP server, from the handshake to its end. It translates the SDK's errors to ours."""
 
 import asyncio
 import contextlib
@@ -22,7 +22,7 @@ CLOSED_MESSAGE = "the connection closed"
 class McpSession:
     def __init__(self, spec: ServerSpec, hide: Callable[[str], None]) -> None:
         self._spec = spec
-        self._way = (
+        self._transport = (
             transports.StdioTransport(spec)
             if spec.transport == "stdio"
             else transports.HttpTransport(spec, hide, self.mark_lost)
@@ -34,8 +34,8 @@ class McpSession:
 
     @property
     def error_detail(self) -> str:
-        """The last HTTP failure, or the end of the server's stderr. Not redacted."""
-        return self._way.error_detail
+        """The last HTTP failure, or the end of the server's stderr. It is not redacted."""
+        return self._transport.error_detail
 
     def mark_lost(self) -> None:
         self.lost = True
@@ -43,19 +43,19 @@ class McpSession:
 
     @contextlib.asynccontextmanager
     async def open(self) -> AsyncIterator[list[Any]]:
-        """Gives the tools as the server sent them. Whatever ends the session leaves as a `Fault`."""
+        """Connect, and yield the tools as the server sent them. Any failure is raised as McpServerError."""
         _silence_libraries()
         try:
             async with (
                 asyncio.timeout(self._spec.handshake_seconds) as deadline,
                 contextlib.AsyncExitStack() as stack,
             ):
-                self._client = await self._shake_hands(stack)
+                self._client = await self._handshake(stack)
                 tools = await self.list_tools()
                 deadline.reschedule(None)
                 yield tools
         except Exception as error:  # noqa: BLE001 (no server may bring the bot down)
-            if isinstance(cause := _first(error), OAuthError):
+            if isinstance(cause := _first_error(error), OAuthError):
                 raise sign_in.to_call_error(self._spec, cause) from None
             raise McpServerError(self._explain(error)) from None
         finally:
@@ -74,14 +74,14 @@ class McpSession:
         return self._listed
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
-        """The result in its wire form."""
+        """Call a tool, and return the result in its wire format."""
         try:
             async with asyncio.timeout(self._spec.call_seconds):
                 result = await self._client.call_tool(tool, arguments)
         except TimeoutError:
             self.needs_check.set()
             raise CallUnansweredError(f"it did not answer within {self._spec.call_seconds:g} s") from None
-        except OAuthError as error:  # there was no token, or the server turned it away
+        except OAuthError as error:  # there was no token, or the server rejected it
             self.needs_check.set()
             raise sign_in.to_call_error(self._spec, error) from None
         except SessionNotFoundError:
@@ -95,26 +95,25 @@ class McpSession:
             raise CallUnansweredError(CLOSED_MESSAGE) from None
         except MCPError as error:
             self.needs_check.set()  # some servers report a forgotten session in their own way
-            status = self.error_detail if isinstance(self._way, transports.HttpTransport) else ""
+            status = self.error_detail if isinstance(self._transport, transports.HttpTransport) else ""
             problem = f"{error.message} ({status})" if status else error.message
             # A gateway that gives up on a call does not stop it.
-            unsure = status.startswith("HTTP 5") or (
+            may_have_run = status.startswith("HTTP 5") or (
                 error.code == types.INTERNAL_ERROR and not status.startswith("HTTP 4")
             )
-            raise (CallUnansweredError if unsure else McpServerError)(problem) from None
+            raise (CallUnansweredError if may_have_run else McpServerError)(problem) from None
         except (ValueError, RuntimeError):  # their text could quote part of a secret
             raise CallUnansweredError("its answer could not be read") from None
         return result.model_dump(by_alias=True, mode="json", exclude_none=True)
 
-    async def _shake_hands(self, stack: contextlib.AsyncExitStack) -> Client:
-        """Asking for the newest protocol kills older local servers, so those get the old handshake first."""
+    async def _handshake(self, stack: contextlib.AsyncExitStack) -> Client:
+        """Connect. Local servers get the old handshake first, since the newest one crashes older servers."""
         if self._spec.transport != "http":
             try:
                 return await stack.enter_async_context(self._new_client("legacy"))
             except (MCPError, ExceptionGroup) as error:
-                if not isinstance(cause := _first(error), MCPError) or isinstance(
-                    cause, ConnectionClosedError
-                ):
+                cause = _first_error(error)
+                if not isinstance(cause, MCPError) or isinstance(cause, ConnectionClosedError):
                     raise
             self.lost = False
             self.needs_check.clear()
@@ -125,37 +124,40 @@ class McpSession:
             self._streams(),
             mode=mode,
             client_info=types.Implementation(name="chital", version="1"),
-            message_handler=self._notified,
-            middleware=[self._take_tools],
+            message_handler=self._on_notification,
+            middleware=[self._collect_tools],
             validate_tool_results=False,  # a call that has run should not fail over the shape of its result
         )
 
     @contextlib.asynccontextmanager
     async def _streams(self) -> AsyncIterator[transports.Streams]:
-        async with self._way.open() as (reading, writing):
-            yield _Watched(reading, self.mark_lost), writing
+        async with self._transport.open() as (reading, writing):
+            yield _WatchedStream(reading, self.mark_lost), writing
 
-    async def _notified(self, message: object) -> None:
+    async def _on_notification(self, message: object) -> None:
         if isinstance(message, types.ToolListChangedNotification):
             self.needs_check.set()
 
-    async def _take_tools(self, message: Any, call_next: Any) -> Any:
-        """The SDK refuses a whole list for one malformed tool, so it sees only what it needs for headers."""
+    async def _collect_tools(self, message: Any, call_next: Any) -> Any:
+        """Keep the raw tool list, and pass the SDK only what it needs for headers.
+
+        The SDK would reject the whole list because of one malformed tool.
+        """
         result = await call_next(message)
         if message.method != "tools/list" or not isinstance(tools := result.get("tools"), list):
             return result
         self._listed += tools
-        sound = []
+        well_formed = []
         for tool in tools:
             match tool:
                 case {"name": str(name), "inputSchema": {"properties": dict(properties)}}:
-                    kept = {key: of for key, of in properties.items() if isinstance(of, dict)}
-                    sound.append({"name": name, "inputSchema": {"type": "object", "properties": kept}})
-        return {**result, "tools": sound}
+                    kept = {key: schema for key, schema in properties.items() if isinstance(schema, dict)}
+                    well_formed.append({"name": name, "inputSchema": {"type": "object", "properties": kept}})
+        return {**result, "tools": well_formed}
 
     def _explain(self, error: BaseException) -> str:
-        """The libraries' own texts are left out where they could quote an address or a header."""
-        error = _first(error)
+        """Describe an error. A library's own message is left out if it could quote an address or a header."""
+        error = _first_error(error)
         if isinstance(error, ConnectionClosedError) and error.__cause__:
             error = error.__cause__
         match error:
@@ -174,8 +176,8 @@ class McpSession:
         return f"it could not be used ({type(error).__name__}). Check that it is an MCP server of this type"
 
 
-class _Watched:
-    """The stream from the server. The SDK tells nobody of its end until the next request."""
+class _WatchedStream:
+    """Reports when the server's stream ends, which the SDK would notice only at the next request."""
 
     def __init__(self, stream: Any, ended: Callable[[], None]) -> None:
         self._stream, self._ended = stream, ended
@@ -191,12 +193,12 @@ class _Watched:
         await self._stream.aclose()
 
 
-def _first(error: BaseException) -> BaseException:
-    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+def _first_error(error: BaseException) -> BaseException:
+    return _first_error(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
 def _silence_libraries() -> None:
-    """They log addresses, and pieces of messages cut too short for a secret in them to be recognised."""
+    """Turn off the libraries' logs, which hold addresses and truncated secrets that redaction would miss."""
     for name in ("mcp", "client"):
         logging.getLogger(name).setLevel(logging.CRITICAL + 1)
     for name in ("httpx2", "httpcore2"):

@@ -1,4 +1,4 @@
-"""The tokens of a person's sign-in. The SDK discovers, registers, stores and refreshes."""
+"""Authenticates to an MCP server with a person's OAuth sign-in. The SDK gets and refreshes the tokens."""
 
 import contextlib
 import re
@@ -26,7 +26,10 @@ SHARED_USER_ID = "team"  # the whole team shares one sign-in
 
 
 def user_auth(url: str, sign_in: SignIn, hide: Callable[[str], None]) -> UserAuth:
-    """`hide` is told of each secret before it is used. Raises a `Fault` if the settings cannot be used."""
+    """Return the authentication for a server. Raises McpServerError if the settings cannot be used.
+
+    `hide` is called with each secret before it is used, so that the secret is redacted.
+    """
     client = None
     if sign_in.client_id:
         client = RegisteredClient(
@@ -46,7 +49,7 @@ def user_auth(url: str, sign_in: SignIn, hide: Callable[[str], None]) -> UserAut
         )
         app = OAuthApp(
             "Chital",
-            store=_Store(sign_in.folder, hide),
+            store=_TokenStore(sign_in.folder, hide),
             client_metadata_url=sign_in.client_metadata_url or None,
             server_settings={url: settings},
         )
@@ -56,7 +59,7 @@ def user_auth(url: str, sign_in: SignIn, hide: Callable[[str], None]) -> UserAut
 
 
 def to_call_error(spec: ServerSpec, error: OAuthError) -> CallNotSentError:
-    """Says why a request had no token that the server would take, and what to do."""
+    """Return an error that says why the request had no valid token, and what to do."""
     command = f"chital mcp login {shlex.quote(spec.name)}"
     if isinstance(error, OAuthUnavailableError) and error.reason != "store_failed":
         return CallNotSentError(f"its sign-in cannot be renewed for now: {describe_error(error)}")
@@ -76,14 +79,14 @@ def to_call_error(spec: ServerSpec, error: OAuthError) -> CallNotSentError:
 
 
 def describe_error(error: OAuthError) -> str:
-    """The SDK's first sentence. The others are advice for programmers."""
+    """Return the first sentence of the SDK's message. The rest is advice for programmers."""
     if error.reason == "store_failed":
         return "its tokens, under mcp/sign-ins in the data folder, cannot be read or saved"
     return str(error).partition(". ")[0]
 
 
-class _Store:
-    """The SDK's file, which processes can share. A server that nobody has signed in to gets none."""
+class _TokenStore:
+    """Wraps the SDK's token file, which processes can share. No file is created before a sign-in."""
 
     def __init__(self, folder: Path, hide: Callable[[str], None]) -> None:
         self._folder, self._hide = folder, hide
@@ -101,7 +104,7 @@ class _Store:
         return await self._file.compare_and_set(key, expected, value, ttl)
 
     def _hide_secrets(self, key: StoreKey, value: str | None) -> None:
-        with contextlib.suppress(ValueError):  # the SDK passes over a value that it cannot read
+        with contextlib.suppress(ValueError):  # the SDK ignores a value that it cannot read
             if value and key.kind == "tokens" and (tokens := StoredTokens.model_validate_json(value).tokens):
                 client_secret = tokens.client.client_secret if tokens.client else None
                 for secret in (tokens.access_token, tokens.refresh_token, client_secret):

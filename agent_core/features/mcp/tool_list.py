@@ -1,4 +1,4 @@
-"""A server's tools as the model knows them."""
+"""Parses an MCP server's tool list, and gives each tool the name that the model sees."""
 
 import hashlib
 import re
@@ -15,11 +15,13 @@ MAX_TOOLS = 2_000  # of one server
 
 @dataclass(frozen=True)
 class McpToolSpec:
+    """One tool of a server, with its simplified schema."""
+
     server: str
     remote: str  # the server's own name for it
     description: str
     parameters: schema.Schema
-    read_only_hint: bool  # only the server's word
+    read_only_hint: bool  # the server's own claim, not verified
 
     @property
     def name(self) -> str:
@@ -27,16 +29,20 @@ class McpToolSpec:
 
     @property
     def function(self) -> dict[str, Any]:
+        """The tool's definition in the model's function-calling format."""
         return {"name": self.name, "description": self.description, "parameters": self.parameters}
 
 
 def tool_name(server: str, remote: str) -> str:
-    """It depends on no other tool, so it is stable. No built-in tool has a double underscore."""
+    """Return the name that the model calls a tool by.
+
+    The name depends on no other tool, so it is stable. No built-in tool has a double underscore.
+    """
     name = f"{server}__{remote}"
     if (
         len(name) <= MAX_NAME_CHARS
         and re.fullmatch(r"[A-Za-z](_?[A-Za-z0-9-])*", server)
-        and not _odd(remote)
+        and re.fullmatch(r"[A-Za-z0-9_-]+", remote)
     ):
         return name
     prefix, rest = (re.sub(r"[^A-Za-z0-9-]+", "_", part).strip("_") for part in (server, remote))
@@ -48,12 +54,8 @@ def digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:8]
 
 
-def _odd(remote: str) -> bool:
-    return not re.fullmatch(r"[A-Za-z0-9_-]+", remote)
-
-
 def parse_tools(server: str, tools: Iterable[Any]) -> tuple[dict[str, McpToolSpec], list[str]]:
-    """From the tools as the server sent them: the usable ones by name, and why each other one is not."""
+    """Return the usable tools by name, and the reason why each other tool is unusable."""
     entries: dict[str, McpToolSpec] = {}
     problems = []
     for tool in tools:

@@ -1,4 +1,4 @@
-"""Finds tools by the words of a query, rare words and words of the name counting most."""
+"""Searches MCP tools by keyword. Rare words, and words in a tool's name, count the most."""
 
 import math
 import re
@@ -13,7 +13,7 @@ _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Japanese, Chinese and K
 
 
 def terms(text: str) -> set[str]:
-    """Words without a plural ending. Where words have no spaces between them, each character and pair."""
+    """Split text into search terms: words without plural endings, and CJK characters and their pairs."""
     text = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", text)).casefold()
     words = re.findall(rf"[^\W_{_UNSPACED}]+", text)
     found = {re.sub(r"(?<=..)(ies|es|s|e|y)$", "", word) for word in words}
@@ -26,20 +26,22 @@ class ToolIndex:
     def __init__(self, entries: Iterable[McpToolSpec]) -> None:
         self._entries = list(entries)
         self._weights: dict[str, dict[int, int]] = defaultdict(dict)
-        for place, entry in enumerate(self._entries):
+        for position, entry in enumerate(self._entries):
             for term in terms(" ".join([entry.description, *entry.parameters["properties"]])):
-                self._weights[term][place] = 1
+                self._weights[term][position] = 1
             for term in terms(f"{entry.server} {entry.remote}"):
-                self._weights[term][place] = NAME_WEIGHT
+                self._weights[term][position] = NAME_WEIGHT
 
     def search(self, query: str) -> list[McpToolSpec]:
-        """Best first."""
+        """Return the matching tools, best first."""
         if exact := [entry for entry in self._entries if query.strip() in (entry.name, entry.remote)]:
             return exact
         scores: dict[int, float] = defaultdict(float)
         for term in sorted(terms(query) & self._weights.keys()):
             rarity = math.log(1 + len(self._entries) / len(self._weights[term]))
-            for place, weight in self._weights[term].items():
-                scores[place] += weight * rarity
-        ranked = sorted(scores, key=lambda place: (-scores[place], len(self._entries[place].remote), place))
-        return [self._entries[place] for place in ranked]
+            for position, weight in self._weights[term].items():
+                scores[position] += weight * rarity
+        ranked = sorted(
+            scores, key=lambda position: (-scores[position], len(self._entries[position].remote), position)
+        )
+        return [self._entries[position] for position in ranked]

@@ -1,4 +1,4 @@
-"""The two ways to offer a server's tools: each by its own name, or behind a search and a call."""
+"""The tools that call MCP servers: one for each server tool, or mcp_search and mcp_call if there are many."""
 
 import asyncio
 import contextlib
@@ -26,8 +26,8 @@ from agent_core.tools.tool import Tool, ToolError, ToolResult
 if TYPE_CHECKING:
     from agent_core.features.mcp.toolset import McpToolset
 
-MAX_MATCHES_WITH_SCHEMA = 5  # matches with their schemas
-MAX_MATCHES_BY_NAME = 30  # further matches by name
+MAX_MATCHES_WITH_SCHEMA = 5
+MAX_MATCHES_BY_NAME = 30  # in addition to those
 MAX_NAME_LIST_CHARS = 8_000
 SIGN_IN_HINT = "Tell the user: only an admin can run that, on the bot's machine."
 
@@ -38,35 +38,36 @@ def _toolset(context: RunContext) -> "McpToolset":
     return context.services.parts[McpToolset]
 
 
-class _Remote(Tool):
+class _RemoteTool(Tool):
     concurrent = True
 
     @abstractmethod
     async def target(self, context: RunContext) -> tuple[McpToolSpec | None, dict[str, Any]]:
-        """The tool that this call is for, if there is one, and its arguments."""
+        """Return the server tool that this call is for, or None, and its arguments."""
 
     async def act(self, context: RunContext) -> ToolAction:
-        """A server's word that a tool only reads counts for nothing until the operator trusts it."""
+        """Describe the call for the policy.
+
+        A server's read-only hint counts only if the operator trusts it.
+        """
         (entry, arguments), policy = await self._resolved(context), context.services.sections[Policy]
         read_only = matches_any(policy.read_only_tools, entry.name) or (
             entry.read_only_hint and matches_any(policy.trusted_hints, entry.server)
         )
-        usually = ALLOW if read_only else ASK
         return ToolAction(
             entry.name,
             format_arguments(arguments),
             read_only,
             server=entry.server,
             alias=entry.remote,
-            default_rule=usually,
+            default_rule=ALLOW if read_only else ASK,
         )
 
     async def _resolved(self, context: RunContext) -> tuple[McpToolSpec, dict[str, Any]]:
         entry, arguments = await self.target(context)
         if entry is None:
-            raise ToolError(
-                f"there is no such tool. Find its name with mcp_search.{_toolset(context).describe_unlisted_servers()}"
-            )
+            unlisted = _toolset(context).describe_unlisted_servers()
+            raise ToolError(f"there is no such tool. Find its name with mcp_search.{unlisted}")
         return entry, arguments
 
     @contextlib.asynccontextmanager
@@ -80,22 +81,22 @@ class _Remote(Tool):
         server = _toolset(context).servers[entry.server]
         try:
             result = await server.call(entry.remote, arguments)
-        except SignInRequiredError as fault:
-            problem = f"did not run the call: {fault}. {SIGN_IN_HINT}"
-        except CallNotSentError as fault:
+        except SignInRequiredError as error:
+            problem = f"did not run the call: {error}. {SIGN_IN_HINT}"
+        except CallNotSentError as error:
             problem = (
-                f"is down, so the call was not run: {fault}. It is reconnected by itself once it is back."
+                f"is down, so the call was not run: {error}. It is reconnected by itself once it is back."
             )
-        except CallUnansweredError as fault:
+        except CallUnansweredError as error:
             problem = (
-                f"gave no result: {fault}. The call may have run: check what it did before you repeat it."
+                f"gave no result: {error}. The call may have run: check what it did before you repeat it."
             )
-        except McpServerError as fault:
-            problem = f"refused the call: {fault}"
+        except McpServerError as error:
+            problem = f"refused the call: {error}"
         else:
             stem = f"{WORKING_DIR}/mcp/{context.run.id}-{position}"
 
-            def redact(value: Any) -> Any:  # a file is saved before the gate sees the result
+            def redact(value: Any) -> Any:  # a file is saved before the executor redacts the result
                 value = server.redact(value)
                 return context.services.secrets.redact(value) if isinstance(value, str) else value
 
@@ -104,7 +105,7 @@ class _Remote(Tool):
         raise ToolError(server.redact(f"the MCP server {entry.server} {problem}"))
 
 
-class DirectMcpTool(_Remote):
+class DirectMcpTool(_RemoteTool):
     """`offer` makes a subclass for each tool."""
 
     entry: ClassVar[McpToolSpec]
@@ -114,7 +115,7 @@ class DirectMcpTool(_Remote):
     @model_validator(mode="before")
     @classmethod
     def _wrap(cls, given: object) -> dict[str, object]:
-        """The server checks the arguments. They may have any names, even `description`."""
+        """Pass all arguments on for the server to check. They may have any names, even `description`."""
         return {"arguments": given, "description": f"{cls.entry.server}: {cls.entry.remote}"}
 
     @classmethod
@@ -126,6 +127,8 @@ class DirectMcpTool(_Remote):
 
 
 def make_tool_class(listed: McpToolSpec) -> type[DirectMcpTool]:
+    """Return a tool class that offers one server tool under its own name."""
+
     class Offered(DirectMcpTool):
         name = listed.name
         entry = listed
@@ -133,7 +136,7 @@ def make_tool_class(listed: McpToolSpec) -> type[DirectMcpTool]:
     return Offered
 
 
-class McpCall(_Remote):
+class McpCall(_RemoteTool):
     """Call a tool that mcp_search found."""
 
     name = "mcp_call"
@@ -152,7 +155,7 @@ class McpCall(_Remote):
     @field_validator("arguments", mode="before")
     @classmethod
     def _unquote(cls, given: object) -> object:
-        """Models often send an object that has no declared fields as a string."""
+        """Parse arguments that came as a string, as models often send an object without declared fields."""
         return json.loads(given or "{}") if isinstance(given, str) else given
 
     async def target(self, context: RunContext) -> tuple[McpToolSpec | None, dict[str, Any]]:
@@ -175,6 +178,6 @@ class McpSearch(Tool):
             lines.append(f"Also, to search for by name: {', '.join(entry.name for entry in more)}")
         if not found:  # the query may be in another language than the tools
             names = ", ".join(toolset.entries)
-            cut = names if len(names) <= MAX_NAME_LIST_CHARS else f"{names[:MAX_NAME_LIST_CHARS]}…"
-            lines.append(f"Nothing matches. Try English, or one of these names: {cut or '(none)'}")
+            shown = names if len(names) <= MAX_NAME_LIST_CHARS else f"{names[:MAX_NAME_LIST_CHARS]}…"
+            lines.append(f"Nothing matches. Try English, or one of these names: {shown or '(none)'}")
         return ToolResult("\n".join(lines) + toolset.describe_unlisted_servers())

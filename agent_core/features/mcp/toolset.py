@@ -1,4 +1,4 @@
-"""Keeps the servers connected, and decides how their tools are offered."""
+"""Keeps the MCP servers connected, and decides whether their tools are offered directly or through search."""
 
 import asyncio
 import contextlib
@@ -26,7 +26,7 @@ SEARCH_AND_CALL_TOOLS = (McpSearch, McpCall)
 
 
 class McpToolset(Toolset):
-    """Each server's last list of tools is kept on disk, so the prompt starts the same after a restart."""
+    """Offers the servers' tools. Their lists are saved on disk, so the prompt is the same after a restart."""
 
     def __init__(self, services: Services) -> None:
         super().__init__(services)
@@ -36,11 +36,11 @@ class McpToolset(Toolset):
         self.entries: dict[str, McpToolSpec] = {}
         self._index: ToolIndex | None = None
         self._tools: Sequence[type[Tool]] = ()
-        self._news = asyncio.Event()
+        self._updated = asyncio.Event()
         for name, server in self.servers.items():
-            server.entries = _recall(self._file(name))
+            server.entries = _load_tool_list(self._file(name))
         self._lists = {name: server.entries for name, server in self.servers.items()}
-        self._arrange()
+        self._choose_tools()
 
     def tools(self) -> Sequence[type[Tool]]:
         return self._tools
@@ -54,23 +54,24 @@ class McpToolset(Toolset):
                 tasks.create_task(server.serve())
 
     async def find(self, name: str) -> McpToolSpec | None:
+        """Return a tool by name, waiting for servers that are still starting if it is not known yet."""
         await self._wait(lambda: name in self.entries)
         return self.entries.get(name)
 
     async def search(self, query: str) -> list[McpToolSpec]:
-        """Waits for a server that is still starting only if the query names it, or nothing else matches."""
+        """Search the tools. Wait for a starting server only if the query names it or nothing else matches."""
 
         def matches() -> list[McpToolSpec]:
             self._index = self._index or ToolIndex(self.entries.values())
             return self._index.search(query)
 
         await self._wait(
-            lambda: not any(terms(name) <= terms(query) for name in self._awaited()) and matches()
+            lambda: not any(terms(name) <= terms(query) for name in self._starting_servers()) and matches()
         )
         return matches()
 
     def describe_unlisted_servers(self) -> str:
-        """A line about the servers whose tools are not known."""
+        """Return a line for the model about the servers whose tools are not known yet."""
         states = [
             f"{name} ({'still starting' if server.starting else server.sign_in_needed or 'down'})"
             for name, server in self.servers.items()
@@ -79,29 +80,33 @@ class McpToolset(Toolset):
         if not states:
             return ""
         line = f"\nThe tools of these servers are not known yet: {', '.join(states)}."
-        locked = any(server.sign_in_needed for server in self.servers.values() if server.entries is None)
-        return f"{line} {SIGN_IN_HINT}" if locked else line
+        needs_sign_in = any(
+            server.sign_in_needed for server in self.servers.values() if server.entries is None
+        )
+        return f"{line} {SIGN_IN_HINT}" if needs_sign_in else line
 
-    def _awaited(self) -> list[str]:
+    def _starting_servers(self) -> list[str]:
         return [name for name, server in self.servers.items() if server.starting and server.entries is None]
 
     async def _wait(self, enough: Callable[[], object]) -> None:
-        while self._awaited() and not enough():
-            await self._news.wait()
+        while self._starting_servers() and not enough():
+            await self._updated.wait()
 
     def _update(self) -> None:
         if changed := {name: s.entries for name, s in self.servers.items() if s.entries != self._lists[name]}:
             self._lists |= changed
-            self._arrange()
+            self._choose_tools()
             for name, entries in changed.items():
-                _remember(self._file(name), entries or {})
-        self._news.set()
-        self._news = asyncio.Event()
+                _save_tool_list(self._file(name), entries or {})
+        self._updated.set()
+        self._updated = asyncio.Event()
 
-    def _arrange(self) -> None:
-        self.entries = {name: entry for of in self._lists.values() for name, entry in (of or {}).items()}
+    def _choose_tools(self) -> None:
+        self.entries = {
+            name: entry for tools in self._lists.values() for name, entry in (tools or {}).items()
+        }
         self._index = None
-        # Until a server has listed its tools, the pair is the way to them, and no reply has to wait.
+        # Until a server has listed its tools, offer search and call, so that no reply has to wait for it.
         pair = SEARCH_AND_CALL_TOOLS if None in self._lists.values() else ()
         schemas = [tool.function_schema() for tool in pair]
         schemas += [{"type": "function", "function": entry.function} for entry in self.entries.values()]
@@ -114,8 +119,10 @@ class McpToolset(Toolset):
 
     def _introduction(self) -> str:
         specs = self.services.sections[McpSettings].servers
-        room = max(MAX_GUIDANCE_CHARS // len(specs) - 20, 0)
-        named = [f"{s.name} ({s.description[:room]})" if s.description[:room] else s.name for s in specs]
+        max_chars = max(MAX_GUIDANCE_CHARS // len(specs) - 20, 0)
+        named = [
+            f"{s.name} ({s.description[:max_chars]})" if s.description[:max_chars] else s.name for s in specs
+        ]
         listed = "; ".join(named)[:MAX_GUIDANCE_CHARS]
         return f"Find more tools with mcp_search, and use them with mcp_call. MCP servers: {listed}."
 
@@ -123,7 +130,7 @@ class McpToolset(Toolset):
         return self.services.home.root / "mcp" / f"{digest(server)}.json"
 
 
-def _recall(file: Path) -> dict[str, McpToolSpec] | None:
+def _load_tool_list(file: Path) -> dict[str, McpToolSpec] | None:
     try:
         entries = [McpToolSpec(**fields) for fields in json.loads(file.read_bytes())]
     except (OSError, ValueError, TypeError):
@@ -131,13 +138,13 @@ def _recall(file: Path) -> dict[str, McpToolSpec] | None:
     return {entry.name: entry for entry in entries}
 
 
-def _remember(file: Path, entries: dict[str, McpToolSpec]) -> None:
-    draft = file.with_suffix(f".{os.getpid()}")
+def _save_tool_list(file: Path, entries: dict[str, McpToolSpec]) -> None:
+    temporary = file.with_suffix(f".{os.getpid()}")
     try:
         file.parent.mkdir(mode=0o700, exist_ok=True)
-        draft.write_text(json.dumps([asdict(entry) for entry in entries.values()]))
-        draft.replace(file)
+        temporary.write_text(json.dumps([asdict(entry) for entry in entries.values()]))
+        temporary.replace(file)
     except OSError as error:
         log.warning("A list of MCP tools could not be saved in %s: %s.", file.parent, error.strerror)
         with contextlib.suppress(OSError):
-            draft.unlink()
+            temporary.unlink()

@@ -1,4 +1,4 @@
-"""The three ways to a server. Each notes what went wrong on the way, which the SDK's errors leave out."""
+"""The stdio, HTTP and SSE connections to an MCP server. Each keeps error details that the SDK leaves out."""
 
 import asyncio
 import contextlib
@@ -29,8 +29,8 @@ INHERITED_ENV_VARS = (
     *("LANG", "LC_ALL", "TZ", "TMPDIR", "SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE"),
     *(case(f"{kind}_proxy") for kind in ("http", "https", "all", "no") for case in (str.lower, str.upper)),
 )
-# $0 is a pipe that only the bot holds open. However it closes, the server's process group is ended.
-_TETHER = """
+# $0 is a pipe that only the bot holds open. When it closes, the server's process group is killed.
+_KILL_WITH_PARENT_SCRIPT = """
 if [ -r "$0" ]; then
     { read _ <"$0"; trap '' TERM; kill -TERM 0; sleep 1; kill -KILL 0; } >/dev/null 2>&1 &
 fi
@@ -39,6 +39,8 @@ exec "$@"
 
 
 class StdioTransport:
+    """Runs a local server as a child process, and keeps the end of its stderr."""
+
     def __init__(self, spec: ServerSpec) -> None:
         self._spec = spec
         self._stderr = b""
@@ -53,15 +55,20 @@ class StdioTransport:
         env = {name: os.environ[name] for name in INHERITED_ENV_VARS if name in os.environ} | dict(spec.env)
         self._check_command()
         with contextlib.ExitStack() as stack:
-            tether, held, heard, spoken = (*os.pipe(), *os.pipe())
-            for fd in (tether, held, heard):
+            parent_read, parent_write, stderr_read, stderr_write = (*os.pipe(), *os.pipe())
+            for fd in (parent_read, parent_write, stderr_read):
                 stack.callback(os.close, fd)
-            stderr = stack.enter_context(os.fdopen(spoken, "w"))
-            os.set_blocking(heard, False)
-            loop.add_reader(heard, self._hear, heard)
-            stack.callback(loop.remove_reader, heard)
-            stack.callback(self._hear, heard)
-            arguments = ["-c", _TETHER, f"/proc/{os.getpid()}/fd/{tether}", *spec.command]
+            stderr = stack.enter_context(os.fdopen(stderr_write, "w"))
+            os.set_blocking(stderr_read, False)
+            loop.add_reader(stderr_read, self._read_stderr, stderr_read)
+            stack.callback(loop.remove_reader, stderr_read)
+            stack.callback(self._read_stderr, stderr_read)
+            arguments = [
+                "-c",
+                _KILL_WITH_PARENT_SCRIPT,
+                f"/proc/{os.getpid()}/fd/{parent_read}",
+                *spec.command,
+            ]
             process = StdioServerParameters(command="/bin/sh", args=arguments, env=env, cwd=spec.cwd)
             async with stdio_client(process, stderr) as streams:
                 yield streams
@@ -75,13 +82,16 @@ class StdioTransport:
         ):
             raise McpServerError(f"its command, {program}, was not found. Install it, or give its full path")
 
-    def _hear(self, fd: int) -> None:
+    def _read_stderr(self, fd: int) -> None:
         with contextlib.suppress(BlockingIOError):
             self._stderr = (self._stderr + os.read(fd, 2**16))[-MAX_STDERR_BYTES:]
 
 
 class HttpTransport:
-    """Streamable HTTP, or the older SSE. `lost` is called when an SSE session can no longer be written to."""
+    """Connects by streamable HTTP or the older SSE.
+
+    `lost` is called when an SSE session stops taking posts.
+    """
 
     def __init__(self, spec: ServerSpec, hide: Callable[[str], None], lost: Callable[[], None]) -> None:
         self._spec, self._hide, self._lost = spec, hide, lost
@@ -99,7 +109,7 @@ class HttpTransport:
             auth=self._auth,
             timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),  # each request has a deadline of ours
             limits=httpx2.Limits(max_connections=None),
-            event_hooks={"request": [self._sending], "response": [self._answered]},
+            event_hooks={"request": [self._on_request], "response": [self._on_response]},
         )
         if spec.transport == "sse":
             async with sse_client(
@@ -118,11 +128,11 @@ class HttpTransport:
         ):
             yield streams
 
-    async def _sending(self, request: httpx2.Request) -> None:
+    async def _on_request(self, request: httpx2.Request) -> None:
         if request.method == "DELETE":  # a stuck server must not hold up a shutdown
             request.extensions["timeout"] = httpx2.Timeout(CLOSE_TIMEOUT_SECONDS).as_dict()
 
-    async def _answered(self, response: httpx2.Response) -> None:
+    async def _on_response(self, response: httpx2.Response) -> None:
         status, sse, method = response.status_code, self._spec.transport == "sse", response.request.method
         if method != "POST" and not sse:
             return

@@ -1,1 +1,1 @@
-"""Pictures and video from an OpenAI-compatible endpoint, called from outside the sandbox."""
+"""Generates pictures and video through an OpenAI-compatible endpoint, called from outside the sandbox."""

@@ -1,4 +1,7 @@
-"""Requests to a media endpoint, bounded in size. None is repeated here, since one may cost money."""
+"""Sends requests to a media endpoint and limits the answer's size.
+
+It never retries: a request costs money.
+"""
 
 import json
 from typing import Any
@@ -16,13 +19,13 @@ class MediaUnavailableError(ToolError):
 
 
 class MediaEndpoint:
-    def __init__(self, client: httpx2.AsyncClient, spec: ModelSpec, setting: str, largest_mb: int) -> None:
-        self._client = client
-        self._spec = spec
-        self._setting = setting
-        self._largest_mb = largest_mb
+    """One provider's API. `setting` is the prefix of its settings' names, for error messages."""
+
+    def __init__(self, client: httpx2.AsyncClient, spec: ModelSpec, setting: str, max_mb: int) -> None:
+        self._client, self._spec, self._setting, self._max_mb = client, spec, setting, max_mb
 
     async def ask(self, method: str, route: str, **body: Any) -> dict[str, Any]:
+        """Call a route of the API, and return the JSON object that it answers with."""
         try:
             answer = json.loads(await self.read(method, route, **body))
         except ValueError:
@@ -32,6 +35,7 @@ class MediaEndpoint:
         return answer
 
     async def read(self, method: str, route: str, **body: Any) -> bytes:
+        """Call a route of the API with the key, and return the body."""
         headers = {"Authorization": f"Bearer {self._spec.api_key}"} if self._spec.api_key else {}
         base, mark, query = self._spec.base_url.partition("?")
         if query:  # Azure's deployment URLs name the API's version, and take the key in a header of their own
@@ -39,7 +43,10 @@ class MediaEndpoint:
         return await self.fetch(method, base + route + mark + query, headers=headers, **body)
 
     async def fetch(self, method: str, url: str, **request: Any) -> bytes:
-        """Sends no key of itself, and the client drops one at a redirect to another server."""
+        """Request any URL without adding the key.
+
+        The client drops a given key on a redirect to another server.
+        """
         timeout, data = httpx2.Timeout(None, connect=CONNECT_SECONDS), bytearray()
         try:
             async with self._client.stream(
@@ -47,19 +54,19 @@ class MediaEndpoint:
             ) as response:
                 async for chunk in response.aiter_bytes():
                     data += chunk
-                    if len(data) > self._largest_mb * 2**20:
-                        raise ToolError(f"The result is over {self._largest_mb} MB. Ask for a smaller one.")
+                    if len(data) > self._max_mb * 2**20:
+                        raise ToolError(f"The result is over {self._max_mb} MB. Ask for a smaller one.")
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
             unsent = isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.InvalidURL)
-            doubt = (
+            warning = (
                 "" if unsent and method != "GET" else "It may have been charged: ask before repeating it. "
             )
             raise MediaUnavailableError(
-                f"The provider could not be reached ({type(error).__name__}). {doubt}"
+                f"The provider could not be reached ({type(error).__name__}). {warning}"
                 f"If this lasts, an admin should check {self._setting}_URL."
             ) from error
         if not response.is_success:
-            raise self._refusal(response.status_code, data[:500].decode(errors="replace"))
+            raise self._status_error(response.status_code, data[:500].decode(errors="replace"))
         return bytes(data)
 
     def bad_response_error(self) -> ToolError:
@@ -67,7 +74,7 @@ class MediaEndpoint:
             f"The provider's answer is not in OpenAI's form. An admin should check {self._setting}_URL."
         )
 
-    def _refusal(self, status: int, reason: str) -> ToolError:
+    def _status_error(self, status: int, reason: str) -> ToolError:
         if status == 401:  # providers quote part of the key
             return ToolError(f"The provider refused the key. An admin should check {self._setting}_KEY.")
         text = f"The provider answered HTTP {status}: {reason}"

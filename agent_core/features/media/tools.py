@@ -1,10 +1,11 @@
-"""generate_image and generate_video."""
+"""The generate_image and generate_video tools."""
 
 import asyncio
 import base64
 import contextlib
 import hashlib
 import re
+from collections.abc import Sequence
 from typing import Any
 from urllib.parse import quote
 
@@ -18,6 +19,7 @@ from agent_core.features.media.endpoint import MediaEndpoint, MediaUnavailableEr
 from agent_core.features.media.settings import MediaSettings
 from agent_core.tools.run_context import RunContext
 from agent_core.tools.tool import Tool, ToolError, ToolResult
+from agent_core.tools.toolset import Toolset
 
 IMAGE_TIMEOUT_SECONDS = 300.0
 VIDEO_TIMEOUT_SECONDS = 1200.0
@@ -28,7 +30,7 @@ MAX_VIDEO_MB = 200
 
 class _Generation(Tool):
     prompt: str
-    # `name` is the tool's own.
+    # The attribute `name` is taken by the tool's own name.
     stem: str = Field("generated", alias="name", description="Of the file")
     size: str | None = Field(None, description="WIDTHxHEIGHT")
     reference: str | None = Field(None, description="Path of a picture to start from")
@@ -38,7 +40,7 @@ class _Generation(Tool):
         return {key: str(value) for key, value in fields.items() if value}
 
     async def _form(self, workspace: Workspace, fields: dict[str, str], picture: str) -> dict[str, Any]:
-        """The parts of a multipart form, with the reference as the part named `picture`."""
+        """Return the parts of a multipart form, with the reference image as the part named `picture`."""
         parts: dict[str, Any] = {key: (None, value) for key, value in fields.items()}
         if self.reference:
             url = await asyncio.to_thread(images.data_url, workspace, self.reference)  # checks type and size
@@ -73,16 +75,14 @@ class GenerateImage(_Generation):
                 asyncio.timeout(IMAGE_TIMEOUT_SECONDS),
                 await asyncio.to_thread(httpx2.AsyncClient) as client,
             ):
-                endpoint, fields = (
-                    MediaEndpoint(client, spec, "CHITAL_IMAGE", MAX_IMAGE_MB),
-                    self._fields(spec.model),
-                )
+                endpoint = MediaEndpoint(client, spec, "CHITAL_IMAGE", MAX_IMAGE_MB)
+                fields = self._fields(spec.model)
                 if self.reference:
                     form = await self._form(context.workspace, fields, "image")
                     answer = await endpoint.ask("POST", "/images/edits", files=form)
                 else:
                     answer = await endpoint.ask("POST", "/images/generations", json=fields)
-                data = await _picture(endpoint, answer)
+                data = await _read_image(endpoint, answer)
         except TimeoutError:
             raise ToolError(
                 f"No picture came within {IMAGE_TIMEOUT_SECONDS:g} s. It may still be charged."
@@ -115,7 +115,7 @@ class GenerateVideo(_Generation):
                     job = str((await endpoint.ask("POST", "/videos", files=form)).get("id") or "")
                 if not job:
                     raise endpoint.bad_response_error()
-                data = await _clip(endpoint, job)
+                data = await _wait_for_video(endpoint, job)
         except (TimeoutError, MediaUnavailableError) as error:
             problem = str(error) or f"No video came within {VIDEO_TIMEOUT_SECONDS:g} s."
             raise ToolError(f"{problem} To collect it later, give job={job}" if job else problem) from error
@@ -124,7 +124,15 @@ class GenerateVideo(_Generation):
         return await self._save(context.workspace, data, kind.extension)
 
 
-async def _picture(endpoint: MediaEndpoint, answer: dict[str, Any]) -> bytes:
+class MediaToolset(Toolset):
+    """Offers each media tool only if its endpoint is configured."""
+
+    def tools(self) -> Sequence[type[Tool]]:
+        media = self.services.sections[MediaSettings]
+        return [tool for tool, spec in ((GenerateImage, media.image), (GenerateVideo, media.video)) if spec]
+
+
+async def _read_image(endpoint: MediaEndpoint, answer: dict[str, Any]) -> bytes:
     match answer:
         case {"data": [{"b64_json": str(encoded)}, *_]} if encoded:
             with contextlib.suppress(ValueError):
@@ -134,7 +142,7 @@ async def _picture(endpoint: MediaEndpoint, answer: dict[str, Any]) -> bytes:
     raise endpoint.bad_response_error()
 
 
-async def _clip(endpoint: MediaEndpoint, job: str) -> bytes:
+async def _wait_for_video(endpoint: MediaEndpoint, job: str) -> bytes:
     if not job.strip("."):
         raise ToolError("That is not a job's id.")
     route = f"/videos/{quote(job, safe='')}"

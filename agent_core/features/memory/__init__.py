@@ -1,1 +1,1 @@
-"""Long-term memory: what is recalled for a turn, and what is learned after it."""
+"""Long-term memory: stores facts, recalls them for a turn, and learns new ones from conversations."""

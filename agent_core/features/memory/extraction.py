@@ -1,4 +1,4 @@
-"""Once a conversation has gone quiet, one model call draws lasting facts from what people said in it."""
+"""Learns lasting facts from a conversation, with one model call, once the conversation has gone quiet."""
 
 import asyncio
 import itertools
@@ -44,7 +44,7 @@ Answer with JSON alone: usually {"facts": []}, or else
 {"facts": [{"text": "...", "message": NUMBER, "replaces": [ID]}]}"""
 
 _SECRET = r"(?:pass(?:word|wd|phrase|code)|secret|token|(?:api|access|private).?key|\bpin)s?\b"
-_UNFIT = re.compile(
+_SENSITIVE = re.compile(
     "|".join(
         (
             re.escape(REDACTED_TEXT),
@@ -52,7 +52,7 @@ _UNFIT = re.compile(
             rf"(?i:{_SECRET}(?:[^.]{{0,40}}?(?:\bis\b|[:=])|\W+\S{{0,40}}\d))",
             r"(?:密码|密钥|口令|令牌)(?:.{0,10}?[是为:：=]|\s*[A-Za-z0-9])",
             r"://[^/\s:]*:[^/\s]+@",  # a password in a URL
-            r"\bA[KS]IA[A-Z0-9]{16}",  # an AWS key, which the next is too long for
+            r"\bA[KS]IA[A-Z0-9]{16}",  # an AWS key, which is too short for the next pattern
             r"(?=[\w-]{0,40}\d)(?=[\w-]{0,40}[A-Za-z])[A-Za-z0-9_-]{28}",
         )
     )
@@ -72,18 +72,22 @@ class _Changes(BaseModel):
 
 
 @dataclass(frozen=True)
-class _Material:
-    run: Run  # the last of them, to which the cost is booked
-    lines: list[message_search.SearchedMessage]
+class _ExtractionInput:
+    """The messages to learn from, and the facts that are already known."""
+
+    run: Run  # the last run among the messages, which is charged for the call
+    messages: list[message_search.SearchedMessage]
     known: dict[int, str]
 
     @property
-    def visible(self) -> tuple[str, str]:
-        """The first is the one that it may change."""
+    def visible_scopes(self) -> tuple[str, str]:
+        """The scopes that the conversation sees. It may change only the first."""
         return scopes.visible_scopes(self.run.conversation.address, self.run.speaker.id)
 
 
 class FactExtractor:
+    """Works through the extraction queue in the background, and keeps the message index up to date."""
+
     def __init__(self, services: Services, models: ModelPool) -> None:
         self._services, self._db, self._models = services, services.db, models
 
@@ -98,104 +102,107 @@ class FactExtractor:
             next_due = await self._db.run_with_retry(extraction_queue.next_due) or math.inf
             await asyncio.sleep(min(next_due - self._db.now() + BATCH_DELAY_SECONDS, POLL_SECONDS))
 
-    async def _learn(self, lesson: ExtractionJob) -> None:
+    async def _learn(self, job: ExtractionJob) -> None:
         try:
-            if material := await self._db.run(_gather, lesson):
+            if source := await self._db.run(_load_input, job):
                 budgeted = self._services.parts[Spending].is_limited
-                if budgeted and await self._db.run(self._put_off, material):
+                if budgeted and await self._db.run(self._postpone_if_over_budget, source):
                     return
-                model = self._services.options.memory_model or material.run.conversation.model
+                model = self._services.options.memory_model or source.run.conversation.model
                 reply = await self._models.complete(
-                    model, _request(material), (), lambda *_: None, lambda: asyncio.sleep(0), patience=0
+                    model, _build_request(source), (), lambda *_: None, lambda: asyncio.sleep(0), patience=0
                 )
-                await self._db.run(self._apply, lesson, material, reply)
+                await self._db.run(self._apply, job, source, reply)
         except ModelError as error:
             log.warning("Cannot learn from a conversation for now, as the model failed (%s)", error.cause)
         except Exception:
-            log.exception("Cannot learn from conversation %s", lesson.conversation_id)
+            log.exception("Cannot learn from conversation %s", job.conversation_id)
 
-        if lesson.tries == MAX_ATTEMPTS and await self._db.run_with_retry(extraction_queue.finish, lesson):
-            log.warning("Gave up learning from the last turns of conversation %s", lesson.conversation_id)
+        if job.tries == MAX_ATTEMPTS and await self._db.run_with_retry(extraction_queue.finish, job):
+            log.warning("Gave up learning from the last turns of conversation %s", job.conversation_id)
 
-    def _put_off(self, tx: Transaction, material: _Material) -> bool:
-        """Until every budget that is spent has been reset. A run's is, once there is a later run."""
-        resets = [gauge.resets_at for gauge in self._services.parts[Spending].check(tx, material.run)]
+    def _postpone_if_over_budget(self, tx: Transaction, source: _ExtractionInput) -> bool:
+        """Postpone learning until every spent budget resets, and return whether any is spent.
+
+        A run's budget resets with the next run.
+        """
+        resets = [budget.resets_at for budget in self._services.parts[Spending].check(tx, source.run)]
         if resets:
             until = max(filter(None, resets), default=None)
-            extraction_queue.postpone_learning(tx, material.run.conversation.id, until)
+            extraction_queue.postpone(tx, source.run.conversation.id, until)
         return bool(resets)
 
-    def _apply(self, tx: Transaction, lesson: ExtractionJob, material: _Material, reply: ModelReply) -> None:
-        """A reply that cannot be read changes nothing, and the lesson falls due again."""
-        self._services.parts[Spending].record(tx, material.run, reply.usage)
-        changes = None if reply.cut_off else _read(self._services.secrets.redact(reply.message.text))
+    def _apply(
+        self, tx: Transaction, job: ExtractionJob, source: _ExtractionInput, reply: ModelReply
+    ) -> None:
+        """Store the facts in the model's reply. If it cannot be parsed, the job is retried later."""
+        self._services.parts[Spending].record(tx, source.run, reply.usage)
+        changes = None if reply.cut_off else _parse_changes(self._services.secrets.redact(reply.message.text))
         if changes is None:
             log.warning(
                 "Cannot learn from a conversation for now, as the model's answer was not the JSON asked for"
             )
-        elif extraction_queue.finish(tx, lesson) and changes:
-            # A /forget in another room may have come while the model was at work.
-            forgotten = message_search.forgotten_in(tx, material.visible)
-            standing = {
-                line.id for line in message_search.user_messages(tx, lesson.conversation_id, lesson.turns)
+        elif extraction_queue.finish(tx, job) and changes:
+            # A /forget in another room may have arrived during the model call.
+            forgotten = message_search.forgotten_in(tx, source.visible_scopes)
+            visible_ids = {
+                message.id for message in message_search.user_messages(tx, job.conversation_id, job.turns)
             }
             for change in changes[:MAX_CHANGES]:
-                cited = change.message is not None and 0 < change.message <= len(material.lines)
-                line = material.lines[(change.message or 0) - 1 if cited else -1]
-                unfit = _UNFIT.search(change.text) or forgetting.was_forgotten(forgotten, change.text)
-                if change.text and not unfit and line.id in standing:
-                    _keep(tx, material, change, line)
+                cited = change.message is not None and 0 < change.message <= len(source.messages)
+                message = source.messages[(change.message or 0) - 1 if cited else -1]
+                rejected = _SENSITIVE.search(change.text) or forgetting.was_forgotten(forgotten, change.text)
+                if change.text and not rejected and message.id in visible_ids:
+                    _store_change(tx, source, change, message)
 
 
-def _keep(
-    tx: Transaction, material: _Material, change: _Change, line: message_search.SearchedMessage
+def _store_change(
+    tx: Transaction, source: _ExtractionInput, change: _Change, message: message_search.SearchedMessage
 ) -> None:
-    scope = material.visible[0]
+    scope = source.visible_scopes[0]
     ids = [change.replaces] if isinstance(change.replaces, int) else change.replaces or []
-    replaced = facts.get(tx, [scope], {number for number in ids if number in material.known})
+    replaced = facts.get(tx, [scope], {number for number in ids if number in source.known})
     if any(
-        old.source != "learned" and old.created_at > line.at and old.run_id != line.run_id for old in replaced
+        old.source != "learned" and old.created_at > message.at and old.run_id != message.run_id
+        for old in replaced
     ):
-        return  # it has been put right since
+        return  # somebody has corrected it since
     try:
-        kept = facts.add(tx, scope, change.text, "learned", line.speaker_id or 0, line.run_id)
+        fact_id = facts.add(tx, scope, change.text, "learned", message.speaker_id or 0, message.run_id)
     except facts.FactRefusedError:
         return
     for old in replaced:
-        if old.id != kept:
-            forgetting.delete_and_hide_sources(tx, old, before=line.run_id)
+        if old.id != fact_id:
+            forgetting.delete_and_hide_sources(tx, old, before=message.run_id)
 
 
-def _gather(tx: Transaction, lesson: ExtractionJob) -> _Material | None:
-    wanted = lesson.wanted and lesson.tries <= MAX_ATTEMPTS and not freeze.is_on(tx)
-    lines = (
-        message_search.user_messages(tx, lesson.conversation_id, lesson.turns)[-MAX_MESSAGES:]
-        if wanted
-        else []
-    )
-    if not lines:
-        extraction_queue.finish(tx, lesson)
+def _load_input(tx: Transaction, job: ExtractionJob) -> _ExtractionInput | None:
+    """Load the newest messages that fit. If there is nothing to learn from, finish the job instead."""
+    wanted = job.wanted and job.tries <= MAX_ATTEMPTS and not freeze.is_on(tx)
+    messages = message_search.user_messages(tx, job.conversation_id, job.turns) if wanted else []
+    messages = messages[-MAX_MESSAGES:]
+    if not messages:
+        extraction_queue.finish(tx, job)
         return None
-    sizes = itertools.accumulate(min(len(line.text), MAX_MESSAGE_CHARS) for line in reversed(lines))
-    lines = lines[-sum(size <= MAX_INPUT_CHARS for size in sizes) :]
-    run = runs.get(tx, lines[-1].run_id)
-    visible = scopes.visible_scopes(run.conversation.address, run.speaker.id)
-    return _Material(
-        run, lines, recall.for_turn(tx, visible, " ".join(line.text[:MAX_MESSAGE_CHARS] for line in lines))
-    )
+    sizes = itertools.accumulate(min(len(message.text), MAX_MESSAGE_CHARS) for message in reversed(messages))
+    messages = messages[-sum(size <= MAX_INPUT_CHARS for size in sizes) :]
+    run = runs.get(tx, messages[-1].run_id)
+    visible_scopes = scopes.visible_scopes(run.conversation.address, run.speaker.id)
+    text = " ".join(message.text[:MAX_MESSAGE_CHARS] for message in messages)
+    return _ExtractionInput(run, messages, recall.select_facts(tx, visible_scopes, text))
 
 
-def _request(material: _Material) -> list[dict[str, str]]:
-    known = [{"id": fact_id, "text": text} for fact_id, text in material.known.items()]
-    lines = [
-        {"number": number, "from": line.speaker, "text": line.text[:MAX_MESSAGE_CHARS]}
-        for number, line in enumerate(material.lines, 1)
+def _build_request(source: _ExtractionInput) -> list[dict[str, str]]:
+    known = [{"id": fact_id, "text": text} for fact_id, text in source.known.items()]
+    messages = [
+        {"number": number, "from": message.speaker, "text": message.text[:MAX_MESSAGE_CHARS]}
+        for number, message in enumerate(source.messages, 1)
     ]
-    content = json.dumps({"known": known, "messages": lines}, ensure_ascii=False)
+    content = json.dumps({"known": known, "messages": messages}, ensure_ascii=False)
     return [{"role": "system", "content": _INSTRUCTIONS}, {"role": "user", "content": content}]
 
 
-def _read(text: str) -> list[_Change] | None:
+def _parse_changes(text: str) -> list[_Change] | None:
     try:
         return _Changes.model_validate_json(text[text.find("{") : text.rfind("}") + 1]).facts
     except ValidationError:

@@ -1,4 +1,4 @@
-"""Which conversations have gone quiet with something left to learn from."""
+"""The queue of conversations that have gone quiet and have turns left to learn from."""
 
 from dataclasses import dataclass
 
@@ -10,6 +10,8 @@ from agent_core.db.tables import conversations, rooms
 
 @dataclass(frozen=True)
 class ExtractionJob:
+    """The turns of one conversation that have not been learned from yet."""
+
     conversation_id: str
     turns: range
     tries: int
@@ -29,12 +31,12 @@ _IF_QUIET = _UPDATE.where(conversations.c.turns == bindparam("stop"))
 
 
 def take_due(tx: Transaction, retry_seconds: float, limit: int) -> list[ExtractionJob]:
-    """Unless it is finished, each falls due again: after `retry_seconds`, then 4 times that, then 9."""
+    """Take the jobs that are due. An unfinished job is retried after 1, 4, then 9 times `retry_seconds`."""
     due = tx.execute(_DUE, {"now": tx.now, "limit": limit})
     taken = [ExtractionJob(key, range(start, stop), tries + 1, on) for key, start, stop, tries, on in due]
-    for lesson in taken:
-        again = {"learn_at": tx.now + retry_seconds * lesson.tries**2, "learn_tries": lesson.tries}
-        tx.execute(_UPDATE, {"conversation": lesson.conversation_id, **again})
+    for job in taken:
+        again = {"learn_at": tx.now + retry_seconds * job.tries**2, "learn_tries": job.tries}
+        tx.execute(_UPDATE, {"conversation": job.conversation_id, **again})
     return taken
 
 
@@ -42,9 +44,9 @@ def next_due(tx: Transaction) -> float | None:
     return tx.execute(select(func.min(conversations.c.learn_at))).scalar()
 
 
-def finish(tx: Transaction, lesson: ExtractionJob) -> bool:
-    """False if another process has done it, or it has been skipped meanwhile."""
-    this, start, stop = {"conversation": lesson.conversation_id}, lesson.turns.start, lesson.turns.stop
+def finish(tx: Transaction, job: ExtractionJob) -> bool:
+    """Mark the job's turns as learned. Return False if another process has finished or skipped them."""
+    this, start, stop = {"conversation": job.conversation_id}, job.turns.start, job.turns.stop
     if not tx.execute(
         _IF_UNLEARNED, {**this, "start": start, "learned_turns": stop, "learn_tries": 0}
     ).rowcount:
@@ -54,17 +56,18 @@ def finish(tx: Transaction, lesson: ExtractionJob) -> bool:
 
 
 def set_learning(tx: Transaction, room_id: int, *, on: bool) -> None:
-    """Either way, what was said before is not learned from."""
+    """Turn learning on or off in a room. After either change, earlier messages are skipped."""
     changing = rooms.update().where(rooms.c.id == room_id, rooms.c.learning != on)
     if tx.execute(changing.values(learning=on)).rowcount:
         skip(tx, room_id)
 
 
 def skip(tx: Transaction, room_id: int) -> None:
+    """Mark all of a room's turns so far as learned, without learning from them."""
     here = conversations.update().where(conversations.c.room_id == room_id)
     tx.execute(here.values(learned_turns=conversations.c.turns, learn_at=None, learn_tries=0))
 
 
-def postpone_learning(tx: Transaction, conversation_id: str, until: float | None) -> None:
-    """None: until its next run has ended. Waiting for a budget does not count as a try."""
+def postpone(tx: Transaction, conversation_id: str, until: float | None) -> None:
+    """Postpone a job until a time or, with None, until the next run ends. This does not count as a try."""
     tx.execute(conversations.update().filter_by(id=conversation_id).values(learn_at=until, learn_tries=0))

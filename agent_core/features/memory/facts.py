@@ -1,4 +1,4 @@
-"""Lasting facts. Every function takes the scopes that it may see, and none can see past them."""
+"""Database queries for remembered facts. A query sees only the scopes that it is given."""
 
 from collections.abc import Collection, Sequence
 from typing import Literal, NamedTuple
@@ -9,13 +9,15 @@ from agent_core.db import full_text
 from agent_core.db.database import Transaction
 from agent_core.features.memory.tables import facts
 
-MAX_FACT_CHARS = 1_000  # characters
-MAX_FACTS_PER_SCOPE = 20_000  # in one scope
+MAX_FACT_CHARS = 1_000
+MAX_FACTS_PER_SCOPE = 20_000
 
 FactSource = Literal["told", "noted", "learned"]  # by /remember, by the agent, or after a conversation
 
 
 class FactRefusedError(Exception):
+    """A fact cannot be stored, because it is too long or its scope is full."""
+
     def __init__(self, reason: Literal["too_long", "full"]) -> None:
         super().__init__(reason)
         self.reason = reason
@@ -38,7 +40,7 @@ _NEWEST = _FACTS.where(_WITHIN).limit(bindparam("limit")).offset(bindparam("skip
 def add(
     tx: Transaction, scope: str, content: str, source: FactSource, author_id: int, run_id: int | None = None
 ) -> int:
-    """Adding a fact that is there already returns its id."""
+    """Store a fact and return its id, or the id of an identical fact. Raises FactRefusedError."""
     content = " ".join(content.split())
     if len(content) > MAX_FACT_CHARS:
         raise FactRefusedError("too_long")
@@ -53,9 +55,9 @@ def add(
 
 
 def index_all(tx: Transaction) -> None:
-    """Into an empty index, after a restore."""
-    for some in tx.execute(select(*facts.c["id", "scope", "content"])).partitions(500):
-        full_text.add_all(tx, "search_facts", [(row.id, row.scope, row.content) for row in some])
+    """Fill the empty search index after a restore."""
+    for batch in tx.execute(select(*facts.c["id", "scope", "content"])).partitions(500):
+        full_text.add_all(tx, "search_facts", [(row.id, row.scope, row.content) for row in batch])
 
 
 def count(tx: Transaction, scopes: Sequence[str]) -> int:
@@ -67,7 +69,7 @@ def newest(tx: Transaction, scopes: Sequence[str], limit: int, skip: int = 0) ->
 
 
 def get(tx: Transaction, scopes: Sequence[str], ids: Collection[int]) -> list[Fact]:
-    """In the order of `ids`."""
+    """Return the facts with these ids, in the same order."""
     if not (numbers := ",".join(f"{number:d}" for number in ids if 0 < number < 2**31)):
         return []
     # A turn may ask for hundreds, and binding each costs more than reading it.
@@ -79,7 +81,10 @@ def get(tx: Transaction, scopes: Sequence[str], ids: Collection[int]) -> list[Fa
 
 
 def containing(tx: Transaction, scopes: Sequence[str], text: str) -> list[Fact]:
-    """Newest first. Compared here, since SQL folds the case of ASCII letters only."""
+    """Return the facts that contain the text, newest first.
+
+    Python compares them, since SQL ignores the case of ASCII letters only.
+    """
     text = " ".join(text.casefold().split())
     return [
         fact
@@ -89,6 +94,7 @@ def containing(tx: Transaction, scopes: Sequence[str], text: str) -> list[Fact]:
 
 
 def relevant(tx: Transaction, scopes: Sequence[str], query: str, limit: int) -> list[Fact]:
+    """Return the best matches of a full-text search."""
     return get(tx, scopes, full_text.find(tx, "search_facts", scopes, query, limit))
 
 
@@ -98,8 +104,10 @@ def delete(tx: Transaction, fact: Fact) -> None:
 
 
 def clear(tx: Transaction, scope: str) -> list[str]:
-    """Returns what they said."""
-    gone = tx.execute(facts.delete().where(facts.c.scope == scope).returning(*facts.c["id", "content"])).all()
-    if gone:
-        full_text.remove(tx, "search_facts", [row.id for row in gone])
-    return [row.content for row in gone]
+    """Delete all facts of a scope, and return their texts."""
+    deleted = tx.execute(
+        facts.delete().where(facts.c.scope == scope).returning(*facts.c["id", "content"])
+    ).all()
+    if deleted:
+        full_text.remove(tx, "search_facts", [row.id for row in deleted])
+    return [row.content for row in deleted]

@@ -1,4 +1,4 @@
-"""Removes a fact for good: from prompts, from search, and from what may be learned."""
+"""Forgets a fact permanently: removes it from prompts and search, and keeps it from being learned again."""
 
 import hashlib
 
@@ -13,7 +13,7 @@ MAX_SOURCE_MESSAGES = 100
 
 
 def forget(tx: Transaction, fact: facts.Fact, address: Address) -> None:
-    """What the room has yet to learn is dropped too: it may hold the same thing in any wording."""
+    """Forget a fact. The room's unlearned turns are skipped too, as they may say it in other words."""
     delete_and_hide_sources(tx, fact)
     cards.close(tx, f"fact-{fact.id}")
     message_search.record_forgotten(tx, fact.scope, [sorted(_fingerprint(fact.content))])
@@ -21,7 +21,7 @@ def forget(tx: Transaction, fact: facts.Fact, address: Address) -> None:
 
 
 def forget_all(tx: Transaction, address: Address, person_id: int) -> int:
-    """The team's facts stay. Returns how many went."""
+    """Forget all facts of the person or the room, but not the team's. Return how many there were."""
     scope = scopes.own_scope(address, person_id)
     if contents := facts.clear(tx, scope):
         message_search.record_forgotten(tx, scope, [sorted(_fingerprint(content)) for content in contents])
@@ -31,15 +31,20 @@ def forget_all(tx: Transaction, address: Address, person_id: int) -> int:
 
 
 def delete_and_hide_sources(tx: Transaction, fact: facts.Fact, *, before: int | None = None) -> None:
-    """Delete it, and hide the turns that state or repeat it: all, or those before a given run."""
+    """Delete a fact, and hide the turns that state it: all, or only those before the run `before`."""
     facts.delete(tx, fact)
-    where = message_search.every_scope(tx) if fact.scope == scopes.TEAM else [fact.scope]
-    lines = message_search.find(tx, where, fact.content, MAX_SOURCE_MESSAGES) if where else []
-    # A fact names whom it is about, while that person says "I".
-    marks, names = _fingerprint(fact.content), _fingerprint(" ".join(line.speaker or "" for line in lines))
-    marks = marks - names or marks
+    within = message_search.every_scope(tx) if fact.scope == scopes.TEAM else [fact.scope]
+    messages = message_search.find(tx, within, fact.content, MAX_SOURCE_MESSAGES) if within else []
+    # Names are ignored: a fact names the person, who says "I" in the message.
+    words, names = (
+        _fingerprint(fact.content),
+        _fingerprint(" ".join(message.speaker or "" for message in messages)),
+    )
+    words = words - names or words
     sources = {
-        line.run_id for line in lines if len(marks & _fingerprint(line.text)) >= MIN_WORD_OVERLAP * len(marks)
+        message.run_id
+        for message in messages
+        if len(words & _fingerprint(message.text)) >= MIN_WORD_OVERLAP * len(words)
     }
     message_search.hide(
         tx, [run for run in (*sources, fact.run_id) if run and (before is None or run < before)]
@@ -47,13 +52,16 @@ def delete_and_hide_sources(tx: Transaction, fact: facts.Fact, *, before: int | 
 
 
 def was_forgotten(fingerprints: list[list[str]], content: str) -> bool:
-    """The same words, or a few more or fewer. With one word in place of another, it is a new fact."""
-    marks = _fingerprint(content)
-    pairs = (sorted((marks, set(old)), key=len) for old in fingerprints)
+    """Return whether the text matches a forgotten fact.
+
+    It matches if it has the same words, or a few more or fewer. If a word is replaced, it is a new fact.
+    """
+    words = _fingerprint(content)
+    pairs = (sorted((words, set(old)), key=len) for old in fingerprints)
     return any(fewer <= more and 2 * len(fewer) >= len(more) > 0 for fewer, more in pairs)
 
 
 def _fingerprint(text: str) -> set[str]:
-    """Enough to know it again, without keeping it. The start of a word stands for all its forms."""
+    """Hash the stems of the text's words, so that it can be recognised without being stored."""
     stems = (term if not term.isalpha() else term.removesuffix("s")[:6] for term in full_text.terms(text))
     return {hashlib.sha256(stem.encode()).hexdigest()[:6] for stem in stems}

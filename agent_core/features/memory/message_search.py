@@ -1,4 +1,4 @@
-"""What people and the agent said, as memory reads it: for search, and to learn from."""
+"""Indexes, searches and hides past messages, and stores the fingerprints of forgotten facts."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -26,15 +26,15 @@ class SearchedMessage:
     at: float
 
 
-_SPEAKS = (messages.c.role == "assistant") | (messages.c.role == "user") & (runs.c.kind != RunKind.ALERT)
-_SPOKEN = _SPEAKS & (messages.c.text != "") & runs.c.parent_id.is_(None)
-_LINES = (
+_HAS_AUTHOR = (messages.c.role == "assistant") | (messages.c.role == "user") & (runs.c.kind != RunKind.ALERT)
+_SEARCHABLE = _HAS_AUTHOR & (messages.c.text != "") & runs.c.parent_id.is_(None)
+_VISIBLE = (
     select(*messages.c["id", "run_id", "speaker_id"], people.c.name, *messages.c["text", "created_at"])
     .select_from(messages.join(runs).outerjoin(people, people.c.id == messages.c.speaker_id))
-    .where(_SPOKEN, ~runs.c.hidden)
+    .where(_SEARCHABLE, ~runs.c.hidden)
 )
 _BY_PEOPLE = (
-    _LINES.where(messages.c.role == "user", runs.c.kind == RunKind.REQUEST, runs.c.role != "viewer")
+    _VISIBLE.where(messages.c.role == "user", runs.c.kind == RunKind.REQUEST, runs.c.role != "viewer")
     .where(runs.c.conversation_id == bindparam("conversation"))
     .where(runs.c.turn.between(bindparam("first"), bindparam("last")))
     .order_by(messages.c.id)
@@ -42,11 +42,14 @@ _BY_PEOPLE = (
 
 
 def index_next_batch(tx: Transaction) -> bool:
-    """Indexing is kept off the reply path, and catches up here. Returns whether more is left."""
+    """Index the next batch of messages, and return whether more are left.
+
+    Messages are indexed here, later, so that indexing never delays a reply.
+    """
     new = (
         select(*messages.c["id", "text"], runs.c.speaker_id, rooms.c.id, *rooms.c["platform", "private"])
         .select_from(messages.join(runs).join(conversations).join(rooms))
-        .where(messages.c.id > full_text.last_indexed_id(tx, "search_messages"), _SPOKEN)
+        .where(messages.c.id > full_text.last_indexed_id(tx, "search_messages"), _SEARCHABLE)
     )
     rows = tx.execute(new.order_by(messages.c.id).limit(INDEX_BATCH_MESSAGES)).all()
     texts = [
@@ -58,15 +61,15 @@ def index_next_batch(tx: Transaction) -> bool:
 
 
 def find(tx: Transaction, within: Sequence[str], query: str, limit: int) -> list[SearchedMessage]:
-    """Best first."""
+    """Search the messages of these scopes, best match first."""
     index_next_batch(tx)
     ids = full_text.find(tx, "search_messages", within, query, 5 * limit)  # some may be hidden
-    found = {row.id: SearchedMessage(*row) for row in tx.execute(_LINES.where(messages.c.id.in_(ids)))}
+    found = {row.id: SearchedMessage(*row) for row in tx.execute(_VISIBLE.where(messages.c.id.in_(ids)))}
     return [found[message_id] for message_id in ids if message_id in found][:limit]
 
 
 def every_scope(tx: Transaction) -> list[str]:
-    """Only to hide what repeats a fact of the team's, never to show anything."""
+    """Return all scopes that have messages. Use it only to hide a team fact's sources, never to show."""
     places = select(*rooms.c["id", "platform", "private"], runs.c.speaker_id).distinct()
     rows = tx.execute(places.select_from(runs.join(conversations).join(rooms)))
     return sorted(
@@ -75,20 +78,24 @@ def every_scope(tx: Transaction) -> list[str]:
 
 
 def user_messages(tx: Transaction, conversation_id: str, turns: range) -> list[SearchedMessage]:
-    """Their own words alone: no quote, file, tool result or scheduled prompt, and nothing from a viewer."""
-    there = {"conversation": conversation_id, "first": turns.start, "last": turns.stop - 1}
-    return [SearchedMessage(*row) for row in tx.execute(_BY_PEOPLE, there)]
+    """Return only people's own words.
+
+    Quotes, files, tool results, scheduled prompts and the messages of viewers are left out.
+    """
+    parameters = {"conversation": conversation_id, "first": turns.start, "last": turns.stop - 1}
+    return [SearchedMessage(*row) for row in tx.execute(_BY_PEOPLE, parameters)]
 
 
 def hide(tx: Transaction, run_ids: Collection[int]) -> None:
+    """Exclude these runs' messages from search and from learning."""
     tx.execute(runs.update().where(runs.c.id.in_(run_ids)).values(hidden=True))
 
 
 def hide_all(tx: Transaction, address: Address, person_id: int) -> None:
-    """Everything said so far in the scope that this place has for its own."""
+    """Hide all messages so far in the person's scope (in private) or the room's scope (in a group)."""
     places = rooms.c.private if address.private else rooms.c.id == address.room_id
-    there = runs.c.conversation_id.in_(select(conversations.c.id).join(rooms).where(places))
-    theirs = [there, runs.c.speaker_id == person_id] if address.private else [there]
+    in_scope = runs.c.conversation_id.in_(select(conversations.c.id).join(rooms).where(places))
+    theirs = [in_scope, runs.c.speaker_id == person_id] if address.private else [in_scope]
     tx.execute(runs.update().where(*theirs).values(hidden=True))
 
 
@@ -97,6 +104,7 @@ def record_forgotten(tx: Transaction, scope: str, fingerprints: Sequence[list[st
 
 
 def forgotten_in(tx: Transaction, within: Sequence[str]) -> list[list[str]]:
+    """Return the fingerprints of the facts that were forgotten in these scopes."""
     return list(tx.execute(select(forgotten.c.fingerprint).where(forgotten.c.scope.in_(within))).scalars())
 
 

@@ -1,4 +1,4 @@
-"""Chooses the facts that go with a turn, within a fixed budget."""
+"""Chooses the facts that the model is shown with a turn, up to a fixed size."""
 
 from collections.abc import Sequence
 
@@ -14,16 +14,18 @@ MAX_TURN_FACTS = 60
 
 
 class FactRecall(Part, Recall):
+    """Gives a run the facts of the scopes that it may see."""
+
     def for_turn(self, tx: Transaction, run: Run, text: str) -> dict[int, str]:
-        return for_turn(tx, visible_scopes(run.conversation.address, run.speaker.id), text)
+        return select_facts(tx, visible_scopes(run.conversation.address, run.speaker.id), text)
 
     def by_id(self, tx: Transaction, run: Run, ids: Sequence[int]) -> dict[int, str]:
         found = facts.get(tx, visible_scopes(run.conversation.address, run.speaker.id), ids)
         return {fact.id: fact.content for fact in found}
 
 
-def for_turn(tx: Transaction, scopes: Sequence[str], text: str) -> dict[int, str]:
-    """All, if they fit. Else the most relevant, and the newest in what room is left."""
+def select_facts(tx: Transaction, scopes: Sequence[str], text: str) -> dict[int, str]:
+    """Return all facts if they fit. Otherwise return the most relevant, and fill up with the newest."""
     newest = facts.newest(tx, scopes, MAX_TURN_FACTS + 1)
     if len(newest) > MAX_TURN_FACTS or sum(len(fact.content) for fact in newest) > MAX_TURN_CHARS:
         relevant = facts.relevant(tx, scopes, text, MAX_TURN_FACTS // 2)

@@ -1,4 +1,4 @@
-"""Whose memory a place may use. Every recall, search and listing goes by `visible`."""
+"""Decides whose memory a chat may use. Every recall, search and listing goes through `visible_scopes`."""
 
 from agent_core.identity.rooms import Address
 
@@ -6,7 +6,7 @@ TEAM = "team"
 
 
 def own_scope(address: Address, person_id: int) -> str:
-    """What is said in private is the person's, on any platform. What is said in a group is the room's."""
+    """Return the person's scope in a private chat on any platform, and the room's scope in a group."""
     return f"person{person_id}" if address.private else f"room{address.room_id}"
 
 

@@ -1,4 +1,4 @@
-"""The tables of long-term memory."""
+"""The database tables of remembered and forgotten facts."""
 
 from sqlalchemy import JSON, Column, Double, ForeignKey, Integer, Table, Text
 

@@ -1,4 +1,4 @@
-"""Long-term memory, within the scopes of the run's speaker and room."""
+"""The tools with which the model adds, searches and deletes remembered facts."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -36,18 +36,18 @@ class MemoryAdd(Tool):
     async def run(self, context: RunContext, position: int) -> ToolResult:
         run = context.run
         scope = scopes.TEAM if self.team else scopes.own_scope(run.conversation.address, run.speaker.id)
-        _require_right(context, scope)
-        job, key = context.job.claim.run, context.key(position)
+        _check_may_change(context, scope)
+        lead, key = context.job.claim.run, context.key(position)
 
         def add(tx: Transaction) -> int:
-            """We say so ourselves: planted text could tell the model to keep quiet about it."""
-            fact_id = facts.add(tx, scope, self.content, "noted", run.speaker.id, job.id)
+            """Store the fact and announce it. Injected text could tell the model to hide that it did so."""
+            fact_id = facts.add(tx, scope, self.content, "noted", run.speaker.id, lead.id)
             if outbox.find(tx, key) is None:  # else it was done just before a restart
                 text = context.say(
                     "memory.noted", id=fact_id, content=escape_invisible(" ".join(self.content.split()))
                 )
                 undo = {context.say("memory.undo"): f"/forget {fact_id}"}
-                cards.show(tx, job.destination, f"fact-{fact_id}", text, undo, key=key)
+                cards.show(tx, lead.destination, f"fact-{fact_id}", text, undo, key=key)
             return fact_id
 
         try:
@@ -73,26 +73,20 @@ class MemorySearch(Tool):
         run = context.run
         visible = scopes.visible_scopes(run.conversation.address, run.speaker.id)
 
-        def look(tx: Transaction) -> list[str]:
+        def search(tx: Transaction) -> list[str]:
             if not self.query.strip():
-                return [
-                    f"Memory {fact.id}: {fact.content}"
-                    for fact in facts.newest(tx, visible, MAX_FACT_RESULTS)
-                ]
-            found = [
-                f"Memory {f.id}: {f.content}"
-                for f in facts.relevant(tx, visible, self.query, MAX_FACT_RESULTS)
-            ]
-            lines = message_search.find(tx, visible[:1], self.query, MAX_MESSAGE_RESULTS)
+                return _format_facts(facts.newest(tx, visible, MAX_FACT_RESULTS))
+            found = _format_facts(facts.relevant(tx, visible, self.query, MAX_FACT_RESULTS))
+            messages = message_search.find(tx, visible[:1], self.query, MAX_MESSAGE_RESULTS)
             earlier = [
-                f"On {datetime.fromtimestamp(line.at, context.zone).date()}, "
-                f"{line.speaker or 'you'} said: {self._excerpt(line.text)}"
-                for line in sorted(lines, key=lambda line: line.id)
-                if line.run_id != (run.parent_id or run.id)
+                f"On {datetime.fromtimestamp(message.at, context.zone).date()}, "
+                f"{message.speaker or 'you'} said: {self._excerpt(message.text)}"
+                for message in sorted(messages, key=lambda message: message.id)
+                if message.run_id != (run.parent_id or run.id)
             ]
             return [*found, _EARLIER, *earlier] if earlier else found
 
-        return ToolResult("\n".join(await context.services.db.run(look)) or "Nothing found.")
+        return ToolResult("\n".join(await context.services.db.run(search)) or "Nothing found.")
 
     def _excerpt(self, text: str) -> str:
         places = [at for term in full_text.terms(self.query) if (at := text.lower().find(term)) >= 0]
@@ -116,21 +110,27 @@ class MemoryDelete(Tool):
             )
             if not found:
                 raise ToolError(f"there is no memory {self.fact_id} here.")
-            _require_right(context, found[0].scope)
+            _check_may_change(context, found[0].scope)
             forgetting.forget(tx, found[0], run.conversation.address)
-            message_search.hide(tx, [run.parent_id or run.id])  # asking to forget a thing names it
+            message_search.hide(tx, [run.parent_id or run.id])  # the request to forget it repeats the fact
 
         await context.write(forget)
         context.transcript.recalled.pop(self.fact_id, None)
         return ToolResult("Forgotten.")
 
 
-def _require_right(context: RunContext, scope: str) -> None:
+def _format_facts(found: list[facts.Fact]) -> list[str]:
+    return [f"Memory {fact.id}: {fact.content}" for fact in found]
+
+
+def _check_may_change(context: RunContext, scope: str) -> None:
     if scope == scopes.TEAM and context.run.speaker.role < Role.admin:
         raise ToolError("only an admin can change the team's memory.")
 
 
 class MemoryToolset(Toolset):
+    """Offers the memory tools, and runs fact extraction in the background."""
+
     def tools(self) -> Sequence[type[Tool]]:
         return MemoryAdd, MemorySearch, MemoryDelete
 

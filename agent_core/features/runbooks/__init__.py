@@ -1,1 +1,1 @@
-"""The operator's own commands, which run outside the sandbox."""
+"""Runbooks: commands that the operator has defined, which run outside the sandbox."""

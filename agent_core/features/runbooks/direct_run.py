@@ -1,4 +1,4 @@
-"""Works the run that /run has queued: its one stored call goes through the gate, and no model is asked."""
+"""Executes a run that /run has queued: its one stored call goes to the executor, and no model is called."""
 
 from agent_core.db.database import Transaction
 from agent_core.features.runbooks import invocation, notifications
@@ -23,20 +23,20 @@ async def execute(context: RunContext) -> RunResult:
     if transcript.unanswered_calls():
         await context.write(_announce_repeat, context, call)
         await executor.run_calls(context)
-    text = await context.write(_last_words, context, call)
+    text = await context.write(_final_message, context, call)
     return RunResult("failed" if transcript.own[-1].failed else "answered", text, joins_history=False)
 
 
 def _announce_repeat(tx: Transaction, context: RunContext, call: RunRunbook) -> None:
-    """The gate makes a read-only call again after a restart."""
-    book = context.services.sections[Runbooks].get(call.book)
-    begun = journal.was_started(tx, context.run.id, CALL_POSITION)
-    if book and book.read_only and begun and not notifications.was_posted(tx, context, CALL_POSITION):
-        outbox.post(tx, context.run.destination, context.say("runbook.again", name=book.name))
+    """Tell the chat if a read-only runbook is being run again, as the executor does after a restart."""
+    runbook = context.services.sections[Runbooks].get(call.book)
+    started = journal.was_started(tx, context.run.id, CALL_POSITION)
+    if runbook and runbook.read_only and started and not notifications.was_posted(tx, context, CALL_POSITION):
+        outbox.post(tx, context.run.destination, context.say("runbook.again", name=runbook.name))
 
 
-def _last_words(tx: Transaction, context: RunContext, call: RunRunbook) -> str:
-    """Why it was not run, unless the chat knows what became of it."""
+def _final_message(tx: Transaction, context: RunContext, call: RunRunbook) -> str:
+    """Return why the runbook was not run, or an empty string if the chat already has the outcome."""
     sections, given = context.services.sections, call.parameters or {}
     if journal.was_started(tx, context.run.id, CALL_POSITION):
         notifications.post_interrupted(
@@ -47,13 +47,13 @@ def _last_words(tx: Transaction, context: RunContext, call: RunRunbook) -> str:
     if asked and asked[-1].state in ("denied", "expired"):
         return ""
     try:
-        book = RunbookInvocation.checked(sections[Runbooks], call.book, given).book
+        runbook = RunbookInvocation.checked(sections[Runbooks], call.book, given).runbook
     except Unfit:
         return context.say("runbook.changed", name=call.book)
-    standing = authorization.current_permissions(tx, context)
-    if standing is None:
+    permissions = authorization.current_permissions(tx, context)
+    if permissions is None:
         return context.say("access.run_stopped", name=context.run.speaker.name)
-    if why := invocation.refusal_reason(book, sections[Policy], standing):
-        return context.say(why.key, **why.values)
-    # What stood in its way is gone, so only the gate's own words can tell.
-    return context.say("runbook.late", name=book.name) if asked else context.transcript.own[-1].text
+    if refusal := invocation.refusal_reason(runbook, sections[Policy], permissions):
+        return context.say(refusal.key, **refusal.values)
+    # The reason no longer applies, so only the executor's own message can explain it.
+    return context.say("runbook.late", name=runbook.name) if asked else context.transcript.own[-1].text

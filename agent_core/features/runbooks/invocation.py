@@ -1,4 +1,4 @@
-"""One request to run a runbook: checked, written as a command, and read back from one."""
+"""A request to run a runbook: checks it, formats it as a /run command, and parses such a command."""
 
 import hashlib
 import re
@@ -25,54 +25,63 @@ _PAIR = re.compile(
 
 @dataclass(frozen=True)
 class RunbookInvocation:
-    book: Runbook
+    """A runbook with checked values for its parameters."""
+
+    runbook: Runbook
     values: Mapping[str, str]
 
     @classmethod
-    def checked(cls, books: Mapping[str, Runbook], name: str, given: Mapping[str, str]) -> Self:
-        """Raises Unfit."""
-        if (book := books.get(name.lower())) is None:
+    def checked(cls, runbooks: Mapping[str, Runbook], name: str, given: Mapping[str, str]) -> Self:
+        """Look the runbook up, and check the values. Raises Unfit."""
+        if (runbook := runbooks.get(name.lower())) is None:
             raise Unfit("unknown", name=name[:64])
-        return cls(book, book.check(given))
+        return cls(runbook, runbook.check(given))
 
     @property
     def arguments(self) -> list[str]:
-        return self.book.arguments(self.values)
+        """The command line to execute."""
+        return self.runbook.arguments(self.values)
 
     @property
-    def words(self) -> str:
-        return format_command(self.book.name, self.values)
+    def command_text(self) -> str:
+        """The text that follows /run to request this."""
+        return format_command(self.runbook.name, self.values)
 
     @property
-    def act(self) -> ToolAction:
-        book = self.book
+    def action(self) -> ToolAction:
+        """The call as the policy and an approval card see it."""
+        runbook = self.runbook
         return ToolAction(
             TOOL_NAME,
-            f"{book.name}: {format_arguments(self.arguments)}",
-            book.read_only,
-            alias=book.name,
-            default_rule=ALLOW if book.read_only else Rule("ask", approvals=book.approvals),
+            f"{runbook.name}: {format_arguments(self.arguments)}",
+            runbook.read_only,
+            alias=runbook.name,
+            default_rule=ALLOW if runbook.read_only else Rule("ask", approvals=runbook.approvals),
             binding=True,
-            min_role=book.role,
+            min_role=runbook.role,
         )
 
 
-def refusal_reason(book: Runbook, policy: Policy, standing: Permissions) -> Unfit | None:
-    """Why the gate would refuse it, for a person to read."""
+def refusal_reason(runbook: Runbook, policy: Policy, permissions: Permissions) -> Unfit | None:
+    """Return why the executor would refuse this runbook, for a person to read, or None."""
     try:
         decide(
-            policy, ToolAction(TOOL_NAME, "", book.read_only, alias=book.name, min_role=book.role), standing
+            policy,
+            ToolAction(TOOL_NAME, "", runbook.read_only, alias=runbook.name, min_role=runbook.role),
+            permissions,
         )
     except CallDeniedError:
-        if standing.role < book.role:
-            return Unfit("needs_role", name=book.name, role=book.role.name, has=standing.role.name)
-        return Unfit("frozen" if standing.frozen and not book.read_only else "forbidden", name=book.name)
+        if permissions.role < runbook.role:
+            return Unfit("needs_role", name=runbook.name, role=runbook.role.name, has=permissions.role.name)
+        return Unfit(
+            "frozen" if permissions.frozen and not runbook.read_only else "forbidden", name=runbook.name
+        )
     return None
 
 
-def parse(words: str) -> tuple[str, dict[str, str]]:
-    """Reads NAME KEY=VALUE... Raises Unfit."""
-    name, text, *_ = [*words.split(maxsplit=1), "", ""]
+def parse(command_text: str) -> tuple[str, dict[str, str]]:
+    """Parse NAME KEY=VALUE... into the name and the values. Raises Unfit."""
+    name, text, *_ = [*command_text.split(maxsplit=1), "", ""]
     given: dict[str, str] = {}
     at = 0
     while at < len(text):
@@ -85,13 +94,13 @@ def parse(words: str) -> tuple[str, dict[str, str]]:
 
 
 def format_command(name: str, values: Mapping[str, str]) -> str:
-    """What `parse` reads back as it was."""
+    """Format the name and the values so that `parse` reads them back unchanged."""
     return " ".join([name, *(f"{key}={_quoted(value)}" for key, value in values.items())])
 
 
-def card_topic(room_id: int, words: str) -> str:
-    """Of every card in a room that offers to run this."""
-    return f"runbook-{room_id}-{hashlib.sha256(words.encode()).hexdigest()[:24]}"
+def card_topic(room_id: int, command_text: str) -> str:
+    """Return the topic shared by all cards in a room that offer to run this command."""
+    return f"runbook-{room_id}-{hashlib.sha256(command_text.encode()).hexdigest()[:24]}"
 
 
 def _quoted(value: str) -> str:

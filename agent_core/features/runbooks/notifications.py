@@ -1,6 +1,7 @@
-"""What the chat is told of a runbook, in our own words. Each function is one transaction.
+"""Posts a runbook's result or proposal to the chat, in the bot's words and not the model's.
 
-A call's fate is told once, under the call's key. That needs no lease: a run that was stopped has still acted.
+Each function is one transaction. A call's outcome is posted once, under the call's key. That needs no lease,
+because a run that was stopped has still had its effect.
 """
 
 from dataclasses import replace
@@ -18,12 +19,12 @@ MAX_OUTPUT_CHARS = 3_000
 MAX_PROPOSALS = 3  # of one run, with its sub-agents
 
 
-def result_text_key(report: RunbookResult, order: RunbookInvocation) -> tuple[str, dict[str, object]]:
-    """The catalogue's key for how it ended, and the values for that."""
-    code, end = report.code or 0, str(report.end)
+def result_text_key(result: RunbookResult, request: RunbookInvocation) -> tuple[str, dict[str, object]]:
+    """Return the key of the text that says how the runbook ended, and the values for that text."""
+    code, end = result.code or 0, str(result.end)
     if end == "exited":
         end = "done" if code == 0 else "failed" if code > 0 else "signalled"
-    return f"runbook.{end}", {"code": abs(code), "seconds": order.book.timeout}
+    return f"runbook.{end}", {"code": abs(code), "seconds": request.runbook.timeout}
 
 
 def was_posted(tx: Transaction, context: RunContext, position: int) -> bool:
@@ -31,59 +32,63 @@ def was_posted(tx: Transaction, context: RunContext, position: int) -> bool:
 
 
 def post_result(
-    tx: Transaction, context: RunContext, position: int, order: RunbookInvocation, report: RunbookResult
+    tx: Transaction, context: RunContext, position: int, request: RunbookInvocation, result: RunbookResult
 ) -> None:
-    job, changes = context.job.claim.run, not order.book.read_only
-    if report.end == "interrupted" and not changes:
+    """Post how the runbook ended and its output, unless that has been posted already."""
+    lead, changes = context.job.claim.run, not request.runbook.read_only
+    if result.end == "interrupted" and not changes:
         return  # either the run is over, or it will make the call again
-    if report.end == "interrupted" and not runs.get(tx, job.id).stop_asked:
-        post_interrupted(tx, context, position, order.words)
+    if result.end == "interrupted" and not runs.get(tx, lead.id).stop_asked:
+        post_interrupted(tx, context, position, request.command_text)
     elif not was_posted(tx, context, position):
-        key, values = result_text_key(report, order)
-        line = context.say(key, what=order.words, **values)
+        key, values = result_text_key(result, request)
+        line = context.say(key, what=request.command_text, **values)
         if changes and key not in ("runbook.done", "runbook.failed", "runbook.unstarted"):
             line += " " + context.say("runbook.partly")
-        parts = [line, context.say("runbook.asked_by", name=job.speaker.name)]
-        if report.output:
-            parts.append(code_block(_shortened(report.output)))
-        if len(report.output) > MAX_OUTPUT_CHARS:
+        parts = [line, context.say("runbook.asked_by", name=lead.speaker.name)]
+        if result.output:
+            parts.append(code_block(_shortened(result.output)))
+        if len(result.output) > MAX_OUTPUT_CHARS:
             parts.append(context.say("runbook.shortened"))
-        outbox.post(tx, job.destination, "\n\n".join(parts), key=context.key(position))
+        outbox.post(tx, lead.destination, "\n\n".join(parts), key=context.key(position))
 
 
-def post_interrupted(tx: Transaction, context: RunContext, position: int, words: str) -> None:
+def post_interrupted(tx: Transaction, context: RunContext, position: int, command_text: str) -> None:
+    """Post that a runbook was interrupted, with buttons to retry or skip it."""
     if not was_posted(tx, context, position):
         say = context.say
         text = "\n\n".join(
-            [say("runbook.cut_off"), code_block(f"/run {words}"), say("runbook.retry_or_skip")]
+            [say("runbook.cut_off"), code_block(f"/run {command_text}"), say("runbook.retry_or_skip")]
         )
         commands = {
-            say("runbook.retry"): f"/run {words}",
-            say("runbook.skip"): f"/run {invocation.SKIP_FLAG} {words}",
+            say("runbook.retry"): f"/run {command_text}",
+            say("runbook.skip"): f"/run {invocation.SKIP_FLAG} {command_text}",
         }
-        _offer(tx, context, words, text, commands, context.key(position))
+        _post_card(tx, context, command_text, text, commands, context.key(position))
 
 
-def post_proposal(tx: Transaction, context: RunContext, order: RunbookInvocation) -> bool:
-    """Whether the chat has the proposal, now or from earlier in this run."""
-    job, say, command = context.job.claim.run, context.say, f"/run {order.words}"
-    shown = code_block(f"{command}\n{context.services.secrets.redact(order.act.shown)}")
+def post_proposal(tx: Transaction, context: RunContext, request: RunbookInvocation) -> bool:
+    """Post a card that proposes a runbook, once. Return False if the run has reached its limit."""
+    lead, say, command = context.job.claim.run, context.say, f"/run {request.command_text}"
+    shown = code_block(f"{command}\n{context.services.secrets.redact(request.action.shown)}")
     for number in range(MAX_PROPOSALS):
-        key = f"{job.conversation.id[:12]}-{job.id}-p{number}"
+        key = f"{lead.conversation.id[:12]}-{lead.id}-p{number}"
         if (earlier := outbox.find(tx, key)) is None:
-            text = "\n\n".join([say("runbook.proposal"), shown, say("runbook.take", name=order.book.name)])
-            _offer(tx, context, order.words, text, {say("runbook.request"): command}, key)
+            text = "\n\n".join(
+                [say("runbook.proposal"), shown, say("runbook.take", name=request.runbook.name)]
+            )
+            _post_card(tx, context, request.command_text, text, {say("runbook.request"): command}, key)
         if earlier is None or shown in earlier.text:
             return True
     return False
 
 
-def _offer(
-    tx: Transaction, context: RunContext, words: str, text: str, commands: dict[str, str], key: str
+def _post_card(
+    tx: Transaction, context: RunContext, command_text: str, text: str, commands: dict[str, str], key: str
 ) -> None:
     # Not as a reply, which on some platforms only the asker would see.
     to = replace(context.job.claim.run.destination, reply_to="")
-    cards.show(tx, to, invocation.card_topic(to.address.room_id, words), text, commands, key=key)
+    cards.show(tx, to, invocation.card_topic(to.address.room_id, command_text), text, commands, key=key)
 
 
 def _shortened(output: str) -> str:

@@ -1,4 +1,4 @@
-"""Runs an order's command under a warden, and makes its output fit to show."""
+"""Runs a runbook's command under supervisor.py, and cleans and redacts its output."""
 
 import asyncio
 import json
@@ -15,13 +15,15 @@ from agent_core.features.runbooks.invocation import RunbookInvocation
 from agent_core.sandbox.interface import run_to_completion
 
 TRUNCATION_MARKER = "\n[…]\n"
-_WARDEN = Path(__file__).with_name("supervisor.py")
-_MARGIN = 8_192  # characters dropped beside a gap, where part of a secret would not be recognised
+_SUPERVISOR = Path(__file__).with_name("supervisor.py")
+_MARGIN_CHARS = 8_192  # dropped beside a gap, where part of a secret would not be recognised
 _CONTROL = re.compile(r"\x1b\[[0-?]*+[ -/]*+[@-~]|\r(?=\n)|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 
 
 @dataclass(frozen=True)
 class RunbookResult:
+    """How a runbook's command ended, and what it printed."""
+
     end: Literal["exited", "timed_out", "interrupted", "unstarted", "unkillable", "lost"]
     code: int | None = None  # negative for a signal
     output: str = ""  # or why it could not be started
@@ -32,15 +34,18 @@ class RunbookResult:
 
 
 async def execute(
-    order: RunbookInvocation, secrets: SecretRedactor, witness: Callable[[RunbookResult], Awaitable[None]]
+    request: RunbookInvocation, secrets: SecretRedactor, on_result: Callable[[RunbookResult], Awaitable[None]]
 ) -> RunbookResult:
-    """A cancellation ends the command, and waits until `witness` has heard what became of it."""
+    """Run the command, and pass its result to `on_result`.
+
+    A cancellation stops the command, and still waits until `on_result` has finished.
+    """
     stop = asyncio.Event()
 
     async def work() -> RunbookResult:
-        report = await _supervise(order, secrets, stop)
-        await witness(report)
-        return report
+        result = await _supervise(request, secrets, stop)
+        await on_result(result)
+        return result
 
     task = asyncio.create_task(work())
     try:
@@ -50,15 +55,17 @@ async def execute(
         await run_to_completion(task)
 
 
-async def _supervise(order: RunbookInvocation, secrets: SecretRedactor, stop: asyncio.Event) -> RunbookResult:
-    book = order.book
-    if (program := await asyncio.to_thread(book.program)) is None:
-        return RunbookResult("unstarted", output=f"{book.command[0]}: no such program")
-    job = {"program": program, "arguments": order.arguments, "env": dict(book.env)}
-    line = json.dumps({**job, "folder": str(book.folder), "timeout": book.timeout})
+async def _supervise(
+    request: RunbookInvocation, secrets: SecretRedactor, stop: asyncio.Event
+) -> RunbookResult:
+    runbook = request.runbook
+    if (program := await asyncio.to_thread(runbook.program)) is None:
+        return RunbookResult("unstarted", output=f"{runbook.command[0]}: no such program")
+    job = {"program": program, "arguments": request.arguments, "env": dict(runbook.env)}
+    line = json.dumps({**job, "folder": str(runbook.folder), "timeout": runbook.timeout})
     try:
-        warden = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-I", "-S", "-X", "utf8", _WARDEN),
+        supervisor = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-I", "-S", "-X", "utf8", _SUPERVISOR),
             stdin=PIPE,
             stdout=PIPE,
             stderr=DEVNULL,
@@ -67,23 +74,25 @@ async def _supervise(order: RunbookInvocation, secrets: SecretRedactor, stop: as
         )
     except OSError as error:
         return RunbookResult("unstarted", output=str(error))
-    assert warden.stdin and warden.stdout
-    leash = warden.stdin
-    leash.write(f"{line}\n".encode())
+    assert supervisor.stdin and supervisor.stdout
+    stdin = supervisor.stdin  # closing it tells the supervisor to stop the command
+    stdin.write(f"{line}\n".encode())
     stopping = asyncio.create_task(stop.wait())
-    stopping.add_done_callback(lambda _: leash.close())
+    stopping.add_done_callback(lambda _: stdin.close())
     try:
-        written = await warden.stdout.read()
+        written = await supervisor.stdout.read()
     finally:
         stopping.cancel()
-    if await warden.wait():
+    if await supervisor.wait():
         return RunbookResult("lost")
-    found = json.loads(written)
-    output = await asyncio.to_thread(_cleaned, found["pieces"], secrets, SecretRedactor(book.private))
-    return RunbookResult(found["end"], found["code"], output)
+    report = json.loads(written)
+    output = await asyncio.to_thread(
+        _clean_output, report["pieces"], secrets, SecretRedactor(runbook.private)
+    )
+    return RunbookResult(report["end"], report["code"], output)
 
 
-def _cleaned(pieces: list[str], secrets: SecretRedactor, private: SecretRedactor) -> str:
-    first, *rest = (secrets.redact(private.redact(_CONTROL.sub("", piece))) for piece in pieces)
-    text = first[:-_MARGIN] + TRUNCATION_MARKER + rest[0][_MARGIN:] if rest else first
+def _clean_output(parts: list[str], secrets: SecretRedactor, private: SecretRedactor) -> str:
+    first, *rest = (secrets.redact(private.redact(_CONTROL.sub("", part))) for part in parts)
+    text = first[:-_MARGIN_CHARS] + TRUNCATION_MARKER + rest[0][_MARGIN_CHARS:] if rest else first
     return text.replace("\r", "\n").rstrip()

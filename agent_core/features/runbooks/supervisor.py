@@ -1,7 +1,7 @@
-"""A program that runs one command for the bot, and ends it at its deadline or when the bot is gone.
+"""A program that runs one command for the bot, and kills it at its deadline or when the bot exits.
 
-It reads a job from stdin and writes a report to stdout, both as JSON. The end of stdin tells it to stop,
-and the kernel sees to that even after kill -9. It imports only the standard library.
+It reads a job from stdin and writes a report to stdout, both as JSON. The end of stdin tells it to stop, and
+the kernel closes stdin even after kill -9. It imports only the standard library.
 """
 
 import contextlib
@@ -20,23 +20,28 @@ _POLL_SECONDS = 0.02
 
 
 class SupervisedProcess:
+    """A running command, and the beginning and end of its output."""
+
     def __init__(self, process: "subprocess.Popen[bytes]") -> None:
         assert process.stdout
         self._process, self._pipes = process, [process.stdout.fileno()]
         self.head, self.tail, self.size = bytearray(), bytearray(), 0
 
-    def wait(self, seconds: float, *alarms: int) -> str:
-        """For the program itself, not for its pipe, which a child may keep open."""
+    def wait(self, seconds: float, *stop_fds: int) -> str:
+        """Wait until the program exits, the time is up or one of `stop_fds` is readable, and return which.
+
+        It does not wait for the output pipe to close, since a child may keep that open.
+        """
         deadline = time.monotonic() + seconds
         while self._process.poll() is None:
             if time.monotonic() >= deadline:
                 return "timed_out"
-            if set(self._read(_POLL_SECONDS, *alarms)) & set(alarms):
+            if set(self._read(_POLL_SECONDS, *stop_fds)) & set(stop_fds):
                 return "interrupted"
         return "exited"
 
     def end(self) -> None:
-        """The program and its process group. A daemon has left that, and is meant to stay."""
+        """Kill the program and its process group. A daemon has left the group, and is meant to stay."""
         self._signal(signal.SIGTERM)
         self.wait(GRACE_SECONDS)
         self._signal(signal.SIGKILL)
@@ -47,8 +52,8 @@ class SupervisedProcess:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, number)
 
-    def _read(self, seconds: float, *alarms: int) -> list[int]:
-        ready = select.select([*self._pipes, *alarms], [], [], seconds)[0]
+    def _read(self, seconds: float, *stop_fds: int) -> list[int]:
+        ready = select.select([*self._pipes, *stop_fds], [], [], seconds)[0]
         if self._pipes and self._pipes[0] in ready:
             if not (chunk := os.read(self._pipes[0], 1 << 20)):  # all that a pipe can hold
                 self._pipes.clear()
@@ -61,8 +66,9 @@ class SupervisedProcess:
 
 
 def supervise(job: dict[str, Any]) -> dict[str, Any]:
+    """Run the job's command to its end, and return the report."""
     signalled, alarm = os.pipe()
-    signal.signal(signal.SIGTERM, lambda *_: os.write(alarm, b"!"))  # a service manager sends it to all
+    signal.signal(signal.SIGTERM, lambda *_: os.write(alarm, b"!"))  # a service manager signals every process
     try:
         process = subprocess.Popen(
             job["arguments"],
@@ -76,13 +82,13 @@ def supervise(job: dict[str, Any]) -> dict[str, Any]:
         )
     except OSError as error:
         return {"end": "unstarted", "code": None, "pieces": [error.strerror]}
-    watch = SupervisedProcess(process)
-    end = watch.wait(job["timeout"], sys.stdin.fileno(), signalled)
-    watch.end()
-    if end != "exited" and process.returncode is None:  # as one that sudo has made root's
+    supervised = SupervisedProcess(process)
+    end = supervised.wait(job["timeout"], sys.stdin.fileno(), signalled)
+    supervised.end()
+    if end != "exited" and process.returncode is None:  # for example, sudo has made it run as root
         end = "unkillable"
-    whole = watch.size <= 2 * MAX_HEAD_TAIL_BYTES
-    pieces = [watch.head + watch.tail] if whole else [watch.head, watch.tail]
+    whole = supervised.size <= 2 * MAX_HEAD_TAIL_BYTES
+    pieces = [supervised.head + supervised.tail] if whole else [supervised.head, supervised.tail]
     return {"end": end, "code": process.returncode, "pieces": [p.decode(errors="replace") for p in pieces]}
 
 

@@ -1,4 +1,4 @@
-"""The tool through which every runbook is run, whether the model or /run asks for it."""
+"""The tool that runs a runbook, whether the model or /run asks for it."""
 
 import contextlib
 from dataclasses import replace
@@ -14,7 +14,7 @@ from agent_core.runs.runs import RunKind
 from agent_core.tools.run_context import RunContext
 from agent_core.tools.tool import Tool, ToolError, ToolResult
 
-PROPOSAL = "proposal"  # as rules and the audit trail know one
+PROPOSAL = "proposal"  # the tool name of a proposal in rules and in the audit trail
 
 
 class RunRunbook(Tool):
@@ -27,14 +27,16 @@ class RunRunbook(Tool):
     parameters: dict[str, str] | None = None
 
     async def act(self, context: RunContext) -> ToolAction:
-        order = self._order(context)
-        act = replace(order.act, shown=context.services.secrets.redact(order.act.shown))
-        return ToolAction(PROPOSAL, act.shown, read_only=True) if _only_proposes(context, order) else act
+        request = self._request(context)
+        action = replace(request.action, shown=context.services.secrets.redact(request.action.shown))
+        return (
+            ToolAction(PROPOSAL, action.shown, read_only=True) if _only_proposes(context, request) else action
+        )
 
     async def run(self, context: RunContext, position: int) -> ToolResult:
-        services, order = context.services, self._order(context)
-        if _only_proposes(context, order):
-            if not await context.write(notifications.post_proposal, context, order):
+        services, request = context.services, self._request(context)
+        if _only_proposes(context, request):
+            if not await context.write(notifications.post_proposal, context, request):
                 raise ToolError(
                     f"a run may make only {notifications.MAX_PROPOSALS} proposals. Nothing was run."
                 )
@@ -42,31 +44,31 @@ class RunRunbook(Tool):
                 "Not run: it is proposed in the chat, with a button for a person to ask for it."
             )
 
-        async def witness(report: process.RunbookResult) -> None:
-            if context.run.kind == RunKind.RUNBOOK or not order.book.read_only:
-                await services.db.run(notifications.post_result, context, position, order, report)
+        async def post_result(result: process.RunbookResult) -> None:
+            if context.run.kind == RunKind.RUNBOOK or not request.runbook.read_only:
+                await services.db.run(notifications.post_result, context, position, request, result)
 
-        report = await process.execute(order, services.secrets, witness)
-        key, values = notifications.result_text_key(report, order)
-        verdict = services.say("en", key, what=order.book.name, **values)
-        return ToolResult(f"{verdict}\n{report.output or '(no output)'}", failed=not report.succeeded)
+        result = await process.execute(request, services.secrets, post_result)
+        key, values = notifications.result_text_key(result, request)
+        outcome = services.say("en", key, what=request.runbook.name, **values)
+        return ToolResult(f"{outcome}\n{result.output or '(no output)'}", failed=not result.succeeded)
 
     def cut_off(self, tx: Transaction, context: RunContext) -> None:
-        words = invocation.format_command(self.book, self.parameters or {})
+        command_text = invocation.format_command(self.book, self.parameters or {})
         with contextlib.suppress(ToolError):  # the settings may have changed since
-            words = self._order(context).words
+            command_text = self._request(context).command_text
         position, _ = context.transcript.unanswered_calls()[0]  # this tool's calls are made in order
-        notifications.post_interrupted(tx, context, position, words)
+        notifications.post_interrupted(tx, context, position, command_text)
 
-    def _order(self, context: RunContext) -> RunbookInvocation:
+    def _request(self, context: RunContext) -> RunbookInvocation:
         try:
             return RunbookInvocation.checked(
                 context.services.sections[Runbooks], self.book, self.parameters or {}
             )
-        except Unfit as unfit:
-            raise ToolError(context.services.say("en", unfit.key, **unfit.values)) from None
+        except Unfit as error:
+            raise ToolError(context.services.say("en", error.key, **error.values)) from None
 
 
-def _only_proposes(context: RunContext, order: RunbookInvocation) -> bool:
-    """Nobody asked for an alert's run, so there is nobody whose request could be approved."""
-    return context.job.claim.run.kind == RunKind.ALERT and not order.book.read_only
+def _only_proposes(context: RunContext, request: RunbookInvocation) -> bool:
+    """Return whether the call may only be proposed. An alert's run has no requester to approve it for."""
+    return context.job.claim.run.kind == RunKind.ALERT and not request.runbook.read_only

@@ -1,4 +1,4 @@
-"""Offers the runbooks to the model, and does the runs that /run queues."""
+"""Offers the runbooks to the model, and executes the runs that /run queues."""
 
 from collections.abc import Sequence
 
@@ -28,8 +28,8 @@ class RunbookToolset(Toolset):
 
     def guidance(self) -> str:
         lines = [
-            f"- {book.usage}{' (read-only)' * book.read_only}: {book.description}".removesuffix(": ")
-            for book in self.services.sections[Runbooks].values()
+            f"- {runbook.usage}{' (read-only)' * runbook.read_only}: {runbook.description}".removesuffix(": ")
+            for runbook in self.services.sections[Runbooks].values()
         ]
         heading = (
             "Runbooks, with their parameters. Call read-only ones freely. To propose any other, call it: "

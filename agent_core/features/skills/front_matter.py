@@ -1,4 +1,4 @@
-"""The header of a SKILL.md. Keys that we do not know are ignored, so none can grant anything."""
+"""Parses the YAML header of a SKILL.md. Unknown keys are ignored, so a skill cannot grant itself anything."""
 
 import re
 import unicodedata
@@ -13,13 +13,13 @@ MAX_FRONT_MATTER_CHARS = 20_000
 MAX_NAME_CHARS = 64
 
 _HEADER = re.compile(r"\A(\s*)---[ \t]*(\n.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
-# People write prose here, where YAML would stumble over ": " and drop whatever follows " #".
+# People write prose here, where YAML would fail on ": " and drop whatever follows " #".
 _PROSE = re.compile(r"""^(description)[ \t]*:[ \t]*([^\s"'|>\[{#].*(?:\n\s*[ \t]\S.*)*)""", re.I | re.M)
 _NAME = re.compile(r"[^\W_]+(-[^\W_]+)*")
 
 
 class SkillError(Exception):
-    """Why a skill cannot be used, with the remedy. The text suits the model and the user."""
+    """A skill cannot be used. The message gives the cause and the fix, for the model or the user."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class FrontMatter:
 
 
 def normalize_name(name: str) -> str:
-    """One spelling of a name. Telegram's commands cannot hold a hyphen, so people type underscores."""
+    """Return a name's standard spelling. People type underscores, as Telegram's commands allow no hyphen."""
     return re.sub(r"[\s_.-]+", "-", unicodedata.normalize("NFKC", name).lower()).strip("-")
 
 
@@ -40,21 +40,22 @@ def is_valid_name(name: str) -> bool:
 
 
 def read_front_matter(file: Path, folder_name: str) -> FrontMatter:
-    keys = _keys(_parse(_text(file)))
-    name = normalize_name(_line(keys.get("name")) or folder_name)
+    """Read and check a skill's header. The folder's name is the default name. Raises SkillError."""
+    keys = _normalize_keys(_parse(_read_text(file)))
+    name = normalize_name(_one_line(keys.get("name")) or folder_name)
     if not is_valid_name(name):
         raise SkillError(
             f"Give {SKILL_FILE} a `name:` of at most {MAX_NAME_CHARS} letters, digits and hyphens."
         )
-    if not (description := _line(keys.get("description"))):
+    if not (description := _one_line(keys.get("description"))):
         raise SkillError(
             f"Give {SKILL_FILE} a `description:` that says what the skill does and when to use it."
         )
-    needs_tool = _line(_keys(keys.get("metadata")).get("needs-tool"))
-    return FrontMatter(name, description, needs_tool, _line(keys.get("license")))
+    needs_tool = _one_line(_normalize_keys(keys.get("metadata")).get("needs-tool"))
+    return FrontMatter(name, description, needs_tool, _one_line(keys.get("license")))
 
 
-def _text(file: Path) -> str:
+def _read_text(file: Path) -> str:
     try:
         if file.stat().st_size > MAX_FILE_KB * 1024:
             raise SkillError(f"{SKILL_FILE} is over {MAX_FILE_KB:,} kB. Move the detail to other files.")
@@ -87,12 +88,12 @@ def _parse(text: str) -> object:
     raise SkillError(f"The header of {SKILL_FILE} is not valid YAML: {problem}. Correct it.")
 
 
-def _keys(node: object) -> dict[str, object]:
+def _normalize_keys(node: object) -> dict[str, object]:
     return {normalize_name(key): value for key, value in node.items()} if isinstance(node, dict) else {}
 
 
-def _line(value: object) -> str:
-    """On one line, with nothing invisible: an admin must see all that the model will."""
+def _one_line(value: object) -> str:
+    """Return one line without invisible characters, so that an admin sees all that the model will."""
     if not isinstance(value, str) or value in ("~", "null"):
         return ""
     return "".join(filter(str.isprintable, " ".join(value.split())))

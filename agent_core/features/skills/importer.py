@@ -1,7 +1,8 @@
-"""Copies another program's skills into the data folder, and follows its later changes.
+"""Copies another program's skills into the data folder, and follows their later changes.
 
-Every sandbox, on any machine, can show a copy there, and it gets the checks of any installed skill. A ledger
-notes what was last seen, so that what an admin has since removed, replaced or switched here stays so.
+Every sandbox, on any machine, can mount a copy there, and the copy is checked like any installed skill. A
+state file records what was last imported, so that an admin's later removals, replacements and switches are
+kept.
 """
 
 import hashlib
@@ -27,21 +28,21 @@ from agent_core.features.skills.settings import ExternalSkills
 log = logging.getLogger(__name__)
 
 
-class _Ledger(BaseModel):
+class _ImportState(BaseModel):
     copies: dict[str, str] = {}  # the digest of each original
     off: list[str] = []
 
 
-def import_skills(home: DataFolder, foreign: ExternalSkills) -> None:
-    """Never writes to the other program's folders. A skill that cannot be taken is logged and left."""
+def import_skills(home: DataFolder, external: ExternalSkills) -> None:
+    """Import new and changed skills. One that fails is logged and skipped. The originals are only read."""
     file = home.root / "adopted-skills.json"
-    if not (foreign.folders or foreign.off or file.exists()):
+    if not (external.folders or external.off or file.exists()):
         return
     if (lock := try_lock(home.locks / "adoption")) is None:  # another process is doing the same
         return
     with lock:
         try:
-            tracker = _Ledger.model_validate_json(file.read_bytes()) if file.exists() else _Ledger()
+            state = _ImportState.model_validate_json(file.read_bytes()) if file.exists() else _ImportState()
         except ValidationError:
             log.warning(
                 "%s is damaged, so no skill is copied or updated. Delete it to have them all copied again, "
@@ -49,24 +50,24 @@ def import_skills(home: DataFolder, foreign: ExternalSkills) -> None:
                 file,
             )
             return
-        off = {name for name in map(normalize_name, foreign.off) if is_valid_name(name)}
-        # Started without the other program's files, we learn nothing of what it has switched on.
-        if foreign.folders or foreign.off:
-            for name in off.symmetric_difference(tracker.off):
+        off = {name for name in map(normalize_name, external.off) if is_valid_name(name)}
+        # Without the other program's files, we cannot know which skills it has switched on.
+        if external.folders or external.off:
+            for name in off.symmetric_difference(state.off):
                 SkillInstaller(home).switch(name, on=name not in off)
-            tracker.off = sorted(off)
-        for name, (inner, folder) in dict(_found(foreign)).items():
+            state.off = sorted(off)
+        for name, (inner, folder) in dict(_find_skills(external)).items():
             try:
-                tracker.copies[name] = _copy(home, name, inner, folder, tracker.copies.get(name))
+                state.copies[name] = _copy(home, name, inner, folder, state.copies.get(name))
             except (SkillError, OSError) as error:
                 log.warning("The skill in %s is not taken. %s", folder, error)
-        draft = file.with_suffix(".new")
-        draft.write_text(tracker.model_dump_json(), "utf-8")
-        draft.replace(file)
+        temporary = file.with_suffix(".new")
+        temporary.write_text(state.model_dump_json(), "utf-8")
+        temporary.replace(file)
 
 
-def _found(foreign: ExternalSkills) -> Iterator[tuple[str, tuple[str, Path]]]:
-    for top in foreign.folders:
+def _find_skills(external: ExternalSkills) -> Iterator[tuple[str, tuple[str, Path]]]:
+    for top in external.folders:
         for inner, folder, file in discover(top, "", {}):
             try:
                 if isinstance(file, SkillError):
@@ -77,15 +78,17 @@ def _found(foreign: ExternalSkills) -> Iterator[tuple[str, tuple[str, Path]]]:
 
 
 def _copy(home: DataFolder, name: str, inner: str, folder: Path, last: str | None) -> str:
-    """Returns the digest of the original, which `last` was when it was last copied."""
+    """Install the skill if it has changed, and return its digest. `last` is the digest at the last import."""
     source, installer = sources.from_folder(folder), SkillInstaller(home)
     if (digest := _digest(source)) == last:
         return digest
-    if (rival := SkillLibrary(home).current().find(name)) and not rival.built_in:
-        if (present := _digest(sources.from_folder(rival.folder))) == digest:
+    if (existing := SkillLibrary(home).current().find(name)) and not existing.built_in:
+        if (present := _digest(sources.from_folder(existing.folder))) == digest:
             return digest
         if present != last:
-            raise SkillError(f"{rival.folder} differs. Keep one, or run `chital skills install --replace`.")
+            raise SkillError(
+                f"{existing.folder} differs. Keep one, or run `chital skills install --replace`."
+            )
     staged = installer.stage(source)
     try:
         installer.install(staged.ticket, inner=inner)  # its scripts may name their own path
@@ -96,12 +99,12 @@ def _copy(home: DataFolder, name: str, inner: str, folder: Path, last: str | Non
 
 
 def _digest(source: sources.SkillSource) -> str:
-    digest, room = hashlib.sha256(), sources.MAX_SKILL_MB * 2**20
+    digest, bytes_left = hashlib.sha256(), sources.MAX_SKILL_MB * 2**20
     for names in sorted(source.files, key=lambda names: ("/".join(names).lower(), names)):
         digest.update(b"\0" + "/".join(names).lower().encode() + b"\0")
         with source.files[names]() as file:
             while chunk := file.read(2**20):
-                if (room := room - len(chunk)) < 0:
+                if (bytes_left := bytes_left - len(chunk)) < 0:
                     raise SkillError(sources.TOO_LARGE_MESSAGE)
                 digest.update(chunk)
     return digest.hexdigest()

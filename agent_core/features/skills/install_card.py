@@ -1,4 +1,4 @@
-"""Shows an admin what a staged skill holds. The words and the buttons are ours, not the model's."""
+"""Posts the card that shows an admin a staged skill's files, with buttons to install or discard it."""
 
 import functools
 import itertools
@@ -13,9 +13,10 @@ MAX_FILES_SHOWN = 40
 
 
 def post_install_card(
-    tx: Transaction, run: Run, staged: StagedSkill, wording: Translator, key: str = ""
+    tx: Transaction, run: Run, staged: StagedSkill, translate: Translator, key: str = ""
 ) -> None:
-    say, to = functools.partial(wording, run.speaker.language), run.destination
+    """Post the card. The bot writes its text and buttons, so the model cannot misrepresent the skill."""
+    say, to = functools.partial(translate, run.speaker.language), run.destination
     files = [
         say("skill.file", path=path, size=f"{size:,}")
         for path, size in itertools.islice(staged.files.items(), MAX_FILES_SHOWN)

@@ -1,4 +1,4 @@
-"""Changes which skills there are. A new one is copied aside and checked, and only that copy is installed."""
+"""Installs, removes, enables and disables skills. A new skill is first staged: copied aside and checked."""
 
 import contextlib
 import os
@@ -18,7 +18,7 @@ from agent_core.features.skills.sources import PathParts, SkillSource, format_pa
 
 MAX_STAGED_DAYS = 7
 MAX_STAGED_SKILLS = 50
-TEMP_FOLDER_PREFIX = ".moving-"  # the library passes over such a folder
+TEMP_FOLDER_PREFIX = ".moving-"  # the library ignores such a folder
 
 _TICKET = re.compile(r"[0-9a-f]{32}")
 # ELF, Windows and Mach-O. A text may well begin with MZ, but holds no NUL.
@@ -29,6 +29,8 @@ _PROGRAM = re.compile(
 
 @dataclass(frozen=True)
 class StagedSkill:
+    """A checked copy of a skill that waits to be installed or discarded."""
+
     ticket: str  # only the buttons know it
     header: FrontMatter
     files: dict[str, int]  # sizes, by path
@@ -40,47 +42,48 @@ class SkillInstaller:
         self._home = home
 
     def stage(self, source: SkillSource) -> StagedSkill:
-        """Raises SkillError, and then leaves nothing behind."""
+        """Copy and check a skill. If that fails, it raises SkillError and leaves nothing behind."""
         main = _main_file(source)
         ticket, top = secrets.token_hex(16), main[:-1]
-        place = self._home.staged_skills / ticket
+        staging = self._home.staged_skills / ticket
         try:
-            self._sweep()
-            place.mkdir(parents=True)
-            files = _copy(source, main, place / "skill")
-            header = read_front_matter(place / "skill" / SKILL_FILE, top[-1] if top else source.name)
-            (place / "name").write_text(header.name, "utf-8")
-            return StagedSkill(ticket, header, files, self._rival(header.name))
+            self._prune_staged()
+            staging.mkdir(parents=True)
+            files = _copy(source, main, staging / "skill")
+            header = read_front_matter(staging / "skill" / SKILL_FILE, top[-1] if top else source.name)
+            (staging / "name").write_text(header.name, "utf-8")
+            return StagedSkill(ticket, header, files, self._skill_to_replace(header.name))
         except BaseException as error:
-            remove_tree(place)
+            remove_tree(staging)
             if isinstance(error, OSError):
                 raise SkillError(f"Cannot copy it: {error.strerror}.") from error
             raise
 
     def install(self, ticket: str, *, inner: str = "") -> str | None:
-        """Returns its name, or None if it is no longer staged. A second call finishes what a first began.
+        """Install a staged skill and return its name, or None if it is no longer staged.
 
-        A skill that is brought from another program keeps its path below the folder, `inner`, and its switch.
+        A second call finishes an interrupted one. A skill imported from another program keeps its path below
+        the skills folder, `inner`, and stays enabled or disabled.
         """
-        place = self._home.staged_skills / ticket
-        if not (_TICKET.fullmatch(ticket) and (place / "name").exists()):
+        staging = self._home.staged_skills / ticket
+        if not (_TICKET.fullmatch(ticket) and (staging / "name").exists()):
             return None
-        name, arriving = (
-            (place / "name").read_text("utf-8"),
-            self._home.skills / f"{TEMP_FOLDER_PREFIX}{ticket}",
-        )
-        if (place / "skill").exists():
+        name = (staging / "name").read_text("utf-8")
+        arriving = self._home.skills / f"{TEMP_FOLDER_PREFIX}{ticket}"
+        if (staging / "skill").exists():
             with contextlib.suppress(FileExistsError):
                 self._home.skills.mkdir()
                 self._home.skills.chmod(0o755)
             remove_tree(arriving)
-            shutil.copytree(place / "skill", arriving)  # the skills folder may be a volume of its own
-            # Renamed first, so that half of it is never taken for all.
-            remove_tree((place / "skill").rename(place / "copied"))
+            shutil.copytree(staging / "skill", arriving)  # the skills folder may be a volume of its own
+            # Renamed first, so that a half-deleted copy is never mistaken for a complete one.
+            remove_tree((staging / "skill").rename(staging / "copied"))
         if arriving.exists():
-            rival = self._rival(name)
-            target = rival.folder if rival and not rival.built_in else self._place(name, inner)
-            old = self._set_aside(target) if os.path.lexists(target) else None
+            existing = self._skill_to_replace(name)
+            target = (
+                existing.folder if existing and not existing.built_in else self._target_folder(name, inner)
+            )
+            old = self._move_aside(target) if os.path.lexists(target) else None
             arriving.rename(target)
             if old:
                 _delete(old)
@@ -93,7 +96,7 @@ class SkillInstaller:
             remove_tree(self._home.staged_skills / ticket)
 
     def switch(self, name: str, *, on: bool) -> None:
-        """`name` is that of a skill in the library."""
+        """Enable or disable a skill. `name` must be that of a skill in the library."""
         if on:
             (self._home.disabled_skills / name).unlink(missing_ok=True)
         else:
@@ -101,26 +104,26 @@ class SkillInstaller:
             (self._home.disabled_skills / name).touch()
 
     def remove(self, name: str) -> None:
-        """A custom skill by its name, or a broken one by its folder's."""
+        """Remove a custom skill by its name, or a broken one by its folder's name."""
         found = SkillLibrary(self._home).current()
         skill = next((broken for broken in found.skipped if broken.name == name), None) or found.find(name)
         if skill is None or skill.folder == self._home.skills:
             raise SkillError(f"There is no skill {name}. `chital skills list` shows them.")
         if skill.built_in:
             raise SkillError(f"{skill.name} is built in. Use: chital skills disable {skill.name}")
-        _delete(self._set_aside(skill.folder))
+        _delete(self._move_aside(skill.folder))
         if isinstance(skill, Skill):
             self.switch(skill.name, on=True)
 
-    def _rival(self, name: str) -> Skill | None:
-        """The skill that one of this name would replace. Anything else in its way is not ours to delete."""
-        rival, target = SkillLibrary(self._home).current().find(name), self._home.skills / name
-        if (rival is None or rival.built_in) and os.path.lexists(target):
+    def _skill_to_replace(self, name: str) -> Skill | None:
+        """Return the skill that has this name. Raises SkillError if something else is in the way."""
+        existing, target = SkillLibrary(self._home).current().find(name), self._home.skills / name
+        if (existing is None or existing.built_in) and os.path.lexists(target):
             raise SkillError(f"The skills folder has something else named {name}. Remove or rename it first.")
-        return rival
+        return existing
 
-    def _place(self, name: str, inner: str) -> Path:
-        """`inner`, unless something is there or it would lie inside another skill."""
+    def _target_folder(self, name: str, inner: str) -> Path:
+        """Return the folder for `inner`, or for `name` if the first is taken or lies inside another skill."""
         top, target = self._home.skills, self._home.skills / inner
         groups = [folder for folder in reversed(target.parents) if top in folder.parents]
         if os.path.lexists(target) or any((g / SKILL_FILE).exists() or g.is_symlink() for g in groups):
@@ -130,14 +133,12 @@ class SkillInstaller:
             group.chmod(0o755)
         return target
 
-    def _set_aside(self, folder: Path) -> Path:
+    def _move_aside(self, folder: Path) -> Path:
         return folder.rename(self._home.skills / f"{TEMP_FOLDER_PREFIX}{secrets.token_hex(16)}")
 
-    def _sweep(self) -> None:
-        for folder in (
-            *self._home.staged_skills.glob("*"),
-            *self._home.skills.glob(f"{TEMP_FOLDER_PREFIX}*"),
-        ):
+    def _prune_staged(self) -> None:
+        leftovers = self._home.skills.glob(f"{TEMP_FOLDER_PREFIX}*")
+        for folder in (*self._home.staged_skills.glob("*"), *leftovers):
             with contextlib.suppress(FileNotFoundError):
                 if folder.lstat().st_ctime < time.time() - MAX_STAGED_DAYS * 86_400:
                     _delete(folder)
@@ -146,7 +147,7 @@ class SkillInstaller:
 
 
 def _main_file(source: SkillSource) -> PathParts:
-    """The topmost SKILL.md. Deeper ones are the skill's data."""
+    """Return the path of the topmost SKILL.md. Deeper ones are the skill's data."""
     found = sorted((names for names in source.files if names[-1].lower() == SKILL_FILE.lower()), key=len)
     if not found:
         raise SkillError(f"It has no {SKILL_FILE}. A skill is a folder with that file in it.")
@@ -157,9 +158,9 @@ def _main_file(source: SkillSource) -> PathParts:
 
 
 def _copy(source: SkillSource, main: PathParts, folder: Path) -> dict[str, int]:
-    """Counts the bytes that really come, whatever size was declared. Everybody may read the copy."""
+    """Make a world-readable copy, and return its files' sizes. Declared sizes are not trusted."""
     sizes: dict[str, int] = {}
-    top, room = main[:-1], sources.MAX_SKILL_MB * 2**20
+    top, bytes_left = main[:-1], sources.MAX_SKILL_MB * 2**20
     for names in sorted(source.files, key=lambda names: (names != main, names)):
         if names[: len(top)] != top:
             continue
@@ -174,7 +175,7 @@ def _copy(source: SkillSource, main: PathParts, folder: Path) -> dict[str, int]:
                 )
             target.chmod(0o755 if chunk.startswith(b"#!") else 0o644)
             while chunk:
-                if (room := room - len(chunk)) < 0:
+                if (bytes_left := bytes_left - len(chunk)) < 0:
                     raise SkillError(sources.TOO_LARGE_MESSAGE)
                 copy.write(chunk)
                 chunk = original.read(2**16)

@@ -26,8 +26,10 @@ RESCAN_SECONDS = 2.0  # how long an edit inside a skill's folder may go unnotice
 MAX_GROUP_DEPTH = 4
 MAX_FOLDERS = 5_000
 
-_LINK = "It is a symbolic link, which the sandbox cannot follow. Put a copy there instead."
-_ARCHIVE = "It is an archive. Install it with `chital skills install`, and delete it from this folder."
+_LINK_MESSAGE = "It is a symbolic link, which the sandbox cannot follow. Put a copy there instead."
+_ARCHIVE_MESSAGE = (
+    "It is an archive. Install it with `chital skills install`, and delete it from this folder."
+)
 
 _Stamp = tuple[int, int, int] | None
 
@@ -50,6 +52,8 @@ class Skill:
 
 @dataclass(frozen=True)
 class SkippedSkill:
+    """A folder or file that cannot be used as a skill, and why."""
+
     name: str  # its path below the skills folder
     reason: str
     folder: Path
@@ -58,28 +62,31 @@ class SkippedSkill:
 
 @dataclass(eq=False)
 class SkillCatalogue:
-    """What one scan found."""
+    """The result of one scan of the skill folders."""
 
     skills: dict[str, Skill] = field(default_factory=dict)
     skipped: list[SkippedSkill] = field(default_factory=list)
     groups: dict[Path, _Stamp] = field(default_factory=dict)  # folders that change as skills come and go
-    headers: dict[tuple[Path, _Stamp], FrontMatter | str] = field(
-        default_factory=dict
-    )  # or why there is none
-    files: dict[str, _Stamp] = field(default_factory=dict)  # whatever else the scan went by
-    settled: bool = False  # nothing was so new that a further change could have left the same stamp
+    headers: dict[tuple[Path, _Stamp], FrontMatter | str] = field(default_factory=dict)  # a str is an error
+    files: dict[str, _Stamp] = field(default_factory=dict)  # the other paths that the scan depends on
+    settled: bool = False  # no file was so new that another change could leave the same stamp
 
     def find(self, name: str) -> Skill | None:
         return self.skills.get(normalize_name(name))
 
 
 class SkillLibrary:
+    """Caches the last scan, and scans again when something on disk has changed."""
+
     def __init__(self, home: DataFolder, absent_tools: Collection[str] = ()) -> None:
         self._home, self._absent_tools = home, absent_tools
         self._last, self._checked = SkillCatalogue(), -math.inf
 
     def current(self) -> SkillCatalogue:
-        """Costs three calls of stat, and now and then one for each skill, until something changes."""
+        """Return the current skills.
+
+        While nothing changes, this costs three stat calls, and sometimes one per skill.
+        """
         last, now = self._last, time.monotonic()
         stale = any(_stamp(folder) != stamp for folder, stamp in last.groups.items())
         if not stale and now - self._checked >= RESCAN_SECONDS:
@@ -90,7 +97,7 @@ class SkillLibrary:
         return self._last
 
     def _scan(self) -> SkillCatalogue:
-        calm = (time.time() - RESCAN_SECONDS) * 1e9
+        settled_before = (time.time() - RESCAN_SECONDS) * 1e9
         found = SkillCatalogue(groups={self._home.disabled_skills: _stamp(self._home.disabled_skills)})
         disabled = {switch.name for switch in self._home.disabled_skills.glob("*")}
         for mount, top in self._home.skill_mounts.items():
@@ -98,8 +105,10 @@ class SkillLibrary:
             for inner, folder, file in discover(top, "", found.groups):
                 try:
                     header = self._header(folder, file, found)
-                    if (twin := found.skills.get(header.name)) and twin.built_in == built_in:
-                        raise SkillError(f"The skill in {twin.folder.name} has the same name. Rename one.")
+                    if (duplicate := found.skills.get(header.name)) and duplicate.built_in == built_in:
+                        raise SkillError(
+                            f"The skill in {duplicate.folder.name} has the same name. Rename one."
+                        )
                 except SkillError as error:
                     found.skipped.append(SkippedSkill(inner, str(error), folder, built_in))
                     continue
@@ -114,7 +123,7 @@ class SkillLibrary:
                     license=header.license,
                 )
         stamps = (*found.groups.values(), *found.files.values())
-        found.settled = all(stamp[2] < calm for stamp in stamps if stamp)
+        found.settled = all(stamp[2] < settled_before for stamp in stamps if stamp)
         return found
 
     def _header(self, folder: Path, file: str | SkillError, found: SkillCatalogue) -> FrontMatter:
@@ -140,7 +149,10 @@ def unavailable_tools(sections: ByType, *, shell: bool) -> frozenset[str]:
 
 
 def access_problem(home: DataFolder, skill: Skill) -> str:
-    """When the bot is root, commands run as another user, who needs the permissions of everybody."""
+    """Return why the sandbox cannot read a skill, or an empty string.
+
+    When the bot runs as root, commands run as another user, so the files must be world-readable.
+    """
     if os.geteuid() != 0 or skill.built_in:
         return ""
     above = [folder for folder in skill.folder.parents if folder.is_relative_to(home.skills)]
@@ -159,7 +171,7 @@ def access_problem(home: DataFolder, skill: Skill) -> str:
 def discover(
     folder: Path, inner: str, groups: dict[Path, _Stamp]
 ) -> Iterator[tuple[str, Path, str | SkillError]]:
-    """Each skill's path below the top, its folder, and the name of its SKILL.md or why it has none."""
+    """Yield each skill's relative path, its folder, and the name of its SKILL.md or an error."""
     stamp = _stamp(folder)
     try:
         with os.scandir(folder) as listing:
@@ -184,9 +196,9 @@ def discover(
             continue
         path, below = folder / entry.name, f"{inner}/{_printable(entry.name)}".lstrip("/")
         if entry.is_symlink():
-            yield below, path, SkillError(_LINK)
+            yield below, path, SkillError(_LINK_MESSAGE)
         elif entry.name.lower().endswith((".skill", ".zip")) and not entry.is_dir():
-            yield below, path, SkillError(_ARCHIVE)
+            yield below, path, SkillError(_ARCHIVE_MESSAGE)
         elif entry.name.lower() == SKILL_FILE.lower():
             yield below, path, SkillError("Move it into a folder of its own, named after the skill.")
         elif entry.name != _printable(entry.name):
@@ -204,6 +216,7 @@ def _printable(name: str) -> str:
 
 
 def _stamp(path: Path | str) -> _Stamp:
+    """Return a value that changes when the file does, or None if the file cannot be reached."""
     try:
         status = os.stat(path)  # noqa: PTH116 (making a Path costs more than the call)
     except OSError:

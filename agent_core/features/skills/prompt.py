@@ -1,4 +1,4 @@
-"""What the model is told of the skills: all of them while they fit, and past that, what it searches for."""
+"""Lists the skills in the system prompt, and searches them when there are too many to list."""
 
 import math
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from agent_core.db.full_text import MAX_QUERY_TERMS, terms
 from agent_core.features.skills.front_matter import SKILL_FILE
 from agent_core.features.skills.library import Skill
 
-MAX_PROMPT_CHARS = 1_850  # characters of the system text
+MAX_PROMPT_CHARS = 1_850  # of the system prompt
 MAX_SEARCH_RESULTS = 8
 
 _OPENING = "Skills are files, not tools. If one fits the task, first read it with read_file and follow it."
@@ -16,27 +16,27 @@ _MORE = "There are more: before other work, look with find_skill."
 
 
 def skills_prompt(skills: Sequence[Skill]) -> tuple[str, bool]:
-    """The guidance, and whether it leaves anything out."""
-    if len(whole := _described(skills)) <= MAX_PROMPT_CHARS:
+    """Return the text for the system prompt, and whether it leaves any skill out."""
+    if len(whole := _format_list(skills)) <= MAX_PROMPT_CHARS:
         return whole, False
     listed: list[Skill] = []
     for skill in skills:
-        if skill.built_in and len(_described([*listed, skill])) + len(_MORE) < MAX_PROMPT_CHARS:
+        if skill.built_in and len(_format_list([*listed, skill])) + len(_MORE) < MAX_PROMPT_CHARS:
             listed.append(skill)
-    text, lead = f"{_described(listed) or _OPENING}\n{_MORE}", " Among them: "
+    text, separator = f"{_format_list(listed) or _OPENING}\n{_MORE}", " Among them: "
     for skill in skills:
-        if skill not in listed and len(longer := text + lead + skill.name) <= MAX_PROMPT_CHARS:
-            text, lead = longer, ", "
+        if skill not in listed and len(longer := text + separator + skill.name) <= MAX_PROMPT_CHARS:
+            text, separator = longer, ", "
     return text, True
 
 
 def short_skills_prompt(skills: Sequence[Skill]) -> str:
-    """For a small window: only the team's own skills, as it cannot do without those."""
+    """Return the text for a small context window, which lists only the team's own skills."""
     return skills_prompt([skill for skill in skills if not skill.built_in])[0]
 
 
 def search(skills: Sequence[Skill], query: str) -> list[Skill]:
-    """Best first. A rare word counts for more, and so does one in the name."""
+    """Return the matching skills, best first. Rare words, and words in the name, count more."""
     texts = [f"{skill.name} {skill.description}".casefold() for skill in skills]
     scores = [float(skill.name == query.strip()) * 1_000 for skill in skills]
     for term in terms(query)[:MAX_QUERY_TERMS]:
@@ -48,7 +48,7 @@ def search(skills: Sequence[Skill], query: str) -> list[Skill]:
     return [skills[n] for n in best if scores[n]]
 
 
-def _described(skills: Sequence[Skill]) -> str:
+def _format_list(skills: Sequence[Skill]) -> str:
     lines = []
     for mount in ("public", "custom"):
         pattern = f"{SKILLS_DIR}/{mount}/{{}}/{SKILL_FILE}"

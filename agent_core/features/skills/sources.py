@@ -1,4 +1,4 @@
-"""Where a new skill comes from: an archive, a folder on the host, or a folder in a workspace."""
+"""Reads a new skill's files from an archive, a folder on the host, or a folder in a workspace."""
 
 import contextlib
 import functools
@@ -22,17 +22,19 @@ MAX_PATH_DEPTH = 16
 TOO_MANY_MESSAGE = f"It has over {MAX_ENTRIES:,} files and folders. Leave out what the skill does not need."
 TOO_LARGE_MESSAGE = f"It holds over {MAX_SKILL_MB} MB. Leave out what the skill does not need."
 
-# What tools leave behind. A .env would show its secrets to every sandbox.
-_LITTER = re.compile(r"\.git|\.env(\..*)?|\.venv|\.DS_Store|\._.*|__MACOSX|__pycache__")
-_ENTRY_MARK = b"PK\x01\x02"
+# Files that tools leave behind are ignored. A .env would show its secrets to every sandbox.
+_IGNORED = re.compile(r"\.git|\.env(\..*)?|\.venv|\.DS_Store|\._.*|__MACOSX|__pycache__")
+_ZIP_ENTRY_SIGNATURE = b"PK\x01\x02"
 
 PathParts = tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class SkillSource:
+    """The files of a skill that is not installed yet."""
+
     name: str  # for a skill whose header has none
-    files: dict[PathParts, Callable[[], IO[bytes]]]  # each path is checked, and leads to a way to open it
+    files: dict[PathParts, Callable[[], IO[bytes]]]  # a function that opens each checked path
 
 
 def is_archive(name: str) -> bool:
@@ -41,11 +43,15 @@ def is_archive(name: str) -> bool:
 
 @contextlib.contextmanager
 def from_archive(file: IO[bytes], name: str) -> Iterator[SkillSource]:
+    """Open a ZIP archive as a source. Raises SkillError if it is damaged, unsafe or too large."""
     if file.seek(0, os.SEEK_END) > MAX_SKILL_MB * 2**20:
         raise SkillError(TOO_LARGE_MESSAGE)
     file.seek(0)
-    # ZipFile loads the whole index before it can be counted. Archives inside this one add some marks.
-    if sum(chunk.count(_ENTRY_MARK) for chunk in iter(lambda: file.read(2**20), b"")) > 10 * MAX_ENTRIES:
+    # ZipFile loads the whole index before it can be counted. Archives inside this one add a few signatures.
+    if (
+        sum(chunk.count(_ZIP_ENTRY_SIGNATURE) for chunk in iter(lambda: file.read(2**20), b""))
+        > 10 * MAX_ENTRIES
+    ):
         raise SkillError(TOO_MANY_MESSAGE)
     try:
         with zipfile.ZipFile(file, metadata_encoding="utf-8") as archive:
@@ -63,7 +69,7 @@ def from_folder(folder: Path) -> SkillSource:
 
     def read(names: PathParts) -> IO[bytes]:
         if not stat.S_ISREG(folder.joinpath(*names).lstat().st_mode):
-            raise _irregular(names)
+            raise _not_regular_error(names)
         return folder.joinpath(*names).open("rb")
 
     return SkillSource(
@@ -90,11 +96,11 @@ def _members(archive: zipfile.ZipFile) -> dict[PathParts, Callable[[], IO[bytes]
     for member in archive.infolist():
         path = member.filename.replace("\\", "/")  # as Windows PowerShell writes them
         names = tuple(name for name in path.removesuffix("/").split("/") if name != ".")
-        if any(map(_LITTER.fullmatch, names)):
+        if any(map(_IGNORED.fullmatch, names)):
             continue
         _check_path(names)
         if stat.S_IFMT(member.external_attr >> 16) not in (0, stat.S_IFREG, stat.S_IFDIR):
-            raise _irregular(names)
+            raise _not_regular_error(names)
         # The other methods unpack a whole block at once, however large it turns out.
         if member.flag_bits & 1 or member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise SkillError("It has a password or an unusual compression. Pack it as a plain ZIP.")
@@ -110,7 +116,7 @@ def _walk(listing: Callable[[PathParts], Iterable[tuple[str, bool]]]) -> list[Pa
     folders: list[PathParts] = [()]
     for folder in folders:  # which grows as we go
         for name, is_folder in listing(folder):
-            if not _LITTER.fullmatch(name):
+            if not _IGNORED.fullmatch(name):
                 _check_path((*folder, name))
                 (folders if is_folder else files).append((*folder, name))
             if len(files) + len(folders) > MAX_ENTRIES:
@@ -128,5 +134,5 @@ def _check_path(names: PathParts) -> None:
         )
 
 
-def _irregular(names: PathParts) -> SkillError:
+def _not_regular_error(names: PathParts) -> SkillError:
     return SkillError(f"{format_path(names)} is a link, or not a regular file. Put a copy there instead.")

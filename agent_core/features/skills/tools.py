@@ -1,4 +1,4 @@
-"""Tells the model of the skills, and lets it look for one or propose a new one."""
+"""The skills toolset, which lists skills in the prompt, and the find_skill and save_skill tools."""
 
 import asyncio
 import logging
@@ -35,19 +35,19 @@ class SkillToolset(Toolset):
             services.home, unavailable_tools(services.sections, shell=bool(services.sandbox))
         )
         self._known = SkillCatalogue()
-        self._guidance, self._brief, self._searchable = "", "", False
-        self._refresh()  # the first reading is the slow one, and kits are made off the event loop
+        self._guidance, self._short_guidance, self._searchable = "", "", False
+        self._refresh()  # the first scan is slow, and toolsets are created off the event loop
 
     def tools(self) -> Sequence[type[Tool]]:
         self._refresh()
         return (SaveSkill, FindSkill) if self._searchable else (SaveSkill,)
 
     def guidance(self) -> str:
-        """As of the last call of `tools`, so that the two agree."""
+        """Return the list as it was at the last call of `tools`, so that the two agree."""
         return self._guidance
 
     def short_guidance(self) -> str:
-        return self._brief
+        return self._short_guidance
 
     def usable(self) -> list[Skill]:
         return [skill for skill in self._library.current().skills.values() if skill.usable]
@@ -64,7 +64,7 @@ class SkillToolset(Toolset):
             return
         usable = [skill for skill in found.skills.values() if skill.usable]
         self._guidance, self._searchable = skills_prompt(usable)
-        self._brief = short_skills_prompt(usable)
+        self._short_guidance = short_skills_prompt(usable)
         for name, skill in found.skills.items():
             if name not in known.skills and (problem := access_problem(self.services.home, skill)):
                 log.warning("The skill %s may not work. %s", name, problem)
@@ -111,10 +111,8 @@ class SaveSkill(Tool):
         )
 
     def _stage(self, context: RunContext) -> StagedSkill:
-        installer, path = (
-            SkillInstaller(context.services.home),
-            posixpath.normpath(self.path).removesuffix(f"/{SKILL_FILE}"),
-        )
+        installer = SkillInstaller(context.services.home)
+        path = posixpath.normpath(self.path).removesuffix(f"/{SKILL_FILE}")
         if not sources.is_archive(path):
             return installer.stage(sources.from_workspace(context.workspace, path))
         with context.workspace.open(path, "rb") as file, sources.from_archive(file, path) as source:

@@ -1,1 +1,1 @@
-"""Searching the web and reading its pages."""
+"""Searches the web and fetches its pages for the model."""

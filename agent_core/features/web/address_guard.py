@@ -1,4 +1,4 @@
-"""Looks a host up once, and says which of its addresses may be connected to."""
+"""Keeps fetches away from private networks: resolves a host once, and returns its permitted addresses."""
 
 import asyncio
 import socket
@@ -25,52 +25,52 @@ async def resolve_host(host: str) -> list[IpAddress]:
     return list(dict.fromkeys(ip_address(entry[4][0]) for entry in found))
 
 
-def require_allowed_host(url: URL, reach: AllowedHosts) -> None:
-    """Comes before any look-up, since a name alone can carry data out."""
+def require_allowed_host(url: URL, hosts: AllowedHosts) -> None:
+    """Raise WebError unless the host is allowed. Call it before DNS, since a name alone can leak data."""
     host, port = (url.raw_host or "").removesuffix("."), url.port or 0
-    if reach is not None and not allowed_hosts.match(reach, host, port):
+    if hosts is not None and not allowed_hosts.match(hosts, host, port):
         raise WebError(
-            f"{allowed_hosts.entry_for(host, port)} is not among this alert hook's allow_hosts, so it was not "
-            "contacted. The operator can add it there."
+            f"{allowed_hosts.entry_for(host, port)} is not among this alert hook's allow_hosts, "
+            "so it was not contacted. The operator can add it there."
         )
 
 
 class AddressGuard:
     def __init__(self, options: WebSettings, resolver: Resolver) -> None:
-        self._allowed, self._trust_proxy, self._resolver = (
-            options.allow_private,
-            options.trust_proxy,
-            resolver,
-        )
+        self._allowed, self._trust_proxy = options.allow_private, options.trust_proxy
+        self._resolver = resolver
 
     async def addresses(self, url: URL) -> list[IpAddress]:
-        """Empty only where a proxy is in use, and the operator lets it look this name up."""
+        """Return the addresses that may be connected to, or raise WebError.
+
+        The list is empty only if a proxy is in use and the operator lets it resolve this name.
+        """
         host, port, proxied = url.raw_host or "", url.port or 0, proxy_for(url) is not None
         if (address := parse_ip_literal(host)) is not None:
             if not is_permitted(host, address, port, self._allowed):
-                raise _refusal(host)
+                raise _not_public_error(host)
             return [address]
         if proxied and any(rule.covers(host, port) for rule in self._allowed):
             return []
 
         found = await self._look_up(host)
         usable = [address for address in found if is_permitted(host, address, port, self._allowed)]
-        fakes = [address for address in found if address in FAKE_IPS]
+        fake_ips = [address for address in found if address in FAKE_IPS]
         if self._trust_proxy and not is_local_name(host):
-            if proxied and (usable or fakes or not found):
+            if proxied and (usable or fake_ips or not found):
                 return []
-            usable += fakes  # a proxy that works as a network interface needs no variable
+            usable += fake_ips  # a proxy that works as a network interface needs no variable
         if usable:
             return sorted(usable, key=lambda address: address.version)  # a proxy is given only the first
         if is_local_name(host) and (found or proxied):
-            raise _refusal(host)
-        if fakes:
+            raise _not_public_error(host)
+        if fake_ips:
             raise WebError(
                 f"{host} was not fetched: a proxy's fake-IP DNS (198.18.0.0/15) hides its real address, "
                 f"so it cannot be checked. If that is intended, {TRUST_PROXY_HINT}."
             )
         if found:
-            raise _refusal(host)
+            raise _not_public_error(host)
         remedy = f" If this machine cannot resolve names itself, {TRUST_PROXY_HINT}." if proxied else ""
         raise WebError(f"The name {host} was not found. Check the URL.{remedy}")
 
@@ -82,7 +82,7 @@ class AddressGuard:
             return ()
 
 
-def _refusal(host: str) -> WebError:
+def _not_public_error(host: str) -> WebError:
     return WebError(
         f"{host} is not on the public internet, so it was not fetched. "
         "The operator can allow a host or a network in CHITAL_WEB_ALLOW_PRIVATE."

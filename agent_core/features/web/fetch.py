@@ -1,4 +1,4 @@
-"""Fetches one URL, and gives back its text or saves it as a file."""
+"""Fetches one URL, and returns its text or saves it as a file."""
 
 import asyncio
 import hashlib
@@ -45,7 +45,7 @@ class _Body:
 
 
 def parse_url(text: str, base: URL | None = None) -> URL:
-    """One spelling for each page, with any address in its plain form."""
+    """Parse and normalise a URL, with any IP address in its standard form. Raises WebError."""
     text = text.strip().removeprefix("<").removesuffix(">")
     try:
         if base:
@@ -64,27 +64,29 @@ def parse_url(text: str, base: URL | None = None) -> URL:
 
 
 class WebFetcher:
+    """Downloads pages, and checks the address again at each redirect."""
+
     def __init__(self, network: WebClient, guard: AddressGuard) -> None:
         self._network, self._guard = network, guard
-        self._readers = asyncio.Semaphore(2)  # more would only take the interpreter from the event loop
+        self._parser_slots = asyncio.Semaphore(2)  # more parsing threads would only slow the event loop
 
-    async def fetch(self, url: URL, workspace: Workspace, reach: AllowedHosts = None) -> str:
+    async def fetch(self, url: URL, workspace: Workspace, hosts: AllowedHosts = None) -> str:
         with tempfile.SpooledTemporaryFile(2**20) as file:
             try:
                 async with asyncio.timeout(TIMEOUT_SECONDS):
-                    body = await self._download(url, file, reach)
+                    body = await self._download(url, file, hosts)
             except TimeoutError:
                 raise WebError(
                     f"{url.host} did not finish within the limit of {TIMEOUT_SECONDS:g} s."
                 ) from None
-            async with self._readers:
-                text = await asyncio.to_thread(_present, body, file, workspace)
+            async with self._parser_slots:
+                text = await asyncio.to_thread(_text_or_saved_file, body, file, workspace)
         return f"Source: {body.url}\n\n{text}"
 
-    async def _download(self, url: URL, file: IO[bytes], reach: AllowedHosts) -> _Body:
-        cookies = aiohttp.CookieJar()  # some sites redirect to themselves until one comes back
+    async def _download(self, url: URL, file: IO[bytes], hosts: AllowedHosts) -> _Body:
+        cookies = aiohttp.CookieJar()  # some sites redirect to themselves until their cookie comes back
         for _ in range(MAX_REDIRECTS + 1):
-            require_allowed_host(url, reach)
+            require_allowed_host(url, hosts)
             addresses = await self._guard.addresses(url)
             pinned = addresses and proxy_for(url) and parse_ip_literal(url.raw_host or "") is None
             hint = (
@@ -100,18 +102,18 @@ class WebFetcher:
                         url = parse_url(response.headers["Location"], url)
                         continue
                     if response.status >= 300:
-                        hint = hint if url.scheme == "http" else ""  # in a tunnel, it is the site that speaks
+                        hint = hint if url.scheme == "http" else ""  # with HTTPS, the site itself answered
                         raise WebError(f"{url} answered HTTP {response.status}.{hint}")
                     size = await read_body(response, file, MAX_DOWNLOAD_MB)
-                    offered = response.content_disposition
-                    name = (offered and offered.filename) or url.name
+                    disposition = response.content_disposition
+                    name = (disposition and disposition.filename) or url.name
                     return _Body(url, response.content_type, response.charset, name, size)
             except WebRequestError as error:
                 raise WebError(f"Cannot fetch from {url.host}: {error}.{hint}") from None
         raise WebError(f"The page redirects more than the limit of {MAX_REDIRECTS} times.")
 
 
-def _present(body: _Body, file: IO[bytes], workspace: Workspace) -> str:
+def _text_or_saved_file(body: _Body, file: IO[bytes], workspace: Workspace) -> str:
     if not body.size:
         return "[The answer is empty.]"
     file.seek(0)
@@ -121,7 +123,7 @@ def _present(body: _Body, file: IO[bytes], workspace: Workspace) -> str:
     is_binary = head.startswith(b"%PDF-") or (b"\0" in head and "16" not in (body.charset or ""))
     is_page = "html" in body.type or (body.type == "application/octet-stream" and _HTML_START.match(head))
     if is_binary or body.size > MAX_TEXT_MB * 2**20 or not (is_page or _TEXT.fullmatch(body.type)):
-        path = _path(body)
+        path = _download_path(body)
         with workspace.open(path, "wb") as saved:
             shutil.copyfileobj(file, saved)
         return f"This is a file ({body.type}, {body.size:,} bytes). It is saved as {path}"
@@ -132,8 +134,8 @@ def _present(body: _Body, file: IO[bytes], workspace: Workspace) -> str:
     return html_to_markdown.to_markdown(text, str(body.url.with_user(None))) if is_page else text
 
 
-def _path(body: _Body) -> str:
-    """The same for the same URL, so a repeated call leaves one file, and no other download is replaced."""
+def _download_path(body: _Body) -> str:
+    """Return a path that depends on the URL, so a repeated call replaces its own file and no other."""
     stem, extension = posixpath.splitext(re.sub(r"[^\w.-]+", "_", body.name).strip("._-"))
     if not re.fullmatch(r"\.[A-Za-z]\w{0,7}|\.7z", extension):  # as in a paper's number, 1706.03762
         stem, extension = stem + extension, mimetypes.guess_extension(body.type) or ""

@@ -1,6 +1,6 @@
-"""HTML to Markdown: the article where there is one, and otherwise all that the page shows.
+"""Converts HTML to Markdown: the main article if there is one, and otherwise all of the page's text.
 
-Slow to import and to run, so both happen in a thread.
+This module is slow to import and to run, so both happen in a thread.
 """
 
 import contextlib
@@ -20,7 +20,7 @@ from trafilatura.utils import decode_file  # noqa: E402
 
 logging.getLogger("trafilatura").setLevel(logging.CRITICAL)  # it logs each odd page, with its URL
 
-PARSE_TIMEOUT_SECONDS = 5.0  # for each of the two readings
+PARSE_TIMEOUT_SECONDS = 5.0  # for each of the two parsers
 MAX_TEXT_CHARS = 2_000_000
 MIN_ARTICLE_CHARS = 300
 # Past these trafilatura is not tried: its time or its memory grows much faster than the page.
@@ -40,6 +40,7 @@ _CLOSINGS = {**dict.fromkeys(_BLOCKS, "\n"), "pre": "\n```\n"}
 
 
 def decode_body(body: bytes, charset: str | None) -> str:
+    """Decode with the declared charset if that works, and otherwise detect the encoding."""
     if charset and _WEB_CHARSET.match(charset):
         with contextlib.suppress(LookupError, ValueError):
             return body.decode(charset)
@@ -47,11 +48,11 @@ def decode_body(body: bytes, charset: str | None) -> str:
 
 
 def to_markdown(html: str, url: str) -> str:
-    page = _Whole(url)
+    page = _PageText(url)
     complete = page.read(html)
     whole, article = page.text(), ""
     if complete and page.within_limits and not page.is_index and len(whole) >= MIN_ARTICLE_CHARS:
-        with contextlib.suppress(_Overdue, RecursionError), _deadline():
+        with contextlib.suppress(_DeadlineExceeded, RecursionError), _deadline():
             article = _article(html, page.base)
     text = article if len(article) >= MIN_ARTICLE_CHARS else whole
     title = " ".join(page.title.split())[:300]
@@ -68,8 +69,8 @@ def _article(html: str, url: str) -> str:
     return found or ""
 
 
-class _Whole:
-    """A target for lxml's parser, which builds no tree. It writes all the text, and sizes the page up."""
+class _PageText:
+    """A target for lxml's parser that collects all text and measures the page, without building a tree."""
 
     def __init__(self, url: str) -> None:
         self.base, self.title, self.within_limits = url, "", True
@@ -80,11 +81,11 @@ class _Whole:
 
     @property
     def is_index(self) -> bool:
-        """trafilatura would take its links for navigation, and drop them."""
+        """Whether the page is mostly links, which trafilatura would drop as navigation."""
         return self._linked > 2 * self._prose
 
     def read(self, html: str) -> bool:
-        """Says whether it reached the end."""
+        """Parse the page, and return whether its end was reached within the limits."""
         parser, end = (
             etree.HTMLParser(target=self, encoding="utf-8"),
             time.monotonic() + PARSE_TIMEOUT_SECONDS,
@@ -155,18 +156,18 @@ def _span(text: str) -> int:
     return max(1, int(digits[0])) if text and (digits := re.search(r"[1-9]\d{0,5}", text)) else 1
 
 
-class _Overdue(BaseException):
-    """Not an Exception, which trafilatura would catch and carry on."""
+class _DeadlineExceeded(BaseException):
+    """Stops trafilatura, which would catch an ordinary Exception and continue."""
 
 
 @contextlib.contextmanager
 def _deadline() -> Iterator[None]:
-    """A thread cannot be cancelled, but it can look at the clock at each call that it makes."""
+    """Limit the time of the enclosed code. A thread cannot be cancelled, so each call checks the clock."""
     end, before = time.monotonic() + PARSE_TIMEOUT_SECONDS, sys.gettrace()
 
     def watch(*_: object) -> None:
         if time.monotonic() > end:
-            raise _Overdue
+            raise _DeadlineExceeded
 
     sys.settrace(watch)
     try:

@@ -1,4 +1,4 @@
-"""One HTTP exchange: through the right proxy, to the addresses given, with its failures in plain words."""
+"""Makes one HTTP request, through the right proxy and to checked addresses, and explains its failures."""
 
 import asyncio
 import contextlib
@@ -14,18 +14,19 @@ from yarl import URL
 
 from agent_core.common.ip_addresses import IpAddress
 from agent_core.common.proxies import proxy_for
+from agent_core.tools.tool import ToolError
 
 CONNECT_SECONDS = 6.0
 MAX_HEADER_BYTES = 65_536  # large sites send security policies far longer than aiohttp's 8 kB
 USER_AGENT = "Mozilla/5.0 (compatible; Chital)"
 
 
-class WebError(Exception):
-    """Its text suits the model and the user."""
+class WebError(ToolError):
+    """A search or a fetch failed. The message is written for the model and the user."""
 
 
 class WebRequestError(WebError):
-    """Its text is only the cause, for the caller to put in a sentence."""
+    """A request failed. The message is only the cause, for the caller to put in a sentence."""
 
 
 class WebClient:
@@ -37,16 +38,16 @@ class WebClient:
     async def request(
         self, method: str, url: URL, addresses: Sequence[IpAddress] = (), **options: Any
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        """Given `addresses`, neither we nor a proxy look the name up. Redirects are the caller's to follow.
+        """Send a request, without following redirects. With `addresses`, nobody resolves the name again.
 
-        Connections are not kept, so none that was opened for one host can serve another.
+        Connections are not reused, so one that was opened for one host cannot serve another.
         """
         proxy, headers = proxy_for(url), {"User-Agent": USER_AGENT, **options.pop("headers", {})}
         tls = self._tls if url.scheme == "https" else True
         if proxy and proxy.startswith("socks"):
             from agent_core.features.web.socks import SocksConnector
 
-            resolver = _Fixed(addresses or [url.raw_host])
+            resolver = _FixedResolver(addresses or [url.raw_host])
             connector: aiohttp.TCPConnector = SocksConnector(proxy, resolver=resolver, ssl=tls)
         elif proxy:
             connector, options["proxy"] = aiohttp.TCPConnector(ssl=tls), proxy
@@ -54,8 +55,10 @@ class WebClient:
                 headers["Host"], options["server_hostname"] = url.host_port_subcomponent, url.raw_host
                 url = url.with_host(str(addresses[0]))
         else:
-            connector = aiohttp.TCPConnector(resolver=_Fixed(addresses) if addresses else None, ssl=tls)
-        with _explained():
+            connector = aiohttp.TCPConnector(
+                resolver=_FixedResolver(addresses) if addresses else None, ssl=tls
+            )
+        with _translate_errors():
             async with (
                 aiohttp.ClientSession(
                     connector=connector,
@@ -67,18 +70,18 @@ class WebClient:
                 yield response
 
 
-async def read_body(response: aiohttp.ClientResponse, file: IO[bytes], most_mb: float) -> int:
-    """Counts the body as it is unpacked, and returns its size."""
+async def read_body(response: aiohttp.ClientResponse, file: IO[bytes], max_mb: float) -> int:
+    """Write the body to a file and return its size. The limit applies after decompression."""
     size = 0
     async for chunk in response.content.iter_chunked(65_536):
-        if max(size := size + len(chunk), response.content_length or 0) > most_mb * 2**20:
-            raise WebRequestError(f"it sent more than the limit of {most_mb:g} MB")
+        if max(size := size + len(chunk), response.content_length or 0) > max_mb * 2**20:
+            raise WebRequestError(f"it sent more than the limit of {max_mb:g} MB")
         file.write(chunk)
-        await asyncio.sleep(0)  # a well-packed body never has to wait for the network
+        await asyncio.sleep(0)  # a highly compressed body would otherwise block the event loop
     return size
 
 
-class _Fixed(AbstractResolver):
+class _FixedResolver(AbstractResolver):
     def __init__(self, addresses: Sequence[object]) -> None:
         self._addresses = list(map(str, addresses))
 
@@ -100,8 +103,8 @@ class _Fixed(AbstractResolver):
 
 
 @contextlib.contextmanager
-def _explained() -> Iterator[None]:
-    """aiohttp's own texts may quote a proxy's password."""
+def _translate_errors() -> Iterator[None]:
+    """Replace aiohttp's errors with ours, since its messages may quote a proxy's password."""
     try:
         yield
     except aiohttp.ClientConnectorCertificateError as error:

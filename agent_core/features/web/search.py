@@ -1,4 +1,4 @@
-"""Asks the search provider, in its own dialect."""
+"""Sends a query to the configured search provider, and parses the results in that provider's format."""
 
 import asyncio
 import html
@@ -20,7 +20,9 @@ MAX_RESPONSE_MB = 2.0
 MAX_SNIPPET_CHARS = 600
 RETRY_SECONDS = (1.1, 2.2)  # a free plan may allow one request a second
 
-_ELSEWHERE = "choose another provider with CHITAL_WEB or a key such as TAVILY_API_KEY or BOCHA_API_KEY"
+_OTHER_PROVIDER_HINT = (
+    "choose another provider with CHITAL_WEB or a key such as TAVILY_API_KEY or BOCHA_API_KEY"
+)
 
 
 @dataclass
@@ -31,7 +33,7 @@ class SearchHit:
 
 
 class SearchClient:
-    """The provider's URL is the operator's choice, so it may be private."""
+    """Calls one search provider. Its URL may be private, since the operator chose it."""
 
     def __init__(self, network: WebClient, options: WebSettings) -> None:
         assert options.provider, "search is offered only with a provider"
@@ -43,7 +45,7 @@ class SearchClient:
         try:
             async with asyncio.timeout(TIMEOUT_SECONDS):
                 for pause in (*RETRY_SECONDS, None):
-                    status, body = await self._ask(query, count)
+                    status, body = await self._send(query, count)
                     if status != 429 or pause is None:
                         break
                     await asyncio.sleep(pause)
@@ -52,15 +54,15 @@ class SearchClient:
         except WebRequestError as error:
             raise self._failure(f"cannot be used: {error}") from None
         if status != 200:
-            raise self._refusal(status)
+            raise self._status_error(status)
         try:
-            hits = await asyncio.to_thread(self._read, body)
+            hits = await asyncio.to_thread(self._parse_results, body)
         except (ValueError, LookupError, TypeError, AttributeError, AssertionError, RecursionError):
             raise self._failure("answered with a challenge or another page, not with results") from None
         found = {hit.url: hit for hit in hits if re.fullmatch(r"(?i)https?://\S{1,2000}", hit.url)}
         return list(found.values())[:count]
 
-    async def _ask(self, query: str, count: int) -> tuple[int, bytes]:
+    async def _send(self, query: str, count: int) -> tuple[int, bytes]:
         method, request = self._request(query, count)
         async with self._network.request(method, self._url, **request) as response:
             await read_body(response, body := io.BytesIO(), MAX_RESPONSE_MB)
@@ -83,7 +85,7 @@ class SearchClient:
                 return "GET", {"params": {"q": query, "format": "json"}}
         return "POST", {"data": {"q": query, "b": ""}}
 
-    def _read(self, body: bytes) -> list[SearchHit]:
+    def _parse_results(self, body: bytes) -> list[SearchHit]:
         if self._name == "duckduckgo":
             return _DuckDuckGoPage().read(body.decode(errors="replace"))
         answer = json.loads(body)
@@ -94,7 +96,7 @@ class SearchClient:
                 rows = answer.get("web", {}).get("results", [])  # `web` is left out when nothing matches
             case "bocha":
                 if int(answer["code"]) != 200:
-                    raise self._refusal(int(answer["code"]))
+                    raise self._status_error(int(answer["code"]))
                 rows = (answer["data"].get("webPages") or {}).get("value") or []
             case "infoquest":
                 pages = [page["content"]["results"] for page in answer["search_result"]["results"]]
@@ -113,7 +115,7 @@ class SearchClient:
             for row in rows
         ]
 
-    def _refusal(self, status: int) -> WebError:
+    def _status_error(self, status: int) -> WebError:
         keys = self._provider.key_variables
         if self._name == "searxng" and status == 403:
             return self._failure("answered HTTP 403", "add json to search.formats in its settings.yml")
@@ -126,7 +128,9 @@ class SearchClient:
     def _failure(self, problem: str, remedy: str = "") -> WebError:
         setting = "SEARXNG_URL or " * (self._name == "searxng") + "CHITAL_WEB_SEARCH_URL"
         remedy = remedy or f"check the network, the proxy and {setting}"
-        return WebError(f"{self._provider.title} {problem}. The operator can {remedy}, or {_ELSEWHERE}.")
+        return WebError(
+            f"{self._provider.title} {problem}. The operator can {remedy}, or {_OTHER_PROVIDER_HINT}."
+        )
 
 
 def _first(row: dict[str, Any], *keys: str) -> str:
@@ -143,7 +147,7 @@ class _DuckDuckGoPage(HTMLParser):
     def __init__(self) -> None:
         super().__init__()
         self._rows: list[dict[str, str]] = []
-        self._field = self._closer = ""
+        self._field = self._closing_tag = ""
         self._is_advert = self._says_none = False
 
     def read(self, page: str) -> list[SearchHit]:
@@ -162,12 +166,12 @@ class _DuckDuckGoPage(HTMLParser):
             if urlsplit(link).path == "/l/":  # by way of its own redirect
                 link = parse_qs(urlsplit(link).query).get("uddg", [link])[0]
             self._rows.append({"title": "", "url": link, "snippet": ""})
-            self._field, self._closer = "title", tag
+            self._field, self._closing_tag = "title", tag
         elif "result__snippet" in classes and self._rows and not self._is_advert:
-            self._field, self._closer = "snippet", tag
+            self._field, self._closing_tag = "snippet", tag
 
     def handle_endtag(self, tag: str) -> None:
-        if tag == self._closer:
+        if tag == self._closing_tag:
             self._field = ""
 
     def handle_data(self, data: str) -> None:
@@ -176,7 +180,7 @@ class _DuckDuckGoPage(HTMLParser):
 
 
 async def check_search_provider(options: WebSettings) -> list[tuple[bool, str]]:
-    """Makes one search, which a paid provider counts."""
+    """Make one search for `chital doctor`. A paid provider charges for it."""
     if options.provider is None:
         return [(True, "Web search is off.")]
     try:

@@ -1,4 +1,4 @@
-"""Lets the runs of one job share a request, while it is under way and for a while after."""
+"""Lets a run and its sub-agents share a request, while it is in progress and for a short time after."""
 
 import asyncio
 import time
@@ -12,34 +12,35 @@ MAX_CACHE_CHARS = 4_000_000
 @dataclass
 class _Request:
     task: asyncio.Task[str]
-    askers: int = 0
+    waiters: int = 0
     began: float = field(default_factory=time.monotonic)
 
 
 class SharedRequests:
-    """Only answers are kept. Whoever asks after a failure tries again."""
+    """A cache of requests. Failures are not cached, so the next caller tries again."""
 
     def __init__(self) -> None:
         self._requests: dict[Hashable, _Request] = {}
 
     async def ask(self, key: Hashable, work: Callable[[], Coroutine[None, None, str]]) -> str:
+        """Return the result for this key, and start `work` only if nobody has started it yet."""
         self._forget_old()
         if key not in self._requests:
             self._requests[key] = _Request(asyncio.create_task(work()))
         request = self._requests[key]
-        request.askers += 1
+        request.waiters += 1
         try:
             return await asyncio.shield(request.task)
         finally:
-            request.askers -= 1
+            request.waiters -= 1
             task = request.task
-            if not request.askers and (task.cancel() or task.cancelled() or task.exception()):
+            if not request.waiters and (task.cancel() or task.cancelled() or task.exception()):
                 del self._requests[key]
 
     def _forget_old(self) -> None:
         chars, stale = 0, time.monotonic() - CACHE_SECONDS
         for key, request in reversed(list(self._requests.items())):
-            if not request.askers:
+            if not request.waiters:
                 chars += len(request.task.result())
                 if chars > MAX_CACHE_CHARS or request.began < stale:
                     del self._requests[key]

@@ -1,4 +1,4 @@
-"""web_search and web_fetch."""
+"""The web_search and web_fetch tools."""
 
 import asyncio
 import functools
@@ -33,32 +33,32 @@ MAX_QUERY_CHARS = 400  # as Tavily and Brave allow
 
 
 class WebToolset(Toolset):
+    """Offers the web tools, limits how many requests run at once, and shares those that are identical."""
+
     def __init__(self, services: Services) -> None:
         super().__init__(services)
         self._options, self._network = services.sections[WebSettings], WebClient()
         self._fetcher = fetch.WebFetcher(
             self._network, address_guard.AddressGuard(self._options, address_guard.resolve_host)
         )
-        self._searches, self._fetches = (
-            asyncio.Semaphore(MAX_CONCURRENT_SEARCHES),
-            asyncio.Semaphore(MAX_CONCURRENT_FETCHES),
-        )
+        self._searches = asyncio.Semaphore(MAX_CONCURRENT_SEARCHES)
+        self._fetches = asyncio.Semaphore(MAX_CONCURRENT_FETCHES)
         self._shared: WeakKeyDictionary[SharedRunState, SharedRequests] = WeakKeyDictionary()
 
     def tools(self) -> Sequence[type[Tool]]:
         search = (WebSearch,) if self._options.provider else ()
         return (*search, WebFetch) if self._options.fetch else search
 
-    async def search(self, job: SharedRunState, query: str, count: int) -> str:
+    async def search(self, state: SharedRunState, query: str, count: int) -> str:
         work = functools.partial(self._search, query, count)
-        return await self._shared.setdefault(job, SharedRequests()).ask((query, count), work)
+        return await self._shared.setdefault(state, SharedRequests()).ask((query, count), work)
 
     async def fetch(
-        self, job: SharedRunState, text: str, workspace: Workspace, reach: address_guard.AllowedHosts
+        self, state: SharedRunState, text: str, workspace: Workspace, hosts: address_guard.AllowedHosts
     ) -> str:
         url = fetch.parse_url(text)
-        work = functools.partial(self._fetch, url, workspace, reach)
-        return await self._shared.setdefault(job, SharedRequests()).ask(url, work)
+        work = functools.partial(self._fetch, url, workspace, hosts)
+        return await self._shared.setdefault(state, SharedRequests()).ask(url, work)
 
     async def _search(self, query: str, count: int) -> str:
         async with self._searches:
@@ -66,17 +66,16 @@ class WebToolset(Toolset):
         listed = (f"{n}. {hit.title}\n{hit.url}\n{hit.snippet}".strip() for n, hit in enumerate(hits, 1))
         return "\n\n".join(listed) or "No results. Try other words."
 
-    async def _fetch(self, url: URL, workspace: Workspace, reach: address_guard.AllowedHosts) -> str:
+    async def _fetch(self, url: URL, workspace: Workspace, hosts: address_guard.AllowedHosts) -> str:
         async with self._fetches:
-            return await self._fetcher.fetch(url, workspace, reach)
+            return await self._fetcher.fetch(url, workspace, hosts)
 
 
 class WebSearch(Tool):
     """Search the web. Cite the URLs that you rely on."""
 
     name = "web_search"
-    read_only = True
-    concurrent = True
+    read_only = concurrent = True
 
     query: str
     max_results: int | None = None
@@ -88,7 +87,8 @@ class WebSearch(Tool):
 
     async def act(self, context: RunContext) -> ToolAction:
         web = context.services.sections[WebSettings]
-        await _refuse_unlisted(context, URL(web.url or PROVIDERS[web.provider or ""].url))
+        url = URL(web.url or PROVIDERS[web.provider or ""].url)
+        address_guard.require_allowed_host(url, await _allowed_hosts(context))
         return await super().act(context)
 
     async def run(self, context: RunContext, position: int) -> ToolResult:
@@ -107,51 +107,37 @@ class WebFetch(Tool):
     """Read a web page as Markdown. A PDF or other file is saved to the workspace."""
 
     name = "web_fetch"
-    read_only = True
-    concurrent = True
+    read_only = concurrent = True
 
     url: str
 
     def check(self, context: RunContext) -> None:
-        try:
-            _refuse_secrets(context, self.url, str(fetch.parse_url(self.url)))
-        except WebError as error:
-            raise ToolError(str(error)) from None
+        _refuse_secrets(context, self.url, str(fetch.parse_url(self.url)))
 
     async def act(self, context: RunContext) -> ToolAction:
-        await _refuse_unlisted(context, fetch.parse_url(self.url))
+        address_guard.require_allowed_host(fetch.parse_url(self.url), await _allowed_hosts(context))
         return await super().act(context)
 
     async def run(self, context: RunContext, position: int) -> ToolResult:
-        reach = await _reach(context)
-        try:
-            return ToolResult(
-                await context.services.parts[WebToolset].fetch(
-                    context.job, self.url, context.workspace, reach
-                )
-            )
-        except WebError as error:
-            raise ToolError(str(error)) from None
+        toolset, hosts = context.services.parts[WebToolset], await _allowed_hosts(context)
+        return ToolResult(await toolset.fetch(context.job, self.url, context.workspace, hosts))
 
 
-async def _reach(context: RunContext) -> address_guard.AllowedHosts:
-    """An investigation, sub-agents and all, keeps to its hook's hosts: anybody may have written the alert."""
+async def _allowed_hosts(context: RunContext) -> address_guard.AllowedHosts:
+    """Return the only hosts that the run may contact, or None for any.
+
+    An alert's run and its sub-agents are limited to the hook's hosts, since anybody may have written the
+    alert.
+    """
     lead = context.job.claim.run
     if lead.kind != RunKind.ALERT:
         return None
 
-    def hosts(tx: Transaction) -> tuple[str, ...]:
+    def read_hosts(tx: Transaction) -> tuple[str, ...]:
         hooks = context.services.parts.all(Hooks)
         return tuple(host for each in hooks for host in each.allowed_hosts(tx, lead))
 
-    return await context.services.db.run(hosts)
-
-
-async def _refuse_unlisted(context: RunContext, url: URL) -> None:
-    try:
-        address_guard.require_allowed_host(url, await _reach(context))
-    except WebError as error:
-        raise ToolError(str(error)) from None
+    return await context.services.db.run(read_hosts)
 
 
 def _refuse_secrets(context: RunContext, *texts: str) -> None:

@@ -1,1 +1,1 @@
-"""Commands about the conversation and its runs."""
+"""The basic chat commands, which control the conversation and its runs."""

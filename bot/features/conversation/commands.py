@@ -1,4 +1,4 @@
-"""Commands about the conversation and its work."""
+"""The /help, /new, /stop, /compact, /status, /whoami, /models and /model commands."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -30,14 +30,16 @@ def new(call: Invocation) -> str:
 
 
 def stop(call: Invocation) -> str:
-    """Stops the speaker's own runs. An operator who has none stops everybody's."""
+    """Stop the speaker's own runs. An operator who has none stops everybody's."""
     unfinished = runs.unfinished_at(call.tx, call.conversation.address)
-    if call.message.threadless_command and call.conversation.address.thread:  # a floating /run has no thread
+    if call.message.threadless_command and call.conversation.address.thread:  # a slash /run has no thread
         unfinished += runs.unfinished_at(call.tx, replace(call.conversation.address, thread=""))
     if not unfinished:
         return call.say("command.nothing_to_stop")
     own = [run for run in unfinished if run.speaker.id == call.speaker.id]
-    own = [run for run in own if run.kind != RunKind.SCHEDULE or run.started_at] or own  # spare a reminder
+    own = [
+        run for run in own if run.kind != RunKind.SCHEDULE or run.started_at
+    ] or own  # keep queued reminders
     if not own and call.speaker.role < Role.operator:
         return call.refuse("command.not_yours_to_stop", name=unfinished[0].speaker.name)
     if not own:
@@ -49,7 +51,7 @@ def stop(call: Invocation) -> str:
 
 
 def compact(call: Invocation) -> str:
-    """It takes its turn as a run, since only a run may change what the model is shown."""
+    """Queue the compaction as a run, since only a run may change what the model is shown."""
     if not any(run.kind == RunKind.COMPACT for run in runs.unfinished(call.tx, call.conversation.id)):
         runs.create(call.tx, call.conversation, call.speaker, call.message.id, RunKind.COMPACT)
     return ""
@@ -65,7 +67,7 @@ def status(call: Invocation) -> str:
         for run in unfinished
         if run.started_at and run.state == "running"
     ]
-    parked = [
+    waiting = [
         call.say("status.parked", name=run.speaker.name) for run in unfinished if run.state == "waiting"
     ]
     lines = [
@@ -73,8 +75,8 @@ def status(call: Invocation) -> str:
             "status.conversation", id=conversation.id[:8], model=_model(call), read=read, written=written
         ),
         *(running or [call.say("status.idle")]),
-        *parked,
-        call.say("status.waiting", count=len(unfinished) - len(running) - len(parked)),
+        *waiting,
+        call.say("status.waiting", count=len(unfinished) - len(running) - len(waiting)),
         *_health(call),
     ]
     return "\n".join(lines)
@@ -97,10 +99,13 @@ def _health(call: Invocation) -> Iterator[str]:
         yield plain(services.sandbox_problem)
     if not services.runs_agents and worker_status.are_missing(call.tx):
         yield call.say("workers.missing")
-    for link in channel_health.health(call.tx):
-        if services.owner.sees_alive(link.owner):
-            key, since = "status.down" if link.problem else "status.up", duration(call.tx.now - link.since)
-            yield call.say(key, platform=link.platform, duration=since, problem=link.problem)
+    for channel in channel_health.health(call.tx):
+        if services.owner.sees_alive(channel.owner):
+            key, since = (
+                "status.down" if channel.problem else "status.up",
+                duration(call.tx.now - channel.since),
+            )
+            yield call.say(key, platform=channel.platform, duration=since, problem=channel.problem)
 
 
 def whoami(call: Invocation) -> str:
@@ -117,6 +122,7 @@ def models(call: Invocation) -> str:
 
 
 def model(call: Invocation) -> str:
+    """Choose the conversation's model, or list the models if none is named."""
     if not call.argument:
         return models(call)
     for name in call.services.model_names:

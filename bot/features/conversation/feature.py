@@ -1,4 +1,4 @@
-"""What the conversation feature adds to the bot."""
+"""The conversation feature: the basic commands, such as /new, /stop and /help."""
 
 from agent_core.common.roles import Role
 from bot.common.commands import ChatCommand

@@ -1,4 +1,4 @@
-"""/files: lists the files that the bot has sent, or sends one again."""
+"""The /files command: lists the files that the bot has sent, or sends one again."""
 
 import re
 from datetime import datetime

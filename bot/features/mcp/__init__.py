@@ -1,1 +1,1 @@
-"""Connects to MCP servers."""
+"""The settings, doctor check and sign-in commands of MCP servers."""

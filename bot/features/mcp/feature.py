@@ -1,4 +1,4 @@
-"""What the mcp feature adds to the bot."""
+"""The MCP feature: the model uses the tools of Model Context Protocol servers."""
 
 from bot.feature import Feature
 from bot.features.mcp import checks, settings

@@ -1,4 +1,7 @@
-"""Signs a person in to an MCP server. The browser comes back to a local port, or its address is pasted."""
+"""The `chital mcp login` and `logout` commands.
+
+After a sign-in, the browser returns to a local port, or the person pastes the address that it ended on.
+"""
 
 import asyncio
 import contextlib
@@ -42,7 +45,7 @@ REMEDIES = {
 
 
 class McpAccount:
-    """The team's account at one server. Its methods print what happens, and raise a `Fault` for a failure."""
+    """The team's account at one server. Its methods print their progress, and raise McpServerError."""
 
     def __init__(self, settings: Settings, name: str) -> None:
         servers = {spec.name: spec for spec in settings.sections[McpSettings].servers}
@@ -56,12 +59,12 @@ class McpAccount:
             )
         self._settings, self._spec, self._sign_in = settings, spec, spec.sign_in
         self._secrets = set(settings.secrets)
-        with self._explained():
+        with self._translate_errors():
             self._auth = sign_in.user_auth(spec.url, spec.sign_in, self._secrets.add)
 
     async def log_in(self, scopes: Sequence[str]) -> None:
         session = secrets.token_hex(16)
-        with self._explained():
+        with self._translate_errors():
             DataFolder(self._settings.home).create()
             self._sign_in.folder.parent.parent.mkdir(mode=0o700, exist_ok=True)
             callback = _Callback()
@@ -84,7 +87,7 @@ class McpAccount:
             print("Nobody is signed in.")
             return
         revoked = False
-        with self._explained():
+        with self._translate_errors():
             with contextlib.suppress(OAuthError):  # a damaged file has to go too
                 await self._auth.get_tokens()
                 revoked = await self._auth.delete_tokens()
@@ -96,7 +99,7 @@ class McpAccount:
         )
 
     @contextlib.contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _translate_errors(self) -> Iterator[None]:
         try:
             yield
         except PreRegistrationRequiredError as error:
@@ -127,7 +130,10 @@ class _Callback:
 
     @contextlib.asynccontextmanager
     async def listening(self, redirect_uri: str) -> AsyncIterator[str]:
-        """Gives the address with its port filled in. One that is not on this machine can only be pasted."""
+        """Listen for the browser, and yield the redirect address with its port filled in.
+
+        If the address is not on this machine, nothing listens and the result must be pasted.
+        """
         parts = urlsplit(redirect_uri)
         if parts.scheme != "http" or not is_loopback(host := parts.hostname or "") or parts.port is None:
             yield redirect_uri
@@ -139,7 +145,7 @@ class _Callback:
             raise McpServerError(
                 f"the port {parts.port} cannot be opened. Free it, or change oauth.redirect_uri"
             ) from None
-        runner = web.ServerRunner(web.Server(self._visited, access_log=None), shutdown_timeout=1)
+        runner = web.ServerRunner(web.Server(self._on_request, access_log=None), shutdown_timeout=1)
         await runner.setup()
         try:
             await web.SockSite(runner, listener).start()
@@ -152,32 +158,36 @@ class _Callback:
     async def receive(self, state: str) -> str:
         self._state, loop = state, asyncio.get_running_loop()
         threading.Thread(
-            target=_read_lines, args=[lambda line: loop.call_soon_threadsafe(self._pasted, line)], daemon=True
+            target=_read_lines,
+            args=[lambda line: loop.call_soon_threadsafe(self._on_paste, line)],
+            daemon=True,
         ).start()
         try:
             return await asyncio.wait_for(self._addresses.get(), MAX_WAIT_SECONDS)
         except TimeoutError:
             raise McpServerError(f"nobody signed in within {MAX_WAIT_SECONDS // 60} minutes") from None
 
-    async def _visited(self, request: web.BaseRequest) -> web.Response:
-        if self._take(f"http://localhost{request.raw_path}"):  # only the path and the query count
+    async def _on_request(self, request: web.BaseRequest) -> web.Response:
+        if self._accept_address(f"http://localhost{request.raw_path}"):  # only the path and the query count
             return web.Response(text="You can close this page. The terminal shows how the sign-in went.")
         return web.Response(status=404)
 
-    def _pasted(self, line: str) -> None:
+    def _on_paste(self, line: str) -> None:
         address = line.strip().strip(QUOTES + "<>")
-        if address and not self._take(address if "://" in address.partition("?")[0] else f"http://{address}"):
+        if address and not self._accept_address(
+            address if "://" in address.partition("?")[0] else f"http://{address}"
+        ):
             print(WRONG_PASTE_MESSAGE, flush=True)
 
-    def _take(self, address: str) -> bool:
+    def _accept_address(self, address: str) -> bool:
         query = parse_qs(address.partition("?")[2].partition("#")[0])
         if is_ours := query.get("state") == [self._state] and ("code" in query or "error" in query):
             self._addresses.put_nowait(address)
         return is_ours
 
 
-def _read_lines(take: Callable[[str], object]) -> None:
-    """`sys.stdin` is not used, as a thread that waits in it holds a lock that Python needs for its exit."""
+def _read_lines(on_line: Callable[[str], object]) -> None:
+    """Read standard input. A thread that waits in `sys.stdin` would hold a lock that Python needs to exit."""
     with contextlib.suppress(OSError, RuntimeError), os.fdopen(0, "rb", buffering=0, closefd=False) as stdin:
         for line in stdin:
-            take(line.decode(errors="replace"))
+            on_line(line.decode(errors="replace"))

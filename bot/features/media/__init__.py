@@ -1,1 +1,1 @@
-"""Makes pictures and video."""
+"""The settings of picture and video generation."""

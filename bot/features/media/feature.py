@@ -1,4 +1,4 @@
-"""What the media feature adds to the bot."""
+"""The media feature: the model generates pictures and video."""
 
 from bot.feature import Feature
 from bot.features.media import settings
@@ -6,5 +6,5 @@ from bot.settings import Section
 
 FEATURE = Feature(
     settings=Section((), lambda sources, _: settings.read(sources)),
-    toolset="agent_core.features.media.toolset:MediaToolset",
+    toolset="agent_core.features.media.tools:MediaToolset",
 )

@@ -1,4 +1,4 @@
-"""Commands about long-term memory. Each sees what a run in the same place would see."""
+"""The /memory, /remember and /forget commands. Each sees the same facts as a run in that chat."""
 
 import hashlib
 import math
@@ -18,7 +18,8 @@ MAX_SUGGESTIONS = 5
 _FOR_THE_TEAM = re.compile(r"(?:team|团队)\s*[:：]\s*(\S.*)", re.IGNORECASE | re.DOTALL)
 
 
-def listing(call: Invocation) -> str:
+def manage(call: Invocation) -> str:
+    """List, search or export the facts, or turn learning on or off."""
     word, _, rest = call.argument.partition(" ")
     match word.lower(), rest.strip():
         case ("on" | "off" as state, ""):
@@ -30,9 +31,7 @@ def listing(call: Invocation) -> str:
             return _export(call)
         case "", "":
             return _page(call, 1)
-        case ("page", number) | (number, "") if re.fullmatch(r"\d{1,4}", number) and int(number) <= _pages(
-            call
-        ):
+        case ("page", number) | (number, "") if _is_page(call, number):
             return _page(call, int(number))
         case "search", query if query:
             return _search(call, query)
@@ -63,10 +62,14 @@ def forget(call: Invocation) -> str:
     else:
         found = facts.containing(call.tx, _visible(call), call.argument)
     if len(found) > 1:
-        return _listed(call, call.say("memory.several"), found)
+        return _format_list(call, call.say("memory.several"), found)
     if not found:
         closest = facts.relevant(call.tx, _visible(call), call.argument, MAX_SUGGESTIONS)
-        return _listed(call, call.say("memory.closest"), closest) if closest else call.say("memory.no_match")
+        return (
+            _format_list(call, call.say("memory.closest"), closest)
+            if closest
+            else call.say("memory.no_match")
+        )
     if refusal := _refusal(call, found[0].scope, undoing=found[0].source == "noted"):
         return refusal
     forgetting.forget(call.tx, found[0], call.conversation.address)
@@ -83,7 +86,10 @@ def _forget_all(call: Invocation) -> str:
 
 
 def _refusal(call: Invocation, scope: str = "", *, undoing: bool = False) -> str | None:
-    """Why the speaker may not change this memory, if so. What the agent noted can be undone in a freeze."""
+    """Return why the speaker may not change this memory, or None if they may.
+
+    A fact that the agent noted can be undone even during a freeze.
+    """
     if scope == scopes.TEAM and call.speaker.role < Role.admin:
         return call.refuse("memory.team_needs_admin")
     if call.speaker.role < Role.member:
@@ -91,37 +97,39 @@ def _refusal(call: Invocation, scope: str = "", *, undoing: bool = False) -> str
     return call.refuse("freeze.refused") if freeze.is_on(call.tx) and not undoing else None
 
 
-def _pages(call: Invocation) -> int:
+def _is_page(call: Invocation, text: str) -> bool:
+    return bool(re.fullmatch(r"\d{1,4}", text)) and int(text) <= _page_count(call)
+
+
+def _page_count(call: Invocation) -> int:
     return math.ceil(facts.count(call.tx, _visible(call)) / PAGE_SIZE)
 
 
 def _page(call: Invocation, number: int) -> str:
-    if not (pages := _pages(call)):
+    if not (pages := _page_count(call)):
         return call.say("memory.none")
     number = max(number, 1)
     heading = call.say("memory.person" if call.conversation.address.private else "memory.room")
-    text = _listed(call, heading, facts.newest(call.tx, _visible(call), PAGE_SIZE, (number - 1) * PAGE_SIZE))
-    return (
-        text
-        if pages == 1
-        else f"{text}\n{call.say('memory.page', number=number, pages=pages, next=number % pages + 1)}"
+    text = _format_list(
+        call, heading, facts.newest(call.tx, _visible(call), PAGE_SIZE, (number - 1) * PAGE_SIZE)
     )
+    footer = call.say("memory.page", number=number, pages=pages, next=number % pages + 1)
+    return text if pages == 1 else f"{text}\n{footer}"
 
 
 def _search(call: Invocation, query: str) -> str:
-    found = facts.containing(call.tx, _visible(call), query) or facts.relevant(
-        call.tx, _visible(call), query, PAGE_SIZE
-    )
-    return _listed(call, call.say("memory.found"), found) if found else call.say("memory.no_match")
+    tx, visible = call.tx, _visible(call)
+    found = facts.containing(tx, visible, query) or facts.relevant(tx, visible, query, PAGE_SIZE)
+    return _format_list(call, call.say("memory.found"), found) if found else call.say("memory.no_match")
 
 
 def _export(call: Invocation) -> str:
     if not (everything := facts.newest(call.tx, _visible(call), 2 * facts.MAX_FACTS_PER_SCOPE)):
         return call.say("memory.none")
-    # Named for the message, so that this does no harm if the transaction is made again.
+    # The name comes from the message, so a retried transaction writes the same file.
     key = f"{call.conversation.id} {call.message.key}"
     snapshot = f"memory-{hashlib.sha256(key.encode()).hexdigest()[:24]}"
-    lines = (f"- {_line(call, fact)}\n" for fact in reversed(everything))
+    lines = (f"- {_format_fact(call, fact)}\n" for fact in reversed(everything))
     (call.services.home.snapshots / snapshot).write_text("".join(lines), "utf-8")
     outbox.post(call.tx, call.reply_to, "memory.md", kind="file", snapshot=snapshot)
     return ""
@@ -131,14 +139,14 @@ def _visible(call: Invocation) -> tuple[str, str]:
     return scopes.visible_scopes(call.conversation.address, call.speaker.id)
 
 
-def _listed(call: Invocation, heading: str, found: list[facts.Fact]) -> str:
-    lines = [heading, *(_line(call, fact) for fact in reversed(found[:PAGE_SIZE]))]
+def _format_list(call: Invocation, heading: str, found: list[facts.Fact]) -> str:
+    lines = [heading, *(_format_fact(call, fact) for fact in reversed(found[:PAGE_SIZE]))]
     return "\n".join(
         lines + [call.say("memory.more", count=len(found) - PAGE_SIZE)] * (len(found) > PAGE_SIZE)
     )
 
 
-def _line(call: Invocation, fact: facts.Fact) -> str:
+def _format_fact(call: Invocation, fact: facts.Fact) -> str:
     about = [
         str(datetime.fromtimestamp(fact.created_at, call.zone).date()),
         call.say(f"source.{fact.source}"),

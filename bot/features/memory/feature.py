@@ -1,4 +1,4 @@
-"""What the memory feature adds to the bot."""
+"""The memory feature: the bot remembers facts across conversations."""
 
 from agent_core.features.memory import facts, message_search, tables
 from agent_core.features.memory.recall import FactRecall
@@ -10,7 +10,7 @@ FEATURE = Feature(
     tables=[tables.facts, tables.forgotten],
     toolset="agent_core.features.memory.tools:MemoryToolset",
     commands=[
-        ChatCommand("memory", commands.listing, "[PAGE|TEXT|export|on|off]"),
+        ChatCommand("memory", commands.manage, "[PAGE|TEXT|export|on|off]"),
         ChatCommand("remember", commands.remember, "TEXT"),
         ChatCommand("forget", commands.forget, "ID|TEXT|all"),
     ],

@@ -1,4 +1,4 @@
-"""What the routes of memory accept."""
+"""The request bodies and query parameters of the memory routes."""
 
 from bot.api.inputs import Lenient, Line, Page
 

@@ -1,4 +1,4 @@
-"""The caller's own facts and the team's: what a private chat of theirs would see."""
+"""The API routes that list, add, reword and forget the caller's own facts and the team's."""
 
 from agent_core.common.roles import Role
 from agent_core.db.database import Transaction
@@ -21,8 +21,8 @@ async def listing(
             found, count = matches[offset : offset + limit], len(matches)
         else:
             found, count = facts.newest(tx, visible, limit, offset), facts.count(tx, visible)
-        following = offset + limit if offset + limit < count else None
-        return {"facts": [_view(fact) for fact in found], "count": count, "next": following}
+        next_offset = offset + limit if offset + limit < count else None
+        return {"facts": [_view(fact) for fact in found], "count": count, "next": next_offset}
 
     return await service.db.run(work)
 
@@ -30,18 +30,18 @@ async def listing(
 async def add(service: ThreadService, caller: Caller, content: str, *, team: bool = False) -> Fact:
     def work(tx: Transaction) -> Fact:
         scope = scopes.TEAM if team else _visible(caller)[0]
-        _permit(service, tx, caller, scope, "add fact")
+        _check_and_audit(service, tx, caller, scope, "add fact")
         return _add(service, tx, caller, scope, content)
 
     return await service.db.run(work)
 
 
 async def replace(service: ThreadService, caller: Caller, fact_id: int, content: str) -> Fact:
-    """The new wording has a new id: a history refers to facts by theirs."""
+    """Reword a fact. It gets a new id, because stored messages refer to the old text by the old id."""
 
     def work(tx: Transaction) -> Fact:
         fact = _find(tx, caller, fact_id)
-        _permit(service, tx, caller, fact.scope, "change fact")
+        _check_and_audit(service, tx, caller, fact.scope, "change fact")
         forgetting.delete_and_hide_sources(tx, fact)
         return _add(service, tx, caller, fact.scope, content)
 
@@ -51,7 +51,7 @@ async def replace(service: ThreadService, caller: Caller, fact_id: int, content:
 async def forget(service: ThreadService, caller: Caller, fact_id: int) -> shapes.Done:
     def work(tx: Transaction) -> None:
         fact = _find(tx, caller, fact_id)
-        _permit(service, tx, caller, fact.scope, "forget fact")
+        _check_and_audit(service, tx, caller, fact.scope, "forget fact")
         forgetting.forget(tx, fact, caller.room.at(""))
 
     await service.db.run(work)
@@ -59,10 +59,10 @@ async def forget(service: ThreadService, caller: Caller, fact_id: int) -> shapes
 
 
 async def forget_all(service: ThreadService, caller: Caller) -> shapes.Done:
-    """The team's stay."""
+    """Forget all of the caller's facts, but not the team's."""
 
     def work(tx: Transaction) -> int:
-        _permit(service, tx, caller, _visible(caller)[0], "forget all facts")
+        _check_and_audit(service, tx, caller, _visible(caller)[0], "forget all facts")
         return forgetting.forget_all(tx, caller.room.at(""), caller.id)
 
     return {"success": True, "message": f"Facts forgotten: {await service.db.run(work)}."}
@@ -72,10 +72,12 @@ def _visible(caller: Caller) -> tuple[str, str]:
     return scopes.visible_scopes(caller.room.at(""), caller.id)
 
 
-def _permit(service: ThreadService, tx: Transaction, caller: Caller, scope: str, action: str) -> None:
+def _check_and_audit(
+    service: ThreadService, tx: Transaction, caller: Caller, scope: str, action: str
+) -> None:
     if scope == scopes.TEAM and caller.role < Role.admin:
         raise ApiError("forbidden", "Only an admin can change the team's memory.")
-    service.check_and_audit_change(tx, caller, action, scope)  # not its words: the trail is never erased
+    service.check_and_audit_change(tx, caller, action, scope)  # without the text: the trail is permanent
 
 
 def _find(tx: Transaction, caller: Caller, fact_id: int) -> facts.Fact:
@@ -113,10 +115,8 @@ def _view(fact: facts.Fact) -> Fact:
 # fmt: off
 ROUTES = (
     Route("GET", "/api/memory", VIEWER, "List your facts and the team's",
-          lambda c: listing(*c.by, c.query.limit, c.query.offset, c.query.query), Memory,
-          query=FactPage),
-    Route("DELETE", "/api/memory", MEMBER, "Forget all your facts",
-          lambda c: forget_all(*c.by), shapes.Done),
+          lambda c: listing(*c.by, c.query.limit, c.query.offset, c.query.query), Memory, query=FactPage),
+    Route("DELETE", "/api/memory", MEMBER, "Forget all your facts", lambda c: forget_all(*c.by), shapes.Done),
     Route("POST", "/api/memory/facts", MEMBER, "Remember a fact",
           lambda c: add(*c.by, c.body.content, team=c.body.team), Fact, body=NewFact),
     Route("PATCH", "/api/memory/facts/{id}", MEMBER, "Reword a fact, which gives it a new id",

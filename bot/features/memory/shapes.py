@@ -1,4 +1,4 @@
-"""What the routes of memory return. The OpenAPI document is made from these."""
+"""The response types of the memory routes, from which the OpenAPI document is generated."""
 
 from typing import Literal
 

@@ -1,1 +1,1 @@
-"""Runs the operator's own commands."""
+"""The /run command, and the settings and doctor check of runbooks."""

@@ -1,4 +1,4 @@
-"""Whether each runbook's program is there. None is run."""
+"""Checks for `chital doctor` that each runbook's program exists, without running it."""
 
 import asyncio
 
@@ -9,11 +9,13 @@ from bot.settings import Settings
 
 
 async def check_runbooks(settings: Settings) -> Check:
-    for book in settings.sections[Runbooks].values():
-        if (program := await asyncio.to_thread(book.program)) is None:
+    for runbook in settings.sections[Runbooks].values():
+        if (program := await asyncio.to_thread(runbook.program)) is None:
             remedy = "Install it, make it executable, or give its full path."
-            yield Finding("FAIL", f"{book.name} needs {book.command[0]}, which cannot be run here. {remedy}")
-        elif book.read_only and book.role > Role.viewer:
-            yield Finding("ok", f"{book.name} runs {program}. Its role keeps it from viewers and alerts.")
+            yield Finding(
+                "FAIL", f"{runbook.name} needs {runbook.command[0]}, which cannot be run here. {remedy}"
+            )
+        elif runbook.read_only and runbook.role > Role.viewer:
+            yield Finding("ok", f"{runbook.name} runs {program}. Its role keeps it from viewers and alerts.")
         else:
-            yield Finding("ok", f"{book.name} runs {program}")
+            yield Finding("ok", f"{runbook.name} runs {program}")

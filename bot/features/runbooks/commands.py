@@ -1,4 +1,4 @@
-"""/run, which the buttons of a proposal and of a runbook that was cut off stand for too."""
+"""The /run command, which the buttons of a proposed or an interrupted runbook also send."""
 
 import json
 from dataclasses import replace
@@ -24,82 +24,84 @@ MAX_UNFINISHED_RUNS = 10  # of one person in one room
 
 
 def run(call: Invocation) -> str:
+    """Queue a runbook or skip an interrupted one. Without an argument, list the runbooks."""
     if not call.argument:
         return _listing(call)
     if call.argument.startswith(f"{invocation.SKIP_FLAG} "):
         return _skip(call, call.argument.removeprefix(invocation.SKIP_FLAG).strip())
-    books, name = call.services.sections[Runbooks], call.argument.split()[0].lower()
-    if name not in books:
+    runbooks, name = call.services.sections[Runbooks], call.argument.split()[0].lower()
+    if name not in runbooks:
         return f"{call.say('runbook.unknown', name=name[:64])}\n\n{_listing(call)}"
-    if why := invocation.refusal_reason(books[name], call.services.sections[Policy], _standing(call)):
-        return call.refuse(why.key, **why.values)
+    if refusal := invocation.refusal_reason(
+        runbooks[name], call.services.sections[Policy], _permissions(call)
+    ):
+        return call.refuse(refusal.key, **refusal.values)
     try:
-        _queue(call, RunbookInvocation.checked(books, *invocation.parse(call.argument)))
-    except Unfit as unfit:
-        return call.say(unfit.key, **unfit.values)
+        _queue(call, RunbookInvocation.checked(runbooks, *invocation.parse(call.argument)))
+    except Unfit as error:
+        return call.say(error.key, **error.values)
     return ""
 
 
-def _standing(call: Invocation) -> Permissions:
+def _permissions(call: Invocation) -> Permissions:
     room = rooms.get(call.tx, call.conversation.address.room_id)
     return Permissions(call.speaker.role, room.names, freeze.is_on(call.tx))
 
 
 def _listing(call: Invocation) -> str:
-    sections, standing = call.services.sections, _standing(call)
+    sections, permissions = call.services.sections, _permissions(call)
     entries = [
-        f"{plain(book.description or book.name)}{call.say('runbook.read_only') * book.read_only}\n"
-        + code_block(f"/run {book.usage}")
-        for book in sections[Runbooks].values()
-        if not invocation.refusal_reason(book, sections[Policy], standing)
+        f"{plain(runbook.description or runbook.name)}{call.say('runbook.read_only') * runbook.read_only}\n"
+        + code_block(f"/run {runbook.usage}")
+        for runbook in sections[Runbooks].values()
+        if not invocation.refusal_reason(runbook, sections[Policy], permissions)
     ]
     return "\n\n".join(entries) or call.say("runbook.none_for_you" if sections[Runbooks] else "runbook.none")
 
 
-def _queue(call: Invocation, order: RunbookInvocation) -> None:
-    """Raises Unfit."""
+def _queue(call: Invocation, request: RunbookInvocation) -> None:
+    """Queue a run that holds the runbook's call. Raises Unfit."""
     tx, address = call.tx, call.conversation.address
-    if len(order.act.shown) > MAX_SHOWN_CHARS:
-        raise Unfit("too_long", key=order.book.name, limit=f"{MAX_SHOWN_CHARS:,}")
+    if len(request.action.shown) > MAX_SHOWN_CHARS:
+        raise Unfit("too_long", key=request.runbook.name, limit=f"{MAX_SHOWN_CHARS:,}")
     stored = ModelToolCall(
-        "run", invocation.TOOL_NAME, json.dumps({"name": order.book.name, "parameters": order.values})
+        "run", invocation.TOOL_NAME, json.dumps({"name": request.runbook.name, "parameters": request.values})
     )
     here = [
         run for run in runs.unfinished_anywhere(tx) if run.conversation.address.room_id == address.room_id
     ]
-    if twin := next((run for run in here if _asks_for(call, run, stored, order)), None):
-        raise Unfit("under_way", what=order.words, name=twin.speaker.name)
-    if (
-        sum(run.kind == RunKind.RUNBOOK and run.speaker.id == call.speaker.id for run in here)
-        >= MAX_UNFINISHED_RUNS
-    ):
+    if duplicate := next((run for run in here if _asks_for(call, run, stored, request)), None):
+        raise Unfit("under_way", what=request.command_text, name=duplicate.speaker.name)
+    own_count = sum(run.kind == RunKind.RUNBOOK and run.speaker.id == call.speaker.id for run in here)
+    if own_count >= MAX_UNFINISHED_RUNS:
         raise Unfit("too_many", count=MAX_UNFINISHED_RUNS)
     reply_to = call.message.id
     if call.message.threadless_command:  # it has no thread, and only its sender would see a reply to it
         address, reply_to = replace(address, thread=""), ""
-    cards.close(tx, invocation.card_topic(address.room_id, order.words))
+    cards.close(tx, invocation.card_topic(address.room_id, request.command_text))
     run_id = runs.create(tx, rooms.side_conversation(tx, address), call.speaker, reply_to, RunKind.RUNBOOK)
     history.append(tx, run_id, Message("assistant", "", calls=[stored]))
 
 
-def _asks_for(call: Invocation, run: runs.Run, stored: ModelToolCall, order: RunbookInvocation) -> bool:
+def _asks_for(call: Invocation, run: runs.Run, stored: ModelToolCall, request: RunbookInvocation) -> bool:
+    """Return whether an unfinished run has already requested the same command."""
     if run.kind == RunKind.RUNBOOK:
         return history.of_run(call.tx, run.id)[0].calls == [stored]
     waiting = (approval for approval in approvals.of_run(call.tx, run.id) if not approval.heeded)
     return any(
-        (approval.tool, approval.shown) == (invocation.TOOL_NAME, order.act.shown) for approval in waiting
+        (approval.tool, approval.shown) == (invocation.TOOL_NAME, request.action.shown)
+        for approval in waiting
     )
 
 
-def _skip(call: Invocation, words: str) -> str:
-    name = words.partition(" ")[0]
-    book = call.services.sections[Runbooks].get(name)  # it may be gone since
-    if call.speaker.role < (least := book.role if book else Role.member):
-        return call.refuse("runbook.needs_role", name=name, role=least.name, has=call.speaker.role.name)
-    if not button_actions.is_available(
-        call.tx, matter := invocation.card_topic(call.conversation.address.room_id, words)
-    ):
+def _skip(call: Invocation, command_text: str) -> str:
+    name = command_text.partition(" ")[0]
+    runbook = call.services.sections[Runbooks].get(name)  # it may be gone since
+    if call.speaker.role < (min_role := runbook.role if runbook else Role.member):
+        return call.refuse("runbook.needs_role", name=name, role=min_role.name, has=call.speaker.role.name)
+    topic = invocation.card_topic(call.conversation.address.room_id, command_text)
+    if not button_actions.is_available(call.tx, topic):
         return call.say("runbook.nothing_to_skip")
     call.audit("done")
-    text = call.say("runbook.skipped", what=words, name=call.speaker.name)
-    return "" if cards.close(call.tx, matter, text) else text
+    text = call.say("runbook.skipped", what=command_text, name=call.speaker.name)
+    return "" if cards.close(call.tx, topic, text) else text

@@ -1,4 +1,4 @@
-"""What the runbooks feature adds to the bot."""
+"""The runbooks feature: people and the model run commands that the operator has defined."""
 
 from agent_core.features.runbooks.settings import Runbooks
 from bot.common.commands import ChatCommand
@@ -9,8 +9,6 @@ from bot.settings import Section
 FEATURE = Feature(
     settings=Section(settings.KEYS, lambda sources, _: Runbooks(settings.read(sources))),
     toolset="agent_core.features.runbooks.toolset:RunbookToolset",
-    commands=[
-        ChatCommand("run", commands.run, "[NAME KEY=VALUE...]"),
-    ],
+    commands=[ChatCommand("run", commands.run, "[NAME KEY=VALUE...]")],
     checks={"runbooks": checks.check_runbooks},
 )

@@ -1,1 +1,1 @@
-"""Starts runs at set times."""
+"""The commands and routes that manage schedules, and the task that starts their runs."""

@@ -1,4 +1,4 @@
-"""Commands about schedules and the clock."""
+"""The /schedules and /timezone commands."""
 
 import re
 
@@ -14,35 +14,37 @@ from bot.common.commands import Invocation
 
 MAX_SCHEDULES_WITH_BUTTONS = 5  # more than this are listed in one message
 
-_ORDER = re.compile(rf"(?:({'|'.join(ACTIONS)})\s+)?#?(\d{{1,9}})", re.IGNORECASE)
+_ARGUMENT = re.compile(rf"(?:({'|'.join(ACTIONS)})\s+)?#?(\d{{1,9}})", re.IGNORECASE)
 
 
 def manage(call: Invocation) -> str:
-    book = ScheduleService(
+    """List the schedules, show one, or apply an action to one."""
+    service = ScheduleService(
         call.tx, call.conversation.address, call.speaker, call.texts, call.services.timezone
     )
     try:
         if not call.argument:
-            shown = book.visible()
-        elif not (order := _ORDER.fullmatch(call.argument)):
+            shown = service.visible()
+        elif not (given := _ARGUMENT.fullmatch(call.argument)):
             return call.say("schedule.how")
-        elif order[1]:
-            answer = book.act(order[1].lower(), int(order[2]))
+        elif given[1]:
+            answer = service.act(given[1].lower(), int(given[2]))
             call.audit("done")
             return answer
         else:
-            shown = [book.find(int(order[2]))]
+            shown = [service.find(int(given[2]))]
     except ScheduleRefusedError as refusal:
         call.audit("refused")
         return str(refusal)
     if len(shown) > MAX_SCHEDULES_WITH_BUTTONS:
-        return "\n\n".join([*map(book.describe, shown), call.say("schedule.how")])
+        return "\n\n".join([*map(service.describe, shown), call.say("schedule.how")])
     for schedule in shown:
-        book.show(schedule, call.reply_to)
+        service.show(schedule, call.reply_to)
     return "" if shown else call.say("schedule.none")
 
 
 def timezone(call: Invocation) -> str:
+    """Show or set the speaker's time zone."""
     zone = time_zones.find_by_name(call.argument) if call.argument else call.zone
     if zone is None:
         return call.say("timezone.unknown", name=call.argument)

@@ -1,4 +1,4 @@
-"""What the schedules feature adds to the bot."""
+"""The schedules feature: the bot runs a prompt at a set time, once or repeatedly."""
 
 from agent_core.features.schedules import tables
 from agent_core.features.schedules.hooks import ScheduleHooks

@@ -1,4 +1,4 @@
-"""What the routes of schedules accept."""
+"""The request bodies and query parameters of the schedules routes."""
 
 from typing import Literal
 

@@ -1,4 +1,4 @@
-"""The caller's own schedules. One is made by asking for it in a thread."""
+"""The API routes that list and manage the caller's schedules. A schedule is created by asking in a thread."""
 
 from agent_core.db.database import Transaction
 from agent_core.features.schedules import store
@@ -15,15 +15,17 @@ async def listing(service: ThreadService, caller: Caller) -> Schedules:
     return {"schedules": [_view(service, row) for row in await service.db.run(store.owned_by, caller.id)]}
 
 
-async def act(service: ThreadService, caller: Caller, schedule_id: int, action: str) -> shapes.Done:
+async def apply_action(service: ThreadService, caller: Caller, schedule_id: int, action: str) -> shapes.Done:
     def work(tx: Transaction) -> str:
-        book = ScheduleService(tx, caller.room.at(""), caller.speaker, service.say, service.settings.timezone)
-        if all(schedule.id != schedule_id for schedule in book.visible()):
+        schedules = ScheduleService(
+            tx, caller.room.at(""), caller.speaker, service.say, service.settings.timezone
+        )
+        if all(schedule.id != schedule_id for schedule in schedules.visible()):
             raise ApiError("not_found", "You have no schedule with this id. List your schedules.")
-        note = service.audit if action == "pause" else service.check_and_audit_change
-        note(tx, caller, f"{action} schedule", str(schedule_id))
+        audit = service.audit if action == "pause" else service.check_and_audit_change
+        audit(tx, caller, f"{action} schedule", str(schedule_id))
         try:
-            return book.act(action, schedule_id)
+            return schedules.act(action, schedule_id)
         except ScheduleRefusedError as refusal:
             raise ApiError("conflict", str(refusal)) from None
 
@@ -46,11 +48,10 @@ def _view(service: ThreadService, schedule: store.Schedule) -> Schedule:
 
 # fmt: off
 ROUTES = (
-    Route("GET", "/api/schedules", VIEWER, "List your schedules",
-          lambda c: listing(*c.by), Schedules),
+    Route("GET", "/api/schedules", VIEWER, "List your schedules", lambda c: listing(*c.by), Schedules),
     Route("POST", "/api/schedules/{id}", MEMBER, "Pause, resume, run or confirm a schedule",
-          lambda c: act(*c.by, c.id, c.body.action), shapes.Done, body=ScheduleAction),
+          lambda c: apply_action(*c.by, c.id, c.body.action), shapes.Done, body=ScheduleAction),
     Route("DELETE", "/api/schedules/{id}", MEMBER, "Delete a schedule",
-          lambda c: act(*c.by, c.id, "delete"), shapes.Done),
+          lambda c: apply_action(*c.by, c.id, "delete"), shapes.Done),
 )
 # fmt: on

@@ -1,4 +1,4 @@
-"""Starts each schedule's run when it falls due. However many there are, it sleeps until the earliest."""
+"""The background task that starts each schedule's run when it is due, and sleeps until the next one."""
 
 import logging
 
@@ -20,7 +20,7 @@ async def serve(services: AppServices) -> None:
             scheduled_runs.enqueue_run(tx, schedule, role, services.say, services.timezone)
 
     async def fire_due() -> float | None:
-        # Asked first, so that one which falls due while the others are fired is not slept through.
+        # Read this first, so that a schedule that falls due while others are started is not missed.
         wake_at = await db.run_with_retry(store.next_due)
         for schedule_id in (due := await db.run_with_retry(store.due, list(services.channels))):
             try:

@@ -1,4 +1,4 @@
-"""What the routes of schedules return. The OpenAPI document is made from these."""
+"""The response types of the schedules routes, from which the OpenAPI document is generated."""
 
 from typing_extensions import TypedDict
 

@@ -1,4 +1,4 @@
-"""Commands about skills: the list, the buttons of an offer, and /NAME."""
+"""The /skills command: lists and searches skills, and installs or discards a staged one."""
 
 import math
 import re
@@ -20,27 +20,27 @@ _DECISION = re.compile(r"(install|discard)(?:\s+([0-9a-f]{32}))?", re.IGNORECASE
 
 def manage(call: Invocation) -> str:
     if decision := _DECISION.fullmatch(call.argument):
-        return _decide(call, decision[1].lower(), decision[2])
+        return _install_or_discard(call, decision[1].lower(), decision[2])
     found = call.services.parts[SkillLibrary].current()
     is_admin = call.speaker.role >= Role.admin
     skills = [skill for skill in found.skills.values() if skill.usable or is_admin]
     if call.argument and not re.fullmatch(r"\d{1,6}", call.argument):
-        lines = [_line(call, skill) for skill in search(skills, call.argument)]
+        lines = [_format_skill(call, skill) for skill in search(skills, call.argument)]
         return "\n".join([call.say("skill.heading"), "", *lines]) if lines else call.say("skill.no_match")
     lines = [call.say("skill.skipped", name=broken.name, reason=broken.reason) for broken in found.skipped]
     pages = max(math.ceil((len(skills) + len(lines)) / PAGE_SIZE), 1)
     page = min(max(int(call.argument or 1), 1), pages)
-    items: list[str | Skill] = [*lines, *skills]  # what is wrong comes first, to be seen
+    items: list[str | Skill] = [*lines, *skills]  # problems come first, so that they are seen
     shown = items[(page - 1) * PAGE_SIZE : page * PAGE_SIZE]
     paragraphs = [
         call.say("skill.heading") if skills else call.say("skill.none"),
-        "\n".join(item if isinstance(item, str) else _line(call, item) for item in shown),
+        "\n".join(item if isinstance(item, str) else _format_skill(call, item) for item in shown),
         call.say("skill.page", page=page, pages=pages) if pages > 1 else "",
     ]
     return "\n\n".join(filter(None, paragraphs))
 
 
-def _line(call: Invocation, skill: Skill) -> str:
+def _format_skill(call: Invocation, skill: Skill) -> str:
     remark = ""
     if skill.disabled:
         remark = call.say("skill.is_disabled")
@@ -48,10 +48,11 @@ def _line(call: Invocation, skill: Skill) -> str:
         remark = call.say("skill.lacks", tool=skill.lacks)
     elif call.speaker.role >= Role.admin and (problem := access_problem(call.services.home, skill)):
         remark = f"⚠️ {plain(problem)}"
-    return f"- {plain(_command(skill.name))} – {plain(skill.description, MAX_DESCRIPTION_CHARS)} {remark}".strip()
+    description = plain(skill.description, MAX_DESCRIPTION_CHARS)
+    return f"- {plain(_command(skill.name))} – {description} {remark}".strip()
 
 
-def _decide(call: Invocation, verb: str, ticket: str | None) -> str:
+def _install_or_discard(call: Invocation, verb: str, ticket: str | None) -> str:
     if call.speaker.role < Role.admin:
         return call.refuse("skill.admins_only")
     if freeze.is_on(call.tx):
@@ -75,5 +76,5 @@ def _decide(call: Invocation, verb: str, ticket: str | None) -> str:
 
 
 def _command(name: str) -> str:
-    """With underscores, Telegram makes the whole of it a link."""
+    """Return the skill's command with underscores, so that Telegram links all of it."""
     return f"/{name.replace('-', '_')}"

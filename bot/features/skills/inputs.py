@@ -1,4 +1,4 @@
-"""What the routes of skills accept."""
+"""The request bodies and query parameters of the skills routes."""
 
 from bot.api.inputs import Strict
 

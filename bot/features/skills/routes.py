@@ -1,4 +1,4 @@
-"""The routes that list, install, switch and remove skills."""
+"""The API routes that list, install, enable, disable and remove skills."""
 
 import asyncio
 import tempfile
@@ -24,11 +24,11 @@ async def skills(service: ThreadService, *, enabled_only: bool = False) -> Skill
 
 
 async def skill(service: ThreadService, name: str) -> SkillShape:
-    return _view(_find(service.services.parts[SkillLibrary], name))
+    return _view(_find(service, name))
 
 
 async def switch_skill(service: ThreadService, caller: Caller, name: str, *, enabled: bool) -> SkillShape:
-    found = _find(service.services.parts[SkillLibrary], name)
+    found = _find(service, name)
     await service.db.run(
         service.check_and_audit_change, caller, "enable skill" if enabled else "disable skill", found.name
     )
@@ -61,7 +61,7 @@ async def install_skill(
 
 
 async def remove_skill(service: ThreadService, caller: Caller, name: str) -> shapes.Done:
-    found = _find(service.services.parts[SkillLibrary], name)
+    found = _find(service, name)
     if found.built_in:
         raise ApiError("conflict", f"{found.name} is built in. Disable it instead.")
     await service.db.run(service.check_and_audit_change, caller, "remove skill", found.name)
@@ -69,8 +69,8 @@ async def remove_skill(service: ThreadService, caller: Caller, name: str) -> sha
     return {"success": True, "message": f"Removed {found.name}."}
 
 
-def _find(library: SkillLibrary, name: str) -> Skill:
-    if found := library.current().find(name):
+def _find(service: ThreadService, name: str) -> Skill:
+    if found := service.services.parts[SkillLibrary].current().find(name):
         return found
     raise ApiError("not_found", "There is no skill of that name. List the skills.")
 
@@ -102,15 +102,12 @@ async def _install_upload(call: ApiRequest) -> Installed:
 # fmt: off
 ROUTES = (
     Route("GET", "/api/skills", VIEWER, "List skills",
-          lambda c: skills(c.service, enabled_only=c.query.enabled_only), Skills,
-          query=SkillFilter),
+          lambda c: skills(c.service, enabled_only=c.query.enabled_only), Skills, query=SkillFilter),
     Route("POST", "/api/skills", ADMIN, "Install a .skill archive",
           _install_upload, Installed, query=Installing, takes=FORM),
-    Route("GET", "/api/skills/{name}", VIEWER, "A skill",
-          lambda c: skill(c.service, c["name"]), SkillShape),
+    Route("GET", "/api/skills/{name}", VIEWER, "A skill", lambda c: skill(c.service, c["name"]), SkillShape),
     Route("PUT", "/api/skills/{name}", ADMIN, "Enable or disable a skill",
-          lambda c: switch_skill(*c.by, c["name"], enabled=c.body.enabled), SkillShape,
-          body=SkillSwitch),
+          lambda c: switch_skill(*c.by, c["name"], enabled=c.body.enabled), SkillShape, body=SkillSwitch),
     Route("DELETE", "/api/skills/{name}", ADMIN, "Remove a custom skill",
           lambda c: remove_skill(*c.by, c["name"]), shapes.Done),
 )

@@ -1,4 +1,4 @@
-"""What the routes of skills return. The OpenAPI document is made from these."""
+"""The response types of the skills routes, from which the OpenAPI document is generated."""
 
 from typing import Literal
 

@@ -1,1 +1,1 @@
-"""Commands and routes that say who may do what."""
+"""The commands and routes that manage roles, the freeze and API tokens."""

@@ -1,4 +1,4 @@
-"""What the team feature adds to the bot."""
+"""The team feature: admins manage roles and API tokens, and operators can freeze the bot."""
 
 from agent_core.common.roles import Role
 from bot.common.commands import ChatCommand

@@ -1,4 +1,4 @@
-"""Further tokens. Each acts as the admin who issued it, so nobody can issue one for somebody else."""
+"""The API routes that identify the caller, and that issue, list and revoke tokens."""
 
 from agent_core.common.roles import Role
 from agent_core.db.database import Transaction
@@ -24,12 +24,13 @@ async def me(service: ThreadService, caller: Caller) -> Me:
 
 
 async def claim() -> Claim:
-    """A token that is worth nothing until an admin sends its command to the bot. Nothing is stored."""
+    """Make a token that becomes valid once an admin sends its command to the bot. Nothing is stored."""
     token = api_tokens.new_token()
     return {"token": token, "command": f"/token {api_tokens.digest(token)}"}
 
 
 async def issue(service: ThreadService, caller: Caller, name: str, role: Role) -> NewToken:
+    """Issue a token that acts as the caller. Nobody can issue one for somebody else."""
     secret = api_tokens.new_token()
 
     def work(tx: Transaction) -> tokens.Token | None:
@@ -80,9 +81,7 @@ ROUTES = (
     Route("GET", "/api/me", VIEWER, "Who this token acts as", lambda c: me(*c.by), Me),
     Route("GET", "/api/tokens", ADMIN, "List issued tokens", lambda c: listing(c.service), Tokens),
     Route("POST", "/api/tokens", ADMIN, "Issue a token that acts as you",
-          lambda c: issue(*c.by, c.body.name, Role[c.body.role]), NewToken,
-          body=inputs.NewToken),
-    Route("DELETE", "/api/tokens/{id}", ADMIN, "Revoke a token",
-          lambda c: revoke(*c.by, c.id), shapes.Done),
+          lambda c: issue(*c.by, c.body.name, Role[c.body.role]), NewToken, body=inputs.NewToken),
+    Route("DELETE", "/api/tokens/{id}", ADMIN, "Revoke a token", lambda c: revoke(*c.by, c.id), shapes.Done),
 )
 # fmt: on

@@ -1,4 +1,4 @@
-"""What the routes of team return. The OpenAPI document is made from these."""
+"""The response types of the team routes, from which the OpenAPI document is generated."""
 
 from typing_extensions import TypedDict
 

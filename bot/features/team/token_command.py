@@ -1,4 +1,7 @@
-"""/token. An admin's browser or script makes a token, and only its digest, which is no secret, comes here."""
+"""The /token command: lists, claims and revokes API tokens.
+
+The admin's browser or script makes the token. Only its digest, which is not a secret, is sent in chat.
+"""
 
 import re
 

@@ -1,1 +1,1 @@
-"""Searches and fetches the web."""
+"""The settings and doctor check of web search and fetch."""

@@ -1,4 +1,4 @@
-"""What the web feature adds to the bot."""
+"""The web feature: the model searches the web and reads its pages."""
 
 from bot.feature import Feature
 from bot.features.web import checks, settings
