@@ -6,11 +6,12 @@ python := $(shell for p in $(candidates); do \
 set_up = $(or $(python),$(error Chital needs Python 3.11 or newer. Install it, or name it: make PYTHON=/path/to/python3.11)) scripts/set_up.py
 bin := .venv/bin
 
-on_both := $(addprefix tests/agent_core/,store memory runs policy alerts) tests/samples tests/e2e \
-	$(patsubst %,tests/bot/test_%.py,memory schedules pruning backup roles audit monitoring) \
-	tests/bot/gateway tests/bot/delivery
+on_both := $(addprefix tests/agent_core/,db identity runs policy) tests/samples tests/e2e \
+	$(addprefix tests/agent_core/features/,alerts approvals budgets memory) \
+	$(addprefix tests/bot/features/,audit memory schedules team) \
+	$(addprefix tests/bot/,app/test_pruning.py cli/test_backup.py monitoring gateway delivery)
 
-.PHONY: run demo test test-heavy test-postgresql litellm bench chaos live lint pins
+.PHONY: run demo check test test-heavy test-postgresql litellm bench chaos live lint pins
 
 run:
 	@$(set_up) run
@@ -19,6 +20,10 @@ run:
 demo:
 	@$(set_up) run
 	@$(bin)/python -m tests.demo
+
+# The linters, and the tests that start no bot, sandbox or server. About a minute.
+check: lint
+	$(bin)/pytest -n 2 -m unit $(ARGS)
 
 test:
 	@$(set_up) dev

@@ -12,6 +12,9 @@ from tests.stage import Stage, no_docker
 
 collect_ignore = ["live"]  # unless it is named
 
+SLOW_FIXTURES = {"stage", "cluster", "needs_sandbox"}
+SLOW_FOLDERS = {"e2e", "contract", "chaos", "sandbox", "skills"}
+
 
 def pytest_addoption(parser):
     parser.addoption(
@@ -19,7 +22,15 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_itemcollected(item):
+    """Mark the tests that `make check` runs."""
+    folders = item.path.relative_to(item.config.rootpath).parts
+    if not (SLOW_FIXTURES & {*item.fixturenames} or SLOW_FOLDERS & {*folders} or item.get_closest_marker("heavy")):
+        item.add_marker("unit")
+
+
 def pytest_configure(config):
+    config.addinivalue_line("markers", "unit: starts no bot, sandbox or server; run by `make check`")
     config.addinivalue_line(
         "markers", "sqlite: looks into SQLite itself, so it uses that whatever --database is"
     )

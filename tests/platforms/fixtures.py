@@ -4,7 +4,7 @@ import gc
 
 import pytest
 
-from bot.delivery import sender
+from bot.delivery import retries
 from bot.inbound import channel_supervisor
 from tests import platforms
 from tests.platforms.inbox import Inbox
@@ -48,9 +48,9 @@ async def inbox(world, channel):
 @pytest.fixture
 async def scene(world, stage, monkeypatch):
     """A bot, not yet started."""
-    for module in (channel_supervisor, sender):
-        monkeypatch.setattr(module, "FIRST_RETRY", 0.05)
-        monkeypatch.setattr(module, "LONGEST_RETRY", 0.3)
+    for module in (channel_supervisor, retries):
+        monkeypatch.setattr(module, "FIRST_RETRY_SECONDS", 0.05)
+        monkeypatch.setattr(module, "MAX_RETRY_SECONDS", 0.3)
     admin = f"{world.name}:{world.ids['admin']}"
     stage.env |= {"TELEGRAM_BOT_TOKEN": "", "CHITAL_ADMINS": admin, **world.env}
     yield Scene(stage, world)

@@ -1,15 +1,15 @@
 import pytest
 
 from agent_core.db import database
-from bot.delivery import progress, sender
+from bot.delivery import progress, retries
 from bot.inbound import channel_supervisor
 
 
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
-    for module in (sender, channel_supervisor):
-        monkeypatch.setattr(module, "FIRST_RETRY", 0.01)
-        monkeypatch.setattr(module, "LONGEST_RETRY", 0.05)
+    for module in (retries, channel_supervisor):
+        monkeypatch.setattr(module, "FIRST_RETRY_SECONDS", 0.01)
+        monkeypatch.setattr(module, "MAX_RETRY_SECONDS", 0.05)
     monkeypatch.setattr(database, "RETRY_SECONDS", 0.02)
 
 

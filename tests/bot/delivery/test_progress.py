@@ -10,7 +10,7 @@ import pytest
 
 from agent_core.common.events import Started
 from agent_core.common.signals import RunEvent
-from bot.delivery import progress, progress_text, sender
+from bot.delivery import progress, progress_text, retries
 from channels.telegram.channel import TelegramChannel
 from tests.fakes.model import Reply, ToolCall
 from tests.fakes.telegram import SENDING
@@ -23,7 +23,7 @@ SUPERGROUP = -1000200
 
 @pytest.fixture(autouse=True)
 def quick_progress(no_progress, monkeypatch):
-    for name in ("FIRST_SIGN", "FIRST_SIGN_OF_TOOLS", "TICK"):
+    for name in ("FIRST_UPDATE_SECONDS", "FIRST_TOOL_UPDATE_SECONDS", "TICK_SECONDS"):
         monkeypatch.setattr(progress, name, 0.01)
     monkeypatch.setattr(progress, "DRAFT_WAIT_SECONDS", 30)
     monkeypatch.setattr(progress_text, "DRAFT_AFTER_SECONDS", 0)
@@ -182,7 +182,7 @@ async def test_a_status_is_cleared_after_a_long_outage(stage):
     go.set()
     await stage.until(
         lambda: (
-            outage.hits > 2 * sender.MAX_BLOCKING_ATTEMPTS
+            outage.hits > 2 * retries.MAX_BLOCKING_ATTEMPTS
             or stage.rows("SELECT 1 FROM outbox WHERE state = 'sent'")
         )
     )

@@ -7,13 +7,14 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from agent_core.features.approvals import service as approval_service
+from bot.api import multipart
 from bot.app.settings import load_settings
 from bot.cli import backup
 from bot.cli.backup import BackupError
 from bot.common import api_tokens
 from bot.features.alerts import routes as hook_route
 from bot.features.team import token_command
-from bot.gateway import file_transfer, server
+from bot.gateway import server
 from bot.settings.values import SettingsError
 from channels import terminal
 from channels.errors import PermanentError
@@ -127,14 +128,14 @@ async def test_the_api_refuses_what_is_too_large_too_many_or_too_slow(stage, mon
         assert "50 uploads" in (await api.upload(uploads, dict.fromkeys(names, b"x"), status=413))["message"]
 
         for module in (api_tokens, token_command):
-            monkeypatch.setattr(module, "MOST_TOKENS", 0)
+            monkeypatch.setattr(module, "MAX_TOKENS_PER_ISSUER", 0)
         assert "Revoke one" in await refusal("/api/tokens", {"role": "viewer"}, status=409)
         assert "Revoke one" in await stage.ask(ADMIN, f"/token {'a' * 40}")
 
         for module, name in (
-            (server, "BODY_SECONDS"),
-            (hook_route, "BODY_SECONDS"),
-            (file_transfer, "STALL_SECONDS"),
+            (server, "BODY_TIMEOUT_SECONDS"),
+            (hook_route, "BODY_TIMEOUT_SECONDS"),
+            (multipart, "READ_TIMEOUT_SECONDS"),
         ):
             monkeypatch.setattr(module, name, 0.05)
         form = {"Content-Type": "multipart/form-data; boundary=b"}

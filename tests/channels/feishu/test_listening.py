@@ -186,7 +186,7 @@ async def test_a_click_knows_its_place_and_the_buttons_can_be_removed(world, cha
 
 @pytest.mark.parametrize("how", ["wholly", "behind the gateway"])
 async def test_each_kind_of_deafness_ends_the_link(world, inbox, monkeypatch, how):
-    monkeypatch.setattr(connection, "HEARTBEAT_SECONDS" if how == "wholly" else "PONG_SECONDS", 1)
+    monkeypatch.setattr(connection, "HEARTBEAT_SECONDS" if how == "wholly" else "PONG_TIMEOUT_SECONDS", 1)
     world.server.ping_interval = 3600 if how == "wholly" else 1
     world.say("ana", "hi")
     await inbox.drain()

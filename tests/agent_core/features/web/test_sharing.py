@@ -41,7 +41,7 @@ async def test_a_request_ends_only_when_its_last_asker_has_gone():
     assert len(work.tasks) == 1
 
 
-@pytest.mark.parametrize("limit", ["FRESH_SECONDS", "KEPT_CHARS"])
+@pytest.mark.parametrize("limit", ["CACHE_SECONDS", "MAX_CACHE_CHARS"])
 async def test_failures_old_answers_and_too_much_text_are_not_kept(limit, monkeypatch):
     async def fail():
         raise WebError("down")
