@@ -1,4 +1,4 @@
-"""A tool is a class: its docstring tells the model what it does, and its fields are the arguments."""
+"""Defines `Tool`: a class whose docstring describes it to the model, and whose fields are its arguments."""
 
 import contextlib
 import functools
@@ -15,16 +15,16 @@ from agent_core.db.database import Transaction
 from agent_core.policy.rules import ToolAction, format_arguments
 from agent_core.tools.run_context import RunContext
 
-_LEFT_OUT = ("title", "pattern", "minLength", "maxLength", "minItems", "maxItems")
+_OMITTED_KEYWORDS = ("title", "pattern", "minLength", "maxLength", "minItems", "maxItems")
 
 
 class ToolError(Exception):
-    """Something that the model can mend. The text goes to it."""
+    """Fails a call in a way that the model can fix. The model reads the text."""
 
 
 @dataclass(frozen=True)
 class ToolResult:
-    """The fields are those of the tool's `Message`."""
+    """What a call returns. Its fields are copied to the tool's `Message`."""
 
     text: str
     images: list[str] = field(default_factory=list)
@@ -38,32 +38,36 @@ class Tool(BaseModel):
     name: ClassVar[str]
     read_only: ClassVar[bool] = False  # it changes nothing that outlasts the run
     repeatable: ClassVar[bool] = False  # running it twice does no more than running it once
-    concurrent: ClassVar[bool] = False  # it may run beside its neighbours in a model turn
+    concurrent: ClassVar[bool] = False  # it may run at the same time as other calls of one model turn
     lead_only: ClassVar[bool] = False  # it speaks to the user, or starts sub-agents
 
     description: SkipJsonSchema[str | None] = None  # the progress line
 
     @abstractmethod
     async def run(self, context: RunContext, position: int) -> ToolResult:
-        """`position` tells this call from the others of its run, and is the same after a restart."""
+        """Run the call. `position` identifies it within its run, and stays the same after a restart."""
 
     def check(self, context: RunContext) -> None:
         """Raise ToolError for arguments that are wrong in a way that their types cannot show."""
 
     async def act(self, context: RunContext) -> ToolAction:
-        """What the gate is to judge."""
-        given = self.model_dump(exclude={"description"}, exclude_none=True)
-        return ToolAction(self.name, format_arguments(given), self.read_only)
+        """Describe the call, so that the executor can check it against the policy."""
+        arguments = self.model_dump(exclude={"description"}, exclude_none=True)
+        return ToolAction(self.name, format_arguments(arguments), self.read_only)
 
     def cut_off(self, tx: Transaction, context: RunContext) -> None:
-        """A restart has left this call's outcome unknown, and the model is told so in this transaction."""
+        """Clean up after a restart has left this call's outcome unknown.
+
+        It runs in the transaction that reports this to the model.
+        """
 
     def turn(self, context: RunContext, position: int) -> contextlib.AbstractAsyncContextManager[None]:
-        """Held during the call, for a tool of which only so many may run at once."""
+        """Return a context that is held during the call, to limit how many calls run at once."""
         return contextlib.nullcontext()
 
     @classmethod
     def parameters_schema(cls) -> dict[str, Any]:
+        """Return the JSON Schema of the arguments. The result is cached, so do not change it."""
         return _parameters(cls)
 
     @classmethod
@@ -73,6 +77,7 @@ class Tool(BaseModel):
 
     @classmethod
     def function_schema(cls) -> dict[str, Any]:
+        """Return the tool's definition for the model, in the format of OpenAI's Chat Completions."""
         parameters = cls.model_json_schema(schema_generator=_LeanSchema)
         del parameters["description"]
         summary = " ".join((inspect.getdoc(cls) or "").split())
@@ -89,9 +94,9 @@ def _parameters(tool: type[Tool]) -> dict[str, Any]:
 
 
 class _LeanSchema(GenerateJsonSchema):
-    """No titles, defaults, bounds, null unions or references: they cost tokens, and some servers balk.
+    """Omits titles, defaults, bounds, null unions and references, which cost tokens and break some servers.
 
-    The bounds are still checked, and a call that breaks one is told so.
+    The bounds are still checked, and a call that breaks one gets an error.
     """
 
     def field_title_should_be_set(self, schema: object) -> bool:
@@ -108,14 +113,17 @@ class _LeanSchema(GenerateJsonSchema):
         definitions = whole.pop("$defs", {})
 
         def inline(node: Any) -> Any:
+            if isinstance(node, list):
+                return [inline(item) for item in node]
             if not isinstance(node, dict):
                 return node
             if "$ref" in node:
-                return inline(definitions[node["$ref"].rpartition("/")[2]])
+                beside = {key: value for key, value in node.items() if key != "$ref"}
+                return inline(definitions[node["$ref"].rpartition("/")[2]] | beside)
             return {
                 key: inline(value)
                 for key, value in node.items()
-                if key not in _LEFT_OUT or isinstance(value, dict)
+                if key not in _OMITTED_KEYWORDS or isinstance(value, dict)
             }
 
         lean: JsonSchemaValue = inline(whole)

@@ -1,39 +1,38 @@
-"""Tools that depend on the settings or on the world outside, and what the model is told of them."""
+"""Defines `Toolset`, through which a feature offers its tools and its part of the system prompt."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from agent_core.runs.lifecycle import RunResult
 from agent_core.runs.runs import RunKind
 from agent_core.tools.interfaces import Part
-
-if TYPE_CHECKING:
-    from agent_core.tools.run_context import RunContext
-    from agent_core.tools.tool import Tool
+from agent_core.tools.run_context import RunContext
+from agent_core.tools.tool import Tool
 
 
 class Toolset(Part):
-    """`tools` and `guidance` are asked for at the start of every run, so they must be quick.
+    """The tools of one feature, which may depend on the settings or on outside servers.
 
-    A change in either changes the start of the prompt, and costs every conversation its provider cache.
+    `tools` and `guidance` are called at the start of every run, so they must be quick. A change in either
+    changes the start of the prompt, and so invalidates the provider's cache for every conversation.
     """
 
     run_kind: RunKind | None = None  # runs of this kind go to `work`, and not to the model
     may_ask_approval = False  # its tools may wait for approval even where the policy has no rule
 
-    def tools(self) -> Sequence[type["Tool"]]:
+    def tools(self) -> Sequence[type[Tool]]:
         return ()
 
     def guidance(self) -> str:
+        """Return text to add to the system prompt."""
         return ""
 
     def short_guidance(self) -> str:
-        """For a model with a small window."""
+        """Return the guidance for a model with a small context window."""
         return self.guidance()
 
-    async def work(self, context: "RunContext") -> RunResult:
+    async def work(self, context: RunContext) -> RunResult:
         """Do a run of the kind `run_kind`."""
         raise NotImplementedError
 
     async def serve(self) -> None:
-        """Whatever it does in the background. Cancelled at shutdown, when it closes what it has opened."""
+        """Do any background work until cancelled at shutdown, and then close what was opened."""

@@ -1,4 +1,4 @@
-"""The part of a process that runs agents."""
+"""Loads the agent and executes queued runs, in `chital run` and in a worker."""
 
 import asyncio
 import contextlib
@@ -22,11 +22,9 @@ log = logging.getLogger(__name__)
 
 
 async def serve(
-    services: AppServices,
-    place: ClusterMembership,
-    on_ready: Callable[[], object] = lambda: None,
+    services: AppServices, membership: ClusterMembership, on_ready: Callable[[], object] = lambda: None
 ) -> None:
-    """Until cancelled."""
+    """Load the agent, call `on_ready`, and execute runs until cancelled."""
     settings, sandbox = services.settings, services.sandbox
     async with asyncio.TaskGroup() as tasks:
         if sandbox:
@@ -35,7 +33,7 @@ async def serve(
         runner = Runner(
             services.db,
             services.owner,
-            place.local,
+            membership.local,
             agent.work,
             services.say,
             services.timezone,
@@ -44,20 +42,20 @@ async def serve(
             agent.before_run_ends,
         )
         parts = [asyncio.create_task(runner.serve()), asyncio.create_task(agent.serve())]
-        if place.queue:
-            parts.insert(0, asyncio.create_task(place.queue.serve(runner.work, settings.max_runs)))
+        if membership.queue:
+            parts.insert(0, asyncio.create_task(membership.queue.serve(runner.work, settings.max_runs)))
         on_ready()
         try:
-            await asyncio.wait(parts, return_when=asyncio.FIRST_COMPLETED)  # it cannot go on without any
+            await asyncio.wait(parts, return_when=asyncio.FIRST_COMPLETED)  # every part is essential
         finally:
-            for task in parts:  # in this order, or a run would see its model or its tools close under it
+            for task in parts:  # in this order, so that runs stop before their model and tools close
                 task.cancel()
                 with contextlib.suppress(asyncio.CancelledError):
                     await task
 
 
 async def _load(services: AppServices) -> "AgentService":
-    """While the agent and its models' classes are imported, messages are stored and commands answered."""
+    """Import the agent in a thread, so that messages are stored and commands answered meanwhile."""
     settings = services.settings
     model_facts.start_look_up(settings.models)
     await import_in_thread("agent_core.agent.agent")
@@ -65,6 +63,6 @@ async def _load(services: AppServices) -> "AgentService":
 
     models = await model_facts.with_facts(settings.models)
     for model in models:
-        place = urlsplit(model.base_url).hostname or model.use
-        log.info("Model %s is %s at %s. %s", model.name, model.model, place, model_facts.describe(model))
+        host = urlsplit(model.base_url).hostname or model.use
+        log.info("Model %s is %s at %s. %s", model.name, model.model, host, model_facts.describe(model))
     return await asyncio.to_thread(lambda: AgentService(services, models, all_toolsets()))

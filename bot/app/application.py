@@ -1,4 +1,4 @@
-"""Puts the parts together, starts them, and stops them in order."""
+"""Assembles the running bot from its parts, starts them, and stops them in order."""
 
 import asyncio
 import contextlib
@@ -35,14 +35,18 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-SEND_GRACE_SECONDS = 2.5  # seconds for sends that are under way at shutdown
+SEND_GRACE_SECONDS = 2.5  # for sends that are in progress at shutdown
+
+_Job = Coroutine[Any, Any, None]
 
 
 @dataclass(frozen=True)
 class App:
+    """A running bot, as `running` yields it."""
+
     services: AppServices = field(repr=False)
     pairing_code: str | None  # set while nobody is admitted
-    service: ThreadService | None = field(repr=False)  # for calls of bot.service
+    service: ThreadService | None = field(repr=False)
     gateway: "GatewayListener | None"
 
     @property
@@ -50,12 +54,13 @@ class App:
         return self.services.db
 
     async def busy(self, platform: str) -> bool:
-        """Whether anything asked on a platform has yet to be answered there."""
+        """Return whether a platform has an unfinished run or an unsent message."""
         return await self.db.run(
             lambda tx: bool(runs.unfinished_on(tx, [platform]) or outbox.pending_rooms(tx, [platform]))
         )
 
     async def idle(self, platform: str) -> None:
+        """Wait until the platform is no longer busy."""
         with self.db.signals.watching(Settled, Missed) as settled:
             while await self.busy(platform):
                 await settled.wait()
@@ -71,10 +76,10 @@ async def running(
     runs_agents: bool = True,
     is_leader: Callable[[], bool] | None = None,
 ) -> AsyncIterator[App]:
-    """The bot runs for as long as the block does. Raises SettingsError if it cannot start.
+    """Run the bot for the duration of the block. Raises SettingsError if it cannot start.
 
-    It keeps `threads` for the gateway, which it then serves; or for an embedded client; or for nobody.
-    Unless it `works`, it leaves runs to workers. `in_charge` tells a leader whether it still is one.
+    `threads` says who uses the thread API: the gateway (which is then served), an embedded client, or nobody.
+    Without `runs_agents`, runs are left to workers. `is_leader` reports whether this process still leads.
     """
     if runs_agents:
         model_facts.start_look_up(settings.models)
@@ -83,81 +88,92 @@ async def running(
             stack.push_async_callback(channel.close)
         home, settings = bootstrap.open_data_folder(settings), bootstrap.with_token(settings)
         remote = [channel.name for channel in channels if not channel.capabilities.local]
-        bootstrap.lock_platforms(
-            stack, home, [*remote, WEB] if is_leader else remote, elected=bool(is_leader)
-        )
-        platform = (
-            WEB if is_leader else bootstrap.lock_thread_platform(stack, home, threads, required=not channels)
-        )
+        if is_leader:
+            bootstrap.lock_platforms(stack, home, [*remote, WEB], elected=True)
+            platform: str | None = WEB
+        else:
+            bootstrap.lock_platforms(stack, home, remote, elected=False)
+            platform = bootstrap.lock_thread_platform(stack, home, threads, required=not channels)
         owner, db = bootstrap.register_owner(stack, settings), await bootstrap.open_database(stack, settings)
         sandbox, sandbox_problem = await bootstrap.try_sandbox(stack, settings) if runs_agents else (None, "")
 
-        keeper = ThreadChannel(platform, db, home) if platform else None
-        by_name = {channel.name: channel for channel in (*channels, keeper) if channel}
+        thread_channel = ThreadChannel(platform, db, home) if platform else None
+        by_name = {channel.name: channel for channel in (*channels, thread_channel) if channel}
         services = bootstrap.make_services(
             settings, db, owner, by_name, sandbox, sandbox_problem, runs_agents=runs_agents
         )
-        say, secrets, access = services.say, services.secrets, services.parts[Access]
-        routes = {name: RateLimitedChannel(channel, is_leader) for name, channel in by_name.items()}
-        progress = ProgressReporter(db, routes, say, secrets)
-        sender = OutboxSender(db, home, routes, progress, say, secrets)
-        fetcher = AttachmentFetcher(services)
+        access, fetcher = services.parts[Access], AttachmentFetcher(services)
         intake = Intake(services, access, fetcher)
-        drafts = Drafts(settings.secrets)
         service = None
-        if keeper:
-            service = ThreadService(services, keeper, intake, fetcher.start, drafts)
+        if thread_channel:
+            drafts = Drafts(settings.secrets)
+            service = ThreadService(services, thread_channel, intake, fetcher.start, drafts)
             stack.enter_context(db.signals.listening(RunEvent, drafts.notice))
         await fetcher.recover()
-        unclaimed = bool(remote) and await db.run(access.unclaimed)
-        place = ClusterMembership(local=list(by_name))
+        pairing_code = access.code if remote and await db.run(access.unclaimed) else None
+        membership = ClusterMembership(local=list(by_name))
         if is_postgresql(settings.database_url):
             from bot.cluster.join import join
 
-            place = await join(stack, settings, db, owner, by_name, [*remote, WEB], runs_agents=runs_agents)
+            membership = await join(stack, services, [*remote, WEB])
 
-        async with asyncio.TaskGroup() as tasks:
-            outward = [tasks.create_task(part.serve()) for part in (progress, sender)]
-            inward: list[Coroutine[Any, Any, None]] = [
-                *(
-                    ChannelSupervisor(
-                        channel,
-                        intake,
-                        commands.menu(services.commands.values(), say),
-                        db,
-                        owner.name,
-                        secrets,
-                    ).serve()
-                    for channel in channels
-                ),
-                fetcher.serve(),
-                *(task(services) for feature in FEATURES for task in feature.tasks),
-                pruning.serve(services),
-                *(duty() for duty in place.background_tasks),
-            ]
-            inward_tasks = [tasks.create_task(part) for part in inward]
-            try:
-                gateway = await _load_gateway(service) if service and platform == WEB else None
-                if gateway:
-                    inward_tasks.append(tasks.create_task(gateway.serve(required=not channels)))
-                    await gateway.tried.wait()
-                if not (problem := gateway.problem if gateway and not channels else ""):
-                    if runs_agents:
-                        inward_tasks.append(tasks.create_task(agent_runtime.serve(services, place)))
-                    yield App(services, access.code if unclaimed else None, service, gateway)
-            finally:
-                for task in inward_tasks:
-                    task.cancel()
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(sender.quiesce(), SEND_GRACE_SECONDS)
-                for task in outward:
-                    task.cancel()
-        if problem:  # out here, where no task group wraps it
+        async with _delivering(services, is_leader) as start:
+            menu = commands.menu(services.commands.values(), services.say)
+            for channel in channels:
+                start(ChannelSupervisor(channel, intake, menu, db, owner.name, services.secrets).serve())
+            for job in (fetcher.serve(), *_background_jobs(services, membership)):
+                start(job)
+            gateway = await _load_gateway(service) if service and platform == WEB else None
+            if gateway:
+                start(gateway.serve(required=not channels))
+                await gateway.tried.wait()
+            if not (problem := gateway.problem if gateway and not channels else ""):
+                if runs_agents:
+                    start(agent_runtime.serve(services, membership))
+                yield App(services, pairing_code, service, gateway)
+        if problem:  # raised here, where no task group wraps it in an ExceptionGroup
             raise SettingsError(problem)
 
 
+@contextlib.asynccontextmanager
+async def _delivering(
+    services: AppServices, is_leader: Callable[[], bool] | None
+) -> AsyncIterator[Callable[[_Job], None]]:
+    """Deliver messages during the block, and yield a function that starts other tasks.
+
+    At the end those tasks are cancelled first, so that sends in progress can finish.
+    """
+    db, say, secrets = services.db, services.say, services.secrets
+    routes = {name: RateLimitedChannel(channel, is_leader) for name, channel in services.channels.items()}
+    progress = ProgressReporter(db, routes, say, secrets)
+    sender = OutboxSender(db, services.home, routes, progress, say, secrets)
+    others: list[asyncio.Task[None]] = []
+    async with asyncio.TaskGroup() as tasks:
+        delivery = [tasks.create_task(part.serve()) for part in (progress, sender)]
+        try:
+            yield lambda job: others.append(tasks.create_task(job))
+        finally:
+            for task in others:
+                task.cancel()
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(sender.quiesce(), SEND_GRACE_SECONDS)
+            for task in delivery:
+                task.cancel()
+
+
+def _background_jobs(services: AppServices, membership: ClusterMembership) -> list[_Job]:
+    return [
+        *(task(services) for feature in FEATURES for task in feature.tasks),
+        pruning.serve(services),
+        *(task() for task in membership.background_tasks),
+    ]
+
+
 async def _load_gateway(service: ThreadService) -> "GatewayListener":
-    """While the channels connect, and before the agent stack, with which it shares imports."""
+    """Import the gateway in a thread while the channels connect.
+
+    This must finish before the agent is loaded, because the two import the same packages.
+    """
 
     def load() -> "GatewayListener":
         from bot.gateway.listener import GatewayListener

@@ -1,4 +1,4 @@
-"""What a process opens at its start: the data folder, its locks, the database and the sandbox."""
+"""Opens what a process needs at its start: the data folder, its locks, the database and the sandbox."""
 
 import asyncio
 import contextlib
@@ -15,6 +15,7 @@ from agent_core.common.redaction import SecretRedactor
 from agent_core.db import migrate
 from agent_core.db.database import Database, StoreError, Transaction, describe, is_postgresql
 from agent_core.sandbox import Sandbox, SandboxUnavailableError, open_sandbox
+from agent_core.settings.field_types import MIN_TOKEN_CHARS
 from bot.app import plugins
 from bot.app.features import FEATURES, all_commands
 from bot.common import api_tokens
@@ -22,7 +23,6 @@ from bot.common.services import AppServices
 from bot.common.texts import Texts
 from bot.inbound.access import Access
 from bot.settings import Settings, SettingsError
-from bot.settings.gateway import SHORTEST_TOKEN
 from bot.threads.channel import CLIENT
 from channels.base import Channel
 
@@ -30,10 +30,11 @@ log = logging.getLogger(__name__)
 
 
 class DatabaseOpenError(SettingsError):
-    pass
+    """The database cannot be opened or migrated."""
 
 
 def open_data_folder(settings: Settings) -> DataFolder:
+    """Create the data folder, and let each feature prepare its part of it."""
     home = DataFolder(settings.home)
     try:
         home.create()
@@ -48,7 +49,7 @@ def open_data_folder(settings: Settings) -> DataFolder:
 
 
 def with_token(settings: Settings) -> Settings:
-    """With the gateway's token filled in, and among the secrets."""
+    """Return the settings with the gateway's token filled in and listed among the secrets."""
     if settings.gateway.token:
         return settings
     home = DataFolder(settings.home)
@@ -58,14 +59,17 @@ def with_token(settings: Settings) -> Settings:
         token = api_tokens.load_or_create_owner_token(home)
     except OSError as error:
         raise SettingsError(f"Cannot use {error.filename}: {error.strerror}. Check CHITAL_HOME.") from None
-    if len(token) < SHORTEST_TOKEN or not re.fullmatch("[!-~]+", token):
+    if len(token) < MIN_TOKEN_CHARS or not re.fullmatch("[!-~]+", token):
         raise SettingsError(f"{home.api_token} does not hold a token. {remedy}")
     return replace(
-        settings, gateway=replace(settings.gateway, token=token), secrets=settings.secrets | {token}
+        settings,
+        gateway=settings.gateway.model_copy(update={"token": token}),
+        secrets=settings.secrets | {token},
     )
 
 
 def register_owner(stack: contextlib.AsyncExitStack, settings: Settings) -> LeaseOwner:
+    """Register this process as an owner of leases until the stack closes."""
     owner = LeaseOwner(DataFolder(settings.home).locks, shared=is_postgresql(settings.database_url))
     return stack.enter_context(contextlib.closing(owner))
 
@@ -73,9 +77,10 @@ def register_owner(stack: contextlib.AsyncExitStack, settings: Settings) -> Leas
 def lock_platforms(
     stack: contextlib.AsyncExitStack, home: DataFolder, platforms: Iterable[str], *, elected: bool
 ) -> None:
-    """Only one process at a time may send for a platform, or its messages would go out twice.
+    """Lock each platform for this process, because two senders would deliver every message twice.
 
-    If it is `elected`, the database has settled that, and a paused forerunner may still hold the files.
+    An `elected` leader continues without the locks: the database has chosen it, and a paused former leader
+    may still hold the files.
     """
     for name in platforms:
         if lock := try_lock(home.locks / name):
@@ -87,11 +92,11 @@ def lock_platforms(
 def lock_thread_platform(
     stack: contextlib.AsyncExitStack, home: DataFolder, kind: str | None, *, required: bool
 ) -> str | None:
-    """The platform on which this process keeps threads. Each embedded client has one to itself."""
+    """Lock and return the platform name for this process's threads. Each embedded client gets its own."""
     if kind is None:
         return None
-    further = (f"{CLIENT}-{number}" for number in itertools.count(2)) if kind == CLIENT else ()
-    for name in itertools.chain([kind], further):
+    numbered = (f"{CLIENT}-{number}" for number in itertools.count(2)) if kind == CLIENT else ()
+    for name in itertools.chain([kind], numbered):
         if lock := try_lock(home.locks / name):
             stack.enter_context(lock)
             return name
@@ -103,12 +108,13 @@ def lock_thread_platform(
 
 
 async def open_database(
-    stack: contextlib.AsyncExitStack, settings: Settings, *more: Callable[[Transaction], None]
+    stack: contextlib.AsyncExitStack, settings: Settings, *installers: Callable[[Transaction], None]
 ) -> Database:
+    """Open and migrate the database, and then run the `installers`."""
     try:
         db = await stack.enter_async_context(Database(settings.database_url))
         await db.run(migrate.upgrade)
-        for install in more:
+        for install in installers:
             await db.run(install)
     except StoreError as error:
         raise DatabaseOpenError(
@@ -120,6 +126,7 @@ async def open_database(
 async def try_sandbox(
     stack: contextlib.AsyncExitStack, settings: Settings, *, required: bool = False
 ) -> tuple[Sandbox | None, str]:
+    """Return the sandbox, or None and the reason why it is unavailable."""
     hidden = [settings.home, *settings.files]
     try:
         sandbox = await open_sandbox(

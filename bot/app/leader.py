@@ -22,15 +22,18 @@ log = logging.getLogger(__name__)
 LeaderJob = Callable[[Callable[[], bool]], Coroutine[None, None, int]]
 
 LOCK_SECONDS = 20.0
-TERM_SECONDS = 15.0  # the difference is for sends that are under way
+TERM_SECONDS = 15.0  # the difference is for sends that are in progress
 RENEW_SECONDS = 1.0
 
-# The lock runs out while a machine is suspended, and Linux's monotonic clock stands still then.
+# The lock expires while a machine is suspended, and Linux's monotonic clock stands still then.
 _CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 
 
 class LeaderTerm:
-    """Each end counts from before the database was asked, so it is never later than the lock's."""
+    """The time for which this process may act as the leader.
+
+    It is counted from before the database was asked, so it never ends later than the lock.
+    """
 
     def __init__(self) -> None:
         self.ends_at = _now() + TERM_SECONDS
@@ -40,7 +43,7 @@ class LeaderTerm:
 
 
 async def lead(settings: Settings, job: LeaderJob) -> int:
-    """Do `job` whenever this process leads, until the job returns. It is told whether it still leads."""
+    """Run `job` whenever this process leads, until the job returns. It gets a check that it still leads."""
     async with contextlib.AsyncExitStack() as stack:
         await bootstrap.open_database(stack, settings, leader_election.install)
     async with contextlib.AsyncExitStack() as stack:
@@ -49,9 +52,9 @@ async def lead(settings: Settings, job: LeaderJob) -> int:
             contextlib.aclosing(LeaderLock(settings.database_url, owner.name))
         )
         while True:
-            term = await _take(lock, owner) or await _stand_by(settings, lock, owner)
+            term = await _try_take_lock(lock, owner) or await _stand_by(settings, lock, owner)
             try:
-                if (code := await _serve(term, lock, job)) is not None:
+                if (code := await _run_term(term, lock, job)) is not None:
                     return code
             except (StoreError, bootstrap.DatabaseOpenError) as error:
                 log.error("Cannot lead for now: %s", error)
@@ -61,7 +64,7 @@ async def lead(settings: Settings, job: LeaderJob) -> int:
             await asyncio.sleep(RENEW_SECONDS)
 
 
-async def _take(lock: LeaderLock, owner: LeaseOwner) -> LeaderTerm | None:
+async def _try_take_lock(lock: LeaderLock, owner: LeaseOwner) -> LeaderTerm | None:
     term = LeaderTerm()
     with contextlib.suppress(StoreError):
         if await lock.take(LOCK_SECONDS, owner.dead_peers()) and term.is_current():
@@ -72,20 +75,20 @@ async def _take(lock: LeaderLock, owner: LeaseOwner) -> LeaderTerm | None:
 async def _stand_by(settings: Settings, lock: LeaderLock, owner: LeaseOwner) -> LeaderTerm:
     log.warning("Standing by until the leading `chital run` is gone and the database answers")
     async with probes(settings.gateway, lambda: None):
-        while not (term := await _take(lock, owner)):  # noqa: ASYNC110 - an expiry sends no word
+        while not (term := await _try_take_lock(lock, owner)):  # noqa: ASYNC110 - nothing signals expiry
             await asyncio.sleep(RENEW_SECONDS)
     log.info("Taking over as the leader")
     return term
 
 
-async def _serve(term: LeaderTerm, lock: LeaderLock, job: LeaderJob) -> int | None:
-    """None if the term ended first."""
+async def _run_term(term: LeaderTerm, lock: LeaderLock, job: LeaderJob) -> int | None:
+    """Run the job while renewing the lock. Return its exit code, or None if the term ended first."""
     try:
-        async with asyncio.timeout_at(_on_loop(term.ends_at)) as end:
-            renewing = asyncio.create_task(_renew(term, lock, end))
+        async with asyncio.timeout_at(_to_loop_time(term.ends_at)) as timeout:
+            renewing = asyncio.create_task(_renew(term, lock, timeout))
             return await job(term.is_current)
     except TimeoutError:
-        if not end.expired():
+        if not timeout.expired():
             raise
         log.warning("This process could not renew the leader's lock, and has stopped polling and sending")
         return None
@@ -94,22 +97,22 @@ async def _serve(term: LeaderTerm, lock: LeaderLock, job: LeaderJob) -> int | No
         await asyncio.wait([renewing])
 
 
-async def _renew(term: LeaderTerm, lock: LeaderLock, end: asyncio.Timeout) -> None:
+async def _renew(term: LeaderTerm, lock: LeaderLock, timeout: asyncio.Timeout) -> None:
     while term.is_current():
         asked_at = _now()
         with contextlib.suppress(StoreError):
-            kept = await lock.renew(LOCK_SECONDS)
-            if term.is_current() and not end.expired():
-                term.ends_at = asked_at + (TERM_SECONDS if kept else 0)
-                end.reschedule(_on_loop(term.ends_at))
+            renewed = await lock.renew(LOCK_SECONDS)
+            if term.is_current() and not timeout.expired():
+                term.ends_at = asked_at + (TERM_SECONDS if renewed else 0)
+                timeout.reschedule(_to_loop_time(term.ends_at))
         await asyncio.sleep(RENEW_SECONDS)
-    if not end.expired():  # the loop's clock has missed a suspend
-        end.reschedule(_on_loop(term.ends_at))
+    if not timeout.expired():  # the loop's clock has missed a suspend
+        timeout.reschedule(_to_loop_time(term.ends_at))
 
 
 def _now() -> float:
     return time.clock_gettime(_CLOCK)
 
 
-def _on_loop(moment: float) -> float:
+def _to_loop_time(moment: float) -> float:
     return asyncio.get_running_loop().time() + moment - _now()

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 DAY_SECONDS = 86_400
 PRUNE_INTERVAL_SECONDS = 3600.0
-DISCARDED_PREFIX = "conversations/pruned-"  # how the name of a folder that is to be deleted begins
+DISCARDED_PREFIX = "conversations/pruned-"  # marks a folder that is about to be deleted
 
 
 async def serve(services: AppServices) -> None:
@@ -32,12 +32,15 @@ async def serve(services: AppServices) -> None:
 
 
 async def prune(services: AppServices, keep_days: int) -> None:
+    """Delete expired files and rows. With `keep_days` at 0, only temporary ones are deleted."""
     db, home = services.db, services.home
     await db.run(retention.drop_old_keys)
-    await asyncio.to_thread(_sweep, home.downloads, ())
+    await asyncio.to_thread(_delete_unused, home.downloads, ())
     if keep_days:
         before = time.time() - keep_days * DAY_SECONDS
-        await asyncio.to_thread(_sweep, home.snapshots, await db.run(retention.drop_deliveries, before))
+        await asyncio.to_thread(
+            _delete_unused, home.snapshots, await db.run(retention.drop_deliveries, before)
+        )
         for hooks in services.parts.all(Hooks):
             await db.run(hooks.prune, keep_days * DAY_SECONDS)
         for conversation_id in await db.run(retention.idle_conversations, before):
@@ -46,7 +49,7 @@ async def prune(services: AppServices, keep_days: int) -> None:
 
 
 def _discard(tx: Transaction, services: AppServices, conversation_id: str, before: float) -> None:
-    """Moved aside within the transaction, so no new run or upload can meet a half-deleted folder."""
+    """Rename an idle folder within the transaction, so that no run or upload finds it half deleted."""
     home, hooks = services.home, services.parts.all(Hooks)
     in_use = any(conversation_id in each.folders_in_use(tx) for each in hooks)
     if not in_use and retention.mark_files_pruned(tx, conversation_id, before):
@@ -64,9 +67,9 @@ def _delete_discarded(home: DataFolder) -> None:
             log.warning("Cannot delete %s yet: %s", folder, error)
 
 
-def _sweep(folder: Path, wanted: Collection[str]) -> None:
-    """A young file is spared: it may be on its way into the database."""
+def _delete_unused(folder: Path, wanted: Collection[str]) -> None:
+    """Delete files that are not wanted. A recent one is kept, because its row may not be stored yet."""
     for file in folder.iterdir():
-        with contextlib.suppress(FileNotFoundError):  # a download that has just moved on
+        with contextlib.suppress(FileNotFoundError):  # a download that has just been moved
             if file.name not in wanted and file.stat().st_mtime < time.time() - DAY_SECONDS:
                 file.unlink()

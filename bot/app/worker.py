@@ -1,4 +1,4 @@
-"""`chital worker`: a process that only runs agents."""
+"""Implements `chital worker`, a process that only runs agents."""
 
 import asyncio
 import contextlib
@@ -15,21 +15,19 @@ log = logging.getLogger(__name__)
 
 
 async def serve(settings: Settings) -> None:
-    """Until cancelled. Raises SettingsError if it cannot start."""
-    url, fit = settings.database_url, asyncio.Event()
+    """Execute queued runs until cancelled. Raises SettingsError if the worker cannot start."""
+    url, ready = settings.database_url, asyncio.Event()
 
-    def begin() -> None:
+    def on_ready() -> None:
         log.info("This worker takes up to %d runs at once", settings.max_runs)
-        fit.set()
+        ready.set()
 
     async with contextlib.AsyncExitStack() as stack:
         bootstrap.open_data_folder(settings)
-        owner, db = (
-            bootstrap.register_owner(stack, settings),
-            await bootstrap.open_database(stack, settings, job_queue.install),
-        )
-        await stack.enter_async_context(probes(settings.gateway, lambda: db if fit.is_set() else None))
-        # Without the shell that was asked for, it would spoil runs that other workers could do.
+        owner = bootstrap.register_owner(stack, settings)
+        db = await bootstrap.open_database(stack, settings, job_queue.install)
+        await stack.enter_async_context(probes(settings.gateway, lambda: db if ready.is_set() else None))
+        # Without the shell that was asked for, it would fail runs that other workers could do.
         sandbox, _ = await bootstrap.try_sandbox(
             stack, settings, required=settings.sandbox not in ("auto", "none")
         )
@@ -39,5 +37,5 @@ async def serve(settings: Settings) -> None:
             await agent_runtime.serve(
                 bootstrap.make_services(settings, db, owner, {}, sandbox),
                 ClusterMembership(queue=queue),
-                begin,
+                on_ready,
             )

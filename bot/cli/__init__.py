@@ -1,4 +1,4 @@
-"""The `chital` command. It imports little until it knows what is wanted, so that --help is quick."""
+"""Defines the `chital` command. Each subcommand imports its own code, so that --help is quick."""
 
 from pathlib import Path
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""The options of `chital audit`. The work is imported only when it is wanted, so that --help is quick."""
+"""Defines the options of `chital audit`. The export is imported only on use, so that --help is quick."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""`chital backup` and `chital restore`: one zip of every table, as JSON lines, and of the files."""
+"""Implements `chital backup` and `chital restore`. A backup is one zip of the tables and the files."""
 
 import contextlib
 import functools
@@ -28,17 +28,26 @@ from bot.settings import Settings, SettingsError
 
 FORMAT_VERSION = 1
 MANIFEST = "chital-backup.json"
-MAX_ROW_BYTES = 64 * 2**20  # bytes
+MAX_ROW_BYTES = 64 * 2**20
 
-_DAMAGE = (BadZipFile, zlib.error, EOFError, ValueError, OverflowError, RecursionError, NotImplementedError)
+_DAMAGE_ERRORS = (
+    BadZipFile,
+    zlib.error,
+    EOFError,
+    ValueError,
+    OverflowError,
+    RecursionError,
+    NotImplementedError,
+)
 
 
 class BackupError(Exception):
-    """Its text names the cause and the remedy."""
+    """Stops a backup or a restore. The text names the cause and the fix."""
 
 
 def execute(job: Callable[[Settings, Path], str], file: Path) -> int:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that what is half done is cleared away
+    """Run a backup or a restore, print its summary, and return the exit code."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that partial work is removed
     try:
         print(job(load_settings(), file))
     except (SettingsError, BackupError) as error:
@@ -50,7 +59,10 @@ def execute(job: Callable[[Settings, Path], str], file: Path) -> int:
 
 
 def back_up(settings: Settings, file: Path) -> str:
-    """The tables come first: a row names only files that were there before it."""
+    """Write the archive, and return a summary.
+
+    The tables are saved first, so every file that a row names exists when the files are saved.
+    """
     home, url = DataFolder(settings.home), settings.database_url
     if not is_postgresql(url) and not os.path.isfile(describe(url)):  # noqa: PTH113 (Path.is_file can raise)
         raise BackupError(f"There is no database at {describe(url)}. Check CHITAL_HOME.")
@@ -79,7 +91,7 @@ def back_up(settings: Settings, file: Path) -> str:
 
 @contextlib.contextmanager
 def _new_archive(file: Path) -> Iterator[ZipFile]:
-    """It gets its name only once it is whole and on disk. Only its owner can read it."""
+    """Create a zip that only its owner can read. It gets its name only once it is complete and on disk."""
     descriptor, partial = tempfile.mkstemp(".partial", ".chital-", file.parent)
     try:
         with os.fdopen(descriptor, "wb") as stream:
@@ -102,16 +114,17 @@ def _write_table(archive: ZipFile, table: str, rows: Iterator[dump.Row]) -> int:
 
 
 def restore(settings: Settings, file: Path) -> str:
+    """Restore an archive completely or not at all, and return a summary."""
     home = DataFolder(settings.home)
     try:
         with ZipFile(file) as archive:
             contents = _read_manifest(archive)
             home.create()
-            with _alone(home), _opened(settings.database_url) as driver:
+            with _exclusive(home), _opened(settings.database_url) as driver:
                 _restore(archive, contents, home, driver)
             where = f"{describe(settings.database_url)} and {home.root}"
             return f"Restored {_summary(archive, contents)} into {where}."
-    except (TransactionRejectedError, *_DAMAGE) as error:
+    except (TransactionRejectedError, *_DAMAGE_ERRORS) as error:
         raise BackupError(
             f"{file} is damaged, or is not Chital's: {error}. Nothing was restored. Use another copy."
         ) from None
@@ -132,7 +145,7 @@ def _restore(archive: ZipFile, contents: dump.DumpContents, home: DataFolder, dr
         for feature in FEATURES:
             for rebuild in feature.after_restore:
                 rebuild(tx)
-        # The commit is next. Cut off in that, we could not tell whether the files should stay.
+        # The commit is next. If it were interrupted, we could not know whether the files should stay.
         for number in (signal.SIGINT, signal.SIGTERM):
             handlers.callback(signal.signal, number, signal.signal(number, signal.SIG_IGN))
 
@@ -148,9 +161,9 @@ def _restore(archive: ZipFile, contents: dump.DumpContents, home: DataFolder, dr
 
 @contextlib.contextmanager
 def _files_in_place(archive: ZipFile, home: DataFolder) -> Iterator[None]:
-    """Takes them away again unless the block succeeds."""
+    """Unpack the files into the data folder, and remove them again if the block fails."""
     staging = home.root / "restoring"
-    remove_tree(staging)  # of a restore that was killed
+    remove_tree(staging)  # left by a restore that was killed
     staging.mkdir(mode=0o700)
     with contextlib.ExitStack() as undo:
         try:
@@ -203,12 +216,13 @@ def _read_table(archive: ZipFile, table: str) -> Iterator[dump.Row]:
 
 
 @contextlib.contextmanager
-def _alone(home: DataFolder) -> Iterator[None]:
+def _exclusive(home: DataFolder) -> Iterator[None]:
+    """Lock the data folder, and refuse if another Chital process is using it."""
     busy = BackupError(f"Another Chital is using {home.root}. Stop it first.")
     if (lock := try_lock(home.locks / "restore")) is None:
         raise busy
-    with lock, contextlib.closing(LeaseOwner(home.locks)) as us:
-        if any(us.sees_alive(file.name) for file in home.locks.glob("owner-*") if file.name != us.name):
+    with lock, contextlib.closing(LeaseOwner(home.locks)) as owner:
+        if any(owner.sees_alive(file.name) for file in home.locks.glob("owner-*") if file.name != owner.name):
             raise busy
         yield
 

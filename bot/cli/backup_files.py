@@ -1,9 +1,9 @@
-"""The data folder's files, into an archive and out of it.
+"""Packs the data folder's files into an archive, and unpacks them.
 
 A command may change its conversation's folder at any moment, so each name is opened relative to an open
 folder, and no link is followed. A link there is kept as a link, and restored after everything else.
 
-Hard links and holes cost a command no disk, so they cost the archive none. A member's comment marks them.
+Hard links and holes take no disk space, so they must take none in the archive. A member's comment marks them.
 """
 
 import calendar
@@ -27,22 +27,22 @@ FOLDERS = ("conversations", "sent", "skills", "staged-skills", "disabled-skills"
 TOP_LEVEL_FILES = ("adopted-skills.json",)
 PREFIX = "files/"
 MAX_PATH_DEPTH = 100
-MAX_PATH_BYTES = 3_000  # bytes; leaves room for the data folder's own path
+MAX_PATH_BYTES = 3_000  # leaves room for the data folder's own path
 CHUNK_BYTES = 2**20
 
-_READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+_READ_FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 _ZIP_TIMES = (315_532_800, 4_354_819_198)  # 1980 to 2107
-_CHANGED = (errno.ENOENT, errno.ELOOP, errno.ENXIO, errno.EINVAL, errno.ENOTDIR)  # since it was listed
+_CHANGED_ERRNOS = (errno.ENOENT, errno.ELOOP, errno.ENXIO, errno.EINVAL, errno.ENOTDIR)  # since it was listed
 _HARD_LINK = b"hard link"  # the member holds the name of an earlier one
-_SPARSE = b"sparse"  # it holds pieces, each after its offset and length; an empty one marks the file's end
-_PIECE = struct.Struct(">QI")
+_SPARSE = b"sparse"  # it holds extents, each after its offset and length; an empty one marks the file's end
+_EXTENT_HEADER = struct.Struct(">QI")
 
 PathParts = tuple[str, ...]
-HardLinkIndex = dict[tuple[object, ...], str]  # the members of files that have further names
+HardLinkIndex = dict[tuple[object, ...], str]  # the members of files that have hard links
 
 
 def pack(archive: ZipFile, home: DataFolder) -> Iterator[str]:
-    """Yields what it has to leave out, and why."""
+    """Add the data folder's files to the archive. Yield each one that is left out, with the reason."""
     packed: HardLinkIndex = {}
     for name in FOLDERS:
         if (home.root / name).exists():
@@ -54,9 +54,9 @@ def pack(archive: ZipFile, home: DataFolder) -> Iterator[str]:
                 yield from _pack_entry(archive, root, (name,), packed)
 
 
-def _pack_folder(archive: ZipFile, folder: int, above: PathParts, packed: HardLinkIndex) -> Iterator[str]:
+def _pack_folder(archive: ZipFile, folder: int, parent: PathParts, packed: HardLinkIndex) -> Iterator[str]:
     for name in sorted(os.listdir(folder)):
-        names = (*above, name)
+        names = (*parent, name)
         try:
             if _too_deep(names):
                 yield f"{'/'.join(names)[:200]!r}: its path is too deep or too long"
@@ -65,7 +65,7 @@ def _pack_folder(archive: ZipFile, folder: int, above: PathParts, packed: HardLi
         except OSError as error:
             if error.errno == errno.EACCES and names[0] == "conversations":  # its top folder too
                 yield f"{'/'.join(names)!r}: a command has made it unreadable"
-            elif error.errno not in _CHANGED:
+            elif error.errno not in _CHANGED_ERRNOS:
                 raise
 
 
@@ -77,7 +77,7 @@ def _pack_entry(archive: ZipFile, folder: int, names: PathParts, packed: HardLin
         else:
             yield f"{'/'.join(names)!r}: it is a link"
     elif stat.S_ISDIR(status.st_mode) or stat.S_ISREG(status.st_mode):  # a pipe or a socket holds nothing
-        with _closing(os.open(names[-1], _READ, dir_fd=folder)) as opened:
+        with _closing(os.open(names[-1], _READ_FLAGS, dir_fd=folder)) as opened:
             status = os.fstat(opened)
             if stat.S_ISDIR(status.st_mode):
                 archive.writestr(_member(names, status), b"")
@@ -100,32 +100,32 @@ def _pack_file(
         member.comment = _SPARSE
     with archive.open(member, "w") as content:
         if member.comment == _SPARSE:
-            for offset, piece in _pieces(file, size):
-                content.write(_PIECE.pack(offset, len(piece)) + piece)
-            content.write(_PIECE.pack(size, 0))
+            for offset, extent in _extents(file, size):
+                content.write(_EXTENT_HEADER.pack(offset, len(extent)) + extent)
+            content.write(_EXTENT_HEADER.pack(size, 0))
         else:
             offset = 0
             while chunk := os.pread(file, min(size - offset, CHUNK_BYTES), offset):
                 offset += content.write(chunk)
 
 
-def _pieces(file: int, size: int) -> Iterator[tuple[int, bytes]]:
-    """What lies between the holes."""
+def _extents(file: int, size: int) -> Iterator[tuple[int, bytes]]:
+    """Yield the offset and content of each part of a sparse file that is not a hole."""
     offset = 0
     try:
         while (offset := os.lseek(file, offset, os.SEEK_DATA)) < size:
             end = min(os.lseek(file, offset, os.SEEK_HOLE), offset + CHUNK_BYTES, size)
-            if not (piece := os.pread(file, end - offset, offset)):
+            if not (extent := os.pread(file, end - offset, offset)):
                 return
-            yield offset, piece
-            offset += len(piece)
+            yield offset, extent
+            offset += len(extent)
     except OSError as error:
         if error.errno != errno.ENXIO:  # the rest is a hole
             raise
 
 
 def _member(names: PathParts, status: os.stat_result) -> ZipInfo:
-    """A zip's names are Unicode, so any other byte is spelled %XX."""
+    """Create a file's zip entry. Names in a zip are Unicode, so any other byte is written as %XX."""
     name = re.sub("[%\udc80-\udcff]", lambda found: f"%{ord(found[0]) & 0xFF:02X}", "/".join(names))
     when = time.gmtime(min(max(status.st_mtime, _ZIP_TIMES[0]), _ZIP_TIMES[1]))
     member = ZipInfo(PREFIX + name + "/" * stat.S_ISDIR(status.st_mode), when[:6])
@@ -135,13 +135,16 @@ def _member(names: PathParts, status: os.stat_result) -> ZipInfo:
 
 
 def unpack(archive: ZipFile, into: Path) -> None:
-    """Into a new folder that nothing else writes to. Raises BadZipFile at a member that is out of place."""
+    """Extract the files into a new folder that nothing else writes to.
+
+    Raises BadZipFile for a member that does not belong in a data folder.
+    """
     links: list[tuple[Path, str]] = []
     files: dict[str, PathParts] = {}
     for member in archive.infolist():
         if not member.filename.startswith(PREFIX):
             continue
-        names, mode = _names(member), member.external_attr >> 16
+        names, mode = _path_parts(member), member.external_attr >> 16
         path = into.joinpath(*names)
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -159,7 +162,7 @@ def unpack(archive: ZipFile, into: Path) -> None:
             elif stat.S_IFMT(mode) in (0, stat.S_IFREG):
                 with archive.open(member) as source, path.open("xb") as file:
                     if member.comment == _SPARSE:
-                        _write_pieces(source, file)
+                        _write_extents(source, file)
                     else:
                         shutil.copyfileobj(source, file, CHUNK_BYTES)
                 files[member.filename] = names
@@ -176,9 +179,9 @@ def unpack(archive: ZipFile, into: Path) -> None:
             raise BadZipFile(f"the link {path.name!r} is in the way of another member") from None
 
 
-def _write_pieces(source: IO[bytes], file: IO[bytes]) -> None:
-    while len(head := source.read(_PIECE.size)) == _PIECE.size:
-        offset, length = _PIECE.unpack(head)
+def _write_extents(source: IO[bytes], file: IO[bytes]) -> None:
+    while len(head := source.read(_EXTENT_HEADER.size)) == _EXTENT_HEADER.size:
+        offset, length = _EXTENT_HEADER.unpack(head)
         file.seek(offset)
         if not length:
             file.truncate()
@@ -187,7 +190,8 @@ def _write_pieces(source: IO[bytes], file: IO[bytes]) -> None:
     raise BadZipFile("a sparse file is cut short")
 
 
-def _names(member: ZipInfo) -> PathParts:
+def _path_parts(member: ZipInfo) -> PathParts:
+    """Split a member's path into its parts, and refuse a path outside the folders that are backed up."""
     path = unquote(member.filename.removeprefix(PREFIX).removesuffix("/"), errors="surrogateescape")
     names = tuple(path.split("/"))
     if path in TOP_LEVEL_FILES and not member.is_dir():
@@ -200,7 +204,7 @@ def _names(member: ZipInfo) -> PathParts:
 
 
 def chown_workspace(home: DataFolder, conversation_id: str) -> None:
-    """Under root, a conversation's commands run as a user of its own, who must own its files."""
+    """Give a conversation's files to its own user, as whom its commands run when the bot is root."""
     workspace = home.workspace(conversation_id)
     if os.geteuid() == 0:
         for _, folders, files, folder in os.fwalk(workspace.root):

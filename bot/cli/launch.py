@@ -1,4 +1,4 @@
-"""From a command line to a running bot: settings, first run, the log, signals and the exit code."""
+"""Starts the bot from the command line: settings, first set-up, logging, signals and the exit code."""
 
 import asyncio
 import contextlib
@@ -30,7 +30,7 @@ LeaderCheck = Callable[[], bool] | None
 
 GC_THRESHOLD = 20_000  # at the default of 700, imports and bursts spend a tenth of their time collecting
 
-STOP_TIMEOUT_SECONDS = 4.5  # then it leaves behind any thread that is stuck, as in looking up a name
+STOP_TIMEOUT_SECONDS = 4.5  # then the process exits even if a thread is stuck, as in a DNS look-up
 MAX_THREADS = 64  # made on demand: a few slow name look-ups must not hold up every file
 
 PAIRING_MESSAGE = "Nobody is admitted yet. To become admin, send the bot this code in private:"
@@ -46,9 +46,9 @@ ALREADY_RUNNING_MESSAGE = (
 
 
 def execute(job: Job | None) -> int:
-    """Without a job, only the guided set-up runs."""
+    """Run a job and return its exit code. The guided set-up runs first if there is no model, or no job."""
     try:
-        settings = _prepare()
+        settings = _prepare_process()
         if job is None or not settings.models:
             from bot.cli.init import NO_MODEL_MESSAGE, first_run
 
@@ -71,10 +71,11 @@ def execute(job: Job | None) -> int:
 
 
 def doctor() -> int:
+    """Run `chital doctor`, and return its exit code."""
     from bot.doctor import Finding, check_everything
 
     try:
-        settings = _prepare()
+        settings = _prepare_process()
         logs.start(SecretRedactor(settings.secrets), quiet=True)
         return 0 if asyncio.run(check_everything(settings)) else 1
     except SettingsError as error:
@@ -96,16 +97,19 @@ def print_manifest(platform: str) -> int:
 
 
 async def serve(settings: Settings, *, runs_agents: bool = True) -> int:
+    """Run `chital run` until a signal stops it. With no channel, also chat in the terminal."""
     if not (runs_agents or is_postgresql(settings.database_url)):
         raise SettingsError(NEEDS_POSTGRESQL_MESSAGE.format("run --no-worker"))
     at_prompt = runs_agents and not settings.channels and _on_terminal()
     _start_log(settings, quiet=at_prompt)
     if at_prompt:
-        return await _alone(
-            settings, lambda term: chat(settings, None, [], Path(), gateway=True, is_leader=term)
+        return await _run_exclusively(
+            settings, lambda is_leader: chat(settings, None, [], Path(), gateway=True, is_leader=is_leader)
         )
     return await _until_signalled(
-        _alone(settings, lambda term: _hold_channels(settings, term, runs_agents=runs_agents))
+        _run_exclusively(
+            settings, lambda is_leader: _serve_channels(settings, is_leader, runs_agents=runs_agents)
+        )
     )
 
 
@@ -118,8 +122,10 @@ async def run_worker(settings: Settings) -> int:
     return await _until_signalled(worker.serve(settings))
 
 
-async def _alone(settings: Settings, job: Callable[[LeaderCheck], Coroutine[None, None, int]]) -> int:
-    """One `chital run` at a time. On PostgreSQL the others wait for their turn."""
+async def _run_exclusively(
+    settings: Settings, job: Callable[[LeaderCheck], Coroutine[None, None, int]]
+) -> int:
+    """Run the job in only one `chital run` at a time. On PostgreSQL the others stand by."""
     home = bootstrap.open_data_folder(settings)
     if is_postgresql(settings.database_url):
         from bot.app.leader import lead
@@ -140,9 +146,9 @@ async def _until_signalled(job: Coroutine[None, None, object]) -> int:
         if not stopping.is_set():
             stopping.set()
             log.info("Stopping. Unfinished work will be resumed at the next start")
-            last = threading.Timer(STOP_TIMEOUT_SECONDS, os._exit, [0])
-            last.daemon = True
-            last.start()
+            deadline = threading.Timer(STOP_TIMEOUT_SECONDS, os._exit, [0])
+            deadline.daemon = True
+            deadline.start()
             task.cancel()
 
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -152,7 +158,7 @@ async def _until_signalled(job: Coroutine[None, None, object]) -> int:
     return 0
 
 
-async def _hold_channels(settings: Settings, is_leader: LeaderCheck, *, runs_agents: bool) -> int:
+async def _serve_channels(settings: Settings, is_leader: LeaderCheck, *, runs_agents: bool) -> int:
     channels, problems = _open_channels(settings)
     async with application.running(settings, channels, runs_agents=runs_agents, is_leader=is_leader) as bot:
         for name, problem in problems.items():  # for /status
@@ -160,7 +166,7 @@ async def _hold_channels(settings: Settings, is_leader: LeaderCheck, *, runs_age
         if not channels:
             log.info(NO_CHANNEL_MESSAGE)
         _offer_sign_in(bot, settings)
-        if bot.pairing_code:  # not through the log, which may be kept or shipped elsewhere
+        if bot.pairing_code:  # not through the log, which may be stored or sent elsewhere
             print(PAIRING_MESSAGE, bot.pairing_code, flush=True)
         return await asyncio.Future[int]()
 
@@ -174,6 +180,7 @@ async def chat(
     gateway: bool = False,
     is_leader: LeaderCheck = None,
 ) -> int:
+    """Answer one message, each line of a pipe, or what is typed at a prompt. Return the exit code."""
     from bot.cli import terminal_chat
 
     if not gateway:
@@ -203,7 +210,7 @@ async def chat(
 
 
 def _offer_sign_in(bot: application.App, settings: Settings) -> None:
-    """Only a terminal gets the link: any other output may be kept or shipped elsewhere."""
+    """Print the sign-in link, but only on a terminal: other output may be stored or sent elsewhere."""
     if not (bot.gateway and bot.gateway.sign_in_link):
         return
     if sys.stdout.isatty():
@@ -214,8 +221,11 @@ def _offer_sign_in(bot: application.App, settings: Settings) -> None:
         )
 
 
-def _prepare() -> Settings:
-    """Before any HTTP library is imported: aiohttp reads the certificate variables only then."""
+def _prepare_process() -> Settings:
+    """Load the settings and apply the proxy and certificate variables.
+
+    Call this before any HTTP library is imported, because aiohttp reads them only at import.
+    """
     gc.set_threshold(GC_THRESHOLD)
     for name in ("LANGCHAIN_TRACING", "LANGCHAIN_HANDLER"):  # LangChain refuses to run with either
         os.environ.pop(name, None)
@@ -225,7 +235,7 @@ def _prepare() -> Settings:
 
 
 def _open_channels(settings: Settings) -> tuple[list[Channel], dict[str, str]]:
-    """Those that can be made, and what is wrong with each of the rest."""
+    """Return the channels that can be created, and the problem of each one that cannot."""
     channels, problems = [], {}
     for name, options in settings.channels.items():
         try:

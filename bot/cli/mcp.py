@@ -1,4 +1,4 @@
-"""`chital mcp`. It needs no model, and a running bot notices what it does."""
+"""Implements `chital mcp`, which signs in to servers. A running bot notices the change."""
 
 import os
 from collections.abc import Callable, Coroutine

@@ -1,4 +1,4 @@
-"""`chital skills`. It needs no model, and a running bot notices what it does."""
+"""Implements `chital skills`, which manages skills. A running bot notices the changes."""
 
 import contextlib
 from collections.abc import Iterator
@@ -6,8 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-
-from agent_core.features.skills.settings import ExternalSkills
 
 if TYPE_CHECKING:
     from agent_core.common.data_folder import DataFolder
@@ -23,15 +21,15 @@ def list_skills() -> None:
     """Show every skill, and why any is skipped."""
     from agent_core.features.skills.library import access_problem
 
-    with _opened() as (home, found):
-        width = max(map(len, found.skills), default=0)
-        for skill in found.skills.values():
+    with _open_skills() as (home, catalogue):
+        width = max(map(len, catalogue.skills), default=0)
+        for skill in catalogue.skills.values():
             origin = "built-in" if skill.built_in else "custom"
             state = "disabled" if skill.disabled else f"needs {skill.lacks}" if skill.lacks else "enabled"
             typer.echo(f"{skill.name:{width}}  {origin:8}  {state:8}  {skill.description}")
             if problem := access_problem(home, skill):
                 typer.echo(f"  {problem}")
-        for broken in found.skipped:
+        for broken in catalogue.skipped:
             typer.echo(f"{broken.name} is skipped. {broken.reason}")
         typer.echo(f"\nCustom skills are in {home.skills}")
 
@@ -46,7 +44,7 @@ def install(
     from agent_core.features.skills.front_matter import SKILL_FILE, SkillError
     from agent_core.features.skills.installer import SkillInstaller
 
-    with _opened() as (home, _):
+    with _open_skills() as (home, _):
         installer = SkillInstaller(home)
         if path.is_dir() or path.name == SKILL_FILE:
             staged = installer.stage(sources.from_folder(path if path.is_dir() else path.parent))
@@ -68,7 +66,7 @@ def remove(name: Name) -> None:
     """Delete a custom skill."""
     from agent_core.features.skills.installer import SkillInstaller
 
-    with _opened() as (home, _):
+    with _open_skills() as (home, _):
         SkillInstaller(home).remove(name)
         typer.echo(f"Removed {name}.")
 
@@ -89,19 +87,21 @@ def _switch(name: str, *, on: bool) -> None:
     from agent_core.features.skills.front_matter import SkillError
     from agent_core.features.skills.installer import SkillInstaller
 
-    with _opened() as (home, found):
-        if (skill := found.find(name)) is None:
+    with _open_skills() as (home, catalogue):
+        if (skill := catalogue.find(name)) is None:
             raise SkillError(f"There is no skill {name}. `chital skills list` shows them.")
         SkillInstaller(home).switch(skill.name, on=on)
         typer.echo(f"{'Enabled' if on else 'Disabled'} {skill.name}.")
 
 
 @contextlib.contextmanager
-def _opened() -> Iterator[tuple["DataFolder", "SkillCatalogue"]]:
+def _open_skills() -> Iterator[tuple["DataFolder", "SkillCatalogue"]]:
+    """Yield the data folder and its skills, and turn errors into messages and exit codes."""
     from agent_core.common.data_folder import DataFolder
     from agent_core.features.skills.front_matter import SkillError
     from agent_core.features.skills.importer import import_skills
     from agent_core.features.skills.library import SkillLibrary, unavailable_tools
+    from agent_core.features.skills.settings import ExternalSkills
     from bot.app.settings import load_settings
     from bot.settings import SettingsError
 
@@ -110,12 +110,8 @@ def _opened() -> Iterator[tuple["DataFolder", "SkillCatalogue"]]:
         home = DataFolder(settings.home)
         home.create()
         import_skills(home, settings.sections[ExternalSkills])
-        yield (
-            home,
-            SkillLibrary(
-                home, unavailable_tools(settings.sections, shell=settings.sandbox != "none")
-            ).current(),
-        )
+        unavailable = unavailable_tools(settings.sections, shell=settings.sandbox != "none")
+        yield home, SkillLibrary(home, unavailable).current()
     except (SettingsError, SkillError) as error:
         typer.echo(error, err=True)
         raise typer.Exit(2 if isinstance(error, SettingsError) else 1) from None

@@ -1,4 +1,4 @@
-"""Chatting in the terminal: one turn, a turn for each line of a pipe, or at a prompt."""
+"""Runs a chat in the terminal: one turn, a turn for each line of a pipe, or an interactive prompt."""
 
 import asyncio
 import contextlib
@@ -24,7 +24,7 @@ from channels.terminal import TerminalChannel
 MAX_LIVE_LINES = 14
 STOP_TIMEOUT_SECONDS = 2.0
 
-_PARKED = (
+_WAITING_FOR_APPROVAL = (
     'The run waits for approval. If you may give it, run: chital chat "/approve ID". '
     'Once somebody else has, the run goes on with the next `chital chat`, as in: chital chat "/status".'
 )
@@ -33,7 +33,7 @@ _GREETING = "Chital. /help lists the commands, /attach PATH adds a file, Ctrl-C 
 
 @contextlib.contextmanager
 def open_terminal(home: DataFolder, out: Path) -> Iterator[TerminalChannel]:
-    """The first terminal goes on with its last conversation. Others that are open beside it get their own."""
+    """Open a terminal channel. The first continues its last conversation, and others get their own."""
     for number in itertools.count(1):
         name = "terminal" if number == 1 else f"terminal-{number}"
         if lock := try_lock(home.locks / name):
@@ -43,7 +43,7 @@ def open_terminal(home: DataFolder, out: Path) -> Iterator[TerminalChannel]:
 
 
 async def _one_turn(app: App, terminal: TerminalChannel, message: str, files: Sequence[Path]) -> bool:
-    """True if it was answered and all was delivered. Progress goes to stderr."""
+    """Send one message, and return whether it was answered and delivered. Progress goes to stderr."""
     failures: list[bool] = []
     parked: set[int] = set()
 
@@ -69,17 +69,18 @@ async def _one_turn(app: App, terminal: TerminalChannel, message: str, files: Se
             await _stop(app, terminal)
             raise
     if parked:
-        print(_PARKED, file=sys.stderr)
+        print(_WAITING_FOR_APPROVAL, file=sys.stderr)
     return not (any(failures) or parked)
 
 
 async def run_turns(app: App, terminal: TerminalChannel, lines: Sequence[str], files: Sequence[Path]) -> bool:
+    """Send each line in turn, with the files attached to the first. Return whether all succeeded."""
     results = [await _one_turn(app, terminal, line, files if n == 0 else ()) for n, line in enumerate(lines)]
     return all(results)
 
 
 async def run_prompt(app: App, terminal: TerminalChannel, files: Sequence[Path]) -> None:
-    """The prompt stays open while work runs, so that it can be corrected or stopped."""
+    """Read messages at a prompt, which stays open during a run so that it can be corrected or stopped."""
     from prompt_toolkit import PromptSession
     from prompt_toolkit.patch_stdout import patch_stdout
     from prompt_toolkit.styles import Style
@@ -124,7 +125,7 @@ def _attach(typed: str) -> list[Path]:
 
 
 async def _stop(app: App, terminal: TerminalChannel) -> None:
-    """Work that was left on purpose must not come back at the next start, as it would after a crash."""
+    """Stop unfinished work when the user leaves, or it would resume at the next start."""
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(STOP_TIMEOUT_SECONDS):
             if await app.busy(terminal.name):

@@ -1,4 +1,4 @@
-"""Several processes on one PostgreSQL database: a leader, its standbys, and workers."""
+"""Coordinates several processes on one PostgreSQL database: a leader, its standbys, and workers."""
 
 from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class ClusterMembership:
-    """Where a process's runs come from, and what it does for the others."""
+    """Says where a process gets its runs, and which tasks it does for the other processes."""
 
     local: Sequence[str] = ()  # platforms whose runs stay in this process; on SQLite, all of its own
     queue: "JobQueue | None" = None

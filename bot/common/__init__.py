@@ -1,1 +1,1 @@
-"""What every other package of the bot may use."""
+"""Holds the types and small functions that every other package of the bot may use."""

@@ -1,4 +1,4 @@
-"""The one way in which the service says no."""
+"""Defines the error with which the API refuses a request."""
 
 from typing import Literal
 
@@ -8,7 +8,7 @@ ApiErrorCode = Literal[
 
 
 class ApiError(Exception):
-    """Its text names the cause and the remedy."""
+    """Refuses a request. The text names the cause and the fix, and the code decides the HTTP status."""
 
     def __init__(self, code: ApiErrorCode, message: str) -> None:
         super().__init__(message)

@@ -1,4 +1,4 @@
-"""How tokens are made and known again."""
+"""Creates API tokens, and hashes them for storage."""
 
 import contextlib
 import hashlib
@@ -8,7 +8,7 @@ import tempfile
 
 from agent_core.common.data_folder import DataFolder
 
-MAX_TOKENS_PER_ISSUER = 100  # of one issuer
+MAX_TOKENS_PER_ISSUER = 100
 
 
 def new_token() -> str:
@@ -16,12 +16,15 @@ def new_token() -> str:
 
 
 def digest(token: str) -> str:
-    """No secret, so it may be typed in a chat. A token is random, so it needs no salt or stretching."""
+    """Return a token's hash, which is not secret and may be typed in a chat.
+
+    A token is random, so it needs no salt or stretching.
+    """
     return hashlib.sha256(token.encode(errors="replace")).hexdigest()[:40]
 
 
 def load_or_create_owner_token(home: DataFolder) -> str:
-    """The local owner's, made at first need. Of two processes that start together, one's is kept."""
+    """Return the local owner's token, and create it on first use. If two processes race, the first wins."""
     if not home.api_token.exists():
         with tempfile.NamedTemporaryFile("w", dir=home.root) as draft, contextlib.suppress(FileExistsError):
             print(new_token(), file=draft, flush=True)

@@ -1,4 +1,4 @@
-"""What a chat command is, and what its handler is given."""
+"""Defines a chat command, and the invocation that its handler receives."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from channels.messages import InboundMessage
 
 @dataclass(frozen=True)
 class Invocation:
-    """A command runs in the transaction that stores its message, so it takes effect exactly once."""
+    """One use of a command. It runs in the transaction that stores its message, so it takes effect once."""
 
     tx: Transaction
     conversation: Conversation
@@ -38,17 +38,20 @@ class Invocation:
         return Destination(self.conversation.address, self.message.id, self.speaker.language)
 
     def audit(self, outcome: str, arguments: str | None = None) -> None:
+        """Record this command in the audit trail, by default with the argument as it was typed."""
         what = self.argument if arguments is None else arguments
         audit.record(
             self.tx, self.speaker.id, self.conversation.address.room_id, f"/{self.name}", what, outcome
         )
 
     def refuse(self, key: str, /, **values: object) -> str:
-        # A fact stays out of the trail, which is never erased.
+        """Record a refusal in the audit trail, and return its text."""
+        # A remembered fact is kept out of the audit trail, because that is never erased.
         self.audit("refused", "" if self.name in ("remember", "forget") else None)
         return self.say(key, **values)
 
     def say(self, key: str, /, **values: object) -> str:
+        """Return one of the bot's texts in the speaker's language."""
         return self.texts(self.speaker.language, key, **values)
 
 

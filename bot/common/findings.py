@@ -1,4 +1,4 @@
-"""What a check finds, and how one is run to its end."""
+"""Defines the result of a check by `chital doctor`, and runs a check with a time limit."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -13,14 +13,17 @@ from channels.errors import ChannelError
 
 @dataclass(frozen=True)
 class Finding:
+    """One line of the doctor's report."""
+
     mark: Literal["ok", "warn", "FAIL"]
     text: str
 
     def safe_text(self, secrets: SecretRedactor) -> str:
-        """It may quote a server, which must neither show a key nor drive the terminal."""
+        """Return the text without secrets or control characters, because it may quote a server."""
         return "".join(char if char.isprintable() else " " for char in secrets.redact(self.text))
 
     def line(self, subject: str, secrets: SecretRedactor) -> str:
+        """Format the finding for the report."""
         return f"{self.mark:<4}  {subject}: {self.safe_text(secrets)}"
 
 
@@ -28,7 +31,7 @@ Check = AsyncIterator[Finding]
 
 
 async def run_check(check: Check, seconds: float) -> list[Finding]:
-    """Whatever goes wrong is one more finding, so that the other checks go on."""
+    """Collect a check's findings. An error or a timeout becomes a finding too, so other checks continue."""
     findings = []
     try:
         async with asyncio.timeout(seconds):
@@ -40,5 +43,5 @@ async def run_check(check: Check, seconds: float) -> list[Finding]:
     except (SettingsError, SandboxUnavailableError, ChannelError) as error:
         findings.append(Finding("FAIL", str(error)))
     except Exception as error:  # noqa: BLE001
-        findings.append(Finding("FAIL", f"The check broke ({error!r}). Mend that cause, or report it."))
+        findings.append(Finding("FAIL", f"The check broke ({error!r}). Fix that cause, or report it."))
     return findings

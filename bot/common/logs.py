@@ -1,4 +1,4 @@
-"""The log, on stderr, with secrets taken out of every line and traceback."""
+"""Sets up logging to stderr, with secrets removed from every line and traceback."""
 
 import json
 import logging
@@ -9,14 +9,14 @@ from agent_core.common.log_context import run_id
 from agent_core.common.redaction import SecretRedactor
 
 
-class _Handler(logging.Handler):
+class _RedactingHandler(logging.Handler):
     def __init__(self, secrets: SecretRedactor, *, as_json: bool) -> None:
         super().__init__()
         self._secrets, self._as_json = secrets, as_json
 
     def emit(self, record: logging.LogRecord) -> None:
         try:
-            text = self._secrets.redact(self.format(record))  # first, as JSON would spell a secret otherwise
+            text = self._secrets.redact(self.format(record))  # before JSON escapes could hide a secret
             # sys.stderr is looked up each time, because a prompt replaces it to keep its own line intact.
             print(_json(record, text) if self._as_json else text, file=sys.stderr, flush=True)
         except (OSError, ValueError, TypeError):
@@ -24,9 +24,9 @@ class _Handler(logging.Handler):
 
 
 def start(secrets: SecretRedactor, *, quiet: bool, as_json: bool = False) -> None:
-    """`quiet` is for a terminal that is also the chat."""
+    """Install the log handler. `quiet` shows only warnings, for a terminal that is also the chat."""
     layout = "%(message)s" if quiet or as_json else "%(asctime)s %(levelname)s %(message)s"
-    handler = _Handler(secrets, as_json=as_json and not quiet)
+    handler = _RedactingHandler(secrets, as_json=as_json and not quiet)
     logging.basicConfig(handlers=[handler], format=layout, level=logging.WARNING, force=True)
     logging.captureWarnings(True)
     for package in ("agent_core", "bot", "channels"):

@@ -1,4 +1,4 @@
-"""The application's services: what its commands, routes and background tasks work with."""
+"""Defines `AppServices`, the dependencies of commands, routes and background tasks."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class AppServices(Services):
+    """Extends the services that runs use with those that only the bot knows about."""
+
     say: Texts
     settings: Settings
     owner: LeaseOwner
@@ -26,12 +28,12 @@ class AppServices(Services):
 
     @property
     def model_names(self) -> list[str]:
-        """The default comes first."""
+        """The names of the configured models, with the default first."""
         return [model.name for model in self.settings.models]
 
     @property
     def sandbox_name(self) -> str:
-        """The sandbox that runs commands, here or on the workers. It is empty if there is none."""
+        """The name of the sandbox that runs commands, here or on the workers, or empty if there is none."""
         if self.sandbox:
             return self.sandbox.name
         return "" if self.runs_agents or self.settings.sandbox == "none" else self.settings.sandbox

@@ -1,4 +1,4 @@
-"""A loop for work that falls due at stored times."""
+"""Runs work that is due at times stored in the database."""
 
 import asyncio
 import contextlib
@@ -19,6 +19,7 @@ async def run_timer(db: Database, do_due_work: Callable[[], Awaitable[float | No
 
 
 async def sleep_until(db: Database, due_at: float | None, changed: asyncio.Event) -> None:
+    """Sleep until `due_at` or until `changed` is set, but never longer than MAX_SLEEP_SECONDS."""
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(
             min(due_at - db.now(), MAX_SLEEP_SECONDS) if due_at else MAX_SLEEP_SECONDS

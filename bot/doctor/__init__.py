@@ -1,6 +1,6 @@
-"""`chital doctor`: tries every part side by side. It changes no data, and never listens to a platform.
+"""Implements `chital doctor`, which checks every part of the installation concurrently.
 
-A check is an async generator of findings.
+It changes no data, and never listens to a platform. A check is an async generator of findings.
 """
 
 import asyncio
@@ -32,7 +32,7 @@ LOCAL_TIMEOUT_SECONDS = 120.0
 
 
 async def check_everything(settings: Settings) -> bool:
-    """Prints a line for each finding, in a fixed order. Returns whether nothing failed."""
+    """Print a line for each finding, in a fixed order, and return whether nothing failed."""
     secrets, passed = SecretRedactor(settings.secrets), True
     async with asyncio.TaskGroup() as tasks:
         started = [
@@ -47,7 +47,7 @@ async def check_everything(settings: Settings) -> bool:
 
 
 def _checks(settings: Settings) -> Iterator[tuple[str, Check, float]]:
-    """Each with its subject, and the seconds that it may take."""
+    """Yield each check with its subject and its time limit in seconds."""
     yield "settings", check_settings(settings), LOCAL_TIMEOUT_SECONDS
     yield "data folder", check_data_folder(settings.home), LOCAL_TIMEOUT_SECONDS
     yield "database", check_database(settings), LOCAL_TIMEOUT_SECONDS

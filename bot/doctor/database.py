@@ -1,4 +1,4 @@
-"""Whether a start could use the database."""
+"""Checks that the bot could start with the configured database."""
 
 import contextlib
 import os
@@ -15,6 +15,7 @@ from channels.platforms import PLATFORMS
 
 
 async def check_database(settings: Settings) -> Check:
+    """Try the migrations and roll them back. If a bot is running, only read."""
     url, where = settings.database_url, describe(settings.database_url)
     if file := missing_sqlite_file(settings):
         if file.parent != settings.home and not os.access(file.parent, os.W_OK):
@@ -25,26 +26,26 @@ async def check_database(settings: Settings) -> Check:
     in_use = any(is_served(settings, name) for name in PLATFORMS)
     try:
         async with Database(url) as db:
-            with contextlib.suppress(_Rehearsed):
-                await db.run(channel_health.health if in_use else _rehearse_start)
+            with contextlib.suppress(_Rollback):
+                await db.run(channel_health.health if in_use else _dry_run_start)
     except (StoreError, TransactionRejectedError) as error:
         yield Finding("FAIL", f"Cannot use {where}: {error}. Check CHITAL_DATABASE_URL, or restore a backup.")
     else:
         yield Finding("ok", f"{where} {'is in use by a running bot' if in_use else 'can be used'}.")
 
 
-class _Rehearsed(Exception):
+class _Rollback(Exception):
     """Rolls the transaction back."""
 
 
-def _rehearse_start(tx: Transaction) -> None:
+def _dry_run_start(tx: Transaction) -> None:
     migrate.upgrade(tx)
     channel_health.health(tx)
-    raise _Rehearsed
+    raise _Rollback
 
 
 def missing_sqlite_file(settings: Settings) -> Path | None:
-    """SQLite's file, if opening the database would make it."""
+    """Return the path of the SQLite file if it does not exist yet, since opening it would create it."""
     if is_postgresql(settings.database_url):
         return None
     file = Path(unquote(settings.database_url.removeprefix("sqlite:///")))

@@ -1,4 +1,4 @@
-"""The settings, the data folder, and who is admitted."""
+"""Checks the settings, the data folder, and who is admitted."""
 
 import contextlib
 import shutil
@@ -41,11 +41,12 @@ async def check_data_folder(home: Path) -> Check:
 
 
 async def check_access(settings: Settings) -> Check:
+    """Report who may use the bot on each platform."""
     if not settings.channels:
         return
     granted: list[people.PersonRecord] = []
     if not missing_sqlite_file(settings):
-        with contextlib.suppress(StoreError, TransactionRejectedError):  # the database has a line of its own
+        with contextlib.suppress(StoreError, TransactionRejectedError):  # check_database reports it
             async with Database(settings.database_url) as db:
                 granted = await db.read(people.with_role_or_account, [])
     if not (settings.admins or any(settings.allowed.values()) or granted):

@@ -24,10 +24,11 @@ _MODEL_REMEDIES = {
 
 
 class ToolCallFinding(Finding):
-    """The model answers, but it cannot use tools."""
+    """Reports that the model answers, but cannot use tools."""
 
 
 async def check_model(spec: ModelSpec) -> Check:
+    """Check that the model answers, calls a tool and accepts its result."""
     from agent_core.llm.checks import run_model_checks
     from agent_core.llm.client import API_TITLES  # the model's libraries take seconds to load
     from agent_core.llm.model_list import list_models
@@ -38,21 +39,20 @@ async def check_model(spec: ModelSpec) -> Check:
     except ModelError as error:
         failure = _model_failure(spec, error, "Choose a model that can call tools, and check its options.")
         offered = await list_models(spec) if error.cause == "unknown_model" else []
-        yield Finding("FAIL", failure.text + _offer(spec.model, offered))
+        yield Finding("FAIL", failure.text + _suggest_models(spec.model, offered))
         return
     api = f"the {API_TITLES[report.api]} API" if report.api in API_TITLES else spec.use
     if report.tool_problem:
         yield ToolCallFinding("FAIL", f"On {api}, {report.tool_problem}")
     else:
-        yield Finding(
-            "ok",
-            f"{_located(spec)} called a tool and took its result, on {api}. {model_facts.describe(spec)}",
-        )
+        facts = model_facts.describe(spec)
+        yield Finding("ok", f"{_name_and_host(spec)} called a tool and took its result, on {api}. {facts}")
     if report.window_warning:
         yield Finding("warn", report.window_warning)
 
 
 async def check_transcriber(spec: ModelSpec) -> Check:
+    """Check that the transcription model accepts a second of silence."""
     from agent_core.llm.transcription import transcribe
 
     with tempfile.NamedTemporaryFile() as file:
@@ -65,15 +65,15 @@ async def check_transcriber(spec: ModelSpec) -> Check:
             if error.__cause__:  # without one, the server only heard no speech, which is right
                 yield _model_failure(spec, error, "Check CHITAL_TRANSCRIPTION_MODEL, _URL and _KEY.")
                 return
-    yield Finding("ok", f"{_located(spec)} took a second of silence.")
+    yield Finding("ok", f"{_name_and_host(spec)} took a second of silence.")
 
 
-def _model_failure(spec: ModelSpec, error: ModelError, otherwise: str) -> Finding:
-    remedy = _MODEL_REMEDIES.get(error.cause, otherwise)
-    return Finding("FAIL", f"{_located(spec)} failed ({error}). {remedy}")
+def _model_failure(spec: ModelSpec, error: ModelError, default_remedy: str) -> Finding:
+    remedy = _MODEL_REMEDIES.get(error.cause, default_remedy)
+    return Finding("FAIL", f"{_name_and_host(spec)} failed ({error}). {remedy}")
 
 
-def _offer(name: str, offered: list[str]) -> str:
+def _suggest_models(name: str, offered: list[str]) -> str:
     """Name the provider's models, beginning with those that look like `name`."""
     if not offered or name in offered:
         return ""
@@ -82,6 +82,6 @@ def _offer(name: str, offered: list[str]) -> str:
     return f" The provider lists {', '.join(shown)}{rest}."
 
 
-def _located(spec: ModelSpec) -> str:
+def _name_and_host(spec: ModelSpec) -> str:
     host = urlsplit(spec.base_url).hostname
     return f"{spec.model} at {host}" if host else spec.model

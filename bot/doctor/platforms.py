@@ -1,4 +1,4 @@
-"""Each platform's credentials and SDK, and the link of a bot that is running."""
+"""Checks each platform's credentials and SDK, and the connection of a running bot."""
 
 import asyncio
 import contextlib
@@ -20,14 +20,14 @@ from channels.platforms import PLATFORMS
 async def check_channel(
     settings: Settings, name: str, options: Mapping[str, str], *, evict: bool = False
 ) -> Check:
-    """With `evict`, the operator has agreed that a copy elsewhere may lose its connection."""
+    """Try a platform's credentials. With `evict`, do so even if that disconnects a copy elsewhere."""
     channel = adapters.open_channel(name, options)
     try:
         if channel.capabilities.exclusive and is_served(settings, name):
             yield Finding("warn", "The credentials were not tried, as that would disconnect the running bot.")
             return
-        if channel.capabilities.exclusive and not evict and (rival := _likely_rival(settings)):
-            yield Finding("warn", f"The credentials were not tried, as that would disconnect {rival}.")
+        if channel.capabilities.exclusive and not evict and (other := _possible_other_client(settings)):
+            yield Finding("warn", f"The credentials were not tried, as that would disconnect {other}.")
             return
         yield Finding("ok", f"{adapters.title(name)} knows the bot as {await channel.check()}.")
         if channel.capabilities.exclusive and not evict:
@@ -45,13 +45,14 @@ async def check_channel(
 
 
 async def would_evict(settings: Settings, name: str, options: Mapping[str, str]) -> bool:
-    """Whether `check_channel` could cut a copy off. It spares one on this data folder by itself."""
+    """Return whether `check_channel` could disconnect a copy that uses another data folder."""
     channel = adapters.open_channel(name, options)
     await channel.close()
     return channel.capabilities.exclusive and not is_served(settings, name)
 
 
 async def check_platform(settings: Settings, name: str) -> Check:
+    """Check a configured platform: the running bot's connection, the credentials and the SDK."""
     if is_served(settings, name):
         async with Database(settings.database_url) as db:
             stored = [link for link in await db.run(channel_health.health) if link.platform == name]
@@ -68,23 +69,26 @@ async def check_platform(settings: Settings, name: str) -> Check:
             sys.executable, "-P", "-c", f"import {sdk}", stderr=asyncio.subprocess.PIPE
         )
         try:
-            _, complaint = await process.communicate()
+            _, stderr = await process.communicate()
         finally:
             with contextlib.suppress(ProcessLookupError):
                 process.kill()
         if process.returncode:
-            raise adapters.unloadable(name, complaint.decode(errors="replace").strip().rpartition("\n")[2])
+            raise adapters.unloadable(name, stderr.decode(errors="replace").strip().rpartition("\n")[2])
 
 
-def _likely_rival(settings: Settings) -> str:
-    """A program that may hold the connection, and whose lock we cannot see."""
+def _possible_other_client(settings: Settings) -> str:
+    """Name a program that may hold the connection, and whose lock is not visible from here."""
     if settings.from_deerflow:
         return "DeerFlow, if it still runs"
     return "a bot on another machine" if is_postgresql(settings.database_url) else ""
 
 
 def is_served(settings: Settings, platform: str) -> bool:
-    """The lock is let go at once, or a bot that starts meanwhile would take this for a second copy."""
+    """Return whether a running bot holds the platform's lock.
+
+    The lock is released at once, or a bot that starts meanwhile would mistake this for a second copy.
+    """
     if not (path := DataFolder(settings.home).locks / platform).exists():
         return False
     if lock := try_lock(path):

@@ -1,4 +1,4 @@
-"""Whether commands run, and find the toolbox."""
+"""Checks that commands run in the sandbox, and can import the toolbox there."""
 
 import shlex
 import tempfile
@@ -30,8 +30,8 @@ async def check_sandbox(settings: Settings) -> Check:
     sandbox = await open_sandbox(settings.sandbox, settings.sandbox_limits, hidden=hidden, data=settings.home)
     in_image = sandbox.name in ("docker", "kubernetes")
     # When the bot runs in a container, it can share only its data folder.
-    within = settings.home / "sandbox" if in_image else None
-    workspace = Workspace(Path(tempfile.mkdtemp(prefix="chital-", dir=within)), {})
+    parent = settings.home / "sandbox" if in_image else None
+    workspace = Workspace(Path(tempfile.mkdtemp(prefix="chital-", dir=parent)), {})
     try:
         command = shlex.join(["python", "-c", _IMPORT_EACH, *TOOLBOX.values()])
         lines = (await sandbox.run(workspace, command, IMPORT_TIMEOUT_SECONDS)).output.splitlines()
@@ -42,7 +42,7 @@ async def check_sandbox(settings: Settings) -> Check:
         yield Finding("ok", f"A command ran in {sandbox.name}.")
     else:
         yield Finding("warn", "A command ran on the host, with no isolation. Only admins get a shell.")
-    if not (lacking := [name for name, module in TOOLBOX.items() if f"imported {module}" not in lines]):
+    if not (missing := [name for name, module in TOOLBOX.items() if f"imported {module}" not in lines]):
         yield Finding("ok", f"The toolbox was imported there: {', '.join(TOOLBOX)}.")
         return
     cause = next((line for line in lines if not line.startswith("imported ")), "Python was ended")[:200]
@@ -50,5 +50,5 @@ async def check_sandbox(settings: Settings) -> Check:
     yield Finding(
         "FAIL",
         f"The toolbox cannot be imported there ({cause}). Unless sandbox.memory_mb is too low, "
-        f"{where} pip install --force-reinstall {' '.join(lacking)}",
+        f"{where} pip install --force-reinstall {' '.join(missing)}",
     )

@@ -1,1 +1,1 @@
-"""What an operator watches from outside: liveness, readiness and metrics."""
+"""Serves what an operator monitors from outside: liveness, readiness and metrics."""

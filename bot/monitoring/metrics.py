@@ -1,4 +1,4 @@
-"""Prometheus metrics for the whole installation: workers' signals and rows reach this process too."""
+"""Collects Prometheus metrics for the whole installation, including the workers."""
 
 import asyncio
 import contextlib
@@ -13,11 +13,13 @@ from agent_core.db import channel_health, gauges
 from agent_core.db.database import Database, Transaction
 from agent_core.policy import freeze
 
-BATCH_SIZE = 2_000  # model calls to a transaction, so that chats are served in between
+BATCH_SIZE = 2_000  # model calls per transaction, so that chats are served in between
 LATENCY_BUCKETS = (0.25, 0.5, 1, 2, 5, 10, 20, 40, 80, 160, 320)
 
 
 class Metrics:
+    """Counts signals as they arrive, and reads everything else from the database at each scrape."""
+
     def __init__(self, db: Database, platforms: Collection[str]) -> None:
         self._db, self._platforms = db, platforms
         self._registry, self._scraping, self._last_call = CollectorRegistry(), asyncio.Lock(), 0
@@ -46,19 +48,21 @@ class Metrics:
             registry=self._registry,
             buckets=LATENCY_BUCKETS,
         )
-        for outcome in get_args(Outcome):  # a rate cannot see the step by which a series appears
+        for outcome in get_args(Outcome):  # start at 0, or rate() would miss the first increase
             self._ended.labels(outcome)
         for result in ("sent", "failed"):
             self._deliveries.labels(result)
 
     @contextlib.asynccontextmanager
     async def counting(self) -> AsyncIterator[None]:
+        """Count runs, deliveries and model calls for the duration of the block."""
         signals = self._db.signals
         with signals.listening(RunEvent, self._count_event), signals.listening(Settled, self._count_delivery):
             self._last_call = await self._db.run_with_retry(gauges.last_model_call)
             yield
 
     async def scrape(self) -> bytes:
+        """Update the metrics, and return them in Prometheus's text format."""
         async with self._scraping:
             while calls := await self._db.run(gauges.model_calls, self._last_call, BATCH_SIZE):
                 for call in calls:
@@ -72,10 +76,8 @@ class Metrics:
         for state, queue in gauges.open_runs(tx).items():
             self._runs.labels(state).set(queue.length)
             self._run_age.labels(state).set(queue.age)
-        unsent, up = (
-            gauges.unsent(tx),
-            {link.platform for link in channel_health.health(tx) if not link.problem},
-        )
+        unsent = gauges.unsent(tx)
+        up = {link.platform for link in channel_health.health(tx) if not link.problem}
         for platform in self._platforms:
             queue = unsent.get(platform, gauges.QueueStats(0, 0))
             self._unsent.labels(platform).set(queue.length)

@@ -1,4 +1,4 @@
-"""Liveness and readiness. They need no token, so they tell nothing but yes or no."""
+"""Answers liveness and readiness probes. They need no token, so they reveal only yes or no."""
 
 import asyncio
 import contextlib
@@ -8,8 +8,8 @@ from collections.abc import AsyncIterator, Callable
 from aiohttp import web
 
 from agent_core.db.database import Database, StoreError
+from agent_core.settings.values import is_loopback
 from bot.settings.gateway import GatewaySettings
-from bot.settings.values import is_loopback
 
 log = logging.getLogger(__name__)
 
@@ -17,7 +17,7 @@ DATABASE_TIMEOUT_SECONDS = 3.0
 
 
 async def readiness(db: Database | None) -> web.Response:
-    """Ready means that a message could be stored now. A platform that is down is a matter for metrics."""
+    """Report whether a message could be stored now. A platform that is down shows only in the metrics."""
     with contextlib.suppress(StoreError, TimeoutError):
         if db:
             await asyncio.wait_for(db.run(lambda tx: None), DATABASE_TIMEOUT_SECONDS)
@@ -28,8 +28,8 @@ async def readiness(db: Database | None) -> web.Response:
 
 @contextlib.asynccontextmanager
 async def probes(options: GatewaySettings, ready: Callable[[], Database | None]) -> AsyncIterator[None]:
-    """For a process that has no gateway. `ready` gives its database once it is fit for work."""
-    if options.port and is_loopback(options.host):  # a leader on this machine would want that very port
+    """Serve the probes in a process that has no gateway. `ready` returns its database once it is ready."""
+    if options.port and is_loopback(options.host):  # a leader on this machine needs the same port
         yield
         return
 
@@ -41,15 +41,15 @@ async def probes(options: GatewaySettings, ready: Callable[[], Database | None])
 
     app = web.Application()
     app.add_routes([web.get("/health", health), web.get("/health/ready", is_ready)])
-    mute = logging.Logger("", logging.CRITICAL)  # or anybody could fill the log with malformed requests
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1, logger=mute)
+    silent = logging.Logger("", logging.CRITICAL)  # or anybody could fill the log with malformed requests
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1, logger=silent)
     await runner.setup()
     try:
         try:
             await web.TCPSite(runner, options.host, options.port).start()
             log.info("Health checks are on port %d", runner.addresses[0][1])
-        except OSError as error:  # as with several on one machine
-            log.warning("No health checks, as port %d cannot be had: %s", options.port, error.strerror)
+        except OSError as error:  # for example, with several processes on one machine
+            log.warning("No health checks, as port %d cannot be opened: %s", options.port, error.strerror)
         yield
     finally:
         await runner.cleanup()

@@ -1,4 +1,4 @@
-"""Guided set-up on a terminal: ask for a model and the platforms' credentials, check them, and save them."""
+"""Implements `chital init`, which asks for a model and platform credentials, checks them and saves them."""
 
 import os
 import tempfile
@@ -19,7 +19,7 @@ NO_MODEL_MESSAGE = (
 
 
 async def first_run(settings: Settings) -> None:
-    """Saves everything or nothing. Ctrl-C passes through, and the end of input is a `SettingsError`."""
+    """Ask the questions, and save all answers or none. The end of input raises `SettingsError`."""
     try:
         answers = await ask_for_model(settings) | await ask_for_channels(settings)
     except EOFError:
@@ -38,13 +38,13 @@ async def first_run(settings: Settings) -> None:
     print(f"\nSaved in {file}, which only you can read.")
     for name, answer in answers.items():
         override = settings.overrides.get(name) or settings.overrides.get(f"{name}_FILE")
-        # Anthropic's key alone outranks nothing, and many shells have one.
+        # Anthropic's key alone overrides nothing, and many shells have one.
         if override and override.written != answer and (name, answer) != ("ANTHROPIC_API_KEY", None):
             print(f"Note: {override} overrides what was saved. Remove it there.")
 
 
 def _save(file: Path, answers: Mapping[str, str | None]) -> None:
-    """An answer of None removes its variable."""
+    """Update the variables in a .env file atomically. An answer of None removes its variable."""
     file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     file = file.resolve()  # if it is a link, it stays one
     lines = dotenv_lines(file) if file.exists() else []

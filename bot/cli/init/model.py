@@ -1,15 +1,15 @@
-"""Asks for a provider and one of its models, and proves the choice with a tool call."""
+"""Asks for a provider and one of its models, and tests the choice with a tool call."""
 
 import re
 from dataclasses import dataclass, replace
 
 from agent_core.common.redaction import SecretRedactor
+from agent_core.llm.servers import ANTHROPIC_URL, OPENAI_URL, Server, read_url
 from agent_core.llm.spec import ModelSpec
+from agent_core.settings.values import Value
 from bot import doctor
 from bot.cli.init.questions import ask, ask_hidden, confirm, print_finding
 from bot.settings import Settings
-from bot.settings.servers import ANTHROPIC_URL, OPENAI_URL, Server, read_url
-from bot.settings.values import Value
 
 MAX_SHOWN_MODELS = 20
 
@@ -33,7 +33,7 @@ PROVIDERS = {
 
 
 async def ask_for_model(settings: Settings) -> dict[str, str | None]:
-    """Return the variables to save. None stands for one to remove."""
+    """Ask until a model works, and return the variables to save. None means that one is removed."""
     print("Chital needs a model that can call tools. With no key yet, press Ctrl-C and try `make demo`.\n")
     menu = {number: provider.name for number, provider in PROVIDERS.items()}
     if settings.models:
@@ -46,7 +46,7 @@ async def ask_for_model(settings: Settings) -> dict[str, str | None]:
         model = await _ask_for_name(server, providers[choice].model)
         providers[choice] = replace(providers[choice], server=server, model=model)
         if await _try_model(_spec(server, model)):
-            _tell_what_outranks(settings, model)
+            _warn_of_fixed_window(settings, model)
             return _variables(settings, server, model)
         print("Correct what is wrong. Enter keeps an answer.\n")
     return {}
@@ -99,7 +99,7 @@ def _show(names: list[str]) -> None:
 
 
 async def _try_model(spec: ModelSpec) -> bool:
-    """Return whether the model is to be saved."""
+    """Check the model, and return whether it should be saved."""
     print("Checking the model...")
     findings = await doctor.run_check(doctor.check_model(spec), doctor.MODEL_TIMEOUT_SECONDS)
     for finding in findings:
@@ -114,7 +114,7 @@ def _spec(server: Server, model: str) -> ModelSpec:
     return ModelSpec(model, model, server.url, server.key, api=server.api)
 
 
-def _tell_what_outranks(settings: Settings, model: str) -> None:
+def _warn_of_fixed_window(settings: Settings, model: str) -> None:
     if (
         settings.models
         and (earlier := settings.models[0]).window_source == "settings"
@@ -134,7 +134,9 @@ def _variables(settings: Settings, server: Server, model: str) -> dict[str, str 
         f"{prefix}_BASE_URL": server.url,
         f"{prefix}_API_KEY": server.key,
     }
-    if server.api == "auto" and not server.key:  # Anthropic's pair outranks a server that needs no key
+    if (
+        server.api == "auto" and not server.key
+    ):  # Anthropic's variables would override a server that needs no key
         if "ANTHROPIC_BASE_URL" in settings.overrides:  # it is not ours to remove
             return variables | {"CHITAL_MODEL_API": "chat"}
         return variables | {"ANTHROPIC_BASE_URL": None, "ANTHROPIC_API_KEY": None}

@@ -16,6 +16,7 @@ from channels.platforms import PLATFORMS
 
 
 async def ask_for_channels(settings: Settings) -> dict[str, str]:
+    """Let the operator set up any number of platforms, and return the variables to save."""
     usable = [name for name, platform in PLATFORMS.items() if platform.adapter]
     names = {str(number): name for number, name in enumerate(usable, 1)}
     typed: dict[str, dict[str, str]] = {name: {} for name in usable}
@@ -48,6 +49,7 @@ async def ask_for_channels(settings: Settings) -> dict[str, str]:
 
 
 def manifest(name: str) -> str:
+    """Return the app manifest to paste into the platform's console."""
     with adapters.loading(name):
         text: str = pkgutil.resolve_name(PLATFORMS[name].manifest)(
             commands.menu(all_commands().values(), Texts("en"))
@@ -62,12 +64,9 @@ def _introduce(name: str) -> None:
 
 
 def _ask_for_options(name: str, present: Mapping[str, str]) -> dict[str, str]:
-    """Empty if a credential is left out."""
-    answers = {}
-    for key, hint in {
-        **dict.fromkeys(PLATFORMS[name].required, ""),
-        **dict(PLATFORMS[name].questions),
-    }.items():
+    """Ask for a platform's settings. The result is empty if a required one is skipped."""
+    platform, answers = PLATFORMS[name], {}
+    for key, hint in (dict.fromkeys(platform.required, "") | dict(platform.questions)).items():
         question = f"{adapters.title(name)} {key.replace('_', ' ')}"
         kept, parse = present.get(key, ""), functools.partial(read_option, key)
         if SECRET_NAME.search(key):
@@ -76,13 +75,13 @@ def _ask_for_options(name: str, present: Mapping[str, str]) -> dict[str, str]:
             answer = ask(f"{question} ({hint})" if hint else question, parse, kept, optional=True)
         if answer:
             answers[key] = answer
-        elif key in PLATFORMS[name].required:
+        elif key in platform.required:
             return {}
     return answers
 
 
 async def _try_channel(settings: Settings, name: str, options: Mapping[str, str]) -> bool:
-    """Whether its options are worth saving."""
+    """Check a platform's settings, and return whether they should be saved."""
     if await doctor.would_evict(settings, name, options):
         print(f"{adapters.title(name)} allows a bot one connection, so a check cuts off any copy that runs.")
         if not confirm("Check it now?"):

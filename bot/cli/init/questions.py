@@ -5,8 +5,8 @@ import signal
 from collections.abc import Callable
 
 from agent_core.common.redaction import SecretRedactor
+from agent_core.settings.values import SettingsError, Value
 from bot import doctor
-from bot.settings.values import SettingsError, Value
 
 
 def print_finding(finding: doctor.Finding, *secrets: str) -> None:
@@ -15,6 +15,7 @@ def print_finding(finding: doctor.Finding, *secrets: str) -> None:
 
 
 def ask(question: str, parse: Callable[[Value], str], default: str, *, optional: bool = False) -> str:
+    """Repeat a question until `parse` accepts the answer. Enter chooses the default."""
     prompt = f"{question} [{default}]: " if default else f"{question}: "
     while True:
         if answer := _read(input, prompt).strip() or default:
@@ -27,6 +28,7 @@ def ask(question: str, parse: Callable[[Value], str], default: str, *, optional:
 
 
 def ask_hidden(question: str) -> str:
+    """Ask for a credential without showing what is typed."""
     while True:
         try:
             return Value("", "That", _read(getpass.getpass, f"{question}: ")).credential()
@@ -35,7 +37,7 @@ def ask_hidden(question: str) -> str:
 
 
 def confirm(question: str) -> bool:
-    """Enter means no."""
+    """Ask a yes-or-no question. Enter means no."""
     return (
         ask(f"{question} (yes or no)", lambda answer: answer.choice(("yes", "y", "no", "n"), ""), "no")[0]
         == "y"

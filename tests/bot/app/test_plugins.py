@@ -56,7 +56,7 @@ def install(tmp_path, monkeypatch):
         sys.modules.pop(name, None)
 
 
-def calls(name, **arguments):
+def calls(name, /, **arguments):
     """A model that calls one tool and answers with its result."""
     return script(ToolCall(name, arguments), lambda request: results(request)[-1])
 
@@ -140,9 +140,9 @@ async def test_a_tool_obeys_the_policy_and_the_freeze(stage, install):
     await stage.start(CHITAL_SANDBOX="none")
     stage.model.respond = calls("note", **NOTE | {"name": "milk"})
 
-    await stage.ask(ADMIN, "/freeze")
+    await stage.ask(ADMIN, "/freeze on")
     assert "only read-only tools" in await stage.ask(ANA, "go")
-    await stage.ask(ADMIN, "/unfreeze")
+    await stage.ask(ADMIN, "/freeze off")
     stage.telegram.say(ANA, "go")
 
     assert '"day": "2026-03-01"' in (await stage.sees(ADMIN, "milk")).text
@@ -197,7 +197,7 @@ def command(description="Do it", function="lambda _: ''", more=""):
         ("tools", "server__tool", tool(), "its name must match"),
         *(
             ("tools", name, tool(), "taken by Chital")
-            for name in ("bash", "python", "task", "web_search", "mcp_call", "run_runbook", "generate_video")
+            for name in ("bash", "python", "task", "web_search", "mcp_call", "runbook", "generate_video")
         ),
         ("tools", "it", tool("path: str"), "first parameter must be a ToolContext"),
         ("tools", "it", tool(body="pass"), "needs a docstring"),
@@ -228,6 +228,35 @@ def test_a_plugin_that_cannot_be_loaded_is_named_with_the_cause(install, group, 
     assert cause in finding.text
 
 
+def test_nested_and_described_arguments_get_a_whole_schema(install):
+    source = """
+        import enum
+        from typing import Annotated
+        from pydantic import BaseModel, Field
+
+        Size = enum.Enum("Size", {"S": "s"})
+
+        class Box(BaseModel):
+            title: str
+
+        def pack(
+            context: ToolContext,
+            size: Annotated[Size, Field(description="How big")],
+            what: Box | int = Field(1, description="A box"),
+        ):
+            "Pack it."
+
+        IT = FunctionTool(pack)
+    """
+    install("acme", source, tools={"pack": "IT"})
+
+    schema = plugins.load("tools").values["pack"].parameters_schema()
+
+    size, what = schema["properties"]["size"], schema["properties"]["what"]
+    assert (schema["required"], size["description"], size["enum"]) == (["size"], "How big", ["s"])
+    assert (what["description"], what["anyOf"][0]["properties"]) == ("A box", {"title": {"type": "string"}})
+
+
 def test_the_first_package_in_the_alphabet_gets_a_name(install):
     for package in ("zeta", "acme"):
         install(package, command(f"From {package}"), commands={"it": "IT"})
@@ -253,7 +282,8 @@ PLATFORM = """
 
         async def listen(self, listener):
             listener.connected()
-            await listener.receive([InboundMessage("1", "1", Place("7", private=True), User("7", "Jo"), "/whoami")])
+            place, user = Place("7", private=True), User("7", "Jo")
+            await listener.receive([InboundMessage("1", "1", place, user, "/whoami")])
             await asyncio.Future()
 
         async def send(self, place, post):
@@ -290,6 +320,24 @@ async def test_a_platform_is_configured_checked_and_served_beside_broken_plugins
     assert "made-up-loft-1234" not in report
     await stage.until(lambda: "pigeon:7" in stage.log and "broken cannot add hoot" in stage.log)
     assert "broken cannot add owl (chital.channels)" in stage.log
+
+
+async def test_init_offers_a_platform_unless_it_failed_to_load(stage, tmp_path):
+    write_package(tmp_path / "site", "acme", PLATFORM, channels={"pigeon": "PIGEON", "owl": "GONE"})
+    stage.env["PYTHONPATH"] = str(tmp_path / "site")
+    program = """
+import asyncio, getpass
+from bot.app.settings import load_settings
+from bot.cli.init.platforms import ask_for_channels
+getpass.getpass = input
+print(asyncio.run(ask_for_channels(load_settings())))
+"""
+
+    _, out, err = await stage.command("-c", program, program=sys.executable, stdin=b"5\nmade-up-loft\n0\n")
+
+    assert "{'PIGEON_LOFT_TOKEN': 'made-up-loft'}" in out, err
+    assert "Pigeon post knows the bot" in out
+    assert "Owl" not in out
 
 
 async def test_reading_the_settings_imports_only_platforms_and_no_http_library(stage, tmp_path):
