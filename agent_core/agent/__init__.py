@@ -1,1 +1,1 @@
-"""The agent: a LangGraph loop of model and tools. `graph` is slow to import, so it is loaded last."""
+"""The agent, which is a LangGraph loop of model calls and tool calls."""

@@ -1,4 +1,4 @@
-"""Sets a claimed run to work, with its model, tools and rights."""
+"""Runs a claimed run with its model, tools and permissions."""
 
 import asyncio
 import contextlib
@@ -27,7 +27,7 @@ _GRAPH = "agent_core.agent.graph"  # LangGraph takes a second to import, and a p
 
 
 class AgentService:
-    """Made once. Speaker, room and model arrive with each run."""
+    """Does the work of every run in this process. The speaker, room and model come with each run."""
 
     def __init__(
         self, services: Services, models: Sequence[ModelSpec], toolsets: Sequence[type[Toolset]]
@@ -39,56 +39,63 @@ class AgentService:
         self._profiles = ProfileCache(services, self._toolsets)
 
     async def work(self, claim: RunClaim) -> RunResult:
+        """Run the agent until the claimed run has a result."""
+
         def window(model: str | None) -> int:
             return self._models.spec(model or claim.run.conversation.model).context_window
 
-        services, (lead, kinds) = self._services, self._profiles.current(window)
-        job = SharedRunState(
+        services, (lead, subagent_profiles) = self._services, self._profiles.current(window)
+        shared = SharedRunState(
             claim,
             self._models,
-            kinds,
-            _loop,
+            subagent_profiles,
+            _run_loop,
             asyncio.Semaphore(services.options.max_subagents),
         )
         if claim.run.started_at:  # resumed
-            job.steps, job.tokens = await services.db.run(usage.calls_and_tokens, claim.run.id)
-        context = RunContext(services, job, claim.run, claim.transcript, lead)
-        if (standing := await services.db.read(authorization.current_permissions, context)) is None:
+            shared.steps, shared.tokens = await services.db.run(usage.calls_and_tokens, claim.run.id)
+        context = RunContext(services, shared, claim.run, claim.transcript, lead)
+        if (permissions := await services.db.read(authorization.current_permissions, context)) is None:
             note = Message("note", "That task was stopped, as its speaker is no longer admitted.")
             text = context.say("access.run_stopped", name=claim.run.speaker.name)
             return RunResult(
                 "stopped", f"{text} {context.say('run.partly_done')}" if claim.cut_off else text, note
             )
-        job.rooms = standing.rooms
+        shared.rooms = permissions.rooms
         may_wait = services.sections[Policy].rules or any(
             toolset.may_ask_approval for toolset in self._toolsets
         )
         is_new = claim.run.kind == RunKind.REQUEST and not claim.run.started_at
-        if may_wait and is_new and (news := await services.db.run(side_run_context.build_note, claim.run)):
-            await context.keep(news)
+        if (
+            may_wait
+            and is_new
+            and (side_note := await services.db.run(side_run_context.build_note, claim.run))
+        ):
+            await context.keep(side_note)
         for toolset in self._toolsets:
             if toolset.run_kind == claim.run.kind:
                 return await toolset.work(context)
-        return await (_compact(context) if claim.run.kind == RunKind.COMPACT else _loop(context))
+        return await (_compact(context) if claim.run.kind == RunKind.COMPACT else _run_loop(context))
 
-    def before_run_ends(self, tx: Transaction, claim: RunClaim, ending: RunResult) -> RunResult:
+    def before_run_ends(self, tx: Transaction, claim: RunClaim, result: RunResult) -> RunResult:
+        """Let each feature's hook change the run's result before it is stored."""
         for hooks in self._hooks:
-            ending = hooks.before_run_ends(tx, claim, ending)
-        return ending
+            result = hooks.before_run_ends(tx, claim, result)
+        return result
 
     async def serve(self) -> None:
-        """The toolsets' background work, until cancelled."""
+        """Run the toolsets' background tasks until cancelled."""
         async with contextlib.aclosing(self._models), asyncio.TaskGroup() as tasks:
-            await import_in_thread(_GRAPH)  # before the kits import: two threads could clash
+            await import_in_thread(_GRAPH)  # before the toolsets import: two threads could clash
             for toolset in self._toolsets:
                 tasks.create_task(toolset.serve())
             await asyncio.Future()
 
 
-async def _loop(context: RunContext) -> RunResult:
+async def _run_loop(context: RunContext) -> RunResult:
     # Most turns are a single reply, and entering the graph would be a tenth of their cost.
-    if not context.transcript.unanswered_calls() and (ending := await run_model_turn(context)):
-        return ending
+    if not context.transcript.unanswered_calls() and (result := await run_model_turn(context)):
+        return result
     loop: Callable[[RunContext], Awaitable[RunResult]] = (await import_in_thread(_GRAPH)).loop
     return await loop(context)
 
@@ -100,8 +107,8 @@ async def _compact(context: RunContext) -> RunResult:
     try:
         if not await compaction.summarise_all(context):
             return RunResult("failed", context.say("compact.failed"))
-    except BudgetExceededError as over:
-        return await run_limits.stop_for_budget(context, over)
+    except BudgetExceededError as error:
+        return await run_limits.stop_for_budget(context, error)
     return RunResult(
         "answered", context.say("compact.done", before=f"{before:,}", after=f"{context.transcript.tokens:,}")
     )

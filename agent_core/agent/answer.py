@@ -1,4 +1,4 @@
-"""Makes the model's last words fit to send. What it names is attached, and what failed is said by us."""
+"""Turns the model's final reply into the answer: attaches the files that it names, and reports failures."""
 
 import posixpath
 from dataclasses import replace
@@ -12,85 +12,98 @@ from agent_core.runs.lifecycle import RunResult
 from agent_core.tools.builtin.present_files import MAX_FILES_PER_CALL, send_files
 from agent_core.tools.run_context import RunContext
 
-_BLANKS = " \u2800"  # what prints and yet shows nothing
+_BLANK_CHARS = " \u2800"  # printable, but invisible
 
 
 async def build_result(context: RunContext, reply: ModelReply) -> RunResult:
-    own, message, files = context.transcript.own, reply.message, _files(context)
+    """Build the run's result from the model's final reply, and send the output files that it names."""
+    own, message, files = context.transcript.own, reply.message, _file_problems(context)
     call_at = template_tokens.find_call_start(message.text, context.profile.tools)
-    # What follows a call goes with it, as it may claim the result.
+    # Text after a written call is dropped too, because it may claim the call's result.
     if (words := template_tokens.strip_control_tokens(message.text[:call_at])) != message.text:
         message = replace(message, text=words.strip())
     sent = [path for path, problem in files.items() if not problem]
     unsent = named_files.find_in_text(message.text, OUTPUTS_DIR, sent) if context.is_lead else []
     if unsent:
         files |= (await send_files(context, unsent[:MAX_FILES_PER_CALL], len(own))).files
-    remarks = failure_notices(context, files)
+    notices = failure_notices(context, files)
     if len(unsent) > MAX_FILES_PER_CALL:
-        remarks.append(
+        notices.append(
             context.say("file.too_many", limit=MAX_FILES_PER_CALL, count=len(unsent) - MAX_FILES_PER_CALL)
         )
     if reply.cut_off:
-        remarks.append(context.say("model.cut_off"))
-    elif reply.ending:
-        remarks.append(context.say("model.ended_early", reason=reply.ending))
+        notices.append(context.say("model.cut_off"))
+    elif reply.stop_reason:
+        notices.append(context.say("model.ended_early", reason=reply.stop_reason))
     if call_at is not None:
-        remarks.append(context.say("model.wrote_call"))
+        notices.append(context.say("model.wrote_call"))
 
-    if any(char.isprintable() and char not in _BLANKS for char in message.text):
-        return RunResult("answered", _join(message.text, remarks), message, reply.usage)
+    if any(char.isprintable() and char not in _BLANK_CHARS for char in message.text):
+        return RunResult("answered", _join(message.text, notices), message, reply.usage)
     if not all(files.values()):  # the file is the answer, with whatever the model said as it sent it
-        caption = next(said.text for said in reversed(own) if said.role == "assistant")
-        return RunResult("answered", _join(caption, remarks), usage=reply.usage)
+        caption = next(turn.text for turn in reversed(own) if turn.role == "assistant")
+        return RunResult("answered", _join(caption, notices), usage=reply.usage)
     reason = context.say("model.empty") if call_at is None else ""
-    return RunResult("failed", _join(reason, remarks), usage=reply.usage)
+    return RunResult("failed", _join(reason, notices), usage=reply.usage)
 
 
 def only_describes_calls(context: RunContext, text: str) -> bool:
-    """A small model may write a call out as text, or claim a result from a file that it never opened."""
+    """Return whether a reply only talks about using tools.
+
+    A small model may write a call as text, or claim a result from a file that it never opened.
+    """
     own, tools = context.transcript.own, context.profile.tools
     if template_tokens.find_call_start(text, tools) is not None:
         return True
     if len(own) > 1 or UPLOADS_DIR not in own[0].preface:
         return False
     invented = any(path not in own[0].preface for path in named_files.find_in_text(text, USER_DATA_DIR))
-    unrun = "python" in tools and "```python" in text
-    return invented or unrun or any(name in text for name in tools if "_" in name and name not in own[0].text)
+    has_unrun_code = "python" in tools and "```python" in text
+    return (
+        invented
+        or has_unrun_code
+        or any(name in text for name in tools if "_" in name and name not in own[0].text)
+    )
 
 
 def has_sent_files(context: RunContext) -> bool:
-    return not all(_files(context).values())
+    return not all(_file_problems(context).values())
 
 
 def failure_notices(context: RunContext, files: dict[str, str] | None = None) -> list[str]:
-    """What went wrong in the run and was not put right later, whatever the model says of it."""
-    files = _files(context) if files is None else files
+    """List what went wrong in the run and was not fixed later, whatever the model says about it."""
+    files = _file_problems(context) if files is None else files
     delivered = {posixpath.basename(path) for path, problem in files.items() if not problem}
-    found = _standing(context.transcript.own)
+    found = _open_notices(context.transcript.own)
     for path, problem in files.items():
         if (name := posixpath.basename(path)) not in delivered:
             found.append(context.say("file.missing", name=name, reason=problem))
     return found + ([context.say("model.blind")] if context.images_refused else [])
 
 
-def _standing(own: list[Message]) -> list[str]:
-    """Only a later turn can put a thing right: calls of one turn with the same subject are different jobs."""
+def _open_notices(own: list[Message]) -> list[str]:
+    """Return the notices that no later turn has replaced.
+
+    Calls in one turn that have the same subject are separate tasks, so they do not replace each other.
+    """
     latest: dict[str, list[str]] = {}
     turn: dict[str, list[str]] = {}
-    for said in own:
-        if said.role == "assistant":
+    for message in own:
+        if message.role == "assistant":
             turn = {}
-        for subject, text in said.notices.items():
+        for subject, text in message.notices.items():
             latest[subject] = turn.setdefault(subject, [])
             latest[subject].append(text)
     return [text for texts in latest.values() for text in texts if text]
 
 
-def _files(context: RunContext) -> dict[str, str]:
+def _file_problems(context: RunContext) -> dict[str, str]:
     return {
-        named_files.absolute(path): why for said in context.transcript.own for path, why in said.files.items()
+        named_files.absolute(path): why
+        for message in context.transcript.own
+        for path, why in message.files.items()
     }
 
 
-def _join(text: str, remarks: list[str]) -> str:
-    return "\n\n".join([text, *remarks]).strip("\n")
+def _join(text: str, notices: list[str]) -> str:
+    return "\n\n".join([text, *notices]).strip("\n")

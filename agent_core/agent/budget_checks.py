@@ -1,4 +1,4 @@
-"""Holds a run's model calls to the budgets. Where none is set, nothing here touches the database."""
+"""Checks a run's model calls against the budgets, and records what they use."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,13 +10,15 @@ from agent_core.tools.run_context import RunContext
 
 
 class BudgetExceededError(Exception):
+    """A budget is spent, so the run may not call the model again."""
+
     def __init__(self, spent: Sequence[SpentBudget]) -> None:
         super().__init__("a budget is spent")
         self.spent = spent
 
 
 async def check(context: RunContext) -> None:
-    """Raise OverBudget if a budget forbids another model call."""
+    """Raise BudgetExceededError if a budget forbids another model call."""
     spending = context.services.parts[Spending]
     if spending.is_limited and (spent := await context.write(spending.check, context.job.claim.run)):
         raise BudgetExceededError(spent)

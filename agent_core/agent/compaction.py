@@ -1,6 +1,6 @@
-"""Keeps a request within the model's window: first by trimming old results, then by summarising old turns.
+"""Keeps a request within the model's window, by trimming old results and then summarising old turns.
 
-The gate has already moved large results to files. Only the cut is stored here: no message ever changes.
+The executor has already moved large results to files. Stored messages are never changed.
 """
 
 import asyncio
@@ -17,12 +17,12 @@ from agent_core.tools.run_context import RunContext
 
 log = logging.getLogger(__name__)
 
-# Shares of the room. Cutting well below the limit keeps the prompt's start the same for many steps.
+# Fractions of the token limit. Compacting well below it keeps the prompt's start the same for many steps.
 RECENT_FRACTION = 0.3
 TARGET_FRACTION = 0.6
 SUMMARY_FRACTION = 0.15
 SUMMARY_TIMEOUT_SECONDS = 120.0
-MAX_SUMMARY_TOKENS = 2_000  # tokens
+MAX_SUMMARY_TOKENS = 2_000
 
 _INSTRUCTIONS = (
     "Summarise this log of an agent's conversation, so that the agent can carry on without it. Keep who "
@@ -32,7 +32,7 @@ _INSTRUCTIONS = (
 
 
 async def compact_if_needed(context: RunContext) -> bool:
-    """Returns whether anything was cut."""
+    """Compact the transcript if it is over the token limit, and return whether it became smaller."""
     transcript, limit = context.transcript, context.max_message_tokens()
     size, before = transcript.tokens, transcript.cut
     if size <= limit:
@@ -41,10 +41,10 @@ async def compact_if_needed(context: RunContext) -> bool:
     transcript.apply(replace(before, trimmed_before=max(recent, before.trimmed_before)))
     old = [entry for entry in transcript.shown if entry.cursor < recent]
     # If the bulk is the request itself, a summary would lose the history and gain nothing.
-    gain = sum(e.tokens for e in old if e.message.role != "user" or e.cursor[0] != transcript.turn)
-    if transcript.tokens > limit * TARGET_FRACTION and gain > size // 10:
+    savings = sum(e.tokens for e in old if e.message.role != "user" or e.cursor[0] != transcript.turn)
+    if transcript.tokens > limit * TARGET_FRACTION and savings > size // 10:
         transcript.apply(
-            CompactionState(recent, recent, await _summary(context, old) or _excerpt(context, old))
+            CompactionState(recent, recent, await _summarise(context, old) or _excerpt(context, old))
         )
     if transcript.tokens > limit:
         transcript.apply(replace(transcript.cut, trimmed_before=transcript.end))
@@ -56,16 +56,16 @@ async def compact_if_needed(context: RunContext) -> bool:
 
 
 async def summarise_all(context: RunContext) -> bool:
-    """Nothing forces this cut, so it is not made if the model gives no summary."""
+    """Replace the whole history with a summary. If the model gives none, change nothing and return False."""
     transcript = context.transcript
-    if summary := await _summary(context, transcript.shown):
+    if summary := await _summarise(context, transcript.shown):
         transcript.apply(CompactionState(transcript.end, transcript.end, summary))
         await context.write(history.save_compaction, context.run, transcript.cut)
     return bool(summary)
 
 
 def _start_of_recent(shown: Sequence[TranscriptEntry], tokens: int) -> HistoryCursor | None:
-    """Never between a call and its results, and never after the newest turn."""
+    """Find where the recent messages begin: never between a call and its results, or after the last turn."""
     start = None
     for entry in reversed(shown):
         tokens -= entry.tokens
@@ -76,18 +76,21 @@ def _start_of_recent(shown: Sequence[TranscriptEntry], tokens: int) -> HistoryCu
     return start
 
 
-def _summary_room(context: RunContext) -> int:
+def _max_summary_tokens(context: RunContext) -> int:
     return min(int(context.max_message_tokens() * SUMMARY_FRACTION), MAX_SUMMARY_TOKENS)
 
 
-async def _summary(context: RunContext, old: Sequence[TranscriptEntry]) -> str:
-    """Empty if the model gives none. Raises OverBudget, so that no history is given up for want of one."""
+async def _summarise(context: RunContext, old: Sequence[TranscriptEntry]) -> str:
+    """Ask the model for a summary, and return "" if it gives none.
+
+    BudgetExceededError is passed on, so that a spent budget does not cause history to be lost.
+    """
     await budget_checks.check(context)
-    tokens, model = _summary_room(context), context.services.options.summary_model or context.model
-    record = "\n".join([context.transcript.cut.summary, *map(_line, old)]).strip()
+    tokens, model = _max_summary_tokens(context), context.services.options.summary_model or context.model
+    record = "\n".join([context.transcript.cut.summary, *map(_log_line, old)]).strip()
     request = [
         {"role": "system", "content": _INSTRUCTIONS.format(words=max(tokens // 2, 50))},
-        {"role": "user", "content": _within(record, context.max_message_tokens(model))},
+        {"role": "user", "content": _shorten(record, context.max_message_tokens(model))},
     ]
     try:
         async with asyncio.timeout(SUMMARY_TIMEOUT_SECONDS):
@@ -99,25 +102,25 @@ async def _summary(context: RunContext, old: Sequence[TranscriptEntry]) -> str:
         return ""
     reply = await budget_checks.record_usage(context, reply)
     await context.keep(None, reply.usage)
-    if reply.ending:  # a filter stopped it, so it may lack anything
+    if reply.stop_reason:  # a filter stopped it, so anything may be missing
         return ""
-    return _within(context.services.secrets.redact(reply.message.text).strip(), tokens)
+    return _shorten(context.services.secrets.redact(reply.message.text).strip(), tokens)
 
 
 def _excerpt(context: RunContext, old: Sequence[TranscriptEntry]) -> str:
-    """Stands in for a summary, and needs no model."""
-    spoken = (_line(entry)[:400] for entry in old if entry.message.role != "tool")
-    return _within("\n".join([context.transcript.cut.summary, *spoken]).strip(), _summary_room(context))
+    """Build a fallback for the summary without a model, from the start of each message."""
+    lines = (_log_line(entry)[:400] for entry in old if entry.message.role != "tool")
+    return _shorten("\n".join([context.transcript.cut.summary, *lines]).strip(), _max_summary_tokens(context))
 
 
-def _line(entry: TranscriptEntry) -> str:
+def _log_line(entry: TranscriptEntry) -> str:
     message = trim_message(entry.message)
     calls = (f"{call.name}({call.arguments})" for call in message.calls)
     return " ".join(filter(None, (f"{message.role}:", message.preface, message.text, *calls)))
 
 
-def _within(text: str, tokens: int) -> str:
-    """Its start, which says what all this is about, and as much of its end as fits."""
+def _shorten(text: str, tokens: int) -> str:
+    """Shorten a text by dropping its middle. The start is kept because it says what the topic is."""
     if (size := estimate_tokens(text)) <= tokens:
         return text
     third = max(len(text) * tokens // size // 3, 1)

@@ -1,6 +1,6 @@
-"""The loop of model and tools, for the lead agent and for sub-agents.
+"""Defines the LangGraph loop of model calls and tool calls, for the lead agent and for sub-agents.
 
-It has no checkpointer and next to no state: each step commits to our own tables, under the run's lease,
+It has no checkpointer and almost no state: each step commits to our own tables, under the run's lease,
 and a resumed run rebuilds its transcript from them.
 """
 
@@ -17,11 +17,11 @@ from agent_core.tools.run_context import RunContext
 
 
 class LoopState(TypedDict):
-    ending: RunResult | None
+    result: RunResult | None
 
 
 async def _model_node(state: LoopState, runtime: Runtime[RunContext]) -> LoopState:
-    return LoopState(ending=await run_model_turn(runtime.context))
+    return LoopState(result=await run_model_turn(runtime.context))
 
 
 async def _tools_node(state: LoopState, runtime: Runtime[RunContext]) -> LoopState:
@@ -29,13 +29,13 @@ async def _tools_node(state: LoopState, runtime: Runtime[RunContext]) -> LoopSta
     await executor.run_calls(context)
     if context.is_lead:
         transcript, zone = context.transcript, context.services.timezone
-        if said := await context.write(transcript.read_inbox, context.run, zone):
-            transcript.add(said)
+        if message := await context.write(transcript.read_inbox, context.run, zone):
+            transcript.add(message)
     return state
 
 
 async def _has_ended(state: LoopState) -> bool:
-    return state["ending"] is not None
+    return state["result"] is not None
 
 
 _GRAPH = (
@@ -50,9 +50,9 @@ _GRAPH = (
 
 
 async def loop(context: RunContext) -> RunResult:
-    """From calls that wait for their results, to the run's end."""
+    """Run the loop from the pending tool calls until the run has a result."""
     limit = 2 * context.services.options.max_steps + 10
     with tracing_context(enabled=False):  # whatever the environment says, nothing goes to LangSmith
-        state = await _GRAPH.ainvoke(LoopState(ending=None), {"recursion_limit": limit}, context=context)
-    ending: RunResult = state["ending"]
-    return ending
+        state = await _GRAPH.ainvoke(LoopState(result=None), {"recursion_limit": limit}, context=context)
+    result: RunResult = state["result"]
+    return result

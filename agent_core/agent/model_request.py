@@ -1,4 +1,4 @@
-"""Gets one reply from the model. The pool tries again; this changes a request that cannot be taken."""
+"""Gets one reply from the model, and changes the request if it is refused. The pool does the retries."""
 
 import asyncio
 import contextlib
@@ -19,67 +19,76 @@ from agent_core.tools.run_context import RunContext
 
 log = logging.getLogger(__name__)
 
-# Seconds for which an outage is sat out: the more work there is to lose, the longer.
+# How long to retry during an outage. The more work there is to lose, the longer it is.
 MIN_RETRY_WINDOW_SECONDS = 20.0
 MAX_RETRY_WINDOW_SECONDS = 900.0
 RETRY_WINDOW_SECONDS_PER_STEP = 60.0
 MAX_ERROR_DETAIL_CHARS = 300
 MAX_SHRINK_ATTEMPTS = 4
 
-_BLIND = Message("note", "This task's images could not be shown to you. Do not guess at what is in them.")
+_IMAGES_REFUSED_NOTE = Message(
+    "note", "This task's images could not be shown to you. Do not guess at what is in them."
+)
 
 
 async def request_reply(context: RunContext) -> ModelReply:
-    """Raises ModelError or OverBudget."""
+    """Get a reply, with less history or no images if needed. Raises ModelError or BudgetExceededError."""
     transcript, shrinks, without_history = context.transcript, 0, False
     await compaction.compact_if_needed(context)
     while True:
-        shown = await _images(context)
+        image_urls = await _load_images(context)
         try:
-            reply = await _complete(context, shown)
+            reply = await _complete(context, image_urls)
             break
         except ModelError as error:
             log.warning("The model failed in run %d: %s", context.run.id, error_detail(context, error))
             if error.cause == "too_long" and shrinks < MAX_SHRINK_ATTEMPTS and await _shrink(context):
                 shrinks += 1
-            elif shown and error.cause in ("refused", "too_long", "unknown_model"):
+            elif image_urls and error.cause in ("refused", "too_long", "unknown_model"):
                 context.images_refused = True
-                await context.keep(_BLIND)
+                await context.keep(_IMAGES_REFUSED_NOTE)
             elif error.cause == "refused" and not without_history and await _history_is_suspect(context):
                 without_history = True
-                cut = transcript.cut  # it may lie within this run already
-                transcript.apply(CompactionState(max(cut.since, (transcript.turn, 0)), cut.trimmed_before))
+                state = transcript.cut  # it may lie within this run already
+                transcript.apply(
+                    CompactionState(max(state.since, (transcript.turn, 0)), state.trimmed_before)
+                )
             else:
                 raise
-    if without_history:  # it is given up for good only now that this has helped
+    if without_history:  # the history is dropped permanently only now that this has helped
         await context.write(history.save_compaction, context.run, transcript.cut)
     context.job.steps += 1
     return _redacted(context, reply)
 
 
 def error_detail(context: RunContext, error: ModelError) -> str:
-    """The provider's words, fit to store. They may quote the key, or be a whole web page."""
-    words = context.services.secrets.redact(fix_surrogates(str(error)))[:MAX_ERROR_DETAIL_CHARS]
+    """Return the provider's error, redacted and shortened. It may quote the key or be a whole web page."""
+    detail = context.services.secrets.redact(fix_surrogates(str(error)))[:MAX_ERROR_DETAIL_CHARS]
     offered = context.say("model.offered", names=", ".join(error.offered)) if error.offered else ""
-    return f"{words} {offered}".strip()
+    return f"{detail} {offered}".strip()
 
 
-async def _complete(context: RunContext, shown: dict[str, str]) -> ModelReply:
-    job, profile, signals, run_id = context.job, context.profile, context.services.db.signals, context.run.id
+async def _complete(context: RunContext, image_urls: dict[str, str]) -> ModelReply:
+    shared, profile, signals, run_id = (
+        context.job,
+        context.profile,
+        context.services.db.signals,
+        context.run.id,
+    )
 
     def on_text(delta: str, first: bool) -> None:
         if context.is_lead:
             signals.send(RunEvent(run_id, Text(delta, first)))
 
     await budget_checks.check(context)
-    invested = max(time.monotonic() - job.began, job.steps * RETRY_WINDOW_SECONDS_PER_STEP)
-    reply = await job.models.complete(
+    worked_seconds = max(time.monotonic() - shared.began, shared.steps * RETRY_WINDOW_SECONDS_PER_STEP)
+    reply = await shared.models.complete(
         context.model,
-        context.transcript.request(context.system, shown),
+        context.transcript.request(context.system, image_urls),
         profile.schemas,
         on_text,
         lambda: context.record(Delayed("model")),
-        patience=min(max(invested, MIN_RETRY_WINDOW_SECONDS), MAX_RETRY_WINDOW_SECONDS),
+        patience=min(max(worked_seconds, MIN_RETRY_WINDOW_SECONDS), MAX_RETRY_WINDOW_SECONDS),
         may_be_empty=answer.has_sent_files(context),
     )
     return await budget_checks.record_usage(context, reply)
@@ -91,13 +100,13 @@ async def _shrink(context: RunContext) -> bool:
 
 
 async def _history_is_suspect(context: RunContext) -> bool:
-    """The request before this one was refused too, so what the provider objects to may be earlier."""
+    """Return whether the previous run was refused too, which suggests that the history is the cause."""
     if not (context.is_lead and context.transcript.turn):
         return False
     return await context.services.db.run(runs.last_run_was_excluded, context.run.conversation.id)
 
 
-async def _images(context: RunContext) -> dict[str, str]:
+async def _load_images(context: RunContext) -> dict[str, str]:
     wanted = [] if context.images_refused else context.transcript.images()
     for path in wanted:
         if path not in context.images:
@@ -108,7 +117,7 @@ async def _images(context: RunContext) -> dict[str, str]:
 
 
 def _redacted(context: RunContext, reply: ModelReply) -> ModelReply:
-    """Signed reasoning that this changes is refused by its provider, and is then left out."""
+    """Remove secrets from a reply. Signed reasoning that this changes is later refused and left out."""
     secrets, message = context.services.secrets, reply.message
     calls = [replace(call, arguments=secrets.redact_json(call.arguments)) for call in message.calls]
     text, replay = secrets.redact(message.text), secrets.redact_values(message.replay)

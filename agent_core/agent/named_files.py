@@ -16,13 +16,14 @@ _PATH = re.compile(f"{_QUOTED_PATH}|{_BARE_PATH}")
 
 
 def find_in_text(text: str, folder: str, known: Collection[str] = ()) -> list[str]:
-    """Those under `folder` that stand outside code blocks, but for the `known`."""
+    """Return the paths under `folder` that the text names outside code blocks, except the `known` ones."""
     prose = _FENCED.sub("", text)
-    for path in sorted(known, key=len, reverse=True):  # the pattern could take a piece of one for a name
+    for path in sorted(known, key=len, reverse=True):  # or the pattern could match a part of one
         prose = re.sub(rf"{re.escape(path)}(?!\.?[A-Za-z0-9])", " ", prose)
     found = dict.fromkeys(absolute(unquote(path)) for path in _PATH.findall(prose))
     return [path for path in found if path.startswith(f"{folder}/") and path not in known]
 
 
 def absolute(path: str) -> str:
+    """Resolve a sandbox path against the working folder."""
     return posixpath.normpath(posixpath.join(WORKING_DIR, path))

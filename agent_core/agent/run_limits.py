@@ -1,4 +1,4 @@
-"""Ends a run that goes round in circles, or has used up its steps, time, tokens or budget."""
+"""Ends a run that repeats itself, or has used up its steps, time, tokens or budget."""
 
 import json
 import time
@@ -17,113 +17,125 @@ from agent_core.tools.run_context import RunContext
 MAX_ALERT_STEPS = 40  # nobody asked for that run, or is watching it
 WARN_AFTER_REPEATED_TURNS = 2  # model turns in a row that brought nothing new
 STOP_AFTER_REPEATED_TURNS = 5
-MAX_COMPARED_MESSAGES = 100  # messages
+MAX_COMPARED_MESSAGES = 100
 MAX_COMPARED_CHARS = 500  # at each end of a result: the middle of a large one names a new file each time
 
-_WARNING = Message("note", "You are repeating calls and getting nothing new. Try another way, or answer now.")
-_WRAP_UP = Message(
+_REPEAT_NOTE = Message(
+    "note", "You are repeating calls and getting nothing new. Try another way, or answer now."
+)
+_WRAP_UP_NOTE = Message(
     "note",
     "The work is paused here, at a limit. Call no tool. Tell the user briefly what is done, with the paths "
     "of any finished files, and what is left. Take it up again if they say to continue.",
 )
-_SPENT = Message(
+_BUDGET_NOTE = Message(
     "note", "That task was paused, as a budget was spent. Take it up again if they say to continue."
 )
 
 
 async def check(context: RunContext) -> RunResult | None:
-    """Comes before each model call."""
-    job, options, own = context.job, context.services.options, context.transcript.own
-    if job.tokens >= options.max_tokens:
+    """Return the run's result if it has reached a limit. This is called before each model call."""
+    shared, options, own = context.job, context.services.options, context.transcript.own
+    if shared.tokens >= options.max_tokens:
         return await _pause(context, context.say("limit.tokens", limit=f"{options.max_tokens:,}"), ask=False)
     steps = (
-        min(options.max_steps, MAX_ALERT_STEPS) if job.claim.run.kind == RunKind.ALERT else options.max_steps
+        min(options.max_steps, MAX_ALERT_STEPS)
+        if shared.claim.run.kind == RunKind.ALERT
+        else options.max_steps
     )
-    if job.steps >= steps:
+    if shared.steps >= steps:
         return await _pause(context, context.say("limit.steps", limit=steps), ask=context.is_lead)
-    if time.monotonic() - job.began >= options.max_minutes * 60:
+    if time.monotonic() - shared.began >= options.max_minutes * 60:
         return await _pause(
             context, context.say("limit.time", limit=options.max_minutes), ask=context.is_lead
         )
-    if (most := context.profile.max_steps) and sum(said.role == "assistant" for said in own) >= most:
-        return await _pause(context, context.say("limit.steps", limit=most), ask=True)
-    stale = count_repeated_turns(own[-MAX_COMPARED_MESSAGES:])
-    if stale >= STOP_AFTER_REPEATED_TURNS:
+    if (limit := context.profile.max_steps) and sum(message.role == "assistant" for message in own) >= limit:
+        return await _pause(context, context.say("limit.steps", limit=limit), ask=True)
+    repeats = count_repeated_turns(own[-MAX_COMPARED_MESSAGES:])
+    if repeats >= STOP_AFTER_REPEATED_TURNS:
         return await _pause(context, context.say("limit.loop"), ask=False)
-    if stale == WARN_AFTER_REPEATED_TURNS and own[-1].role == "tool":
-        await context.keep(_WARNING)
+    if repeats == WARN_AFTER_REPEATED_TURNS and own[-1].role == "tool":
+        await context.keep(_REPEAT_NOTE)
     return None
 
 
-async def stop_for_budget(context: RunContext, over: budget_checks.BudgetExceededError) -> RunResult:
-    """A sub-agent only reports it: its lead is stopped by the same budget, and tells the chat."""
+async def stop_for_budget(context: RunContext, error: budget_checks.BudgetExceededError) -> RunResult:
+    """End a run whose budget is spent.
+
+    A sub-agent only reports this. The same budget stops its lead agent, which tells the chat.
+    """
     if not context.is_lead:
-        return RunResult("limited", _so_far(context, "It was stopped here, as a budget is spent."))
+        return RunResult("limited", _progress_report(context, "It was stopped here, as a budget is spent."))
 
     def stop(tx: Transaction) -> list[str]:
-        return [context.services.parts[Spending].stop(tx, context.run, budget) for budget in over.spent]
+        return [context.services.parts[Spending].stop(tx, context.run, budget) for budget in error.spent]
 
     reason = "\n\n".join(await context.write(stop))
     if context.run.kind == RunKind.COMPACT:
         return RunResult("limited", reason)
     if context.run.kind == RunKind.REQUEST:
         reason += " " + context.say("spent.kept")
-    return RunResult("limited", _so_far(context, reason), _SPENT)
+    return RunResult("limited", _progress_report(context, reason), _BUDGET_NOTE)
 
 
 def count_repeated_turns(messages: Sequence[Message]) -> int:
-    """How many of the last model turns only repeated earlier calls, with the same result or failing again."""
+    """Count the latest model turns that only repeated earlier calls, with the same result or a failure."""
     turns: list[set[tuple[str, str, str]]] = []
     calls: dict[str, tuple[str, str]] = {}
     for message in messages:
         if message.role == "user":
             turns, calls = [], {}
         elif message.role == "assistant":
-            calls = {call.id: (call.name, _gist(call)) for call in message.calls}
+            calls = {call.id: (call.name, _comparable_arguments(call)) for call in message.calls}
             turns.append(set())
         elif message.call_id in calls:
             ends = message.text[:MAX_COMPARED_CHARS] + message.text[-MAX_COMPARED_CHARS:]
             turns[-1].add((*calls[message.call_id], "" if message.failed else ends))
     seen: set[tuple[str, str, str]] = set()
-    stale = 0
+    repeats = 0
     for turn in turns:
-        stale = stale + 1 if turn <= seen else 0
+        repeats = repeats + 1 if turn <= seen else 0
         seen |= turn
-    return stale
+    return repeats
 
 
-def _gist(call: ModelToolCall) -> str:
-    """A model that goes round in circles often words the progress line anew."""
+def _comparable_arguments(call: ModelToolCall) -> str:
+    """Return a call's arguments without the progress line, which a looping model often rewords."""
     return json.dumps({**json.loads(call.arguments), "description": ""}, sort_keys=True)
 
 
 async def _pause(context: RunContext, reason: str, *, ask: bool) -> RunResult:
-    """The user gets the work so far: in the model's words if it may be asked, else from the plan."""
-    if context.transcript.own[-1] != _WRAP_UP:
-        await context.keep(_WRAP_UP)
+    """End the run with a report of the work so far. The model writes it if `ask`; else the plan is used."""
+    if context.transcript.own[-1] != _WRAP_UP_NOTE:
+        await context.keep(_WRAP_UP_NOTE)
     if context.is_lead:
         reason += " " + context.say("limit.continue")
     try:
         reply = await model_request.request_reply(context) if ask else None
     except ModelError:
         reply = None
-    except budget_checks.BudgetExceededError as over:
-        return await stop_for_budget(context, over)
+    except budget_checks.BudgetExceededError as error:
+        return await stop_for_budget(context, error)
     if reply and reply.message.text.strip() and not reply.message.calls:
-        ending = await answer.build_result(context, reply)
-        return replace(ending, outcome="limited", text=f"{ending.text}\n\n{reason}")
-    return RunResult("limited", _so_far(context, reason), usage=reply.usage if reply else None)
+        result = await answer.build_result(context, reply)
+        return replace(result, outcome="limited", text=f"{result.text}\n\n{reason}")
+    return RunResult("limited", _progress_report(context, reason), usage=reply.usage if reply else None)
 
 
-def _so_far(context: RunContext, reason: str) -> str:
+def _progress_report(context: RunContext, reason: str) -> str:
     own = context.transcript.own
-    words = next((said.text for said in reversed(own) if said.role == "assistant" and said.text.strip()), "")
-    return "\n\n".join(filter(None, [words, _plan(context), *answer.failure_notices(context), reason]))
+    last_text = next(
+        (message.text for message in reversed(own) if message.role == "assistant" and message.text.strip()),
+        "",
+    )
+    return "\n\n".join(
+        filter(None, [last_text, _plan_text(context), *answer.failure_notices(context), reason])
+    )
 
 
-def _plan(context: RunContext) -> str:
+def _plan_text(context: RunContext) -> str:
     own = context.transcript.own
-    failed = {said.call_id for said in own if said.failed}
-    plans = [c for said in own for c in said.calls if c.name == "write_todos" and c.id not in failed]
+    failed = {message.call_id for message in own if message.failed}
+    plans = [c for message in own for c in message.calls if c.name == "write_todos" and c.id not in failed]
     todos = json.loads(plans[-1].arguments)["todos"] if plans else []
     return "\n".join(context.say(f"plan.{todo['status']}", step=todo["content"]) for todo in todos)

@@ -1,4 +1,4 @@
-"""The short prompt and tool list for a model with a small window, which is as a rule a small model too."""
+"""Provides a short prompt and tool list for a model with a small window, usually a small model."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,7 +9,7 @@ from agent_core.tools.tool import Tool
 MAX_WINDOW_TOKENS = 16_384
 
 # A call to one of these still works. They are only not advertised.
-_UNLISTED = (
+_UNLISTED_TOOLS = (
     *("write_todos", "str_replace", "view_image", "ask_clarification"),
     *("memory_search", "memory_delete", "save_skill"),
 )
@@ -29,7 +29,7 @@ _SUMMARIES = {
     "memory_add": "Remember a fact, when asked to.",
 }
 
-_LEAD = """\
+_LEAD_PROMPT = """\
 You are Chital, an agent in a team's chat. Answer a plain question directly, in the asker's language.
 For a task, do the work yourself with tool calls, one at a time:
 1. {work}
@@ -44,13 +44,13 @@ _WITHOUT_SHELL = "Read files with read_file, and make them with write_file."
 
 
 def lead_prompt(*, shell: bool) -> str:
-    return _LEAD.format(work=_WITH_SHELL if shell else _WITHOUT_SHELL)
+    return _LEAD_PROMPT.format(work=_WITH_SHELL if shell else _WITHOUT_SHELL)
 
 
 def tool_schemas(tools: Mapping[str, type[Tool]], kind: SubagentType | None) -> list[dict[str, Any]]:
-    """A tool that the operator has named for a kind of sub-agent is always listed."""
+    """Return the shortened schemas. A tool that the operator named for a sub-agent type is always listed."""
     chosen = kind is not None and kind.tools is not None
-    return [_shortened(tool) for name, tool in tools.items() if chosen or name not in _UNLISTED]
+    return [_shortened(tool) for name, tool in tools.items() if chosen or name not in _UNLISTED_TOOLS]
 
 
 def _shortened(tool: type[Tool]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Tells the model what people in the chat can see and its history lacks: cards, and what /run has done."""
+"""Tells the model what the chat can see but its history lacks: approval cards and the results of /run."""
 
 import json
 
@@ -12,10 +12,10 @@ MAX_ITEM_CHARS = 600
 
 
 def build_note(tx: Transaction, run: Run) -> Message | None:
+    """Build a note about the chat's pending approvals and recent runbooks, or return None if it has none."""
     lines = []
-    for other in (
-        runs.get(tx, run_id) for run_id in side_runs.missing_from_history(tx, run, MAX_LISTED_ITEMS)
-    ):
+    for run_id in side_runs.missing_from_history(tx, run, MAX_LISTED_ITEMS):
+        other = runs.get(tx, run_id)
         asker = json.dumps(other.speaker.name, ensure_ascii=False)
         if other.state == "waiting":
             cards = [approval for approval in approvals.of_run(tx, other.id) if approval.state == "pending"]

@@ -1,6 +1,7 @@
-"""A sub-agent is a child run: a fresh transcript, under its parent's lease, allowance and authority."""
+"""Runs a sub-agent as a child run, with a new transcript and its parent's lease, limits and rights."""
 
 import asyncio
+import contextlib
 import contextvars
 import logging
 from dataclasses import dataclass, field
@@ -26,6 +27,8 @@ _STATUS = {"answered": "completed", "limited": "incomplete", "timed_out": "timed
 
 @dataclass(frozen=True)
 class SubagentReport:
+    """What a sub-agent returns to the lead agent."""
+
     status: str  # completed, incomplete, timed_out, failed or skipped
     summary: str
     files: list[str] = field(default_factory=list)
@@ -33,34 +36,34 @@ class SubagentReport:
 
 
 async def delegate(parent: RunContext, position: int, kind: str, prompt: str) -> SubagentReport:
-    """Start the sub-agent of this call, or resume it, or recall how it ended."""
-    run, transcript = await parent.write(_open, parent, position, kind, prompt)
+    """Start or resume the sub-agent of this call. If it has already ended, return its stored report."""
+    run, transcript = await parent.write(_open_child, parent, position, kind, prompt)
     outcome, summary = run.outcome, transcript.own[-1].text
     if outcome is None:
         context = RunContext(parent.services, parent.job, run, transcript, parent.job.profiles[kind])
-        ending = await _work(context, parent.services.options.kinds[kind].max_minutes)
-        await parent.write(_close, run, ending)
-        outcome, summary = ending.outcome, ending.text
+        result = await _run_child(context, parent.services.options.kinds[kind].max_minutes)
+        await parent.write(_end_child, run, result)
+        outcome, summary = result.outcome, result.text
     named = named_files.find_in_text(summary, USER_DATA_DIR)[:MAX_REPORTED_FILES]
-    files = await asyncio.to_thread(_existing, parent.workspace, named)
+    files = await asyncio.to_thread(_existing_files, parent.workspace, named)
     return SubagentReport(
         _STATUS.get(outcome, "failed"), summary, files, [path for path in named if path not in files]
     )
 
 
-async def _work(context: RunContext, minutes: float) -> RunResult:
+async def _run_child(context: RunContext, minutes: float) -> RunResult:
     async def work() -> RunResult:
         log_context.run_id.set(context.job.claim.run.id)
         return await context.job.work(context)
 
     try:
         async with asyncio.timeout(minutes * 60):
-            # In a context of its own, or LangGraph would take it for a part of the parent's graph.
+            # A new context, or LangGraph would treat it as a part of the parent's graph.
             return await asyncio.create_task(work(), context=contextvars.Context())
     except TimeoutError:
-        said = (message.text for message in reversed(context.transcript.own) if message.role == "assistant")
+        texts = (message.text for message in reversed(context.transcript.own) if message.role == "assistant")
         return RunResult(
-            "timed_out", f"Stopped after {minutes:g} minutes. {next(filter(None, said), '')}".strip()
+            "timed_out", f"Stopped after {minutes:g} minutes. {next(filter(None, texts), '')}".strip()
         )
     except (leases.RunInterrupt, StoreError):
         raise
@@ -71,7 +74,7 @@ async def _work(context: RunContext, minutes: float) -> RunResult:
         )
 
 
-def _open(
+def _open_child(
     tx: Transaction, parent: RunContext, position: int, kind: str, prompt: str
 ) -> tuple[Run, Transcript]:
     recalled = parent.transcript.recalled
@@ -83,20 +86,17 @@ def _open(
     return run, Transcript(0, [], history.of_run(tx, run.id), history.load_compaction(tx, run.id), recalled)
 
 
-def _close(tx: Transaction, run: Run, ending: RunResult) -> None:
-    """Its last message is its report, so that a restart finds that and does not run it again."""
-    history.append(tx, run.id, Message("assistant" if ending.outcome == "answered" else "note", ending.text))
-    if ending.usage:
-        usage.record(tx, run, ending.usage)
-    runs.end(tx, run, ending.outcome, turn=None)
+def _end_child(tx: Transaction, run: Run, result: RunResult) -> None:
+    """Store the report as the last message and end the run, so that a restart does not run it again."""
+    history.append(tx, run.id, Message("assistant" if result.outcome == "answered" else "note", result.text))
+    if result.usage:
+        usage.record(tx, run, result.usage)
+    runs.end(tx, run, result.outcome, turn=None)
 
 
-def _existing(workspace: Workspace, named: list[str]) -> list[str]:
+def _existing_files(workspace: Workspace, named: list[str]) -> list[str]:
     found = []
     for path in named:
-        try:
-            workspace.open(path, "rb").close()
-        except WorkspaceError:
-            continue
-        found.append(path)
+        with contextlib.suppress(WorkspaceError), workspace.open(path, "rb"):
+            found.append(path)
     return found

@@ -1,4 +1,4 @@
-"""Hands work to sub-agents. The tasks of one model turn form a graph."""
+"""Defines the task tool, which gives work to sub-agents. One turn's tasks form a dependency graph."""
 
 import contextlib
 import graphlib
@@ -16,12 +16,12 @@ from agent_core.runs import leases
 from agent_core.tools.run_context import RunContext
 from agent_core.tools.tool import Tool, ToolError, ToolResult
 
-MAX_TASKS_PER_TURN = 50  # in one model turn
+MAX_TASKS_PER_TURN = 50
 SUBAGENT_TYPE_ALIASES = {"bash": "code"}  # as skills written for DeerFlow call it
 
 
 @dataclass(frozen=True)
-class _Node:
+class _TaskNode:
     position: int
     call_id: str
     name: str
@@ -37,7 +37,7 @@ class Task(Tool):
 
     name = "task"
     lead_only = concurrent = True
-    read_only = True  # whatever the sub-agent does passes the gate, with the same authority
+    read_only = True  # the sub-agent's own calls go through the executor, with the same rights
     repeatable = True  # the sub-agent is resumed, not started again
 
     prompt: str = Field(min_length=1)
@@ -49,41 +49,41 @@ class Task(Tool):
     def check(self, context: RunContext) -> None:
         if self._kind(context) not in context.job.profiles:
             raise ToolError(f"subagent_type must be one of: {', '.join(context.job.profiles)}.")
-        if problem := _flaw(_nodes(context)):
+        if problem := _graph_problem(_nodes(context)):
             raise ToolError(
                 f"{problem}. No task of this turn was started: mend that, and send them all again."
             )
 
     @contextlib.asynccontextmanager
     async def turn(self, context: RunContext, position: int) -> AsyncIterator[None]:
-        await context.record(self._state(position, "waiting"))
+        await context.record(self._event(position, "waiting"))
         async with context.answered:
-            await context.answered.wait_for(lambda: self._awaited(context) <= context.parked)
-        if self._awaited(context):
+            await context.answered.wait_for(lambda: self._awaited_call_ids(context) <= context.parked)
+        if self._awaited_call_ids(context):
             raise leases.AwaitsApproval
         async with context.job.slots:
             yield
 
     async def run(self, context: RunContext, position: int) -> ToolResult:
-        needed = {name: result for name, result in self._needed(context).items() if result}
+        needed = {name: result for name, result in self._dependency_results(context).items() if result}
         if failed := [name for name, result in needed.items() if result.failed]:
             report = subagents.SubagentReport(
                 "skipped", f"It needed {', '.join(failed)}, which did not complete."
             )
         else:
-            await context.record(self._state(position, "running"))
+            await context.record(self._event(position, "running"))
             inputs = (f"The result of task {name}:\n{result.text}" for name, result in needed.items())
             report = await subagents.delegate(
                 context, position, self._kind(context), "\n\n".join([self.prompt, *inputs])
             )
-        await context.record(self._state(position, report.status))
+        await context.record(self._event(position, report.status))
 
         notices = [context.say("task.missing", task=self._label, path=path) for path in report.missing_files]
         if report.status != "completed":
             notices.insert(0, context.say(f"task.{report.status}", task=self._label))
         fields = {"status": report.status, "files": report.files, "missing_files": report.missing_files}
         text = json.dumps({**fields, "summary": report.summary}, ensure_ascii=False)
-        # A second try clears the notices of the first. An id cannot show that: each turn uses them afresh.
+        # A retry clears the first attempt's notices. The id cannot identify a retry: each turn reuses ids.
         subject = self.description or hashlib.sha256(self.prompt.encode()).hexdigest()[:12]
         return ToolResult(text, failed=report.status != "completed", notices={subject: "\n".join(notices)})
 
@@ -95,23 +95,23 @@ class Task(Tool):
     def _label(self) -> str:
         return " ".join((self.description or self.id or self.prompt[:60]).split())
 
-    def _state(self, position: int, state: str) -> Subtask:
+    def _event(self, position: int, state: str) -> Subtask:
         return Subtask(position, self.id or "", self._label, self.after or [], state)
 
-    def _awaited(self, context: RunContext) -> set[str]:
-        """The ids of the calls whose results it still lacks."""
-        lacking = {name for name, result in self._needed(context).items() if result is None}
-        return {node.call_id for node in _nodes(context) if node.name in lacking} if lacking else set()
+    def _awaited_call_ids(self, context: RunContext) -> set[str]:
+        """Return the ids of the calls that this task depends on and that have no result yet."""
+        missing = {name for name, result in self._dependency_results(context).items() if result is None}
+        return {node.call_id for node in _nodes(context) if node.name in missing} if missing else set()
 
-    def _needed(self, context: RunContext) -> dict[str, Message | None]:
+    def _dependency_results(self, context: RunContext) -> dict[str, Message | None]:
         if not self.after:
             return {}
         results = context.transcript.last_turn()[1]
         return {node.name: results.get(node.call_id) for node in _nodes(context) if node.name in self.after}
 
 
-def _nodes(context: RunContext) -> list[_Node]:
-    """Read loosely, so that a task with a wrong argument still counts, and its dependants are skipped."""
+def _nodes(context: RunContext) -> list[_TaskNode]:
+    """List this turn's tasks without validation, so that the dependants of an invalid one are skipped."""
     nodes, batch = [], 0
     for position, call in context.transcript.last_turn()[0]:
         tool = context.profile.tools.get(call.name)
@@ -121,12 +121,14 @@ def _nodes(context: RunContext) -> list[_Node]:
             name, after = arguments.get("id"), arguments.get("after")
             after = list(map(str, after)) if isinstance(after, list) else []
             nodes.append(
-                _Node(position, call.id, f"#{position}" if name in (None, "") else str(name), after, batch)
+                _TaskNode(
+                    position, call.id, f"#{position}" if name in (None, "") else str(name), after, batch
+                )
             )
     return nodes
 
 
-def _flaw(nodes: list[_Node]) -> str:
+def _graph_problem(nodes: list[_TaskNode]) -> str:
     if len(nodes) > MAX_TASKS_PER_TURN:
         return f"a turn may have {MAX_TASKS_PER_TURN} tasks at most"
     by_name = {node.name: node for node in nodes}

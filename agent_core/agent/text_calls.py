@@ -1,4 +1,4 @@
-"""Reads a reply that is nothing but tool calls, written as text in the form of some chat template."""
+"""Parses a reply that consists only of tool calls written as text, in a chat template's format."""
 
 import json
 import re
@@ -29,11 +29,14 @@ _DECODER = json.JSONDecoder(strict=False)  # code is often written with real lin
 
 
 def parse_calls(text: str, tools: Mapping[str, object]) -> list[ModelToolCall]:
-    """Empty unless all of the text is whole calls to `tools`. Values in XML stay text, for the schema."""
+    """Return the calls if the whole text is complete calls to `tools`, and otherwise none.
+
+    Values in XML stay strings here, and are converted later by the tool's schema.
+    """
     text, found, at = _DSML.sub(r"\1", text), [], 0
     try:
-        while (at := _skip(text, at)) < len(text):
-            for name, arguments, end in _next(text, at):
+        while (at := _skip_separators(text, at)) < len(text):
+            for name, arguments, end in _parse_next(text, at):
                 given = _DECODER.decode(arguments) if isinstance(arguments, str) else arguments
                 if not (isinstance(name, str) and name in tools and isinstance(given, dict)):
                     return []
@@ -45,36 +48,38 @@ def parse_calls(text: str, tools: Mapping[str, object]) -> list[ModelToolCall]:
     return found
 
 
-def _skip(text: str, at: int) -> int:
+def _skip_separators(text: str, at: int) -> int:
     between = _BETWEEN.match(text, at)
     return between.end() if between else at
 
 
-def _next(text: str, at: int) -> list[ParsedCall]:
+def _parse_next(text: str, at: int) -> list[ParsedCall]:
     if opening := _OPENING.match(text, at):
-        arguments, at = _values(text, opening.end(), _PARAMETER)
+        arguments, at = _parse_arguments(text, opening.end(), _PARAMETER)
         if not (closing := re.compile(rf"\s*</{opening[1]}>").match(text, at)):
             raise ValueError("The call is not closed.")
         return [(opening[2], arguments, closing.end())]
     if named := _NAME_FIRST.match(text, at):
-        arguments, at = _values(text, named.end(), _PAIR)
+        arguments, at = _parse_arguments(text, named.end(), _PAIR)
         if not text.startswith("{", named.end()) and not text[at:].lstrip().startswith("</tool_call>"):
             raise ValueError("The call is not closed.")
         return [(named[1], arguments, at)]
     value, at = _DECODER.raw_decode(text, at)
-    return [(*_unpacked(one), at) for one in (value if value and isinstance(value, list) else [value])]
+    return [
+        (*_name_and_arguments(one), at) for one in (value if value and isinstance(value, list) else [value])
+    ]
 
 
-def _values(text: str, at: int, form: re.Pattern[str]) -> tuple[Any, int]:
+def _parse_arguments(text: str, at: int, pattern: re.Pattern[str]) -> tuple[Any, int]:
     if text.startswith("{", at):
         return _DECODER.raw_decode(text, at)
     values = {}
-    while pair := form.match(text, at):
+    while pair := pattern.match(text, at):
         values[pair[1]], at = pair[2], pair.end()
     return values, at
 
 
-def _unpacked(call: Any) -> tuple[Any, Any]:
+def _name_and_arguments(call: Any) -> tuple[Any, Any]:
     if isinstance(call, dict) and isinstance(call.get("function"), dict):
         call = call["function"]
     if not isinstance(call, dict):

@@ -1,4 +1,4 @@
-"""One turn of the model: it ends the run, or asks for tools."""
+"""Runs one turn of the model, which either ends the run or asks for tool calls."""
 
 from dataclasses import replace
 from typing import Any
@@ -12,7 +12,7 @@ from agent_core.runs.lifecycle import RunResult
 from agent_core.tools import argument_coercion
 from agent_core.tools.run_context import RunContext
 
-_ACT = Message(
+_CALL_FOR_REAL_NOTE = Message(
     "note",
     "Your reply only wrote about tool calls, so nothing ran and nothing was sent. Make the next call for "
     "real, in the function-calling format. If none is needed, give your answer again, with any example "
@@ -21,38 +21,38 @@ _ACT = Message(
 
 
 async def run_model_turn(context: RunContext) -> RunResult | None:
-    """None if it asked for tools."""
+    """Ask the model once. Return the run's result, or None if the model asked for tool calls."""
     if context.transcript.has_asked():
         return RunResult("asked")
     if paused := await run_limits.check(context):
         return paused
     try:
         reply = await _ask(context)
-        if not reply.message.calls:  # it gets one more try if it says nothing, or only talks of tools
-            talks = answer.only_describes_calls(context, reply.message.text)
-            if talks or not (reply.message.text.strip() or answer.has_sent_files(context)):
-                await context.keep(_ACT if talks else None, reply.usage)
+        if not reply.message.calls:  # retry once if it says nothing, or only talks about tools
+            only_describes = answer.only_describes_calls(context, reply.message.text)
+            if only_describes or not (reply.message.text.strip() or answer.has_sent_files(context)):
+                await context.keep(_CALL_FOR_REAL_NOTE if only_describes else None, reply.usage)
                 reply = await _ask(context)
     except ModelError as error:
         return _failure(context, error)
-    except BudgetExceededError as over:
-        return await run_limits.stop_for_budget(context, over)
+    except BudgetExceededError as error:
+        return await run_limits.stop_for_budget(context, error)
     if not reply.message.calls:
         return await answer.build_result(context, reply)
-    # Stored before they run: asked afresh after a crash, the model would repeat their side effects.
+    # Store the calls before they run. If asked again after a crash, the model would repeat their effects.
     await context.keep(reply.message, reply.usage)
     return None
 
 
 async def _ask(context: RunContext) -> ModelReply:
-    """Calls are stored as they are meant, so that the gate, the approver and the history see the same."""
+    """Get a reply and normalise its calls, so that the executor, approver and history all see the same."""
     reply, tools = await model_request.request_reply(context), context.profile.tools
     message = reply.message
-    if not (message.calls or reply.cut_off or reply.ending) and _means_written_calls(context):
+    if not (message.calls or reply.cut_off or reply.stop_reason) and _means_written_calls(context):
         message = replace(message, text="", calls=text_calls.parse_calls(message.text, tools))
     if not message.calls:
         return reply
-    redact = context.services.secrets.redact_json  # decoding may bring a secret to light
+    redact = context.services.secrets.redact_json  # decoding may reveal a secret
     calls = [argument_coercion.coerce_call(call, _schema(context, call)) for call in message.calls]
     calls = [replace(call, arguments=redact(call.arguments)) for call in calls]
     return replace(reply, message=replace(message, calls=calls))
@@ -64,12 +64,16 @@ def _schema(context: RunContext, call: ModelToolCall) -> dict[str, Any]:
 
 
 def _means_written_calls(context: RunContext) -> bool:
-    """Only once it has been told how to mark an example, and while it has seen no call to quote."""
+    """Return whether calls written as text should be run.
+
+    They are run only after the model was told how to mark an example, and only if it has seen no call that it
+    could be quoting.
+    """
     transcript = context.transcript
-    if _ACT not in transcript.own:
+    if _CALL_FOR_REAL_NOTE not in transcript.own:
         return False
     seen = (entry.message for entry in (*transcript.pinned, *transcript.shown))
-    texts = [*(said.preface + said.text for said in seen), *transcript.recalled.values()]
+    texts = [*(message.preface + message.text for message in seen), *transcript.recalled.values()]
     return not any(map(template_tokens.mentions_call, texts))
 
 
@@ -80,8 +84,8 @@ def _failure(context: RunContext, error: ModelError) -> RunResult:
     ]
     # What a provider has refused once, it would refuse in every later request.
     left_out = error.cause in ("refused", "too_long")
-    if (left_out or not context.is_lead) and any(said.calls for said in context.transcript.own):
-        parts.append(context.say("run.partly_done"))  # no model will see these calls, to say so later
+    if (left_out or not context.is_lead) and any(message.calls for message in context.transcript.own):
+        parts.append(context.say("run.partly_done"))  # no model will see these calls and report them
     return RunResult(
         "failed", "\n\n".join([*parts, *answer.failure_notices(context)]), joins_history=not left_out
     )

@@ -1,1 +1,1 @@
-"""Calls language models, on any of three APIs."""
+"""Calls language models through the Chat Completions, Responses or Anthropic Messages API."""

@@ -9,17 +9,9 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 
 from agent_core.llm.chat_format import ChatMessages
 from agent_core.llm.endpoints import anthropic_root
-from agent_core.llm.langchain import (
-    CALL_PLACEHOLDER,
-    Json,
-    LangChainApi,
-    assistant_blocks,
-    blocks_of,
-    open_http_client,
-)
+from agent_core.llm.langchain import CALL_PLACEHOLDER, Json, VendorApi, assistant_blocks, blocks_of
 from agent_core.llm.spec import ModelSpec
 
-_NOT_IN_THIS_API = ("seed", "frequency_penalty", "presence_penalty")
 _KEPT_KEYS = {
     "thinking": ("type", "thinking", "signature"),
     "redacted_thinking": ("type", "data"),
@@ -40,16 +32,13 @@ class _CountingChatAnthropic(ChatAnthropic):
         return chunk, block_start
 
 
-class MessagesApi(LangChainApi):
+class MessagesApi(VendorApi):
+    """Calls one model on Anthropic's Messages API."""
+
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec)
-        self._http = open_http_client()
-        self.options = {key: value for key, value in spec.options.items() if key not in _NOT_IN_THIS_API}
         if "max_completion_tokens" in self.options:
             self.options["max_tokens"] = self.options.pop("max_completion_tokens")
-
-    async def close(self) -> None:
-        await self._http.aclose()
 
     def build(self, options: Json) -> BaseChatModel:
         extra = dict(options.pop("extra_body", {}))
@@ -58,7 +47,7 @@ class MessagesApi(LangChainApi):
         if extra:
             options["model_kwargs"] = options.get("model_kwargs", {}) | {"extra_body": extra}
         key = self.spec.api_key or "none"
-        ours: Json = {
+        fixed: Json = {
             "model": self.spec.model,
             "base_url": anthropic_root(self.spec),
             "api_key": key,
@@ -68,7 +57,7 @@ class MessagesApi(LangChainApi):
             "max_retries": 0,
         }
         connection: Json = {} if "anthropic_proxy" in options else {"http_async_client": self._http}
-        return _CountingChatAnthropic(**options | ours | connection)
+        return _CountingChatAnthropic(**options | fixed | connection)
 
     def translate(self, messages: ChatMessages, *, has_tools: bool) -> list[BaseMessage]:
         translated: list[BaseMessage] = []
@@ -116,8 +105,8 @@ class MessagesApi(LangChainApi):
 def _mark_for_cache(messages: list[BaseMessage]) -> None:
     """Put cache breakpoints after the system text, and after the last two user turns.
 
-    The last turn's is written, and the one before it is what the step before this one wrote. The provider
-    would look for that by itself, but only 20 blocks back, and parallel calls can add more.
+    The last turn's breakpoint writes the cache, and the one before it reads what the previous step wrote. The
+    provider would find that by itself, but it looks only 20 blocks back, and parallel calls can add more.
     """
     system = [message for message in messages[:1] if isinstance(message, SystemMessage)]
     for message in system + [message for message in messages if isinstance(message, HumanMessage)][-2:]:
@@ -125,7 +114,7 @@ def _mark_for_cache(messages: list[BaseMessage]) -> None:
 
 
 def _parts(content: str | ChatMessages | None) -> list[str | Json]:
-    """The API refuses a text that is empty or blank."""
+    """Return the content as parts, without blank text parts, which the API refuses."""
     parts = content if isinstance(content, list) else [{"type": "text", "text": content or ""}]
     filled: list[str | Json] = [part for part in parts if part["type"] != "text" or part["text"].strip()]
     return filled or [{"type": "text", "text": "(empty)"}]

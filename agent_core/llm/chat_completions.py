@@ -23,6 +23,8 @@ NETWORK_ERRORS = (aiohttp.ClientError, ProxyError, ProxyConnectionError, ProxyTi
 
 
 class ChatCompletionsApi:
+    """Calls one model on the Chat Completions API."""
+
     def __init__(self, spec: ModelSpec) -> None:
         self._spec, self._url, self._headers = spec, url_of(spec, "chat/completions"), headers(spec)
         self._http = open_session(spec)
@@ -33,9 +35,9 @@ class ChatCompletionsApi:
         self._begins_thinking = False
 
     async def send(self, body: dict[str, Any], on_text: Callable[[str, bool], None]) -> ModelReply:
-        speech = AnswerFilter(on_text, muted=self._begins_thinking)
-        async with errors.enforce_timeouts(self._spec) as alive:
-            builder = ReplyBuilder(speech, alive)
+        answer_filter = AnswerFilter(on_text, muted=self._begins_thinking)
+        async with errors.enforce_timeouts(self._spec) as on_activity:
+            builder = ReplyBuilder(answer_filter, on_activity)
             try:
                 async with self._http.post(self._url, data=_encode(body), headers=self._headers) as response:
                     await _read(response, builder)
@@ -44,7 +46,7 @@ class ChatCompletionsApi:
                     raise ModelError("unavailable", str(error) or type(error).__name__) from error
         reply = builder.build(self._spec, body["messages"], body.get("tools", ()))
         if reply.message.text:
-            self._begins_thinking = speech.began_thinking
+            self._begins_thinking = answer_filter.began_thinking
         return reply
 
     async def close(self) -> None:
@@ -52,7 +54,7 @@ class ChatCompletionsApi:
 
 
 def open_session(spec: ModelSpec) -> aiohttp.ClientSession:
-    """It has no cap on connections: the pool has that."""
+    """Open an HTTP session for a model's server. It has no connection limit, because the pool has one."""
     url = URL(spec.base_url)
     proxy, tls = proxy_for(url), url.scheme != "https" or ssl.create_default_context()
     if proxy and proxy.startswith("socks"):
@@ -69,7 +71,7 @@ def open_session(spec: ModelSpec) -> aiohttp.ClientSession:
 def _encode(body: dict[str, Any]) -> bytes:
     try:
         return to_json(body)
-    except PydanticSerializationError:  # half a character
+    except PydanticSerializationError:  # an unpaired surrogate
         return fix_surrogates(json.dumps(body, ensure_ascii=False)).encode()
 
 
@@ -81,9 +83,9 @@ async def _read(response: aiohttp.ClientResponse, builder: ReplyBuilder) -> None
                 break
         raise errors.classify(response.status, start.decode(errors="replace"), response.headers)
     with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(None) as lingering:
+        async with asyncio.timeout(None) as drain_timeout:
             async for data in response.content.iter_any():
                 builder.feed(data)
-                # Read to its end, a connection can be used again.
-                if builder.done and lingering.when() is None:
-                    lingering.reschedule(asyncio.get_running_loop().time() + 1)
+                # A connection can be reused only if the response was read to its end.
+                if builder.done and drain_timeout.when() is None:
+                    drain_timeout.reschedule(asyncio.get_running_loop().time() + 1)

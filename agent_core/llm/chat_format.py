@@ -11,13 +11,13 @@ INTERRUPTED_TEXT = "Interrupted before a result was recorded. It may or may not 
 
 
 def extend(
-    wire: ChatMessages, messages: Iterable[Message], facts: Mapping[int, str], images: Mapping[str, str]
+    turns: ChatMessages, messages: Iterable[Message], facts: Mapping[int, str], images: Mapping[str, str]
 ) -> ChatMessages:
-    """`wire` itself is left unchanged. `images` holds a data URL for each path that is to be shown.
+    """Return `turns` with the messages added. `images` holds a data URL for each path to show.
 
-    Every call gets exactly one result, right after it, and no two user turns stand in a row.
+    Every call gets exactly one result, right after it, and no two user turns follow each other.
     """
-    wire = list(wire)
+    turns = list(turns)
     unanswered: dict[str, dict[str, Any]] = {}
     for message in messages:
         shown = [images[path] for path in message.images if path in images]
@@ -26,17 +26,17 @@ def extend(
                 call.id: {"role": "tool", "tool_call_id": call.id, "content": INTERRUPTED_TEXT}
                 for call in message.calls
             }
-            wire += [_assistant(message), *unanswered.values()]
+            turns += [_assistant(message), *unanswered.values()]
         elif message.role == "note":
-            _add_user(wire, f"[{message.text}]", [])
+            _add_user(turns, f"[{message.text}]", [])
         elif message.role == "user":
             recalled = [f"[Memory {number}: {facts[number]}]" for number in message.facts if number in facts]
-            _add_user(wire, "\n".join([message.preface, *recalled, message.text]), shown)
+            _add_user(turns, "\n".join([message.preface, *recalled, message.text]), shown)
         elif result := unanswered.pop(message.call_id, None):
             result["content"] = message.text
             if shown:  # only a user turn may hold an image
-                _add_user(wire, f"[{', '.join(message.images)}]", shown)
-    return wire
+                _add_user(turns, f"[{', '.join(message.images)}]", shown)
+    return turns
 
 
 def _assistant(message: Message) -> dict[str, Any]:
@@ -53,12 +53,12 @@ def _assistant(message: Message) -> dict[str, Any]:
             for c in message.calls
         ]
     if message.replay:
-        turn["replay"] = message.replay  # never sent as it is: see replay.py
+        turn["replay"] = message.replay  # never sent as it is: see reasoning_replay.py
     return turn
 
 
-def _add_user(wire: ChatMessages, text: str, image_urls: list[str]) -> None:
-    earlier = wire.pop()["content"] if wire[-1]["role"] == "user" else ""
+def _add_user(turns: ChatMessages, text: str, image_urls: list[str]) -> None:
+    earlier = turns.pop()["content"] if turns[-1]["role"] == "user" else ""
     content: str | ChatMessages
     if isinstance(earlier, str) and not image_urls:
         content = f"{earlier}\n\n{text}" if earlier else text
@@ -66,4 +66,4 @@ def _add_user(wire: ChatMessages, text: str, image_urls: list[str]) -> None:
         content = [{"type": "text", "text": earlier}] if earlier and isinstance(earlier, str) else [*earlier]
         content.append({"type": "text", "text": text})
         content += [{"type": "image_url", "image_url": {"url": url}} for url in image_urls]
-    wire.append({"role": "user", "content": content})
+    turns.append({"role": "user", "content": content})

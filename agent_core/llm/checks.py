@@ -1,4 +1,4 @@
-"""Tries a model as the agent will use it, for `chital doctor` and `chital init`."""
+"""Tests a model in the way that the agent will use it, for `chital doctor` and `chital init`."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -28,13 +28,15 @@ _TOOL_REMEDY = (
 
 @dataclass(frozen=True)
 class ModelCheckReport:
+    """The results of testing one model."""
+
     api: str  # the one that answered
     tool_problem: str  # with its remedy; empty if it called a tool and took the result
     window_warning: str
 
 
 async def run_model_checks(spec: ModelSpec, prompt_tokens: int) -> ModelCheckReport:
-    """Raises ModelError if the model does not answer at all."""
+    """Test a model's tool calls and context window. Raises ModelError if it does not answer at all."""
     if spec.idle_timeout == ModelSpec.idle_timeout:
         spec = replace(spec, idle_timeout=IDLE_TIMEOUT_SECONDS)
     client = ModelClient(spec)
@@ -94,7 +96,10 @@ async def _check_window(spec: ModelSpec, prompt_tokens: int) -> str:
 
 
 async def _served_window(spec: ModelSpec, advised: int) -> tuple[int, str]:
-    """Ollama says it of a model that is loaded, as this one now is, and vLLM in its list. Otherwise 0."""
+    """Return the window that the server really uses and how to raise it, or 0 if it is unknown.
+
+    Ollama reports it for a loaded model, as this one now is, and vLLM in its model list.
+    """
     names = (spec.model.lower(), f"{spec.model.lower()}:latest")
     for entry in await model_list.loaded_by_ollama(spec) or ():
         if str(entry.get("name")).lower() in names and isinstance(tokens := entry.get("context_length"), int):

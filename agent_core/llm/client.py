@@ -1,4 +1,4 @@
-"""Calls one model on whichever API it speaks. A call here is one attempt: the pool decides about another."""
+"""Calls one model on whichever API it supports. Each call is one attempt; the pool does the retries."""
 
 import logging
 import re
@@ -19,7 +19,7 @@ API_TITLES = {"chat": "Chat Completions", "responses": "Responses", "anthropic":
 
 OnText = Callable[[str, bool], None]
 
-# These take seconds to import, so only a model that uses one pays for it.
+# These take seconds to import, so each is loaded only when a model needs it.
 _LAZY_CLIENTS = {
     "responses": ("agent_core.llm.responses", "ResponsesApi"),
     "anthropic": ("agent_core.llm.anthropic", "MessagesApi"),
@@ -30,6 +30,8 @@ _NO_SUCH_PATH = re.compile(r"not.?found|not allowed|invalid url|no route|cannot 
 
 
 class ApiClient(Protocol):
+    """The interface of a client for one API."""
+
     options: dict[str, Any]  # what every request holds beside its messages and tools
 
     async def send(self, body: dict[str, Any], on_text: OnText) -> ModelReply:
@@ -51,6 +53,7 @@ class ModelClient:
     async def complete(
         self, messages: ChatMessages, tools: Sequence[dict[str, Any]], on_text: OnText
     ) -> ModelReply:
+        """Get a reply, and try the other APIs if the server does not have the current one."""
         first = self.api
         try:
             return await self._complete(first, messages, tools, on_text)
@@ -102,26 +105,26 @@ class ModelClient:
                         break
                 else:
                     raise
-        if learnt := {topic: quirk for topic, quirk in known.items() if quirk in tried and quirk.lasting}:
-            log.info("Requests to %s are adapted from now on: %s", self._spec.name, ", ".join(learnt))
-            self._quirks[api] = self._quirks.get(api, {}) | learnt
+        if learned := {topic: quirk for topic, quirk in known.items() if quirk in tried and quirk.lasting}:
+            log.info("Requests to %s are adapted from now on: %s", self._spec.name, ", ".join(learned))
+            self._quirks[api] = self._quirks.get(api, {}) | learned
         message = reasoning_replay.mark_source(
             reply.message, source, restarts=quirks.STALE_REASONING in tried
         )
         return reply if message is reply.message else replace(reply, message=message)
 
     async def _open(self, api: str) -> ApiClient:
-        kind: Callable[[ModelSpec], ApiClient] = ChatCompletionsApi
+        client_class: Callable[[ModelSpec], ApiClient] = ChatCompletionsApi
         if api in _LAZY_CLIENTS:
             module, name = _LAZY_CLIENTS[api]
-            kind = getattr(await import_in_thread(module), name)
+            client_class = getattr(await import_in_thread(module), name)
         if api not in self._clients:  # another call may have opened it during the import
             self._sources[api] = reasoning_replay.source_of(self._spec, self._spec.use or api)
-            self._clients[api] = kind(self._spec)
+            self._clients[api] = client_class(self._spec)
         return self._clients[api]
 
 
 def _path_is_missing(error: ModelError) -> bool:
-    """Tell a server that lacks this API from one that lacks the model."""
-    words = str(error).lower()
-    return error.status in (404, 405) and "model" not in words and bool(_NO_SUCH_PATH.search(words))
+    """Return whether the server lacks this API, as opposed to lacking the model."""
+    text = str(error).lower()
+    return error.status in (404, 405) and "model" not in text and bool(_NO_SUCH_PATH.search(text))

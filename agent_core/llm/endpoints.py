@@ -1,4 +1,4 @@
-"""Says which API a model is first asked on, and with which URL and headers."""
+"""Chooses the API, URL and headers for the requests to a model."""
 
 from yarl import URL
 
@@ -31,7 +31,7 @@ def anthropic_root(spec: ModelSpec) -> str:
 
 
 def headers(spec: ModelSpec, api: ApiKind = "chat") -> dict[str, str]:
-    """Return the headers of each request. Those of a session would go to the proxy too."""
+    """Return the headers for each request. Session-wide headers would be sent to the proxy too."""
     url, key = URL(spec.base_url), spec.api_key or "none"
     credentials = {} if url.user else {"authorization": f"Bearer {key}"}
     if api == "anthropic":

@@ -1,4 +1,4 @@
-"""Tells from a provider's answer, or from its silence, why a call failed."""
+"""Classifies a failed model call by the provider's response, and enforces the timeouts."""
 
 import asyncio
 import contextlib
@@ -12,7 +12,7 @@ from agent_core.llm.spec import ErrorCause, ModelError, ModelSpec
 
 MAX_ERROR_CHARS = 8000  # of an error, which may be a whole web page
 
-_UNPAID = re.compile(
+_BILLING = re.compile(
     r"insufficient.(quota|balance|credit)|no balance|balance is too low|arrearage|overdue"
     r"|exceeded_current_quota|freetieronly|余额不足|欠费"
 )
@@ -26,18 +26,18 @@ _TOO_LONG = re.compile(
     r"|range of input length|model token limit|max message tokens|input token count|maximum model length"
     r"|exceed context limit"
 )
-_UNFIT = re.compile(r"roles must alternate|system message must be|data_?inspection|content.filter")
+_BAD_REQUEST = re.compile(r"roles must alternate|system message must be|data_?inspection|content.filter")
 
 
 class ModelTimeoutError(ModelError):
-    """It has already cost a long wait."""
+    """A model call timed out. It gets no quick retries, because it has already cost a long wait."""
 
     def __init__(self, detail: str) -> None:
         super().__init__("unavailable", detail)
 
 
 def classify(status: int | None, body: str, headers: Mapping[str, str]) -> ModelError:
-    """An error within a stream may have no status."""
+    """Turn an error response into a ModelError. An error inside a stream may have no status."""
     detail = _message(body)[:MAX_ERROR_CHARS]
     cause = _cause(status, body[:MAX_ERROR_CHARS].lower())
     error = ModelError(cause, f"HTTP {status}: {detail}" if status else detail, _retry_after(headers, body))
@@ -45,20 +45,20 @@ def classify(status: int | None, body: str, headers: Mapping[str, str]) -> Model
     return error
 
 
-def _cause(status: int | None, words: str) -> ErrorCause:
-    if status == 402 or (_UNPAID.search(words) and not _QWEN_RATE.search(words)):
+def _cause(status: int | None, text: str) -> ErrorCause:
+    if status == 402 or (_BILLING.search(text) and not _QWEN_RATE.search(text)):
         return "billing"
     if status in (408, 409, 425, 429):
         return "unavailable"
-    if status == 401 or _BAD_KEY.search(words):
+    if status == 401 or _BAD_KEY.search(text):
         return "key"
     if status == 403:
-        return "refused" if _MODERATED.search(words) else "forbidden"
-    if status == 413 or (_TOO_LONG.search(words) and (status or 0) <= 500):
+        return "refused" if _MODERATED.search(text) else "forbidden"
+    if status == 413 or (_TOO_LONG.search(text) and (status or 0) <= 500):
         return "too_long"
-    if _NO_IMAGES.search(words) or _UNFIT.search(words):  # local servers say these with a 500
+    if _NO_IMAGES.search(text) or _BAD_REQUEST.search(text):  # local servers say these with a 500
         return "refused"
-    if status in (404, 405) or _NO_MODEL.search(words):
+    if status in (404, 405) or _NO_MODEL.search(text):
         return "unknown_model"
     return "refused" if status and status < 500 else "unavailable"
 
@@ -70,8 +70,8 @@ def _message(body: str) -> str:
         error = found.get("error") or found
         if isinstance(error, str):
             return error
-        more = error.get("metadata")  # where OpenRouter puts the words of the provider behind it
-        if isinstance(more, dict) and (raw := more.get("raw") or more.get("reasons")):
+        metadata = error.get("metadata")  # where OpenRouter puts the words of the provider behind it
+        if isinstance(metadata, dict) and (raw := metadata.get("raw") or metadata.get("reasons")):
             return f"{error['message']}: {_message(raw if isinstance(raw, str) else json.dumps(raw))}"
         return str(error["message"])
     return body.strip() or "no reason was given"
@@ -89,27 +89,30 @@ def _retry_after(headers: Mapping[str, str], body: str) -> float | None:
 
 @contextlib.asynccontextmanager
 async def enforce_timeouts(spec: ModelSpec) -> AsyncIterator[Callable[[], None]]:
-    """Gives a function to call at each sign of life. It is cheap: the timer moves only when it fires."""
+    """Enforce the model's idle and total timeouts, and yield a function to call on each activity.
+
+    That function is cheap, because the timer is moved only when it fires.
+    """
     loop = asyncio.get_running_loop()
     last = loop.time()
     end = last + spec.total_timeout
     timer: asyncio.TimerHandle
 
-    def alive() -> None:
+    def on_activity() -> None:
         nonlocal last
         last = loop.time()
 
-    def watch() -> None:
+    def check_deadline() -> None:
         nonlocal timer
         if (due := min(last + spec.idle_timeout, end)) > loop.time():
-            timer = loop.call_at(due, watch)
+            timer = loop.call_at(due, check_deadline)
         else:
             timeout.reschedule(due)
 
-    timer = loop.call_at(min(last + spec.idle_timeout, end), watch)
+    timer = loop.call_at(min(last + spec.idle_timeout, end), check_deadline)
     try:
         async with asyncio.timeout(None) as timeout:
-            yield alive
+            yield on_activity
     except TimeoutError:
         if timeout.when() == end:
             raise ModelTimeoutError(f"it took too long: total_timeout is {spec.total_timeout:g} s") from None

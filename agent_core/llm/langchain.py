@@ -1,4 +1,4 @@
-"""Calls a LangChain chat class: the one that a model's `use` names, or that of a subclass here."""
+"""Calls a model through a LangChain chat class, such as the one that its `use` setting names."""
 
 import json
 import pkgutil
@@ -26,34 +26,35 @@ CALL_PLACEHOLDER = {"type": "call"}  # among a turn's stored blocks, the place o
 HTTP_TIMEOUT = httpx2.Timeout(None, connect=CONNECT_TIMEOUT_SECONDS)  # our own deadlines cover the rest
 
 _THINKING = ("thinking", "redacted_thinking", "reasoning")
+_CHAT_ONLY_OPTIONS = ("seed", "frequency_penalty", "presence_penalty")
 
 
 class LangChainApi:
+    """Calls one model through LangChain. Subclasses adapt it to a vendor's API."""
+
     def __init__(self, spec: ModelSpec) -> None:
         self.spec, self.options = spec, dict(spec.options)
         self._built: tuple[Json, BaseChatModel] | None = None
 
     async def send(self, body: Json, on_text: Callable[[str, bool], None]) -> ModelReply:
         model = self._model({key: value for key, value in body.items() if key not in ("messages", "tools")})
-        messages, tools = (
-            to_jsonable_python(body["messages"]),
-            body.get("tools", ()),
-        )  # the class may edit them
+        messages = to_jsonable_python(body["messages"])  # a copy, because the class may edit them
+        tools = body.get("tools", ())
         chunks: list[AIMessage] = []
-        async with errors.enforce_timeouts(self.spec) as alive:
-            builder = ReplyBuilder(AnswerFilter(on_text), alive)
+        async with errors.enforce_timeouts(self.spec) as on_activity:
+            builder = ReplyBuilder(AnswerFilter(on_text), on_activity)
             try:
                 bound = model.bind_tools(to_jsonable_python(tools)) if tools else model
                 with tracing_context(enabled=False):  # nothing goes to LangSmith, outside the graph either
                     async for chunk in bound.astream(self.translate(messages, has_tools=bool(tools))):
                         chunks.append(chunk)
-                        builder.add({"choices": [{"delta": {"content": _words(chunk.content)}}]})
+                        builder.add({"choices": [{"delta": {"content": _visible_text(chunk.content)}}]})
                         if (
                             chunk.content
                             or chunk.additional_kwargs
                             or getattr(chunk, "tool_call_chunks", None)
                         ):
-                            alive()
+                            on_activity()
                 first, *rest = chunks
                 whole: Any = first + rest if rest else first
                 choice = {"delta": {"tool_calls": _calls(whole)}, "finish_reason": self.finish_reason(whole)}
@@ -63,23 +64,25 @@ class LangChainApi:
             except Exception as error:  # each class has errors of its own
                 raise _classify(error, began=bool(chunks)) from error
         reply = builder.build(self.spec, body["messages"], tools)
-        kept = to_jsonable_python(self.replay(whole), bytes_mode="base64", fallback=str)
-        return replace(reply, message=replace(reply.message, replay=kept))
+        replay = to_jsonable_python(self.replay(whole), bytes_mode="base64", fallback=str)
+        return replace(reply, message=replace(reply.message, replay=replay))
 
     async def close(self) -> None:
-        """LangChain has no way to close a model."""
+        """Do nothing, because LangChain has no way to close a model."""
 
     def build(self, options: Json) -> BaseChatModel:
-        spec, kind = self.spec, pkgutil.resolve_name(self.spec.use)
-        if not (isinstance(kind, type) and issubclass(kind, BaseChatModel)):
+        """Create the LangChain model with these options."""
+        spec, chat_class = self.spec, pkgutil.resolve_name(self.spec.use)
+        if not (isinstance(chat_class, type) and issubclass(chat_class, BaseChatModel)):
             raise TypeError("it is not a LangChain chat class")
         given = {"model": spec.model, "base_url": spec.base_url, "api_key": spec.api_key}
         arguments: Json = {name: value for name, value in given.items() if value}
-        if "max_retries" in kind.model_fields:
+        if "max_retries" in chat_class.model_fields:
             arguments["max_retries"] = 0
-        return kind(**options | arguments)
+        return chat_class(**options | arguments)
 
     def translate(self, messages: ChatMessages, *, has_tools: bool) -> list[BaseMessage]:
+        """Convert Chat Completions messages to LangChain messages."""
         translated = []
         for turn in messages:
             blocks, fields = turn.pop("blocks", None), turn.pop("additional_kwargs", {})
@@ -92,7 +95,7 @@ class LangChainApi:
         return translated
 
     def replay(self, message: AIMessage) -> Json:
-        """Return what the model must get back with this turn. replay.py has the form."""
+        """Return what the model must get back with this turn. reasoning_replay.py describes the format."""
         blocks = [block for block in blocks_of(message) if block.get("type") in _THINKING]
         fields = {
             k: v for k, v in message.additional_kwargs.items() if k not in ("tool_calls", "function_call")
@@ -100,7 +103,7 @@ class LangChainApi:
         return {"blocks": blocks, "fields": {"additional_kwargs": fields}} if blocks or fields else {}
 
     def finish_reason(self, message: AIMessage) -> str:
-        """Return the provider's word for how the reply ended. An empty one means that it broke off."""
+        """Return the provider's finish reason. An empty one means that the reply was interrupted."""
         reasons = (message.response_metadata.get(f"{key}_reason") for key in ("finish", "stop", "done"))
         return str(next(filter(None, reasons), "stop"))
 
@@ -116,7 +119,7 @@ class LangChainApi:
         }
 
     def _model(self, options: Json) -> BaseChatModel:
-        """The model is built again only when a quirk has changed its options."""
+        """Return the LangChain model, which is rebuilt only when a quirk has changed its options."""
         if self._built is None or self._built[0] != options:
             try:
                 self._built = options, self.build(dict(options))
@@ -129,17 +132,26 @@ class LangChainApi:
         return self._built[1]
 
 
-def open_http_client() -> httpx2.AsyncClient:
-    """It has no cap on connections, because the pool has that."""
-    return httpx2.AsyncClient(timeout=HTTP_TIMEOUT, limits=httpx2.Limits(max_keepalive_connections=100))
+class VendorApi(LangChainApi):
+    """The base of the Responses and Messages clients, which own their HTTP connections."""
+
+    def __init__(self, spec: ModelSpec) -> None:
+        super().__init__(spec)
+        self.options = {key: value for key, value in spec.options.items() if key not in _CHAT_ONLY_OPTIONS}
+        limits = httpx2.Limits(max_keepalive_connections=100)  # no connection limit: the pool has one
+        self._http = httpx2.AsyncClient(timeout=HTTP_TIMEOUT, limits=limits)
+
+    async def close(self) -> None:
+        await self._http.aclose()
 
 
 def blocks_of(message: AIMessage) -> list[Json]:
+    """Return a message's structured content blocks, without plain strings."""
     return [block for block in message.content if isinstance(block, dict)]
 
 
 def assistant_blocks(turn: Json, call_block: Callable[[Json], Json]) -> list[str | Json]:
-    """Lay a turn out in the order in which the model wrote it. `call_block` translates one call."""
+    """Return a turn's blocks in the order in which the model wrote them. `call_block` converts one call."""
     text = text_of(turn["content"])
     stored = turn.get("blocks") or ([{"type": "text", "text": text}] if text else [])
     calls = map(call_block, turn.get("tool_calls", ()))
@@ -147,7 +159,7 @@ def assistant_blocks(turn: Json, call_block: Callable[[Json], Json]) -> list[str
     return [*filter(None, blocks), *calls]
 
 
-def _words(content: str | list[Any]) -> str:
+def _visible_text(content: str | list[Any]) -> str:
     if isinstance(content, str):
         return content
     return text_of(content) + "".join(part.get("refusal", "") for part in content if isinstance(part, dict))
@@ -165,12 +177,12 @@ def _calls(message: AIMessage) -> list[Json]:
 
 def _classify(error: Exception, *, began: bool) -> ModelError:
     body = getattr(error, "body", None)
-    words = json.dumps(body, ensure_ascii=False) if isinstance(body, dict) else str(body or error)
+    text = json.dumps(body, ensure_ascii=False) if isinstance(body, dict) else str(body or error)
     for source in (error, error.__cause__):
         response = getattr(source, "response", None)
         for holder, name in ((source, "status_code"), (source, "code"), (response, "status_code")):
             if isinstance(status := getattr(holder, name, None), int) and 400 <= status < 600:
-                return errors.classify(status, words, getattr(response, "headers", {}))
-    if type(error) is ValueError and not began and "not supported" in words:  # said by the class itself
-        return ModelError("refused", words)
-    return errors.classify(None, words or type(error).__name__, {})
+                return errors.classify(status, text, getattr(response, "headers", {}))
+    if type(error) is ValueError and not began and "not supported" in text:  # said by the class itself
+        return ModelError("refused", text)
+    return errors.classify(None, text or type(error).__name__, {})

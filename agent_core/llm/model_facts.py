@@ -1,4 +1,4 @@
-"""Gives a model the context window and the prices that its settings leave out."""
+"""Looks up a model's context window and prices when its settings leave them out."""
 
 import asyncio
 import json
@@ -27,6 +27,8 @@ _RUN_SCRIPT = "import gc, runpy, sys; gc.disable(); runpy.run_path(sys.argv[1], 
 
 @dataclass(frozen=True)
 class ModelFacts:
+    """What the price table says about one model."""
+
     window: int | None
     pricing: Pricing | None
     is_own_url: bool  # otherwise only the name matched, and the server may be a gateway or somebody's own
@@ -38,9 +40,9 @@ _self_hosted: dict[tuple[str, str], bool] = {}
 
 
 async def with_facts(specs: Sequence[ModelSpec]) -> tuple[ModelSpec, ...]:
-    """Return the models as they are to be used. The settings outrank the table."""
+    """Return the models with the missing values filled in. The settings take priority over the table."""
     found = await asyncio.to_thread(look_up, specs)
-    return tuple(await asyncio.gather(*map(_completed, specs, found)))
+    return tuple(await asyncio.gather(*map(_apply_facts, specs, found)))
 
 
 def start_look_up(specs: Sequence[ModelSpec]) -> None:
@@ -49,7 +51,7 @@ def start_look_up(specs: Sequence[ModelSpec]) -> None:
 
 
 def look_up(specs: Sequence[ModelSpec]) -> list[ModelFacts | None]:
-    """Say what the table has for each model. This blocks for a moment at first, and uses no network."""
+    """Return what the table has for each model. The first call blocks briefly. It uses no network."""
     keys = [_key(spec) if _is_worth_looking_up(spec) else None for spec in specs]
     with _table_lock:
         if missing := [key for key in dict.fromkeys(keys) if key and key not in _table]:
@@ -58,7 +60,7 @@ def look_up(specs: Sequence[ModelSpec]) -> list[ModelFacts | None]:
 
 
 def describe(spec: ModelSpec) -> str:
-    """Say which window and prices a model has, and where they come from."""
+    """Describe a model's window and prices, and where they come from."""
     window = {
         "default": "Its context window is unknown, so {:,} tokens are assumed.",
         "settings": "Its context window is set to {:,} tokens.",
@@ -84,7 +86,7 @@ def _key(spec: ModelSpec) -> tuple[str, str]:
 
 
 def _read_table(keys: list[tuple[str, str]]) -> list[dict[str, Any] | None]:
-    """Read it in another process, which loads while this one does, and leaves no memory in use."""
+    """Read the table in another process, which loads in parallel and frees its memory when it ends."""
     command = [sys.executable, "-P", "-c", _RUN_SCRIPT, str(Path(__file__).with_name("price_table.py"))]
     try:
         done = subprocess.run(
@@ -110,7 +112,7 @@ def _facts(entry: dict[str, Any] | None) -> ModelFacts | None:
     return ModelFacts(entry["window"], pricing, entry["is_own_url"])
 
 
-async def _completed(spec: ModelSpec, facts: ModelFacts | None) -> ModelSpec:
+async def _apply_facts(spec: ModelSpec, facts: ModelFacts | None) -> ModelSpec:
     if not facts:
         return spec
     window = facts.window

@@ -11,12 +11,12 @@ from agent_core.llm.endpoints import anthropic_root, first_api, headers, url_of
 from agent_core.llm.spec import ApiKind, ModelSpec
 
 LIST_TIMEOUT_SECONDS = 5.0
-MAX_PAGE_MODELS = 1000  # the most that Anthropic gives at once
+MAX_PAGE_MODELS = 1000  # the maximum that Anthropic returns at once
 
 # What vLLM, SGLang, llama.cpp, Ollama and LM Studio give as the owner of a model.
 _ENGINE_OWNERS = ("vllm", "sglang", "llamacpp", "library", "organization_owner")
 # Most lists do not say what a model is for, but its name does.
-_OTHER_WORK = re.compile(
+_NOT_A_CHAT_MODEL = re.compile(
     r"embed|rerank|moderat|guard|transcri|whisper|speech|audio|realtime|image|video|dall-e"
     r"|(?<![a-z])(tts|asr|ocr|sora|veo)(?![a-z])",
     re.IGNORECASE,
@@ -24,7 +24,7 @@ _OTHER_WORK = re.compile(
 
 
 async def list_models(spec: ModelSpec) -> list[str]:
-    """Return the names, with chat models first and the newest of them first. A failure gives none."""
+    """Return the model names, chat models first and then newest first. On failure, return none."""
     entries = sorted(await list_entries(spec), key=_rank)
     return list(dict.fromkeys(entry["id"] for entry in entries))
 
@@ -55,7 +55,7 @@ async def loaded_by_ollama(spec: ModelSpec) -> list[dict[str, Any]] | None:
 
 
 async def is_self_hosted(spec: ModelSpec) -> bool | None:
-    """Say whether the server runs the model itself, as opposed to passing calls on. None if it is silent."""
+    """Return whether the server runs the model itself and is not a gateway, or None if it is silent."""
     entries, loaded = await asyncio.gather(list_entries(spec), loaded_by_ollama(spec))
     if loaded is not None:
         return True
@@ -86,4 +86,8 @@ async def _get_list(spec: ModelSpec, url: URL, section: str, api: ApiKind) -> li
 def _rank(entry: dict[str, Any]) -> tuple[bool, bool, float]:
     parameters, created = entry.get("supported_parameters"), entry.get("created")
     takes_no_tools = isinstance(parameters, list) and "tools" not in parameters  # as OpenRouter says
-    return bool(_OTHER_WORK.search(entry["id"])), takes_no_tools, -created if isinstance(created, int) else 0
+    return (
+        bool(_NOT_A_CHAT_MODEL.search(entry["id"])),
+        takes_no_tools,
+        -created if isinstance(created, int) else 0,
+    )

@@ -1,4 +1,4 @@
-"""The configured models. This is the only place in which a model call is tried again."""
+"""Calls the configured models with retries and fallbacks. No other module retries a model call."""
 
 import asyncio
 import difflib
@@ -19,12 +19,12 @@ from agent_core.llm.spec import ModelError, ModelReply, ModelSpec
 log = logging.getLogger(__name__)
 
 RETRY_DELAYS_SECONDS = (1.0, 2.0, 4.0, 8.0, 15.0, 30.0)  # the last is repeated
-MAX_TRIES_BEFORE_FALLBACK = 3  # of a model that was well until now, before its fallback is asked
+MAX_TRIES_BEFORE_FALLBACK = 3  # for a model that was healthy until now
 MAX_WAIT_BEFORE_FALLBACK_SECONDS = 5.0  # a longer wait is not worth it while there is a fallback to ask
-COOLDOWN_SECONDS = 60.0  # for which a model that failed stands behind its fallbacks
+COOLDOWN_SECONDS = 60.0  # for this long, a model that failed is tried after its fallbacks
 MAX_SUGGESTED_MODELS = 10
 
-_OUR_FAULTS = ("too_long", "refused")  # only the caller can change the request
+_REQUEST_ERRORS = ("too_long", "refused")  # only the caller can change the request
 
 
 class _Model:
@@ -44,7 +44,7 @@ class _Model:
             try:
                 reply = await self.client.complete(messages, tools, on_text)
             except ModelError as error:
-                if error.cause not in _OUR_FAULTS:
+                if error.cause not in _REQUEST_ERRORS:
                     now = time.monotonic()  # the longer it took to fail, the less often it is worth trying
                     self.cooldown_until = now + max(
                         COOLDOWN_SECONDS, error.retry_after or 0, 4 * (now - began)
@@ -56,29 +56,30 @@ class _Model:
 
 @dataclass
 class _Candidate:
-    """A model's standing within one call."""
+    """The retry state of one model within one call."""
 
     model: _Model
     quick_tries: int
     failures: int = 0
     due: float = 0.0
 
-    def put_off(self, error: ModelError, now: float) -> None:
-        backoff = RETRY_DELAYS_SECONDS[min(self.failures, len(RETRY_DELAYS_SECONDS) - 1)] * random.uniform(
-            0.75, 1.25
-        )
-        self.due = now + max(backoff, (error.retry_after or 0) * random.uniform(1, 1.1))
+    def back_off(self, error: ModelError, now: float) -> None:
+        backoff = RETRY_DELAYS_SECONDS[min(self.failures, len(RETRY_DELAYS_SECONDS) - 1)]
+        requested = (error.retry_after or 0) * random.uniform(1, 1.1)
+        self.due = now + max(backoff * random.uniform(0.75, 1.25), requested)
         self.failures += 1
         if isinstance(error, ModelTimeoutError):
             self.quick_tries = 0
 
 
 class ModelPool:
+    """Holds a client for each configured model, and limits its concurrent calls."""
+
     def __init__(self, specs: Sequence[ModelSpec]) -> None:
         self._models = {spec.name: _Model(spec) for spec in specs}
 
     def spec(self, name: str | None) -> ModelSpec:
-        """The first stands in for one that is not configured."""
+        """Return the model with this name, or the first model if there is no such name."""
         return (self._models.get(name or "") or next(iter(self._models.values()))).spec
 
     async def complete(
@@ -92,14 +93,15 @@ class ModelPool:
         *,
         may_be_empty: bool = False,
     ) -> ModelReply:
-        """`on_text` is told when a delta is an attempt's first: what came before it is void.
+        """Get a reply from the named model or one of its fallbacks.
 
-        Every model of the chain is asked once at least, and again for `patience` seconds after the first
-        failure. Time that a model spent in silence counts too. An empty reply is returned only if it
-        `may_be_empty`, or if no other model is left to ask.
+        When `on_text` is told that a delta is the first of an attempt, it must discard the earlier text.
+        Every model in the chain is tried at least once, and retried for `patience` seconds after the first
+        failure. Time spent waiting for a silent model counts too. An empty reply is returned only if it
+        `may_be_empty`, or if no other model is left.
         """
-        chain = self._chain(name)
-        candidate, began, give_up = chain[0], time.monotonic(), 0.0
+        chain = self._fallback_chain(name)
+        candidate, began, deadline = chain[0], time.monotonic(), 0.0
         while True:
             model = candidate.model
             try:
@@ -108,23 +110,23 @@ class ModelPool:
                     return reply
                 log.warning("The model %s gave an empty reply", model.spec.name)
                 chain.remove(candidate)
-                hopeful, now = chain, time.monotonic()
+                remaining, now = chain, time.monotonic()
             except ModelError as error:
                 error.model = model.spec.name
-                if error.cause in _OUR_FAULTS:
+                if error.cause in _REQUEST_ERRORS:
                     raise
                 log.warning("The model %s failed (%s)", error.model, error.cause)
                 now = time.monotonic()
-                give_up = give_up or (began if isinstance(error, ModelTimeoutError) else now) + patience
+                deadline = deadline or (began if isinstance(error, ModelTimeoutError) else now) + patience
                 if error.cause == "unavailable":
-                    candidate.put_off(error, now)
+                    candidate.back_off(error, now)
                 else:
                     chain.remove(candidate)
-                if not (hopeful := [each for each in chain if each.due <= give_up or not each.failures]):
+                if not (remaining := [each for each in chain if each.due <= deadline or not each.failures]):
                     if error.cause == "unknown_model":
                         error.offered = await _similar_models(model.spec)
                     raise
-            candidate = _next(hopeful, now)
+            candidate = _next_candidate(remaining, now)
             if candidate.due > now:
                 await on_wait()
                 await asyncio.sleep(candidate.due - time.monotonic())
@@ -133,7 +135,7 @@ class ModelPool:
         for model in self._models.values():
             await model.client.close()
 
-    def _chain(self, name: str | None) -> list[_Candidate]:
+    def _fallback_chain(self, name: str | None) -> list[_Candidate]:
         models = [self._models[self.spec(name).name]]
         for model in models:  # grows as it is read, so that a fallback's fallbacks count
             for other in map(self._models.get, model.spec.fallbacks):
@@ -151,7 +153,7 @@ async def _similar_models(spec: ModelSpec) -> list[str]:
     return difflib.get_close_matches(spec.model, await list_models(spec), n=MAX_SUGGESTED_MODELS, cutoff=0)
 
 
-def _next(chain: list[_Candidate], now: float) -> _Candidate:
+def _next_candidate(chain: list[_Candidate], now: float) -> _Candidate:
     for candidate in chain:
         if (
             candidate.failures < candidate.quick_tries

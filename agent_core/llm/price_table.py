@@ -17,7 +17,7 @@ _PRICE_KEYS = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok
 
 
 def entry_of(url: str, name: str) -> dict[str, Any] | None:
-    """A provider's own URL gives its own prices. Any other URL gives those of the model's maker."""
+    """Return a model's entry, or None. A provider's own URL gets its prices, any other URL the maker's."""
     table = data_snapshot.get_snapshot()
     host = next((provider for provider in table.providers if re.match(provider.api_pattern, url)), None)
     try:
@@ -36,7 +36,7 @@ def entry_of(url: str, name: str) -> dict[str, Any] | None:
 
 
 def prices_of(model: types.ModelInfo, *, is_free: bool = False) -> list[dict[str, Any]]:
-    """Give one row for each period and tier, in rising precedence. A price that is missing is not zero."""
+    """Return one row for each period and tier, in rising precedence. A missing price is not zero."""
     periods = (
         model.prices if isinstance(model.prices, list) else [types.ConditionalPrice(prices=model.prices)]
     )

@@ -1,4 +1,4 @@
-"""What a model's calls cost."""
+"""Calculates the cost of a model call from its prices."""
 
 import time
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ DAY_SECONDS = 86_400
 
 @dataclass(frozen=True)
 class PriceCondition:
-    """Says which calls a price holds for."""
+    """Describes the calls that a price applies to."""
 
     least_input_tokens: int = 0
     since: float = 0  # a Unix time
@@ -16,13 +16,14 @@ class PriceCondition:
     daily_seconds: float = DAY_SECONDS
 
     def holds(self, input_tokens: int, now: float) -> bool:
+        """Return whether the price applies to a call of this size at this time."""
         in_hours = (now - self.daily_from) % DAY_SECONDS < self.daily_seconds
         return in_hours and now >= self.since and input_tokens >= self.least_input_tokens
 
 
 @dataclass(frozen=True)
 class Pricing:
-    """The prices of tokens are for a million."""
+    """A model's prices. Token prices are per million tokens."""
 
     input: float
     output: float
@@ -30,7 +31,7 @@ class Pricing:
     currency: str = "USD"
     cache_write: float | None = None  # input that is put in the cache; None: as other input
     request: float = 0
-    variants: tuple[tuple[PriceCondition, "Pricing"], ...] = ()  # the last that holds replaces these prices
+    variants: tuple[tuple[PriceCondition, "Pricing"], ...] = ()  # the last match replaces these prices
     provider: str = ""  # whose list price this is; empty if it comes from the settings
 
     def at(self, input_tokens: int, now: float | None = None) -> "Pricing":
@@ -41,7 +42,7 @@ class Pricing:
     def cost(
         self, read: int, cached: int, cache_written: int, written: int, now: float | None = None
     ) -> float:
-        """`read` is all of the input, including what came from or went into the cache."""
+        """Return a call's cost. `read` is all of the input, including cache reads and writes."""
         price = self.at(read, now)
         cache_write = price.input if price.cache_write is None else price.cache_write
         plain = (read - cached - cache_written) * price.input + written * price.output

@@ -1,4 +1,4 @@
-"""Refusals that a changed request fixes. Each fix returns a new body, and leaves the old one alone.
+"""Works around providers' refusals by changing the request. Each fix returns a new request body.
 
 A body has the form of Chat Completions for every API. The client of another API translates it afterwards.
 """
@@ -12,17 +12,17 @@ from agent_core.llm.chat_format import ChatMessages
 
 Json = dict[str, Any]
 
-PLACEHOLDER_SIGNATURE = {
-    "google": {"thought_signature": "skip_thought_signature_validator"}
-}  # Gemini's own stand-in
+PLACEHOLDER_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}  # from Gemini
 
 
 @dataclass(frozen=True)
 class Quirk:
+    """A kind of refusal, and the change to the request that avoids it."""
+
     topic: str  # a model has one quirk of each topic at most
-    sign: str  # a pattern in the refusal
+    pattern: str  # matches the text of the refusal
     fix: Callable[[Json], Json]
-    lasting: bool = True
+    lasting: bool = True  # it is applied to later requests too
 
 
 def apply_quirks(body: Json, quirks: Iterable[Quirk]) -> Json:
@@ -34,7 +34,7 @@ def apply_quirks(body: Json, quirks: Iterable[Quirk]) -> Json:
 def matching_quirks(refusal: str, *, chat: bool) -> list[Quirk]:
     """Return the quirks that a refusal points to. `chat` says that the API is Chat Completions."""
     known = (*COMMON_QUIRKS, *CHAT_QUIRKS) if chat else COMMON_QUIRKS
-    return [quirk for quirk in known if re.search(quirk.sign, refusal, re.I | re.S)]
+    return [quirk for quirk in known if re.search(quirk.pattern, refusal, re.I | re.S)]
 
 
 def _without(fields: Json, key: str) -> Json:
@@ -68,7 +68,7 @@ def _each_call(change: Callable[[int, Json], Json]) -> Callable[[Json], Json]:
 
 
 def _signed(position: int, call: Json) -> Json:
-    """Of calls made together, Gemini signs only the first."""
+    """Add a placeholder signature to a turn's first call, which is the only one that Gemini signs."""
     return (
         call
         if position or "google" in call.get("extra_content", ())
@@ -76,7 +76,7 @@ def _signed(position: int, call: Json) -> Json:
     )
 
 
-def _signed_anew(position: int, call: Json) -> Json:
+def _signed_again(position: int, call: Json) -> Json:
     return _signed(position, _without(call, "extra_content"))
 
 
@@ -89,7 +89,10 @@ def _filled(filler: str) -> Callable[[Json], Json]:
 
 
 def _renumbered(body: Json) -> Json:
-    """Nine letters and digits suit every provider. They go by position, so a cached start stays the same."""
+    """Replace call ids with nine letters and digits, which every provider accepts.
+
+    The ids follow the calls' positions, so a cached prefix stays the same.
+    """
     turns, count, ids = [], 0, {}
     for turn in body["messages"]:
         if calls := turn.get("tool_calls"):
@@ -129,7 +132,7 @@ def _joined(*contents: str | ChatMessages | None) -> str | ChatMessages:
     return "\n\n".join(part["text"] for part in parts) if all("text" in part for part in parts) else parts
 
 
-_WANTED = r"(missing|must be passed|required)"
+_REQUIRED = r"(missing|must be passed|required)"
 _SAMPLING = ("temperature", "top_p", "top_k", "frequency_penalty", "presence_penalty", "seed")
 
 # Signed reasoning is bound to an account, and Claude's also to all that came before it in the request.
@@ -164,17 +167,17 @@ CHAT_QUIRKS = (
     ),
     Quirk(
         "reasoning",
-        rf"reasoning.content.{{0,60}}{_WANTED}|{_WANTED}.{{0,30}}reasoning.content",
+        rf"reasoning.content.{{0,60}}{_REQUIRED}|{_REQUIRED}.{{0,30}}reasoning.content",
         _each_turn(_with_reasoning, "assistant"),
     ),
     Quirk(
         "reasoning",
-        rf"\A(?!.*{_WANTED}).*reasoning.content",
+        rf"\A(?!.*{_REQUIRED}).*reasoning.content",
         _each_turn(lambda turn: _without(turn, "reasoning_content"), "assistant"),
     ),
     Quirk("signature", r"thought.?signature", _each_call(_signed)),
     Quirk(
-        "signature", r"(invalid|corrupt).{0,12}signature|signature is not", _each_call(_signed_anew), False
+        "signature", r"(invalid|corrupt).{0,12}signature|signature is not", _each_call(_signed_again), False
     ),
     Quirk("signature", r"extra_content", _each_call(lambda _, call: _without(call, "extra_content"))),
     Quirk("usage", r"stream_options|include_usage", lambda body: _without(body, "stream_options")),

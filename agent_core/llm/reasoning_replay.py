@@ -20,6 +20,7 @@ from agent_core.llm.spec import ModelSpec
 
 
 def source_of(spec: ModelSpec, api: str) -> str:
+    """Return the string that identifies the API, model and server that wrote a message."""
     return f"{api} {spec.model} {URL(spec.base_url).host_port_subcomponent or ''}"
 
 

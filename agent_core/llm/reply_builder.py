@@ -1,4 +1,4 @@
-"""Assembles a reply from a Chat Completions stream, without making an object of each token."""
+"""Assembles a reply from a Chat Completions stream, without creating an object for each token."""
 
 import json
 import re
@@ -12,11 +12,10 @@ from agent_core.llm.answer_filter import AnswerFilter
 from agent_core.llm.chat_format import ChatMessages
 from agent_core.llm.errors import classify
 from agent_core.llm.reasoning_replay import merge_reasoning_details
-from agent_core.llm.spec import ModelError, ModelReply, ModelSpec, Usage, estimate_tokens
+from agent_core.llm.spec import IMAGE_TOKENS, ModelError, ModelReply, ModelSpec, Usage, estimate_tokens
 from agent_core.llm.sse import DONE, EventReader
 
-MAX_REPLY_BYTES = 64 * 2**20  # bytes on the wire, of which a token takes some 250
-IMAGE_TOKENS = 1000  # in an estimate
+MAX_REPLY_BYTES = 64 * 2**20  # as transferred, where one token takes about 250
 _TOOL_NAME = re.compile(r"[\w-]{1,64}", re.ASCII)
 
 # Finish reasons, in lower case. Any other one is reported to the user.
@@ -25,7 +24,7 @@ _NORMAL = (
     *("tool_calls", "tool_call", "tool_use", "function_call"),
 )
 _AT_LIMIT = ("length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded")
-_BROKE_OFF = ("", "error", "abort", "failed", "network_error", "insufficient_system_resource")
+_INTERRUPTED = ("", "error", "abort", "failed", "network_error", "insufficient_system_resource")
 _BAD_CALL = re.compile(r"malformed|unexpected_tool_call")  # Gemini could not read its own call
 
 
@@ -38,15 +37,16 @@ class _PartialCall:
 
 
 class ReplyBuilder:
-    def __init__(self, speech: AnswerFilter, alive: Callable[[], None]) -> None:
-        """`alive` is called when the model has written something: keep-alives do not count."""
+    """Collects the chunks of one reply. It calls `on_activity` on model output, but not on keep-alives."""
+
+    def __init__(self, answer_filter: AnswerFilter, on_activity: Callable[[], None]) -> None:
         self.done = False  # the server has said that nothing follows
-        self._speech, self._alive = speech, alive
+        self._answer_filter, self._on_activity = answer_filter, on_activity
         self._events = EventReader()
         self._size = 0
         self._text: list[str] = []  # with any thinking that is in it
         self._passed_on = 0
-        self._grew = False
+        self._has_new_output = False
         self._reasoning: dict[str, list[str]] = {}  # by the field that it came in
         self._details: list[dict[str, Any]] = []  # OpenRouter's signed or encrypted reasoning
         self._streamed: set[str] = set()  # the fields that have come as deltas
@@ -68,32 +68,38 @@ class ReplyBuilder:
         self._take_events(self._events.feed(data))
 
     def add(self, chunk: dict[str, Any]) -> None:
+        """Take a chunk that is already parsed."""
         self._take(chunk)
         self._pass_on()
 
     def build(self, spec: ModelSpec, messages: ChatMessages, tools: Sequence[dict[str, Any]]) -> ModelReply:
-        """The request is for an estimate, should the provider have given no counts."""
+        """Return the finished reply. The request is used to estimate the usage if the provider gave none."""
         self._take_events(self._events.finish())
         finish = self._finish.lower() or ("stop" if self._events.is_plain_json and self._has_choice else "")
-        if finish in _BROKE_OFF:
+        if finish in _INTERRUPTED:
             raise ModelError("unavailable", "its reply broke off before the end")
         if not self._has_choice:
             raise ModelError("unavailable", "its reply was empty")
         if _BAD_CALL.search(finish):
             raise ModelError("unavailable", f"it wrote a tool call that cannot be read ({self._finish})")
-        text, cut_off = fix_surrogates(self._speech.finish()), finish in _AT_LIMIT
-        ending = "" if cut_off or finish in _NORMAL else fix_surrogates(self._finish[:60])
-        if ending and not (text or self._calls):
-            raise ModelError("refused", f"a content filter or another rule held the reply back: {ending}")
+        text, cut_off = fix_surrogates(self._answer_filter.finish()), finish in _AT_LIMIT
+        stop_reason = "" if cut_off or finish in _NORMAL else fix_surrogates(self._finish[:60])
+        if stop_reason and not (text or self._calls):
+            raise ModelError(
+                "refused", f"a content filter or another rule held the reply back: {stop_reason}"
+            )
         calls: dict[str, ModelToolCall] = {}
         for partial in self._calls:
             call_id = partial.id if partial.id and partial.id not in calls else f"call_{secrets.token_hex(8)}"
-            calls[call_id] = _complete(
+            calls[call_id] = _complete_call(
                 fix_surrogates(call_id), partial, cut_off and partial is self._calls[-1]
             )
         message = Message("assistant", text, calls=[*calls.values()], replay=self._replay())
         return ModelReply(
-            message, self._counted(spec) or self._estimated(spec, messages, tools), cut_off, ending
+            message,
+            self._reported_usage(spec) or self._estimated_usage(spec, messages, tools),
+            cut_off,
+            stop_reason,
         )
 
     def _replay(self) -> dict[str, Any]:
@@ -104,10 +110,14 @@ class ReplyBuilder:
         return {"fields": fields} if fields else {}
 
     def _pass_on(self) -> None:
-        if self._grew:
-            self._alive()
-            text, self._passed_on, self._grew = self._text[self._passed_on :], len(self._text), False
-            self._speech.feed("".join(text))
+        if self._has_new_output:
+            self._on_activity()
+            text, self._passed_on, self._has_new_output = (
+                self._text[self._passed_on :],
+                len(self._text),
+                False,
+            )
+            self._answer_filter.feed("".join(text))
 
     def _take_events(self, events: Iterable[Any]) -> None:
         try:
@@ -141,19 +151,19 @@ class ReplyBuilder:
     def _take_delta(self, delta: dict[str, Any]) -> None:
         if text := delta.get("content") or delta.get("refusal"):
             self._text.append(text if isinstance(text, str) else text_of(text))
-            self._grew = True
+            self._has_new_output = True
             if len(delta) == 1:  # nearly every token
                 return
         for name in ("reasoning_content", "reasoning"):
             if (reasoning := delta.get(name)) and isinstance(reasoning, str):
                 self._reasoning.setdefault(name, []).append(reasoning)
-                self._grew = True
+                self._has_new_output = True
         if details := delta.get("reasoning_details"):
             self._details += map(dict, details)
-            self._grew = True
+            self._has_new_output = True
         for call in delta.get("tool_calls") or ():
             self._take_call(call)
-            self._grew = True
+            self._has_new_output = True
 
     def _take_call(self, delta: dict[str, Any]) -> None:
         function = delta.get("function") or {}
@@ -163,7 +173,7 @@ class ReplyBuilder:
         call = self._by_index.get(index := delta.get("index"))
         if call and call_id and not name and call_id != call.id:
             call = next((other for other in self._calls if other.id == call_id), call)
-        if call is None or (name and call.name and _is_another(call, call_id, name, arguments, index)):
+        if call is None or (name and call.name and _starts_new_call(call, call_id, name, arguments, index)):
             call = self._by_index[index] = _PartialCall()
             self._calls.append(call)
         call.id, call.name = call.id or call_id, name or call.name
@@ -172,7 +182,7 @@ class ReplyBuilder:
         if isinstance(extra := delta.get("extra_content"), dict):
             call.extra["extra_content"] = extra
 
-    def _counted(self, spec: ModelSpec) -> Usage | None:
+    def _reported_usage(self, spec: ModelSpec) -> Usage | None:
         usage = self._usage
         if not (read := _count(usage, "prompt_tokens")):
             return None
@@ -184,7 +194,9 @@ class ReplyBuilder:
         stored = stored or _count(usage, "cache_creation_input_tokens")
         return spec.usage(read, cached, written, cache_written=stored)
 
-    def _estimated(self, spec: ModelSpec, messages: ChatMessages, tools: Sequence[dict[str, Any]]) -> Usage:
+    def _estimated_usage(
+        self, spec: ModelSpec, messages: ChatMessages, tools: Sequence[dict[str, Any]]
+    ) -> Usage:
         read = estimate_tokens(json.dumps([*tools], ensure_ascii=False))
         for turn in messages:
             calls = (call["function"]["arguments"] for call in turn.get("tool_calls", ()))
@@ -196,11 +208,15 @@ class ReplyBuilder:
 
 
 def fix_surrogates(text: str) -> str:
-    """JSON can spell half a character, and a stream can end a chunk between the halves."""
+    """Join surrogate pairs and replace unpaired ones.
+
+    JSON can encode half a character, and a chunk can end between the two halves.
+    """
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def text_of(content: str | list[Any] | None) -> str:
+    """Return the text of a message's content, which may be a string or a list of parts."""
     if isinstance(content, str):
         return content
     parts = ({"text": part} if isinstance(part, str) else part for part in content or ())
@@ -217,30 +233,33 @@ def _count(counts: object, key: str) -> int:
     return int(count) if isinstance(count, int | float) and 0 < count < 2**31 else 0
 
 
-def _is_another(call: _PartialCall, call_id: str, name: str, arguments: str, index: int | None) -> bool:
-    """Some servers give every call the same index, or none, and some no id. Some repeat the name."""
+def _starts_new_call(call: _PartialCall, call_id: str, name: str, arguments: str, index: int | None) -> bool:
+    """Return whether a delta starts a new call.
+
+    Some servers give every call the same index or none, some give no id, and some repeat the name.
+    """
     if call_id:
         return call_id != call.id
     if name != call.name:
         return True
     if not (call.arguments and call.arguments[-1].endswith("}")):
         return False
-    return (arguments.startswith("{") or (index is None and not arguments)) and not _problem(
+    return (arguments.startswith("{") or (index is None and not arguments)) and not _arguments_problem(
         "".join(call.arguments)
     )
 
 
-def _complete(call_id: str, call: _PartialCall, cut_off: bool) -> ModelToolCall:
+def _complete_call(call_id: str, call: _PartialCall, cut_off: bool) -> ModelToolCall:
     name = call.name if _TOOL_NAME.fullmatch(call.name) else "unnamed"
     arguments = fix_surrogates("".join(call.arguments)).strip() or ("" if cut_off else "{}")
-    if (problem := _problem(arguments)) and cut_off:
+    if (problem := _arguments_problem(arguments)) and cut_off:
         problem = "they were cut off at the limit on output; send less in one call"
     return ModelToolCall(call_id, name, "{}" if problem else arguments, problem, call.extra)
 
 
-def _problem(arguments: str) -> str:
+def _arguments_problem(arguments: str) -> str:
     try:
-        found = json.loads(arguments, parse_constant=_no_number)
+        found = json.loads(arguments, parse_constant=_reject_constant)
     except (ValueError, RecursionError) as error:
         if str(error).startswith("Extra data"):
             return "more follows the first JSON object; send exactly one for each call"
@@ -248,5 +267,5 @@ def _problem(arguments: str) -> str:
     return "" if isinstance(found, dict) else "they are not a JSON object"
 
 
-def _no_number(word: str) -> NoReturn:
+def _reject_constant(word: str) -> NoReturn:
     raise ValueError(f"{word} is not a number")

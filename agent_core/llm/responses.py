@@ -14,14 +14,11 @@ from agent_core.llm.langchain import (
     CALL_PLACEHOLDER,
     HTTP_TIMEOUT,
     Json,
-    LangChainApi,
+    VendorApi,
     assistant_blocks,
     blocks_of,
-    open_http_client,
 )
 from agent_core.llm.spec import ModelSpec
-
-_NOT_IN_THIS_API = ("seed", "frequency_penalty", "presence_penalty")
 
 
 class _StatelessChatOpenAI(ChatOpenAI):
@@ -39,17 +36,14 @@ class _StatelessChatOpenAI(ChatOpenAI):
         return payload
 
 
-class ResponsesApi(LangChainApi):
+class ResponsesApi(VendorApi):
+    """Calls one model on the Responses API."""
+
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec)
-        self._http = open_http_client()
-        options = {key: value for key, value in spec.options.items() if key not in _NOT_IN_THIS_API}
-        self.options = {"include": ["reasoning.encrypted_content"], **options}
-        if "reasoning" in options and (effort := self.options.pop("reasoning_effort", None)):
-            self.options["reasoning"] = {"effort": effort, **options["reasoning"]}
-
-    async def close(self) -> None:
-        await self._http.aclose()
+        self.options = {"include": ["reasoning.encrypted_content"], **self.options}
+        if "reasoning" in self.options and (effort := self.options.pop("reasoning_effort", None)):
+            self.options["reasoning"] = {"effort": effort, **self.options["reasoning"]}
 
     def build(self, options: Json) -> BaseChatModel:
         url = URL(self.spec.base_url)
@@ -58,7 +52,7 @@ class ResponsesApi(LangChainApi):
         own_headers = {
             k: v for k, v in headers(self.spec).items() if k not in ("authorization", "user-agent")
         }
-        ours: Json = {
+        fixed: Json = {
             "model": self.spec.model,
             "base_url": str(url.with_query(None)),
             "default_query": dict(url.query),
@@ -72,7 +66,7 @@ class ResponsesApi(LangChainApi):
             "output_version": "responses/v1",
             "store": False,
         }
-        return _StatelessChatOpenAI(**options | ours)
+        return _StatelessChatOpenAI(**options | fixed)
 
     def translate(self, messages: ChatMessages, *, has_tools: bool) -> list[BaseMessage]:
         return convert_to_messages(
@@ -81,7 +75,7 @@ class ResponsesApi(LangChainApi):
         )
 
     def replay(self, message: AIMessage) -> Json:
-        """A text's `phase` tells commentary from the answer, and the model works worse without it."""
+        """Keep the encrypted reasoning and each text's `phase`, without which the model works worse."""
         blocks: list[Json] = []
         for block in blocks_of(message):
             if block["type"] == "reasoning" and block.get("encrypted_content"):

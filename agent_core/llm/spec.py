@@ -1,4 +1,4 @@
-"""A configured model, what a call to one gives, and how it fails. Light enough to import at once."""
+"""Defines a model's settings, its replies and its errors. This module is quick to import."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,11 +7,15 @@ from typing import Any, Literal
 from agent_core.common.messages import Message
 from agent_core.llm.prices import Pricing
 
+IMAGE_TOKENS = 1000  # the estimated size of one image
+
 ApiKind = Literal["auto", "chat", "responses", "anthropic"]
 
 
 @dataclass(frozen=True)
 class Usage:
+    """The tokens, cost and time of one model call."""
+
     model: str  # the name of the one that answered
     input_tokens: int  # the cached ones included
     cached_tokens: int
@@ -24,6 +28,8 @@ class Usage:
 
 @dataclass(frozen=True)
 class ModelSpec:
+    """The settings of one configured model."""
+
     name: str  # what people call it in /model
     model: str  # what the provider calls it
     base_url: str  # with `use`, empty if the class is left to choose
@@ -43,7 +49,7 @@ class ModelSpec:
 
     @property
     def max_input_tokens(self) -> int:
-        """The rest of the window is left for the reply.
+        """Return the maximum size of a request. The rest of the window is left for the reply.
 
         A window in the price table may include a third that the provider keeps for output alone.
         """
@@ -63,31 +69,31 @@ class ModelSpec:
 
 @dataclass(frozen=True)
 class ModelReply:
+    """The result of one successful model call."""
+
     message: Message
     usage: Usage
     cut_off: bool  # by the provider's limit on output
-    ending: str = ""  # the provider's word for any other ending that is not a normal one
+    stop_reason: str = ""  # the provider's finish reason, if it is neither normal nor the output limit
 
 
 ErrorCause = Literal["key", "forbidden", "billing", "unknown_model", "too_long", "refused", "unavailable"]
 
 
 class ModelError(Exception):
-    """Only an `unavailable` provider is worth asking again, after `retry_after` seconds if it said so."""
+    """A model call failed. Only `unavailable` is worth a retry, after `retry_after` seconds if given."""
 
-    def __init__(
-        self, cause: ErrorCause, detail: str, retry_after: float | None = None, model: str = ""
-    ) -> None:
+    def __init__(self, cause: ErrorCause, detail: str, retry_after: float | None = None) -> None:
         super().__init__(detail)
         self.cause = cause
         self.retry_after = retry_after
-        self.model = model  # the name of the one that failed last
+        self.model = ""  # the name of the one that failed last
         self.status: int | None = None  # of the HTTP response
         self.offered: list[str] = []  # the models that the provider has, if it does not know this one
 
 
 def estimate_tokens(text: str) -> int:
-    """Four ASCII characters make a token, and so does one Chinese character."""
+    """Estimate a text's tokens: one for every four ASCII characters, and one for a Chinese character."""
     if text.isascii():
         return (len(text) + 3) // 4
     plain = len(text.encode("ascii", "ignore"))

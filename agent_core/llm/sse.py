@@ -11,15 +11,16 @@ DONE = object()  # stands for the event that says that nothing follows
 
 
 class EventReader:
-    """Its methods raise ValueError for an event that is not JSON."""
+    """Parses a response as its bytes arrive. Its methods raise ValueError for an event that is not JSON."""
 
     def __init__(self) -> None:
         self.is_plain_json = False  # the server does not stream
-        self._line = bytearray()  # the end of the last data, which the next data goes on with
+        self._line = bytearray()  # an unfinished line, which the next data continues
         self._event: list[bytes] = []  # the lines of an event that is not whole yet
         self._started = self._ended_in_cr = False
 
     def feed(self, data: bytes) -> Iterator[Any]:
+        """Take the next bytes, and yield the documents that they complete."""
         if self._ended_in_cr:
             data = data.removeprefix(b"\n")
         self._ended_in_cr = data[-1:] == b"\r"
@@ -53,7 +54,7 @@ class EventReader:
                 yield from self._end_event()
 
     def finish(self) -> Iterator[Any]:
-        """Give what is left when the response has ended."""
+        """Yield the documents that are left when the response has ended."""
         self._ended_in_cr = False
         yield from self.feed(b"\n")
         if self.is_plain_json:
@@ -69,5 +70,5 @@ class EventReader:
 def _parse(payload: bytes | bytearray) -> Any:
     try:
         return from_json(payload)
-    except ValueError:  # the slower parser takes half a character too
+    except ValueError:  # the slower parser also accepts unpaired surrogates
         return json.loads(payload)

@@ -1,4 +1,4 @@
-"""The marks of chat templates that a server may leave in a reply: control tokens, and calls as text."""
+"""Finds what a chat template may leave in a reply: control tokens, and tool calls written as text."""
 
 import re
 from collections.abc import Collection
@@ -32,7 +32,7 @@ _ONLY_A_CALL = re.compile(r"\[?\w{1,64}\((?:\w+ ?=|\{)[^()]*\)(?:,\s*\w{1,64}\([
 
 @dataclass
 class CodeSpanTracker:
-    """Follows Markdown as it is written, to tell whether the next character stands in code."""
+    """Follows Markdown as it is written, to know whether the next character is inside code."""
 
     line: str = ""  # the start of the unfinished line, and its last character
     fence: str = ""
@@ -56,7 +56,7 @@ class CodeSpanTracker:
 
 
 def find_call_start(text: str, tools: Collection[str] | None = None) -> int | None:
-    """Where a call that is written as text begins. One in code, a quotation or a sentence is only shown.
+    """Return where a call written as text begins. One in code, a quotation or a sentence does not count.
 
     A template's own tag marks a call to any tool. Other forms count only for `tools`, if those are known.
     """
@@ -80,11 +80,12 @@ def find_call_start(text: str, tools: Collection[str] | None = None) -> int | No
 
 
 def mentions_call(text: str) -> bool:
-    """Whether any part of the text looks like a call, even in code or inside a JSON string."""
+    """Return whether any part of the text looks like a call, even in code or inside a JSON string."""
     return bool(_ANY_CALL.search(text))
 
 
 def strip_control_tokens(text: str) -> str:
+    """Remove the control tokens that are outside code."""
     code, scanned = CodeSpanTracker(), 0
 
     def kept(token: re.Match[str]) -> str:

@@ -1,4 +1,4 @@
-"""Speech to text, on an OpenAI-compatible `audio/transcriptions` endpoint."""
+"""Converts speech to text with an OpenAI-compatible `audio/transcriptions` endpoint."""
 
 from pathlib import Path
 
@@ -11,7 +11,7 @@ TIMEOUT_SECONDS = 120.0
 
 
 async def transcribe(spec: ModelSpec, audio: Path, name: str) -> str:
-    """The server tells the format from the ending of `name`."""
+    """Return the text of an audio file. The server detects the format from the extension of `name`."""
     url, key = URL(spec.base_url), spec.api_key or "none"
     async with openai.AsyncOpenAI(
         base_url=str(url.with_query(None)),

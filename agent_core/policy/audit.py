@@ -1,4 +1,4 @@
-"""Writes the audit trail. Rows are only ever added, and whoever adds one has redacted it."""
+"""Writes the audit trail. Rows are only ever added, and the caller must redact them first."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ from agent_core.db.database import Transaction
 from agent_core.db.policy_tables import audit
 from agent_core.runs.runs import Run
 
-MAX_ARGUMENT_CHARS = 2_000  # characters; a call's whole arguments are in its run's messages
+MAX_ARGUMENT_CHARS = 2_000  # a call's full arguments are in its run's messages
 
 
 def record(
@@ -21,10 +21,11 @@ def record(
     position: int | None = None,
     approvers: Sequence[int] = (),
 ) -> None:
-    whose = {"at": tx.now, "person_id": person_id, "room_id": room_id, "run_id": run_id, "position": position}
+    """Add a row to the audit trail, with long arguments shortened."""
+    actor = {"at": tx.now, "person_id": person_id, "room_id": room_id, "run_id": run_id, "position": position}
     shown = arguments if len(arguments) <= MAX_ARGUMENT_CHARS else f"{arguments[: MAX_ARGUMENT_CHARS - 1]}…"
-    what = {"action": action, "arguments": shown, "outcome": outcome}
-    tx.add(audit, {**whose, **what, "approvers": list(approvers)})
+    details = {"action": action, "arguments": shown, "outcome": outcome}
+    tx.add(audit, {**actor, **details, "approvers": list(approvers)})
 
 
 def record_call(
@@ -36,5 +37,6 @@ def record_call(
     outcome: str,
     approvers: Sequence[int] = (),
 ) -> None:
-    whose = (run.speaker.id, run.conversation.address.room_id)
-    record(tx, *whose, action, arguments, outcome, run_id=run.id, position=position, approvers=approvers)
+    """Add an audit row for a tool call of this run."""
+    actor = (run.speaker.id, run.conversation.address.room_id)
+    record(tx, *actor, action, arguments, outcome, run_id=run.id, position=position, approvers=approvers)

@@ -1,15 +1,16 @@
-"""Whether the whole bot is read-only."""
+"""Stores whether the bot is frozen, which makes every run read-only."""
 
 from sqlalchemy import select
 
 from agent_core.db.database import Transaction
 from agent_core.db.policy_tables import freezes
 
-_WHO = select(freezes.c.person_id)
+_FROZEN_BY = select(freezes.c.person_id)
 
 
 def frozen_by(tx: Transaction) -> int | None:
-    return tx.execute(_WHO).scalar()
+    """Return the id of the person who froze the bot, or None if it is not frozen."""
+    return tx.execute(_FROZEN_BY).scalar()
 
 
 def is_on(tx: Transaction) -> bool:

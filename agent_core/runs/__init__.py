@@ -1,1 +1,1 @@
-"""The life of a run: asked for, claimed, worked and ended."""
+"""Stores runs and moves them through their states: queued, running, waiting for approval and ended."""

@@ -1,4 +1,4 @@
-"""What has been done, for people to look back on: runs, their calls, and what each day used."""
+"""Queries past runs, their calls and their usage, for the pages and commands that show activity."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,6 +15,8 @@ MAX_PREVIEW_CHARS = 200
 
 @dataclass(frozen=True)
 class RunSummary:
+    """One run, as a list of runs shows it."""
+
     id: int
     kind: str
     state: str
@@ -58,69 +60,62 @@ _SUMMARIES = (
 def newest(
     tx: Transaction, person_id: int, *, groups_too: bool, limit: int, before: int | None = None
 ) -> list[RunSummary]:
-    """That person's own, and perhaps everybody's in groups."""
+    """Return a person's newest runs, and with `groups_too` also everybody's runs in groups."""
     own = runs.c.speaker_id == person_id
-    wanted = _SUMMARIES.where(own | ~rooms.c.private if groups_too else own)
-    rows = tx.execute((wanted.where(runs.c.id < before) if before else wanted).limit(limit))
+    query = _SUMMARIES.where(own | ~rooms.c.private if groups_too else own)
+    rows = tx.execute((query.where(runs.c.id < before) if before else query).limit(limit))
     return [RunSummary(*row) for row in rows]
 
 
 def children(tx: Transaction, run_id: int) -> dict[int, str]:
-    """Each sub-agent's kind."""
+    """Return the type of each of a run's sub-agents, by the sub-agent's run id."""
     conversation = select(runs.c.conversation_id).where(runs.c.id == run_id)
-    near = runs.c.conversation_id == tx.execute(conversation).scalar()  # parents have no index
-    return {row.id: row.kind for row in tx.execute(select(runs).where(near, runs.c.parent_id == run_id))}
+    same_conversation = runs.c.conversation_id == tx.execute(conversation).scalar()  # parents have no index
+    return {
+        row.id: row.kind
+        for row in tx.execute(select(runs).where(same_conversation, runs.c.parent_id == run_id))
+    }
 
 
 def timings(tx: Transaction, run_id: int) -> dict[int, CallTiming]:
-    """By position. A call that was refused has none."""
+    """Return the start and end time of each call, by position. A refused call has none."""
     rows = tx.execute(select(journal).where(journal.c.run_id == run_id))
     return {row.position: CallTiming(row.started_at, row.finished_at) for row in rows}
 
 
 def count_by_state(tx: Transaction, person_id: int | None) -> dict[str, int]:
-    """How many runs are in each state but the last."""
+    """Count the queued, running and waiting runs, of one person or of everybody."""
     counts = dict.fromkeys(("queued", "running", "waiting"), 0)
-    whose = [runs.c.speaker_id == person_id] if person_id else []
-    wanted = select(runs.c.state, func.count()).where(runs.c.state.in_(list(counts)), *whose)
-    rows = tx.execute(wanted.where(runs.c.parent_id.is_(None)).group_by(runs.c.state))
+    by_person = [runs.c.speaker_id == person_id] if person_id else []
+    query = select(runs.c.state, func.count()).where(runs.c.state.in_(list(counts)), *by_person)
+    rows = tx.execute(query.where(runs.c.parent_id.is_(None)).group_by(runs.c.state))
     return counts | {row[0]: row[1] for row in rows}
 
 
 def history_run_ids(tx: Transaction, conversation_id: str, limit: int) -> list[int]:
-    """The newest runs that are in its history or have yet to end, in the order of the history."""
-    wanted = select(runs.c.id, runs.c.turn).where(
+    """Return the newest runs that are in a conversation's history or have not ended, in history order."""
+    query = select(runs.c.id, runs.c.turn).where(
         runs.c.conversation_id == conversation_id,
         runs.c.parent_id.is_(None),
         runs.c.turn.is_not(None) | (runs.c.state != "ended"),
     )
-    rows = tx.execute(wanted.order_by(runs.c.id.desc()).limit(limit)).all()
+    rows = tx.execute(query.order_by(runs.c.id.desc()).limit(limit)).all()
     return [row.id for row in sorted(rows, key=lambda row: (row.turn is None, row.turn or 0, row.id))]
 
 
 def message_times(tx: Transaction, run_id: int) -> list[float]:
-    """When each of its messages was stored."""
+    """Return the time at which each of a run's messages was stored."""
     times = select(messages.c.created_at).where(messages.c.run_id == run_id)
     return list(tx.execute(times.order_by(messages.c.position)).scalars())
 
 
 def usage_by_period(tx: Transaction, starts: Sequence[float], person_id: int | None) -> list[UsageTotal]:
-    """For each of these rising times, what was used from then until the next."""
-    whose: list[ColumnElement[bool]] = [usage.c.person_id == person_id] if person_id else []
+    """Return the usage in each period. `starts` holds the periods' start times, in rising order."""
+    by_person: list[ColumnElement[bool]] = [usage.c.person_id == person_id] if person_id else []
     period = case(*reversed([(usage.c.at >= start, literal(n)) for n, start in enumerate(starts)]))
-    calls = select(usage, period.label("period")).where(usage.c.at >= starts[0], *whose).subquery()
+    calls = select(usage, period.label("period")).where(usage.c.at >= starts[0], *by_person).subquery()
     sums = (func.sum(column) for column in calls.c["input_tokens", "cached_tokens", "output_tokens", "cost"])
     keys, totals = calls.c["period", "currency"], [UsageTotal() for _ in starts]
-    for number, currency, count, read, cached, written, cost in tx.execute(
-        select(*keys, func.count(), *sums).group_by(*keys)
-    ):
-        total = totals[number]
-        total.calls += count
-        total.input_tokens += int(read)
-        total.cached_tokens += int(cached)
-        total.output_tokens += int(written)
-        if cost is None:
-            total.unpriced_calls += count
-        else:
-            total.costs[currency] = cost
+    for number, *group in tx.execute(select(*keys, func.count(), *sums).group_by(*keys)):
+        totals[number].add(*group)
     return totals

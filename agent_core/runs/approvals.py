@@ -1,4 +1,4 @@
-"""Calls that wait for people to agree, and what each of those people said."""
+"""Stores the tool calls that wait for approval, and each person's vote on them."""
 
 from typing import Any, Literal, NamedTuple
 
@@ -10,10 +10,12 @@ from agent_core.db.policy_tables import approvals, votes
 from agent_core.outbox import cards
 
 ApprovalState = Literal["pending", "granted", "denied", "expired", "withdrawn"]
-Verdict = Literal["once", "server", "deny"]  # server: every call to it, for the rest of the run
+Verdict = Literal["once", "server", "deny"]  # "server" approves every call to that server in this run
 
 
 class Approval(NamedTuple):
+    """A request to approve one tool call."""
+
     id: int
     run_id: int
     caller_id: int
@@ -23,17 +25,18 @@ class Approval(NamedTuple):
     shown: str
     needed: int | None
     state: ApprovalState
-    heeded: bool
+    heeded: bool  # the run has acted on the decision
     created_at: float
     expires_at: float
 
     @property
     def card_topic(self) -> str:
-        """Of its cards."""
+        """Return the topic under which this approval's cards are posted."""
         return f"approval-{self.id}"
 
 
 def add(tx: Transaction, **fields: Any) -> Approval:
+    """Store a pending approval, and wake the task that expires approvals."""
     tx.announce(Rescheduled())
     number = tx.insert(approvals, state="pending", created_at=tx.now, **fields)
     return _where(tx, approvals.c.id == number)[0]
@@ -56,6 +59,7 @@ def voted_on_since(tx: Transaction, moment: float) -> list[Approval]:
 
 
 def overdue(tx: Transaction) -> list[Approval]:
+    """Return the pending approvals whose time has run out."""
     return _where(tx, approvals.c.state == "pending", approvals.c.expires_at <= tx.now)
 
 
@@ -64,7 +68,7 @@ def next_expiry(tx: Transaction) -> float | None:
 
 
 def is_ready_to_resume(tx: Transaction, run_id: int) -> bool:
-    """Whether there is a decision that the run has yet to act on, or nothing left to wait for."""
+    """Return whether the run has a decision to act on, or nothing left to wait for."""
     states = [approval.state for approval in of_run(tx, run_id) if not approval.heeded]
     return set(states) != {"pending"}
 
@@ -74,6 +78,7 @@ def update(tx: Transaction, approval_id: int, **fields: Any) -> None:
 
 
 def withdraw(tx: Transaction, run_id: int, *conditions: ColumnElement[bool]) -> None:
+    """Withdraw a run's pending approvals, discard decisions that it has not used, and close their cards."""
     for approval in _where(tx, approvals.c.run_id == run_id, ~approvals.c.heeded, *conditions):
         state = "withdrawn" if approval.state == "pending" else approval.state
         update(tx, approval.id, state=state, heeded=True)
@@ -81,21 +86,23 @@ def withdraw(tx: Transaction, run_id: int, *conditions: ColumnElement[bool]) -> 
 
 
 def withdraw_call(tx: Transaction, run_id: int, caller_id: int, position: int) -> None:
+    """Withdraw the approval of one tool call."""
     withdraw(tx, run_id, approvals.c.caller_id == caller_id, approvals.c.position == position)
 
 
 def withdraw_caller(tx: Transaction, run_id: int, caller_id: int) -> None:
+    """Withdraw the approvals that one sub-agent asked for."""
     withdraw(tx, run_id, approvals.c.caller_id == caller_id)
 
 
 def verdicts(tx: Transaction, approval_id: int) -> dict[int, Verdict]:
-    """By person, in the order given."""
-    cast = select(votes.c.person_id, votes.c.verdict).where(votes.c.approval_id == approval_id)
-    return {row.person_id: row.verdict for row in tx.execute(cast.order_by(votes.c.id))}
+    """Return each person's vote, in the order in which they voted."""
+    query = select(votes.c.person_id, votes.c.verdict).where(votes.c.approval_id == approval_id)
+    return {row.person_id: row.verdict for row in tx.execute(query.order_by(votes.c.id))}
 
 
 def vote(tx: Transaction, approval_id: int, person_id: int, verdict: Verdict) -> None:
-    """It replaces any earlier one of that person's."""
+    """Record a person's vote, replacing any earlier vote of theirs."""
     remove_vote(tx, approval_id, person_id)
     row = {"approval_id": approval_id, "person_id": person_id, "verdict": verdict, "at": tx.now}
     tx.add(votes, row)
@@ -106,5 +113,5 @@ def remove_vote(tx: Transaction, approval_id: int, person_id: int) -> None:
 
 
 def _where(tx: Transaction, *conditions: ColumnElement[bool]) -> list[Approval]:
-    wanted = select(*approvals.c[Approval._fields]).where(*conditions).order_by(approvals.c.id)
-    return [Approval(*row) for row in tx.execute(wanted)]
+    query = select(*approvals.c[Approval._fields]).where(*conditions).order_by(approvals.c.id)
+    return [Approval(*row) for row in tx.execute(query)]

@@ -1,4 +1,4 @@
-"""Each file as it was when the agent sent it. Versions are counted by name, within an address."""
+"""Records each version of the files that the agent sent. Versions count per name and chat address."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +13,8 @@ from agent_core.runs.runs import Run
 
 @dataclass(frozen=True)
 class Deliverable:
+    """One version of a file that was sent to a chat."""
+
     name: str
     version: int
     snapshot: str
@@ -21,33 +23,38 @@ class Deliverable:
 
 
 def add(tx: Transaction, run: Run, name: str, snapshot: str, size: int) -> None:
+    """Record a sent file as the next version of its name."""
     last = find(tx, run.conversation.address, name)
     row = Deliverable(name, last.version + 1 if last else 1, snapshot, size, tx.now)
     tx.add(deliverables, {**vars(row), "conversation_id": run.conversation.id, "run_id": run.id})
 
 
 def find(tx: Transaction, address: Address, name: str, version: int | None = None) -> Deliverable | None:
-    """The newest, unless a version is given."""
-    wanted = _at(address).where(deliverables.c.name == name)
+    """Return the given version of a file, or its newest version."""
+    query = _select_at(address).where(deliverables.c.name == name)
     row = tx.execute(
-        (wanted if version is None else wanted.where(deliverables.c.version == version)).limit(1)
+        (query if version is None else query.where(deliverables.c.version == version)).limit(1)
     ).first()
     return Deliverable(*row) if row else None
 
 
 def newest(tx: Transaction, address: Address, limit: int, offset: int = 0) -> list[Deliverable]:
-    """Without those that never reached the chat."""
+    """Return the newest files, without those that never reached the chat."""
     this = outbox.c.key == deliverables.c.snapshot
     unsent = select(outbox.c.id).where(this, outbox.c.state == "failed", ~outbox.c.uncertain).exists()
-    return [Deliverable(*row) for row in tx.execute(_at(address).where(~unsent).limit(limit).offset(offset))]
+    return [
+        Deliverable(*row)
+        for row in tx.execute(_select_at(address).where(~unsent).limit(limit).offset(offset))
+    ]
 
 
 def version_of(tx: Transaction, address: Address, snapshot: str) -> int | None:
-    row = tx.execute(_at(address).where(deliverables.c.snapshot == snapshot)).first()
+    """Return the version number of a snapshot, or None if it was not sent to this address."""
+    row = tx.execute(_select_at(address).where(deliverables.c.snapshot == snapshot)).first()
     return row.version if row else None
 
 
-def _at(address: Address) -> Select[*tuple[Any, ...]]:
+def _select_at(address: Address) -> Select[*tuple[Any, ...]]:
     return (
         select(*deliverables.c["name", "version", "snapshot", "size", "created_at"])
         .join(conversations, conversations.c.id == deliverables.c.conversation_id)

@@ -1,4 +1,4 @@
-"""The stored events of runs."""
+"""Stores the events of each run, in order."""
 
 from typing import Any, NamedTuple
 
@@ -22,7 +22,7 @@ _APPEND = events.insert().values(run_id=bindparam("run"), number=_NEXT.scalar_su
 
 
 def record(tx: Transaction, run_id: int, event: StoredEvent, *, announce: bool = True) -> None:
-    """A sub-agent's own are not announced: its parent tells of it."""
+    """Store an event and announce it. A sub-agent's events are not announced: its parent reports them."""
     tx.execute(
         _APPEND, {"run": run_id, "kind": type(event).__name__.lower(), "data": vars(event), "at": tx.now}
     )
@@ -31,14 +31,15 @@ def record(tx: Transaction, run_id: int, event: StoredEvent, *, announce: bool =
 
 
 def progress_events(tx: Transaction, run_id: int) -> list[Plan | Subtask]:
-    """Those that a live message goes on showing, oldest first."""
-    wanted = select(events.c.kind, events.c.data).where(
+    """Return the plan and subtask events, which a live message keeps showing, oldest first."""
+    query = select(events.c.kind, events.c.data).where(
         events.c.run_id == run_id, events.c.kind.in_(("plan", "subtask"))
     )
-    rows = tx.execute(wanted.order_by(events.c.number))
+    rows = tx.execute(query.order_by(events.c.number))
     return [Plan(**data) if kind == "plan" else Subtask(**data) for kind, data in rows]
 
 
 def since(tx: Transaction, run_id: int, number: int) -> list[EventRecord]:
+    """Return the events that came after the one with this number."""
     later = select(*events.c[EventRecord._fields]).where(events.c.run_id == run_id, events.c.number > number)
     return [EventRecord(*row) for row in tx.execute(later.order_by(events.c.number))]

@@ -1,4 +1,4 @@
-"""The messages of runs. Each is written once, and never changed."""
+"""Stores the messages of runs. Each message is written once and never changed."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ _EARLIER = (
     _MESSAGES.add_columns(runs.c.turn, messages.c.position)
     .select_from(messages.join(runs))
     .where(runs.c.conversation_id == bindparam("conversation"), runs.c.turn >= bindparam("first_turn"))
-    # Of a schedule that works in another chat's folder, only the prompt and the answer are shared.
+    # A schedule that works in another chat's folder shares only its prompt and its answer.
     .where(
         (func.coalesce(runs.c.folder, runs.c.conversation_id) == runs.c.conversation_id)
         | ((messages.c.role != "tool") & messages.c.details["calls"].as_string().is_(None))
@@ -38,28 +38,30 @@ def append(tx: Transaction, run_id: int, message: Message) -> None:
 
 
 def of_run(tx: Transaction, run_id: int, start: int = 0) -> list[Message]:
+    """Return a run's messages, from position `start` on."""
     return [_message(*row) for row in tx.execute(_OF_RUN, {"run": run_id, "start": start})]
 
 
 def earlier_messages(
     tx: Transaction, conversation_id: str, first_turn: int
 ) -> list[tuple[HistoryCursor, Message]]:
-    """The messages of ended runs, oldest first."""
+    """Return the messages of a conversation's ended runs, oldest first."""
     rows = tx.execute(_EARLIER, {"conversation": conversation_id, "first_turn": first_turn}).all()
     return [((turn, position), _message(*fields)) for *fields, turn, position in rows]
 
 
-def save_compaction(tx: Transaction, run: Run, cut: CompactionState) -> None:
-    """A sub-agent's is its own. The lead's is the conversation's, and outlasts the run."""
+def save_compaction(tx: Transaction, run: Run, state: CompactionState) -> None:
+    """Store the compaction state, on the run for a sub-agent and otherwise on the conversation."""
     table, key = (runs, run.id) if run.parent_id else (conversations, run.conversation.id)
-    tx.execute(table.update().where(table.c.id == key).values(cut=vars(cut)))
+    tx.execute(table.update().where(table.c.id == key).values(cut=vars(state)))
 
 
 def load_compaction(tx: Transaction, child_id: int) -> CompactionState:
+    """Return a sub-agent's compaction state."""
     return CompactionState.read(tx.execute(select(runs.c.cut).where(runs.c.id == child_id)).scalar())
 
 
 def _message(role: Any, text: str, speaker_id: int | None, details: dict[str, Any]) -> Message:
     calls = [ModelToolCall(**call) for call in details.pop("calls", ())]
-    details.pop("reasoning", None)  # stored with no word of whose it is, so no model may be sent it
+    details.pop("reasoning", None)  # stored without its source, so it may be sent to no model
     return Message(role, text, speaker_id, calls=calls, **details)

@@ -1,4 +1,4 @@
-"""What has arrived. A row holds a message's content from when it is accepted until its run reads it."""
+"""Stores each incoming message from when it is accepted until its run reads it, and detects duplicates."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -16,6 +16,8 @@ FetchSpec = dict[str, Any]  # what has yet to be fetched from the platform; opaq
 
 @dataclass(frozen=True)
 class UnreadPart:
+    """A part of a request that its run has not read yet."""
+
     piece: InputPart
     fetching: bool
     hold_until: float
@@ -45,11 +47,12 @@ _CLEAR = (
 
 
 def seen(tx: Transaction, platform: str, key: str) -> bool:
+    """Return whether this message was accepted before."""
     return tx.execute(_SEEN, {"platform": platform, "key": key}).first() is not None
 
 
 def mark_seen(tx: Transaction, platform: str, key: str) -> None:
-    """For what is dealt with at once, such as a command."""
+    """Remember a message that needs no run, such as a command, so that a duplicate is ignored."""
     tx.add(inbox, {"platform": platform, "key": key, "received_at": tx.now})
 
 
@@ -62,6 +65,7 @@ def add(
     wanted: FetchSpec | None,
     hold: float,
 ) -> int:
+    """Store a message for a run. For `hold` seconds, the run waits for a further part."""
     return tx.insert(
         inbox,
         platform=platform,
@@ -79,16 +83,18 @@ def unread(tx: Transaction, run_id: int) -> list[UnreadPart]:
     return [UnreadPart(InputPart(**row.piece), row.wanted is not None, row.hold_until) for row in rows]
 
 
-def is_incomplete(tx: Transaction, pieces: list[UnreadPart]) -> bool:
-    """A file is still being fetched, or another piece is expected."""
-    return any(piece.fetching for piece in pieces) or (bool(pieces) and pieces[-1].hold_until > tx.now)
+def is_incomplete(tx: Transaction, parts: list[UnreadPart]) -> bool:
+    """Return whether a file is still being fetched, or another part is expected."""
+    return any(part.fetching for part in parts) or (bool(parts) and parts[-1].hold_until > tx.now)
 
 
 def clear(tx: Transaction, run_id: int) -> None:
+    """Remove a run's unread content. The rows stay, so that duplicates are still detected."""
     tx.execute(_CLEAR, {"run": run_id})
 
 
 def move_to_run(tx: Transaction, old_run_id: int, new_run_id: int) -> None:
+    """Give one run's unread messages to another run."""
     tx.execute(inbox.update().where(inbox.c.run_id == old_run_id).values(run_id=new_run_id))
 
 
@@ -103,7 +109,7 @@ def pending_fetches(tx: Transaction, platforms: Collection[str]) -> list[Pending
 
 
 def complete_fetch(tx: Transaction, fetch: PendingFetch, found: InputPart) -> int | None:
-    """Returns the run that will read it, or None if that was stopped meanwhile."""
+    """Add the fetched files to their message. Return its run's id, or None if that run was stopped."""
     # Pruning goes by this, and the files are there even if no run ever starts.
     tx.execute(
         conversations.update().where(conversations.c.id == fetch.conversation_id).values(used_at=tx.now)

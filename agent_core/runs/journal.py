@@ -1,4 +1,4 @@
-"""Which tool calls were begun, and which finished."""
+"""Records which tool calls have started and finished, so that a restart does not repeat them."""
 
 from typing import Literal
 
@@ -22,7 +22,7 @@ def start(tx: Transaction, run_id: int, position: int, tool: str) -> None:
 
 
 def finish(tx: Transaction, run_id: int, position: int, result: Message) -> bool:
-    """Returns whether it had been begun."""
+    """Store a call's result, and return whether the call had been started."""
     this = (journal.c.run_id == run_id) & (journal.c.position == position)
     history.append(tx, run_id, result)
     return tx.execute(journal.update().where(this).values(finished_at=tx.now)).rowcount > 0

@@ -1,4 +1,7 @@
-"""Who may write a conversation. Each taking of a lease raises its epoch, which shuts out the last holder."""
+"""Grants the lease that lets one process write a conversation.
+
+Each grant raises the lease's epoch, which shuts out the previous holder.
+"""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -11,36 +14,38 @@ from agent_core.db.database import Transaction
 from agent_core.db.tables import conversations, runs
 
 LEASE_SECONDS = 30.0
-LEARNING_DELAY_SECONDS = 30.0  # after a run, until the conversation is learned from
+LEARNING_DELAY_SECONDS = 30.0  # from the end of a run until memory extraction
 
 
 class RunInterrupt(Exception):
-    """The run goes no further for now. No tool or sub-agent may take this for a failure of its own."""
+    """The run stops here for now. No tool or sub-agent may treat this as its own failure."""
 
 
 class AwaitsApproval(RunInterrupt):
-    """A call of the run's cannot be made until somebody agrees to it."""
+    """A tool call of the run must wait for approval."""
 
 
 class LeaseLost(RunInterrupt):
-    """Another process works this conversation now."""
+    """Another process has taken over this conversation."""
 
 
 class RunStopped(RunInterrupt):
-    """Somebody said /stop."""
+    """Somebody stopped the run with /stop."""
 
 
 @dataclass(frozen=True)
 class Lease:
+    """The right to write one conversation, with its state at the time of the grant."""
+
     epoch: int
     turns: int
     cut: CompactionState
-    abandoned: bool  # its last holder never gave it back
+    abandoned: bool  # the previous holder never released it
 
 
 _HOLDER = select(conversations).where(conversations.c.id == bindparam("conversation"))
 _UPDATE = conversations.update().where(conversations.c.id == bindparam("conversation"))
-_STANDING = (
+_RUN_STATUS = (
     select(conversations.c.lease_epoch, runs.c.stop_asked, runs.c.state)
     .select_from(runs.join(conversations))
     .where(runs.c.id == bindparam("run"))
@@ -48,6 +53,7 @@ _STANDING = (
 
 
 def take(tx: Transaction, conversation_id: str, owner: LeaseOwner) -> Lease | None:
+    """Take a conversation's lease, or return None if another live process holds it."""
     row = tx.execute(_HOLDER, {"conversation": conversation_id}).one()
     held = row.lease_owner not in (None, owner.name) and not _has_lapsed(tx, row.lease_expires_at)
     if held and not owner.sees_dead(row.lease_owner):
@@ -65,13 +71,16 @@ def take(tx: Transaction, conversation_id: str, owner: LeaseOwner) -> Lease | No
 
 
 def _has_lapsed(tx: Transaction, expires_at: float) -> bool:
-    """Nobody can renew while the server is away, so holders get some time after its return."""
+    """Return whether a lease has expired.
+
+    Nobody can renew while the database is down, so holders get extra time after it returns.
+    """
     return not expires_at or (expires_at <= tx.now and tx.connected_for > LEASE_SECONDS / 3)
 
 
 def check(tx: Transaction, run_id: int, lease: Lease, *, stopping: bool = False) -> None:
-    """Comes before every write of a run."""
-    row = tx.execute(_STANDING, {"run": run_id}).one()
+    """Raise LeaseLost or RunStopped if the run may no longer write. Every write of a run calls this first."""
+    row = tx.execute(_RUN_STATUS, {"run": run_id}).one()
     if row.lease_epoch != lease.epoch or row.state != "running":
         raise LeaseLost
     if row.stop_asked and not stopping:
@@ -79,30 +88,32 @@ def check(tx: Transaction, run_id: int, lease: Lease, *, stopping: bool = False)
 
 
 def renew(tx: Transaction, conversation_ids: Collection[str], owner: LeaseOwner) -> set[str]:
-    """Returns those that are still ours."""
+    """Renew the owner's leases, and return the conversations that it still holds."""
     ours = conversations.c.id.in_(conversation_ids) & (conversations.c.lease_owner == owner.name)
     renewal = conversations.update().where(ours).values(lease_expires_at=tx.now + LEASE_SECONDS)
     return set(tx.execute(renewal.returning(conversations.c.id)).scalars())
 
 
 def extend(tx: Transaction, conversation_id: str) -> None:
+    """Extend a conversation's lease, whoever holds it."""
     tx.execute(_UPDATE, {"conversation": conversation_id, "lease_expires_at": tx.now + LEASE_SECONDS})
 
 
 def release_unfinished(tx: Transaction, conversation_id: str, lease: Lease) -> None:
-    """Its run stays as it is, and is resumed without counting as a crash."""
+    """Release a lease without ending its run, which is later resumed without counting as a crash."""
     ours = _UPDATE.where(conversations.c.lease_epoch == lease.epoch)
     tx.execute(ours, {"conversation": conversation_id, "lease_owner": None})
 
 
 def expire_all(tx: Transaction, owner_name: str) -> None:
-    """Those of a dead owner. They stay in its name, so that whoever takes one counts the crash."""
+    """Expire a dead owner's leases. They keep its name, so that the next holder counts the crash."""
     tx.execute(
         conversations.update().where(conversations.c.lease_owner == owner_name).values(lease_expires_at=0)
     )
 
 
 def release(tx: Transaction, conversation_id: str, turns: int) -> None:
+    """Release a lease after a run, and schedule memory extraction for the conversation."""
     tx.execute(
         _UPDATE,
         {
@@ -116,7 +127,7 @@ def release(tx: Transaction, conversation_id: str, turns: int) -> None:
 
 
 def release_all(tx: Transaction, owner: LeaseOwner) -> None:
-    """At shutdown. The runs stay as they are, for the next process to resume."""
+    """Release all of an owner's leases at shutdown. The next process resumes their runs."""
     tx.execute(
         conversations.update().where(conversations.c.lease_owner == owner.name).values(lease_owner=None)
     )

@@ -1,4 +1,4 @@
-"""The transactions between which a run is worked."""
+"""Claims, finishes and parks a run, each in one transaction."""
 
 from dataclasses import dataclass, replace
 from datetime import tzinfo
@@ -18,21 +18,25 @@ from agent_core.runs.transcript import Transcript
 
 @dataclass(frozen=True)
 class RunClaim:
+    """A run that this process has claimed, with its lease and transcript."""
+
     run: Run
     lease: leases.Lease
     transcript: Transcript
-    cut_off: bool = False  # it is resumed after going down in the middle of a call
+    cut_off: bool = False  # it is being resumed after a crash in the middle of a call
 
 
 @dataclass(frozen=True)
 class AwaitingInput:
-    """The next run expects another piece of its request, for this long."""
+    """The next run waits this many seconds for another part of its request."""
 
     seconds: float
 
 
 @dataclass(frozen=True)
 class RunResult:
+    """How a run ended, and what the chat is told."""
+
     outcome: Outcome
     text: str = ""  # Markdown for the chat
     last_message: Message | None = None
@@ -59,47 +63,47 @@ def claim(
         run = replace(run, crashes=run.crashes + 1)
     runs.start(tx, run)
     transcript = Transcript.load(tx, run, lease, recall)
-    if said := transcript.read_inbox(tx, run, zone, unread):
-        transcript.add(said)
+    if message := transcript.read_inbox(tx, run, zone, unread):
+        transcript.add(message)
     return RunClaim(run, lease, transcript, run.state == "running" and runs.has_open_call(tx, run.id))
 
 
-def finish(tx: Transaction, claim: RunClaim, ending: RunResult) -> None:
-    """The run's end, its last words and what the chat will be told are committed together."""
+def finish(tx: Transaction, claim: RunClaim, result: RunResult) -> None:
+    """End a run. Its state, its last message and its reply to the chat are committed together."""
     run, lease = claim.run, claim.lease
-    leases.check(tx, run.id, lease, stopping=ending.outcome == "stopped")
-    if ending.last_message:
-        history.append(tx, run.id, ending.last_message)
-    if ending.usage:
-        usage.record(tx, run, ending.usage)
-    if ending.outcome != "answered" or run.started_at:  # resumed, perhaps without a sub-agent's kind
+    leases.check(tx, run.id, lease, stopping=result.outcome == "stopped")
+    if result.last_message:
+        history.append(tx, run.id, result.last_message)
+    if result.usage:
+        usage.record(tx, run, result.usage)
+    if result.outcome != "answered" or run.started_at:  # resumed, perhaps without a sub-agent's kind
         runs.end_children(tx, run)
-    if any(said.calls for said in claim.transcript.own):
+    if any(message.calls for message in claim.transcript.own):
         approvals.withdraw(tx, run.id)
-    runs.end(tx, run, ending.outcome, lease.turns if ending.joins_history else None)
-    outbox.post(tx, run.destination, ending.text, kind="closing")
+    runs.end(tx, run, result.outcome, lease.turns if result.joins_history else None)
+    outbox.post(tx, run.destination, result.text, kind="closing")
     leases.release(tx, run.conversation.id, lease.turns + 1)
-    _make_way(tx, run)
+    _start_next(tx, run)
 
 
 def park(tx: Transaction, claim: RunClaim) -> None:
-    """The run gives up its slot and its place in the history, and the conversation goes on without it."""
-    run, lease, cut = claim.run, claim.lease, claim.transcript.cut
+    """Pause a run that waits for approval. It releases its lease, so that the conversation can continue."""
+    run, lease, state = claim.run, claim.lease, claim.transcript.cut
     leases.check(tx, run.id, lease)
-    start = (lease.turns, 0)  # a cut past this would fall in whichever run takes that turn
-    if max(cut.since, cut.trimmed_before) > start:
+    start = (lease.turns, 0)  # a later position would belong to whichever run takes that turn
+    if max(state.since, state.trimmed_before) > start:
         history.save_compaction(
-            tx, run, CompactionState(min(cut.since, start), min(cut.trimmed_before, start), cut.summary)
+            tx, run, CompactionState(min(state.since, start), min(state.trimmed_before, start), state.summary)
         )
     runs.park(tx, run)
-    if approvals.is_ready_to_resume(tx, run.id):  # it came while the run's other calls were finishing
+    if approvals.is_ready_to_resume(tx, run.id):  # a decision came while the run's other calls were finishing
         runs.requeue(tx, run)
     outbox.post(tx, run.destination, "", kind="closing")
     leases.release(tx, run.conversation.id, lease.turns)
-    _make_way(tx, run)
+    _start_next(tx, run)
 
 
-def _make_way(tx: Transaction, run: Run) -> None:
+def _start_next(tx: Transaction, run: Run) -> None:
     if inbox.unread(tx, run.id):  # it came too late for this run to read
         inbox.move_to_run(tx, run.id, runs.create(tx, run.conversation, run.speaker, run.reply_to))
     elif runs.unfinished(tx, run.conversation.id):

@@ -1,15 +1,15 @@
-"""The interface through which a run gets remembered facts."""
+"""Defines the interface through which a run gets remembered facts."""
 
 from collections.abc import Iterable, Sequence
 
 from agent_core.db.database import Transaction
 from agent_core.runs.runs import Run
 
-MAX_REQUEST_CHARS = 8_000  # with those that earlier turns still show
+MAX_REQUEST_CHARS = 8_000  # including the facts that earlier turns still show
 
 
 class Recall:
-    """Gives facts by their ids. This base class has none."""
+    """Provides remembered facts by their ids. This base class provides none."""
 
     def for_turn(self, tx: Transaction, run: Run, text: str) -> dict[int, str]:
         """Return the facts that go with a new message."""
@@ -23,10 +23,11 @@ class Recall:
 NO_RECALL = Recall()
 
 
-def fit_to_budget(candidates: Iterable[tuple[int, str]], room: int) -> dict[int, str]:
+def fit_to_budget(candidates: Iterable[tuple[int, str]], max_chars: int) -> dict[int, str]:
+    """Keep the facts, in order, that fit into `max_chars` characters together."""
     kept = {}
     for fact_id, content in candidates:
-        if fact_id not in kept and len(content) <= room:
+        if fact_id not in kept and len(content) <= max_chars:
             kept[fact_id] = content
-            room -= len(content)
+            max_chars -= len(content)
     return kept

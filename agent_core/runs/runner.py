@@ -1,4 +1,4 @@
-"""Works this process's conversations: each one run at a time, many side by side."""
+"""Executes this process's runs: one at a time in each conversation, and many conversations at once."""
 
 import asyncio
 import contextlib
@@ -22,7 +22,7 @@ from agent_core.runs.recall import NO_RECALL, Recall
 log = logging.getLogger(__name__)
 
 SWEEP_INTERVAL_SECONDS = 5.0
-MAX_CRASHES = 3  # a run that was cut off more often than this may be the cause
+MAX_CRASHES = 3  # a run that was interrupted more often may be causing the crashes
 
 
 async def expire_dead_leases(db: Database, owner: LeaseOwner) -> None:
@@ -33,7 +33,7 @@ async def expire_dead_leases(db: Database, owner: LeaseOwner) -> None:
 
 
 class Runner:
-    """It finds the work on its own `platforms` by itself. Any other is handed to it."""
+    """Finds and executes the runs on its own `platforms`. Other runs must be passed to `work`."""
 
     def __init__(
         self,
@@ -45,20 +45,18 @@ class Runner:
         zone: tzinfo,
         max_runs: int,
         recall: Recall = NO_RECALL,
-        before_end: Callable[[Transaction, RunClaim, RunResult], RunResult] = lambda tx, claim, ending: (
-            ending
-        ),
+        before_end: Callable[[Transaction, RunClaim, RunResult], RunResult] = lambda _, __, result: result,
     ) -> None:
         self._db, self._owner, self._platforms = db, owner, platforms
         self._agent, self._say, self._zone = agent, say, zone
         self._recall, self._before_end = recall, before_end
         self._slots = asyncio.Semaphore(max_runs)
         self._tasks = asyncio.TaskGroup()
-        self._lanes = KeyedTasks(self._tasks, self._attend)
-        self._at_work: dict[int, tuple[str, asyncio.Task[RunResult]]] = {}  # by run
+        self._conversations = KeyedTasks(self._tasks, self._claim_next)
+        self._active: dict[int, tuple[str, asyncio.Task[RunResult]]] = {}  # by run
 
     async def serve(self) -> None:
-        """Until cancelled. Runs that are cut off by that stay as they are, to be resumed."""
+        """Execute runs until cancelled. Runs that this interrupts are left as they are, to be resumed."""
         signals = self._db.signals
         try:
             async with self._tasks:
@@ -73,49 +71,53 @@ class Runner:
                 await self._db.run(leases.release_all, self._owner)
 
     async def work(self, conversation: Runnable) -> None:
-        """Until it is idle, or at once if it is at work here. It goes on even if the caller is cancelled."""
-        if task := self._lanes.wake(conversation):
+        """Execute a conversation's next run and wait for it, unless this process is already doing so.
+
+        The work continues even if the caller is cancelled.
+        """
+        if task := self._conversations.wake(conversation):
             await asyncio.wait([task])
 
     async def _sweep(self) -> None:
-        """Renew our leases, and catch up with what no signal tells: a restart, or another process."""
-        at_work = dict(self._at_work)
+        """Renew our leases, and poll for what no signal reported, such as work left by another process."""
+        active = dict(self._active)
+        held = [conversation_id for conversation_id, _ in active.values()]
 
-        def look(tx: Transaction) -> tuple[set[str], list[int], list[runs.Run]]:
+        def poll(tx: Transaction) -> tuple[set[str], list[int], list[runs.Run]]:
             return (
-                leases.renew(tx, [where for where, _ in at_work.values()], self._owner) if at_work else set(),
-                runs.with_stop_request(tx, list(at_work)) if at_work else [],
+                leases.renew(tx, held, self._owner) if active else set(),
+                runs.with_stop_request(tx, list(active)) if active else [],
                 runs.unfinished_on(tx, self._platforms) if self._platforms else [],
             )
 
         try:
-            ours, stopped, unfinished = await self._db.run(look)
+            ours, stopped, unfinished = await self._db.run(poll)
         except StoreError as error:
             log.error("Cannot use the database: %s", error)
             return
-        for conversation_id, task in at_work.values():
+        for conversation_id, task in active.values():
             if conversation_id not in ours:
                 task.cancel()
         for run_id in stopped:
             self._stop(run_id)
         for run in unfinished:
             runnable = runs.runnable(run.conversation.address.platform, run.conversation.id, run.kind)
-            if runnable not in self._lanes:
-                self._lanes.wake(runnable)
+            if runnable not in self._conversations:
+                self._conversations.wake(runnable)
 
     def _wake(self, signal: Runnable) -> None:
-        if signal.platform in self._platforms or signal in self._lanes:
-            self._lanes.wake(signal)
+        if signal.platform in self._platforms or signal in self._conversations:
+            self._conversations.wake(signal)
 
     def _stop_soon(self, signal: StopAsked) -> None:
-        """Not at once: a run that was claimed in the same commit has yet to be put to work."""
+        """Stop a run on the next loop iteration, as one claimed in the same commit has no task yet."""
         asyncio.get_running_loop().call_soon(self._stop, signal.run_id)
 
     def _stop(self, run_id: int) -> None:
-        if run_id in self._at_work and not (task := self._at_work[run_id][1]).cancelling():
+        if run_id in self._active and not (task := self._active[run_id][1]).cancelling():
             task.cancel()
 
-    async def _attend(self, signal: Runnable) -> None:
+    async def _claim_next(self, signal: Runnable) -> None:
         conversation_id = signal.conversation_id
         try:
             async with contextlib.nullcontext() if signal.urgent else self._slots:
@@ -123,7 +125,7 @@ class Runner:
                     lifecycle.claim, conversation_id, self._owner, self._zone, self._recall
                 ):
                     case RunClaim() as claim:
-                        await self._see_through(claim)
+                        await self._run_claim(claim)
                     case AwaitingInput(seconds):
                         asyncio.get_running_loop().call_later(seconds, self._db.signals.send, signal)
         except leases.LeaseLost:
@@ -131,21 +133,21 @@ class Runner:
         except Exception:
             log.exception("Cannot work conversation %s for now; it will be tried again", conversation_id)
 
-    async def _see_through(self, claim: RunClaim) -> None:
-        marked = log_context.run_id.set(claim.run.id)
+    async def _run_claim(self, claim: RunClaim) -> None:
+        token = log_context.run_id.set(claim.run.id)
         try:
-            await self._perform(claim)
+            await self._run_and_finish(claim)
         except DatabaseUnreachableError as error:
             log.warning("Run %d will be resumed when the database is back: %s", claim.run.id, error)
             await self._db.run_with_retry(leases.release_unfinished, claim.run.conversation.id, claim.lease)
         finally:
-            log_context.run_id.reset(marked)
+            log_context.run_id.reset(token)
 
-    async def _perform(self, claim: RunClaim) -> None:
+    async def _run_and_finish(self, claim: RunClaim) -> None:
         try:
             try:
-                ending = await self._work(claim)
-                await self._db.run_with_retry(self._finish, claim, ending)
+                result = await self._run_agent(claim)
+                await self._db.run_with_retry(self._finish, claim, result)
             except leases.AwaitsApproval:
                 await self._db.run_with_retry(lifecycle.park, claim)
                 return
@@ -154,13 +156,13 @@ class Runner:
             text = self._say(claim.run.speaker.language, "run.stopped")
             if claim.cut_off:
                 text += "\n\n" + self._say(claim.run.speaker.language, "run.partly_done")
-            await self._db.run_with_retry(lifecycle.finish, claim, ending := RunResult("stopped", text, note))
-        log.info("Run %d ended: %s", claim.run.id, ending.outcome)
+            await self._db.run_with_retry(lifecycle.finish, claim, result := RunResult("stopped", text, note))
+        log.info("Run %d ended: %s", claim.run.id, result.outcome)
 
-    def _finish(self, tx: Transaction, claim: RunClaim, ending: RunResult) -> None:
-        lifecycle.finish(tx, claim, self._before_end(tx, claim, ending))
+    def _finish(self, tx: Transaction, claim: RunClaim, result: RunResult) -> None:
+        lifecycle.finish(tx, claim, self._before_end(tx, claim, result))
 
-    async def _work(self, claim: RunClaim) -> RunResult:
+    async def _run_agent(self, claim: RunClaim) -> RunResult:
         run = claim.run
         if run.stop_asked:
             raise leases.RunStopped
@@ -170,11 +172,11 @@ class Runner:
                 "failed", self._say(run.speaker.language, "run.crashed", times=run.crashes), note
             )
         task = asyncio.create_task(self._agent(claim))
-        self._at_work[run.id] = (run.conversation.id, task)
+        self._active[run.id] = (run.conversation.id, task)
         try:
             return await task
         except asyncio.CancelledError:
-            if (this := asyncio.current_task()) and this.cancelling():
+            if (current := asyncio.current_task()) and current.cancelling():
                 raise
             raise leases.RunStopped from None
         except (leases.RunInterrupt, StoreError):
@@ -182,8 +184,8 @@ class Runner:
         except Exception:
             log.exception("Run %d failed", run.id)
             text = self._say(run.speaker.language, "run.error", run=run.id)
-            if any(said.calls for said in claim.transcript.own):
+            if any(message.calls for message in claim.transcript.own):
                 text += "\n\n" + self._say(run.speaker.language, "run.partly_done")
             return RunResult("failed", text, joins_history=False)
         finally:
-            del self._at_work[run.id]
+            del self._active[run.id]

@@ -1,4 +1,4 @@
-"""Runs: their states, and who and where each belongs to."""
+"""Defines a run, and queries and updates the table of runs."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -30,6 +30,8 @@ class RunKind(StrEnum):
 
 @dataclass(frozen=True)
 class Speaker:
+    """The person whom a run works for."""
+
     id: int
     name: str
     language: str
@@ -39,6 +41,8 @@ class Speaker:
 
 @dataclass(frozen=True)
 class Run:
+    """One piece of work by the agent, such as answering a request or handling an alert."""
+
     id: int
     conversation: Conversation
     speaker: Speaker
@@ -86,28 +90,32 @@ def get(tx: Transaction, run_id: int) -> Run:
 
 
 def unfinished(tx: Transaction, conversation_id: str) -> list[Run]:
-    """Those that can be worked, in that order: one at work, then the oldest first."""
+    """Return a conversation's running run first, and then its queued runs, oldest first."""
     found = map(_run, tx.execute(_IN_CONVERSATION, {"conversation": conversation_id}))
     return sorted(found, key=lambda run: run.state != "running")
 
 
 def unfinished_at(tx: Transaction, address: Address) -> list[Run]:
-    """Parked ones too, and those of earlier conversations, since /new leaves work running."""
+    """Return the queued, running and waiting runs at an address.
+
+    This includes earlier conversations, because /new leaves their work running.
+    """
     here = (conversations.c.room_id == address.room_id) & (conversations.c.thread == address.thread)
     return [_run(row) for row in tx.execute(_NOT_ENDED.where(here))]
 
 
 def unfinished_anywhere(tx: Transaction) -> list[Run]:
-    """Parked ones too."""
+    """Return all queued, running and waiting runs."""
     return [_run(row) for row in tx.execute(_NOT_ENDED)]
 
 
 def unfinished_on(tx: Transaction, platforms: Collection[str]) -> list[Run]:
+    """Return the queued and running runs on these platforms."""
     return [_run(row) for row in tx.execute(_UNFINISHED.where(rooms.c.platform.in_(platforms)))]
 
 
 def unleased_conversations(tx: Transaction, platforms: Collection[str]) -> list[Runnable]:
-    """Conversations with work to do and no live lease, the oldest work first."""
+    """Return the conversations that have work to do and no live lease, oldest work first."""
     free = conversations.c.lease_owner.is_(None) | (conversations.c.lease_expires_at <= tx.now)
     found = (
         select(rooms.c.platform, conversations.c.id, runs.c.kind)
@@ -122,13 +130,13 @@ def with_stop_request(tx: Transaction, run_ids: Collection[int]) -> list[int]:
 
 
 def has_open_call(tx: Transaction, run_id: int) -> bool:
-    """One that was begun, and has no result."""
+    """Return whether the run has a tool call that was started and has no result."""
     begun = select(journal.c.tool).where(journal.c.run_id == run_id, journal.c.finished_at.is_(None))
     return tx.execute(begun).first() is not None
 
 
 def last_run_was_excluded(tx: Transaction, conversation_id: str) -> bool:
-    """Whether the conversation's latest run to end failed, and was kept out of the history."""
+    """Return whether the conversation's last ended run failed and was kept out of the history."""
     ended = select(runs).where(
         runs.c.conversation_id == conversation_id, runs.c.state == "ended", runs.c.parent_id.is_(None)
     )
@@ -137,27 +145,33 @@ def last_run_was_excluded(tx: Transaction, conversation_id: str) -> bool:
 
 
 def latest_thread(tx: Transaction, room_id: int, speaker_id: int) -> str | None:
-    theirs = (
+    """Return the thread of a person's latest request in a room."""
+    query = (
         select(conversations.c.thread)
         .join(runs)
         .where(conversations.c.room_id == room_id, runs.c.speaker_id == speaker_id, of_kind(RunKind.REQUEST))
     )
-    return tx.execute(theirs.order_by(runs.c.id.desc()).limit(1)).scalar()
+    return tx.execute(query.order_by(runs.c.id.desc()).limit(1)).scalar()
 
 
 def recent_addresses(
     tx: Transaction, platform: str, seconds: float, limit: int
 ) -> list[tuple[str, str, bool, float]]:
-    """Chat, thread, privacy and the time of the last request, for each address in use. Newest first."""
-    place, last = (rooms.c.chat, conversations.c.thread, rooms.c.private), func.max(runs.c.created_at)
+    """Return the chat, thread, privacy and last request time of each address in use, newest first."""
+    address_columns, last = (
+        (rooms.c.chat, conversations.c.thread, rooms.c.private),
+        func.max(runs.c.created_at),
+    )
     recent = (
-        select(*place, last)
+        select(*address_columns, last)
         .select_from(runs.join(conversations).join(rooms))
         .where(
             of_kind(RunKind.REQUEST), rooms.c.platform == platform, conversations.c.used_at > tx.now - seconds
         )
     )
-    return [tuple(row) for row in tx.execute(recent.group_by(*place).order_by(last.desc()).limit(limit))]
+    return [
+        tuple(row) for row in tx.execute(recent.group_by(*address_columns).order_by(last.desc()).limit(limit))
+    ]
 
 
 def create(
@@ -168,6 +182,7 @@ def create(
     kind: RunKind = RunKind.REQUEST,
     **origin: object,
 ) -> int:
+    """Queue a new run, wake its conversation and return its id."""
     run_id = tx.insert(
         runs,
         conversation_id=conversation.id,
@@ -185,43 +200,46 @@ def create(
 
 
 def child(tx: Transaction, parent_id: int, position: int) -> Run | None:
+    """Return the sub-agent's run that the call at this position started, if there is one."""
     row = tx.execute(_RUNS.where(runs.c.parent_id == parent_id, runs.c.position == position)).first()
     return _run(row) if row else None
 
 
 def create_child(tx: Transaction, parent: Run, position: int, kind: str) -> Run:
-    whose = {
-        "conversation_id": parent.conversation.id,
-        "speaker_id": parent.speaker.id,
-        "role": parent.speaker.role,
-    }
-    which = {"parent_id": parent.id, "position": position, "kind": kind, "folder": parent.folder}
-    return get(
-        tx,
-        tx.insert(
-            runs,
-            **whose,
-            **which,
-            state="running",
-            reply_to="",
-            created_at=tx.now,
-            started_at=tx.now,
-        ),
+    """Create a sub-agent's run, which is running from the start."""
+    run_id = tx.insert(
+        runs,
+        conversation_id=parent.conversation.id,
+        speaker_id=parent.speaker.id,
+        role=parent.speaker.role,
+        parent_id=parent.id,
+        position=position,
+        kind=kind,
+        folder=parent.folder,
+        state="running",
+        reply_to="",
+        created_at=tx.now,
+        started_at=tx.now,
     )
+    return get(tx, run_id)
 
 
 def end_children(tx: Transaction, parent: Run) -> None:
-    """Those that were cut off with their parent."""
+    """End the sub-agents' runs that were interrupted along with their parent."""
     cut_off = (_OPEN, runs.c.conversation_id == parent.conversation.id, runs.c.parent_id == parent.id)
     tx.execute(runs.update().where(*cut_off).values(state="ended", outcome="stopped", ended_at=tx.now))
 
 
 def runnable(platform: str, conversation_id: str, kind: RunKind) -> Runnable:
-    """A runbook has a conversation to itself, and may be the cure for a provider that hangs."""
+    """Build the signal that a conversation has work.
+
+    Runbooks skip the queue, so that they still work when the provider hangs.
+    """
     return Runnable(platform, conversation_id, urgent=kind == RunKind.RUNBOOK)
 
 
 def wake(tx: Transaction, conversation: Conversation, kind: RunKind = RunKind.REQUEST) -> None:
+    """Signal that a conversation has work to do."""
     tx.announce(runnable(conversation.address.platform, conversation.id, kind))
 
 
@@ -232,12 +250,13 @@ def start(tx: Transaction, run: Run) -> None:
 
 
 def park(tx: Transaction, run: Run) -> None:
+    """Mark a run as waiting for approval."""
     tx.execute(_UPDATE, {"run": run.id, "state": "waiting"})
     event_log.record(tx, run.id, Parked())
 
 
 def requeue(tx: Transaction, run: Run) -> None:
-    """If it is parked."""
+    """Requeue a run that is waiting for approval."""
     if tx.execute(_UPDATE.where(runs.c.state == "waiting"), {"run": run.id, "state": "queued"}).rowcount:
         event_log.record(tx, run.id, Queued())
         wake(tx, run.conversation, run.kind)
@@ -249,7 +268,7 @@ def request_stop(tx: Transaction, run_id: int) -> None:
 
 
 def end(tx: Transaction, run: Run, outcome: Outcome, turn: int | None) -> None:
-    """Without a `turn`, its messages stay out of the history."""
+    """Mark a run as ended. Without a `turn`, its messages stay out of the history."""
     tx.execute(
         _UPDATE, {"run": run.id, "state": "ended", "outcome": outcome, "turn": turn, "ended_at": tx.now}
     )
@@ -257,6 +276,7 @@ def end(tx: Transaction, run: Run, outcome: Outcome, turn: int | None) -> None:
 
 
 def set_live_message(tx: Transaction, run_id: int, message_id: str) -> None:
+    """Remember the chat message that shows a run's progress."""
     tx.execute(_UPDATE, {"run": run_id, "live_message": message_id})
 
 

@@ -1,4 +1,4 @@
-"""Runs that speak at an address but are not in its history: parked ones, and those of /run."""
+"""Finds runs that a chat can see but its history lacks: those waiting for approval, and runbooks."""
 
 from sqlalchemy import func, select
 
@@ -8,7 +8,7 @@ from agent_core.runs.runs import Run, RunKind, of_kind
 
 
 def missing_from_history(tx: Transaction, run: Run, limit: int) -> list[int]:
-    """Those that are parked, or have ended since its conversation's last run began. Oldest first."""
+    """Return the waiting runs, and the runbooks that ended since the last run began, oldest first."""
     address, earlier = run.conversation.address, runs.alias()
     began = select(earlier.c.started_at).where(
         earlier.c.conversation_id == run.conversation.id, earlier.c.turn.is_not(None)

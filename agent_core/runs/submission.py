@@ -1,4 +1,4 @@
-"""The one way in: whoever wants work done, or stopped, calls these inside their own transaction."""
+"""Submits requests and stops runs. Every caller uses these functions, inside its own transaction."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -10,26 +10,28 @@ from agent_core.outbox import outbox
 from agent_core.runs import approvals, inbox, runs
 from agent_core.runs.runs import Run, RunKind, Speaker
 
-NEXT_PART_WAIT_SECONDS = 1.5  # between the items of an album, or the pieces of a paste
-CAPTION_WAIT_SECONDS = 6.0  # to say what a bare file is for
+NEXT_PART_WAIT_SECONDS = 1.5  # between the items of an album, or the parts of a long paste
+CAPTION_WAIT_SECONDS = 6.0  # for the user to say what a file without a caption is for
 MAX_WAITING_REQUESTS = 100  # runs of one speaker in a conversation, and unread messages of one run
 
 
 class TooManyWaitingError(Exception):
-    pass
+    """The speaker has too many requests waiting in this conversation."""
 
 
 @dataclass(frozen=True)
 class SubmitResult:
+    """Says where a submitted message went."""
+
     inbox_id: int
-    joined_active_run: bool  # it is a further request to a run that is already at work
+    joined_active_run: bool  # it was added to a run that is already running
 
 
 def submit(
     tx: Transaction,
     conversation: Conversation,
     speaker: Speaker,
-    piece: InputPart,
+    part: InputPart,
     *,
     key: str,
     reply_to: str = "",
@@ -37,31 +39,31 @@ def submit(
     has_files: bool = False,
     more_follows: bool = False,
 ) -> SubmitResult:
-    """Join the speaker's run if that is at work or awaits more pieces, and otherwise queue a new one."""
+    """Add a message to the speaker's run if that is running or expects more parts, or else queue a run."""
     own = _own_runs(tx, conversation.id, speaker.id)
-    own = [run for run in own if run.state == "running" or not run.started_at]  # not one that is to resume
+    own = [run for run in own if run.state == "running" or not run.started_at]  # not one that waits to resume
     unread = inbox.unread(tx, own[-1].id) if own else []
     if max(len(own), len(unread)) >= MAX_WAITING_REQUESTS:
         raise TooManyWaitingError
-    gathering = inbox.is_incomplete(tx, unread)
-    at_work = bool(own) and own[-1].state == "running"
-    if gathering or at_work:
+    is_incomplete = inbox.is_incomplete(tx, unread)
+    is_running = bool(own) and own[-1].state == "running"
+    if is_incomplete or is_running:
         run_id = own[-1].id
         runs.wake(tx, conversation)
     else:
         run_id, unread = runs.create(tx, conversation, speaker, reply_to), []
 
     hold = NEXT_PART_WAIT_SECONDS if more_follows else 0.0
-    if has_files and not piece.text and not any(earlier.piece.text for earlier in unread):
+    if has_files and not part.text and not any(earlier.piece.text for earlier in unread):
         hold = CAPTION_WAIT_SECONDS
-    inbox_id = inbox.add(tx, conversation.address.platform, key, run_id, piece, wanted, hold)
-    return SubmitResult(inbox_id, joined_active_run=at_work and not gathering)
+    inbox_id = inbox.add(tx, conversation.address.platform, key, run_id, part, wanted, hold)
+    return SubmitResult(inbox_id, joined_active_run=is_running and not is_incomplete)
 
 
 def awaited_input(
     tx: Transaction, conversation_id: str, speaker_id: int
 ) -> Literal["paste", "album", "words"] | None:
-    """What the speaker's newest request is being held for: the rest of it, or words for its files."""
+    """Return what the speaker's newest request is waiting for: its remaining parts, or a caption."""
     own = _own_runs(tx, conversation_id, speaker_id)
     unread = inbox.unread(tx, own[-1].id) if own else []
     if not unread or unread[-1].hold_until <= tx.now:
@@ -72,7 +74,7 @@ def awaited_input(
 
 
 def stop(tx: Transaction, run: Run, notice: str = "") -> None:
-    """A run that has begun is told, and says itself that it stopped. Any other ends here, with `notice`."""
+    """Stop a run. A started run is signalled and reports this itself; any other ends here with `notice`."""
     inbox.clear(tx, run.id)
     if run.started_at:
         runs.request_stop(tx, run.id)

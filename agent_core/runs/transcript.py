@@ -1,4 +1,4 @@
-"""What one run shows the model: the history since the last cut, then its own messages."""
+"""Builds what one run shows the model: the history since the last compaction, then its own messages."""
 
 import json
 from dataclasses import dataclass, replace
@@ -9,7 +9,7 @@ from agent_core.common import time_zones
 from agent_core.common.messages import CompactionState, HistoryCursor, Message, ModelToolCall
 from agent_core.db.database import Transaction
 from agent_core.llm import chat_format
-from agent_core.llm.spec import estimate_tokens
+from agent_core.llm.spec import IMAGE_TOKENS, estimate_tokens
 from agent_core.runs import history, inbox
 from agent_core.runs.leases import Lease
 from agent_core.runs.recall import MAX_REQUEST_CHARS, NO_RECALL, Recall, fit_to_budget
@@ -17,7 +17,6 @@ from agent_core.runs.runs import Run
 
 MAX_FACTS = 300
 MAX_IMAGES = 10
-IMAGE_TOKENS = 1_000
 MAX_TRIMMED_CHARS = 300
 
 _BACKGROUND = "Background, not a request. Earlier turns are left out to save room"
@@ -25,13 +24,15 @@ _BACKGROUND = "Background, not a request. Earlier turns are left out to save roo
 
 @dataclass(frozen=True)
 class TranscriptEntry:
+    """A message as the model sees it, with its position and estimated size."""
+
     cursor: HistoryCursor
     message: Message
     tokens: int
 
 
 class Transcript:
-    """It can always be rebuilt from the store, so a message is added here only once it is there."""
+    """Holds a run's messages in memory. Store a message before adding it, so that a restart finds it."""
 
     def __init__(
         self,
@@ -48,6 +49,7 @@ class Transcript:
 
     @classmethod
     def load(cls, tx: Transaction, run: Run, lease: Lease, recall: Recall) -> Self:
+        """Load the transcript of a lead agent's run from the database."""
         earlier = history.earlier_messages(tx, run.conversation.id, lease.cut.since[0]) if lease.turns else []
         own = history.of_run(tx, run.id) if run.started_at else []
         transcript = cls(lease.turns, earlier, own, lease.cut, {}, recall)
@@ -58,10 +60,12 @@ class Transcript:
 
     @property
     def end(self) -> HistoryCursor:
+        """Return the position of the next message."""
         return self.turn, len(self.own)
 
     @property
     def tokens(self) -> int:
+        """Return the estimated size of all that the model is shown."""
         return sum(entry.tokens for entry in (*self.pinned, *self.shown))
 
     def add(self, message: Message) -> None:
@@ -69,21 +73,21 @@ class Transcript:
         self.own.append(message)
 
     def apply(self, cut: CompactionState) -> None:
-        """Whatever is cut, this run's requests and its plan stay word for word."""
+        """Apply a compaction state. This run's requests and its plan are always kept word for word."""
         self.cut = cut
         own = [((self.turn, position), message) for position, message in enumerate(self.own)]
-        self.shown = [self._entry(at, said) for at, said in (*self._earlier, *own) if at >= cut.since]
-        gone = [said for at, said in own if at < cut.since]
-        pinned = [said for said in gone if said.role == "user"]
+        self.shown = [self._entry(at, message) for at, message in (*self._earlier, *own) if at >= cut.since]
+        dropped = [message for at, message in own if at < cut.since]
+        pinned = [message for message in dropped if message.role == "user"]
         if cut.since > (0, 0):
             pinned.insert(0, Message("note", f"{_BACKGROUND}. {cut.summary}".strip()))
-        known = {fact for said in (*pinned, *(entry.message for entry in self.shown)) for fact in said.facts}
-        if pinned and own and (lost := sorted(self.recalled.keys() - known)):  # they came with a cut turn
+        known = {fact for kept in (*pinned, *(entry.message for entry in self.shown)) for fact in kept.facts}
+        if pinned and own and (lost := sorted(self.recalled.keys() - known)):  # their turn was dropped
             pinned.insert(1, Message("user", "", facts=lost))
-        plans = [(at, call) for at, said in own for call in said.calls if call.name == "write_todos"]
+        plans = [(at, call) for at, message in own for call in message.calls if call.name == "write_todos"]
         if plans and plans[-1][0] < cut.since:
             pinned.append(Message("note", f"Your plan so far: {plans[-1][1].arguments}"))
-        self.pinned = [self._entry(cut.since, said) for said in pinned]
+        self.pinned = [self._entry(cut.since, message) for message in pinned]
 
     def read_inbox(
         self, tx: Transaction, run: Run, zone: tzinfo, unread: list[inbox.UnreadPart] | None = None
@@ -95,26 +99,26 @@ class Transcript:
         if not unread or inbox.is_incomplete(tx, unread):
             return None
         zone = time_zones.get_or_default(run.speaker.timezone, zone)
-        pieces, now = [row.piece for row in unread], datetime.fromtimestamp(tx.now, zone)
+        parts, now = [row.piece for row in unread], datetime.fromtimestamp(tx.now, zone)
         name = json.dumps(run.speaker.name, ensure_ascii=False)
         heading = f"[{name}, person {run.speaker.id}, {now:%A %Y-%m-%d %H:%M} {zone}]"
-        text = "".join(piece.text if piece.cut else f"{piece.text}\n\n" for piece in pieces if piece.text)
+        text = "".join(part.text if part.cut else f"{part.text}\n\n" for part in parts if part.text)
         fresh = self._recall.for_turn(tx, run, text)
         self.recalled = fit_to_budget([*fresh.items(), *self.recalled.items()], MAX_REQUEST_CHARS)
         message = Message(
             "user",
             text.rstrip(),
             speaker_id=run.speaker.id,
-            preface="\n".join([heading, *(note for piece in pieces for note in piece.notes)]),
+            preface="\n".join([heading, *(note for part in parts for note in part.notes)]),
             facts=sorted(fresh.keys() - set(self._facts_shown())),
-            images=[image for piece in pieces for image in piece.images],
+            images=[image for part in parts for image in part.images],
         )
         history.append(tx, run.id, message)
         inbox.clear(tx, run.id)
         return message
 
     def last_turn(self) -> tuple[list[tuple[int, ModelToolCall]], dict[str, Message]]:
-        """The calls that the model last made, each with its position in the journal, and their results."""
+        """Return the model's latest calls, each with its position in the journal, and their results."""
         results: dict[str, Message] = {}
         for position in reversed(range(len(self.own))):
             message = self.own[position]
@@ -128,14 +132,16 @@ class Transcript:
         return [(position, call) for position, call in calls if call.id not in results]
 
     def has_asked(self) -> bool:
+        """Return whether the last turn asked the user a question, which ends the run."""
         return any(result.ends_run for result in self.last_turn()[1].values())
 
     def images(self) -> list[str]:
-        """Only this run's are sent. An earlier one stays in the workspace, for view_image."""
+        """Return the paths of this run's images. Earlier ones are not sent, but view_image can open them."""
         current = (*self.pinned, *(entry for entry in self.shown if entry.cursor[0] == self.turn))
         return [path for entry in current for path in entry.message.images][-MAX_IMAGES:]
 
     def request(self, system: str, images: dict[str, str]) -> chat_format.ChatMessages:
+        """Return the messages of a model request, in the Chat Completions format."""
         messages = [entry.message for entry in self.pinned]
         for entry in self.shown:  # an earlier turn may name the same path as this one
             stale = entry.message.images and entry.cursor[0] != self.turn
@@ -143,7 +149,7 @@ class Transcript:
         return chat_format.extend([{"role": "system", "content": system}], messages, self.recalled, images)
 
     def _facts_shown(self) -> list[int]:
-        """Those of the newest turns first."""
+        """Return the ids of the facts that the messages refer to, newest turn first."""
         entries = reversed((*self.pinned, *self.shown))
         return list(dict.fromkeys(fact for entry in entries for fact in entry.message.facts))[:MAX_FACTS]
 
@@ -156,16 +162,16 @@ class Transcript:
             str(message.replay or ""),
             *(call.arguments for call in message.calls),
         )
-        pictures = len(message.images) if cursor[0] == self.turn else 0
+        image_count = len(message.images) if cursor[0] == self.turn else 0
         return TranscriptEntry(
             cursor,
             message,
-            estimate_tokens("".join(texts)) + 10 * (1 + len(message.calls)) + IMAGE_TOKENS * pictures,
+            estimate_tokens("".join(texts)) + 10 * (1 + len(message.calls)) + IMAGE_TOKENS * image_count,
         )
 
 
 def trim_message(message: Message) -> Message:
-    """An old result, or a long argument of an old call, without its bulk."""
+    """Shorten an old tool result, or the long arguments of an old call."""
     if message.role == "tool":
         return replace(message, text=_clipped(message.text), images=[])
     calls = list(message.calls)

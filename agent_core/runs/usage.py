@@ -1,4 +1,4 @@
-"""What each model call used and cost."""
+"""Records the tokens and cost of each model call, and adds them up."""
 
 from dataclasses import dataclass, field
 
@@ -14,6 +14,8 @@ TOKENS = "tokens"
 
 @dataclass
 class UsageTotal:
+    """The summed usage of a number of model calls."""
+
     calls: int = 0
     input_tokens: int = 0
     cached_tokens: int = 0
@@ -22,58 +24,57 @@ class UsageTotal:
     unpriced_calls: int = 0  # their cost is unknown, and is in no sum
     estimated: bool = False
 
+    def add(
+        self, currency: str, calls: int, read: int, cached: int, written: int, cost: float | None
+    ) -> None:
+        """Add the sums of a group of calls that have the same currency."""
+        self.calls += calls
+        self.input_tokens += int(read)  # PostgreSQL may return a sum as a decimal
+        self.cached_tokens += int(cached)
+        self.output_tokens += int(written)
+        if cost is None:  # such calls have no currency, so they form a group of their own
+            self.unpriced_calls += calls
+        else:
+            self.costs[currency] = self.costs.get(currency, 0) + cost
+
     def measured_in(self, unit: str) -> float:
-        """Tokens, or a currency."""
+        """Return the total in a unit, which is TOKENS or a currency."""
         return self.input_tokens + self.output_tokens if unit == TOKENS else self.costs.get(unit, 0)
 
 
 class RecordedUsage(Usage):
-    """It is stored already, so it is not stored again with its message."""
+    """Marks usage that is already stored, so that it is not stored again with its message."""
 
 
 def record(tx: Transaction, run: Run, spent: Usage) -> None:
-    """A sub-agent's calls are booked to its parent."""
+    """Store the usage of a model call. A sub-agent's calls are recorded under its parent."""
     if isinstance(spent, RecordedUsage):
         return
-    whose = {"run_id": run.parent_id or run.id, "person_id": run.speaker.id, "at": tx.now}
+    owner = {"run_id": run.parent_id or run.id, "person_id": run.speaker.id, "at": tx.now}
     where = {"room_id": run.conversation.address.room_id, "conversation_id": run.conversation.id}
-    tx.add(usage, {**vars(spent), **whose, **where})
+    tx.add(usage, {**vars(spent), **owner, **where})
 
 
 def total(tx: Transaction, *, since: float = 0, **equal: int | str) -> UsageTotal:
-    """Of the calls whose columns have these values, such as `person_id`."""
+    """Add up the calls whose columns have the given values, such as `person_id`."""
     conditions: list[ColumnElement[bool]] = [usage.c[name] == value for name, value in equal.items()]
     sums = (func.sum(column) for column in usage.c["input_tokens", "cached_tokens", "output_tokens", "cost"])
-    groups = select(usage.c.currency, usage.c.estimated, func.count(), *sums).where(
-        usage.c.at >= since, *conditions
-    )
-    found = UsageTotal()
-    for currency, estimated, calls, read, cached, written, cost in tx.execute(
-        groups.group_by(usage.c.currency, usage.c.estimated)
-    ):
-        found.calls += calls
-        found.input_tokens += read
-        found.cached_tokens += cached
-        found.output_tokens += written
-        found.estimated |= estimated
-        if cost is None:  # such calls have no currency, so they make a group of their own
-            found.unpriced_calls += calls
-        else:
-            found.costs[currency] = found.costs.get(currency, 0) + cost
-    return found
+    groups = select(usage.c.estimated, usage.c.currency, func.count(), *sums)
+    groups = groups.where(usage.c.at >= since, *conditions).group_by(usage.c.currency, usage.c.estimated)
+    result = UsageTotal()
+    for estimated, *group in tx.execute(groups):
+        result.add(*group)
+        result.estimated |= estimated
+    return result
 
 
 def calls_and_tokens(tx: Transaction, run_id: int) -> tuple[int, int]:
-    """Model calls and tokens."""
+    """Return how many model calls a run has made, and how many tokens they used."""
     spent = total(tx, run_id=run_id)
     return spent.calls, spent.input_tokens + spent.output_tokens
 
 
 def latest_run(tx: Transaction, conversation_id: str) -> int:
-    """0 if none has called a model."""
-    return (
-        tx.execute(
-            select(func.max(usage.c.run_id)).where(usage.c.conversation_id == conversation_id)
-        ).scalar()
-        or 0
-    )
+    """Return the id of the conversation's latest run that called a model, or 0 if there is none."""
+    latest = select(func.max(usage.c.run_id)).where(usage.c.conversation_id == conversation_id)
+    return tx.execute(latest).scalar() or 0

@@ -1,4 +1,4 @@
-"""Where the model's commands run."""
+"""Opens the sandbox in which the model's commands run."""
 
 import sys
 from collections.abc import Sequence
@@ -6,13 +6,8 @@ from pathlib import Path
 
 from agent_core.sandbox.bubblewrap import BubblewrapSandbox
 from agent_core.sandbox.environment import TOOLBOX
-from agent_core.sandbox.interface import (
-    CommandResult,
-    ConnectionAttempt,
-    Sandbox,
-    SandboxLimits,
-    SandboxUnavailableError,
-)
+from agent_core.sandbox.interface import CommandResult, ConnectionAttempt, Sandbox, SandboxUnavailableError
+from agent_core.sandbox.settings import SandboxLimits
 
 __all__ = [
     "TOOLBOX",
@@ -30,10 +25,10 @@ SANDBOX_KINDS = ("auto", "bubblewrap", "docker", "kubernetes", "host", "none")
 async def open_sandbox(
     kind: str, limits: SandboxLimits, *, hidden: Sequence[Path] = (), data: Path | None = None
 ) -> Sandbox:
-    """A sandbox that has passed a trial, or SandboxUnavailable. Kubernetes and host only by name.
+    """Open and test a sandbox, or raise SandboxUnavailableError. `auto` tries bubblewrap, then Docker.
 
-    The trial waits if Docker's image has yet to be built, and on Kubernetes. `data` is the data folder, which
-    containers share. Commands cannot see the paths in `hidden`, even those under a folder that they can see.
+    The self-test is postponed on Kubernetes, and if Docker's image is not built yet. `data` is the data
+    folder, which containers share. Commands cannot see the paths in `hidden`, even inside a visible folder.
     """
     match kind:
         case "auto":

@@ -1,4 +1,4 @@
-"""The hosts that commands may reach: `host`, `host:port`, `*.domain` or `*.domain:port`."""
+"""Parses and matches the hosts that commands may reach: `host` or `*.domain`, with an optional `:port`."""
 
 import ipaddress
 import re
@@ -14,7 +14,7 @@ _MAX_NAME_CHARS = 253
 
 
 def normalize_entry(text: str) -> str:
-    """An entry in its one spelling, from any other or from a URL. Raises ValueError."""
+    """Return the canonical form of an entry or a URL. Raises ValueError."""
     parts = urlsplit(text if "://" in text else f"//{text}")
     if "@" in parts.netloc or parts.scheme not in ("", "http", "https"):
         raise ValueError("not a web address")
@@ -28,7 +28,7 @@ def normalize_entry(text: str) -> str:
 
 
 def split(authority: str) -> tuple[str, int | None]:
-    """A host in its one spelling, and its port if it has one. Raises ValueError."""
+    """Split an authority into its canonical host and its port, if it has one. Raises ValueError."""
     parts = urlsplit(f"//{authority}")
     if parts.netloc != authority or re.search("[@%]", authority) or parts.port == 0:
         raise ValueError("not a host and a port")
@@ -45,13 +45,14 @@ def join(host: str, port: int | None) -> str:
 
 
 def entry_for(host: str, port: int) -> str:
-    """What an operator would add to allow this."""
+    """Return the entry that an operator would add to allow this host and port."""
     return join(host, None if port in WEB_PORTS else port)
 
 
 def match(entries: Collection[str], host: str, port: int) -> Literal["exact", "wildcard"] | None:
+    """Return how the entries allow this host and port, or None if they do not."""
     spellings = (join(host, port), entry_for(host, port))
     if any(entry in spellings for entry in entries):
         return "exact"
-    endings = tuple(entry[1:] for entry in entries if entry.startswith("*."))
-    return "wildcard" if any(spelling.endswith(endings) for spelling in spellings) else None
+    suffixes = tuple(entry[1:] for entry in entries if entry.startswith("*."))
+    return "wildcard" if any(spelling.endswith(suffixes) for spelling in spellings) else None

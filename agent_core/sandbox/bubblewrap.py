@@ -1,4 +1,4 @@
-"""The default sandbox: fresh namespaces for each command, and no daemon."""
+"""Runs each command in new Linux namespaces with bubblewrap, the default sandbox."""
 
 import asyncio
 import os
@@ -28,16 +28,18 @@ from agent_core.sandbox.interface import (
     CommandResult,
     ConnectionObserver,
     OutputBuffer,
-    SandboxLimits,
     SandboxUnavailableError,
 )
 from agent_core.sandbox.seccomp import syscall_filter
+from agent_core.sandbox.settings import SandboxLimits
 
 _SIZED_TMPFS_VERSION = (0, 7)
 _SCRIPT = "/run/command"
 
 
 class BubblewrapSandbox:
+    """A sandbox that starts bwrap for each command, and needs no daemon."""
+
     name = "bubblewrap"
     isolated = True
 
@@ -53,6 +55,7 @@ class BubblewrapSandbox:
 
     @classmethod
     async def open(cls, limits: SandboxLimits, hidden: Sequence[Path]) -> Self:
+        """Find bubblewrap and test it. Raises SandboxUnavailableError with the cause and the fix."""
         host = await asyncio.to_thread(_find_bwrap)
         if host.system != "linux" or host.bwrap is None or host.version < MIN_BWRAP_VERSION:
             raise SandboxUnavailableError(diagnose(host, f"{host.bwrap} --version gave no version"))
@@ -67,13 +70,13 @@ class BubblewrapSandbox:
         workspace: Workspace,
         command: str,
         timeout: float,
-        witness: ConnectionObserver | None = None,
+        observer: ConnectionObserver | None = None,
         *,
         read_only: bool = False,
     ) -> CommandResult:
         output = OutputBuffer(self._limits.output_mb * MB)
         try:
-            async with nullcontext() if read_only else self._proxy(witness) as channel:
+            async with nullcontext() if read_only else self._proxy(observer) as channel:
                 prepare = partial(self._arguments, workspace, command, channel, read_only)
                 return await BubblewrapProcess(workspace.owner).run(prepare, timeout, output)
         except SandboxUnavailableError as error:
@@ -85,17 +88,19 @@ class BubblewrapSandbox:
             ) from error
 
     async def serve(self) -> None:
-        """Nothing outlives a command, so there is no upkeep."""
+        """Do nothing, because nothing outlives a command."""
 
     async def aclose(self) -> None:
-        """Nor anything to release."""
+        """Do nothing, because there is nothing to release."""
 
-    def _proxy(self, witness: ConnectionObserver | None) -> AbstractAsyncContextManager[socket.socket | None]:
+    def _proxy(
+        self, observer: ConnectionObserver | None
+    ) -> AbstractAsyncContextManager[socket.socket | None]:
         if self._egress is None:
             return nullcontext()
         from agent_core.sandbox.proxy import EgressProxy  # most bots never need it
 
-        return EgressProxy(self.allowed_hosts, witness).serving()
+        return EgressProxy(self.allowed_hosts, observer).serving()
 
     def _arguments(
         self,
@@ -103,30 +108,30 @@ class BubblewrapSandbox:
         command: str,
         channel: socket.socket | None,
         read_only: bool,
-        launch: BubblewrapProcess,
+        process: BubblewrapProcess,
     ) -> list[str]:
         workspace.prepare()
         egress = self._egress
         environment = inside.environment(read_only=read_only)
         environment |= egress.environment if egress and channel else {}
         skills = {Path(SKILLS_DIR, name): folder for name, folder in workspace.skills.items()}
-        steps = egress.steps(launch.inherit(channel.fileno()) if channel else None) if egress else []
+        steps = egress.steps(process.inherit(channel.fileno()) if channel else None) if egress else []
         return [
             str(self._host.bwrap),
-            *self._isolation(launch),
+            *self._isolation(process),
             *(word for pair in environment.items() for word in ("--setenv", *pair)),
             *("--proc", "/proc", "--dev", "/dev"),
-            *self._scratch(launch, "/tmp"),
-            *self._scratch(launch, "/dev/shm"),
+            *self._scratch(process, "/tmp"),
+            *self._scratch(process, "/dev/shm"),
             *(word for inner in (Path(SKILLS_DIR), *skills) for word in ("--dir", str(inner))),
-            *_files(launch, workspace.owner, command, egress.files if egress else {}),
+            *_files(process, workspace.owner, command, egress.files if egress else {}),
             *mount_arguments(skills, self._hidden),
             *("--ro-bind" if read_only else "--bind", str(workspace.root.absolute()), USER_DATA_DIR),
             *("--remount-ro", "/dev", "--remount-ro", "/"),
             *self._entry(workspace.owner, steps),
         ]
 
-    def _isolation(self, launch: BubblewrapProcess) -> list[str]:
+    def _isolation(self, process: BubblewrapProcess) -> list[str]:
         arguments = [f"--unshare-{space}" for space in ("ipc", "pid", "net", "uts", "cgroup-try")]
         arguments += ["--hostname", "sandbox", "--die-with-parent", "--cap-drop", "ALL"]
         if self._host.root:
@@ -135,22 +140,22 @@ class BubblewrapSandbox:
         else:
             arguments += ["--unshare-user"]
         if program := syscall_filter(platform.machine()):
-            arguments += ["--seccomp", launch.descriptor(program)]
+            arguments += ["--seccomp", process.descriptor(program)]
         return arguments
 
-    def _scratch(self, launch: BubblewrapProcess, inner: str) -> list[str]:
+    def _scratch(self, process: BubblewrapProcess, inner: str) -> list[str]:
         if self._host.version >= _SIZED_TMPFS_VERSION:
             return ["--perms", "1777", "--size", str(self._limits.memory_mb * MB // 4), "--tmpfs", inner]
         # Without --size a tmpfs may take half the machine's memory, so this goes to disk.
         private = Path(tempfile.mkdtemp(prefix="chital-", dir="/var/tmp"))
-        launch.resources.callback(remove_tree, private)
+        process.resources.callback(remove_tree, private)
         folder = private / "scratch"
         folder.mkdir()
         folder.chmod(0o1777)
         return ["--bind", str(folder), inner]
 
     def _entry(self, owner: tuple[int, int], egress: Sequence[str]) -> list[str]:
-        """The programs that lead to the command: shed root, leave bwrap's process group, set the limits."""
+        """Return the programs that start the command: drop root, leave bwrap's process group, set limits."""
         limits = self._limits
         memory = _capped(resource.RLIMIT_DATA, limits.memory_mb * MB)
         steps = [
@@ -160,31 +165,34 @@ class BubblewrapSandbox:
             f"printf '{STARTED_MARKER}'",
             f'exec -a bash "$BASH" {_SCRIPT}',
         ]
-        shed_root = ["setpriv", f"--reuid={owner[0]}", f"--regid={owner[1]}", "--clear-groups"]
-        shed_root += ["--inh-caps=-all", "--bounding-set=-all", "--no-new-privs"]
-        return [*(shed_root if self._host.root else []), "setsid", "bash", "-c", " && ".join(steps)]
+        drop_root = ["setpriv", f"--reuid={owner[0]}", f"--regid={owner[1]}", "--clear-groups"]
+        drop_root += ["--inh-caps=-all", "--bounding-set=-all", "--no-new-privs"]
+        return [*(drop_root if self._host.root else []), "setsid", "bash", "-c", " && ".join(steps)]
 
 
 def _files(
-    launch: BubblewrapProcess, owner: tuple[int, int], command: str, more: Mapping[str, str]
+    process: BubblewrapProcess, owner: tuple[int, int], command: str, extra: Mapping[str, str]
 ) -> list[str]:
-    """The files made for this command. It is one of them, since an argument holds only 128 kB."""
+    """Return the arguments that create this command's files.
+
+    The command itself is one of them, because an argument holds only 128 kB.
+    """
     files = venv_files() | {
         **account_files(owner),
         "/etc/hosts": "127.0.0.1 localhost sandbox\n",
         _SCRIPT: command,
-        **more,
+        **extra,
     }
     arguments = []
     for path, text in files.items():
-        descriptor = launch.descriptor(text.encode(errors="replace"))
+        descriptor = process.descriptor(text.encode(errors="replace"))
         mode = "0555" if Path(path).parent.name == "bin" else "0444"
         arguments += ["--dir", str(Path(path).parent), "--perms", mode, "--file", descriptor, path]
     return arguments
 
 
 def _capped(kind: int, wanted: int) -> int:
-    """A limit cannot be raised above the bot's own."""
+    """Lower a resource limit to the bot's own hard limit, which cannot be exceeded."""
     hard = resource.getrlimit(kind)[1]
     return wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
 

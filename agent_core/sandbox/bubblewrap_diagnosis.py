@@ -1,4 +1,4 @@
-"""Why bubblewrap does not start, and what to do about it."""
+"""Explains why bubblewrap does not start, and how to fix it."""
 
 import os
 import platform
@@ -37,6 +37,7 @@ class HostInfo:
 
 
 def inspect_host(bwrap: str | None, version: tuple[int, ...]) -> HostInfo:
+    """Collect the facts about this machine."""
     release, sysctl = {}, {}
     with suppress(OSError):
         release = platform.freedesktop_os_release()
@@ -56,7 +57,7 @@ def inspect_host(bwrap: str | None, version: tuple[int, ...]) -> HostInfo:
 
 
 def diagnose(host: HostInfo, error: str) -> str:
-    """The cause and the remedy, given what bwrap printed (nothing, if it was not tried)."""
+    """Return the cause and the fix, given what bwrap printed (nothing, if it was not started)."""
     sudo = "" if host.root else "sudo "
     if host.system != "linux":
         name = "macOS" if host.system == "darwin" else host.system

@@ -1,4 +1,4 @@
-"""One bwrap process, from its start until everything in it is dead."""
+"""Runs one bwrap process, and waits until every process inside it has ended."""
 
 import asyncio
 import os
@@ -20,11 +20,11 @@ from agent_core.sandbox.interface import (
     run_to_completion,
 )
 
-# The sandbox prints this just before the command. It tells a failed start from a failed command. And if
+# The sandbox prints this just before the command, to distinguish a failed start from a failed command. If
 # the bot died before bwrap asked to die with it, the broken pipe keeps the command from starting.
 STARTED_MARKER = "<started>"
 
-_DEATH_SECONDS = 10  # a process stuck in the kernel must not hold its conversation for ever
+_EXIT_WAIT_SECONDS = 10  # a process stuck in the kernel must not hold its conversation for ever
 _FLOOD_PAUSE_SECONDS = 0.002
 
 _T = TypeVar("_T")
@@ -39,13 +39,14 @@ class BubblewrapProcess:
         self._passed: list[int] = []
 
     def descriptor(self, content: bytes) -> str:
-        """The number of an open file with this content, which bwrap will inherit."""
+        """Return the descriptor of an open file with this content, which bwrap will inherit."""
         file = self.resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         file.write(content)
         file.seek(0)
         return self.inherit(file.fileno())
 
     def inherit(self, descriptor: int) -> str:
+        """Let bwrap inherit a descriptor, and return it as an argument."""
         self._passed.append(descriptor)
         return str(descriptor)
 
@@ -73,7 +74,7 @@ class BubblewrapProcess:
         return [bwrap, "--info-fd", self._info, *arguments]
 
     def _start(self, argv: Sequence[str]) -> tuple["subprocess.Popen[bytes]", int]:
-        """Runs on the event loop's thread: --die-with-parent follows the thread that started bwrap."""
+        """Start bwrap on the event loop's thread, because --die-with-parent follows the starting thread."""
         reading, writing = os.pipe()
         self.resources.callback(os.close, reading)
         try:
@@ -98,7 +99,7 @@ class BubblewrapProcess:
                 return
             process.wait()
             first = re.search(rb'"child-pid": *(\d+)', os.pread(int(self._info), 4096, 0))
-            deadline = time.monotonic() + _DEATH_SECONDS
+            deadline = time.monotonic() + _EXIT_WAIT_SECONDS
             # The first process of a PID namespace finishes dying only after all the others.
             while first and _alive(int(first[1])) and time.monotonic() < deadline:
                 time.sleep(0.001)

@@ -1,4 +1,4 @@
-"""Runs commands in one long-lived container, through its resident, whatever engine holds it."""
+"""Runs commands in one long-lived container through its exec server, on any container engine."""
 
 import asyncio
 import json
@@ -14,12 +14,12 @@ from agent_core.sandbox.interface import (
     CommandResult,
     ConnectionObserver,
     OutputBuffer,
-    SandboxLimits,
     SandboxUnavailableError,
     run_to_completion,
 )
+from agent_core.sandbox.settings import SandboxLimits
 
-RESPONSE_TIMEOUT_SECONDS = 30  # for the resident to answer, or to end a command that is past its deadline
+RESPONSE_TIMEOUT_SECONDS = 30  # for the exec server to answer, or to end a command that has timed out
 
 _PAUSE_SECONDS = 0.002  # endless output or connections must not take the bot's core
 _KILLED = 137
@@ -27,69 +27,76 @@ _LOST = b"\n[The sandbox ended during this command. The files are kept, and the 
 
 
 class ContainerStream(Protocol):
-    """The standard input and output of a process started with `resident_arguments`."""
+    """The standard input and output of a process that was started with `exec_server_arguments`."""
 
     stderr_tail: str  # the end of its standard error
 
     async def ready(self) -> None:
-        """Finish a start that is slow and may be cancelled. Raises SandboxUnavailable."""
+        """Finish a start that is slow and may be cancelled. Raises SandboxUnavailableError."""
 
     async def read(self) -> bytes:
-        """Empty at the end. May raise OSError."""
+        """Return the next bytes, or none at the end. May raise OSError."""
 
     async def write(self, data: bytes) -> None:
-        """All of it or none, even if cancelled, and in the order of the calls. May raise OSError."""
+        """Write all of the data or none, even if cancelled, in the order of the calls. May raise OSError."""
 
     async def close(self) -> None:
         """Destroy the container, and return when its processes are dead. Never raises."""
 
 
 def exec_server_arguments(idle_seconds: float) -> list[str]:
-    """For Python 3.11 or newer. The resident ends by itself after that long without a command."""
+    """Return the arguments that make Python 3.11 or newer run the exec server, which exits when idle."""
     return ["-I", "-S", "-c", Path(exec_server.__file__).read_text(), str(idle_seconds)]
 
 
 @dataclass(frozen=True)
 class ExecRequest:
+    """One command, with all that the exec server needs to run it."""
+
     entry: str  # for bash -c
     timeout: float
     environment: dict[str, str]
     files: dict[str, str]
-    links: dict[str, str | None] = field(default_factory=dict)  # None leads to the resident's Python
+    links: dict[str, str | None] = field(default_factory=dict)  # None links to the exec server's Python
     scratch: tuple[str, ...] = ()  # folders that are emptied afterwards
     port: int = 0  # of the proxy, if the command has one
 
 
 class Container:
+    """The bot's connection to the exec server in one container."""
+
     def __init__(self, stream: ContainerStream, limits: SandboxLimits) -> None:
         self.reusable = False
         self._stream = stream
         self._limits = limits
-        self._wire = FrameStream(stream.read, stream.write)
+        self._frames = FrameStream(stream.read, stream.write)
 
     async def check(self) -> None:
-        """Raises SandboxUnavailable unless it is alive. Unlike a command, this is safe to try twice."""
+        """Raise SandboxUnavailableError unless the container answers.
+
+        Unlike a command, this can be retried.
+        """
         self.reusable = False
         await self._stream.ready()
         try:
             async with asyncio.timeout(RESPONSE_TIMEOUT_SECONDS):
-                await self._wire.send(FrameKind.PING)
-                await self._wire.receive()
+                await self._frames.send(FrameKind.PING)
+                await self._frames.receive()
         except OSError:
-            said = " ".join(self._stream.stderr_tail.split()) or "it printed nothing"
+            detail = " ".join(self._stream.stderr_tail.split()) or "it printed nothing"
             raise SandboxUnavailableError(
-                f"The sandbox started but does not answer ({said}). Check that its python3 is 3.11 or "
+                f"The sandbox started but does not answer ({detail}). Check that its python3 is 3.11 or "
                 "newer, and that sandbox.memory_mb and sandbox.processes are not too low."
             ) from None
 
-    async def run(self, job: ExecRequest, witness: ConnectionObserver | None) -> CommandResult:
-        """Unless it is `reusable` afterwards, only closing it ends the command's processes."""
+    async def run(self, request: ExecRequest, observer: ConnectionObserver | None) -> CommandResult:
+        """Run a command. If the container is not `reusable` afterwards, close it to end the processes."""
         self.reusable = False
         output = OutputBuffer(self._limits.output_mb * MB)
         try:
-            async with asyncio.timeout(job.timeout + RESPONSE_TIMEOUT_SECONDS):
-                await self._wire.send(FrameKind.JOB, json.dumps(asdict(job)).encode())
-                code, self.reusable = await self._follow(job, witness, output)
+            async with asyncio.timeout(request.timeout + RESPONSE_TIMEOUT_SECONDS):
+                await self._frames.send(FrameKind.JOB, json.dumps(asdict(request)).encode())
+                code, self.reusable = await self._read_until_end(request, observer, output)
         except TimeoutError:
             code = None
         except OSError:
@@ -100,18 +107,18 @@ class Container:
     async def close(self) -> None:
         await run_to_completion(self._stream.close())
 
-    async def _follow(
-        self, job: ExecRequest, witness: ConnectionObserver | None, output: OutputBuffer
+    async def _read_until_end(
+        self, request: ExecRequest, observer: ConnectionObserver | None, output: OutputBuffer
     ) -> tuple[int | None, bool]:
-        tunnels, proxy = Tunnels(self._wire), None
+        tunnels, proxy = Tunnels(self._frames), None
         connections: set[asyncio.Task[None]] = set()
-        if job.port:
+        if request.port:
             from agent_core.sandbox.proxy import EgressProxy  # most bots never need it
 
-            proxy = EgressProxy(self._limits.reachable, witness)
+            proxy = EgressProxy(self._limits.reachable, observer)
         try:
             while True:
-                kind, data, number = await self._wire.receive()
+                kind, data, number = await self._frames.receive()
                 if kind == FrameKind.ENDED:
                     code, clean = json.loads(data)
                     return code, clean
@@ -124,11 +131,11 @@ class Container:
                 elif proxy and len(connections) < 2 * exec_server.MAX_TUNNELS:
                     near, far = socket.socketpair()
                     tunnels.carry(number, near)
-                    connections.add(task := asyncio.create_task(proxy.attend(far)))
+                    connections.add(task := asyncio.create_task(proxy.serve_connection(far)))
                     task.add_done_callback(connections.discard)
                     await asyncio.sleep(_PAUSE_SECONDS)
                 else:
-                    await self._wire.send(FrameKind.RESET, tunnel=number)
+                    await self._frames.send(FrameKind.RESET, tunnel=number)
         finally:
             await run_to_completion(
                 asyncio.gather(tunnels.close(), exec_server.cancel_and_wait(*connections))

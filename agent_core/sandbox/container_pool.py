@@ -1,4 +1,4 @@
-"""A container for each conversation: started on first use, reused, capped, and replaced when it is dead.
+"""Keeps a limited pool of containers, one for each conversation, and replaces those that have died.
 
 Nothing here knows the engine. A container runs one command at a time, so that ending a command can end
 every process in it. A conversation whose commands overlap has several for a while.
@@ -19,10 +19,10 @@ from agent_core.sandbox.interface import (
     MB,
     CommandResult,
     ConnectionObserver,
-    SandboxLimits,
     SandboxUnavailableError,
     run_to_completion,
 )
+from agent_core.sandbox.settings import SandboxLimits
 
 MAX_IDLE_SECONDS = 600.0
 SCRATCH_PATHS = ("/tmp", "/dev/shm", VENV)  # the engine makes these writable, and lets programs run from them
@@ -30,18 +30,18 @@ SCRATCH_PATHS = ("/tmp", "/dev/shm", VENV)  # the engine makes these writable, a
 _SCRIPT = f"{VENV}/command"
 _BUNDLE = f"{VENV}/ca-certificates.crt"
 
-# Starts a container with the workspace's folders, the toolbox and SCRATCH. Raises SandboxUnavailable.
+# Starts a container with the workspace, the toolbox and SCRATCH_PATHS. Raises SandboxUnavailableError.
 StartContainer = Callable[[Workspace, bool], Awaitable[ContainerStream]]
 
 
-class _Idle(NamedTuple):
+class _IdleContainer(NamedTuple):
     view: Hashable
     container: Container
     since: float
 
 
 class ContainerPool:
-    """Reads the disk when it is made."""
+    """Starts containers on first use and reuses them. The constructor reads the disk."""
 
     def __init__(self, start: StartContainer, limits: SandboxLimits) -> None:
         self._start = start
@@ -49,28 +49,29 @@ class ContainerPool:
         self._certificates = egress.certificates() if limits.reachable else ""
         self._slots = asyncio.Semaphore(limits.containers)
         self._busy = 0
-        self._idle: list[_Idle] = []  # the oldest first
+        self._idle: list[_IdleContainer] = []  # the oldest first
 
     async def run(
         self,
         workspace: Workspace,
         command: str,
         timeout: float,
-        witness: ConnectionObserver | None = None,
+        observer: ConnectionObserver | None = None,
         *,
         read_only: bool = False,
     ) -> CommandResult:
-        view = await run_to_completion(asyncio.to_thread(_view, workspace)), read_only
+        """Run a command in an idle container that has the same mounts, or else in a new one."""
+        view = await run_to_completion(asyncio.to_thread(_mounted_folders, workspace)), read_only
         held: list[Container] = []
         async with self._slots:
             self._busy += 1
             try:
                 await self._obtain(held, view, workspace, read_only)
-                return await held[0].run(self._job(command, timeout, read_only), witness)
+                return await held[0].run(self._request(command, timeout, read_only), observer)
             finally:
                 try:
                     if held and held[0].reusable:
-                        self._idle.append(_Idle(view, held[0], time.monotonic()))
+                        self._idle.append(_IdleContainer(view, held[0], time.monotonic()))
                     elif held:
                         await held[0].close()
                 finally:
@@ -89,7 +90,7 @@ class ContainerPool:
     async def _obtain(
         self, held: list[Container], view: Hashable, workspace: Workspace, read_only: bool
     ) -> None:
-        """Puts a live container in `held`, where the caller also finds one that was cancelled half way."""
+        """Put a live container in `held`, so that the caller can close it even after a cancellation."""
 
         async def start() -> None:
             held.append(Container(await self._start(workspace, read_only), self._limits))
@@ -105,7 +106,7 @@ class ContainerPool:
         await run_to_completion(start())
         return await held[0].check()
 
-    def _job(self, command: str, timeout: float, read_only: bool) -> ExecRequest:
+    def _request(self, command: str, timeout: float, read_only: bool) -> ExecRequest:
         limits, online = self._limits, bool(self._limits.reachable) and not read_only
         steps = inside.setup_commands(limits.memory_mb * MB, limits.file_mb * MB)
         environment = inside.environment(read_only=read_only)
@@ -125,8 +126,8 @@ class ContainerPool:
         )
 
 
-def _view(workspace: Workspace) -> Hashable:
-    """What a container has mounted. A mount does not follow a folder that is replaced, or made later."""
+def _mounted_folders(workspace: Workspace) -> Hashable:
+    """Identify the folders to mount. A mount does not follow a folder that is replaced or created later."""
     workspace.prepare()
     folders = [("", workspace.root), *workspace.skills.items()]
     return tuple((name, folder, folder.stat().st_ino) for name, folder in folders if folder.is_dir())

@@ -1,4 +1,4 @@
-"""What a sandbox gains when hosts are allowed: a way to the proxy, certificates and pip."""
+"""Sets a sandbox up for allowed hosts, with a route to the proxy, certificates and pip."""
 
 import importlib.util
 import os
@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 from agent_core.common.workspace import USER_DATA_DIR
 from agent_core.sandbox.host_mounts import VENV
-from agent_core.sandbox.interface import SandboxLimits
+from agent_core.sandbox.settings import SandboxLimits
 
 PROXY_PORT = 3128
 USER_VENV = f"{USER_DATA_DIR}/.python"  # the conversation's own virtual environment
@@ -59,7 +59,7 @@ _NO_PIP = (
 
 
 class Egress:
-    """For bubblewrap. Reads the disk when it is made."""
+    """Holds the files and variables that give bubblewrap network access. The constructor reads the disk."""
 
     def __init__(self, limits: SandboxLimits) -> None:
         wheels = _pip_wheels()
@@ -73,7 +73,7 @@ class Egress:
         }
 
     def steps(self, channel: str | None) -> list[str]:
-        """For the shell that starts the command. `channel` is its end of a unix socket to the bot, if any."""
+        """Return the shell's setup commands. `channel` is its end of a unix socket to the bot, if any."""
         # Not in bwrap's own PATH: commands write to this folder, and root looks there for setpriv.
         installed = f"PATH={USER_VENV}/bin:$PATH"
         if channel is None:
@@ -83,6 +83,7 @@ class Egress:
 
 
 def environment(limits: SandboxLimits, bundle: str) -> dict[str, str]:
+    """Return the variables that point programs to the proxy, the certificates and the pip index."""
     listed = {urlsplit(f"//{entry}").hostname for entry in limits.reachable}
     # Loopback names mean the command's own servers, unless the operator has listed the host's.
     own = [name for name in ("localhost", "127.0.0.1", "::1") if name not in listed]
@@ -91,7 +92,7 @@ def environment(limits: SandboxLimits, bundle: str) -> dict[str, str]:
     pip = {"DISABLE_PIP_VERSION_CHECK": "1", "NO_CACHE_DIR": "1", "PROGRESS_BAR": "off", "RETRIES": "2"}
     if limits.pip_index_url:
         pip["INDEX_URL"] = limits.pip_index_url
-    if limits.pip_index_url.startswith("http:"):  # or pip passes over it
+    if limits.pip_index_url.startswith("http:"):  # or pip ignores it
         pip["TRUSTED_HOST"] = urlsplit(limits.pip_index_url).netloc
     return {
         **proxies,
@@ -102,7 +103,7 @@ def environment(limits: SandboxLimits, bundle: str) -> dict[str, str]:
 
 
 def certificates() -> str:
-    """The certificates alone, since the operator's file may hold a private key too."""
+    """Return the trusted certificates and nothing else, as the operator's file may hold a private key."""
     files = [*_SYSTEM_BUNDLES, ssl.get_default_verify_paths().openssl_cafile, os.getenv("SSL_CERT_FILE", "")]
     found: list[str] = []
     for file in files:
@@ -113,7 +114,7 @@ def certificates() -> str:
 
 
 def _pip_wheels() -> list[str]:
-    """The wheel that Python keeps for `ensurepip`, from which pip runs as it is. Distributions move it."""
+    """Find the wheel that Python keeps for `ensurepip`, from which pip can run. Distributions move it."""
     folders = [Path(sysconfig.get_path("stdlib"), "ensurepip/_bundled")]
     if moved := sysconfig.get_config_var("WHEEL_PKG_DIR"):
         folders.append(Path(moved))

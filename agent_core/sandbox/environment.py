@@ -1,4 +1,4 @@
-"""What a command finds in every kind of sandbox, and the trial that shows it is there."""
+"""Defines the environment of a command in every kind of sandbox, and the self-test that checks it."""
 
 import asyncio
 import shlex
@@ -26,7 +26,7 @@ TOOLBOX = {
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
 
 # The file shows that the sandbox has the bot's own folder, and may write to it.
-_TRIAL = (
+_SELF_TEST_SCRIPT = (
     "import importlib.util, os, sys; os.remove('trial'); "
     "print(*filter(importlib.util.find_spec, sys.argv[1:]))"
 )
@@ -48,7 +48,7 @@ def environment(*, read_only: bool) -> dict[str, str]:
 
 
 def setup_commands(memory_bytes: int, file_bytes: int) -> list[str]:
-    """For the shell that starts the command."""
+    """Return the shell commands that set the limits and the working folder before a command."""
     return [
         f"ulimit -c 0 -d {memory_bytes // 1024} -f {file_bytes // 1024}",
         "umask 022",
@@ -71,7 +71,7 @@ async def self_test(
     try:
         workspace = await asyncio.to_thread(make)
         try:
-            command = shlex.join(["python", "-c", _TRIAL, *TOOLBOX.values()])
+            command = shlex.join(["python", "-c", _SELF_TEST_SCRIPT, *TOOLBOX.values()])
             result = await run(workspace, command, SELF_TEST_SECONDS)
         finally:
             await asyncio.to_thread(workspace.remove)

@@ -1,4 +1,4 @@
-"""The program that lives in a container and runs its commands, one at a time, and the wire to it.
+"""Runs inside a container and executes its commands one at a time. Also defines the protocol to it.
 
 It is started from its own text, so it uses only the standard library. It ends when its input does, which
 is how a killed bot takes its containers along. As a container's first process no command can kill it.
@@ -29,6 +29,8 @@ _SET_DUMPABLE, _SET_CHILD_SUBREAPER = 4, 36
 
 
 class FrameKind(IntEnum):
+    """The types of message between the bot and the exec server."""
+
     PING = 1
     JOB = 2
     OUTPUT = 3
@@ -40,7 +42,7 @@ class FrameKind(IntEnum):
 
 
 class FrameStream:
-    """Frames over a stream of bytes. Raises OSError once that is broken."""
+    """Sends and receives frames over a stream of bytes. Raises OSError once the stream is broken."""
 
     def __init__(
         self, read: Callable[[], Awaitable[bytes]], write: Callable[[bytes], Awaitable[None]]
@@ -52,6 +54,7 @@ class FrameStream:
         await self._write(_HEADER.pack(kind, tunnel, len(data)) + data)
 
     async def receive(self) -> tuple[int, bytes, int]:
+        """Return the next frame's kind, data and tunnel number."""
         kind, tunnel, length = _HEADER.unpack(await self._take(_HEADER.size))
         if length > _MAX_FRAME_BYTES:
             raise ConnectionError("the frame is too long")
@@ -74,13 +77,15 @@ class _Tunnel(NamedTuple):
 
 
 class Tunnels:
-    """Sockets carried over the wire. Each has one chunk under way, so a slow one holds up no other."""
+    """Carries sockets over the frame stream. Each has one chunk in flight, so a slow one blocks no other."""
 
-    def __init__(self, wire: FrameStream) -> None:
+    def __init__(self, frames: FrameStream) -> None:
         self.open: dict[int, _Tunnel] = {}
-        self._wire = wire
+        self._frames = frames
 
     def carry(self, number: int, sock: socket.socket) -> asyncio.Task[None]:
+        """Start to forward a socket as the tunnel with this number."""
+
         def release(_: object) -> None:
             sock.close()
             del self.open[number]
@@ -92,6 +97,7 @@ class Tunnels:
         return task
 
     def deliver(self, kind: int, data: bytes, number: int) -> None:
+        """Pass a received frame to its tunnel. An unexpected frame ends the tunnel."""
         if not (tunnel := self.open.get(number)):
             return
         if kind == FrameKind.TAKEN:
@@ -111,20 +117,20 @@ class Tunnels:
                 tasks.create_task(self._inward(number, sock))
         except* OSError:
             with suppress(OSError):
-                await self._wire.send(FrameKind.RESET, tunnel=number)
+                await self._frames.send(FrameKind.RESET, tunnel=number)
 
     async def _outward(self, number: int, sock: socket.socket) -> None:
         taken = self.open[number].taken
         while data := await asyncio.get_running_loop().sock_recv(sock, CHUNK_BYTES):
-            await self._wire.send(FrameKind.DATA, data, number)
+            await self._frames.send(FrameKind.DATA, data, number)
             await taken.wait()
             taken.clear()
-        await self._wire.send(FrameKind.DATA, tunnel=number)
+        await self._frames.send(FrameKind.DATA, tunnel=number)
 
     async def _inward(self, number: int, sock: socket.socket) -> None:
         while data := await self.open[number].incoming.get():
             await asyncio.get_running_loop().sock_sendall(sock, data)
-            await self._wire.send(FrameKind.TAKEN, tunnel=number)
+            await self._frames.send(FrameKind.TAKEN, tunnel=number)
         with suppress(OSError):  # it is closed already, but what it sent may still be under way
             sock.shutdown(socket.SHUT_WR)
 
@@ -146,39 +152,41 @@ async def _serve(idle_seconds: float) -> None:
         writer.write(data)
         await writer.drain()
 
-    wire = FrameStream(lambda: reader.read(CHUNK_BYTES), write)
-    tunnels, numbers = Tunnels(wire), itertools.count(1)
+    frames = FrameStream(lambda: reader.read(CHUNK_BYTES), write)
+    tunnels, numbers = Tunnels(frames), itertools.count(1)
 
-    def rest(_: object = None) -> None:
+    def reset_idle_timeout(_: object = None) -> None:
         with suppress(RuntimeError):  # we are ending already
-            patience.reschedule(loop.time() + idle_seconds)
+            idle_timeout.reschedule(loop.time() + idle_seconds)
 
-    async with asyncio.timeout(idle_seconds) as patience, asyncio.TaskGroup() as jobs:
+    async with asyncio.timeout(idle_seconds) as idle_timeout, asyncio.TaskGroup() as commands:
         while True:
-            kind, data, number = await wire.receive()
+            kind, data, number = await frames.receive()
             if kind == FrameKind.PING:
-                rest()
-                await wire.send(FrameKind.PING)
+                reset_idle_timeout()
+                await frames.send(FrameKind.PING)
             elif kind == FrameKind.JOB:
-                job = json.loads(data)
-                patience.reschedule(loop.time() + job["timeout"] + idle_seconds)
-                work = jobs.create_task(_work(job, wire, tunnels, numbers))
-                work.add_done_callback(rest)
+                request = json.loads(data)
+                idle_timeout.reschedule(loop.time() + request["timeout"] + idle_seconds)
+                work = commands.create_task(_run_command(request, frames, tunnels, numbers))
+                work.add_done_callback(reset_idle_timeout)
             else:
                 tunnels.deliver(kind, data, number)
 
 
-async def _work(job: dict[str, Any], wire: FrameStream, tunnels: Tunnels, numbers: Iterator[int]) -> None:
-    _furnish(job["files"], job["links"])
+async def _run_command(
+    request: dict[str, Any], frames: FrameStream, tunnels: Tunnels, numbers: Iterator[int]
+) -> None:
+    _create_files(request["files"], request["links"])
     accepting = []
-    if job["port"]:
-        listener = socket.create_server(("127.0.0.1", job["port"]), backlog=1024)
-        accepting.append(asyncio.create_task(_accept(listener, wire, tunnels, numbers)))
+    if request["port"]:
+        listener = socket.create_server(("127.0.0.1", request["port"]), backlog=1024)
+        accepting.append(asyncio.create_task(_accept(listener, frames, tunnels, numbers)))
     reading, writing = os.pipe()
     first = os.posix_spawnp(  # noqa: ASYNC221 (it does not wait)
         "bash",
-        ["bash", "-c", job["entry"]],
-        job["environment"],
+        ["bash", "-c", request["entry"]],
+        request["environment"],
         file_actions=[
             (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
             *((os.POSIX_SPAWN_DUP2, writing, stream) for stream in (1, 2)),
@@ -187,29 +195,29 @@ async def _work(job: dict[str, Any], wire: FrameStream, tunnels: Tunnels, number
         setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # Python ignores them
     )
     os.close(writing)
-    relaying = asyncio.create_task(_relay(reading, wire))
-    code = await _exit_code(first, job["timeout"])
+    relaying = asyncio.create_task(_relay(reading, frames))
+    code = await _exit_code(first, request["timeout"])
     _kill_descendants()
     await relaying
     await cancel_and_wait(*accepting)
     await tunnels.close()
-    await wire.send(FrameKind.ENDED, json.dumps([code, _empty(job["scratch"])]).encode())
+    await frames.send(FrameKind.ENDED, json.dumps([code, _clear_folders(request["scratch"])]).encode())
 
 
-def _furnish(files: dict[str, str], links: dict[str, str | None]) -> None:
-    """A link with no target leads to this Python."""
+def _create_files(files: dict[str, str], links: dict[str, str | None]) -> None:
+    """Create a command's files and links. A link without a target points to this Python."""
     for name, text in files.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(text, "utf-8", "replace")
         Path(name).chmod(0o555)
     for name, target in links.items():
-        with suppress(OSError):  # it is there, or the folder is spoilt and a command must be able to mend it
+        with suppress(OSError):  # it exists, or the folder is broken and a command must be able to fix it
             Path(name).parent.mkdir(parents=True, exist_ok=True)
             Path(name).symlink_to(target or sys.executable)
 
 
 async def _accept(
-    listener: socket.socket, wire: FrameStream, tunnels: Tunnels, numbers: Iterator[int]
+    listener: socket.socket, frames: FrameStream, tunnels: Tunnels, numbers: Iterator[int]
 ) -> None:
     slots = asyncio.Semaphore(MAX_TUNNELS)
     with listener:
@@ -218,13 +226,13 @@ async def _accept(
             await slots.acquire()
             sock, _ = await asyncio.get_running_loop().sock_accept(listener)
             tunnels.carry(number, sock).add_done_callback(lambda _: slots.release())
-            await wire.send(FrameKind.CONNECT, tunnel=number)
+            await frames.send(FrameKind.CONNECT, tunnel=number)
 
 
-async def _relay(pipe: int, wire: FrameStream) -> None:
+async def _relay(pipe: int, frames: FrameStream) -> None:
     reader = await _reader(pipe)
     while chunk := await reader.read(4 * CHUNK_BYTES):
-        await wire.send(FrameKind.OUTPUT, chunk)
+        await frames.send(FrameKind.OUTPUT, chunk)
 
 
 async def _reader(pipe: int) -> asyncio.StreamReader:
@@ -234,7 +242,7 @@ async def _reader(pipe: int) -> asyncio.StreamReader:
 
 
 async def _exit_code(first: int, timeout: float) -> int | None:
-    """Reaps orphans meanwhile, or they would count against the limit on processes."""
+    """Wait for a process's exit code. Orphans are reaped meanwhile, or they would count against the limit."""
     died = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGCHLD, died.set)
     with suppress(TimeoutError):
@@ -251,7 +259,7 @@ async def _exit_code(first: int, timeout: float) -> int | None:
 
 
 def _kill_descendants() -> None:
-    """Every orphan becomes our child, so when no child is left, nothing is."""
+    """Kill children until none is left. Every orphan becomes our child, so this kills all descendants."""
     with suppress(ChildProcessError):
         while True:
             for pid in [-1] if os.getpid() == 1 else _children():
@@ -267,8 +275,8 @@ def _children() -> Iterator[int]:
                 yield int(file.name)
 
 
-def _empty(folders: list[str]) -> bool:
-    """Says whether it could. If not, the container is replaced."""
+def _clear_folders(folders: list[str]) -> bool:
+    """Empty the folders, and return whether that worked. If not, the container is replaced."""
     try:
         for entry in [entry for folder in folders for entry in Path(folder).iterdir()]:
             if entry.is_dir() and not entry.is_symlink():
@@ -282,7 +290,7 @@ def _empty(folders: list[str]) -> bool:
 
 def _main() -> None:
     libc = ctypes.CDLL(None)
-    libc.prctl(_SET_DUMPABLE, 0, 0, 0, 0)  # commands share our user, but must not reach the wire
+    libc.prctl(_SET_DUMPABLE, 0, 0, 0, 0)  # commands share our user, but must not reach our pipes
     libc.prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.umask(0o022)

@@ -1,4 +1,4 @@
-"""No sandbox at all, for a bot that lives in a throwaway container: only the same paths and environment.
+"""Runs commands on the host without isolation, for a bot that is in a throwaway container.
 
 Without a mount namespace the paths are links, which lead to one conversation at a time. So commands take
 turns, across all the processes that share /mnt.
@@ -30,10 +30,10 @@ from agent_core.sandbox.interface import (
     MB,
     CommandResult,
     ConnectionObserver,
-    SandboxLimits,
     SandboxUnavailableError,
     run_to_completion,
 )
+from agent_core.sandbox.settings import SandboxLimits
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +42,8 @@ _POLL_SECONDS = 0.05
 
 
 class HostSandbox:
+    """Gives commands the same paths and environment as a sandbox, but does not isolate them."""
+
     name = "host"
     isolated = False
 
@@ -70,7 +72,7 @@ class HostSandbox:
         workspace: Workspace,
         command: str,
         timeout: float,
-        witness: ConnectionObserver | None = None,
+        observer: ConnectionObserver | None = None,
         *,
         read_only: bool = False,
     ) -> CommandResult:
@@ -79,20 +81,21 @@ class HostSandbox:
                 "The host sandbox cannot keep a command from writing. Set CHITAL_SANDBOX=auto."
             )
         try:
-            async with self._queue, _turn():
+            async with self._queue, _lock_mounts():
                 await run_to_completion(asyncio.to_thread(_link, workspace))
                 return await self._run(command, timeout)
         except OSError as error:
             raise SandboxUnavailableError(
-                f"The host sandbox could not start ({error}). It keeps links at {USER_DATA_DIR} and in {SKILLS_DIR}: "
-                f"let the bot's user write to {_MOUNTS} (RUN chown USER {_MOUNTS}), and mount nothing there."
+                f"The host sandbox could not start ({error}). It keeps links at {USER_DATA_DIR} and in "
+                f"{SKILLS_DIR}: let the bot's user write to {_MOUNTS} (RUN chown USER {_MOUNTS}), and mount "
+                "nothing there."
             ) from error
 
     async def serve(self) -> None:
-        """Nothing outlives a command, so there is no upkeep."""
+        """Do nothing, because nothing outlives a command."""
 
     async def aclose(self) -> None:
-        """Nor anything to release."""
+        """Do nothing, because there is nothing to release."""
 
     async def _run(self, command: str, timeout: float) -> CommandResult:
         home = Path(await asyncio.to_thread(tempfile.mkdtemp, prefix="chital-"))
@@ -108,13 +111,13 @@ class HostSandbox:
             container = Container(_Pipes(process), self._limits)
             try:
                 await container.check()
-                return await container.run(self._job(command, timeout, home), None)
+                return await container.run(self._request(command, timeout, home), None)
             finally:
                 await container.close()
         finally:
             await run_to_completion(asyncio.to_thread(remove_tree, home))
 
-    def _job(self, command: str, timeout: float, home: Path) -> ExecRequest:
+    def _request(self, command: str, timeout: float, home: Path) -> ExecRequest:
         shared = bundled.BUNDLED_SKILLS_DIR / "_toolbox"
         environment = inside.environment(read_only=False) | {
             "PATH": f"{Path(sys.executable).parent}:{inside.SYSTEM_PATH}",
@@ -147,7 +150,7 @@ class _Pipes:
         await self._input.drain()
 
     async def close(self) -> None:
-        self._input.close()  # the resident kills what is left, and ends
+        self._input.close()  # the exec server kills what is left, and exits
         try:
             async with asyncio.timeout(RESPONSE_TIMEOUT_SECONDS):
                 while await self.read():
@@ -158,17 +161,17 @@ class _Pipes:
 
 
 @asynccontextmanager
-async def _turn() -> AsyncIterator[None]:
+async def _lock_mounts() -> AsyncIterator[None]:
     folder = os.open(_MOUNTS, os.O_RDONLY)
     try:
-        while not _lock(folder):  # noqa: ASYNC110 (a thread that waited for it could not be cancelled)
+        while not _try_lock(folder):  # noqa: ASYNC110 (a thread that waited for it could not be cancelled)
             await asyncio.sleep(_POLL_SECONDS)
         yield
     finally:
         os.close(folder)
 
 
-def _lock(folder: int) -> bool:
+def _try_lock(folder: int) -> bool:
     try:
         fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:

@@ -1,4 +1,4 @@
-"""Which of the host's files a bubblewrap sandbox shows, all read-only, and the Python made of them."""
+"""Chooses the host files that a bubblewrap sandbox shows read-only, and builds its Python from them."""
 
 import os
 import site
@@ -26,7 +26,7 @@ _SETTINGS = (
 
 
 def venv_files() -> dict[str, str]:
-    """A virtual environment that joins the bot's interpreter to the bot's site-packages.
+    """Return the files of a virtual environment that has the bot's interpreter and site-packages.
 
     The bot's own cannot be shown whole: it may be the checkout, and there may be none.
     """
@@ -41,7 +41,7 @@ def venv_files() -> dict[str, str]:
 
 
 def account_files(owner: tuple[int, int]) -> dict[str, str]:
-    """Many programs fail for a user that has no name."""
+    """Return /etc/passwd and /etc/group for a user, because many programs fail if it has no name."""
     return {
         "/etc/passwd": f"sandbox:x:{owner[0]}:{owner[1]}::/tmp:/bin/bash\n",
         "/etc/group": f"sandbox:x:{owner[1]}:\n",
@@ -49,7 +49,7 @@ def account_files(owner: tuple[int, int]) -> dict[str, str]:
 
 
 def mount_arguments(extra: Mapping[Path, Path], hidden: Iterable[Path]) -> list[str]:
-    """bwrap's arguments for the system, Python and `extra` (inner path: host path), without `hidden`."""
+    """Return bwrap's arguments to mount the system, Python and `extra` (inner: host), without `hidden`."""
     arguments = ["--dir", f"{VENV}/bin"]
     for name in ("python", "python3"):
         arguments += ["--symlink", str(_interpreter()), f"{VENV}/bin/{name}"]
@@ -101,7 +101,7 @@ def _site_packages() -> list[Path]:
 
 
 def _python_paths() -> list[Path]:
-    """Only the parts of the prefix that Python needs: the prefix may be ~/.local, which holds much more."""
+    """Return only the parts of the prefix that Python needs. It may be ~/.local, which holds much more."""
     parts = [Path(sys.base_prefix, part) for part in ("lib", sys.platlibdir, "share/zoneinfo")]
     return [_interpreter(), *parts, *(part.resolve() for part in parts), *_site_packages()]
 

@@ -1,4 +1,4 @@
-"""What every sandbox offers."""
+"""Defines the interface that every sandbox implements, with its limits and results."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Literal, Protocol, TypeVar
 
 from agent_core.common.workspace import Workspace
-from agent_core.sandbox import allowed_hosts
 
 MB = 1024 * 1024
 
@@ -15,27 +14,8 @@ _T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
-class SandboxLimits:
-    """What commands may use."""
-
-    memory_mb: int = 2048  # each process
-    processes: int = 256  # threads count too
-    file_mb: int = 1024  # each file
-    output_mb: int = 10
-    allow_hosts: tuple[str, ...] = ()  # as `hosts.entry` spells them
-    pip_index_url: str = ""
-    containers: int = 32  # busy and idle, in each of the bot's processes
-    image: str = ""  # for containers, in place of our own
-
-    @property
-    def reachable(self) -> tuple[str, ...]:
-        index = [allowed_hosts.normalize_entry(self.pip_index_url)] if self.pip_index_url else []
-        return tuple(dict.fromkeys([*self.allow_hosts, *index]))
-
-
-@dataclass(frozen=True)
 class ConnectionAttempt:
-    """One that a command asked for."""
+    """A connection that a command asked for, and whether it was allowed."""
 
     host: str
     port: int
@@ -57,6 +37,8 @@ class SandboxUnavailableError(Exception):
 
 
 class Sandbox(Protocol):
+    """Runs the model's shell commands."""
+
     name: str
     isolated: bool  # if not, a command can do all that the bot can
     toolbox: tuple[str, ...]  # the toolbox libraries that its Python really has
@@ -67,26 +49,26 @@ class Sandbox(Protocol):
         workspace: Workspace,
         command: str,
         timeout: float,
-        witness: ConnectionObserver | None = None,
+        observer: ConnectionObserver | None = None,
         *,
         read_only: bool = False,
     ) -> CommandResult:
         """Run a bash command in the working folder. None of its processes outlives this call.
 
-        `witness` hears of each connection before it is made or refused.
+        `observer` is told of each connection before it is made or refused.
         With `read_only` the command can write only to scratch space, and can reach no host.
-        Raises SandboxUnavailable or WorkspaceError if the command could not be started.
+        Raises SandboxUnavailableError or WorkspaceError if the command could not be started.
         """
 
     async def serve(self) -> None:
-        """Do the upkeep between commands until cancelled. Returns at once if there is none."""
+        """Clean up between commands until cancelled. Return at once if there is nothing to clean up."""
 
     async def aclose(self) -> None:
-        """Release what commands ran in."""
+        """Release the sandbox's containers and connections."""
 
 
 class OutputBuffer:
-    """The head and the tail of a stream, in bounded memory."""
+    """Keeps the start and the end of a command's output, in limited memory."""
 
     def __init__(self, limit: int) -> None:
         self._half = limit // 2
@@ -109,7 +91,7 @@ class OutputBuffer:
 
 
 async def run_to_completion(work: Awaitable[_T]) -> _T:
-    """A cancellation waits for `work`, so that nothing is left half made or half dead."""
+    """Await `work`, and delay any cancellation until it is done, so that nothing is left half finished."""
     future = asyncio.ensure_future(work)
     try:
         return await asyncio.shield(future)

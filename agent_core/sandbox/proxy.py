@@ -1,4 +1,4 @@
-"""One command's HTTP proxy, which connects it to the allowed hosts and to no other."""
+"""Serves the HTTP proxy that connects one command to the allowed hosts and to no others."""
 
 import asyncio
 import logging
@@ -26,20 +26,22 @@ _NOT_PASSED_ON = {b"connection", b"keep-alive", b"proxy-authorization", b"proxy-
 _CLOSE = (b"Connection", b"close")
 
 
-class _Declined(Exception):
+class _RejectedError(Exception):
     """Holds the status and the reason to answer with."""
 
 
 class EgressProxy:
-    def __init__(self, allowed: Sequence[str], witness: ConnectionObserver | None) -> None:
+    """The proxy for one command's connections."""
+
+    def __init__(self, allowed: Sequence[str], observer: ConnectionObserver | None) -> None:
         self._allowed = allowed
-        self._witness = witness
+        self._observer = observer
         self._slots = asyncio.Semaphore(MAX_CONNECTIONS)
         self._looking_up = asyncio.Semaphore(2)  # each look-up holds one of the bot's few threads
 
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[socket.socket]:
-        """Yields a unix socket, over which the sandbox sends the listening socket that is to be served."""
+        """Yield a unix socket, over which the sandbox sends the listening socket to serve."""
         ours, theirs = socket.socketpair()
         with ours, theirs:
             task = asyncio.create_task(self._accept(ours))
@@ -49,7 +51,7 @@ class EgressProxy:
                 task.cancel()
                 await asyncio.wait([task])
 
-    async def attend(self, client: socket.socket) -> None:
+    async def serve_connection(self, client: socket.socket) -> None:
         """Serve one connection that was accepted elsewhere."""
         with client:
             async with self._slots:
@@ -76,12 +78,12 @@ class EgressProxy:
                 sockets.callback(client[1].transport.abort)
                 try:
                     await self._exchange(client, sockets)
-                except _Declined as declined:
-                    await _decline(client, *declined.args)
+                except _RejectedError as rejected:
+                    await _reject(client, *rejected.args)
                 client[1].close()
                 await client[1].wait_closed()  # until the command has been sent all of it
         except* (OSError, h11.ProtocolError):
-            pass  # one side hung up or talked nonsense, and the other sees the connection end
+            pass  # one side closed or broke the protocol, and the other sees the connection end
         except* Exception:
             log.exception("A connection from the sandbox failed")
 
@@ -93,9 +95,11 @@ class EgressProxy:
                 return
             host, port, path = _destination(request)
         except (h11.ProtocolError, ValueError):
-            raise _Declined(400, "The sandbox proxy takes CONNECT host:port, or an http:// URL") from None
+            raise _RejectedError(
+                400, "The sandbox proxy takes CONNECT host:port, or an http:// URL"
+            ) from None
         proxy = proxy_upstream.proxy_for("http" if path else "https", host, port)
-        candidates = await self._admit(host, port, proxy)
+        candidates = await self._authorize(host, port, proxy)
         authority = allowed_hosts.join(host, None if port == 80 else port)
         # Many proxies tunnel only to port 443, so they are handed plain requests. But not along with a
         # password, which an error page could repeat to the command.
@@ -107,34 +111,34 @@ class EgressProxy:
         try:
             server = await connecting
         except OSError:
-            way = " through its own proxy" if proxy else ""
-            raise _Declined(502, f"{host} is allowed, but the bot could not reach it{way}") from None
+            route = " through its own proxy" if proxy else ""
+            raise _RejectedError(502, f"{host} is allowed, but the bot could not reach it{route}") from None
         sockets.callback(server[1].transport.abort)
         if path:
             await _forward(parser, _rewritten(request, authority, path), client, server)
         else:
             await _tunnel(parser.trailing_data[0], client, server)
 
-    async def _admit(self, host: str, port: int, proxy: SplitResult | None) -> list[str]:
-        """Where to connect: the very addresses that were judged, as a second look-up could give others."""
+    async def _authorize(self, host: str, port: int, proxy: SplitResult | None) -> list[str]:
+        """Check a destination and return its checked addresses, as a second look-up could give others."""
         listed = allowed_hosts.match(self._allowed, host, port)
         candidates = [host] if listed else None
         if listed == "wildcard":
             async with self._looking_up:
                 candidates = await proxy_upstream.public_addresses(host, proxied=proxy is not None)
-        if self._witness:
-            await self._witness(
+        if self._observer:
+            await self._observer(
                 ConnectionAttempt(
                     host, port, "allowed" if candidates is not None else "private" if listed else "unlisted"
                 )
             )
         if candidates is None:
-            raise _Declined(403, f"{allowed_hosts.entry_for(host, port)} is not in sandbox.allow_hosts")
+            raise _RejectedError(403, f"{allowed_hosts.entry_for(host, port)} is not in sandbox.allow_hosts")
         return candidates
 
 
 def _destination(request: h11.Request) -> tuple[str, int, str]:
-    """The host, the port, and the path unless it is a tunnel. Raises ValueError."""
+    """Return the host, the port and the path, which is empty for a tunnel. Raises ValueError."""
     if request.method == b"CONNECT":
         host, port = allowed_hosts.split(request.target.decode())
         return host, port or 443, ""
@@ -145,7 +149,7 @@ def _destination(request: h11.Request) -> tuple[str, int, str]:
 
 
 def _rewritten(request: h11.Request, authority: str, path: str) -> h11.Request:
-    """With the host that was judged, and with only one way to tell where the body ends."""
+    """Rebuild a request with the checked host, and with only one header that says where the body ends."""
     chunked = b"transfer-encoding" in dict(request.headers)
     headers = _headers(request, b"host", b"expect", *([b"content-length"] if chunked else []))
     return h11.Request(method=request.method, target=path, headers=[(b"Host", authority.encode()), *headers])
@@ -159,7 +163,7 @@ def _headers(message: h11.Request | h11.Response, *without: bytes) -> list[tuple
 async def _forward(
     inner: h11.Connection, request: h11.Request, client: StreamPair, server: StreamPair
 ) -> None:
-    """One request and its response. Whatever else the command sends on this connection goes nowhere."""
+    """Forward one request and its response. Anything else sent on this connection is discarded."""
     outer = h11.Connection(h11.CLIENT)
     server[1].write(outer.send(request))
     if inner.they_are_waiting_for_100_continue:
@@ -213,8 +217,8 @@ async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> N
         writer.close()
 
 
-async def _decline(client: StreamPair, status: int, reason: str) -> None:
-    """The reason is in the status line too: of a refused tunnel, clients show nothing else."""
+async def _reject(client: StreamPair, status: int, reason: str) -> None:
+    """Send an error. The reason is in the status line too, as clients show only that for a tunnel."""
     head = f"HTTP/1.1 {status} {reason}\r\nContent-Length: {len(reason) + 1}\r\nConnection: close"
     client[1].write(f"{head}\r\n\r\n{reason}\n".encode())
     client[1].write_eof()

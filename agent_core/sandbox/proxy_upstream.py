@@ -1,4 +1,4 @@
-"""The way from the bot to an allowed host: direct, or through the bot's own proxy."""
+"""Connects the sandbox's proxy to an allowed host, directly or through the bot's own proxy."""
 
 import asyncio
 import socket
@@ -21,27 +21,27 @@ StreamPair = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 
 def proxy_for(scheme: str, host: str, port: int) -> SplitResult | None:
+    """Return the proxy that the bot's environment sets for this host, if any."""
     proxies = getproxies_environment()
     url = proxies.get(scheme) or proxies.get("all")
     return urlsplit(url) if url and not proxy_bypass(allowed_hosts.join(host, port)) else None
 
 
 async def public_addresses(host: str, *, proxied: bool) -> list[str] | None:
-    """Where to connect for a name that only a wildcard allows. None if it is private; empty if unknown."""
+    """Resolve a name that only a wildcard allows. Return None if it is private, and [] if it is unknown."""
     found = []
     with suppress(OSError):
         async with asyncio.timeout(CONNECT_SECONDS):
             answers = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
         found = [ip_address(answer[4][0]) for answer in answers]
-    if proxied and all(
-        address in ip_addresses.FAKE_IPS for address in found
-    ):  # only the proxy can resolve it
+    # Only the proxy can resolve such a name.
+    if proxied and all(address in ip_addresses.FAKE_IPS for address in found):
         return None if ip_addresses.is_local_name(host) else [host]
     return list(map(str, found)) if all(map(ip_addresses.is_public, found)) else None
 
 
 async def connect(candidates: Sequence[str], port: int, proxy: SplitResult | None) -> StreamPair:
-    """To the first of them that answers. Raises OSError."""
+    """Connect to the first candidate that answers. Raises OSError."""
     for host in candidates:
         with suppress(OSError, ProxyError):
             async with asyncio.timeout(CONNECT_SECONDS):

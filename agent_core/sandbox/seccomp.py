@@ -1,4 +1,4 @@
-"""A system call filter for what namespaces leave open.
+"""Builds the system call filter that blocks what namespaces leave open.
 
 - A new user namespace would let a command mount memory without limit. bwrap's own --disable-userns
   needs 0.8, and does not apply when root starts the sandbox.
@@ -23,7 +23,7 @@ _ALLOW, _FAIL = 0x7FFF0000, 0x00050000
 
 
 def syscall_filter(machine: str) -> bytes | None:
-    """The classic BPF program for `bwrap --seccomp`, or None on a machine whose numbers are not listed."""
+    """Return the BPF program for `bwrap --seccomp`, or None if the machine's numbers are not listed."""
     if machine not in _MACHINES:
         return None
     architecture, clone, unshare, socket, keyring = _MACHINES[machine]

@@ -1,1 +1,1 @@
-"""What a tool is, and the executor that every tool call goes through."""
+"""Defines what a tool is, and the executor that every tool call goes through."""

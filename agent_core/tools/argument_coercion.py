@@ -1,4 +1,4 @@
-"""Reads a call's arguments by its tool's schema, where their meaning is clear and only their type is wrong.
+"""Converts a call's arguments to the types in the tool's schema, where their meaning is clear.
 
 Nothing is guessed: a value that fits stays as it is, and so does one that cannot be made to fit.
 """
@@ -25,31 +25,32 @@ _WORDS = {"true": True, "false": False, "null": None, "none": None}
 
 
 def coerce_call(call: ModelToolCall, schema: Mapping[str, Any]) -> ModelToolCall:
-    """The call keeps its exact text if nothing in it needs mending."""
+    """Return the call with its arguments converted. If none needs converting, its exact text is kept."""
     given = json.loads(call.arguments)
-    if (text := json.dumps(meant := coerce_value(given, schema))) == json.dumps(given):
+    if (text := json.dumps(coerced := coerce_value(given, schema))) == json.dumps(given):
         return call
-    readable = json.dumps(meant, ensure_ascii=False)
+    readable = json.dumps(coerced, ensure_ascii=False)
     return replace(call, arguments=readable if readable.isprintable() else text)
 
 
 def coerce_value(value: Any, schema: object, depth: int = 0) -> Any:
+    """Convert a value to a type that the schema allows, or return it unchanged."""
     if not isinstance(schema, Mapping) or depth > MAX_DEPTH_LEVELS:
         return value
-    choices = list(_choices(schema))
-    for reading in _readings(value):
-        fitting = [choice for kind, choice in choices if kind is None or type(reading) in _TYPES[kind]]
+    choices = list(_allowed_types(schema))
+    for candidate in _interpretations(value):
+        fitting = [choice for kind, choice in choices if kind is None or type(candidate) in _TYPES[kind]]
         if fitting:
-            return _within(reading, fitting[0], depth) if len(fitting) == 1 else reading
+            return _coerce_contents(candidate, fitting[0], depth) if len(fitting) == 1 else candidate
     lists = [choice for kind, choice in choices if kind == "array"]
-    # A text that opens like a list, and is none, was meant as more than one item.
+    # Text that starts like a list but does not parse was meant as several items, so it is not wrapped.
     if len(lists) == 1 and value not in (None, "") and not str(value).lstrip().startswith("["):
-        return _within([value], lists[0], depth)
+        return _coerce_contents([value], lists[0], depth)
     return value
 
 
 def describe_expected(schema: Mapping[str, Any]) -> str:
-    """What a call must look like, for a model that got it wrong."""
+    """Describe the arguments that a tool expects, for a model that got them wrong."""
     fields, required = schema.get("properties", {}), schema.get("required", ())
     needed = json.dumps({name: _example(field) for name, field in fields.items() if name in required})
     optional = ", ".join(name for name in fields if name not in required)
@@ -73,19 +74,19 @@ def _example(schema: Any) -> Any:
     return "..."
 
 
-def _choices(schema: Mapping[str, Any]) -> Iterator[tuple[str | None, Mapping[str, Any]]]:
-    """Each type that the schema allows, with its part of the schema. None allows anything."""
+def _allowed_types(schema: Mapping[str, Any]) -> Iterator[tuple[str | None, Mapping[str, Any]]]:
+    """Yield each type that the schema allows, with its part of the schema. None allows anything."""
     kinds, branches = schema.get("type"), schema.get("anyOf") or schema.get("oneOf")
     if kinds is None and isinstance(branches, list):
         for branch in branches:
-            yield from _choices(branch if isinstance(branch, Mapping) else {})
+            yield from _allowed_types(branch if isinstance(branch, Mapping) else {})
     else:
         for kind in kinds if isinstance(kinds, list) else [kinds]:
             yield (kind if isinstance(kind, str) and kind in _TYPES else None), schema
 
 
-def _readings(value: Any) -> Iterator[Any]:
-    """What a value may stand for, the likeliest first."""
+def _interpretations(value: Any) -> Iterator[Any]:
+    """Yield the values that a value may stand for, the most likely first."""
     yield value
     if isinstance(value, str):
         if (word := value.strip().lower()) in _WORDS:
@@ -103,7 +104,7 @@ def _readings(value: Any) -> Iterator[Any]:
         yield str(value)
 
 
-def _within(value: Any, schema: Mapping[str, Any], depth: int) -> Any:
+def _coerce_contents(value: Any, schema: Mapping[str, Any], depth: int) -> Any:
     if isinstance(value, list):
         return [coerce_value(item, schema.get("items"), depth + 1) for item in value]
     if isinstance(value, dict):
@@ -112,7 +113,7 @@ def _within(value: Any, schema: Mapping[str, Any], depth: int) -> Any:
         if len(value) == 1 and isinstance(required, list) and required and not value.keys() & fields.keys():
             [(name, inner)] = value.items()
             inner = coerce_value(inner, {"type": "object"})
-            if name in ("arguments", "parameters") and isinstance(inner, dict):  # the envelope came twice
+            if name in ("arguments", "parameters") and isinstance(inner, dict):  # wrapped twice
                 value = inner
         return {name: coerce_value(item, fields.get(name, others), depth + 1) for name, item in value.items()}
     if isinstance(value, str) and isinstance(words := schema.get("enum"), list) and value not in words:

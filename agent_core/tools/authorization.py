@@ -1,4 +1,4 @@
-"""The gate's judgement of one call. It is made in the transaction that journals the call's start."""
+"""Authorizes one tool call for the executor, in the transaction that records the call's start."""
 
 from dataclasses import dataclass
 
@@ -15,37 +15,44 @@ from agent_core.tools.run_context import RunContext
 
 @dataclass(frozen=True)
 class Authorization:
-    standing: Permissions
+    """The permissions under which a call may run, and whether it was started before a restart."""
+
+    permissions: Permissions
     begun_before: bool
 
 
 def current_permissions(tx: Transaction, context: RunContext) -> Permissions | None:
-    """A run never gains on the role that it was queued with, but loses whatever its speaker does."""
-    job = context.job.claim.run
-    room = rooms.get(tx, job.conversation.address.room_id)
-    role = context.services.authority.role(people.get(tx, job.speaker.id), room)
-    return Permissions(min(role, job.speaker.role), room.names, freeze.is_on(tx)) if role else None
+    """Return the run's permissions now, or None if its speaker is no longer admitted.
+
+    A run never has a higher role than it was queued with, but it loses whatever its speaker loses.
+    """
+    lead_run = context.job.claim.run
+    room = rooms.get(tx, lead_run.conversation.address.room_id)
+    role = context.services.authority.role(people.get(tx, lead_run.speaker.id), room)
+    return Permissions(min(role, lead_run.speaker.role), room.names, freeze.is_on(tx)) if role else None
 
 
 def authorize_call(
-    tx: Transaction, context: RunContext, position: int, act: ToolAction, step: Step, *, repeatable: bool
+    tx: Transaction, context: RunContext, position: int, action: ToolAction, step: Step, *, repeatable: bool
 ) -> Authorization | None:
-    """None if the call must wait for approval. Raises Denied."""
-    services, run, job = context.services, context.run, context.job.claim.run
-    if (now := current_permissions(tx, context)) is None:
+    """Authorize a call and record its start. Return None if it needs approval, or raise CallDeniedError."""
+    services, run, lead_run = context.services, context.run, context.job.claim.run
+    if (permissions := current_permissions(tx, context)) is None:
         raise CallDeniedError("the speaker is no longer admitted.")
-    rule = decide(services.sections[Policy], act, now)
+    rule = decide(services.sections[Policy], action, permissions)
     begun = journal.was_started(tx, run.id, position)
     if not begun:
         approvers: list[int] | None = []
         if rule.effect == "ask":
-            approvers = services.parts[Approver].check_or_request(tx, job, run, position, act, rule.approvals)
-        elif job.started_at:  # the rule that asked may be gone since
-            approvals.withdraw_call(tx, job.id, run.id, position)
+            approvers = services.parts[Approver].check_or_request(
+                tx, lead_run, run, position, action, rule.approvals
+            )
+        elif lead_run.started_at:  # the rule that asked for approval may have been removed
+            approvals.withdraw_call(tx, lead_run.id, run.id, position)
         if approvers is None:
             return None
-        journal.start(tx, run.id, position, act.tool)
-        audit.record_call(tx, run, position, act.tool, act.shown, "started", approvers)
+        journal.start(tx, run.id, position, action.tool)
+        audit.record_call(tx, run, position, action.tool, action.shown, "started", approvers)
     if repeatable or not begun:
         event_log.record(tx, run.id, step, announce=context.is_lead)
-    return Authorization(now, begun)
+    return Authorization(permissions, begun)

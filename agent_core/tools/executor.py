@@ -1,4 +1,4 @@
-"""The one gate in front of every tool. It checks, judges, journals, redacts and bounds each call."""
+"""Executes every tool call: validates, authorizes and journals it, then redacts and limits its result."""
 
 import asyncio
 import itertools
@@ -31,61 +31,61 @@ UNKNOWN_OUTCOME_TEXT = (
 
 
 async def run_calls(context: RunContext) -> None:
-    """Answer the calls of the model's last turn in order: it may write a file and send it in one turn."""
+    """Run the calls of the model's last turn in order, because it may write a file and then send it."""
     tools, calls = context.profile.tools, context.transcript.unanswered_calls()
     window = context.max_message_tokens()  # in tokens: so a turn's results take about a third of it
-    room = max(
+    max_chars = max(
         MIN_RESULT_CHARS, min(MAX_RESULT_CHARS, min(MAX_TURN_RESULT_CHARS, window) // max(len(calls), 1))
     )
-    for together, batch in itertools.groupby(
+    for concurrent, batch in itertools.groupby(
         calls, lambda at: at[1].name in tools and tools[at[1].name].concurrent
     ):
-        if together:
+        if concurrent:
             try:
                 async with asyncio.TaskGroup() as tasks:
                     for position, call in batch:
-                        tasks.create_task(_attend(context, call, position, room))
+                        tasks.create_task(_run_or_park(context, call, position, max_chars))
             except ExceptionGroup as group:
                 raise group.exceptions[0] from None
         else:
             for position, call in batch:
                 if not context.parked:
-                    await _attend(context, call, position, room)
-        if context.parked:  # only now, so that its neighbours are not cut off
+                    await _run_or_park(context, call, position, max_chars)
+        if context.parked:  # only now, so that the concurrent calls can finish
             raise leases.AwaitsApproval
 
 
-async def _attend(context: RunContext, call: ModelToolCall, position: int, room: int) -> None:
+async def _run_or_park(context: RunContext, call: ModelToolCall, position: int, max_chars: int) -> None:
     try:
-        await _answer(context, call, position, room)
+        await _run_and_record(context, call, position, max_chars)
     except leases.AwaitsApproval:
         context.parked.add(call.id)
     async with context.answered:
         context.answered.notify_all()
 
 
-async def _answer(context: RunContext, call: ModelToolCall, position: int, room: int) -> None:
-    tool, act = None, ToolAction(call.name, call.arguments)
+async def _run_and_record(context: RunContext, call: ModelToolCall, position: int, max_chars: int) -> None:
+    tool, action = None, ToolAction(call.name, call.arguments)
     try:
-        tool = _admit(context, call)
-        act = await tool.act(context)
-        result, outcome = await _perform(context, tool, act, position)
+        tool = _validate(context, call)
+        action = await tool.act(context)
+        result, outcome = await _authorize_and_run(context, tool, action, position)
     except (ToolError, CallDeniedError) as refusal:
-        # One that was begun before a restart may be refused after it, as when the shell is now off.
+        # A call that started before a restart may be refused after it, for example if the shell is now off.
         begun = await context.services.db.run(journal.was_started, context.run.id, position)
         result, outcome = (
             (ToolResult(UNKNOWN_OUTCOME_TEXT), "unknown")
             if begun
             else (ToolResult(f"Not run: {refusal}"), "refused")
         )
-    text = await _bounded(context, context.services.secrets.redact(result.text), room, position)
+    text = await _truncate(context, context.services.secrets.redact(result.text), max_chars, position)
     fields = {**vars(result), "text": text, "failed": result.failed or outcome != "done"}
     message = Message("tool", call_id=call.id, **fields)
 
     def finish(tx: Transaction) -> None:
         begun = journal.finish(tx, context.run.id, position, message)
         audited = "failed" if outcome == "done" and result.failed else outcome
-        audit.record_call(tx, context.run, position, act.tool, "" if begun else act.shown, audited)
+        audit.record_call(tx, context.run, position, action.tool, "" if begun else action.shown, audited)
         if not begun:
             approvals.withdraw_call(tx, context.job.claim.run.id, context.run.id, position)
         elif tool and outcome == "unknown":
@@ -97,7 +97,7 @@ async def _answer(context: RunContext, call: ModelToolCall, position: int, room:
     context.transcript.add(message)
 
 
-def _admit(context: RunContext, call: ModelToolCall) -> Tool:
+def _validate(context: RunContext, call: ModelToolCall) -> Tool:
     tools = context.profile.tools
     if context.transcript.has_asked():
         raise ToolError("you have asked a question, and must wait for the answer.")
@@ -115,21 +115,23 @@ def _admit(context: RunContext, call: ModelToolCall) -> Tool:
     return tool
 
 
-async def _perform(
-    context: RunContext, tool: Tool, act: ToolAction, position: int
+async def _authorize_and_run(
+    context: RunContext, tool: Tool, action: ToolAction, position: int
 ) -> tuple[ToolResult, journal.CallOutcome]:
-    step, repeatable = Step(tool.name, tool.description or ""), act.read_only or tool.repeatable
-    # The turn is taken first, so that a call which was only waiting at a crash counts as not begun.
+    step, repeatable = Step(tool.name, tool.description or ""), action.read_only or tool.repeatable
+    # Wait for a slot first, so that a call which was only waiting at a crash counts as not started.
     async with tool.turn(context, position):
-        cleared = await context.write(
-            authorization.authorize_call, context, position, act, step, repeatable=repeatable
+        granted = await context.write(
+            authorization.authorize_call, context, position, action, step, repeatable=repeatable
         )
-        if cleared is None:
+        if granted is None:
             raise leases.AwaitsApproval
-        if cleared.begun_before and not repeatable:
+        if granted.begun_before and not repeatable:
             return ToolResult(UNKNOWN_OUTCOME_TEXT), "unknown"
-        context.run = replace(context.run, speaker=replace(context.run.speaker, role=cleared.standing.role))
-        context.read_only = cleared.standing.read_only
+        context.run = replace(
+            context.run, speaker=replace(context.run.speaker, role=granted.permissions.role)
+        )
+        context.read_only = granted.permissions.read_only
         try:
             return await tool.run(context, position), "done"
         except (ToolError, WorkspaceError) as error:
@@ -141,8 +143,8 @@ async def _perform(
             return ToolResult(f"Error: the tool failed unexpectedly ({type(error).__name__})."), "failed"
 
 
-async def _bounded(context: RunContext, text: str, room: int, position: int) -> str:
-    if len(text) <= room:
+async def _truncate(context: RunContext, text: str, max_chars: int, position: int) -> str:
+    if len(text) <= max_chars:
         return text
     path = f"{WORKING_DIR}/.results/{context.run.id}-{position}.txt"
 
@@ -155,6 +157,6 @@ async def _bounded(context: RunContext, text: str, room: int, position: int) -> 
         rest = f"The whole text is in {path}: read it in parts, or search it."
     except (WorkspaceError, OSError):
         rest = "The whole text could not be saved."
-    half = room // 2
+    half = max_chars // 2
     gap = f"[Cut: {len(text) - 2 * half:,} characters are left out here. {rest}]"
     return f"{text[:half]}\n\n{gap}\n\n{text[-half:]}"

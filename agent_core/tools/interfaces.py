@@ -1,6 +1,6 @@
-"""What the core, or one feature, may ask of a feature. It finds the object in `Services.parts`.
+"""Defines the interfaces through which the core or a feature uses another feature.
 
-Every method runs inside its caller's transaction.
+The objects are found in `Services.parts`. Every method runs inside its caller's transaction.
 """
 
 from abc import ABC, abstractmethod
@@ -25,9 +25,9 @@ class Part:
 class Hooks(Part):
     """Events that any number of features may act on. Override those that you need."""
 
-    def before_run_ends(self, tx: Transaction, claim: RunClaim, ending: RunResult) -> RunResult:
+    def before_run_ends(self, tx: Transaction, claim: RunClaim, result: RunResult) -> RunResult:
         """Return how the run is to end."""
-        return ending
+        return result
 
     def after_roles_change(self, tx: Transaction) -> None:
         """Stop whatever belongs to somebody who has lost the right to it."""
@@ -45,11 +45,13 @@ class Hooks(Part):
 
 
 class Approver(Part, ABC):
+    """Asks people to approve tool calls."""
+
     @abstractmethod
     def check_or_request(
-        self, tx: Transaction, lead: Run, caller: Run, position: int, act: ToolAction, needed: int | None
+        self, tx: Transaction, lead: Run, caller: Run, position: int, action: ToolAction, needed: int | None
     ) -> list[int] | None:
-        """Return who approved a call, or ask for approval and return None. Raises Denied."""
+        """Return who approved a call, or ask for approval and return None. Raises CallDeniedError."""
 
     @abstractmethod
     def count_pending(self, tx: Transaction, speaker: Speaker) -> int:
@@ -57,11 +59,15 @@ class Approver(Part, ABC):
 
 
 class SpentBudget(Protocol):
+    """A budget that is used up."""
+
     @property
     def resets_at(self) -> float | None: ...
 
 
 class Spending(Part, ABC):
+    """Holds model calls to the budgets."""
+
     is_limited: bool  # if it is false, `check` need not be called
 
     @abstractmethod

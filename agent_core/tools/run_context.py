@@ -1,4 +1,4 @@
-"""What the graph's nodes and the tools are given to work with."""
+"""Defines the context that the agent's loop and the tools get for one run."""
 
 import asyncio
 import time
@@ -43,7 +43,7 @@ class AgentProfile:
 
 @dataclass(eq=False)
 class SharedRunState:
-    """What a run shares with its sub-agents: one lease, one allowance, and so many slots."""
+    """What a run shares with its sub-agents: the lease, the step and token counts, and sub-agent slots."""
 
     claim: RunClaim
     models: ModelPool
@@ -53,11 +53,13 @@ class SharedRunState:
     rooms: Sequence[str] = ()  # the names of its one room
     steps: int = 0
     tokens: int = 0
-    began: float = field(default_factory=time.monotonic)  # time spent down is not counted
+    began: float = field(default_factory=time.monotonic)  # time before a restart is not counted
 
 
 @dataclass
 class RunContext:
+    """Everything that one agent, lead or sub-agent, needs during a run."""
+
     services: Services
     job: SharedRunState
     run: Run
@@ -66,12 +68,13 @@ class RunContext:
     images: dict[str, str] = field(default_factory=dict)  # data URLs, by path
     images_refused: bool = False  # the model has refused images
     room: int | None = None  # tokens, once the provider has shown its window to be smaller than declared
-    read_only: bool = False  # as the gate last found it
+    read_only: bool = False  # as the executor found it for the latest call
     parked: set[str] = field(default_factory=set)  # the ids of calls that wait for approval
     answered: asyncio.Condition = field(default_factory=asyncio.Condition)  # a call has ended or is parked
 
     @property
     def is_lead(self) -> bool:
+        """Return whether this is the lead agent and not a sub-agent."""
         return self.run.parent_id is None
 
     @property
@@ -80,13 +83,17 @@ class RunContext:
 
     @property
     def zone(self) -> tzinfo:
+        """Return the speaker's time zone."""
         return time_zones.get_or_default(self.run.speaker.timezone, self.services.timezone)
 
     @property
     def system(self) -> str:
-        standing = next(filter(None, map(self.services.options.room_instructions.get, self.job.rooms)), "")
+        """Return the system prompt, with the operator's instructions for this chat."""
+        instructions = next(
+            filter(None, map(self.services.options.room_instructions.get, self.job.rooms)), ""
+        )
         return self.profile.system + (
-            f"\n\nFrom the operator, for this chat:\n{standing}" if standing else ""
+            f"\n\nFrom the operator, for this chat:\n{instructions}" if instructions else ""
         )
 
     @property
@@ -94,7 +101,7 @@ class RunContext:
         return self.services.home.workspace(self.run.folder)
 
     def key(self, position: int) -> str:
-        """For what a call puts in the outbox, so that it is not put there again after a restart."""
+        """Return a call's idempotency key, so that a restart does not post its messages twice."""
         return f"{self.run.conversation.id[:12]}-{self.run.id}-{position}"
 
     def max_message_tokens(self, model: str | None = None) -> int:
@@ -104,17 +111,19 @@ class RunContext:
         return min(declared, self.room or declared)
 
     def say(self, key: str, **values: object) -> str:
+        """Return a text in the speaker's language."""
         return self.services.say(self.run.speaker.language, key, **values)
 
     async def write(
         self, work: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        """A transaction that happens only while the job holds its lease and has not been stopped."""
+        """Run `work` in a transaction, but only if the run still holds its lease and was not stopped."""
         return await fenced_writes.write(
             self.services.db, self.job.claim, lambda tx: work(tx, *args, **kwargs)
         )
 
     async def record(self, event: StoredEvent) -> None:
+        """Store an event of this run."""
         await self.write(event_log.record, self.run.id, event, announce=self.is_lead)
 
     async def keep(self, message: Message | None, spent: Usage | None = None) -> None:

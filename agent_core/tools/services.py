@@ -1,4 +1,4 @@
-"""What every run of a process shares."""
+"""Defines the services that every run in a process shares."""
 
 import asyncio
 from dataclasses import dataclass
@@ -16,6 +16,8 @@ from agent_core.sandbox import Sandbox
 
 @dataclass(frozen=True)
 class Services:
+    """The application's shared objects, which toolsets and tools receive."""
+
     db: Database
     home: DataFolder
     secrets: SecretRedactor

@@ -1,4 +1,4 @@
-"""The Docker sandbox: a container for each conversation, with no network but the way to the bot's proxy."""
+"""Runs commands in a Docker container for each conversation, with no network except the bot's proxy."""
 
 import asyncio
 import logging
@@ -19,12 +19,8 @@ from agent_core.sandbox.docker.engine import (
 )
 from agent_core.sandbox.docker.image import SandboxImage
 from agent_core.sandbox.docker.mounts import DockerMounts
-from agent_core.sandbox.interface import (
-    CommandResult,
-    ConnectionObserver,
-    SandboxLimits,
-    SandboxUnavailableError,
-)
+from agent_core.sandbox.interface import CommandResult, ConnectionObserver, SandboxUnavailableError
+from agent_core.sandbox.settings import SandboxLimits
 
 log = logging.getLogger(__name__)
 
@@ -33,13 +29,13 @@ CLEANUP_INTERVAL_SECONDS = 30.0
 
 
 class DockerSandbox:
-    """Calls the engine when it is made."""
+    """A sandbox that uses Docker. The constructor calls the engine, so it blocks."""
 
     name = "docker"
     isolated = True
 
     def __init__(self, limits: SandboxLimits, data: Path | None) -> None:
-        self.toolbox = tuple(environment.TOOLBOX)  # what our image will have, until a trial can tell
+        self.toolbox = tuple(environment.TOOLBOX)  # what our image should have, until the self-test has run
         self.allowed_hosts = limits.reachable
         self._limits = limits
         self._pool = container_pool.ContainerPool(self._start, limits)
@@ -55,14 +51,14 @@ class DockerSandbox:
 
     @classmethod
     async def open(cls, limits: SandboxLimits, data: Path | None) -> Self:
-        """Does not wait for an image that has yet to be built."""
+        """Connect to Docker and test the sandbox. This does not wait for an image that is not built yet."""
         try:
             sandbox = await asyncio.to_thread(cls, limits, data)
         except OSError as error:
             raise shared_mounts.write_error(error) from error
         try:
             built = await asyncio.to_thread(sandbox._engine.has, sandbox._image_name)
-            if (built or limits.image) and (problem := await sandbox._prepared()):
+            if (built or limits.image) and (problem := await sandbox._preparation()):
                 raise SandboxUnavailableError(problem)
         except BaseException:
             await sandbox.aclose()
@@ -74,20 +70,20 @@ class DockerSandbox:
         workspace: Workspace,
         command: str,
         timeout: float,
-        witness: ConnectionObserver | None = None,
+        observer: ConnectionObserver | None = None,
         *,
         read_only: bool = False,
     ) -> CommandResult:
         await self._ready()
         with suppress(ImageMissingError):
-            return await self._pool.run(workspace, command, timeout, witness, read_only=read_only)
+            return await self._pool.run(workspace, command, timeout, observer, read_only=read_only)
         if self._preparing and self._preparing.done():  # somebody has pruned it
             self._preparing = None
         await self._ready()
-        return await self._pool.run(workspace, command, timeout, witness, read_only=read_only)
+        return await self._pool.run(workspace, command, timeout, observer, read_only=read_only)
 
     async def serve(self) -> None:
-        self._prepared()
+        self._preparation()
         while True:
             await self._pool.remove_idle(container_pool.MAX_IDLE_SECONDS)
             try:
@@ -104,7 +100,7 @@ class DockerSandbox:
         await asyncio.to_thread(self._resources.close)
 
     async def _ready(self) -> None:
-        done, _ = await asyncio.wait([self._prepared()], timeout=BUILD_WAIT_SECONDS)
+        done, _ = await asyncio.wait([self._preparation()], timeout=BUILD_WAIT_SECONDS)
         if not done:
             raise SandboxUnavailableError(
                 f"The sandbox's image is still being built ({self._image.step}), which takes a few minutes, "
@@ -113,14 +109,14 @@ class DockerSandbox:
         if problem := done.pop().result():
             raise SandboxUnavailableError(problem)
 
-    def _prepared(self) -> asyncio.Task[str]:
-        """One attempt for all who wait, and a new one if the last failed."""
+    def _preparation(self) -> asyncio.Task[str]:
+        """Return the shared task that prepares the image. A new one is started if the last one failed."""
         if not self._preparing or (self._preparing.done() and self._preparing.result()):
             self._preparing = asyncio.create_task(self._prepare())
         return self._preparing
 
     async def _prepare(self) -> str:
-        """Returns what went wrong, if anything."""
+        """Build the image if needed and test it. Return what went wrong, or "" on success."""
         name = self._image_name
         remedy = "Use an engine on this machine that is not rootless, with an image that has python3 and bash"
         try:
@@ -129,7 +125,7 @@ class DockerSandbox:
                     return f"Docker has no image {name}. Run docker pull {name}, or correct sandbox.image."
                 await self._build()
             self.toolbox = await environment.self_test(self._pool.run, remedy, self._mounts.folder)
-            await self._pool.close()  # the trial's container has no further use
+            await self._pool.close()  # the self-test's container has no further use
         except SandboxUnavailableError as error:
             return str(error)
         return ""

@@ -1,4 +1,4 @@
-"""The sandbox's own image, built from the Dockerfile beside this file."""
+"""Builds the sandbox's Docker image from the Dockerfile beside this file."""
 
 import asyncio
 import hashlib
@@ -24,7 +24,7 @@ _FILES = ("Dockerfile", "requirements.txt")
 
 
 class SandboxImage:
-    """Its name follows its files, so an upgrade that changes them builds it anew. Reads the disk."""
+    """The sandbox's image. Its tag is a hash of its files, so an upgrade that changes them rebuilds it."""
 
     def __init__(self, engine: DockerEngine) -> None:
         digest = hashlib.sha256(b"".join((FOLDER / name).read_bytes() for name in _FILES))
@@ -34,7 +34,7 @@ class SandboxImage:
         self._engine = engine
 
     async def build(self) -> None:
-        """On a thread of its own, which the bot need not wait for when it stops."""
+        """Build the image on a daemon thread, so that the bot need not wait for it at shutdown."""
         outcome: Future[None] = Future()
         outcome.set_running_or_notify_cancel()
 
@@ -63,9 +63,9 @@ class SandboxImage:
                 fileobj=context, custom_context=True, tag=self.name, forcerm=True, rm=True, decode=True
             ):
                 if "error" in event:
-                    said = " ".join([*recent, event["error"]])[-600:]
+                    detail = " ".join([*recent, event["error"]])[-600:]
                     raise SandboxUnavailableError(
-                        f"The sandbox's image could not be built ({said}). Docker must reach Docker Hub, "
+                        f"The sandbox's image could not be built ({detail}). Docker must reach Docker Hub, "
                         f"Debian and PyPI once. The next command tries again, or run: {self.build_command}"
                     )
                 words = (event.get(key, "") for key in ("stream", "status", "progress"))

@@ -1,4 +1,4 @@
-"""The Kubernetes sandbox: a pod for each conversation, beside the bot's own and on the same volume."""
+"""Runs commands in a Kubernetes pod for each conversation, on the same volume as the bot's own pod."""
 
 import asyncio
 import logging
@@ -11,12 +11,7 @@ from typing import Self
 
 from agent_core.common.workspace import Workspace
 from agent_core.sandbox import container_pool, environment, shared_mounts
-from agent_core.sandbox.interface import (
-    CommandResult,
-    ConnectionObserver,
-    SandboxLimits,
-    SandboxUnavailableError,
-)
+from agent_core.sandbox.interface import CommandResult, ConnectionObserver, SandboxUnavailableError
 from agent_core.sandbox.kubernetes.api import (
     KubernetesApi,
     KubernetesCredentials,
@@ -25,6 +20,7 @@ from agent_core.sandbox.kubernetes.api import (
 )
 from agent_core.sandbox.kubernetes.pod import ENDED_PHASES, Pod
 from agent_core.sandbox.kubernetes.pod_template import INSTANCE_LABEL, UNCLAIMED_SECONDS, PodTemplate
+from agent_core.sandbox.settings import SandboxLimits
 
 log = logging.getLogger(__name__)
 
@@ -32,13 +28,13 @@ CLEANUP_INTERVAL_SECONDS = 30.0
 
 
 class KubernetesSandbox:
-    """Reads and writes the disk when it is made."""
+    """A sandbox that uses Kubernetes. The constructor uses the disk, so it blocks."""
 
     name = "kubernetes"
     isolated = True
 
     def __init__(self, api: KubernetesApi, own: KubernetesObject, limits: SandboxLimits, data: Path) -> None:
-        self.toolbox = tuple(environment.TOOLBOX)  # what our image has, until the trial can tell
+        self.toolbox = tuple(environment.TOOLBOX)  # what our image should have, until the self-test has run
         self.allowed_hosts = limits.reachable
         self._api = api
         self._folder = (data / "sandbox").resolve()
@@ -47,7 +43,7 @@ class KubernetesSandbox:
 
     @classmethod
     async def open(cls, limits: SandboxLimits, data: Path | None) -> Self:
-        """Has a pod admitted, as a dry run. A cluster that is full just now must not turn the shell off."""
+        """Check the setup with a dry run, so that a cluster that is full does not turn the shell off."""
         if not (limits.image and data):
             raise SandboxUnavailableError(
                 "The Kubernetes sandbox needs a data folder and an image. Build agent_core/sandbox/docker, "
@@ -68,11 +64,11 @@ class KubernetesSandbox:
         workspace: Workspace,
         command: str,
         timeout: float,
-        witness: ConnectionObserver | None = None,
+        observer: ConnectionObserver | None = None,
         *,
         read_only: bool = False,
     ) -> CommandResult:
-        return await self._pool.run(workspace, command, timeout, witness, read_only=read_only)
+        return await self._pool.run(workspace, command, timeout, observer, read_only=read_only)
 
     async def serve(self) -> None:
         remedy = "Use an image with python3 and bash, and a volume that every node sees alike"
@@ -98,15 +94,18 @@ class KubernetesSandbox:
     def _manifest(self, workspace: Workspace, read_only: bool) -> KubernetesObject:
         try:
             shared_mounts.create(self._folder)
-            shown = shared_mounts.read_only_mounts(
+            mounts = shared_mounts.read_only_mounts(
                 self._folder, workspace, shared_mounts.copy_of_skills(self._folder)
             )
         except OSError as error:
             raise shared_mounts.write_error(error) from error
-        return self._template.pod(workspace, shown, read_only)
+        return self._template.pod(workspace, mounts, read_only)
 
     async def _remove_leftovers(self) -> None:
-        """A running pod is some worker's, or is about to end by itself."""
+        """Delete ended and unclaimed pods.
+
+        A running pod belongs to some worker, or will soon end by itself.
+        """
         ours = f"{INSTANCE_LABEL}={self._template.instance}"
         found = await self._api.call("GET", "pods", labelSelector=ours, fieldSelector="status.phase!=Running")
         for pod in found["items"]:

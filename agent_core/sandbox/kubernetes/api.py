@@ -1,4 +1,4 @@
-"""The calls to the API server. The SDK supplies the credentials; its own calls and its exec would block."""
+"""Calls the Kubernetes API server. The SDK only supplies the credentials, because its calls would block."""
 
 import asyncio
 import os
@@ -20,11 +20,11 @@ KubernetesObject = dict[str, Any]
 
 
 class KubernetesNotFoundError(SandboxUnavailableError):
-    pass
+    """The API server does not have the requested object."""
 
 
 class KubernetesCredentials:
-    """The file that KUBECONFIG names, or else the pod's service account. Reads the disk."""
+    """Loads credentials from the file that KUBECONFIG names, or else from the pod's service account."""
 
     def __init__(self) -> None:
         try:
@@ -48,22 +48,22 @@ class KubernetesCredentials:
             self.tls.verify_flags &= ~ssl.VERIFY_X509_STRICT  # many clusters' authorities would fail it
             if found.cert_file:
                 self.tls.load_cert_chain(found.cert_file, found.key_file)
-        except Exception as error:  # the SDK's vary, and may quote a token
+        except Exception as error:  # the SDK's errors vary, and may quote a token
             raise SandboxUnavailableError(
                 f"The bot has no usable credentials for Kubernetes ({type(error).__name__}). Run it in a pod "
                 "with its service account's token, as deploy/kubernetes does, or correct KUBECONFIG."
             ) from error
-        self._found = found
+        self._configuration = found
         self.url: str = found.host.rstrip("/")
 
     def headers(self) -> dict[str, str]:
-        """Tokens rotate, so this may read a file or run a plugin."""
-        ways = self._found.auth_settings().values()
-        return {way["key"]: way["value"] for way in ways if way["value"]}
+        """Return the authentication headers. Tokens rotate, so this may read a file or run a plugin."""
+        settings = self._configuration.auth_settings().values()
+        return {setting["key"]: setting["value"] for setting in settings if setting["value"]}
 
 
 class KubernetesApi:
-    """Within the bot's own namespace. Every call raises SandboxUnavailable with the cause and the remedy."""
+    """Calls the API in the bot's namespace. A failure raises SandboxUnavailableError with the fix."""
 
     def __init__(self, credentials: KubernetesCredentials) -> None:
         self.url, self.namespace = credentials.url, credentials.namespace
@@ -81,13 +81,13 @@ class KubernetesApi:
         ):
             if response.ok:
                 return dict(await response.json())
-            said = await response.text(errors="replace")
+            detail = await response.text(errors="replace")
             with suppress(ValueError, LookupError, TypeError):
-                said = (await response.json(content_type=None))["message"]
-            raise _refusal(response.status, said)
+                detail = (await response.json(content_type=None))["message"]
+            raise _refusal(response.status, detail)
 
     async def exec(self, pod: str, command: Sequence[str]) -> aiohttp.ClientWebSocketResponse:
-        """Each message starts with the number of its stream."""
+        """Run a command in a pod. Each message on the returned socket starts with its stream's number."""
         query = [(stream, "true") for stream in ("stdin", "stdout", "stderr")] + [("container", "sandbox")]
         async with self._attempt() as headers:
             try:
@@ -117,18 +117,18 @@ class KubernetesApi:
             ) from error
 
 
-def _refusal(status: int, said: str) -> SandboxUnavailableError:
-    said = " ".join(said.split())[:400]
+def _refusal(status: int, detail: str) -> SandboxUnavailableError:
+    detail = " ".join(detail.split())[:400]
     if status == 404:
-        return KubernetesNotFoundError(f"Kubernetes has lost the sandbox ({said}). Try again.")
+        return KubernetesNotFoundError(f"Kubernetes has lost the sandbox ({detail}). Try again.")
     if status == 401:
         remedy = "Check the token of the bot's service account."
-    elif "quota" in said:
+    elif "quota" in detail:
         remedy = "Raise the namespace's quota, or lower sandbox.containers or sandbox.memory_mb."
-    elif status == 403 and ("cannot " in said or "pods/exec" in said):
+    elif status == 403 and ("cannot " in detail or "pods/exec" in detail):
         remedy = "Give the bot's service account the role in deploy/kubernetes/rbac.yaml."
     elif status == 429 or status >= 500:
         remedy = "Try again, and check that the API server can reach the nodes."
     else:
         remedy = "Check sandbox.image, sandbox.memory_mb and the namespace's admission rules."
-    return SandboxUnavailableError(f"Kubernetes refused the sandbox ({said}). {remedy}")
+    return SandboxUnavailableError(f"Kubernetes refused the sandbox ({detail}). {remedy}")

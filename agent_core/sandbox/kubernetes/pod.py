@@ -1,4 +1,4 @@
-"""One sandbox's pod, from its creation until its processes are dead, and the stream to its resident."""
+"""Creates and deletes one sandbox pod, and connects to its exec server."""
 
 import asyncio
 import logging
@@ -23,11 +23,11 @@ POLL_SECONDS = 0.25
 ENDED_PHASES = ("Succeeded", "Failed")
 
 _STDIN, _STDOUT = b"\0", b"\1"
-_PULL = "Check sandbox.image, and the imagePullSecrets of the bot's own pod"
-_RUN = "Check that sandbox.image has python3 and bash, and that sandbox.memory_mb is not too low"
-_WAIT = "Try again, or check that a node has room and that the data volume is ReadWriteMany"
-# Joins the first process, waits until the network is shut, says whether it is, and becomes the resident,
-# whose text would not fit in a URL.
+_PULL_FIX = "Check sandbox.image, and the imagePullSecrets of the bot's own pod"
+_RUN_FIX = "Check that sandbox.image has python3 and bash, and that sandbox.memory_mb is not too low"
+_WAIT_FIX = "Try again, or check that a node has room and that the data volume is ReadWriteMany"
+# Connects to the first process, waits until the network is blocked, reports whether it is, and then runs the
+# exec server, whose source would not fit in a URL.
 _ENTER = """\
 import os, socket, sys, time
 _, _, name, host, port, patience, size = sys.argv
@@ -50,6 +50,8 @@ exec(program, {"__name__": "__main__"})
 
 
 class Pod:
+    """One sandbox pod, as a ContainerStream."""
+
     def __init__(self, api: KubernetesApi, manifest: KubernetesObject) -> None:
         self.stderr_tail = ""
         self._api, self._manifest = api, manifest
@@ -62,7 +64,7 @@ class Pod:
     async def ready(self) -> None:
         if not self._socket:
             await run_to_completion(self._api.call("POST", "pods", self._manifest, fieldValidation="Strict"))
-            await self._running()
+            await self._wait_until_running()
             await self._enter()
 
     async def read(self) -> bytes:
@@ -91,38 +93,46 @@ class Pod:
         except (SandboxUnavailableError, TimeoutError) as error:
             log.warning("The pod %s may still be there. %s", self._name, str(error) or "Check its node.")
 
-    async def _running(self) -> None:
+    async def _wait_until_running(self) -> None:
         deadline = time.monotonic() + START_TIMEOUT_SECONDS
         while (status := (await self._api.call("GET", f"pods/{self._name}"))["status"])["phase"] != "Running":
             state = _state(status)
             reason = state.get("reason", "")
             if "Image" in reason:  # ErrImagePull, ImagePullBackOff, InvalidImageName...
-                raise _not_started(_words(state), _PULL)
+                raise _not_started(_describe(state), _PULL_FIX)
             if status["phase"] in ENDED_PHASES or reason.endswith("Error"):
-                raise _not_started(_words(status) or _words(state), _RUN)
+                raise _not_started(_describe(status) or _describe(state), _RUN_FIX)
             if time.monotonic() > deadline:
-                why = await self._delay(status) or _words(state) or "no node has taken it"
-                raise _not_started(f"Pending for {START_TIMEOUT_SECONDS:.0f} s: {why}", _WAIT)
+                why = await self._pending_reason(status) or _describe(state) or "no node has taken it"
+                raise _not_started(f"Pending for {START_TIMEOUT_SECONDS:.0f} s: {why}", _WAIT_FIX)
             await asyncio.sleep(POLL_SECONDS)
 
-    async def _delay(self, status: KubernetesObject) -> str:
-        """A volume that does not mount, or a slow pull, shows only in the events."""
+    async def _pending_reason(self, status: KubernetesObject) -> str:
+        """Explain why the pod is pending. A failed mount or a slow pull shows only in the events."""
         for condition in status.get("conditions", []):
             if (condition["type"], condition["status"]) == ("PodScheduled", "False"):
-                return _words(condition)
+                return _describe(condition)
         with suppress(SandboxUnavailableError):
             found = await self._api.call("GET", "events", fieldSelector=f"involvedObject.name={self._name}")
             if events := found["items"]:
-                return _words(max(reversed(events), key=lambda event: event.get("type") == "Warning"))
+                return _describe(max(reversed(events), key=lambda event: event.get("type") == "Warning"))
         return ""
 
     async def _enter(self) -> None:
-        """Kubernetes accepts a NetworkPolicy that nothing enforces, so the pod first tries to reach us."""
+        """Start the exec server. The pod first tries to reach us, as a NetworkPolicy may not be enforced."""
         *options, source, idle = exec_server_arguments(2 * container_pool.MAX_IDLE_SECONDS)
         program = source.encode()
         with await asyncio.to_thread(_listener, self._api.url) as listener:
-            words = [idle, self._name, *listener.getsockname()[:2], NETWORK_POLICY_WAIT_SECONDS, len(program)]
-            self._socket = await self._api.exec(self._name, ["python3", *options, _ENTER, *map(str, words)])
+            arguments = [
+                idle,
+                self._name,
+                *listener.getsockname()[:2],
+                NETWORK_POLICY_WAIT_SECONDS,
+                len(program),
+            ]
+            self._socket = await self._api.exec(
+                self._name, ["python3", *options, _ENTER, *map(str, arguments)]
+            )
             self._receiving.append(asyncio.create_task(self._receive(self._socket)))
             with suppress(OSError):
                 async with asyncio.timeout(NETWORK_POLICY_WAIT_SECONDS + RESPONSE_TIMEOUT_SECONDS):
@@ -134,10 +144,10 @@ class Pod:
                         "Apply deploy/kubernetes/network-policy.yaml, and use a network plugin that "
                         "enforces it, such as Calico or Cilium."
                     )
-        raise _not_started(self.stderr_tail or "it does not answer", _RUN)
+        raise _not_started(self.stderr_tail or "it does not answer", _RUN_FIX)
 
     async def _receive(self, socket: aiohttp.ClientWebSocketResponse) -> None:
-        """Also while the pod is idle, so that pings are answered."""
+        """Read the pod's output. This continues while the pod is idle, so that pings are answered."""
         async for message in socket:
             if message.type != aiohttp.WSMsgType.BINARY or len(message.data) < 2:
                 continue
@@ -149,7 +159,7 @@ class Pod:
 
 
 def _listener(url: str) -> socket.socket:
-    """At the bot's own address in the cluster, which is the one that leads to the API server."""
+    """Listen on the bot's own address in the cluster, which is the one that leads to the API server."""
     try:
         family, kind, _, _, server = socket.getaddrinfo(urlsplit(url).hostname, 443, 0, socket.SOCK_DGRAM)[0]
         with socket.socket(family, kind) as route:
@@ -164,7 +174,7 @@ def _state(status: KubernetesObject) -> KubernetesObject:
     return next((details for state in states for details in state.values()), {})
 
 
-def _words(details: KubernetesObject) -> str:
+def _describe(details: KubernetesObject) -> str:
     return ": ".join(filter(None, (details.get("reason"), details.get("message"))))
 
 

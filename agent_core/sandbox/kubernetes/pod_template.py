@@ -1,4 +1,4 @@
-"""What a sandbox's pod looks like. The volume and the choice of nodes are taken from the bot's own pod."""
+"""Builds the manifest of a sandbox pod, with the volume and node selection of the bot's own pod."""
 
 import hashlib
 import secrets
@@ -8,18 +8,17 @@ from pathlib import Path, PurePosixPath
 from agent_core.common.workspace import USER_DATA_DIR, Workspace
 from agent_core.sandbox import container_pool
 from agent_core.sandbox.host_mounts import VENV
-from agent_core.sandbox.interface import SandboxLimits, SandboxUnavailableError
+from agent_core.sandbox.interface import SandboxUnavailableError
 from agent_core.sandbox.kubernetes.api import KubernetesObject
+from agent_core.sandbox.settings import SandboxLimits
 
-INSTANCE_LABEL, CONVERSATION_ANNOTATION = (
-    "chital.instance",
-    "chital.conversation",
-)  # a label, and an annotation
+INSTANCE_LABEL = "chital.instance"
+CONVERSATION_ANNOTATION = "chital.conversation"
 LABELS = {"app.kubernetes.io/name": "chital-sandbox"}  # the NetworkPolicy selects this
 UNCLAIMED_SECONDS = 300  # a pod that no bot has entered ends by itself
 
 _INHERITED = ("imagePullSecrets", "nodeSelector", "tolerations", "runtimeClassName")
-# The first process. It ends, and the whole pod with it, when the resident that connects to it does.
+# The first process. It exits, and ends the pod, when the exec server that connects to it exits.
 # Commands are run by exec, since all that the first process prints goes to the node's logs.
 _KEEPER = """\
 import ctypes, socket, sys
@@ -33,7 +32,7 @@ server.accept()[0].recv(1)
 
 
 class PodTemplate:
-    """`folder` is in the data folder, and has no links in its path."""
+    """Builds pod manifests. `folder` must be in the data folder, with no links in its path."""
 
     def __init__(self, own: KubernetesObject, folder: Path, limits: SandboxLimits) -> None:
         self._own, self._limits = own["spec"], limits
@@ -41,14 +40,16 @@ class PodTemplate:
         # The same in every process that shares the data folder, wherever each has mounted it.
         self.instance = hashlib.sha256(f"{self._claim}/{self._sub_path(folder)}".encode()).hexdigest()[:16]
 
-    def pod(self, workspace: Workspace, shown: Mapping[str, Path], read_only: bool) -> KubernetesObject:
-        """`shown` is mounted read-only, by its paths inside. Reads the disk."""
+    def pod(
+        self, workspace: Workspace, read_only_paths: Mapping[str, Path], read_only: bool
+    ) -> KubernetesObject:
+        """Return the manifest of a pod for this workspace. This reads the disk."""
         name, (user, group) = f"chital-sandbox-{secrets.token_hex(6)}", workspace.owner
         sizes = dict.fromkeys(container_pool.SCRATCH_PATHS, self._limits.memory_mb // 4) | {VENV: 64}
         scratch = {path: path.rpartition("/")[2] for path in sizes}
         mounts = [
             self._mount(USER_DATA_DIR, workspace.root, read_only),
-            *(self._mount(inner, ours, True) for inner, ours in shown.items()),
+            *(self._mount(inner, ours, True) for inner, ours in read_only_paths.items()),
             *({"name": volume, "mountPath": path} for path, volume in scratch.items()),
         ]
         volumes = [
@@ -70,11 +71,11 @@ class PodTemplate:
             "terminationGracePeriodSeconds": 1,
             **{key: self._own[key] for key in _INHERITED if key in self._own},
         }
-        labels, annotations = (
-            {**LABELS, INSTANCE_LABEL: self.instance},
-            {CONVERSATION_ANNOTATION: workspace.root.name},
-        )
-        metadata = {"name": name, "labels": labels, "annotations": annotations}
+        metadata = {
+            "name": name,
+            "labels": {**LABELS, INSTANCE_LABEL: self.instance},
+            "annotations": {CONVERSATION_ANNOTATION: workspace.root.name},
+        }
         return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 
     def _container(self, name: str, mounts: list[KubernetesObject]) -> KubernetesObject:
@@ -108,7 +109,7 @@ class PodTemplate:
 
 
 def _volume(spec: KubernetesObject, folder: Path) -> tuple[str, Path, PurePosixPath]:
-    """The claim that holds `folder`, where it is mounted, and which of its folders is."""
+    """Return the claim that holds `folder`, its mount path, and the sub-path that is mounted."""
     claims = {volume["name"]: volume.get("persistentVolumeClaim") for volume in spec.get("volumes", [])}
     mounts = [mount for container in spec["containers"] for mount in container.get("volumeMounts", [])]
     above = [mount for mount in mounts if folder.is_relative_to(mount["mountPath"])]

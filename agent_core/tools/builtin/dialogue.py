@@ -1,4 +1,4 @@
-"""Tools by which the model speaks to the user in the middle of its work."""
+"""Defines the tools that show the user a plan or ask a question during a run."""
 
 from typing import Annotated, Literal
 
@@ -53,7 +53,9 @@ class AskClarification(Tool):
         run = context.run
         key = context.key(position)
         options = list(dict.fromkeys(filter(None, map(str.strip, self.options or ()))))
-        lead_in = next(said.text for said in reversed(context.transcript.own) if said.role == "assistant")
+        lead_in = next(
+            message.text for message in reversed(context.transcript.own) if message.role == "assistant"
+        )
         text = lead_in if self.question in lead_in else f"{lead_in}\n\n{self.question}".strip()
 
         def post(tx: Transaction) -> None:

@@ -1,4 +1,4 @@
-"""Tools that read and write the conversation's files."""
+"""Defines the tools that read and write the conversation's files."""
 
 import asyncio
 import io
@@ -11,7 +11,7 @@ from agent_core.tools.builtin import similar_paths
 from agent_core.tools.run_context import RunContext
 from agent_core.tools.tool import Tool, ToolError, ToolResult
 
-MAX_READ_CHARS = 15_000  # within the gate's bound, so that a page of a file is not saved as another file
+MAX_READ_CHARS = 15_000  # below the executor's limit, so that a page is not saved as another file
 MAX_EDITABLE_MB = 10
 
 
@@ -29,21 +29,21 @@ class ReadFile(Tool):
         return ToolResult(await asyncio.to_thread(self._read, context.workspace))
 
     def _read(self, workspace: Workspace) -> str:
-        first, number, room = self.start_line or 1, 1, MAX_READ_CHARS
+        first, number, remaining = self.start_line or 1, 1, MAX_READ_CHARS
         last = self.end_line if self.end_line and self.end_line > 0 else math.inf  # models send 0 or -1 too
         lines: list[str] = []
-        with io.TextIOWrapper(_opened(workspace, self.path), "utf-8-sig", "replace") as file:
+        with io.TextIOWrapper(_open_for_reading(workspace, self.path), "utf-8-sig", "replace") as file:
             # Bounded reads, since a file may be one line of a gigabyte.
             while number <= last and (line := file.readline(MAX_READ_CHARS + 1)):
                 if "\x00" in line:
                     raise ToolError(f"{self.path} is not UTF-8 text. Open it with bash, or view_image.")
                 if number >= first:
-                    if len(line) > room:
+                    if len(line) > remaining:
                         if lines:
                             return f"{''.join(lines)}[Cut. Go on with start_line={number}.]"
-                        return f"{line[:room]}\n[Cut: line {number} is longer. Read the rest with bash.]"
+                        return f"{line[:remaining]}\n[Cut: line {number} is longer. Read the rest with bash.]"
                     lines.append(line)
-                    room -= len(line)
+                    remaining -= len(line)
                 number += line.endswith("\n")
         return "".join(lines) or ("(empty file)" if first <= 1 and number == 1 else "(no such lines)")
 
@@ -80,7 +80,7 @@ class StrReplace(Tool):
         return ToolResult(await asyncio.to_thread(self._replace, context.workspace))
 
     def _replace(self, workspace: Workspace) -> str:
-        with _opened(workspace, self.path) as file:
+        with _open_for_reading(workspace, self.path) as file:
             data = file.read(MAX_EDITABLE_MB * 2**20 + 1)
         old, new = self.old_str.encode(), self.new_str.encode()
         if old not in data:  # read_file shows a Windows file's line ends as "\n"
@@ -113,7 +113,7 @@ class ViewImage(Tool):
         return ToolResult("The image follows.", images=[self.image_path])
 
 
-def _opened(workspace: Workspace, path: str) -> BinaryIO:
+def _open_for_reading(workspace: Workspace, path: str) -> BinaryIO:
     try:
         return workspace.open(path, "rb")
     except WorkspaceError as error:

@@ -1,4 +1,4 @@
-"""Sends files to the chat, and tells the model what really became of each."""
+"""Defines the tool that sends files to the chat and tells the model whether each one arrived."""
 
 import asyncio
 import contextlib
@@ -39,7 +39,7 @@ class PresentFiles(Tool):
 
 
 async def send_files(context: RunContext, paths: Sequence[str], position: int) -> ToolResult:
-    """Put a snapshot of each file in the outbox, and wait a while for the platform's word."""
+    """Put a snapshot of each file in the outbox, and wait a while for the platform to confirm it."""
     db = context.services.db
     files, keys = dict.fromkeys(paths, ""), {}
     for path in files:
@@ -56,45 +56,47 @@ async def send_files(context: RunContext, paths: Sequence[str], position: int) -
                 continue
         keys[path] = key
 
-    def look(tx: Transaction) -> dict[str, outbox.OutboxMessage]:
+    def load_rows(tx: Transaction) -> dict[str, outbox.OutboxMessage]:
         return {path: row for path, key in keys.items() if (row := outbox.find(tx, key))}
 
     with db.signals.watching(Settled, Missed) as settled, contextlib.suppress(TimeoutError):
-        rows = await db.run(look)
+        rows = await db.run(load_rows)
         async with asyncio.timeout(CONFIRMATION_TIMEOUT_SECONDS):
             while any(row.state == "pending" for row in rows.values()):
                 await settled.wait()
                 settled.clear()
-                rows = await db.run(look)
-    fates = {path: "" if problem else _fate(rows[path]) for path, problem in files.items()}
+                rows = await db.run(load_rows)
+    statuses = {path: "" if problem else _delivery_status(rows[path]) for path, problem in files.items()}
     for path in filter(files.get, files):
-        fates[path] = (
+        statuses[path] = (
             f"NOT sent. {files[path]}{await asyncio.to_thread(similar_paths.hint, context.workspace, path)}"
         )
-    return ToolResult("\n".join(f"{path}: {fate}" for path, fate in fates.items()), files=files)
+    return ToolResult("\n".join(f"{path}: {status}" for path, status in statuses.items()), files=files)
 
 
 async def _enqueue(context: RunContext, path: str, key: str) -> None:
     run, name = context.run, posixpath.basename(path)
-    to = run.destination
+    destination = run.destination
     if versioned := re.fullmatch(r"(.+)@(\d{1,9})", name):
         earlier = await context.services.db.run(
-            deliverables.find, to.address, versioned[1], int(versioned[2])
+            deliverables.find, destination.address, versioned[1], int(versioned[2])
         )
         if earlier is None:
             raise WorkspaceError("No such version was sent here, or it is no longer kept. /files lists them.")
-        await context.write(outbox.post, to, earlier.name, kind="file", key=key, snapshot=earlier.snapshot)
+        await context.write(
+            outbox.post, destination, earlier.name, kind="file", key=key, snapshot=earlier.snapshot
+        )
         return
     size = await asyncio.to_thread(_snapshot, context, path, key)
 
     def post(tx: Transaction) -> None:
         deliverables.add(tx, run, name, key, size)
-        outbox.post(tx, to, name, kind="file", key=key, snapshot=key)
+        outbox.post(tx, destination, name, kind="file", key=key, snapshot=key)
 
     await context.write(post)
 
 
-def _fate(row: outbox.OutboxMessage) -> str:
+def _delivery_status(row: outbox.OutboxMessage) -> str:
     if row.state == "pending":
         return "not delivered yet, as the chat is slow or down. It stays queued: do not send it again."
     if row.state == "sent":
@@ -104,7 +106,7 @@ def _fate(row: outbox.OutboxMessage) -> str:
 
 
 def _snapshot(context: RunContext, path: str, key: str) -> int:
-    """What is sent is the file as it is now, whatever the agent does to it while the platform is down."""
+    """Copy the file and return its size, so that later changes do not affect a send that is delayed."""
     folder = context.services.home.snapshots
     with context.workspace.open(path, "rb") as source:
         size = os.fstat(source.fileno()).st_size
@@ -114,9 +116,9 @@ def _snapshot(context: RunContext, path: str, key: str) -> int:
             shutil.copyfileobj(source, copy)
             copy.flush()
             os.fsync(copy.fileno())
-    entry = os.open(folder, os.O_RDONLY)
+    descriptor = os.open(folder, os.O_RDONLY)
     try:
-        os.fsync(entry)
+        os.fsync(descriptor)
     finally:
-        os.close(entry)
+        os.close(descriptor)
     return size

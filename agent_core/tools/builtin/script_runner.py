@@ -1,4 +1,4 @@
-"""Runs the python tool's script, which comes on standard input. This file's text is sent to the sandbox.
+"""Runs the python tool's script from standard input. The source of this file is sent to the sandbox.
 
 It answers as a notebook would, and briefly: the last value, the line that failed, and the files written.
 """
@@ -16,22 +16,23 @@ SCRIPT = "<script>"
 PICTURES = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
 
 
-def files(top: Path) -> dict[Path, int]:
-    """When each file was last written."""
+def modification_times(root: Path) -> dict[Path, int]:
+    """Return the time at which each file was last written."""
     found = {}
     for folder in ("uploads", "workspace", "outputs"):
-        for path in (top / folder).glob("[!.]*"):
+        for path in (root / folder).glob("[!.]*"):
             with contextlib.suppress(OSError):
                 if path.is_file():
                     found[path] = path.stat().st_mtime_ns
     return found
 
 
-def written(top: Path, before: dict[Path, int]) -> list[Path]:
-    return [path for path, time in files(top).items() if before.get(path) != time]
+def changed_files(root: Path, before: dict[Path, int]) -> list[Path]:
+    return [path for path, time in modification_times(root).items() if before.get(path) != time]
 
 
 def execute(source: str) -> None:
+    """Run the script, and print the value of its last expression."""
     tree, names = ast.parse(source, SCRIPT), {"__name__": "__main__"}
     last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
     exec(compile(tree, SCRIPT, "exec"), names)
@@ -42,6 +43,7 @@ def execute(source: str) -> None:
 
 
 def explain(error: Exception, source: str, present: list[Path]) -> None:
+    """Print the line that failed, the error, and a hint for the model."""
     numbers = [at.lineno for at in traceback.extract_tb(error.__traceback__) if at.filename == SCRIPT]
     if number := numbers[-1] if numbers else getattr(error, "lineno", None):
         line = "".join(source.split("\n")[number - 1 : number])
@@ -54,27 +56,27 @@ def explain(error: Exception, source: str, present: list[Path]) -> None:
     print("The same script would fail again. Write a new one that does this line in another way.")
 
 
-def save_figures(top: Path, before: dict[Path, int]) -> None:
-    """There is no screen, so a figure that was only shown would be lost."""
+def save_figures(root: Path, before: dict[Path, int]) -> None:
+    """Save the open figures if the script saved no picture. There is no screen to show them on."""
     pyplot = sys.modules.get("matplotlib.pyplot")
-    if pyplot is None or any(path.suffix in PICTURES for path in written(top, before)):
+    if pyplot is None or any(path.suffix in PICTURES for path in changed_files(root, before)):
         return
-    names = (top / "outputs" / f"figure-{n}.png" for n in itertools.count(1))
+    names = (root / "outputs" / f"figure-{n}.png" for n in itertools.count(1))
     for number in pyplot.get_fignums()[:MAX_NAMED_FILES]:
         with contextlib.suppress(OSError):  # a viewer's run cannot write
             pyplot.figure(number).savefig(next(name for name in names if not name.exists()))
 
 
 def main() -> int:
-    source, top, status = sys.stdin.read(), Path.cwd().parent, 0
-    before = files(top)
+    source, root, status = sys.stdin.read(), Path.cwd().parent, 0
+    before = modification_times(root)
     try:
         execute(source)
-        save_figures(top, before)
+        save_figures(root, before)
     except Exception as error:  # noqa: BLE001 - the model is told of it
         explain(error, source, list(before))
         status = 1
-    if saved := written(top, before):
+    if saved := changed_files(root, before):
         print(f"[Saved, and not sent yet: {', '.join(map(str, saved[:MAX_NAMED_FILES]))}]")
     return status
 

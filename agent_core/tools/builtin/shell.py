@@ -1,4 +1,4 @@
-"""The shell, and Python by way of it."""
+"""Defines the bash and python tools, which run commands in the sandbox."""
 
 import contextlib
 import hashlib
@@ -36,8 +36,8 @@ class _Command(Tool):
 
     async def act(self, context: RunContext) -> ToolAction:
         isolated = bool(context.services.sandbox and context.services.sandbox.isolated)
-        act = await super().act(context)
-        return replace(act, can_run_read_only=True) if isolated else replace(act, min_role=Role.admin)
+        action = await super().act(context)
+        return replace(action, can_run_read_only=True) if isolated else replace(action, min_role=Role.admin)
 
     @contextlib.asynccontextmanager
     async def turn(self, context: RunContext, position: int) -> AsyncIterator[None]:
@@ -50,23 +50,24 @@ class _Command(Tool):
     async def run(self, context: RunContext, position: int) -> ToolResult:
         sandbox = context.services.sandbox
         assert sandbox is not None, "the tool is offered only with a sandbox"
-        seconds, traffic, confined = self._seconds(), _Traffic(context, position), context.read_only
+        seconds, read_only = self._seconds(), context.read_only
+        connections = _ConnectionLog(context, position)
         try:
             result = await sandbox.run(
-                context.workspace, self._command(), seconds, traffic.witness, read_only=confined
+                context.workspace, self._command(), seconds, connections.observe, read_only=read_only
             )
         except SandboxUnavailableError as error:
             raise ToolError(str(error)) from error
         finally:
-            await traffic.record_counts()
-        lines = [result.output or "(no output)", *map(_explain, traffic.refusals)]
+            await connections.record_counts()
+        lines = [result.output or "(no output)", *map(_explain, connections.refusals)]
         if result.exit_code is None:
             lines.append(f"[Timed out after {seconds:g} s, and was ended with its children.]")
         elif result.exit_code:
             lines.append(f"[Exit code {result.exit_code}]")
-        if confined and result.exit_code != 0:
+        if read_only and result.exit_code != 0:
             lines.append("[This run is read-only: only /tmp can be written, and there is no network.]")
-        return ToolResult("\n".join(lines), failed=result.exit_code != 0, notices=traffic.notices())
+        return ToolResult("\n".join(lines), failed=result.exit_code != 0, notices=connections.notices())
 
 
 class Bash(_Command):
@@ -97,7 +98,7 @@ class Python(_Command):
     code: str
 
     async def act(self, context: RunContext) -> ToolAction:
-        """It can do all that bash can, so the operator's rules for bash judge it."""
+        """Describe the call as one to bash. Python can do all that bash can, so the same rules apply."""
         return replace(await super().act(context), tool=Bash.name, alias=self.name)
 
     def _command(self) -> str:
@@ -105,8 +106,8 @@ class Python(_Command):
         return f"python -uc {shlex.quote(inspect.getsource(script_runner))} <<'{end}'\n{self.code}\n{end}"
 
 
-class _Traffic:
-    """One command's connections. Its rows need no lease: a run that was stopped has still made them."""
+class _ConnectionLog:
+    """Audits one command's connections. It writes without a lease, because a stopped run still made them."""
 
     def __init__(self, context: RunContext, position: int) -> None:
         self.refusals: list[ConnectionAttempt] = []
@@ -115,7 +116,7 @@ class _Traffic:
         self._seen = 0
         self._counts: Counter[tuple[str, bool]] = Counter()
 
-    async def witness(self, connection: ConnectionAttempt) -> None:
+    async def observe(self, connection: ConnectionAttempt) -> None:
         allowed = connection.verdict == "allowed"
         if not allowed and connection not in self.refusals and len(self.refusals) < MAX_REPORTED_REFUSALS:
             self.refusals.append(connection)
@@ -135,7 +136,7 @@ class _Traffic:
     def notices(self) -> dict[str, str]:
         say, found = self._context.say, {}
         for refusal in self.refusals:
-            host = self._context.services.secrets.redact(_wanted(refusal))
+            host = self._context.services.secrets.redact(_entry_to_allow(refusal))
             private = refusal.verdict == "private"
             found[f"connect {host}"] = say("egress.private" if private else "egress.unlisted", host=host)
         return found
@@ -145,7 +146,7 @@ class _Traffic:
         await db.run(audit.record_call, run, self._position, "connect", target, outcome)
 
 
-def _wanted(refusal: ConnectionAttempt) -> str:
+def _entry_to_allow(refusal: ConnectionAttempt) -> str:
     entry = allowed_hosts.entry_for(refusal.host, refusal.port)
     # PyPI keeps its files on a second host, and learning that later would cost another restart.
     return "pypi.org, files.pythonhosted.org" if entry == "pypi.org" else entry
@@ -154,6 +155,6 @@ def _wanted(refusal: ConnectionAttempt) -> str:
 def _explain(refusal: ConnectionAttempt) -> str:
     why = "has a private address" if refusal.verdict == "private" else "is not allowed"
     return (
-        f"[Connection refused: {allowed_hosts.join(refusal.host, refusal.port)} {why}. Only the operator can change "
-        f"that, by adding {_wanted(refusal)} to sandbox.allow_hosts in config.yaml.]"
+        f"[Connection refused: {allowed_hosts.join(refusal.host, refusal.port)} {why}. Only the operator "
+        f"can change that, by adding {_entry_to_allow(refusal)} to sandbox.allow_hosts in config.yaml.]"
     )

@@ -7,7 +7,7 @@ from agent_core.common.workspace import OUTPUTS_DIR, UPLOADS_DIR, WORKING_DIR, W
 
 
 def hint(workspace: Workspace, path: str) -> str:
-    """A sentence to add to an error, or nothing. The other file is only named, and never used instead."""
+    """Return a sentence that suggests another path, or "". The other file is never used automatically."""
     for other in (
         path,
         *(f"{folder}/{posixpath.basename(path)}" for folder in (OUTPUTS_DIR, WORKING_DIR, UPLOADS_DIR)),

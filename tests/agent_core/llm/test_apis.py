@@ -118,7 +118,7 @@ async def test_an_ending_that_is_not_normal_is_reported(caller, api, limit, filt
     for finish in ("", limit, filtered):
         caller.server.respond = lambda _, finish=finish: Reply("Half a", finish=finish)
         reply = await caller.ask()
-        found.append((reply.message.text, reply.cut_off, reply.ending))
+        found.append((reply.message.text, reply.cut_off, reply.stop_reason))
     assert found == [("Half a", False, ""), ("Half a", True, ""), ("Half a", False, filtered)]
 
 
