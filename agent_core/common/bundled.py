@@ -1,4 +1,4 @@
-"""Folders that sit at the top of a checkout and travel inside this package in a wheel."""
+"""Locates the migrations and built-in skills, in a checkout or inside an installed wheel."""
 
 from pathlib import Path
 

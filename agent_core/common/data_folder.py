@@ -13,7 +13,7 @@ class DataFolder:
 
     @property
     def snapshots(self) -> Path:
-        """Files as they were when sent."""
+        """The folder of copies of files, as they were when sent."""
         return self.root / "sent"
 
     @property
@@ -26,27 +26,27 @@ class DataFolder:
 
     @property
     def api_token(self) -> Path:
-        """The local owner's, unless the settings give one."""
+        """The file with the local owner's token, which is used unless the settings give one."""
         return self.root / "api-token"
 
     @property
     def skills(self) -> Path:
-        """The custom ones."""
+        """The folder of custom skills."""
         return self.root / "skills"
 
     @property
     def skill_mounts(self) -> dict[str, Path]:
-        """By their names in /mnt/skills. A skill in the later one replaces its namesake."""
+        """The skill folders by their names in /mnt/skills. A custom skill replaces a public one."""
         return {"public": BUNDLED_SKILLS_DIR, "custom": self.skills}
 
     @property
     def staged_skills(self) -> Path:
-        """Those that await an admin's decision, out of every sandbox's sight."""
+        """The folder of skills that wait for an admin's decision. No sandbox can see it."""
         return self.root / "staged-skills"
 
     @property
     def disabled_skills(self) -> Path:
-        """An empty file for each."""
+        """The folder with an empty file for each disabled skill."""
         return self.root / "disabled-skills"
 
     def workspace(self, conversation_id: str) -> Workspace:

@@ -1,4 +1,4 @@
-"""What a run tells those who watch it. All but `Text` are stored, numbered per run."""
+"""The progress events of a run. All but `Text` are stored, numbered per run."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -8,28 +8,34 @@ Outcome = Literal["answered", "asked", "stopped", "failed", "limited", "timed_ou
 
 @dataclass(frozen=True)
 class Queued:
-    pass
+    """The run is waiting for its turn."""
 
 
 @dataclass(frozen=True)
 class Started:
-    """Sent again when a run is resumed."""
+    """The run has started. This is sent again when it is resumed."""
 
 
 @dataclass(frozen=True)
 class Plan:
+    """The agent has written or changed its to-do list."""
+
     todos: list[dict[str, str]]  # each has a content and a status
 
 
 @dataclass(frozen=True)
 class Step:
+    """The agent is calling a tool."""
+
     tool: str
     description: str = ""
 
 
 @dataclass(frozen=True)
 class Subtask:
-    position: int  # tells it from the others of its run
+    """A sub-agent's task has changed its state."""
+
+    position: int  # distinguishes it from the others of its run
     id: str  # the model's name for it, if any
     label: str
     after: list[str]
@@ -38,18 +44,22 @@ class Subtask:
 
 @dataclass(frozen=True)
 class Delayed:
+    """The run is waiting for a sandbox or for the model."""
+
     reason: Literal["sandbox", "model"]
 
 
 @dataclass(frozen=True)
 class Parked:
-    """It waits for approval. The decision queues it again."""
+    """The run is waiting for approval. The decision queues it again."""
 
 
 @dataclass(frozen=True)
 class Text:
+    """The model has streamed more of its answer."""
+
     delta: str
-    first: bool  # of a model call: whatever was streamed before is void
+    first: bool  # it begins a model call, and replaces whatever was streamed before
 
 
 @dataclass(frozen=True)

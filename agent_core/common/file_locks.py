@@ -1,4 +1,4 @@
-"""Locks that the kernel frees when their process dies, however it dies."""
+"""File locks that show whether a process is alive. The kernel frees them however the process dies."""
 
 import fcntl
 import hashlib
@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 
 def try_lock(path: Path) -> BinaryIO | None:
-    """The lock lasts until the file is closed. None if somebody else holds it."""
+    """Lock a file until the returned object is closed. Return None if somebody else holds the lock."""
     file = path.open("ab")
     try:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -19,22 +19,23 @@ def try_lock(path: Path) -> BinaryIO | None:
 
 
 class LeaseOwner:
-    """This process as a holder of leases. A lock proves it alive, since process ids are used again.
+    """This process as a holder of leases. A file lock proves it alive, since process ids are reused.
 
     If other machines share the folder, their locks may not show here, so they count as alive.
     """
 
     def __init__(self, folder: Path, *, shared: bool = False) -> None:
         self._folder = folder
-        self._kin = f"owner-{_mount(folder)}-" if shared else "owner-"
-        self.name = self._kin + secrets.token_hex(8)
-        new = folder / f"new-{self.name}"  # unlocked under its real name, it would pass for dead
+        self._local_prefix = f"owner-{_mount_id(folder)}-" if shared else "owner-"
+        self.name = self._local_prefix + secrets.token_hex(8)
+        new = folder / f"new-{self.name}"  # unlocked under its real name, it would look dead
         self._lock = new.open("xb")
         fcntl.flock(self._lock, fcntl.LOCK_EX)
         new.rename(folder / self.name)
 
     def sees_alive(self, name: str) -> bool:
-        if not name.startswith(self._kin):
+        """Return whether an owner holds its lock. For another machine's, its file is enough."""
+        if not name.startswith(self._local_prefix):
             return (self._folder / name).exists()
         try:
             with (self._folder / name).open("rb") as file:
@@ -46,13 +47,14 @@ class LeaseOwner:
         return False
 
     def sees_dead(self, name: str) -> bool:
-        """An owner that left no file here is neither: only its lease's expiry can tell."""
+        """Return whether an owner left its file unlocked. With no file, only its lease's expiry decides."""
         return (self._folder / name).exists() and not self.sees_alive(name)
 
     def dead_peers(self) -> list[str]:
         return [file.name for file in self._folder.glob("owner-*") if self.sees_dead(file.name)]
 
     def forget(self, name: str) -> None:
+        """Delete an owner's lock file."""
         (self._folder / name).unlink(missing_ok=True)
 
     def close(self) -> None:
@@ -60,8 +62,8 @@ class LeaseOwner:
         self._lock.close()
 
 
-def _mount(folder: Path) -> str:
-    """Alike for processes that reach the folder through one file system of one kernel, in containers too."""
+def _mount_id(folder: Path) -> str:
+    """Return an id shared by processes that reach the folder through one kernel and file system."""
     try:
         boot = Path("/proc/sys/kernel/random/boot_id").read_text()
     except OSError:

@@ -1,4 +1,4 @@
-"""Pictures in the form that a model takes."""
+"""Encodes an image file for a model's request."""
 
 import base64
 
@@ -11,6 +11,7 @@ IMAGE_MEDIA_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 def data_url(workspace: Workspace, path: str) -> str:
+    """Read an image as a data URL. Raises WorkspaceError if it is too large or of another type."""
     with workspace.open(path, "rb") as file:
         data = file.read(MAX_IMAGE_MB * 2**20 + 1)
     if (media_type := filetype.guess_mime(data)) not in IMAGE_MEDIA_TYPES:

@@ -1,4 +1,4 @@
-"""Which addresses the model may have us connect to. Nothing here looks a name up or opens a socket."""
+"""Decides which addresses the model may make us connect to. Nothing here resolves or connects."""
 
 import contextlib
 import re
@@ -18,11 +18,11 @@ _ENDING_IN_IPV4 = (IPv6Network("::ffff:0:0/96"), IPv6Network("64:ff9b::/96"))  #
 _SPECIAL = tuple(
     map(ip_network, ("192.0.0.0/24", "192.88.99.0/24", "168.63.129.16/32", "2001::/23", "3fff::/20"))
 )
-_LOCAL_ENDINGS = ("localhost", "local", "localdomain", "internal", "intranet", "lan", "home", "corp", "arpa")
+_LOCAL_SUFFIXES = ("localhost", "local", "localdomain", "internal", "intranet", "lan", "home", "corp", "arpa")
 
 
 def parse_ip_literal(host: str) -> IpAddress | None:
-    """The address that `host` spells, as 127.1, 0x7f000001 and [::1] do. None for a name."""
+    """Return the address that `host` spells, as 127.1, 0x7f000001 and [::1] do, or None for a name."""
     host = host.strip("[]").rstrip(".")
     with contextlib.suppress(ValueError, OSError):
         if ":" in host:
@@ -33,7 +33,7 @@ def parse_ip_literal(host: str) -> IpAddress | None:
 
 
 def effective_address(address: IpAddress) -> IpAddress:
-    """Where a packet really ends up: some IPv6 addresses only carry an IPv4 one."""
+    """Return the address that a packet really reaches. Some IPv6 addresses only wrap an IPv4 one."""
     if isinstance(address, IPv4Address):
         return address
     if any(address in network for network in _ENDING_IN_IPV4):
@@ -49,9 +49,9 @@ def is_public(address: IpAddress) -> bool:
 
 
 def is_local_name(host: str) -> bool:
-    """Whether its form alone shows that a name is not public, for when its address cannot be known."""
-    rest, _, ending = host.lower().rstrip(".").rpartition(".")
-    return not rest or ending in _LOCAL_ENDINGS or ending.isdigit()
+    """Return whether a name's form alone shows that it is not public, for when it cannot be resolved."""
+    rest, _, suffix = host.lower().rstrip(".").rpartition(".")
+    return not rest or suffix in _LOCAL_SUFFIXES or suffix.isdigit()
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class HostRule:
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """Raises ValueError. A name or an IPv4 address may end in `:port`."""
+        """Parse a rule, or raise ValueError. A name or an IPv4 address may end in `:port`."""
         with contextlib.suppress(ValueError):
             return cls(ip_network(text, strict=False))
         host, colon, digits = text.lower().partition(":")
@@ -78,7 +78,7 @@ class HostRule:
         return cls(name, port)
 
     def covers(self, host: str | IpAddress, port: int) -> bool:
-        """A name is covered only by a rule about names, and an address only by one about addresses."""
+        """Return whether the rule matches. Name rules match only names, and address rules only addresses."""
         if self.port not in (None, port):
             return False
         if not isinstance(self.target, str):
@@ -90,7 +90,10 @@ class HostRule:
 
 
 def is_permitted(host: str, address: IpAddress, port: int, allowed: tuple[HostRule, ...] = ()) -> bool:
-    """Whether to connect to `address`, which `host` stands for. Then connect to it, never to the name."""
+    """Return whether we may connect to `address`, which `host` resolved to.
+
+    The caller must then connect to that address, never to the name.
+    """
     return is_public(address) or any(
         rule.covers(host, port) or rule.covers(address, port) for rule in allowed
     )

@@ -1,4 +1,4 @@
-"""A task for each key that has work, and never two for one key."""
+"""Runs one task for each key that has work, and never two for the same key."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable
@@ -8,7 +8,7 @@ K = TypeVar("K", bound=Hashable)
 
 
 class KeyedTasks(Generic[K]):
-    """A key that is woken while it is being worked is worked once more, so no wake-up is missed."""
+    """Calls `work` for each key that is woken. A wake-up during that call causes one more call."""
 
     def __init__(self, tasks: asyncio.TaskGroup, work: Callable[[K], Awaitable[None]]) -> None:
         self._tasks, self._work = tasks, work
@@ -18,12 +18,12 @@ class KeyedTasks(Generic[K]):
         return key in self._woken
 
     def wake(self, key: K) -> asyncio.Task[None] | None:
-        """Returns the key's task, unless it had one already."""
-        task = None if key in self._woken else self._tasks.create_task(self._attend(key))
+        """Request a call for this key. Return its new task, or None if it already has one."""
+        task = None if key in self._woken else self._tasks.create_task(self._work_while_woken(key))
         self._woken[key] = True
         return task
 
-    async def _attend(self, key: K) -> None:
+    async def _work_while_woken(self, key: K) -> None:
         try:
             while self._woken[key]:
                 self._woken[key] = False

@@ -1,4 +1,4 @@
-"""The run that a log line belongs to. Tasks and threads inherit it from whatever started them."""
+"""Holds the id of the run that a log line belongs to. Tasks and threads inherit it."""
 
 from contextvars import ContextVar
 

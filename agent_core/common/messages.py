@@ -1,4 +1,4 @@
-"""What a conversation is made of. These are stored, so a field may be added but never renamed."""
+"""The messages of a conversation. These are stored, so a field may be added but never renamed."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -9,13 +9,15 @@ class InputPart:
     """One incoming message. A request may arrive in several: an album, a long paste, a file then words."""
 
     text: str
-    cut: bool = False  # the next piece goes on where this one stops
+    cut: bool = False  # the next part continues where this one stops
     notes: list[str] = field(default_factory=list)  # for the model: quotes, and what became of each file
     images: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class ModelToolCall:
+    """A tool call as the model requested it."""
+
     id: str
     name: str
     arguments: str  # always a JSON object, so that a provider will accept it again
@@ -25,6 +27,8 @@ class ModelToolCall:
 
 @dataclass(frozen=True)
 class Message:
+    """One entry in a run's transcript. Its role decides which fields are used."""
+
     role: Literal["user", "assistant", "tool", "note"]  # a note is from us to the model
     text: str
 
@@ -51,7 +55,7 @@ HistoryCursor = tuple[int, int]  # a turn of the conversation, and a position in
 
 @dataclass(frozen=True)
 class CompactionState:
-    """How much of a history the model is still shown."""
+    """Records how much of a history the model is still shown."""
 
     since: HistoryCursor = (0, 0)
     trimmed_before: HistoryCursor = (0, 0)
@@ -59,6 +63,7 @@ class CompactionState:
 
     @classmethod
     def read(cls, stored: dict[str, Any] | None) -> "CompactionState":
+        """Rebuild the state from its stored JSON. None means that nothing is compacted yet."""
         if stored is None:
             return cls()
         return cls(tuple(stored["since"]), tuple(stored["trimmed_before"]), stored["summary"])

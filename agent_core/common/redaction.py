@@ -11,6 +11,8 @@ MIN_SECRET_CHARS = 8  # below this a "key" is a placeholder such as "ollama", an
 
 
 class SecretRedactor:
+    """Replaces each of the given secrets with "[redacted]"."""
+
     def __init__(self, values: Iterable[str] = ()) -> None:
         forms = {form for value in values if len(value) >= MIN_SECRET_CHARS for form in _spellings(value)}
         self._pattern = re.compile("|".join(map(re.escape, sorted(forms, key=len, reverse=True))))
@@ -36,6 +38,6 @@ class SecretRedactor:
 
 
 def _spellings(value: str) -> set[str]:
-    """As it is, as in a URL, and as in JSON."""
+    """Return a value as it is, as it appears in a URL, and as it appears in JSON."""
     in_json = (json.dumps(value, ensure_ascii=escaped)[1:-1] for escaped in (True, False))
     return {value, quote(value, safe=""), *in_json}

@@ -1,4 +1,4 @@
-"""How much a person may do. A stranger has no role."""
+"""The roles that decide how much a person may do. A stranger has no role."""
 
 from enum import IntEnum
 

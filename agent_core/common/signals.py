@@ -1,4 +1,7 @@
-"""How one part of a process wakes another, so that nothing polls. The database stays the truth."""
+"""Signals by which one part of a process wakes another, so that nothing polls.
+
+A signal is only a hint to look: the database holds the real state.
+"""
 
 import asyncio
 import contextlib
@@ -12,38 +15,46 @@ from agent_core.common.events import Event
 
 @dataclass(frozen=True)
 class Runnable:
+    """A conversation has a run that can start."""
+
     platform: str
     conversation_id: str
-    urgent: bool = field(default=False, compare=False)  # it asks no model, so it takes no slot
+    urgent: bool = field(default=False, compare=False)  # it calls no model, so it skips the limit on runs
 
 
 @dataclass(frozen=True)
 class StopAsked:
+    """Somebody has asked to stop a run."""
+
     run_id: int
 
 
 @dataclass(frozen=True)
 class RunEvent:
+    """A run has made progress."""
+
     run_id: int
     event: Event
 
 
 @dataclass(frozen=True)
 class Posted:
+    """The outbox has a new message for a room."""
+
     platform: str
     room_id: int
 
 
 @dataclass(frozen=True)
 class Settled:
-    """An outbox row was delivered, or given up."""
+    """An outbox message was delivered, or has failed for good."""
 
     failed: bool
 
 
 @dataclass(frozen=True)
 class Rescheduled:
-    pass
+    """A schedule was added or changed."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +67,8 @@ S = TypeVar("S", bound=Signal)
 
 
 class SignalBus:
+    """Delivers each signal at once to the listeners of its type, within one process."""
+
     def __init__(self) -> None:
         self._listeners: dict[type, list[Callable[[Any], object]]] = defaultdict(list)
 
@@ -65,6 +78,7 @@ class SignalBus:
 
     @contextlib.contextmanager
     def listening(self, kind: type[S], listener: Callable[[S], object]) -> Iterator[None]:
+        """Call `listener` with each signal of this type during the block."""
         self._listeners[kind].append(listener)
         try:
             yield
@@ -73,7 +87,7 @@ class SignalBus:
 
     @contextlib.contextmanager
     def watching(self, *kinds: type[Signal]) -> Iterator[asyncio.Event]:
-        """An event that each such signal sets."""
+        """Yield an asyncio event that each signal of these types sets."""
         seen = asyncio.Event()
         with contextlib.ExitStack() as stack:
             for kind in kinds:

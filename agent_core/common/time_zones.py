@@ -1,4 +1,4 @@
-"""Time zones, as people type their names."""
+"""Looks up time zones by the names that people type."""
 
 import functools
 import zoneinfo
@@ -6,16 +6,17 @@ from datetime import tzinfo
 
 
 def find_by_name(text: str) -> tzinfo | None:
+    """Return the zone with this name, in any case and with spaces or underscores, or None."""
     name = _names().get(text.strip().lower().replace(" ", "_"))
     return zoneinfo.ZoneInfo(name) if name else None
 
 
 def get_or_default(name: str, default: tzinfo) -> tzinfo:
-    """An empty name means the default."""
+    """Return the zone with this exact name, or the default if the name is empty."""
     return zoneinfo.ZoneInfo(name) if name else default
 
 
 @functools.cache
 def _names() -> dict[str, str]:
-    """Listing them opens every zone's file."""
+    """Map lower-case names to exact ones. It is cached because listing them opens every zone's file."""
     return {name.lower(): name for name in zoneinfo.available_timezones()}

@@ -1,4 +1,4 @@
-"""The core chooses what to say. The application's catalogue has the words."""
+"""The interface to the application's translated texts, and functions that show raw text safely."""
 
 import json
 import re
@@ -12,17 +12,17 @@ _BLANK = re.compile(
 
 class Translator(Protocol):
     def __call__(self, language: str, key: str, /, **values: object) -> str:
-        """Markdown in which each value reads as plain text."""
+        """Return the text for `key` as Markdown, with each value escaped to read as plain text."""
 
 
 def code_block(text: str) -> str:
-    """Markdown that shows `text` as it is, whatever it holds."""
+    """Wrap `text` in a Markdown code block that shows it as it is, whatever it holds."""
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence}\n{text}\n{fence}"
 
 
 def escape_invisible(text: str) -> str:
-    """With an escape in place of each character that is invisible, or turns the text around."""
+    """Replace each character that is invisible, or reverses the text's direction, with an escape."""
     if not text.isprintable():
         text = "".join(char if char.isprintable() else json.dumps(char)[1:-1] for char in text)
     return _BLANK.sub(lambda found: json.dumps(found[0])[1:-1], text)

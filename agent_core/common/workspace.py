@@ -1,7 +1,7 @@
-"""A conversation's folder, as the file tools and delivery reach it from outside the sandbox.
+"""Gives the file tools and delivery safe access to a conversation's folder from outside the sandbox.
 
-A running command can change anything in the folder at any moment. So nothing in it is reached by a host
-path: each step opens one name relative to an open folder, and follows no link.
+A running command can change anything in the folder at any moment. So nothing in it is reached by a host path:
+each step opens one name relative to an open folder, and follows no link.
 """
 
 import errno
@@ -70,27 +70,27 @@ class Workspace:
         return uid, uid
 
     def prepare(self) -> None:
-        """Make the three folders, or mend them after a command removed, replaced or locked one."""
-        with _explained("prepare", USER_DATA_DIR):
+        """Create the three folders, or repair them after a command removed, replaced or locked one."""
+        with _translate_errors("prepare", USER_DATA_DIR):
             self._prepare()
 
     def open(self, path: str, mode: Literal["rb", "wb", "ab"]) -> BinaryIO:
         """Open a regular file by its path in the sandbox. Writing makes the folders above it."""
         writing = mode != "rb"
-        with _explained("write" if writing else "read", path):
+        with _translate_errors("write" if writing else "read", path):
             top, names = self._locate(path)
             ours = top == self.root
             if writing:
                 if not ours:
-                    raise _failure(errno.EROFS)
+                    raise _os_error(errno.EROFS)
                 self._prepare()
-            with self._enter(top, names[:-1], create=writing) as folder:
+            with self._open_folder(top, names[:-1], create=writing) as folder:
                 fd = os.open(names[-1], _FLAGS[mode] | os.O_NOFOLLOW | os.O_NONBLOCK, 0o644, dir_fd=folder)
             try:
                 # Installers hard-link a package's files, the built-in skills among them.
                 _require_regular(fd, allow_hard_links=not ours)
                 if writing:
-                    self._hand_over(fd)
+                    self._set_owner(fd)
                 if mode == "wb":
                     os.ftruncate(fd, 0)
             except OSError:
@@ -99,19 +99,19 @@ class Workspace:
             return os.fdopen(fd, mode)
 
     def listing(self, path: str) -> Iterator[tuple[str, bool]]:
-        """Each name in a folder, and whether it is a folder itself. A link to one is not."""
-        with _explained("list", path):
+        """Yield each name in a folder, and whether it is a folder itself. A link to a folder is not."""
+        with _translate_errors("list", path):
             top, names = self._locate(posixpath.join(path, "any"))
-            with self._enter(top, names[:-1]) as folder, os.scandir(folder) as entries:
+            with self._open_folder(top, names[:-1]) as folder, os.scandir(folder) as entries:
                 yield from ((entry.name, entry.is_dir(follow_symlinks=False)) for entry in entries)
 
     def add_upload(self, name: str, source: Path) -> str:
         """Move `source` durably into uploads, under a free name like `name`, and return its path there."""
         stem, extension = _upload_name(name)
-        with _explained("save", f"{UPLOADS_DIR}/{stem}{extension}"):
+        with _translate_errors("save", f"{UPLOADS_DIR}/{stem}{extension}"):
             self._prepare()
-            with source.open("rb") as file, self._enter(self.root, ["uploads"]) as folder:
-                self._hand_over(file.fileno())
+            with source.open("rb") as file, self._open_folder(self.root, ["uploads"]) as folder:
+                self._set_owner(file.fileno())
                 os.fchmod(file.fileno(), 0o644)
                 os.fsync(file.fileno())
                 name = _reserve(folder, stem, extension)
@@ -121,26 +121,26 @@ class Workspace:
                     os.unlink(name, dir_fd=folder)
                     raise
                 os.fsync(folder)
-            for above in (self.root, self.root.parent):  # either may have just gained its entry
-                with self._enter(above, []) as folder:
+            for parent in (self.root, self.root.parent):  # either may have just gained its entry
+                with self._open_folder(parent, []) as folder:
                     os.fsync(folder)
         return f"{UPLOADS_DIR}/{name}"
 
     def remove(self) -> None:
         """Delete the folder, whatever commands left in it."""
-        with _explained("delete", USER_DATA_DIR):
+        with _translate_errors("delete", USER_DATA_DIR):
             remove_tree(self.root)
 
     def _locate(self, path: str) -> tuple[Path, list[str]]:
-        """The host folder that holds `path`, and the names that lead from it to the file."""
+        """Return the host folder that holds `path`, and the names that lead from it to the file."""
         if re.search("[\x00\ud800-\udfff]", path):
-            raise _failure(errno.EILSEQ)
+            raise _os_error(errno.EILSEQ)
         if len(path.encode()) > MAX_PATH_BYTES:
-            raise _failure(errno.ENAMETOOLONG)
+            raise _os_error(errno.ENAMETOOLONG)
         full = "/" + posixpath.normpath(posixpath.join(WORKING_DIR, path)).lstrip("/")
         tops = {USER_DATA_DIR: self.root} | {f"{SKILLS_DIR}/{name}": top for name, top in self.skills.items()}
         if full in (*tops, SKILLS_DIR, UPLOADS_DIR, WORKING_DIR, OUTPUTS_DIR) or path.endswith("/"):
-            raise _failure(errno.EISDIR)
+            raise _os_error(errno.EISDIR)
         for mount, top in tops.items():
             if full.startswith(f"{mount}/"):
                 return top, full.removeprefix(f"{mount}/").split("/")
@@ -152,44 +152,44 @@ class Workspace:
     def _prepare(self) -> None:
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.root.chmod(0o700)
-        with self._enter(self.root, []) as root:
-            self._hand_over(root)
+        with self._open_folder(self.root, []) as root:
+            self._set_owner(root)
             for name in map(posixpath.basename, (UPLOADS_DIR, WORKING_DIR, OUTPUTS_DIR)):
                 with suppress(FileNotFoundError):
                     if not _unlock_folder(name, root):
                         os.rename(name, f"{name}.{secrets.token_hex(4)}", src_dir_fd=root, dst_dir_fd=root)
-                os.close(self._step(root, name, create=True))
+                os.close(self._open_subfolder(root, name, create=True))
 
     @contextmanager
-    def _enter(self, top: Path, names: Sequence[str], *, create: bool = False) -> Iterator[int]:
+    def _open_folder(self, top: Path, names: Sequence[str], *, create: bool = False) -> Iterator[int]:
         folder = os.open(top, os.O_RDONLY | os.O_DIRECTORY)
         try:
             for name in names:
-                above, folder = folder, self._step(folder, name, create=create)
-                os.close(above)
+                parent, folder = folder, self._open_subfolder(folder, name, create=create)
+                os.close(parent)
             yield folder
         finally:
             os.close(folder)
 
-    def _step(self, above: int, name: str, *, create: bool) -> int:
+    def _open_subfolder(self, parent: int, name: str, *, create: bool) -> int:
         if create:
             with suppress(FileExistsError):
-                os.mkdir(name, 0o755, dir_fd=above)
+                os.mkdir(name, 0o755, dir_fd=parent)
         try:
-            folder = os.open(name, _FOLDER, dir_fd=above)
+            folder = os.open(name, _FOLDER, dir_fd=parent)
         except NotADirectoryError:
-            if stat.S_ISLNK(os.lstat(name, dir_fd=above).st_mode):
-                raise _failure(errno.ELOOP) from None
+            if stat.S_ISLNK(os.lstat(name, dir_fd=parent).st_mode):
+                raise _os_error(errno.ELOOP) from None
             raise
         try:
             if create:
-                self._hand_over(folder)
+                self._set_owner(folder)
         except OSError:
             os.close(folder)
             raise
         return folder
 
-    def _hand_over(self, fd: int) -> None:
+    def _set_owner(self, fd: int) -> None:
         if os.geteuid() == 0 and os.fstat(fd).st_uid != self.owner[0]:
             os.fchown(fd, *self.owner)
 
@@ -229,32 +229,32 @@ def _clear(name: str, top: int) -> list[str]:
     return moved
 
 
-def _unlock_folder(name: str, above: int) -> bool:
-    """Say whether `name` is a folder, and if so give its owner full access."""
-    mode = os.lstat(name, dir_fd=above).st_mode
+def _unlock_folder(name: str, parent: int) -> bool:
+    """Return whether `name` is a folder, and if so give its owner full access."""
+    mode = os.lstat(name, dir_fd=parent).st_mode
     if stat.S_ISDIR(mode) and mode & 0o700 != 0o700:
         with suppress(ValueError):  # how Python refuses a link that was swapped in just now
-            os.chmod(name, 0o700, dir_fd=above, follow_symlinks=False)
+            os.chmod(name, 0o700, dir_fd=parent, follow_symlinks=False)
     return stat.S_ISDIR(mode)
 
 
 def _require_regular(fd: int, *, allow_hard_links: bool) -> None:
     status = os.fstat(fd)
     if not stat.S_ISREG(status.st_mode):
-        raise _failure(errno.EISDIR if stat.S_ISDIR(status.st_mode) else errno.ENXIO)
+        raise _os_error(errno.EISDIR if stat.S_ISDIR(status.st_mode) else errno.ENXIO)
     if status.st_nlink > 1 and not allow_hard_links:
-        raise _failure(errno.EMLINK)
+        raise _os_error(errno.EMLINK)
 
 
 def _upload_name(name: str) -> tuple[str, str]:
-    """The stem and extension to store a file under, given the name that its sender chose."""
+    """Return the stem and extension to store a file under, given the name that its sender chose."""
     name = _UNPRINTABLE.sub("_", re.split(r"[/\\]", name)[-1]).strip()
     if not name.strip("."):
         return "file", ""
-    ending = re.search(r"(\.tar)?\.\w{1,16}$", name, re.IGNORECASE)
-    extension = ending[0] if ending else ""
-    room = MAX_UPLOAD_NAME_BYTES - len(extension.encode())
-    return name.removesuffix(extension).encode()[:room].decode(errors="ignore"), extension
+    suffix = re.search(r"(\.tar)?\.\w{1,16}$", name, re.IGNORECASE)
+    extension = suffix[0] if suffix else ""
+    max_stem_bytes = MAX_UPLOAD_NAME_BYTES - len(extension.encode())
+    return name.removesuffix(extension).encode()[:max_stem_bytes].decode(errors="ignore"), extension
 
 
 def _reserve(folder: int, stem: str, extension: str) -> str:
@@ -269,7 +269,7 @@ def _reserve(folder: int, stem: str, extension: str) -> str:
             return name
 
 
-def _failure(code: int) -> OSError:
+def _os_error(code: int) -> OSError:
     return OSError(code, os.strerror(code))
 
 
@@ -278,7 +278,7 @@ def _shown(path: str) -> str:
 
 
 @contextmanager
-def _explained(action: str, path: str) -> Iterator[None]:
+def _translate_errors(action: str, path: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -1,12 +1,15 @@
-"""A connection to PostgreSQL beside the one for the tables. What goes over it does not wait for a turn."""
+"""Extra PostgreSQL connections for the job queue, the leader's lock and notifications.
+
+Their statements do not wait for the lock that makes our transactions run one at a time.
+"""
 
 import asyncio
-import contextlib
 from collections.abc import Awaitable, Callable, Collection
 from typing import Any, LiteralString, TypeVar
 
 import psycopg
 from psycopg.sql import SQL, Identifier
+from tenacity import retry, retry_if_exception_type, wait_fixed
 
 from agent_core.db.driver import StoreError, error_summary
 from agent_core.db.postgresql import connection_options
@@ -18,7 +21,10 @@ RETRY_SECONDS = 0.5
 
 
 class AuxConnection:
-    """It connects when needed. Unless it is `durable`, a crash of the server may lose its last writes."""
+    """An autocommit connection that opens when it is first needed, and again after it breaks.
+
+    Unless it is `durable`, a crash of the server may lose its last writes.
+    """
 
     def __init__(self, url: str, *, durable: bool = False) -> None:
         self._url, self._durable = url, durable
@@ -26,14 +32,16 @@ class AuxConnection:
         self._connecting = asyncio.Lock()
 
     async def rows(self, statement: LiteralString, **values: object) -> list[tuple[Any, ...]]:
-        async def ask(raw: RawConnection) -> list[tuple[Any, ...]]:
+        """Run one statement and return its rows, if it has any. Raises StoreError."""
+
+        async def fetch(raw: RawConnection) -> list[tuple[Any, ...]]:
             cursor = await raw.execute(statement, values)
             return await cursor.fetchall() if cursor.description else []
 
-        return await self.use(ask)
+        return await self.use(fetch)
 
     async def use(self, work: Callable[[RawConnection], Awaitable[T]]) -> T:
-        """`work` is called again if the connection turns out to have broken. Raises StoreError."""
+        """Call `work` with the connection, and once more if the connection had broken. Raises StoreError."""
         try:
             raw = await self._connected()
             try:
@@ -58,20 +66,23 @@ class AuxConnection:
             return self._raw
 
 
-async def listen(url: str, channels: Collection[str], hear: Callable[[str | None], Awaitable[None]]) -> None:
-    """Until cancelled. `hear` gets each payload, and None on connecting, since some may have been missed."""
-    while True:
-        with contextlib.suppress(psycopg.Error):
-            raw = await _connect(url)
-            try:
-                for channel in channels:
-                    await raw.execute(SQL("LISTEN {}").format(Identifier(channel)))
-                await hear(None)
-                async for notice in raw.notifies():
-                    await hear(notice.payload)
-            finally:
-                await raw.close()
-        await asyncio.sleep(RETRY_SECONDS)
+@retry(retry=retry_if_exception_type(psycopg.Error), wait=wait_fixed(RETRY_SECONDS))
+async def listen(
+    url: str, channels: Collection[str], on_payload: Callable[[str | None], Awaitable[None]]
+) -> None:
+    """Pass each notification to `on_payload` until cancelled, and reconnect after a failure.
+
+    It also gets None at each connection, because notifications may have been missed.
+    """
+    raw = await _connect(url)
+    try:
+        for channel in channels:
+            await raw.execute(SQL("LISTEN {}").format(Identifier(channel)))
+        await on_payload(None)
+        async for notification in raw.notifies():
+            await on_payload(notification.payload)
+    finally:
+        await raw.close()
 
 
 async def _connect(url: str) -> RawConnection:

@@ -1,4 +1,4 @@
-"""The health of each platform's link. It is stored so that a terminal can show why a chat is silent."""
+"""Stores the health of each platform's connection, so that a terminal can show why a chat is silent."""
 
 from dataclasses import dataclass
 
@@ -17,9 +17,11 @@ class ChannelHealth:
 
 
 def report(tx: Transaction, platform: str, owner: str, problem: str) -> None:
+    """Replace a platform's stored health. An empty `problem` means that it is connected."""
     tx.execute(links.delete().where(links.c.platform == platform))
     tx.add(links, vars(ChannelHealth(platform, owner, problem, tx.now)))
 
 
 def health(tx: Transaction) -> list[ChannelHealth]:
+    """Return the last report of every platform."""
     return [ChannelHealth(*row) for row in tx.execute(select(links).order_by(links.c.platform))]

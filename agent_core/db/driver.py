@@ -1,4 +1,7 @@
-"""What SQLite and PostgreSQL both offer the store: transactions that take turns, across processes too."""
+"""The interface and errors that the SQLite and PostgreSQL drivers share.
+
+Both run transactions one at a time, across processes too.
+"""
 
 import abc
 import contextlib
@@ -14,7 +17,7 @@ from sqlalchemy.exc import DBAPIError
 T = TypeVar("T")
 Clock = Callable[[], float]
 
-BUSY_TIMEOUT_SECONDS = 30  # how long another process may keep its turn
+BUSY_TIMEOUT_SECONDS = 30  # how long another process may hold the lock
 
 
 class StoreError(Exception):
@@ -22,11 +25,11 @@ class StoreError(Exception):
 
 
 class DatabaseUnreachableError(StoreError):
-    """The server is away, or another process keeps it. No other transaction would fare better."""
+    """The server is unavailable, or another process holds the lock. Any other transaction would fail too."""
 
 
 class TransactionRejectedError(Exception):
-    """The database will never take this transaction, so there is no use in trying again."""
+    """The database will never accept this transaction, so a retry is useless."""
 
 
 class Driver(abc.ABC):
@@ -57,16 +60,18 @@ class Driver(abc.ABC):
 
     @abc.abstractmethod
     def snapshot(self) -> contextlib.AbstractContextManager[Connection]:
-        """For reading everything as it is at one moment, while others go on writing."""
+        """Open a transaction that reads one moment's state, while others go on writing."""
 
     @abc.abstractmethod
     def is_outage(self, error: BaseException | None) -> bool: ...
 
     def explain(self, error: BaseException | None) -> Exception:
+        """Turn a driver's error into a StoreError if a retry may help, or else a TransactionRejectedError."""
         return (StoreError if self.is_outage(error) else TransactionRejectedError)(error_summary(error))
 
     @contextlib.contextmanager
     def explained(self) -> Iterator[None]:
+        """Raise database errors from the block as `explain` classifies them."""
         try:
             yield
         except DBAPIError as error:
@@ -74,7 +79,7 @@ class Driver(abc.ABC):
 
 
 def error_summary(error: BaseException | None) -> str:
-    """Further lines may quote a row."""
+    """Return the first line of an error. The other lines may quote a row's data."""
     return str(error).partition("\n")[0].rstrip(".")
 
 

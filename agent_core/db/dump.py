@@ -1,4 +1,4 @@
-"""Every table as plain rows that either database can take.
+"""Exports and loads every table as plain rows that either database accepts, for backups.
 
 Tables are read from the database and not from our schema, since a dump may be of an older revision.
 """
@@ -25,19 +25,21 @@ Row = dict[str, Any]
 BATCH_ROWS = 200
 
 _DERIVED = re.compile("search_|procrastinate_|alembic_version|commit_receipts|leader_lock")
-# A start fills these, with a look at the console or a scrape. A role that is given is in the audit trail too.
+# Starting the bot, opening the console or a metrics scrape fills these. A granted role is also in `audit`.
 _INCIDENTAL = ("links", "people", "accounts", "rooms")
 
 
 @dataclass(frozen=True)
 class DumpContents:
+    """What a dump holds besides its rows."""
+
     revision: str
     rows: dict[str, int]  # how many each table has
-    last_ids: dict[str, int]  # given out so far; an id that people know is never used again
+    last_ids: dict[str, int]  # the highest so far, so that an id that people know is never reused
 
 
 def export(connection: Connection, write: Callable[[str, Iterator[Row]], int]) -> DumpContents:
-    """`write` gets each table's name and rows, and returns their number."""
+    """Pass each table's name and rows to `write`, which returns how many it wrote."""
     tx = Transaction(connection)
     if not (revision := migrate.revision(tx)):
         raise StoreError("it has no data of Chital's")
@@ -45,32 +47,35 @@ def export(connection: Connection, write: Callable[[str, Iterator[Row]], int]) -
         raise StoreError("it was written by a newer Chital; use that version")
     counts, last_ids = {}, {}
     for table in _tables(tx):
-        everything = select(table).order_by(*table.primary_key).execution_options(yield_per=BATCH_ROWS)
-        with contextlib.closing(tx.execute(everything)) as rows:
-            counts[table.name] = write(table.name, (_plain(row._asdict()) for row in rows))
+        query = select(table).order_by(*table.primary_key).execution_options(yield_per=BATCH_ROWS)
+        with contextlib.closing(tx.execute(query)) as rows:
+            counts[table.name] = write(table.name, (_encode_row(row._asdict()) for row in rows))
         if last := _last_id(tx, table):
             last_ids[table.name] = last
     return DumpContents(revision, counts, last_ids)
 
 
 def has_data(tx: Transaction) -> bool:
-    """Anything that somebody has asked for or decided."""
+    """Return whether the database holds anything that somebody has asked for or decided."""
     return any(
         tx.execute(select(table).limit(1)).first() for table in _tables(tx) if table.name not in _INCIDENTAL
     )
 
 
 def load(tx: Transaction, contents: DumpContents, read: Callable[[str], Iterable[Row]]) -> None:
-    """Into a database that holds no data. Raises Rejected if the rows do not fit their tables."""
+    """Load a dump into a database that holds no data, and migrate it.
+
+    Raises TransactionRejectedError if the rows do not fit their tables.
+    """
     _make_tables(tx, contents.revision)
     tables = _tables(tx)
-    if strange := contents.rows.keys() - {table.name for table in tables}:
-        raise TransactionRejectedError(f"this version has no table {min(strange)!r}")
+    if unknown := contents.rows.keys() - {table.name for table in tables}:
+        raise TransactionRejectedError(f"this version has no table {min(unknown)!r}")
     for table in tables:
         if table.name in contents.rows:
-            if _fill(tx, table, read(table.name)) != contents.rows[table.name]:
+            if _insert_rows(tx, table, read(table.name)) != contents.rows[table.name]:
                 raise TransactionRejectedError(f"rows of {table.name} are missing")
-            _count_on(tx, table, contents.last_ids.get(table.name, 0))
+            _restore_last_id(tx, table, contents.last_ids.get(table.name, 0))
     migrate.upgrade(tx)
     snapshots = [table.c.snapshot for table in metadata.sorted_tables if "snapshot" in table.c]
     for name in (conversations.c.id, runs.c.folder, *snapshots):
@@ -81,7 +86,7 @@ def load(tx: Transaction, contents: DumpContents, read: Callable[[str], Iterable
 
 
 def _tables(tx: Transaction) -> list[Table]:
-    """Ours, each after those that it refers to."""
+    """Return our tables, each after those that it refers to."""
     revision, found = migrate.revision(tx), MetaData()
     names = inspect(tx.connection).get_table_names()
     if revision and revision < REVISION:
@@ -102,25 +107,25 @@ def _make_tables(tx: Transaction, revision: str) -> None:
         migrate.apply_migrations(tx, revision)
 
 
-def _plain(row: Row) -> Row:
+def _encode_row(row: Row) -> Row:
     return {key: base64.b64encode(it).decode() if isinstance(it, bytes) else it for key, it in row.items()}
 
 
-def _fill(tx: Transaction, table: Table, rows: Iterable[Row]) -> int:
-    readers = {column.name: _reader(column) for column in table.columns}
+def _insert_rows(tx: Transaction, table: Table, rows: Iterable[Row]) -> int:
+    decoders = {column.name: _decoder(column) for column in table.columns}
     count, rows = 0, iter(rows)
-    while some := list(itertools.islice(rows, BATCH_ROWS)):
-        if any(row.keys() != some[0].keys() or not row.keys() <= readers.keys() for row in some):
+    while batch := list(itertools.islice(rows, BATCH_ROWS)):
+        if any(row.keys() != batch[0].keys() or not row.keys() <= decoders.keys() for row in batch):
             raise TransactionRejectedError(f"the columns of {table.name} are not this version's")
         tx.connection.execute(
-            table.insert(), [{name: readers[name](value) for name, value in row.items()} for row in some]
+            table.insert(), [{name: decoders[name](value) for name, value in row.items()} for row in batch]
         )
-        count += len(some)
+        count += len(batch)
     return count
 
 
-def _reader(column: Column[Any]) -> Callable[[Any], Any]:
-    """SQLite would store a value of any type in any column."""
+def _decoder(column: Column[Any]) -> Callable[[Any], Any]:
+    """Return a function that decodes and checks a column's values. SQLite would store any type."""
     if isinstance(column.type, JSON):
         column.type.none_as_null = bool(column.nullable)
         return lambda value: value
@@ -152,7 +157,7 @@ def _last_id(tx: Transaction, table: Table) -> int | None:
     return None
 
 
-def _count_on(tx: Transaction, table: Table, last: int) -> None:
+def _restore_last_id(tx: Transaction, table: Table, last: int) -> None:
     if (column := table.autoincrement_column) is None:
         return
     last = max(last, tx.execute(select(func.max(column))).scalar() or 0)

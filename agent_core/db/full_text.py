@@ -18,25 +18,26 @@ SearchIndex = Literal["search_facts", "search_messages"]
 
 MAX_QUERY_TERMS = 16
 MAX_INDEXED_CHARS = 20_000
-MAX_STEM_CHARS = 500  # characters; PostgreSQL indexes at most 2,700 bytes
+MAX_STEM_CHARS = 500  # PostgreSQL indexes at most 2,700 bytes
 MAX_HITS_PER_TERM = 100  # the newest; a word in more texts than this says little about any of them
 
 _CJK = "\u3041-\u3096\u30a1-\u30fa\u30fc\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7a3"
-# These are letters to Python, but SQLite's older tables part words at them, and it refuses such a query.
-_PARTING = "\u19b0-\u19c9\u1cf2\u1cf3"
-_RUN = re.compile(rf"([{_CJK}]+)|([^\W_{_CJK}{_PARTING}]+)")
-_COMMON = re.compile(
+# These are letters to Python, but SQLite's older tables split words at them, and it refuses such a query.
+_SEPARATORS = "\u19b0-\u19c9\u1cf2\u1cf3"
+_WORD = re.compile(rf"([{_CJK}]+)|([^\W_{_CJK}{_SEPARATORS}]+)")
+_STOP_WORDS = re.compile(
     "a|an|and|are|as|at|be|by|can|do|does|for|from|has|have|how|i|in|is|it|me|my|of|on|or|our|please|"
     "s|so|that|the|this|to|us|was|we|what|when|where|which|who|why|will|with|you|your"
 )
 
 
 def terms(source: str) -> list[str]:
+    """Split a text into its distinct search terms, without common English words."""
     found = []
-    for cjk, word in _RUN.findall(unicodedata.normalize("NFKC", source[:MAX_INDEXED_CHARS]).casefold()):
+    for cjk, word in _WORD.findall(unicodedata.normalize("NFKC", source[:MAX_INDEXED_CHARS]).casefold()):
         if cjk:
             found += [cjk[n : n + 2] for n in range(max(len(cjk) - 1, 1))]
-        elif not _COMMON.fullmatch(word):
+        elif not _STOP_WORDS.fullmatch(word):
             found.append(word)
     return list(dict.fromkeys(found))
 
@@ -46,22 +47,23 @@ def add(tx: Transaction, index: SearchIndex, row_id: int, scope: str, source: st
 
 
 def add_all(tx: Transaction, index: SearchIndex, texts: Iterable[tuple[int, str, str]]) -> None:
-    """Each is an id, a scope and a text."""
+    """Index several texts, each given as its row id, its scope and the text."""
     if not (words := {row_id: _tagged(scope, source) for row_id, scope, source in texts}):
         return
     rows: list[dict[str, object]]
     if tx.on_postgresql:
         stems = _stems(list(set().union(*words.values())))
-        rows = [{"id": n, "terms": [stems[it] for it in some if it in stems]} for n, some in words.items()]
+        rows = [
+            {"id": n, "terms": [stems[it] for it in tagged if it in stems]} for n, tagged in words.items()
+        ]
     else:
-        rows = [{"id": n, "terms": " ".join(some)} for n, some in words.items()]
+        rows = [{"id": n, "terms": " ".join(tagged)} for n, tagged in words.items()]
     tx.connection.execute(text(f"INSERT INTO {index} (rowid, terms) VALUES (:id, :terms)"), rows)
 
 
 def _tagged(scope: str, source: str) -> list[str]:
-    singles = dict.fromkeys(
-        re.findall(f"[{_CJK}]", source[:MAX_INDEXED_CHARS])
-    )  # for a query of one character
+    # Single characters are indexed too, for a query of one character.
+    singles = dict.fromkeys(re.findall(f"[{_CJK}]", source[:MAX_INDEXED_CHARS]))
     tag = _tag(scope)
     return [tag + term for term in (*terms(source), *singles)]
 
@@ -75,7 +77,7 @@ def last_indexed_id(tx: Transaction, index: SearchIndex) -> int:
 
 
 def find(tx: Transaction, index: SearchIndex, scopes: Sequence[str], query: str, limit: int) -> list[int]:
-    """Best first: those with the most of the query's rarest words, and then the newest."""
+    """Return the ids of matching rows: first those with more of the query's rare words, then the newest."""
     wanted = terms(query)
     if len(wanted) > MAX_QUERY_TERMS:  # a long message says what it wants at one end or the other
         wanted = wanted[: MAX_QUERY_TERMS // 2] + wanted[-MAX_QUERY_TERMS // 2 :]
@@ -97,18 +99,17 @@ def find(tx: Transaction, index: SearchIndex, scopes: Sequence[str], query: str,
 
 
 def _tag(scope: str) -> str:
-    """Goes before each word, so that a query reads only its own scopes. A vowel would change the stemming."""
+    """Return the prefix that keeps a query to its own scopes. A vowel in it would change the stemming."""
     return re.sub("[aeiouy]", "", scope) + "x"
 
 
 def _hits(
     tx: Transaction, index: SearchIndex, scopes: Sequence[str], groups: list[list[str]]
 ) -> list[list[int]]:
-    """For each group, the newest texts with all its words. No word holds a quote or an operator."""
-    tags = list(map(_tag, scopes))
+    """Return, for each group, the newest texts with all its words. No word holds a quote or an operator."""
     if not groups:
         return []
-    return (_gin_hits if tx.on_postgresql else _fts5_hits)(tx, index, tags, groups)
+    return (_gin_hits if tx.on_postgresql else _fts5_hits)(tx, index, list(map(_tag, scopes)), groups)
 
 
 def _fts5_hits(
@@ -141,7 +142,7 @@ def _gin_hits(
 
 
 def _stems(words: list[str]) -> dict[str, str]:
-    """By FTS5's own tokenizer. PostgreSQL's stems differently, so a search would find other things there."""
+    """Stem words with FTS5's tokenizer. PostgreSQL's stems differently, which would change the results."""
     with contextlib.closing(sqlite3.connect(":memory:")) as scratch:
         scratch.execute(f"CREATE VIRTUAL TABLE words USING fts5(word, content='', tokenize='{TOKENIZER}')")
         scratch.execute("CREATE VIRTUAL TABLE stems USING fts5vocab(words, instance)")

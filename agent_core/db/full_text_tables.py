@@ -1,4 +1,4 @@
-"""Full-text indexes. A row's id is that of its fact or message."""
+"""Creates the full-text indexes along with the tables. A row's id is that of its fact or message."""
 
 from sqlalchemy import Connection, event
 

@@ -1,4 +1,4 @@
-"""The tables of the gateway: its tokens, and the chats that no platform keeps for us."""
+"""The gateway's tables: API tokens, and web threads with their messages and files."""
 
 from sqlalchemy import (
     JSON,
@@ -23,7 +23,7 @@ tokens = Table(
     Column("digest", Text, nullable=False, unique=True),
     Column("person_id", ForeignKey("people.id"), nullable=False),
     Column("parent_id", ForeignKey("tokens.id", ondelete="CASCADE")),  # the token that issued it
-    Column("role", ROLE, nullable=False),  # at most
+    Column("role", ROLE, nullable=False),  # the maximum that it grants
     Column("name", Text, nullable=False),
     Column("created_at", Double, nullable=False),
     sqlite_autoincrement=True,  # a link names its token by id
@@ -49,7 +49,7 @@ entries = Table(
     metadata,
     Column("id", Integer, primary_key=True),
     Column("thread_id", ForeignKey("threads.id"), nullable=False),
-    Column("key", Text, nullable=False),  # by which a repeat is known
+    Column("key", Text, nullable=False),  # identifies a repeat
     Column("revision", Integer, nullable=False),
     Column("author", Text, nullable=False),  # user or bot
     Column("text", Text, nullable=False),

@@ -1,4 +1,4 @@
-"""How things stand, for monitoring. Each query goes by an index, so none grows with the history."""
+"""Queries for monitoring: queue lengths and model calls. Each uses an index, so history costs nothing."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from agent_core.db.tables import outbox, rooms, runs, usage
 
 class QueueStats(NamedTuple):
     length: int
-    age: float  # of its oldest, in seconds
+    age: float  # of the oldest item, in seconds
 
 
 class ModelCall(NamedTuple):
@@ -23,7 +23,7 @@ class ModelCall(NamedTuple):
 
 
 def open_runs(tx: Transaction) -> dict[str, QueueStats]:
-    """By state. A run's age counts from when it was asked for."""
+    """Count the unfinished runs in each state. A run's age counts from when it was requested."""
     found = dict.fromkeys(("queued", "running", "waiting"), QueueStats(0, 0))
     groups = select(runs.c.state, func.count(), func.min(runs.c.created_at)).group_by(runs.c.state)
     rows = tx.execute(groups.where(runs.c.state.in_(found), runs.c.parent_id.is_(None)))
@@ -31,7 +31,7 @@ def open_runs(tx: Transaction) -> dict[str, QueueStats]:
 
 
 def unsent(tx: Transaction) -> dict[str, QueueStats]:
-    """By platform."""
+    """Count the pending outbox messages of each platform."""
     groups = select(rooms.c.platform, func.count(), func.min(outbox.c.created_at)).select_from(
         outbox.join(rooms)
     )
@@ -40,9 +40,11 @@ def unsent(tx: Transaction) -> dict[str, QueueStats]:
 
 
 def last_model_call(tx: Transaction) -> int:
+    """Return the id of the newest model call, or 0."""
     return tx.execute(select(func.max(usage.c.id))).scalar() or 0
 
 
 def model_calls(tx: Transaction, after: int, limit: int) -> list[ModelCall]:
+    """Return the model calls whose id is above `after`, oldest first."""
     newer = select(*usage.c[ModelCall._fields]).where(usage.c.id > after).order_by(usage.c.id)
     return [ModelCall(*row) for row in tx.execute(newer.limit(limit))]

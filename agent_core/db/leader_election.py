@@ -1,4 +1,4 @@
-"""Locks in PostgreSQL that say which process speaks for a platform, on whichever machine."""
+"""Locks in PostgreSQL that decide which process is the leader, and which one serves a platform."""
 
 from collections.abc import Collection
 
@@ -21,31 +21,37 @@ WHERE holder = %(us)s RETURNING 1
 
 
 def install(tx: Transaction) -> None:
+    """Create the table of the leader's lock, if it is missing."""
     tx.execute(text(_TABLE))
 
 
 class LeaderLock:
-    """A row that expires. A session's lock would be lost at each restart, and kept by a paused process."""
+    """The leader's lock, as a row that expires.
+
+    A session lock would be lost at each restart of the server, and a paused process would keep it.
+    """
 
     def __init__(self, url: str, holder: str) -> None:
-        self._line, self._holder = AuxConnection(url, durable=True), holder
+        self._connection, self._holder = AuxConnection(url, durable=True), holder
 
     async def take(self, seconds: float, dead: Collection[str]) -> bool:
+        """Take the lock if it is free, expired, ours or held by one of `dead`. Return whether it is ours."""
         return bool(
-            await self._line.rows(_TAKE, us=self._holder, seconds=seconds, gone=[self._holder, *dead])
+            await self._connection.rows(_TAKE, us=self._holder, seconds=seconds, gone=[self._holder, *dead])
         )
 
     async def renew(self, seconds: float) -> bool:
-        return bool(await self._line.rows(_RENEW, us=self._holder, seconds=seconds))
+        """Extend the lock. Return False if another process has taken it."""
+        return bool(await self._connection.rows(_RENEW, us=self._holder, seconds=seconds))
 
     async def release(self) -> None:
-        await self._line.rows("DELETE FROM leader_lock WHERE holder = %(us)s", us=self._holder)
+        await self._connection.rows("DELETE FROM leader_lock WHERE holder = %(us)s", us=self._holder)
 
     async def aclose(self) -> None:
-        await self._line.aclose()
+        await self._connection.aclose()
 
 
-async def reserve_platform(line: AuxConnection, platform: str) -> bool:
-    """For a terminal or an embedded client, while its line stays open."""
-    reserving = "SELECT pg_try_advisory_lock(%(ours)s::int + 1, hashtext(%(name)s))"
-    return bool((await line.rows(reserving, ours=ADVISORY_LOCK_KEY[0], name=platform))[0][0])
+async def reserve_platform(connection: AuxConnection, platform: str) -> bool:
+    """Try to reserve a platform for a terminal or an embedded client, until `connection` closes."""
+    statement = "SELECT pg_try_advisory_lock(%(ours)s::int + 1, hashtext(%(name)s))"
+    return bool((await connection.rows(statement, ours=ADVISORY_LOCK_KEY[0], name=platform))[0][0])

@@ -1,4 +1,4 @@
-"""Brings the tables up to date. Alembic costs time and 10 MB, so it is loaded only to change old ones."""
+"""Creates or migrates the tables. Alembic costs time and 10 MB, so it is loaded only to migrate."""
 
 import re
 
@@ -10,6 +10,7 @@ from agent_core.db.schema import REVISION, metadata
 
 
 def upgrade(tx: Transaction) -> None:
+    """Bring the tables to this version. Raises StoreError if they are newer, or another program's."""
     found = revision(tx)
     if found is None:
         if taken := sorted(metadata.tables.keys() & inspect(tx.connection).get_table_names()):
@@ -26,7 +27,7 @@ def upgrade(tx: Transaction) -> None:
 
 
 def revision(tx: Transaction) -> str | None:
-    """None for a database that has no tables of ours yet."""
+    """Return the database's schema revision, or None if it has no tables of ours yet."""
     if not inspect(tx.connection).has_table("alembic_version"):
         return None
     return tx.execute(text("SELECT version_num FROM alembic_version")).scalar() or ""

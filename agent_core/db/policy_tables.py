@@ -1,4 +1,4 @@
-"""The tables of who allowed what, and who did what."""
+"""The tables of approvals, votes, the freeze and the audit trail."""
 
 from sqlalchemy import (
     JSON,
@@ -19,7 +19,7 @@ approvals = Table(
     "approvals",
     metadata,
     Column("id", Integer, primary_key=True),
-    Column("run_id", ForeignKey("runs.id"), nullable=False, index=True),  # the one that waits
+    Column("run_id", ForeignKey("runs.id"), nullable=False, index=True),  # the run that waits
     Column("caller_id", ForeignKey("runs.id"), nullable=False),  # that run, or a sub-agent of it
     Column("position", Integer, nullable=False),
     Column("tool", Text, nullable=False),

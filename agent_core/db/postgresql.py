@@ -1,8 +1,8 @@
-"""PostgreSQL, where one advisory lock makes transactions take turns, so that ids grow in commit order.
+"""The PostgreSQL driver. One advisory lock serializes transactions, so that ids grow in commit order.
 
-A transaction costs two round trips beyond its own statements. Each one that writes leaves a receipt, from
-which a commit whose answer was lost is told from one that never arrived. pg_xact_status cannot do that:
-after a crash, the server may give the same transaction id to somebody else.
+A transaction costs two round trips beyond its own statements. Each one that writes leaves a receipt, which
+distinguishes a commit whose answer was lost from one that never arrived. pg_xact_status cannot do that: after
+a crash, the server may give the same transaction id to somebody else.
 """
 
 import contextlib
@@ -18,6 +18,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import Connection, NullPool, create_engine
 from sqlalchemy.exc import DBAPIError
+from tenacity import Retrying, retry_if_exception_type
 
 from agent_core.db import postgresql_types
 from agent_core.db.driver import (
@@ -35,9 +36,7 @@ log = logging.getLogger(__name__)
 
 ADVISORY_LOCK_KEY = (0x43686974, 1)  # other locks of ours share the first number
 MAX_STALL_SECONDS = 4.0  # a process that holds the lock and says nothing for this long is disconnected
-RECONNECT_TIMEOUT_SECONDS = (
-    10.0  # transactions wait this long for a server that went away, and then fail at once
-)
+RECONNECT_TIMEOUT_SECONDS = 10.0  # once an outage has lasted this long, transactions fail at once
 RECONNECT_DELAY_SECONDS = 0.2
 MAX_ATTEMPTS = 3
 MIN_SERVER_VERSION = 13
@@ -55,7 +54,7 @@ _OUTAGES = ("08", "25", "28", "3D", "40", "53", "55", "57", "58", "XX", "42501")
 
 _BEGIN = """
 BEGIN ISOLATION LEVEL READ COMMITTED;
-SET LOCAL lock_timeout = {glance}; SET LOCAL idle_in_transaction_session_timeout = {busy};
+SET LOCAL lock_timeout = {check}; SET LOCAL idle_in_transaction_session_timeout = {busy};
 SELECT pg_advisory_xact_lock({lock[0]}, {lock[1]});
 SET LOCAL lock_timeout = {busy};
 SELECT date_part('epoch', clock_timestamp())
@@ -78,10 +77,11 @@ COMMIT
 
 
 def connection_options(url: str) -> dict[str, Any]:
+    """Return psycopg's arguments for a URL, with our timeouts where the URL sets none."""
     return {**_DEFAULTS, **conninfo_to_dict(url), "client_encoding": "utf8"}
 
 
-class _Lost(Exception):
+class _ConnectionLostError(Exception):
     """The connection broke."""
 
 
@@ -90,7 +90,7 @@ class PostgreSQL(Driver):
         super().__init__()
         self._url = url
         self._writer, self._numbers = secrets.token_hex(12), itertools.count(1)
-        self._away_since = math.inf
+        self._outage_since = math.inf
         self.engine = create_engine(
             "postgresql+chital://",
             creator=self._connect,
@@ -103,11 +103,11 @@ class PostgreSQL(Driver):
     def open(self) -> None:
         super().open()
         try:
-            with self._guarded():
+            with self._translate_errors():
                 if self._send("SELECT to_regclass('commit_receipts')") is None:
-                    self._take_turn()
+                    self._begin_locked()
                     self._send(f"{_RECEIPTS}; COMMIT")
-        except (_Lost, StoreError, TransactionRejectedError) as error:
+        except (_ConnectionLostError, StoreError, TransactionRejectedError) as error:
             super().close()
             raise StoreError(str(error)) from None
 
@@ -124,11 +124,11 @@ class PostgreSQL(Driver):
             self._reconnect(RECONNECT_TIMEOUT_SECONDS)
             number = 0
             try:
-                with self._guarded(), self.connection.begin():
-                    result = work(self.connection, self._take_turn())
+                with self._translate_errors(), self.connection.begin():
+                    result = work(self.connection, self._begin_locked())
                     number = next(self._numbers)
                     self._send(_COMMIT.format(writer=self._writer, number=number))
-            except _Lost as error:
+            except _ConnectionLostError as error:
                 problem = str(error)
                 if not (number and self._was_committed(number)):
                     continue
@@ -136,22 +136,22 @@ class PostgreSQL(Driver):
         raise DatabaseUnreachableError(problem)
 
     def read(self, work: Callable[[Connection, Clock], T]) -> T:
-        """It takes no turn: since commits are serial, a snapshot is the state between two of them."""
+        """Run `work` without the lock. Commits are serial, so a snapshot is the state between two."""
         self._reconnect(RECONNECT_TIMEOUT_SECONDS)
         try:
-            with self._guarded(), self.connection.begin():
-                ahead = self._send(_BEGIN_READING) - time.monotonic()
-                return work(self.connection, lambda: ahead + time.monotonic())
-        except _Lost:
+            with self._translate_errors(), self.connection.begin():
+                clock_offset = self._send(_BEGIN_READING) - time.monotonic()
+                return work(self.connection, lambda: clock_offset + time.monotonic())
+        except _ConnectionLostError:
             return self.transact(work)
 
     @contextlib.contextmanager
     def snapshot(self) -> Iterator[Connection]:
         try:
-            with self._guarded(), self.connection.begin():
+            with self._translate_errors(), self.connection.begin():
                 self._send("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
                 yield self.connection
-        except _Lost as error:
+        except _ConnectionLostError as error:
             raise DatabaseUnreachableError(str(error)) from None
 
     def is_outage(self, error: BaseException | None) -> bool:
@@ -174,61 +174,69 @@ class PostgreSQL(Driver):
         self._raw, self.connected_at = raw, time.monotonic()
         return raw
 
-    def _reconnect(self, patience: float) -> None:
-        while self._raw.closed:
-            self._away_since = min(self._away_since, time.monotonic())
+    def _reconnect(self, timeout: float) -> None:
+        """Replace a broken connection. `timeout` counts from the start of the outage, not from this call."""
+        if self._raw.closed:
+            self._outage_since = min(self._outage_since, time.monotonic())
             self.connection.invalidate()
             try:
-                super().open()
+                self._retry(super().open, deadline=self._outage_since + timeout)
             except StoreError as error:
-                if time.monotonic() - self._away_since >= patience or self.closing.wait(
-                    RECONNECT_DELAY_SECONDS
-                ):
-                    raise DatabaseUnreachableError(str(error)) from None
-        self._away_since = math.inf
+                raise DatabaseUnreachableError(str(error)) from None
+        self._outage_since = math.inf
 
-    def _take_turn(self) -> Clock:
-        """Begins a transaction. Returns the server's clock, which all machines share."""
+    def _retry(self, call: Callable[[], T], deadline: float = math.inf) -> T:
+        """Repeat `call` while the server is unavailable, until the deadline passes or the driver closes."""
+        return Retrying(
+            retry=retry_if_exception_type((_ConnectionLostError, StoreError)),
+            # The delay is part of `stop`, so that closing ends it without another attempt.
+            stop=lambda _: time.monotonic() >= deadline or self.closing.wait(RECONNECT_DELAY_SECONDS),
+            reraise=True,
+        )(call)
+
+    def _begin_locked(self) -> Clock:
+        """Begin a transaction and take the lock. Return the server's clock, which all machines share."""
         deadline = time.monotonic() + BUSY_TIMEOUT_SECONDS
         begin = _BEGIN.format(
-            lock=ADVISORY_LOCK_KEY, glance=round(500 * MAX_STALL_SECONDS), busy=1000 * BUSY_TIMEOUT_SECONDS
+            lock=ADVISORY_LOCK_KEY, check=round(500 * MAX_STALL_SECONDS), busy=1000 * BUSY_TIMEOUT_SECONDS
         )
         while time.monotonic() < deadline:
             try:
-                ahead = self._send(begin) - time.monotonic()
+                clock_offset = self._send(begin) - time.monotonic()
             except psycopg.errors.LockNotAvailable:
                 self._raw.rollback()
                 if self._send(_EVICT.format(lock=ADVISORY_LOCK_KEY, seconds=MAX_STALL_SECONDS)):
                     log.warning("Disconnected a process that had stalled in a transaction")
             else:
-                return lambda: ahead + time.monotonic()
+                return lambda: clock_offset + time.monotonic()
         raise DatabaseUnreachableError("another process keeps the database locked")
 
     def _was_committed(self, number: int) -> bool:
-        """Waits for as long as the server is away, since either guess could do harm."""
+        """Check a commit's receipt. This waits out the whole outage, since either guess could do harm."""
+
+        def read_receipt() -> object:
+            self._reconnect(math.inf)
+            with self._translate_errors(), self.connection.begin():
+                self._begin_locked()  # so the transaction in question is over
+                return self._send(f"SELECT number FROM commit_receipts WHERE writer = '{self._writer}'")
+
         log.warning("Lost the database during a commit. Waiting to learn whether it went through")
-        while True:
-            try:
-                self._reconnect(math.inf)
-                with self._guarded(), self.connection.begin():
-                    self._take_turn()  # so the transaction in question is over
-                    last = self._send(f"SELECT number FROM commit_receipts WHERE writer = '{self._writer}'")
-                    return bool(last == number)
-            except (_Lost, StoreError):
-                if self.closing.wait(RECONNECT_DELAY_SECONDS):
-                    raise DatabaseUnreachableError(
-                        "the server went away, and may have kept the last commit"
-                    ) from None
+        try:
+            return self._retry(read_receipt) == number
+        except (_ConnectionLostError, StoreError):
+            raise DatabaseUnreachableError(
+                "the server went away, and may have kept the last commit"
+            ) from None
 
     def _send(self, statements: str) -> Any:
-        """In one round trip. Returns the first value of the last one."""
+        """Run statements in one round trip, and return the first value of the last one."""
         cursor = self._raw.execute(statements, prepare=False)
         while cursor.nextset():
             pass
         return row[0] if cursor.description and (row := cursor.fetchone()) else None
 
     @contextlib.contextmanager
-    def _guarded(self) -> Iterator[None]:
+    def _translate_errors(self) -> Iterator[None]:
         try:
             yield
         except (DBAPIError, psycopg.Error) as error:
@@ -236,5 +244,5 @@ class PostgreSQL(Driver):
             if getattr(cause, "sqlstate", None) == "25006":  # a failover left us on a standby
                 self._raw.close()
             if self._raw.closed:
-                raise _Lost(error_summary(cause)) from None
+                raise _ConnectionLostError(error_summary(cause)) from None
             raise self.explain(cause) from None

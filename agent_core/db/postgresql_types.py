@@ -22,15 +22,17 @@ _JSON_NUL = re.compile(r"(\\\\)|\\u0000")
 
 class _WideColumns(PGDDLCompiler):
     def get_column_specification(self, column: Column[Any], **options: Any) -> str:
-        usual: str = super().get_column_specification(column, **options)  # type: ignore[no-untyped-call]
-        return usual.replace(" INTEGER", " BIGINT").replace(" SERIAL", " BIGSERIAL")
+        specification: str = super().get_column_specification(column, **options)  # type: ignore[no-untyped-call]
+        return specification.replace(" INTEGER", " BIGINT").replace(" SERIAL", " BIGSERIAL")
 
 
 class _AnyInteger(Integer):
-    """Is sent without the usual cast to 32 bits."""
+    """An integer that is sent without the usual cast to 32 bits."""
 
 
 class Dialect(PGDialect_psycopg):
+    """SQLAlchemy's psycopg dialect, with every integer 64 bits wide."""
+
     supports_statement_cache = True
     ddl_compiler = _WideColumns
     colspecs = {**PGDialect_psycopg.colspecs, Integer: _AnyInteger}  # noqa: RUF012 - SQLAlchemy's own
@@ -50,7 +52,7 @@ class _TextLoader(Loader):
 
 
 class _NumberLoader(Loader):
-    """A sum of integers would be a Decimal."""
+    """Loads a numeric as an int or a float. Otherwise a sum of integers would be a Decimal."""
 
     def load(self, data: Buffer) -> int | float:
         text = bytes(data)
@@ -58,7 +60,7 @@ class _NumberLoader(Loader):
 
 
 def _dump_json(value: object) -> str:
-    """A column takes an escaped NUL, but then no query can look into that value."""
+    """Encode JSON with NUL replaced. A column accepts an escaped NUL, but no query can then read into it."""
     text = to_json(value).replace("\uffff", _MARK)
     return _JSON_NUL.sub(lambda found: found[1] or _NUL, text) if r"\u0000" in text else text
 
@@ -69,6 +71,7 @@ def _load_json(data: str | bytes) -> Any:
 
 
 def adapt(connection: psycopg.Connection[Any]) -> None:
+    """Register our conversions of text, numbers and JSON on a connection."""
     connection.adapters.register_dumper(str, _TextDumper)
     connection.adapters.register_loader("text", _TextLoader)
     connection.adapters.register_loader("varchar", _TextLoader)

@@ -1,4 +1,7 @@
-"""Carries signals between processes by LISTEN and NOTIFY. Any may be lost, so all look again now and then."""
+"""Carries signals between processes with PostgreSQL's LISTEN and NOTIFY.
+
+Any notification may be lost, so a regular `Missed` signal makes every listener check the tables again.
+"""
 
 import asyncio
 import contextlib
@@ -28,11 +31,11 @@ log = logging.getLogger(__name__)
 
 ProcessRole = Literal["leader", "worker", "local"]  # the last is a terminal, or an embedded client
 
-POLL_SECONDS = 5.0  # a process may die between its commit and its word of that
-BATCH_DELAY_SECONDS = 0.1  # progress waits this long for company, since each NOTIFY wakes every listener
+POLL_SECONDS = 5.0  # a process may die between a commit and its notification
+BATCH_DELAY_SECONDS = 0.1  # progress is batched for this long, since each NOTIFY wakes every listener
 MAX_PAYLOAD_CHARS = 7_900  # of ASCII; the server takes under 8,000 bytes
 
-_HEARS: Mapping[ProcessRole, tuple[type[Signal], ...]] = {
+_SUBSCRIPTIONS: Mapping[ProcessRole, tuple[type[Signal], ...]] = {
     "leader": (RunEvent, Runnable, Posted, Rescheduled, StopAsked),
     "worker": (StopAsked, Settled),
     "local": (Runnable, Posted, Rescheduled, StopAsked),
@@ -42,88 +45,92 @@ _NOTIFY = "SELECT pg_notify(c, p) FROM unnest(%(channels)s::text[], %(payloads)s
 
 
 class PubSub:
-    def __init__(self, url: str, signals: SignalBus, part: ProcessRole) -> None:
-        self._url, self._signals, self._part = url, signals, part
-        self._name, self._line = secrets.token_hex(4), aux_connection.AuxConnection(url)
+    """Publishes this process's signals, and delivers those of other processes that its role needs."""
+
+    def __init__(self, url: str, signals: SignalBus, role: ProcessRole) -> None:
+        self._url, self._signals, self._role = url, signals, role
+        self._name, self._connection = secrets.token_hex(4), aux_connection.AuxConnection(url)
         self._waiting: list[Signal] = []
-        self._any, self._pressing = asyncio.Event(), asyncio.Event()
-        self._pieces: list[str] = []
-        self._repeating = False
+        self._has_waiting, self._urgent = asyncio.Event(), asyncio.Event()
+        self._chunks: list[str] = []
+        self._delivering = False
 
     async def serve(self) -> None:
+        """Publish and listen until cancelled."""
         with contextlib.ExitStack() as stack:
-            for kind in {kind for kinds in _HEARS.values() for kind in kinds}:
-                if kind is not RunEvent or self._part == "worker":  # the others show their runs themselves
-                    stack.enter_context(self._signals.listening(kind, self._take))
-            async with contextlib.aclosing(self._line), asyncio.TaskGroup() as tasks:
-                tasks.create_task(aux_connection.listen(self._url, [f"chital_{self._part}"], self._hear))
-                tasks.create_task(self._tell())
+            for kind in {kind for kinds in _SUBSCRIPTIONS.values() for kind in kinds}:
+                if kind is not RunEvent or self._role == "worker":  # the others show their runs themselves
+                    stack.enter_context(self._signals.listening(kind, self._enqueue))
+            async with contextlib.aclosing(self._connection), asyncio.TaskGroup() as tasks:
+                tasks.create_task(aux_connection.listen(self._url, [f"chital_{self._role}"], self._receive))
+                tasks.create_task(self._publish())
                 while True:
                     await asyncio.sleep(POLL_SECONDS)
-                    self._repeat(Missed())
+                    self._deliver_locally(Missed())
 
-    def _take(self, signal: Signal) -> None:
-        if not self._repeating:
+    def _enqueue(self, signal: Signal) -> None:
+        if not self._delivering:
             self._waiting.append(signal)
-            self._any.set()
+            self._has_waiting.set()
             if not isinstance(signal, RunEvent | Settled):
-                self._pressing.set()
+                self._urgent.set()
 
-    async def _tell(self) -> None:
-        while await self._any.wait():
+    async def _publish(self) -> None:
+        while await self._has_waiting.wait():
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(BATCH_DELAY_SECONDS):
-                    await self._pressing.wait()
+                    await self._urgent.wait()
             batch, self._waiting = merge_text_deltas(self._waiting), []
-            self._any.clear()
-            self._pressing.clear()
-            if notices := list(self._notices(batch)):
-                channels, payloads = zip(*notices, strict=True)
+            self._has_waiting.clear()
+            self._urgent.clear()
+            if notifications := list(self._notifications(batch)):
+                channels, payloads = zip(*notifications, strict=True)
                 try:
-                    await self._line.rows(_NOTIFY, channels=list(channels), payloads=list(payloads))
+                    await self._connection.rows(_NOTIFY, channels=list(channels), payloads=list(payloads))
                 except StoreError as error:
                     log.debug("Cannot signal other processes: %s", error)
 
-    def _notices(self, batch: Sequence[Signal]) -> Iterator[tuple[str, str]]:
-        """One statement sends them all, so the pieces of a long text arrive together and in order."""
-        for part, kinds in _HEARS.items():
+    def _notifications(self, batch: Sequence[Signal]) -> Iterator[tuple[str, str]]:
+        """Yield each channel and payload. One statement sends them all, so chunks arrive in order."""
+        for role, kinds in _SUBSCRIPTIONS.items():
             wanted = [_encode(signal) for signal in batch if isinstance(signal, kinds)]
-            if wanted and not part == self._part == "leader":
+            if wanted and not role == self._role == "leader":
                 text = json.dumps(wanted, separators=(",", ":"))
                 for at in range(0, len(text), MAX_PAYLOAD_CHARS):
-                    left = (
-                        len(text) - at - 1
-                    ) // MAX_PAYLOAD_CHARS  # also keeps equal pieces from being merged
-                    yield f"chital_{part}", f"{self._name} {left} {text[at : at + MAX_PAYLOAD_CHARS]}"
+                    # The count also keeps PostgreSQL from merging equal chunks.
+                    remaining = (len(text) - at - 1) // MAX_PAYLOAD_CHARS
+                    yield f"chital_{role}", f"{self._name} {remaining} {text[at : at + MAX_PAYLOAD_CHARS]}"
 
-    async def _hear(self, payload: str | None) -> None:
+    async def _receive(self, payload: str | None) -> None:
         if payload is None:
-            self._pieces = []
-            self._repeat(Missed())
+            self._chunks = []
+            self._deliver_locally(Missed())
             return
         try:
-            sender, left, piece = payload.split(" ", 2)
-            self._pieces.append(piece)
-            if int(left):
+            sender, remaining, chunk = payload.split(" ", 2)
+            self._chunks.append(chunk)
+            if int(remaining):
                 return
-            heard = [] if sender == self._name else [_decode(*it) for it in json.loads("".join(self._pieces))]
+            received = (
+                [] if sender == self._name else [_decode(*it) for it in json.loads("".join(self._chunks))]
+            )
         except (ValueError, KeyError, TypeError):  # as from another version, during an upgrade
-            heard = [Missed()]
-        self._pieces = []
-        self._repeat(*heard)
+            received = [Missed()]
+        self._chunks = []
+        self._deliver_locally(*received)
 
-    def _repeat(self, *signals: Signal) -> None:
-        """In this process alone."""
-        self._repeating = True
+    def _deliver_locally(self, *signals: Signal) -> None:
+        """Send signals within this process, without publishing them again."""
+        self._delivering = True
         try:
             for signal in signals:
                 self._signals.send(signal)
         finally:
-            self._repeating = False
+            self._delivering = False
 
 
 def merge_text_deltas(signals: Sequence[Signal]) -> list[Signal]:
-    """With each run's deltas joined, but never across another event of that run."""
+    """Join the text deltas of each run, but never across another event of that run."""
     kept: list[Signal] = []
     drafts: dict[int, tuple[int, Text]] = {}  # by run: where in `kept`, and the text so far
     for signal in signals:

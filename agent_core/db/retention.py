@@ -1,4 +1,4 @@
-"""Removes rows that have done their job. History, facts and the audit trail are kept."""
+"""Deletes old rows that are no longer needed. History, facts and the audit trail are kept."""
 
 from sqlalchemy import ColumnElement, func, select
 
@@ -10,13 +10,14 @@ KEY_RETENTION_SECONDS = 7 * 86_400  # longer than any platform goes on repeating
 
 
 def drop_old_keys(tx: Transaction) -> None:
+    """Delete the inbox keys that are too old for a platform to repeat their message."""
     tx.execute(
         inbox.delete().where(inbox.c.received_at < tx.now - KEY_RETENTION_SECONDS, inbox.c.run_id.is_(None))
     )
 
 
 def drop_deliveries(tx: Transaction, before: float) -> set[str]:
-    """Returns the snapshots that are still wanted."""
+    """Delete old buttons, sent messages and file records. Return the snapshots that are still needed."""
     tx.execute(actions.delete().where(actions.c.created_at < before))
     tx.execute(outbox.delete().where(outbox.c.created_at < before, outbox.c.state != "pending"))
     tx.execute(deliverables.delete().where(deliverables.c.created_at < before))
@@ -29,11 +30,12 @@ def drop_deliveries(tx: Transaction, before: float) -> set[str]:
 
 
 def idle_conversations(tx: Transaction, before: float) -> list[str]:
+    """Return the conversations that were last used before this time and have no unfinished run."""
     return list(tx.execute(select(conversations.c.id).where(_idle(before))).scalars())
 
 
 def mark_files_pruned(tx: Transaction, conversation_id: str, before: float) -> bool:
-    """False if the conversation is no longer idle."""
+    """Record that a conversation's files are deleted. Return False if it is no longer idle."""
     this = conversations.update().where(conversations.c.id == conversation_id, _idle(before))
     return tx.execute(this.values(used_at=None)).rowcount > 0
 

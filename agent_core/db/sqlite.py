@@ -1,4 +1,4 @@
-"""SQLite, where the file's write lock makes transactions take turns."""
+"""The SQLite driver. The file's write lock makes transactions run one at a time."""
 
 import contextlib
 import sqlite3
@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterator
 
 from sqlalchemy import Connection, create_engine, event
 from sqlalchemy.exc import DBAPIError
+from tenacity import retry, retry_if_exception, stop_after_delay, wait_fixed
 
 from agent_core.db.driver import BUSY_TIMEOUT_SECONDS, Clock, Driver, T, to_json
 
-_OUR_FAULT = (
+_PERMANENT_ERRORS = (
     sqlite3.SQLITE_ERROR,
     sqlite3.SQLITE_CONSTRAINT,
     sqlite3.SQLITE_MISMATCH,
@@ -36,22 +37,22 @@ class SQLite(Driver):
 
     def transact(self, work: Callable[[Connection, Clock], T]) -> T:
         # A transaction that reads first and asks for the write lock later can fail without waiting.
-        with self._begun("BEGIN IMMEDIATE") as connection:
+        with self._transaction("BEGIN IMMEDIATE") as connection:
             return work(connection, time.time)
 
     def snapshot(self) -> contextlib.AbstractContextManager[Connection]:
-        return self._begun("BEGIN")
+        return self._transaction("BEGIN")
 
     def is_outage(self, error: BaseException | None) -> bool:
         code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR)
         # We make no triggers, so one that refuses is somebody else's, and may be taken away.
-        return code & 0xFF not in _OUR_FAULT or code == sqlite3.SQLITE_CONSTRAINT_TRIGGER
+        return code & 0xFF not in _PERMANENT_ERRORS or code == sqlite3.SQLITE_CONSTRAINT_TRIGGER
 
     @contextlib.contextmanager
-    def _begun(self, how: str) -> Iterator[Connection]:
+    def _transaction(self, begin: str) -> Iterator[Connection]:
         try:
             with self.explained(), self.connection.begin():
-                self.connection.exec_driver_sql(how)
+                self.connection.exec_driver_sql(begin)
                 yield self.connection
         except Exception:
             with contextlib.suppress(sqlite3.Error, DBAPIError):
@@ -59,20 +60,13 @@ class SQLite(Driver):
             raise
 
 
+# The switch to WAL ignores the busy timeout, and two processes may both be first to open a new database.
+@retry(
+    retry=retry_if_exception(lambda error: getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_BUSY),
+    stop=stop_after_delay(BUSY_TIMEOUT_SECONDS),
+    wait=wait_fixed(0.05),
+    reraise=True,
+)
 def _configure(connection: sqlite3.Connection, _: object) -> None:
-    _use_wal(connection)
-    for pragma in ("synchronous=FULL", "foreign_keys=ON"):
+    for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
         connection.execute(f"PRAGMA {pragma}")
-
-
-def _use_wal(connection: sqlite3.Connection) -> None:
-    """The switch ignores the busy timeout, and two processes may both be first to open a new database."""
-    deadline = time.monotonic() + BUSY_TIMEOUT_SECONDS
-    while True:
-        try:
-            connection.execute("PRAGMA journal_mode=WAL")
-            return
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                raise
-            time.sleep(0.05)

@@ -1,4 +1,4 @@
-"""The tables that a message passes through, from the inbox to the outbox."""
+"""The core tables: people, rooms, and all that a message passes through from inbox to outbox."""
 
 from sqlalchemy import (
     JSON,
@@ -71,7 +71,7 @@ conversations = Table(
     Column("created_at", Double, nullable=False),
     Column("used_at", Double),  # null until its first run, and once its files are pruned
     Column("turns", Integer, nullable=False, default=0),  # runs that have joined the history
-    Column("cut", JSON(none_as_null=True)),  # how much of the history the model is still shown
+    Column("cut", JSON(none_as_null=True)),  # a CompactionState
     Column("learn_at", Double, index=True),  # when it will have gone quiet
     Column("learned_turns", Integer, nullable=False, default=0),
     Column("learn_tries", Integer, nullable=False, default=0),
@@ -96,7 +96,7 @@ runs = Table(
     Column("conversation_id", ForeignKey("conversations.id"), nullable=False),
     Column("parent_id", ForeignKey("runs.id")),  # of a sub-agent
     Column("position", Integer),  # of the call that started a sub-agent, in its parent's journal
-    Column("cut", JSON(none_as_null=True)),  # of a sub-agent's messages
+    Column("cut", JSON(none_as_null=True)),  # the CompactionState of a sub-agent's messages
     Column("kind", Text, nullable=False),  # a RunKind, or a sub-agent's type
     Column("schedule_id", Integer),  # no foreign key: it outlasts the schedule
     Column("due_at", Double),
@@ -128,9 +128,9 @@ inbox = Table(
     Column("received_at", Double, nullable=False),
     # The rest is null once the message has been dealt with. Its key stays, to catch a repeat.
     Column("run_id", ForeignKey("runs.id"), index=True),
-    Column("piece", JSON(none_as_null=True)),
+    Column("piece", JSON(none_as_null=True)),  # an InputPart
     Column("wanted", JSON(none_as_null=True)),  # files and quotes that are still to be fetched
-    Column("hold_until", Double),  # more pieces are expected
+    Column("hold_until", Double),  # more parts are expected
     UniqueConstraint("platform", "key"),
     sqlite_autoincrement=True,
 )
@@ -222,7 +222,7 @@ usage = Table(
     Column("output_tokens", Integer, nullable=False),
     Column("cost", Double),  # null: the model has no pricing
     Column("currency", Text, nullable=False),
-    Column("seconds", Double, nullable=False, default=0),  # that the provider took
+    Column("seconds", Double, nullable=False, default=0),  # how long the provider took
     Column("estimated", Boolean, nullable=False),  # the provider gave no count
     Index(None, "person_id", "at"),
     Index(None, "room_id", "at"),
@@ -241,12 +241,11 @@ actions = Table(
     Column("created_at", Double, nullable=False),
 )
 
-
 links = Table(
     "links",
     metadata,
     Column("platform", Text, primary_key=True),
     Column("owner", Text, nullable=False),
-    Column("problem", Text, nullable=False),  # empty while it is up
+    Column("problem", Text, nullable=False),  # empty while the platform is connected
     Column("since", Double, nullable=False),
 )

@@ -1,4 +1,4 @@
-"""A person's role in a room, from the settings and from what admins have said in chat."""
+"""Works out a person's role in a room, from the settings and from what admins have granted in chat."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
@@ -12,6 +12,8 @@ HOOK_PLATFORM = "hook"  # the platform of the account under which an alert hook 
 
 
 class Authority:
+    """Answers who has which role. `ceilings` holds the maximum role in each named room."""
+
     def __init__(
         self,
         admins: Collection[Account],
@@ -23,15 +25,15 @@ class Authority:
         self._linked = {account: accounts for accounts in linked for account in accounts}
 
     def accounts(self, account: Account) -> tuple[Account, ...]:
-        """All of one person's. The person is stored under the first."""
+        """Return all accounts that are linked to this one. The person is stored under the first."""
         return self._linked.get(account, (account,))
 
     def is_fixed_admin(self, account: Account) -> bool:
-        """One whom no chat command can demote, so that the operator cannot be locked out."""
+        """Return whether no chat command can demote this admin, so that the operator is never locked out."""
         return any(linked == LOCAL_OWNER or linked in self._admins for linked in self.accounts(account))
 
     def role(self, person: PersonRecord, room: rooms.Room | None = None) -> Role | None:
-        """None for a stranger."""
+        """Return a person's role, in `room` if one is given, or None for a stranger."""
         if self.accounts(person.account)[0] != person.account:  # set aside, since it was linked to another
             return None
         role = self._own_role(person)
@@ -41,20 +43,24 @@ class Authority:
         return role and min(role, *(self._ceilings.get(name, role) for name in room.names))
 
     def role_of(self, tx: Transaction, person_id: int, room_id: int | None = None) -> Role | None:
+        """Like `role`, for a person and a room that are given by id."""
         return self.role(people.get(tx, person_id), rooms.get(tx, room_id) if room_id else None)
 
     def people_with_role(
-        self, tx: Transaction, least: Role, room: rooms.Room | None = None
+        self, tx: Transaction, minimum: Role, room: rooms.Room | None = None
     ) -> list[PersonRecord]:
-        """Everybody who has at least this role, which is operator or admin."""
+        """Return everybody who has at least this role, which must be operator or admin."""
         for account in sorted(self._admins):  # they may never have spoken
             stored = self.accounts(account)[0]
             people.get_or_create(tx, stored, stored[1], "")
         known = people.with_role_or_account(tx, [LOCAL_OWNER, *(self.accounts(a)[0] for a in self._admins)])
-        return [person for person in known if (role := self.role(person, room)) and role >= least]
+        return [person for person in known if (role := self.role(person, room)) and role >= minimum]
 
     def reachable(self, persons: Iterable[PersonRecord], platform: str) -> list[tuple[PersonRecord, Account]]:
-        """Each with where to notify them: on this platform, if they are on it. The owner may be on none."""
+        """Pair each person with the account to notify, on this platform if they have one there.
+
+        The local owner is left out unless a chat account is linked.
+        """
         found = []
         for person in persons:
             if accounts := [account for account in self.accounts(person.account) if account != LOCAL_OWNER]:
@@ -62,6 +68,7 @@ class Authority:
         return found
 
     def unclaimed(self, tx: Transaction) -> bool:
+        """Return whether nobody has been given access yet, in the settings or in chat."""
         return not (self._admins or any(self._allowed.values()) or people.anyone_granted(tx))
 
     def _own_role(self, person: PersonRecord) -> Role | None:

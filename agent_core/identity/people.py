@@ -1,4 +1,4 @@
-"""People, and the platform accounts by which they are known."""
+"""Stores people, and the platform accounts by which they are known."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -37,7 +37,7 @@ _BY_ACCOUNT = _PEOPLE.where(
 
 
 def get_or_create(tx: Transaction, account: Account, name: str, language: str) -> PersonRecord:
-    """The person behind an account, made at first sight. Name and language follow the platform's."""
+    """Return an account's person, created if new. Their name and language follow the platform's."""
     platform, user_id = account
     if (person := find(tx, account)) is None:
         person_id = tx.insert(people, name=name, language=language)
@@ -61,6 +61,7 @@ def get(tx: Transaction, person_id: int) -> PersonRecord:
 
 
 def with_role_or_account(tx: Transaction, wanted: Collection[Account]) -> list[PersonRecord]:
+    """Return the people who were granted a role in chat, or who have one of these accounts."""
     either = people.c.role.is_not(None) | tuple_(accounts.c.platform, accounts.c.user_id).in_(wanted)
     return [_person(row) for row in tx.execute(_PEOPLE.where(either).order_by(people.c.id))]
 
@@ -70,7 +71,7 @@ def set_timezone(tx: Transaction, person_id: int, name: str) -> None:
 
 
 def grant(tx: Transaction, person_id: int, role: Role | None) -> None:
-    """None bars them."""
+    """Give a person a role. None bars them, whatever else would admit them."""
     tx.execute(people.update().where(people.c.id == person_id).values(role=role, barred=role is None))
 
 
@@ -79,12 +80,10 @@ def anyone_granted(tx: Transaction) -> bool:
 
 
 def record_refusal(tx: Transaction, person_id: int, interval: float) -> bool:
-    """False, and nothing is noted, if the last refusal was less than `interval` ago."""
+    """Record that a stranger was refused, unless they were within `interval`. Return whether it did."""
     due = or_(people.c.refused_at.is_(None), people.c.refused_at <= tx.now - interval)
-    return (
-        tx.execute(people.update().where(people.c.id == person_id, due).values(refused_at=tx.now)).rowcount
-        > 0
-    )
+    statement = people.update().where(people.c.id == person_id, due).values(refused_at=tx.now)
+    return tx.execute(statement).rowcount > 0
 
 
 def count_recently_refused(tx: Transaction, interval: float) -> int:

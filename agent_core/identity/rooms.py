@@ -1,4 +1,4 @@
-"""Rooms, and the conversation that each address in them points to."""
+"""Stores rooms, and the conversation that each address in them points to."""
 
 import uuid
 from dataclasses import dataclass
@@ -12,6 +12,8 @@ from agent_core.db.tables import addresses, conversations, rooms
 
 @dataclass(frozen=True)
 class Room:
+    """A private or group chat on a platform."""
+
     id: int
     platform: str
     chat: str
@@ -21,15 +23,18 @@ class Room:
 
     @property
     def names(self) -> tuple[str, ...]:
-        """By which the settings may know it, the present one first."""
+        """The names by which the settings may refer to the room, the current one first."""
         return tuple(f"{self.platform}:{chat}" for chat in (self.chat, self.former_chat) if chat)
 
     def at(self, thread: str) -> "Address":
+        """Return the address of a thread in this room."""
         return Address(self.id, thread, self.platform, self.private)
 
 
 @dataclass(frozen=True)
 class Address:
+    """A thread in a room. An empty `thread` is the room itself."""
+
     room_id: int
     thread: str
     platform: str
@@ -38,12 +43,14 @@ class Address:
 
 @dataclass(frozen=True)
 class Conversation:
+    """One history at an address, with its own files. /new starts another."""
+
     id: str
     address: Address
     model: str | None
 
 
-_UNOPENED = "unopened-"
+_PLACEHOLDER_PREFIX = "unopened-"
 _ROOMS = select(*rooms.c["id", "platform", "chat", "private", "admits", "former_chat"])
 _BY_ID = _ROOMS.where(rooms.c.id == bindparam("room"))
 _ROOM = _ROOMS.where(rooms.c.platform == bindparam("platform"), rooms.c.chat == bindparam("chat"))
@@ -55,9 +62,9 @@ _CURRENT = (
 
 
 def get_or_create(tx: Transaction, platform: str, chat: str, *, private: bool) -> Room:
-    """Made at first sight."""
+    """Return the room of a chat, created if it is new."""
     if row := tx.execute(_ROOM, {"platform": platform, "chat": chat}).first():
-        if private and not row.private:  # a hook named it first, and could not tell
+        if private and not row.private:  # an alert hook named it first, without knowing its type
             tx.execute(rooms.update().where(rooms.c.id == row.id).values(private=True))
         return Room(row.id, platform, chat, private, row.admits, row.former_chat)
     room_id = tx.insert(rooms, platform=platform, chat=chat, private=private)
@@ -69,7 +76,7 @@ def get_address(tx: Transaction, platform: str, chat: str, thread: str, *, priva
 
 
 def private_address(tx: Transaction, platform: str, user_id: str) -> Address:
-    """A private chat, addressed by its user."""
+    """Return the address of the private chat with a user."""
     return get_address(tx, platform, user_id, "", private=True)
 
 
@@ -78,30 +85,31 @@ def get(tx: Transaction, room_id: int) -> Room:
 
 
 def set_default_role(tx: Transaction, room_id: int, role: Role | None) -> None:
+    """Set the role that everybody has in a room. None removes it."""
     tx.execute(rooms.update().where(rooms.c.id == room_id).values(admits=role))
 
 
 def move(tx: Transaction, platform: str, old_chat: str, new_chat: str) -> bool:
-    """Give a room the platform's new id. False if another room has it already."""
+    """Give a room the platform's new chat id. Return False if another room has that id already."""
     taken = tx.execute(_ROOM, {"platform": platform, "chat": new_chat}).first() is not None
-    which = rooms.update().where(
+    statement = rooms.update().where(
         rooms.c.platform == platform, rooms.c.chat == (new_chat if taken else old_chat)
     )
-    tx.execute(which.values(chat=new_chat, former_chat=old_chat))
+    tx.execute(statement.values(chat=new_chat, former_chat=old_chat))
     return not taken
 
 
 def placeholder_thread() -> str:
-    """Stands for a thread whose root message has yet to be sent."""
-    return f"{_UNOPENED}{uuid.uuid4().hex}"
+    """Return a temporary name for a thread whose first message is not sent yet."""
+    return f"{_PLACEHOLDER_PREFIX}{uuid.uuid4().hex}"
 
 
 def has_placeholder_thread(address: Address) -> bool:
-    return address.thread.startswith(_UNOPENED)
+    return address.thread.startswith(_PLACEHOLDER_PREFIX)
 
 
 def rename_thread(tx: Transaction, room_id: int, old: str, new: str) -> list[str]:
-    """Returns the conversations in it."""
+    """Rename a thread, and return the ids of its conversations."""
     # Somebody may have answered the root before its id was recorded.
     tx.execute(addresses.delete().where(addresses.c.room_id == room_id, addresses.c.thread == new))
     tx.execute(
@@ -117,6 +125,7 @@ def find_conversation(tx: Transaction, platform: str, chat: str, thread: str) ->
 
 
 def current_conversation(tx: Transaction, address: Address) -> Conversation:
+    """Return the conversation that an address points to, created if there is none."""
     key = {"room_id": address.room_id, "thread": address.thread}
     if row := tx.execute(_CURRENT, key).first():
         return Conversation(row.id, address, row.model)
@@ -126,14 +135,14 @@ def current_conversation(tx: Transaction, address: Address) -> Conversation:
 
 
 def new_conversation(tx: Transaction, address: Address) -> None:
-    """The choice of model is kept."""
+    """Point an address to a new, empty conversation that keeps the chosen model."""
     conversation = _create(tx, address, current_conversation(tx, address).model)
     here = (addresses.c.room_id == address.room_id) & (addresses.c.thread == address.thread)
     tx.execute(addresses.update().where(here).values(conversation_id=conversation.id))
 
 
 def side_conversation(tx: Transaction, address: Address) -> Conversation:
-    """One that the address does not point to: its runs speak there, but queue behind nothing."""
+    """Create a conversation that the address does not point to. Its runs post there without queueing."""
     return _create(tx, address, None)
 
 

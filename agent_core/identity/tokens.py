@@ -1,4 +1,4 @@
-"""Issued tokens. Only a digest of each is kept."""
+"""Stores the API tokens that people have issued. Only a digest of each is kept."""
 
 from dataclasses import dataclass
 
@@ -36,11 +36,12 @@ def get(tx: Transaction, token_id: int) -> Token | None:
 
 
 def issued(tx: Transaction, person_id: int | None = None) -> list[Token]:
+    """Return one person's tokens, or everybody's."""
     return _where(tx, tokens.c.person_id == person_id if person_id else true())
 
 
 def revoke(tx: Transaction, token_id: int) -> None:
-    """The foreign key takes along the tokens that it issued, and theirs."""
+    """Delete a token. The foreign key also deletes the tokens that it issued, and theirs."""
     tx.execute(tokens.delete().where(tokens.c.id == token_id))
 
 

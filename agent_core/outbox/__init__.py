@@ -1,1 +1,1 @@
-"""Everything that is to be said in a chat, with its buttons and cards."""
+"""The outbox: messages that wait to be sent to a chat, with their buttons and cards."""

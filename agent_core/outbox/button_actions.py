@@ -1,4 +1,4 @@
-"""What buttons stand for. A button carries only the random id of a row here."""
+"""Stores what each button does. A button itself carries only the random id of a row here."""
 
 import secrets
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from sqlalchemy import select
 from agent_core.db.database import Transaction
 from agent_core.db.tables import actions
 
-# Its value is an answer, an outbox key, or a command of ours. No click uses up a shared command: see cards.
+# An action's value is an answer, an outbox key or a command. A click does not use up a shared one: see cards.
 ActionKind = Literal["answer", "resend", "command", "shared"]
 
 
@@ -31,7 +31,7 @@ def create_choice(
     choice_id: str = "",
     card: str = "",
 ) -> list[str]:
-    """Store a choice, of which one value can be taken, once. Returns an id for each."""
+    """Store a set of buttons of which one can be pressed, once. Return an action id for each value."""
     ids = [secrets.token_urlsafe(16) for _ in values]
     for action_id, value in zip(ids, values, strict=True):
         row = {"id": action_id, "choice_id": choice_id or ids[0], "kind": kind, "value": value, "card": card}
@@ -40,6 +40,7 @@ def create_choice(
 
 
 def find(tx: Transaction, action_id: str, room_id: int) -> ButtonAction | None:
+    """Return a button's action, if it is unused and may be pressed in this room."""
     wanted = select(*actions.c["choice_id", "person_id", "kind", "value"])
     # A private chat that we addressed by its user may have an id of its own.
     there = (actions.c.room_id == room_id) | (actions.c.kind == "shared")
@@ -48,10 +49,11 @@ def find(tx: Transaction, action_id: str, room_id: int) -> ButtonAction | None:
 
 
 def is_available(tx: Transaction, choice_id: str) -> bool:
+    """Return whether a choice is still open."""
     return tx.execute(select(actions.c.id).where(actions.c.choice_id == choice_id)).first() is not None
 
 
 def consume(tx: Transaction, choice_id: str) -> list[str]:
-    """Returns the cards that held it."""
+    """Use up all buttons of a choice. Return the outbox keys of the cards that showed them."""
     gone = actions.delete().where(actions.c.choice_id == choice_id).returning(actions.c.card)
     return sorted(set(tx.execute(gone).scalars()) - {""})

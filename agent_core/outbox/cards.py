@@ -1,6 +1,7 @@
-"""A message whose buttons anybody may press, until its matter is settled. It may be shown in several chats.
+"""Posts and closes cards: messages whose buttons anybody may press until their subject is decided.
 
-Each button stands for a command of ours, which judges the clicker as if they had typed it.
+A card may be shown in several chats. Each button stands for one of our commands, which checks the person who
+pressed it as if they had typed it.
 """
 
 import secrets
@@ -16,7 +17,7 @@ MAX_NOTIFIED_PEOPLE = 10  # people who get a card of their own, or a mention
 def show(
     tx: Transaction,
     to: outbox.Destination,
-    matter: str,
+    subject: str,
     text: str,
     commands: Mapping[str, str],
     *,
@@ -24,19 +25,19 @@ def show(
     kind: outbox.OutboxKind = "text",
     key: str = "",
 ) -> None:
-    """`commands` are by their buttons' labels."""
+    """Post a card. `commands` maps each button's label to its command, and `subject` is for `close`."""
     key = key or secrets.token_hex(12)
     ids = button_actions.create_choice(
-        tx, to.address.room_id, None, "shared", list(commands.values()), matter, key
+        tx, to.address.room_id, None, "shared", list(commands.values()), subject, key
     )
     buttons = list(zip(commands, ids, strict=True))
     outbox.post(tx, to, text, kind=kind, buttons=buttons, mentions=mentions, key=key)
 
 
-def close(tx: Transaction, matter: str, text: str = "") -> set[int]:
-    """Take its buttons away wherever it was shown, and say `text` there. Returns those rooms."""
+def close(tx: Transaction, subject: str, text: str = "") -> set[int]:
+    """Remove the buttons from every card about `subject`, and reply with `text`. Return their rooms."""
     rooms = set()
-    for key in button_actions.consume(tx, matter):
+    for key in button_actions.consume(tx, subject):
         if (card := outbox.find(tx, key)) and card.state != "failed":
             outbox.post(tx, replace(card.destination, reply_to=outbox.reply_to(key)), text, kind="chosen")
             rooms.add(card.destination.address.room_id)

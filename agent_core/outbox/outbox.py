@@ -1,4 +1,4 @@
-"""Everything that is to be said in a chat, until the platform has confirmed it."""
+"""Stores each outgoing message until the platform has confirmed it."""
 
 import secrets
 from collections.abc import Collection, Sequence
@@ -21,6 +21,8 @@ OutboxKind = Literal["text", "file", "closing", "chosen", "notice", "root"]
 
 @dataclass(frozen=True)
 class Destination:
+    """Where a message goes, what it replies to, and the language of any notice about it."""
+
     address: Address
     reply_to: str
     language: str
@@ -29,6 +31,8 @@ class Destination:
 
 @dataclass(frozen=True)
 class OutboxMessage:
+    """An outbox row, with what the sender needs to know of its room and its run."""
+
     id: int
     key: str
     destination: Destination
@@ -52,7 +56,7 @@ class OutboxMessage:
 _ROWS = select(
     outbox, *rooms.c["platform", "chat", "private"], runs.c.live_message, runs.c.state.label("run_state")
 ).select_from(outbox.join(rooms).outerjoin(runs))
-_ROW = "row:"
+_PLACEHOLDER_PREFIX = "row:"
 _PENDING = outbox.c.state == "pending"
 _NEXT = _ROWS.where(_PENDING, outbox.c.room_id == bindparam("room")).order_by(outbox.c.id).limit(2)
 _UPDATE = outbox.update().where(outbox.c.id == bindparam("row"))
@@ -69,6 +73,7 @@ def post(
     key: str = "",
     snapshot: str = "",
 ) -> int:
+    """Queue a message for delivery and return its row id."""
     tx.announce(Posted(to.address.platform, to.address.room_id))
     return tx.insert(
         outbox,
@@ -88,21 +93,24 @@ def post(
 
 
 def reply_to(key: str) -> str:
-    """Stands for the message that a row of ours becomes, before that is known."""
-    return _ROW + key
+    """Return a placeholder for the platform's id of an outbox message that may not be sent yet."""
+    return _PLACEHOLDER_PREFIX + key
 
 
 def find(tx: Transaction, key: str) -> OutboxMessage | None:
     row = tx.execute(_ROWS.where(outbox.c.key == key)).first()
-    return _outgoing(row) if row else None
+    return _message(row) if row else None
 
 
 def next_for(tx: Transaction, room_id: int) -> OutboxMessage | None:
+    """Return a room's oldest pending message, with any placeholder in `reply_to` resolved."""
     if not (waiting := tx.execute(_NEXT, {"room": room_id}).all()):
         return None
-    row = _outgoing(waiting[0], followed=len(waiting) > 1)
-    if row.destination.reply_to.startswith(_ROW):  # a room's rows go in order, so that one has gone
-        earlier = find(tx, row.destination.reply_to.removeprefix(_ROW))
+    row = _message(waiting[0], followed=len(waiting) > 1)
+    if row.destination.reply_to.startswith(
+        _PLACEHOLDER_PREFIX
+    ):  # a room's rows go in order, so that one has gone
+        earlier = find(tx, row.destination.reply_to.removeprefix(_PLACEHOLDER_PREFIX))
         return replace(
             row, destination=replace(row.destination, reply_to=earlier.message_id if earlier else "")
         )
@@ -110,7 +118,7 @@ def next_for(tx: Transaction, room_id: int) -> OutboxMessage | None:
 
 
 def pending_rooms(tx: Transaction, platforms: Collection[str]) -> list[Posted]:
-    """The rooms for which something waits."""
+    """Return a signal for each room of these platforms that has a pending message."""
     waiting = (
         select(rooms.c.platform, rooms.c.id).join(outbox).where(_PENDING, rooms.c.platform.in_(platforms))
     )
@@ -118,6 +126,7 @@ def pending_rooms(tx: Transaction, platforms: Collection[str]) -> list[Posted]:
 
 
 def confirm_parts(tx: Transaction, row_id: int, count: int) -> None:
+    """Record that the first `count` parts of a message have arrived."""
     tx.execute(_UPDATE, {"row": row_id, "parts_sent": count, "uncertain": False})
 
 
@@ -126,16 +135,17 @@ def set_message_id(tx: Transaction, row_id: int, message_id: str) -> None:
 
 
 def postpone(tx: Transaction, row_id: int, seconds: float, error: str) -> None:
+    """Delay the next attempt to send a message, and record why."""
     tx.execute(_UPDATE, {"row": row_id, "not_before": tx.now + seconds, "error": error})
 
 
 def mark_uncertain(tx: Transaction, row_id: int) -> None:
-    """The next part was sent, but no word came back."""
+    """Record that the next part was sent but not confirmed, so it may have arrived."""
     tx.execute(_UPDATE, {"row": row_id, "uncertain": True})
 
 
 def move_to_chat(tx: Transaction, row: OutboxMessage, new_chat: str) -> None:
-    """Readdress what waits for a chat that has a new id, even if that id has a room of its own by now."""
+    """Readdress the pending messages of a chat that has a new id, even if that id has its own room."""
     old = row.destination.address
     move(tx, old.platform, row.chat, new_chat)
     new = get_address(tx, old.platform, new_chat, old.thread, private=old.private)
@@ -145,6 +155,7 @@ def move_to_chat(tx: Transaction, row: OutboxMessage, new_chat: str) -> None:
 
 
 def open_thread(tx: Transaction, root: OutboxMessage, thread: str) -> None:
+    """Mark a thread's first message as sent, and give the thread its real id everywhere."""
     finish(tx, root.id)
     set_message_id(tx, root.id, thread)
     address = root.destination.address
@@ -157,12 +168,13 @@ def open_thread(tx: Transaction, root: OutboxMessage, thread: str) -> None:
 
 
 def finish(tx: Transaction, row_id: int, error: str = "") -> None:
+    """Mark a message as sent, or as failed if there is an `error`."""
     tx.execute(_UPDATE, {"row": row_id, "state": "failed" if error else "sent", "error": error})
     tx.announce(Settled(failed=bool(error)))
 
 
 def retry_failed(tx: Transaction, key: str) -> bool:
-    """Try a failed row again, from the part at which it stopped."""
+    """Queue a failed message again, from the part at which it stopped. Return False if there is none."""
     row = find(tx, key)
     if row is None or row.state != "failed":
         return False
@@ -171,7 +183,7 @@ def retry_failed(tx: Transaction, key: str) -> bool:
     return True
 
 
-def _outgoing(row: Row[*tuple[Any, ...]], *, followed: bool = False) -> OutboxMessage:
+def _message(row: Row[*tuple[Any, ...]], *, followed: bool = False) -> OutboxMessage:
     address = Address(row.room_id, row.thread, row.platform, row.private)
     return OutboxMessage(
         id=row.id,

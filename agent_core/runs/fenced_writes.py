@@ -1,10 +1,10 @@
-"""The way in which a run writes: only under its lease, and through a pause or an outage."""
+"""Writes for a run only while it holds its lease, and retries through a database outage."""
 
-import asyncio
 import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from agent_core.common.retries import retry_forever
 from agent_core.db.database import Database, Transaction
 from agent_core.db.driver import DatabaseUnreachableError
 from agent_core.runs import leases
@@ -17,9 +17,10 @@ RETRY_SECONDS = 1.0
 
 
 async def write(db: Database, claim: RunClaim, work: Callable[[Transaction], T]) -> T:
-    """The lease is ours when this returns too, so that a call which it clears may begin.
+    """Run `work` in a transaction that first checks the run's lease.
 
-    A process may be paused between a commit and what follows it. So an answer that is late is checked again.
+    The lease is still ours when this returns, so a tool call that the write allows may begin. A process can
+    be paused just after a commit, so the lease is checked again if the write took long.
     """
 
     def fenced(tx: Transaction) -> T:
@@ -30,18 +31,14 @@ async def write(db: Database, claim: RunClaim, work: Callable[[Transaction], T])
         leases.check(tx, claim.run.id, claim.lease, stopping=True)
         leases.extend(tx, claim.run.conversation.id)
 
-    asked_at = time.monotonic()
-    result = await _patiently(db, fenced)
-    while time.monotonic() - asked_at > STALE_SECONDS:
-        asked_at = time.monotonic()
-        await _patiently(db, confirm)
+    started_at = time.monotonic()
+    result = await _run_through_outage(db, fenced)
+    while time.monotonic() - started_at > STALE_SECONDS:
+        started_at = time.monotonic()
+        await _run_through_outage(db, confirm)
     return result
 
 
-async def _patiently(db: Database, work: Callable[[Transaction], T]) -> T:
-    """What a call has brought is worth keeping until the server is back."""
-    while True:
-        try:
-            return await db.run(work)
-        except DatabaseUnreachableError:
-            await asyncio.sleep(RETRY_SECONDS)
+async def _run_through_outage(db: Database, work: Callable[[Transaction], T]) -> T:
+    """Retry until the server is back, so that the result of a model or tool call is not lost."""
+    return await retry_forever(lambda: db.run(work), DatabaseUnreachableError, RETRY_SECONDS)

@@ -1,4 +1,4 @@
-"""A person's chats on the web and in the embedded client. Each is an address in a private room."""
+"""Stores a person's threads on the web and in the Python client. Each is an address in a private room."""
 
 import uuid
 from collections.abc import Collection
@@ -20,6 +20,8 @@ DELETED_PREFIX = "deleted:"
 
 @dataclass(frozen=True)
 class Thread:
+    """A chat that we store ourselves. Its `revision` rises with each new or changed message."""
+
     id: int
     person_id: int
     address: Address
@@ -35,7 +37,7 @@ class Thread:
 
 
 _THREADS = select(threads, rooms.c.platform).join(rooms)
-_LEADS = (
+_TOP_LEVEL_RUNS = (
     select(runs.c.id, runs.c.state).select_from(runs.join(conversations)).where(runs.c.parent_id.is_(None))
 )
 
@@ -55,9 +57,10 @@ def find(tx: Transaction, person_id: int, name: str) -> Thread | None:
 def of_person(
     tx: Transaction, person_id: int, order: ThreadOrder, *, rising: bool, limit: int | None, offset: int
 ) -> list[Thread]:
+    """Return one page of a person's threads."""
     keys = [key.asc() if rising else key.desc() for key in (threads.c[order], threads.c.id)]
-    theirs = _THREADS.where(threads.c.person_id == person_id).order_by(*keys)
-    return [_thread(row) for row in tx.execute(theirs.limit(limit).offset(offset))]
+    query = _THREADS.where(threads.c.person_id == person_id).order_by(*keys)
+    return [_thread(row) for row in tx.execute(query.limit(limit).offset(offset))]
 
 
 def update(tx: Transaction, thread: Thread, **fields: Any) -> Thread:
@@ -66,7 +69,7 @@ def update(tx: Transaction, thread: Thread, **fields: Any) -> Thread:
 
 
 def delete(tx: Transaction, thread: Thread) -> None:
-    """Its conversations stay on record, but under a name that no later thread can have."""
+    """Delete a thread. Its conversations stay on record, under a name that no later thread can have."""
     rename_thread(tx, thread.address.room_id, thread.name, f"{DELETED_PREFIX}{uuid.uuid4().hex}")
     for table in (enclosures, entries):
         tx.execute(table.delete().where(table.c.thread_id == thread.id))
@@ -74,7 +77,7 @@ def delete(tx: Transaction, thread: Thread) -> None:
 
 
 def move(tx: Transaction, thread: Thread, room: Room) -> Thread:
-    """With its history and its buttons, so that the process which serves that room works it from now on."""
+    """Move a thread, with its history and buttons, so that the process that serves `room` takes it over."""
     old, name = thread.address.room_id, thread.name
     tx.execute(addresses.delete().where(addresses.c.room_id == room.id, addresses.c.thread == name))
     for table in (addresses, conversations, outbox):
@@ -90,28 +93,37 @@ def move(tx: Transaction, thread: Thread, room: Room) -> Thread:
 
 
 def newest_run(tx: Transaction, address: Address) -> int:
-    """0 if there is none."""
-    return tx.execute(_LEADS.with_only_columns(func.max(runs.c.id)).where(_at(address))).scalar() or 0
+    """Return the id of the newest top-level run at an address, or 0."""
+    return (
+        tx.execute(_TOP_LEVEL_RUNS.with_only_columns(func.max(runs.c.id)).where(_at(address))).scalar() or 0
+    )
 
 
 def run_states(
     tx: Transaction, address: Address, after: int | None = None, also: Collection[int] = ()
 ) -> dict[int, str]:
-    """Of the runs there that have not ended, those newer than `after`, and `also`. Oldest first."""
+    """Return the state of each top-level run at an address that has not ended, oldest first.
+
+    If `after` is given, ended runs are included too when they are newer than it or listed in `also`.
+    """
     wanted: ColumnElement[bool] = runs.c.state != "ended"
     if after is not None:
         wanted = wanted | (runs.c.id > after) | runs.c.id.in_(also)
-    return {row.id: row.state for row in tx.execute(_LEADS.where(_at(address), wanted).order_by(runs.c.id))}
+    return {
+        row.id: row.state
+        for row in tx.execute(_TOP_LEVEL_RUNS.where(_at(address), wanted).order_by(runs.c.id))
+    }
 
 
 def awaits_delivery(tx: Transaction, address: Address) -> bool:
-    there = (outbox.c.room_id == address.room_id, outbox.c.thread == address.thread)
-    waiting = select(outbox.c.id).where(outbox.c.state == "pending", *there)
+    """Return whether the outbox has a pending message for this address."""
+    conditions = (outbox.c.room_id == address.room_id, outbox.c.thread == address.thread)
+    waiting = select(outbox.c.id).where(outbox.c.state == "pending", *conditions)
     return tx.execute(waiting.limit(1)).first() is not None
 
 
 def run_for_inbox_key(tx: Transaction, platform: str, key: str) -> int | None:
-    """The run that will read a message which has just been taken in."""
+    """Return the run that will read a message that has just been received."""
     return tx.execute(select(inbox.c.run_id).where(inbox.c.platform == platform, inbox.c.key == key)).scalar()
 
 

@@ -1,4 +1,4 @@
-"""What a thread shows: the messages of both sides, and the files that go with them."""
+"""Stores what a web thread shows: the messages of both sides, and their files."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -38,8 +38,8 @@ class ThreadMessage:
     files: list[ThreadFile]
 
 
-_ENTRIES = select(*entries.c["id", "revision", "author", "text", "run_id", "created_at", "buttons"])
-_ENCLOSURES = select(*enclosures.c["id", "entry_id", "name", "version", "snapshot", "size", "created_at"])
+_MESSAGES = select(*entries.c["id", "revision", "author", "text", "run_id", "created_at", "buttons"])
+_FILES = select(*enclosures.c["id", "entry_id", "name", "version", "snapshot", "size", "created_at"])
 
 
 def add(
@@ -52,71 +52,78 @@ def add(
     buttons: Sequence[tuple[str, str]] = (),
     run_id: int | None = None,
 ) -> int:
-    place = {"thread_id": thread.id, "key": key, "revision": _revise(tx, thread), "created_at": tx.now}
+    """Add a message and return its id. `key` is unique in the thread, so that a repeat is recognized."""
+    place = {"thread_id": thread.id, "key": key, "revision": _next_revision(tx, thread), "created_at": tx.now}
     return tx.insert(entries, author=author, text=text, buttons=list(buttons), run_id=run_id, **place)
 
 
 def update(tx: Transaction, thread: Thread, entry_id: int, **fields: Any) -> None:
-    this = entries.update().where(entries.c.thread_id == thread.id, entries.c.id == entry_id)
-    tx.execute(this.values(revision=_revise(tx, thread), **fields))
+    """Change a message and give it a new revision, so that readers fetch it again."""
+    statement = entries.update().where(entries.c.thread_id == thread.id, entries.c.id == entry_id)
+    tx.execute(statement.values(revision=_next_revision(tx, thread), **fields))
 
 
 def find(tx: Transaction, thread: Thread, key: str) -> ThreadMessage | None:
-    return next(iter(_read(tx, thread, _ENTRIES.where(entries.c.key == key))), None)
+    return next(iter(_read(tx, thread, _MESSAGES.where(entries.c.key == key))), None)
 
 
 def get(tx: Transaction, thread: Thread, entry_id: int) -> ThreadMessage | None:
-    return next(iter(_read(tx, thread, _ENTRIES.where(entries.c.id == entry_id))), None)
+    return next(iter(_read(tx, thread, _MESSAGES.where(entries.c.id == entry_id))), None)
 
 
 def newest(tx: Transaction, thread: Thread, limit: int, before: int | None = None) -> list[ThreadMessage]:
-    """Newest first."""
-    wanted = _ENTRIES.where(entries.c.id < before) if before else _ENTRIES
-    return _read(tx, thread, wanted.order_by(entries.c.id.desc()).limit(limit))
+    """Return the latest messages with an id below `before`, newest first."""
+    query = _MESSAGES.where(entries.c.id < before) if before else _MESSAGES
+    return _read(tx, thread, query.order_by(entries.c.id.desc()).limit(limit))
 
 
 def changed_since(tx: Transaction, thread: Thread, after: int, limit: int) -> list[ThreadMessage]:
-    wanted = _ENTRIES.where(entries.c.revision > after).order_by(entries.c.revision)
-    return _read(tx, thread, wanted.limit(limit))
+    """Return the messages that were added or changed after revision `after`, in that order."""
+    query = _MESSAGES.where(entries.c.revision > after).order_by(entries.c.revision)
+    return _read(tx, thread, query.limit(limit))
 
 
-def add_file(tx: Transaction, thread: Thread, name: str, snapshot: str, size: int, **more: Any) -> int:
+def add_file(tx: Transaction, thread: Thread, name: str, snapshot: str, size: int, **fields: Any) -> int:
     row = {"thread_id": thread.id, "name": name, "snapshot": snapshot, "size": size, "created_at": tx.now}
-    return tx.insert(enclosures, **row, **more)
+    return tx.insert(enclosures, **row, **fields)
 
 
-def get_file(tx: Transaction, thread: Thread, enclosure_id: int) -> ThreadFile | None:
-    found = _enclosures(tx, enclosures.c.thread_id == thread.id, enclosures.c.id == enclosure_id)
+def get_file(tx: Transaction, thread: Thread, file_id: int) -> ThreadFile | None:
+    found = _files(tx, enclosures.c.thread_id == thread.id, enclosures.c.id == file_id)
     return next(iter(found), None)
 
 
 def uploads(tx: Transaction, thread: Thread) -> list[ThreadFile]:
-    return _enclosures(tx, enclosures.c.thread_id == thread.id, enclosures.c.uploaded)
+    """Return the files that the user has uploaded to a thread."""
+    return _files(tx, enclosures.c.thread_id == thread.id, enclosures.c.uploaded)
 
 
-def attach(tx: Transaction, entry_id: int, enclosure_ids: Collection[int]) -> None:
-    tx.execute(enclosures.update().where(enclosures.c.id.in_(enclosure_ids)).values(entry_id=entry_id))
+def attach(tx: Transaction, entry_id: int, file_ids: Collection[int]) -> None:
+    """Attach files to a message."""
+    tx.execute(enclosures.update().where(enclosures.c.id.in_(file_ids)).values(entry_id=entry_id))
 
 
-def delete_file(tx: Transaction, enclosure_id: int) -> None:
-    tx.execute(enclosures.delete().where(enclosures.c.id == enclosure_id))
+def delete_file(tx: Transaction, file_id: int) -> None:
+    tx.execute(enclosures.delete().where(enclosures.c.id == file_id))
 
 
-def _revise(tx: Transaction, thread: Thread) -> int:
-    this = threads.update().where(threads.c.id == thread.id)
-    raised = this.values(revision=threads.c.revision + 1, updated_at=tx.now).returning(threads.c.revision)
+def _next_revision(tx: Transaction, thread: Thread) -> int:
+    statement = threads.update().where(threads.c.id == thread.id)
+    raised = statement.values(revision=threads.c.revision + 1, updated_at=tx.now).returning(
+        threads.c.revision
+    )
     return int(tx.execute(raised).scalar_one())
 
 
-def _enclosures(tx: Transaction, *conditions: ColumnElement[bool]) -> list[ThreadFile]:
-    return [ThreadFile(*row) for row in tx.execute(_ENCLOSURES.where(*conditions).order_by(enclosures.c.id))]
+def _files(tx: Transaction, *conditions: ColumnElement[bool]) -> list[ThreadFile]:
+    return [ThreadFile(*row) for row in tx.execute(_FILES.where(*conditions).order_by(enclosures.c.id))]
 
 
-def _read(tx: Transaction, thread: Thread, wanted: Select[*tuple[Any, ...]]) -> list[ThreadMessage]:
-    if not (rows := tx.execute(wanted.where(entries.c.thread_id == thread.id)).all()):
+def _read(tx: Transaction, thread: Thread, query: Select[*tuple[Any, ...]]) -> list[ThreadMessage]:
+    if not (rows := tx.execute(query.where(entries.c.thread_id == thread.id)).all()):
         return []
     files = defaultdict(list)
-    for file in _enclosures(tx, enclosures.c.entry_id.in_([row.id for row in rows])):
+    for file in _files(tx, enclosures.c.entry_id.in_([row.id for row in rows])):
         files[file.entry_id].append(file)
     offered = [action for row in rows for _, action in row.buttons]
     live = set(tx.execute(select(actions.c.id).where(actions.c.id.in_(offered))).scalars() if offered else ())

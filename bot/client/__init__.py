@@ -1,4 +1,7 @@
-"""Chital inside a Python program. These names are a lasting promise, and docs/reference/python.md is their manual."""
+"""The Python client, which runs Chital inside another program.
+
+These names are public and stable. docs/reference/python.md describes them.
+"""
 
 from bot.client.asynchronous import AsyncChitalClient
 from bot.client.blocking import ChitalClient

@@ -1,4 +1,4 @@
-"""The client itself. Its arguments and results are those of DeerFlow's."""
+"""The async Python client. Its arguments and results match those of DeerFlow's client."""
 
 import asyncio
 import contextlib
@@ -13,7 +13,7 @@ from bot.client.embedded import EmbeddedBot, read_settings
 from bot.client.errors import InvalidRequest, NotFound
 from bot.client.records import FilePath, Json
 from bot.client.turns import StreamEvent
-from bot.features.memory import routes as remembered
+from bot.features.memory import routes as memory_routes
 from bot.features.skills import routes as skill_routes
 from bot.gateway import agent_info
 from bot.threads import files
@@ -22,7 +22,7 @@ _IGNORED = ("thinking_enabled", "subagent_enabled", "plan_mode", "recursion_limi
 
 
 class AsyncChitalClient:
-    """Chital on your event loop, acting as the local owner. It starts at its first call."""
+    """Runs Chital on your event loop, acting as the local owner. It starts at its first call."""
 
     def __init__(
         self,
@@ -39,13 +39,13 @@ class AsyncChitalClient:
         environment: str | None = None,
     ) -> None:
         if agent_name is not None:
-            raise _lacking("agent_name", "Put the agent's prompt under `instructions` in config.yaml")
+            raise _unsupported("agent_name", "Put the agent's prompt under `instructions` in config.yaml")
         if available_skills is not None:
-            raise _lacking("available_skills", "Switch skills off with update_skill")
+            raise _unsupported("available_skills", "Switch skills off with update_skill")
         if middlewares:
-            raise _lacking("middlewares", "Limit tools with `policy` in config.yaml, and add them by MCP")
+            raise _unsupported("middlewares", "Limit tools with `policy` in config.yaml, and add them by MCP")
         self._settings = read_settings(config_path)
-        self._model = self._known(model_name or self._settings.models[0].name)
+        self._model = self._check_model(model_name or self._settings.models[0].name)
         self._bot, self._turns = EmbeddedBot(self._settings), turns.TurnRunner()
 
     async def __aenter__(self) -> Self:
@@ -61,13 +61,16 @@ class AsyncChitalClient:
     # Talking
 
     async def chat(self, message: str, *, thread_id: str | None = None, **overrides: Any) -> str:
-        """The answer, or the agent's question. Raises RunFailed or ApprovalRequired."""
+        """Send a message, and return the answer or the agent's question.
+
+        Raises RunFailed or ApprovalRequired.
+        """
         return await self._turn(message, thread_id, overrides, lambda _: None)
 
     async def stream(
         self, message: str, *, thread_id: str | None = None, **overrides: Any
     ) -> AsyncGenerator[StreamEvent, None]:
-        """Like `chat`, as it happens. Leaving early stops the run."""
+        """Like `chat`, but yield events as they happen. Leaving early stops the run."""
         events: asyncio.Queue[StreamEvent | None] = asyncio.Queue()
         # A task, so that a reader who pauses does not hold up the thread's next turn.
         turn = asyncio.create_task(self._turn(message, thread_id, overrides, events.put_nowait))
@@ -82,11 +85,11 @@ class AsyncChitalClient:
             await asyncio.gather(turn, return_exceptions=True)
 
     async def wait(self, thread_id: str) -> str:
-        """The thread's last answer, once others have decided its approvals and its work is done."""
+        """Wait until the thread's approvals are decided and its work is done. Return its last answer."""
         return await self._bot.call(turns.wait, _text("thread_id", thread_id))
 
     async def reset_agent(self) -> None:
-        """Does nothing: every run sees the present skills and memory."""
+        """Do nothing, since every run sees the current skills and memory."""
 
     # Threads
 
@@ -96,22 +99,22 @@ class AsyncChitalClient:
         return {"thread_list": await self._bot.call(records.list_threads, limit)}
 
     async def get_thread(self, thread_id: str) -> Json:
-        """With one checkpoint, its present state; or none, if there is no such thread."""
+        """Return the thread's current state as one checkpoint, or no checkpoint if it does not exist."""
         found = []
         with contextlib.suppress(NotFound):
             found.append(await self._bot.call(records.checkpoint, _text("thread_id", thread_id)))
         return {"thread_id": thread_id, "checkpoints": found}
 
     async def get_goal(self, thread_id: str) -> Json:
-        """No thread has one."""
+        """Return an empty goal, since Chital's threads have none."""
         return {"goal": None}
 
     async def clear_goal(self, thread_id: str) -> Json:
         return await self.get_goal(thread_id)
 
     async def set_goal(self, thread_id: str, objective: str, *, max_continuations: int | None = None) -> Json:
-        """Always refused."""
-        raise _lacking("set_goal", "Send the objective with chat: a run goes on until it has an answer")
+        """Raise InvalidRequest, since Chital has no goals."""
+        raise _unsupported("set_goal", "Send the objective with chat: a run goes on until it has an answer")
 
     # Models, skills and MCP servers
 
@@ -139,7 +142,7 @@ class AsyncChitalClient:
         return None
 
     async def update_skill(self, name: str, *, enabled: bool) -> Json:
-        """For everybody who uses this data folder."""
+        """Switch a skill on or off for everybody who uses this data folder."""
         if not isinstance(enabled, bool):
             raise InvalidRequest("`enabled` must be True or False.")
         return records.skill_of(
@@ -147,11 +150,11 @@ class AsyncChitalClient:
         )
 
     async def install_skill(self, skill_path: FilePath, *, replace: bool = False) -> Json:
-        """From a .skill archive."""
+        """Install a skill from a .skill archive."""
         return await self._bot.call(records.install_skill, skill_path, replace=replace)
 
     async def get_mcp_config(self) -> Json:
-        """Only which servers are on: the rest may hold secrets."""
+        """Return only which MCP servers are on, since their other settings may hold secrets."""
         return {
             "mcp_servers": {
                 server.name: {"enabled": True} for server in self._settings.sections[McpSettings].servers
@@ -159,13 +162,13 @@ class AsyncChitalClient:
         }
 
     async def update_mcp_config(self, mcp_servers: Mapping[str, Any]) -> Json:
-        """Always refused."""
-        raise _lacking("update_mcp_config", "Edit `mcpServers` in config.yaml, and make a new client")
+        """Raise InvalidRequest, since MCP servers are set in config.yaml."""
+        raise _unsupported("update_mcp_config", "Edit `mcpServers` in config.yaml, and make a new client")
 
     # Files
 
     async def upload_files(self, thread_id: str, files: Sequence[FilePath]) -> Json:
-        """All of them, or none. They go with the thread's next message."""
+        """Upload all of the files, or none. They go with the thread's next message."""
         if isinstance(files, str) or not isinstance(files, Collection):
             raise InvalidRequest('`files` must be a list of paths, such as ["sales.csv"].')
         return await self._bot.call(records.upload, _text("thread_id", thread_id), files)
@@ -181,13 +184,13 @@ class AsyncChitalClient:
         return {**await self._bot.call(files.delete_upload, _text("thread_id", thread_id), filename)}
 
     async def get_artifact(self, thread_id: str, path: str) -> tuple[bytes, str]:
-        """The content and media type of a file such as mnt/user-data/outputs/report.pdf."""
+        """Return the content and media type of a file such as mnt/user-data/outputs/report.pdf."""
         return await self._bot.call(records.artifact, _text("thread_id", thread_id), _text("path", path))
 
     # Memory
 
     async def get_memory(self) -> Json:
-        """The owner's own facts, oldest first. Each change returns this too."""
+        """Return the owner's own facts, oldest first. Each method that changes them returns this too."""
         return await self._bot.call(memory.document)
 
     async def export_memory(self) -> Json:
@@ -197,18 +200,18 @@ class AsyncChitalClient:
         return await self.get_memory()
 
     async def import_memory(self, memory_data: Mapping[str, Any]) -> Json:
-        """Adds its facts and summaries to those that are there."""
+        """Add the facts and summaries of an exported memory to the existing facts."""
         await self._bot.call(memory.merge, memory_data)
         return await self.get_memory()
 
     async def clear_memory(self) -> Json:
-        await self._bot.call(remembered.forget_all)
+        await self._bot.call(memory_routes.forget_all)
         return await self.get_memory()
 
     async def create_memory_fact(
         self, content: str, category: str = "context", confidence: float = 0.5
     ) -> Json:
-        await self._bot.call(remembered.add, _text("content", content))
+        await self._bot.call(memory_routes.add, _text("content", content))
         return await self.get_memory()
 
     async def update_memory_fact(
@@ -218,14 +221,14 @@ class AsyncChitalClient:
         category: str | None = None,
         confidence: float | None = None,
     ) -> Json:
-        """A new wording gets a new id."""
+        """Replace a fact's content. The new wording gets a new id."""
         number = await self._bot.call(memory.find, fact_id)
         if content is not None:
-            await self._bot.call(remembered.replace, number, _text("content", content))
+            await self._bot.call(memory_routes.replace, number, _text("content", content))
         return await self.get_memory()
 
     async def delete_memory_fact(self, fact_id: str) -> Json:
-        await self._bot.call(remembered.forget, await self._bot.call(memory.find, fact_id))
+        await self._bot.call(memory_routes.forget, await self._bot.call(memory.find, fact_id))
         return await self.get_memory()
 
     async def get_memory_config(self) -> Json:
@@ -235,15 +238,15 @@ class AsyncChitalClient:
         return {"config": await self.get_memory_config(), "data": await self.get_memory()}
 
     async def _turn(
-        self, message: str, thread_id: str | None, overrides: Json, tell: Callable[[StreamEvent], None]
+        self, message: str, thread_id: str | None, overrides: Json, on_event: Callable[[StreamEvent], None]
     ) -> str:
         if others := sorted(overrides.keys() - {"model_name", *_IGNORED}):
-            raise _lacking(others[0], f"A call takes thread_id, model_name, {', '.join(_IGNORED)}")
+            raise _unsupported(others[0], f"A call takes thread_id, model_name, {', '.join(_IGNORED)}")
         name = str(uuid.uuid4()) if thread_id is None else _text("thread_id", thread_id)
-        model = self._known(overrides.get("model_name") or self._model)
-        return await self._bot.call(self._turns.take, name, _text("message", message), model, tell)
+        model = self._check_model(overrides.get("model_name") or self._model)
+        return await self._bot.call(self._turns.take, name, _text("message", message), model, on_event)
 
-    def _known(self, model: str) -> str:
+    def _check_model(self, model: str) -> str:
         if model not in (names := [one.name for one in self._settings.models]):
             raise InvalidRequest(f"There is no model {model!r}. Choose from: {', '.join(names)}.")
         return model
@@ -255,5 +258,5 @@ def _text(name: str, value: object) -> str:
     return value.encode(errors="replace").decode()
 
 
-def _lacking(what: str, remedy: str) -> InvalidRequest:
+def _unsupported(what: str, remedy: str) -> InvalidRequest:
     return InvalidRequest(f"Chital does not support `{what}`. {remedy}.")

@@ -1,4 +1,4 @@
-"""The client for code that does not await."""
+"""The synchronous Python client, which wraps the async one."""
 
 import contextlib
 import functools
@@ -20,14 +20,14 @@ def _blocking(
     method: Callable[Concatenate[AsyncChitalClient, P], Awaitable[T]],
 ) -> Callable[Concatenate["ChitalClient", P], T]:
     def call(self: "ChitalClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return self._portal.run(functools.partial(method, self._client, *args, **kwargs))
+        return self._loop.run(functools.partial(method, self._client, *args, **kwargs))
 
     functools.update_wrapper(call, method, assigned=("__name__", "__doc__"))
     return call
 
 
 class ChitalClient:
-    """AsyncChitalClient on a thread of its own. Any thread may call it, with or without an event loop."""
+    """Runs AsyncChitalClient on its own thread. Any thread may call it, with or without an event loop."""
 
     def __init__(
         self,
@@ -55,8 +55,8 @@ class ChitalClient:
             middlewares=middlewares,
             environment=environment,
         )
-        self._portal = LoopThread(self._client.close)
-        weakref.finalize(self, self._portal.stop).atexit = False  # the portal sees to that
+        self._loop = LoopThread(self._client.close)
+        weakref.finalize(self, self._loop.stop).atexit = False  # LoopThread has its own exit handler
 
     def __enter__(self) -> Self:
         return self
@@ -65,25 +65,22 @@ class ChitalClient:
         self.close()
 
     def close(self) -> None:
-        """Also done when the client is dropped, and when the program exits."""
-        self._portal.close()
-
-    def chat(self, message: str, *, thread_id: str | None = None, **overrides: Any) -> str:
-        """The answer, or the agent's question. Raises RunFailed or ApprovalRequired."""
-        return self._portal.run(lambda: self._client.chat(message, thread_id=thread_id, **overrides))
+        """Stop the bot. This also happens when the client is dropped, and when the program exits."""
+        self._loop.close()
 
     def stream(
         self, message: str, *, thread_id: str | None = None, **overrides: Any
     ) -> Generator[StreamEvent, None, None]:
-        """Like `chat`, as it happens. Leaving early stops the run."""
+        """Like `chat`, but yield events as they happen. Leaving early stops the run."""
         events = self._client.stream(message, thread_id=thread_id, **overrides)
         try:
-            while event := self._portal.run(lambda: anext(events, None)):
+            while event := self._loop.run(lambda: anext(events, None)):
                 yield event
         finally:
             with contextlib.suppress(ChitalError):  # closing has stopped it already
-                self._portal.submit(events.aclose)
+                self._loop.submit(events.aclose)
 
+    chat = _blocking(AsyncChitalClient.chat)
     wait = _blocking(AsyncChitalClient.wait)
     reset_agent = _blocking(AsyncChitalClient.reset_agent)
     list_threads = _blocking(AsyncChitalClient.list_threads)

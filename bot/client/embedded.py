@@ -1,4 +1,4 @@
-"""A bot with no chat platform, as a task of somebody else's event loop. It starts at the first call."""
+"""Runs a bot with no chat platform as a task on the caller's event loop, for the Python client."""
 
 import asyncio
 import contextlib
@@ -23,6 +23,7 @@ CLOSED_MESSAGE = "This client is closed. Make a new one."
 
 
 def read_settings(config_path: str | os.PathLike[str] | None) -> Settings:
+    """Load the settings, and prepare the environment variables that libraries read."""
     named = {} if config_path is None else {"CHITAL_CONFIG": os.fspath(config_path)}
     with as_client_errors():
         settings = load_settings({**os.environ, **named})
@@ -36,47 +37,49 @@ def read_settings(config_path: str | os.PathLike[str] | None) -> Settings:
 
 
 class EmbeddedBot:
+    """A bot that starts at the first call, and starts again if it has ended."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings, self._closed = settings, False
-        self._life: _Life | None = None
+        self._running: _RunningBot | None = None
 
     async def call(self, work: Callable[..., Awaitable[T]], *args: object, **kwargs: object) -> T:
-        """Gives `work` the desk and the local owner, before its other arguments."""
+        """Call `work` with the thread service and the local owner, followed by the other arguments."""
         if self._closed:
             raise ChitalError(CLOSED_MESSAGE)
-        if self._life is None or self._life.task.done():  # as after each asyncio.run
-            self._life = _Life(self._settings)
-        if self._life.task.get_loop() is not asyncio.get_running_loop():
+        if self._running is None or self._running.task.done():  # as after each asyncio.run
+            self._running = _RunningBot(self._settings)
+        if self._running.task.get_loop() is not asyncio.get_running_loop():
             raise ChitalError("This client is in use on another event loop. Make one for each.")
-        return await self._life.call(lambda service, caller: work(service, caller, *args, **kwargs))
+        return await self._running.call(lambda service, caller: work(service, caller, *args, **kwargs))
 
     async def close(self) -> None:
         self._closed = True
-        if self._life and not self._life.task.done():
-            self._life.ending.set()
-            await asyncio.wait([self._life.task])
+        if self._running and not self._running.task.done():
+            self._running.stopping.set()
+            await asyncio.wait([self._running.task])
 
 
-class _Life:
-    """From one start of the bot to its end. No call outlasts it, or that would wait for ever."""
+class _RunningBot:
+    """One start of the bot. Its end cancels the open calls, which would otherwise wait forever."""
 
     def __init__(self, settings: Settings) -> None:
-        self.ending, self._tried = asyncio.Event(), asyncio.Event()
+        self.stopping, self._start_finished = asyncio.Event(), asyncio.Event()
         self._service: ThreadService | None = None
         self._problem = CLOSED_MESSAGE
         self._calls: set[asyncio.Task[Any]] = set()
         # In a context of its own, or the LangChain callbacks of its first caller would see every run.
         self.task = asyncio.create_task(self._serve(settings), context=contextvars.Context())
-        self.task.add_done_callback(lambda _: self._tried.set())
+        self.task.add_done_callback(lambda _: self._start_finished.set())
 
     async def call(self, work: Callable[[ThreadService, Caller], Awaitable[T]]) -> T:
-        async def attend(service: ThreadService) -> T:
+        async def call_as_owner(service: ThreadService) -> T:
             with as_client_errors():
                 return await work(service, await service.db.run(service.caller))
 
-        await self._tried.wait()
+        await self._start_finished.wait()
         if self._service:
-            self._calls.add(task := asyncio.create_task(attend(self._service)))
+            self._calls.add(task := asyncio.create_task(call_as_owner(self._service)))
             task.add_done_callback(self._calls.discard)
             try:
                 return await task
@@ -103,9 +106,9 @@ class _Life:
     async def _run(self, settings: Settings) -> None:
         async with application.running(settings, [], threads="client") as bot:
             self._service = bot.service
-            self._tried.set()
+            self._start_finished.set()
             try:
-                await self.ending.wait()
+                await self.stopping.wait()
             finally:
                 self._service = None
                 for task in self._calls:
@@ -116,7 +119,7 @@ class _Life:
 
 
 class _Redactor(logging.Handler):
-    """Writes nothing. It sees our records before the program's own handlers do."""
+    """Redacts our log records before the program's own handlers see them. It writes nothing."""
 
     def __init__(self, secrets: SecretRedactor) -> None:
         super().__init__()
@@ -131,7 +134,7 @@ class _Redactor(logging.Handler):
 
 @contextlib.contextmanager
 def _redacted_log(secrets: SecretRedactor) -> Iterator[None]:
-    """With a handler on our loggers, Python also prints nothing for a program that has set up none."""
+    """Redact our logs during the block. The handler also stops Python's fallback printing to stderr."""
     with contextlib.ExitStack() as stack:
         redactor = _Redactor(secrets)
         for logger in map(logging.getLogger, ("agent_core", "bot", "channels")):

@@ -1,4 +1,4 @@
-"""What the client raises. Some are also the built-in errors that scripts for DeerFlow catch."""
+"""The client's errors. Some also extend the built-in errors that scripts for DeerFlow catch."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
@@ -10,7 +10,7 @@ from bot.settings import SettingsError
 
 
 class ChitalError(Exception):
-    """Its text names the cause and the remedy."""
+    """The base of all the client's errors. Its text names the cause and the remedy."""
 
 
 class InvalidRequest(ChitalError, ValueError):
@@ -30,7 +30,7 @@ class RunFailed(ChitalError):
 
 
 class ApprovalRequired(ChitalError):
-    """The run is kept, and goes on once its `approvals` are decided."""
+    """The run needs approval. It is kept, and goes on once its `approvals` are decided."""
 
     def __init__(self, message: str, thread_id: str = "", approvals: Sequence[dict[str, Any]] = ()) -> None:
         super().__init__(message)
@@ -39,6 +39,7 @@ class ApprovalRequired(ChitalError):
 
 @contextlib.contextmanager
 def as_client_errors() -> Iterator[None]:
+    """Raise the bot's internal errors from the block as the client's public ones."""
     try:
         yield
     except ChitalError:

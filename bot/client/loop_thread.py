@@ -1,4 +1,9 @@
-"""An event loop on a thread of its own, which any other thread can wait on."""
+"""Runs an event loop on its own thread, for the synchronous client.
+
+anyio's blocking portal does not fit here. It cancels a call again and again, which would interrupt the
+stopping of that call's run after Ctrl-C. It also blocks its caller and refuses the loop's own thread, while
+the garbage collector may close a client or a stream on any thread.
+"""
 
 import asyncio
 import atexit
@@ -19,15 +24,16 @@ CLOSE_TIMEOUT_SECONDS = 30.0  # then the thread is left behind, and ends with th
 
 
 class LoopThread:
-    """It starts at its first use, and awaits `farewell` before it ends."""
+    """An event loop that starts at its first use, and awaits `on_stop` before it ends."""
 
-    def __init__(self, farewell: Callable[[], Awaitable[None]]) -> None:
-        self._farewell, self._stopped, self._stop = farewell, False, asyncio.Event()
+    def __init__(self, on_stop: Callable[[], Awaitable[None]]) -> None:
+        self._on_stop, self._stopped, self._stop = on_stop, False, asyncio.Event()
         self._lock = threading.RLock()  # the garbage collector may call in at any moment
         self._loop: asyncio.AbstractEventLoop | None = None
         self._thread = threading.Thread(target=self._serve, name="chital", daemon=True)
 
     def run(self, work: Callable[[], Awaitable[T]]) -> T:
+        """Run `work` on the loop and wait for its result. Ctrl-C cancels it."""
         future = self.submit(work)
         try:
             return future.result()
@@ -37,6 +43,8 @@ class LoopThread:
             future.cancel()  # after Ctrl-C
 
     def submit(self, work: Callable[[], Awaitable[T]]) -> concurrent.futures.Future[T]:
+        """Start `work` on the loop without waiting for it."""
+
         async def call() -> T:
             return await work()
 
@@ -53,13 +61,14 @@ class LoopThread:
             return asyncio.run_coroutine_threadsafe(call(), self._loop)
 
     def stop(self) -> None:
-        """Does not wait, so it is safe on any thread."""
+        """Ask the loop to end. This does not wait, so it is safe on any thread."""
         with self._lock:
             if self._loop and not self._stopped and self._thread.is_alive():
                 self._loop.call_soon_threadsafe(self._stop.set)
             self._stopped = True
 
     def close(self) -> None:
+        """Stop the loop and wait for its thread to end."""
         self.stop()
         if self._thread.is_alive():
             self._thread.join(CLOSE_TIMEOUT_SECONDS)
@@ -74,7 +83,7 @@ class LoopThread:
 
     async def _until_stopped(self) -> None:
         await self._stop.wait()
-        await self._farewell()
+        await self._on_stop()
         rest = asyncio.all_tasks() - {asyncio.current_task()}
         for task in rest:
             task.cancel()
@@ -82,7 +91,10 @@ class LoopThread:
 
 
 class _Pool(concurrent.futures.ThreadPoolExecutor):
-    """Python shuts every pool once the main thread ends, which is before the bot can be closed."""
+    """A thread pool that runs work inline once it is shut down.
+
+    Python shuts every pool down when the main thread ends, which is before the bot can be closed.
+    """
 
     def submit(
         self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs

@@ -1,4 +1,4 @@
-"""The owner's facts, in the document that DeerFlow calls its memory."""
+"""Converts the owner's facts to and from the document that DeerFlow calls its memory."""
 
 import textwrap
 from collections.abc import Iterator, Mapping
@@ -18,6 +18,7 @@ _NOT_MEMORY = 'That is not memory. Pass what export_memory gives, such as {"fact
 
 
 async def document(service: ThreadService, caller: Caller) -> dict[str, Any]:
+    """Return the owner's facts as DeerFlow's memory document."""
     found = await service.db.run(facts.newest, [_scope(caller)], facts.MAX_FACTS_PER_SCOPE)
     return {
         "version": "1.0",
@@ -40,6 +41,7 @@ async def document(service: ThreadService, caller: Caller) -> dict[str, Any]:
 
 
 async def find(service: ThreadService, caller: Caller, fact_id: str) -> int:
+    """Return the numeric id of one of the owner's facts, or raise NotFound."""
     text = str(fact_id)
     numbers = [int(text)] if text.isdecimal() and len(text) <= 10 else []
     if found := await service.db.run(facts.get, [_scope(caller)], numbers):
@@ -48,12 +50,12 @@ async def find(service: ThreadService, caller: Caller, fact_id: str) -> int:
 
 
 async def merge(service: ThreadService, caller: Caller, data: Mapping[str, Any]) -> None:
-    """All of it, or none."""
+    """Add all facts and summaries of a memory document, or none of them."""
     try:
         texts = [
-            piece
+            part
             for text in _texts(data)
-            for piece in textwrap.wrap(service.secrets.redact(text), facts.MAX_FACT_CHARS)
+            for part in textwrap.wrap(service.secrets.redact(text), facts.MAX_FACT_CHARS)
         ]
     except (AttributeError, KeyError, TypeError):
         raise InvalidRequest(_NOT_MEMORY) from None

@@ -1,4 +1,4 @@
-"""Threads, files and skills in DeerFlow's shapes. Keys are named one by one, as each is a promise."""
+"""Converts threads, files and skills to DeerFlow's shapes. Each key is listed, because each is public."""
 
 import asyncio
 import contextlib
@@ -38,6 +38,7 @@ async def list_threads(service: ThreadService, caller: Caller, limit: int) -> li
 
 
 async def checkpoint(service: ThreadService, caller: Caller, name: str) -> Json:
+    """Return a thread's current state as a LangGraph checkpoint."""
     state = await langgraph_state.state(service, caller, name)
     return {
         "checkpoint_id": state["checkpoint"]["checkpoint_id"],
@@ -58,7 +59,7 @@ async def upload(service: ThreadService, caller: Caller, name: str, paths: Seque
         for path in checked:
             yield path.name, chunks(stack.enter_context(path.open("rb")))
 
-    if not (checked := [_regular(path) for path in paths]):
+    if not (checked := [_regular_file(path) for path in paths]):
         return {"success": True, "files": [], "message": "There was nothing to upload."}
     await chats.create(service, caller, name, exist_ok=True)
     with contextlib.ExitStack() as stack:
@@ -76,13 +77,14 @@ def upload_of(file: shapes.Upload) -> Json:
 
 
 async def artifact(service: ThreadService, caller: Caller, name: str, path: str) -> tuple[bytes, str]:
+    """Return the content and media type of a file in a thread."""
     opened = await files.open_artifact(service, caller, name, path)
     with opened.file as file:
         return await asyncio.to_thread(file.read), views.media_type(opened.name)
 
 
 async def install_skill(service: ThreadService, caller: Caller, path: FilePath, *, replace: bool) -> Json:
-    file = _regular(path)
+    file = _regular_file(path)
     with file.open("rb") as archive:
         done = await skill_routes.install_skill(service, caller, archive, file.name, replace=replace)
     return {"success": True, "skill_name": done["skill_name"], "message": done["message"]}
@@ -93,7 +95,7 @@ def skill_of(skill: Skill) -> Json:
     return {key: value for key, value in skill.items() if key in keys}
 
 
-def _regular(path: FilePath) -> Path:
+def _regular_file(path: FilePath) -> Path:
     if not (file := Path(os.path.expanduser(path))).exists():  # noqa: PTH111 - pathlib raises for ~draft.txt
         raise NotFound(f"There is no file at {file}. Check the path.")
     if not file.is_file():

@@ -1,4 +1,4 @@
-"""One message and what comes of it: events, then an answer or an error."""
+"""Sends one message for the client, and follows its run to an answer or an error."""
 
 import asyncio
 import contextlib
@@ -20,19 +20,21 @@ from bot.threads import chats, shapes, views
 from bot.threads.event_stream import Cursor, follow
 from bot.threads.service import Caller, ThreadService
 
-STOP_TIMEOUT_SECONDS = 3.0  # to see a run stop. The order to stop is stored either way
-POLL_SECONDS = 0.5  # no signal tells that another process has gone
-MAX_SEARCHED_MESSAGES = 200  # among which a run's last words are looked for
+STOP_TIMEOUT_SECONDS = 3.0  # to see a run stop. The request to stop is stored either way
+POLL_SECONDS = 0.5  # no signal reports that another process has gone
+MAX_SEARCHED_MESSAGES = 200  # when looking for a thread's last answer
 
 
 @dataclass(frozen=True)
 class StreamEvent:
+    """One event of a streamed answer."""
+
     type: str  # messages-tuple, custom, values or end
     data: dict[str, Any]
 
 
 class TurnRunner:
-    """One at a time in each thread, or a second message would join the run of the first."""
+    """Runs one turn at a time in each thread. Otherwise a second message would join the first's run."""
 
     def __init__(self) -> None:
         self._locks = weakref.WeakValueDictionary[str, asyncio.Lock]()
@@ -44,47 +46,55 @@ class TurnRunner:
         name: str,
         text: str,
         model: str,
-        tell: Callable[[StreamEvent], None],
+        on_event: Callable[[StreamEvent], None],
     ) -> str:
-        """Returns the answer. Cancelling it stops the run, which would otherwise be resumed unasked."""
+        """Send a message, pass each event to `on_event`, and return the answer.
+
+        Cancelling this stops the run, which would otherwise be resumed later without being asked for.
+        """
         command = (commands.parse(text) or [""])[0]
         chosen = None if commands.find(service.services, command) else model
         async with asyncio.Lock() if command == "stop" else self._locks.setdefault(name, asyncio.Lock()):
             await chats.create(service, caller, name, exist_ok=True)
             try:
                 receipt = await chats.post(service, caller, name, text, model=chosen)
-                answer, end = await _relay(service, caller, name, receipt, tell)
+                answer, end = await _relay(service, caller, name, receipt, on_event)
             except asyncio.CancelledError:
                 await _stop(service, caller, name)
                 raise
             decided = Cursor.read(receipt["cursor"]).runs if command in ("approve", "deny") else ()
-            await _check(service, caller, name, [receipt["run_id"]] if receipt["run_id"] else decided, answer)
-        tell(end)
+            await _raise_unless_answered(
+                service, caller, name, [receipt["run_id"]] if receipt["run_id"] else decided, answer
+            )
+        on_event(end)
         return answer
 
 
 async def wait(service: ThreadService, caller: Caller, name: str) -> str:
-    """Through the approvals that are pending now. A further one is for the caller to hear of."""
+    """Wait until a thread is idle and return its last answer.
 
-    def look(tx: Transaction) -> tuple[shapes.State, list[Approval]]:
+    This waits through the approvals that are pending now. A further one raises ApprovalRequired.
+    """
+
+    def read_state(tx: Transaction) -> tuple[shapes.State, list[Approval]]:
         thread = service.thread(tx, caller, name)
         return views.state_of(tx, thread), _pending(
             tx, service, caller, threads.run_states(tx, thread.address)
         )
 
-    state, pending = await service.db.run(look)
+    state, pending = await service.db.run(read_state)
     known = {one["id"] for one in pending}
     while state != "idle":
         with contextlib.suppress(ApiError):  # another process has it, for as long as that lives
             await chats.take_over(service, caller, name)
         await asyncio.sleep(POLL_SECONDS)
-        state, pending = await service.db.run(look)
+        state, pending = await service.db.run(read_state)
         if state == "waiting" and any(one["id"] not in known for one in pending):
-            raise _parked(name, pending, "")
-    for said in reversed((await chats.messages(service, caller, name, MAX_SEARCHED_MESSAGES))["messages"]):
-        if said["author"] == "bot" and said["text"] and said["run_id"]:
-            await _check(service, caller, name, [said["run_id"]], said["text"])
-            return said["text"]
+            raise _approval_required(name, pending, "")
+    for message in reversed((await chats.messages(service, caller, name, MAX_SEARCHED_MESSAGES))["messages"]):
+        if message["author"] == "bot" and message["text"] and message["run_id"]:
+            await _raise_unless_answered(service, caller, name, [message["run_id"]], message["text"])
+            return message["text"]
     return ""
 
 
@@ -93,9 +103,12 @@ async def _relay(
     caller: Caller,
     name: str,
     receipt: shapes.Receipt,
-    tell: Callable[[StreamEvent], None],
+    on_event: Callable[[StreamEvent], None],
 ) -> tuple[str, StreamEvent]:
-    """The end is held back: whoever stops reading there must not miss a failure."""
+    """Pass on a run's events, and return its answer and its end event.
+
+    The end event is held back, so that a reader who stops there does not miss a failure.
+    """
     last: dict[str, langgraph_state.Json] = {}
     answer = ""
     async with contextlib.aclosing(langgraph_state.stream(service, caller, name, receipt)) as parts:
@@ -104,19 +117,19 @@ async def _relay(
             if kind == "values" and "messages-tuple" in last and data["messages"]:
                 answer = data["messages"][-1]["content"]
             if kind not in ("error", "end"):
-                tell(StreamEvent(kind, data))
+                on_event(StreamEvent(kind, data))
     return answer, StreamEvent("end", last["end"])
 
 
-async def _check(
-    service: ThreadService, caller: Caller, name: str, run_ids: Collection[int], said: str
+async def _raise_unless_answered(
+    service: ThreadService, caller: Caller, name: str, run_ids: Collection[int], text: str
 ) -> None:
     for run_id in run_ids:
         outcome = (await activity.runs(service, caller, 1, run_id + 1))["runs"][0]["outcome"]
         if outcome and outcome not in ("answered", "asked"):
-            raise RunFailed(said, name, outcome)
+            raise RunFailed(text, name, outcome)
         if not outcome:
-            raise _parked(name, await service.db.run(_pending, service, caller, run_ids), said)
+            raise _approval_required(name, await service.db.run(_pending, service, caller, run_ids), text)
 
 
 def _pending(
@@ -125,11 +138,11 @@ def _pending(
     return [one for one in approval_routes.pending(tx, service, caller) if one["run_id"] in run_ids]
 
 
-def _parked(name: str, pending: list[Approval], said: str) -> ApprovalRequired:
+def _approval_required(name: str, pending: list[Approval], text: str) -> ApprovalRequired:
     keys = ("id", "tool", "shown", "needed", "may_approve", "expires_at")
     remedy = f'Call chat("/approve ID", thread_id={name!r}), or wait({name!r}) while others decide.'
     return ApprovalRequired(
-        f"{said or 'The run waits for approval.'}\n{remedy}",
+        f"{text or 'The run waits for approval.'}\n{remedy}",
         name,
         [{key: value for key, value in one.items() if key in keys} for one in pending],
     )

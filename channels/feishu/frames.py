@@ -1,7 +1,8 @@
-"""lark-oapi's WebSocket client, driven over a socket of ours. Importing this takes seconds.
+"""Decodes and acknowledges the frames of Feishu's WebSocket, with lark-oapi. Importing this takes seconds.
 
-Its own `start` takes over a thread, ignores every proxy, cannot be stopped and hides a dead link. So it
-is given frames and asked for frames, through private names that no other module knows.
+The SDK's own `start` takes over a thread, ignores every proxy, cannot be stopped and hides a dead
+connection. It has no public way to handle one frame, so this file, and no other, uses its private names.
+pyproject.toml bounds the SDK's version, and a test fails if one of the names moves.
 """
 
 from typing import Any
@@ -9,11 +10,13 @@ from urllib.parse import parse_qs, urlsplit
 
 from lark_oapi import LogLevel  # type: ignore[import-untyped]
 from lark_oapi.ws import Client  # type: ignore[import-untyped]
-from lark_oapi.ws.client import _new_ping_frame  # type: ignore[import-untyped]
+from lark_oapi.ws.pb.pbbp2_pb2 import Frame  # type: ignore[import-untyped]
+
+_CONTROL_FRAME = 0
 
 
 class FeishuFrameCodec(Client):  # type: ignore[misc]
-    """Decodes the frames of one connection, joins an event's pieces, and makes its acknowledgement."""
+    """Decodes the frames of one connection, joins an event's parts, and builds its acknowledgement."""
 
     def __init__(self, endpoint: dict[str, Any]) -> None:
         super().__init__("", "", LogLevel.CRITICAL, event_handler=self)  # it logs to stdout
@@ -23,14 +26,16 @@ class FeishuFrameCodec(Client):  # type: ignore[misc]
 
     @property
     def ping_interval(self) -> float:
-        """Any pong may change it."""
+        """The seconds between pings. Any pong may change it."""
         return float(self._ping_interval or 120)
 
     def ping(self) -> bytes:
-        return bytes(_new_ping_frame(self._service).SerializeToString())
+        headers = [{"key": "type", "value": "ping"}]
+        frame = Frame(SeqID=0, LogID=0, service=self._service, method=_CONTROL_FRAME, headers=headers)
+        return bytes(frame.SerializeToString())
 
     async def read(self, frame: bytes) -> tuple[bytes, bytes] | None:
-        """The event that this frame completes, and what to send once it is stored."""
+        """Return the event that this frame completes, if any, and the frame to send once it is stored."""
         self._event = self._acknowledgement = b""
         await self._handle_message(frame)
         return (self._event, self._acknowledgement) if self._acknowledgement else None
@@ -39,7 +44,7 @@ class FeishuFrameCodec(Client):  # type: ignore[misc]
         self._cache._cron.cancel()
 
     def _do_without_validation(self, payload: bytes) -> None:
-        """In place of the SDK's dispatcher, which fails an event for one odd field or an unknown type."""
+        """Keep the raw event. The SDK's dispatcher would fail it for one odd field or an unknown type."""
         self._event = payload
 
     async def _write_message(self, data: bytes) -> None:

@@ -1,4 +1,4 @@
-"""Carries the SDK's Web API calls over the channel's network, once each, and classifies their failures."""
+"""Sends the Slack SDK's Web API calls through the channel's HTTP client, and classifies failures."""
 
 import json
 import time
@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 import aiohttp
 from slack_sdk.web.async_client import AsyncWebClient
+from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
 from channels.errors import (
     ChannelError,
@@ -29,7 +30,7 @@ _HOSTS = (".slack.com", ".slack-gov.com")
 
 
 class SlackRefusedError(PermanentError):
-    """Slack's own word for the reason is `code`."""
+    """Slack refused a call. `code` is its own name for the reason."""
 
     def __init__(self, code: str) -> None:
         invite = code in ("not_in_channel", "channel_not_found")
@@ -38,27 +39,34 @@ class SlackRefusedError(PermanentError):
 
 
 class SlackApi(AsyncWebClient):
+    """The SDK's client, which here tries each call once and raises our channel errors."""
+
     def __init__(self, token: str, api_url: str, network: ChannelHttpClient) -> None:
         super().__init__(token, api_url)
         self._network = network
-        self._barred_until: dict[str, float] = {}
+        self._rate_limited_until: dict[str, float] = {}
 
     def is_slack_url(self, url: str) -> bool:
+        """Return whether a URL is Slack's own, so that the bot's token may be sent there."""
         parts = urlsplit(url)
         public = parts.scheme == "https" and f".{parts.netloc}".endswith(_HOSTS) and "\\" not in parts.netloc
         return public or parts[:2] == urlsplit(self.base_url)[:2]
 
-    async def _request(self, *, http_verb: str, api_url: str, req_args: Json) -> Json:
-        """In place of the SDK's, which repeats a call that broke off and picks its own proxy."""
-        method = api_url.rpartition("/")[2]
-        if (wait := self._barred_until.get(method, 0) - time.monotonic()) > 0:
+    async def api_call(
+        self, api_method: str, *, http_verb: str = "POST", **options: Any
+    ) -> AsyncSlackResponse:
+        """Send one call. Every method of the SDK comes through here.
+
+        The SDK's own version repeats a call that broke off, and picks its own proxy.
+        """
+        if (wait := self._rate_limited_until.get(api_method, 0) - time.monotonic()) > 0:
             raise RateLimitError(wait)
-        options = {name: req_args[name] for name in ("headers", "params", "data", "json")}
-        async with self._network.request(http_verb, api_url, CALL_TIMEOUT_SECONDS, **options) as response:
+        url, request = self.base_url + api_method, self._request_options(**options)
+        async with self._network.request(http_verb, url, CALL_TIMEOUT_SECONDS, **request) as response:
             body = await response.read()
-        if response.status == 429 and method != "chat.postMessage":
-            # The wait is for this method in every chat. Other methods, and so answers, need not share it.
-            self._barred_until[method] = time.monotonic() + _retry_after(response)
+        if response.status == 429 and api_method != "chat.postMessage":
+            # The wait applies to this method in every chat. Other methods, and so answers, can go on.
+            self._rate_limited_until[api_method] = time.monotonic() + _retry_after(response)
         raise_if_busy(response)
         try:
             answer = json.loads(body)
@@ -69,11 +77,29 @@ class SlackApi(AsyncWebClient):
                 f"the answer (HTTP status {response.status}) is not Slack's: check SLACK_API_URL"
             )
         if not answer["ok"]:
-            raise _classify(method, answer)
-        return {"data": answer, "headers": response.headers, "status_code": 200}
+            raise _classify(api_method, answer)
+        return AsyncSlackResponse(
+            client=self,
+            http_verb=http_verb,
+            api_url=url,
+            req_args=request,
+            data=answer,
+            headers={name.lower(): value for name, value in response.headers.items()},
+            status_code=200,
+        )
+
+    def _request_options(self, params: Json | None = None, json: Json | None = None) -> Json:
+        """Build a call's headers, query and body as the SDK does. A `token` parameter replaces the bot's."""
+        query = {k: int(v) if isinstance(v, bool) else v for k, v in (params or {}).items() if v is not None}
+        headers = self.headers | {
+            "Authorization": f"Bearer {query.pop('token', self.token)}",
+            "Content-Type": "application/json;charset=utf-8" if json else "application/x-www-form-urlencoded",
+        }
+        return {"headers": headers, "params": query, "json": json}
 
 
 def raise_if_busy(response: aiohttp.ClientResponse) -> None:
+    """Raise RateLimitError for HTTP status 429, and TransientError for a server error."""
     if response.status == 429:
         raise RateLimitError(_retry_after(response))
     if response.status >= 500:
@@ -96,7 +122,7 @@ def _classify(method: str, answer: Json) -> ChannelError:
             "invalid_auth" | "not_authed" | "token_revoked" | "token_expired" | "account_inactive"
             | "not_allowed_token_type" | "missing_scope"
         ):  # fmt: skip
-            # Passing, because a corrected token can still deliver what waits.
+            # Transient, because a corrected token can still deliver what waits.
             return TransientError(
                 f"Slack refused the token ({code}): {_BAD_APP_TOKEN if opening else _BAD_BOT_TOKEN}"
             )

@@ -1,1 +1,1 @@
-"""Work that is done later, or again and again. The table is the truth; the application keeps the clock."""
+"""Schedules: prompts that run later or repeatedly. They are stored here, and `bot` has the timer."""

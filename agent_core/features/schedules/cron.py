@@ -1,58 +1,57 @@
-"""Five-field expressions, with the meaning that crontab(5) gives them.
+"""Checks five-field cron expressions and computes their times, with the meaning that crontab(5) gives them.
 
-APScheduler walks the calendar. It counts weekdays from Monday, wants both day fields to match, and can fire
-twice or never when clocks change. So it is given translated fields, and a wall clock that never changes.
+cronsim parses the fields and walks the calendar. It gets a wall clock with no time zone, because its rules
+for daylight saving differ from ours: it runs 02:30 at 03:00, and skips "*/30 2 * * *" for that day.
 """
 
 import itertools
 import re
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta, tzinfo
-from typing import Any
+
+from cronsim import CronSim, CronSimError
 
 MIN_INTERVAL_MINUTES = 5  # between two runs
 
-_DAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_FIELDS = (
-    ("minute", 0, 59, ()),
-    ("hour", 0, 23, ()),
-    ("day", 1, 31, ()),
-    ("month", 1, 12, _MONTHS),
-    ("weekday", 0, 7, _DAYS),
-)
-_ITEM = re.compile(r"(?:\*|(\w{1,3})(?:-(\w{1,3}))?)(?:/([1-9]\d?))?", re.ASCII)
-_HORIZON = timedelta(days=366 * 41)  # the 29th of February on a given weekday can be forty years off
+_FIELDS = {"minute": "0 to 59", "hour": "0 to 23", "day": "1 to 31", "month": "1 to 12", "weekday": "0 to 7"}
+# crontab's own syntax. cronsim would also take extensions such as L and #.
+_ITEM = re.compile(r"(\*|(\d{1,3}|[a-z]{3})(-(\d{1,3}|[a-z]{3}))?)(/[1-9]\d?)?", re.ASCII)
+_RANGE_TO_SUNDAY = re.compile(r"\b(?!sun-|0+-)(\w+)-sun")  # cronsim reads that end as 0, not as 7
+_ANY_TIME = datetime(2000, 1, 1, tzinfo=UTC)  # cronsim needs a start even if it only parses
 
 
 class CronError(Exception):
-    pass
+    """An expression cannot be used. The text is the cause, for the caller to put in a sentence."""
 
 
 def check(expression: str, zone: tzinfo, now: float) -> None:
+    """Raise CronError if the expression is invalid, never matches, or matches too often."""
     if next(next_times(expression, zone, now), None) is None:
         raise CronError("that date never comes")
-    minutes, hours = (
-        _values(text, *field) for text, field in zip(expression.lower().split()[:2], _FIELDS, strict=False)
-    )
-    day = [60 * hour + minute for hour in hours for minute in minutes]
-    if any(
-        later - earlier < MIN_INTERVAL_MINUTES for earlier, later in itertools.pairwise([*day, day[0] + 1440])
-    ):
+    parsed = CronSim(_normalize(expression), _ANY_TIME)
+    day = sorted(60 * hour + minute for hour in parsed.hours for minute in parsed.minutes)
+    gaps = (later - earlier for earlier, later in itertools.pairwise([*day, day[0] + 1440]))
+    if min(gaps) < MIN_INTERVAL_MINUTES:
         raise CronError(f"runs must be at least {MIN_INTERVAL_MINUTES} minutes apart")
 
 
 def next_times(expression: str, zone: tzinfo, after: float) -> Iterator[float]:
-    """A time that the clocks skip is run an hour later by them, and one that they repeat is run once.
+    """Yield the times after `after` at which the expression fires in `zone`.
 
-    A job for every hour runs in both of the repeated ones.
+    A time that the clocks skip runs an hour later by the clock, and a time that they repeat runs once.
+    An expression for every hour runs in both of the repeated hours.
     """
-    hourly, triggers = expression.split()[1:2] == ["*"], _triggers(expression)
+    expression = _normalize(expression)
+    hourly = expression.split()[1] == "*"
     while True:
-        # Begun early enough to meet a repeated hour again, and a skipped time that is still to be run.
-        start = datetime.fromtimestamp(after, zone).replace(tzinfo=UTC) - timedelta(hours=2)
+        # Start early enough to meet a repeated hour again, and a skipped time that has yet to run.
+        start = datetime.fromtimestamp(after, zone).replace(tzinfo=None) - timedelta(hours=2)
+        try:
+            wall_times = CronSim(expression, start)
+        except CronSimError:  # each field is valid, but none of the months has that day
+            return
         found: list[float] = []
-        for wall in _walls(triggers, start):
+        for wall in wall_times:
             moments = [wall.replace(tzinfo=zone, fold=fold).timestamp() for fold in (0, 1)]
             if found and min(moments) > min(found) + 3600:
                 break
@@ -65,43 +64,17 @@ def next_times(expression: str, zone: tzinfo, after: float) -> Iterator[float]:
         yield (after := min(found))
 
 
-def _walls(triggers: list[Any], start: datetime) -> Iterator[datetime]:
-    end = start + _HORIZON
-    for trigger in triggers:
-        trigger.end_date = end
-    while upcoming := [at for trigger in triggers if (at := trigger.get_next_fire_time(None, start))]:
-        yield min(upcoming)
-        start = min(upcoming) + timedelta(minutes=1)
-
-
-def _triggers(expression: str) -> list[Any]:
-    from apscheduler.triggers.cron import CronTrigger
-
-    texts = expression.lower().split()
-    if len(texts) != len(_FIELDS):
+def _normalize(expression: str) -> str:
+    """Return the expression as cronsim needs it, or raise a CronError that names the wrong field."""
+    fields = expression.lower().split()
+    if len(fields) != len(_FIELDS):
         raise CronError("it needs five fields: minute, hour, day, month and weekday")
-    *numbers, weekdays = (_values(text, *field) for text, field in zip(texts, _FIELDS, strict=True))
-    minute, hour, day, month = (",".join(map(str, values)) for values in numbers)
-    by_day, by_weekday = {"day": day}, {"day_of_week": ",".join({_DAYS[n % 7] for n in weekdays})}
-    both = texts[2].startswith("*") or texts[4].startswith("*")  # otherwise either day will do
-    days = [by_day | by_weekday] if both else [by_day, by_weekday]
-    return [CronTrigger(minute=minute, hour=hour, month=month, timezone=UTC, **fields) for fields in days]
-
-
-def _values(text: str, field: str, least: int, most: int, names: tuple[str, ...]) -> list[int]:
-    def number(word: str) -> int:
-        return names.index(word) + least if word in names else int(word) if word.isdigit() else -1
-
-    values: set[int] = set()
-    for item in text.split(","):
-        if not (match := _ITEM.fullmatch(item)):
-            raise CronError(f"its {field} field cannot be read")
-        first, last, step = match.groups()
-        low = number(first) if first else least
-        high = number(last) if last else most if step or not first else low
-        if names is _DAYS and last == "sun" and low:
-            high = 7
-        if not least <= low <= high <= most:
-            raise CronError(f"its {field} must be from {least} to {most}, with a range's lower end first")
-        values.update(range(low, high + 1, int(step or 1)))
-    return sorted(values)
+    fields[-1] = _RANGE_TO_SUNDAY.sub(r"\1-7", fields[-1])
+    for (name, limits), text in zip(_FIELDS.items(), fields, strict=True):
+        if not all(map(_ITEM.fullmatch, text.split(","))):
+            raise CronError(f"its {name} field cannot be read")
+        try:
+            CronSim(" ".join(text if other == name else "*" for other in _FIELDS), _ANY_TIME)
+        except CronSimError:
+            raise CronError(f"its {name} must be from {limits}, with a range's lower end first") from None
+    return " ".join(fields)

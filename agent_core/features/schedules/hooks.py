@@ -1,4 +1,4 @@
-"""What schedules add to other parts of the bot."""
+"""Connects schedules to the end of a run, to changes of role, and to the pruning of files."""
 
 from collections.abc import Collection
 
@@ -11,10 +11,10 @@ from agent_core.tools.interfaces import Hooks
 
 
 class ScheduleHooks(Hooks):
-    def before_run_ends(self, tx: Transaction, claim: RunClaim, ending: RunResult) -> RunResult:
+    def before_run_ends(self, tx: Transaction, claim: RunClaim, result: RunResult) -> RunResult:
         if claim.run.kind != RunKind.SCHEDULE:
-            return ending
-        return scheduled_runs.finish_run(tx, claim, ending, self.services.say, self.services.timezone)
+            return result
+        return scheduled_runs.finish_run(tx, claim, result, self.services.say, self.services.timezone)
 
     def after_roles_change(self, tx: Transaction) -> None:
         for schedule in store.active(tx):

@@ -1,4 +1,4 @@
-"""A schedule's run: how it enters the inbox, and what the chat hears of it."""
+"""Starts a schedule's run, and decides what the chat is told when it ends."""
 
 from dataclasses import replace
 from datetime import tzinfo
@@ -18,14 +18,14 @@ from agent_core.runs.lifecycle import RunClaim, RunResult
 from agent_core.runs.runs import RunKind, Speaker
 
 LATE_AFTER_SECONDS = 120
-MAX_CONSECUTIVE_FAILURES = 3  # in a row
+MAX_CONSECUTIVE_FAILURES = 3
 NO_NEWS_MARKER = "NOTHING_TO_REPORT"
 
 
 def enqueue_run(
     tx: Transaction, schedule: Schedule, role: Role | None, say: Translator, zone: tzinfo
 ) -> None:
-    """The run and the schedule's next time are committed together. Times that were missed become one run."""
+    """Queue a due schedule's run and store its next time, together. Missed times become one run."""
     due_at = schedule.next_at if schedule.next_at and schedule.next_at <= tx.now else None
     store.update(tx, schedule.id, asked_now=False)
     if role is None or role < Role.member:
@@ -47,15 +47,8 @@ def enqueue_run(
         f"give the reminder. Do not schedule it again. If it is a check and there is nothing new, "
         f"answer only {NO_NEWS_MARKER}.]"
     )
-    inbox.add(
-        tx,
-        schedule.address.platform,
-        f"schedule:{run_id}",
-        run_id,
-        InputPart(schedule.prompt, notes=[note]),
-        None,
-        0,
-    )
+    part = InputPart(schedule.prompt, notes=[note])
+    inbox.add(tx, schedule.address.platform, f"schedule:{run_id}", run_id, part, None, 0)
     store.update(tx, schedule.id, last_run_id=run_id)
 
 
@@ -67,32 +60,32 @@ def pause_unauthorized(tx: Transaction, schedule: Schedule, say: Translator) -> 
 
 
 def finish_run(
-    tx: Transaction, claim: RunClaim, ending: RunResult, say: Translator, zone: tzinfo
+    tx: Transaction, claim: RunClaim, result: RunResult, say: Translator, zone: tzinfo
 ) -> RunResult:
-    """A check with no news is silent, and a schedule that keeps failing says so once and is then paused."""
+    """Count a scheduled run's failure or success, and return the result to post.
+
+    A check with no news is silent. A schedule that keeps failing reports that once, and is then paused.
+    """
     run = runs.get(tx, claim.run.id)
-    schedule, language, parts = store.get(tx, run.schedule_id or 0), run.speaker.language, [ending.text]
-    failures = 0 if ending.outcome in ("answered", "asked") else 1 + (schedule.failures if schedule else 0)
+    schedule, language, parts = store.get(tx, run.schedule_id or 0), run.speaker.language, [result.text]
+    failures = 0 if result.outcome in ("answered", "asked") else 1 + (schedule.failures if schedule else 0)
     if schedule:
         store.update(tx, schedule.id, failures=failures)
     if schedule and failures >= MAX_CONSECUTIVE_FAILURES:
         store.update(tx, schedule.id, state="paused", next_at=None)
         parts.append(say(language, "schedule.gave_up", id=schedule.id, times=failures))
     elif failures > 1:
-        return replace(ending, text="")
+        return replace(result, text="")
     elif failures and not schedule:  # it will not come again, so its words must not be lost
         parts.append(say(language, "schedule.was", prompt=claim.transcript.own[0].text))
-    elif NO_NEWS_MARKER in ending.text:
+    elif NO_NEWS_MARKER in result.text:
         # Words before the marker may be an alert about something else, so they are sent.
-        before, _, after = (part.strip("\n *_`.:") for part in ending.text.partition(NO_NEWS_MARKER))
+        before, _, after = (part.strip("\n *_`.:") for part in result.text.partition(NO_NEWS_MARKER))
         if not before and "\n" not in after and "⚠" not in after:
-            return replace(ending, text="", joins_history=False)
-        parts = [ending.text.replace(NO_NEWS_MARKER, "").strip()]
+            return replace(result, text="", joins_history=False)
+        parts = [result.text.replace(NO_NEWS_MARKER, "").strip()]
     heading = say(language, "schedule.result", id=run.schedule_id)
     if run.due_at and run.started_at and run.started_at - run.due_at > LATE_AFTER_SECONDS:
-        due = format_local_time(
-            run.due_at,
-            time_zones.get_or_default(schedule.timezone if schedule else run.speaker.timezone, zone),
-        )
-        heading += " " + say(language, "schedule.late", due=due)
-    return replace(ending, text="\n\n".join([heading, *parts]) if any(parts) else "")
+        zone = time_zones.get_or_default(schedule.timezone if schedule else run.speaker.timezone, zone)
+        heading += " " + say(language, "schedule.late", due=format_local_time(run.due_at, zone))
+    return replace(result, text="\n\n".join([heading, *parts]) if any(parts) else "")

@@ -1,4 +1,4 @@
-"""Who may see and change a schedule, and how one is described. The tool and the command both go by this."""
+"""Lists, changes and describes schedules with the speaker's rights, for the tool, command and API."""
 
 import itertools
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from agent_core.policy import freeze
 from agent_core.runs import runs, submission
 from agent_core.runs.runs import Speaker
 
-MAX_SCHEDULES_PER_PERSON = 50  # schedules of one person
+MAX_SCHEDULES_PER_PERSON = 50
 MAX_PROMPT_CHARS = 4_000
 NEXT_TIMES_SHOWN = 3
 
@@ -30,7 +30,7 @@ ACTIONS = ("pause", "resume", "run", "delete", "confirm")
 
 
 class ScheduleRefusedError(Exception):
-    """Its text is for the speaker."""
+    """The speaker may not do this, or there is no such schedule. The text is for the speaker."""
 
 
 @dataclass(frozen=True)
@@ -44,21 +44,22 @@ class ScheduleService:
     default_zone: tzinfo
 
     def visible(self) -> list[Schedule]:
-        """In private, all of one's own. In a group, all that deliver there."""
+        """Return the speaker's own schedules in a private chat, and in a group those that post there."""
         if self.address.private:
             return store.owned_by(self.tx, self.speaker.id)
         return store.delivering_to(self.tx, self.address.room_id)
 
     def find(self, schedule_id: int) -> Schedule:
+        """Return a visible schedule, or raise ScheduleRefusedError."""
         if found := next((schedule for schedule in self.visible() if schedule.id == schedule_id), None):
             return found
         raise ScheduleRefusedError(self._say("schedule.unknown", id=schedule_id))
 
     def act(self, action: str, schedule_id: int) -> str:
-        """Returns what was done, for the speaker."""
+        """Apply one of ACTIONS to a schedule if the speaker may, and return the reply for them."""
         tx, schedule = self.tx, self.find(schedule_id)
         owns = schedule.owner_id == self.speaker.id
-        # An admin may stop another's schedule, but not set it going with its owner's authority.
+        # An admin may stop another's schedule, but not start it with its owner's authority.
         if not (owns or (self.speaker.role >= Role.admin and action in ("pause", "delete"))):
             raise ScheduleRefusedError(self._say("schedule.not_yours", id=schedule.id, name=schedule.owner))
         if self.speaker.role < Role.member:
@@ -68,7 +69,7 @@ class ScheduleService:
         if schedule.state == "unconfirmed" and action not in ("confirm", "delete"):
             raise ScheduleRefusedError(self._say("schedule.confirm_first", id=schedule.id))
         if action not in ("pause", "delete") and self.speaker.role < schedule.role:
-            # Whoever sets it going lends it no more than their own role.
+            # It never runs with a higher role than that of whoever started it.
             store.update(tx, schedule.id, role=self.speaker.role)
         tx.announce(Rescheduled())
         if action in ("pause", "delete") and schedule.last_run_id:
@@ -90,9 +91,10 @@ class ScheduleService:
         return self.describe(self.find(schedule.id))
 
     def describe(self, schedule: Schedule) -> str:
+        """Return a schedule's prompt, state and next times as Markdown."""
         zone = time_zones.get_or_default(schedule.timezone, self.default_zone)
         when = schedule.cron or self._say("schedule.once")
-        # All of it, and with nothing invisible: planted text could hide an order in it.
+        # Show the whole prompt, with nothing invisible: injected text could hide an instruction in it.
         prompt = "\n".join(
             escape_invisible(" ".join(line.split())) for line in schedule.prompt.splitlines() if line.strip()
         )
@@ -110,7 +112,7 @@ class ScheduleService:
         return "\n".join(lines + [self._say("schedule.unconfirmed")] * (schedule.state == "unconfirmed"))
 
     def show(self, schedule: Schedule, to: outbox.Destination, key: str = "") -> None:
-        """Post it, with buttons for its owner."""
+        """Post a schedule's description, with buttons for its owner."""
         verbs = _BUTTONS[schedule.state]
         commands = [f"/schedules {verb} {schedule.id}" for verb in verbs]
         ids = button_actions.create_choice(
@@ -126,14 +128,11 @@ class ScheduleService:
 
 
 def next_run_times(schedule: Schedule, default_zone: tzinfo, after: float, count: int = 1) -> list[float]:
+    """Return up to `count` times after `after`. A one-time schedule gives its time even if that is past."""
     if schedule.at is not None:
         return [schedule.at]
-    return list(
-        itertools.islice(
-            cron.next_times(schedule.cron, time_zones.get_or_default(schedule.timezone, default_zone), after),
-            count,
-        )
-    )
+    zone = time_zones.get_or_default(schedule.timezone, default_zone)
+    return list(itertools.islice(cron.next_times(schedule.cron, zone, after), count))
 
 
 def format_local_time(moment: float, zone: tzinfo) -> str:

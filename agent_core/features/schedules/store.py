@@ -1,4 +1,4 @@
-"""Schedules. One that is paused, or waits to be confirmed, has no next time."""
+"""Stores schedules. One that is paused, or waits to be confirmed, has no next time."""
 
 import dataclasses
 from collections.abc import Collection
@@ -24,7 +24,7 @@ class Schedule:
     role: Role
     prompt: str
     cron: str  # empty for one that runs once
-    at: float | None  # when that one does
+    at: float | None  # the time of one that runs once
     timezone: str  # empty: the default
     folder: str
     state: ScheduleState
@@ -48,9 +48,10 @@ _ROWS = select(
 
 
 def add(tx: Transaction, run: Run, to: Address, **fields: Any) -> int:
+    """Store a schedule that belongs to the run's speaker and posts to `to`. Return its id."""
     tx.announce(Rescheduled())
-    whose = {"owner_id": run.speaker.id, "folder": run.folder, "room_id": to.room_id, "thread": to.thread}
-    return tx.insert(schedules, created_at=tx.now, role=run.speaker.role, **whose, **fields)
+    origin = {"owner_id": run.speaker.id, "folder": run.folder, "room_id": to.room_id, "thread": to.thread}
+    return tx.insert(schedules, created_at=tx.now, role=run.speaker.role, **origin, **fields)
 
 
 def get(tx: Transaction, schedule_id: int) -> Schedule | None:
@@ -66,16 +67,19 @@ def active(tx: Transaction) -> list[Schedule]:
 
 
 def delivering_to(tx: Transaction, room_id: int) -> list[Schedule]:
+    """Return the confirmed schedules that post in a room."""
     return _where(tx, (schedules.c.room_id == room_id) & (schedules.c.state != "unconfirmed"))
 
 
 def due(tx: Transaction, platforms: Collection[str]) -> list[int]:
+    """Return the ids of the schedules on these platforms that are due, or were asked to run now."""
     ready = select(schedules.c.id).join(rooms).where(rooms.c.platform.in_(platforms))
     by_clock, by_hand = ready.where(schedules.c.next_at <= tx.now), ready.where(schedules.c.asked_now == True)  # noqa: E712
     return sorted(tx.execute(by_clock.union(by_hand)).scalars())
 
 
 def next_due(tx: Transaction) -> float | None:
+    """Return the earliest future time at which a schedule is due."""
     return tx.execute(select(func.min(schedules.c.next_at)).where(schedules.c.next_at > tx.now)).scalar()
 
 
@@ -88,7 +92,7 @@ def delete(tx: Transaction, schedule_id: int) -> None:
 
 
 def groups_used_by(tx: Transaction, person_id: int) -> dict[str, Address]:
-    """By "platform:chat"."""
+    """Return the groups in which a person has used the bot, keyed by "platform:chat"."""
     used = (
         select(rooms).select_from(runs.join(conversations).join(rooms)).where(runs.c.speaker_id == person_id)
     )

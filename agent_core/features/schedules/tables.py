@@ -12,7 +12,7 @@ schedules = Table(
     Column("room_id", ForeignKey("rooms.id"), nullable=False),
     Column("thread", Text, nullable=False),
     Column("folder", ForeignKey("conversations.id"), nullable=False),  # where it was made
-    Column("role", ROLE, nullable=False),  # that it was made with; its runs never have more
+    Column("role", ROLE, nullable=False),  # its owner's when it was made; its runs never have more
     Column("prompt", Text, nullable=False),
     Column("cron", Text, nullable=False),
     Column("at", Double),

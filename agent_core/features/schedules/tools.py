@@ -1,4 +1,4 @@
-"""Makes and changes schedules in conversation. The confirmation is ours, not the model's."""
+"""The `schedule` tool, with which the model makes and changes schedules. We post the confirmation."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -51,18 +51,22 @@ class ScheduleTool(Tool):
             raise ToolError("a scheduled run cannot start schedules. Just do what it asks.")
 
         def perform(tx: Transaction) -> str:
-            book = ScheduleService(tx, run.conversation.address, run.speaker, services.say, services.timezone)
+            service = ScheduleService(
+                tx, run.conversation.address, run.speaker, services.say, services.timezone
+            )
             if self.action == "list":
-                return self._listing(book)
+                return self._listing(service)
             if outbox.find(tx, key) is None:  # else it was done just before a restart
                 if self.action == "add":
-                    book.show(book.find(self._add(book, context)), run.destination, key)
+                    service.show(service.find(self._add(service, context)), run.destination, key)
                 elif self.id is None:
                     raise ToolError("give the schedule's id, which list shows.")
                 else:
-                    outbox.post(tx, run.destination, book.act(self.action, self.id), key=key)
-            told = outbox.find(tx, key)
-            return f"Done. The user has been shown this, so do not repeat it:\n{told.text if told else ''}"
+                    outbox.post(tx, run.destination, service.act(self.action, self.id), key=key)
+            posted = outbox.find(tx, key)
+            return "Done. The user has been shown this, so do not repeat it:\n" + (
+                posted.text if posted else ""
+            )
 
         try:
             return ToolResult(
@@ -72,21 +76,23 @@ class ScheduleTool(Tool):
             notices = {self.name: context.say("schedule.not_made")} if self.action == "add" else {}
             return ToolResult(f"Error: {error}", failed=True, notices=notices)
 
-    def _listing(self, book: ScheduleService) -> str:
-        lines = [book.describe(schedule) for schedule in book.visible()] or ["There are no schedules here."]
-        if book.address.private and (groups := store.groups_used_by(book.tx, book.speaker.id)):
+    def _listing(self, service: ScheduleService) -> str:
+        lines = [service.describe(schedule) for schedule in service.visible()] or [
+            "There are no schedules here."
+        ]
+        if service.address.private and (groups := store.groups_used_by(service.tx, service.speaker.id)):
             lines.append(f"Groups that this person can deliver to: {', '.join(groups)}")
         return "\n\n".join(lines)
 
-    def _add(self, book: ScheduleService, context: RunContext) -> int:
-        tx, to = book.tx, self._target(book)
+    def _add(self, service: ScheduleService, context: RunContext) -> int:
+        tx, to = service.tx, self._target(service)
         if not (self.prompt and self.prompt.strip()) or bool(self.cron) == bool(self.at):
             raise ToolError("add needs a prompt, and either cron or at.")
-        if len(store.owned_by(tx, book.speaker.id)) >= MAX_SCHEDULES_PER_PERSON:
+        if len(store.owned_by(tx, service.speaker.id)) >= MAX_SCHEDULES_PER_PERSON:
             raise ToolError(f"a person may have {MAX_SCHEDULES_PER_PERSON} schedules. Delete one first.")
         if (zone := time_zones.find_by_name(self.timezone) if self.timezone else context.zone) is None:
             raise ToolError("timezone must be a name such as Asia/Shanghai or Europe/Berlin.")
-        first, here = self._first_time(zone, tx.now), to == book.address
+        first, here = self._first_time(zone, tx.now), to == service.address
         return store.add(
             tx,
             context.run,
@@ -116,12 +122,12 @@ class ScheduleTool(Tool):
             raise ToolError(f"at must lie ahead, by {MAX_YEARS_AHEAD} years at most. It is {today} now.")
         return moment
 
-    def _target(self, book: ScheduleService) -> Address:
+    def _target(self, service: ScheduleService) -> Address:
         if not self.chat:
-            return book.address
-        if not book.address.private:
+            return service.address
+        if not service.address.private:
             raise ToolError("a schedule for another chat can be made only in private. Leave chat out.")
-        groups = store.groups_used_by(book.tx, book.speaker.id)
+        groups = store.groups_used_by(service.tx, service.speaker.id)
         if self.chat not in groups:
             raise ToolError(
                 f"chat must be a group where this person has used the bot: {', '.join(groups) or 'none yet'}."

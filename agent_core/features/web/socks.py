@@ -1,6 +1,6 @@
-"""SOCKS 5 to an address of our choice, with the certificate still checked against the name.
+"""Connects through a SOCKS 5 proxy to a checked address, and verifies the certificate against the name.
 
-aiohttp-socks has one host for both, so it cannot be held to an address that has been judged.
+aiohttp-socks uses one host for both, so it cannot be held to an address that has been checked.
 """
 
 import asyncio
@@ -15,6 +15,12 @@ from agent_core.features.web.network import WebRequestError
 
 
 class SocksConnector(aiohttp.TCPConnector):
+    """An aiohttp connector that opens each connection through the proxy.
+
+    aiohttp has no public hook for this, so a private method is overridden. pyproject.toml bounds its version,
+    and a test fails if the method moves.
+    """
+
     def __init__(self, proxy: str, **options: Any) -> None:
         super().__init__(**options)
         self._socks = Proxy.from_url(proxy.replace("socks5h:", "socks5:"), rdns=True)

@@ -1,4 +1,4 @@
-"""The calls to the Docker engine. The SDK blocks, so all but `Attachment` is for a thread."""
+"""Calls the Docker engine to start, attach to and remove the sandbox's containers."""
 
 import asyncio
 import logging
@@ -18,14 +18,15 @@ from docker.types import LogConfig, Mount
 from agent_core.sandbox import container_pool
 from agent_core.sandbox.container import exec_server_arguments
 from agent_core.sandbox.host_mounts import VENV
-from agent_core.sandbox.interface import MB, SandboxLimits, SandboxUnavailableError
+from agent_core.sandbox.interface import MB, SandboxUnavailableError
+from agent_core.sandbox.settings import SandboxLimits
 
 log = logging.getLogger(__name__)
 
 CONNECT_SECONDS = 10
 CALL_TIMEOUT_SECONDS = 60
 START_GRACE_SECONDS = 120  # until then, a container that is not running may be another worker's newest
-INSTANCE_LABEL, CONVERSATION_LABEL = "chital.instance", "chital.conversation"  # labels
+INSTANCE_LABEL, CONVERSATION_LABEL = "chital.instance", "chital.conversation"
 
 _FRAME = struct.Struct(">B3xI")  # stream, length
 _STDOUT = 1
@@ -36,6 +37,8 @@ class ImageMissingError(SandboxUnavailableError):
 
 
 class DockerEngine:
+    """A client of the local engine. The SDK blocks, so call these methods in a thread."""
+
     def __init__(self) -> None:
         with translate_errors():
             self.api = docker.from_env(timeout=CONNECT_SECONDS).api
@@ -48,12 +51,13 @@ class DockerEngine:
             )
 
     def has(self, image: str) -> bool:
+        """Return whether the engine has this image."""
         with translate_errors(), suppress(NotFound):
             return bool(self.api.inspect_image(image))  # type: ignore[no-untyped-call]
         return False
 
     def mounts_of(self, container: str) -> dict[Path, Path] | None:
-        """The engine's path for each path in a container. None if the engine has no such container."""
+        """Map each mounted path in a container to the engine's path. Return None for an unknown container."""
         with translate_errors(), suppress(NotFound):
             mounts = self.api.inspect_container(container)["Mounts"]
             return {Path(mount["Destination"]): Path(mount["Source"]) for mount in mounts if mount["Source"]}
@@ -67,7 +71,7 @@ class DockerEngine:
         limits: SandboxLimits,
         labels: Mapping[str, str],
     ) -> tuple[str, socket.socket]:
-        """A running container, and the socket that keeps it alive."""
+        """Start a container. Return its id, and the socket that keeps it alive."""
         with translate_errors(), ExitStack() as undo:
             container = self.api.create_container(
                 image,
@@ -84,14 +88,23 @@ class DockerEngine:
                 host_config=self.api.create_host_config(mounts=mounts, **_confinement(limits)),
             )["Id"]
             undo.callback(self.remove, container)
-            attached: Any = self.api.attach_socket(
-                container, {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
-            )
-            with attached._response:
-                sock = undo.enter_context(socket.socket(fileno=socket.dup(attached.fileno())))
+            sock = undo.enter_context(self._attach(container))
             self.api.start(container)
             undo.pop_all()
         return container, sock
+
+    def _attach(self, container: str) -> socket.socket:
+        """Open a socket to a container's standard streams.
+
+        The SDK's `attach_socket` has no public way to close its own copy, which would keep them open.
+        """
+        url = f"{self.api.base_url}/v{self.api.api_version}/containers/{container}/attach"
+        streams = dict.fromkeys(("stdin", "stdout", "stderr", "stream"), 1)
+        upgrade = {"Connection": "Upgrade", "Upgrade": "tcp"}
+        with self.api.post(url, params=streams, headers=upgrade, stream=True) as response:
+            if not response.ok:
+                raise APIError(response.reason, response, response.text)
+            return socket.socket(fileno=socket.dup(response.raw.fileno()))
 
     def remove(self, container: str) -> None:
         try:
@@ -101,7 +114,7 @@ class DockerEngine:
                 log.warning("Cannot remove the container %.12s: %s", container, error)
 
     def remove_leftovers(self, instance: str) -> None:
-        """Those that cannot end by themselves, such as one whose bot died before it could start it."""
+        """Remove containers that cannot end by themselves, such as one whose bot died before starting it."""
         with translate_errors():
             containers = self.api.containers(all=True, filters={"label": f"{INSTANCE_LABEL}={instance}"})
         for container in containers:
@@ -116,7 +129,7 @@ def _confinement(limits: SandboxLimits) -> dict[str, Any]:
     sizes = dict.fromkeys(container_pool.SCRATCH_PATHS, limits.memory_mb * MB // 4) | {VENV: 64 * MB}
     return {
         "auto_remove": True,
-        "init": False,  # the resident must be the first process
+        "init": False,  # the exec server must be the first process
         "network_mode": "none",
         "ipc_mode": "private",
         "userns_mode": "host",  # a remapped user could not use the bot's files
@@ -165,6 +178,7 @@ class DockerStream:
 
 @contextmanager
 def translate_errors() -> Iterator[None]:
+    """Raise Docker's errors as SandboxUnavailableError, with a cause and a remedy."""
     try:
         yield
     except ImageNotFound as error:
@@ -174,17 +188,17 @@ def translate_errors() -> Iterator[None]:
 
 
 def diagnose(error: Exception, system: str) -> str:
-    """The cause and the remedy."""
+    """Describe the cause of a Docker error and how to fix it."""
     if isinstance(error, APIError):
-        said = " ".join(str(error.explanation).split())[-400:]
-        if "source path does not exist" in said or "ounts denied" in said:
+        detail = " ".join(str(error.explanation).split())[-400:]
+        if "source path does not exist" in detail or "ounts denied" in detail:
             return (
-                f"Docker cannot see the bot's files ({said}). Keep CHITAL_HOME in a folder that the engine "
+                f"Docker cannot see the bot's files ({detail}). Keep CHITAL_HOME in a folder that the engine "
                 "shares (Docker Desktop: Settings, Resources, File sharing), or in a volume if the bot "
                 "itself runs in a container."
             )
         return (
-            f"Docker refused to run the sandbox ({said}). Check that its image has python3 and bash, that "
+            f"Docker refused to run the sandbox ({detail}). Check that its image has python3 and bash, that "
             "sandbox.memory_mb is not too low, and that the engine has disk space (docker system df)."
         )
     if "Permission denied" in str(error):

@@ -28,7 +28,7 @@ async def closing_words(core, agent):
 
 def test_a_lock_that_does_not_show_on_another_machine_proves_no_death(tmp_path, monkeypatch):
     near, us = LeaseOwner(tmp_path, shared=True), LeaseOwner(tmp_path, shared=True)
-    monkeypatch.setattr(file_locks, "_mount", lambda _: "elsewhere")
+    monkeypatch.setattr(file_locks, "_mount_id", lambda _: "elsewhere")
     far = LeaseOwner(tmp_path, shared=True)
     for owner in (near, far):
         owner._lock.close()

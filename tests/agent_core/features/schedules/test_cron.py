@@ -26,6 +26,9 @@ def upcoming(expression, after, count, zone=UTC):
         ("0 9 * * 0", ["Sun 01-03 09:00", "Sun 01-10 09:00"]),
         ("0 9 * * 7", ["Sun 01-03 09:00", "Sun 01-10 09:00"]),
         ("0 9 * * Sat-Sun", ["Sat 01-02 09:00", "Sun 01-03 09:00", "Sat 01-09 09:00"]),
+        ("0 9 * * sun-sun", ["Sun 01-03 09:00", "Sun 01-10 09:00"]),
+        ("0 9 * * 5-sun/2", ["Fri 01-01 09:00", "Sun 01-03 09:00", "Fri 01-08 09:00"]),
+        ("0 9 30 2 mon", ["Mon 02-01 09:00"]),
         ("0 9 5 * sun", ["Sun 01-03 09:00", "Tue 01-05 09:00", "Sun 01-10 09:00"]),  # either day
         ("0 9 */2 * sun", ["Sun 01-03 09:00", "Sun 01-17 09:00"]),  # but both, after a star
         ("*/20 0-1/2 1 FEB *", ["Mon 02-01 00:00", "Mon 02-01 00:20", "Mon 02-01 00:40", "Tue 02-01 00:00"]),
@@ -42,6 +45,7 @@ def test_fields_mean_what_they_mean_in_a_crontab(expression, expected):
         ("0 9 * * *", "2027-03-27T00:00", ["Sat 03-27 09:00+0100", "Sun 03-28 09:00+0200"]),
         ("0 9 * * *", "2027-10-30T00:00", ["Sat 10-30 09:00+0200", "Sun 10-31 09:00+0100"]),
         ("30 2 * * *", "2027-03-27T12:00", ["Sun 03-28 03:30+0200", "Mon 03-29 02:30+0200"]),
+        ("*/30 2 * * *", "2027-03-27T12:00", ["Sun 03-28 03:00+0200", "Sun 03-28 03:30+0200"]),
         ("30 2 * * *", "2027-10-30T12:00", ["Sun 10-31 02:30+0200", "Mon 11-01 02:30+0100"]),
         (
             "30 * * * *",
@@ -68,6 +72,8 @@ def test_jobs_keep_their_local_hour_and_run_once_when_clocks_change(expression, 
         ("0 9 * * funday", "weekday field"),
         ("0 9 * * 5-1", "lower end first"),
         ("*/0 9 * * *", "minute field"),
+        ("0 9 L * *", "day field"),
+        ("0 9 * * 5#2", "weekday field"),
         ("0 9 30 2 *", "never comes"),
         ("* * * * *", "5 minutes apart"),
         ("0,58 * * * *", "5 minutes apart"),
