@@ -8,6 +8,7 @@ import contextlib
 import itertools
 import sys
 import traceback
+import warnings
 from pathlib import Path
 
 MAX_NAMED_FILES = 20
@@ -68,6 +69,7 @@ def save_figures(root: Path, before: dict[Path, int]) -> None:
 
 
 def main() -> int:
+    warnings.simplefilter("ignore")  # a small model takes a warning for the error, and fixes the wrong line
     source, root, status = sys.stdin.read(), Path.cwd().parent, 0
     before = modification_times(root)
     try:
