@@ -1,55 +1,114 @@
-"""What the operator decides about the agent's work. Light enough to import before the agent stack."""
+"""The settings of runs: their limits, their instructions and the types of sub-agent."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
-from typing import Protocol, runtime_checkable
+from collections.abc import Collection
+from typing import Annotated, Protocol, runtime_checkable
+
+from agent_core.settings import Section, SettingsSources, Value, reader, setting
+from agent_core.settings.field_types import AS_WORDS, Count, ModelName, Prose, RoleName, read_room
 
 
-@dataclass(frozen=True)
-class SubagentType:
-    """A kind of sub-agent."""
+class SubagentType(Section):
+    """A type of sub-agent, which the lead agent can give a task to."""
 
-    description: str  # tells the lead agent when to choose it
-    prompt: str
-    tools: tuple[str, ...] | None = None  # None: all that a sub-agent may have
-    model: str | None = None  # None: the lead agent's
-    max_steps: int = 200
-    max_minutes: float = 60
+    description: Prose = setting(
+        "", "Tells the lead agent when to choose this type", shown_default="required for a new type"
+    )
+    prompt: Prose = setting("", "Its instructions", shown_default="required for a new type")
+    tools: Annotated[tuple[str, ...] | None, AS_WORDS] = setting(
+        None, "Names of its tools", shown_default="all that a sub-agent may have"
+    )
+    model: ModelName = setting(None, "The name of a configured model", shown_default="the lead agent's")
+    max_steps: Count = setting(200, "Maximum model calls for one task")
+    max_minutes: Count = setting(60, "Maximum minutes for one task")
 
 
 SUBAGENT_TYPES = {
-    "general-purpose": SubagentType(
-        "any self-contained job", "Do the task thoroughly, and check your result."
+    "general-purpose": SubagentType.model_construct(
+        description="any self-contained job", prompt="Do the task thoroughly, and check your result."
     ),
-    "research": SubagentType(
-        "finds and reads sources",
-        "Find the facts. Prefer primary sources, cross-check what matters, and give the source of each "
-        "claim. Say what you could not establish.",
+    "research": SubagentType.model_construct(
+        description="finds and reads sources",
+        prompt="Find the facts. Prefer primary sources, cross-check what matters, and give the source of "
+        "each claim. Say what you could not establish.",
     ),
-    "code": SubagentType(
-        "writes, runs and tests code",
-        "Read the code before you change it. Make the smallest change that works, and run it to prove that.",
+    "code": SubagentType.model_construct(
+        description="writes, runs and tests code",
+        prompt="Read the code before you change it. Make the smallest change that works, and run it to "
+        "prove that.",
     ),
-    "analysis": SubagentType(
-        "computes figures and charts from data",
-        "Inspect the data before you compute. Compute every figure with code, and state your assumptions "
-        "and any rows that you left out.",
+    "analysis": SubagentType.model_construct(
+        description="computes figures and charts from data",
+        prompt="Inspect the data before you compute. Compute every figure with code, and state your "
+        "assumptions and any rows that you left out.",
     ),
 }
 
 
-@dataclass(frozen=True)
-class RunSettings:
-    instructions: str = ""
-    room_instructions: Mapping[str, str] = field(default_factory=dict)  # by "platform:chat"
-    # For one run with all its sub-agents:
-    max_steps: int = 1_000
-    max_minutes: float = 240
-    max_tokens: int = 30_000_000
-    max_subagents: int = 12  # at once
-    kinds: Mapping[str, SubagentType] = field(default_factory=lambda: SUBAGENT_TYPES)
-    summary_model: str | None = None  # None: the conversation's
-    memory_model: str | None = None
+class RoomSettings(Section):
+    """The settings of one chat."""
+
+    refuses_other_keys = True  # a misspelt ceiling would allow too much
+
+    instructions: Prose = setting("", "[Text](../guides/memory.md) that is always in this chat's prompt")
+    ceiling: RoleName | None = setting(None, "The highest [role](../guides/team.md#roles) in this chat")
+
+
+def read_rooms(section: Value, sources: SettingsSources) -> dict[str, RoomSettings]:
+    """Read the settings of each chat, by "platform:chat"."""
+    rooms = section.named().items()  # a chat's id keeps its letter case and its dashes
+    return {read_room(room, name, sources): RoomSettings.read(room, sources) for name, room in rooms}
+
+
+def _read_subagent_types(section: Value, sources: SettingsSources) -> dict[str, SubagentType]:
+    types = dict(SUBAGENT_TYPES)
+    for key, entry in section.section().items():
+        name = key.replace("_", "-")
+        if not isinstance(entry.written, dict) or name in ("agents", "custom-agents"):
+            sources.warn(entry, "is not used. Each key here is a kind, with its description and prompt")
+            continue
+        changed = SubagentType.read(entry, sources)
+        if name not in types and not (changed.description and changed.prompt):
+            raise entry.error("is a new kind of sub-agent. Give it a description and a prompt")
+        changes = {field: getattr(changed, field) for field in changed.model_fields_set}
+        types[name] = types.get(name, changed).model_copy(update=changes)
+    return types
+
+
+class RunSettings(Section):
+    """These settings apply to every run, which is the work on one request."""
+
+    heading = "Runs and sub-agents"
+
+    instructions: Prose = setting("", "Text that is always in the prompt", variable="CHITAL_INSTRUCTIONS")
+    max_steps: Count = setting(
+        1_000, "Maximum model calls of one run, including its sub-agents", variable="CHITAL_MAX_STEPS"
+    )
+    max_minutes: Count = setting(240, "Maximum minutes of one run", variable="CHITAL_MAX_MINUTES")
+    max_tokens: Count = setting(
+        30_000_000, "Maximum tokens of one run, including its sub-agents", variable="CHITAL_MAX_TOKENS"
+    )
+    max_subagents: Count = setting(
+        12, "Maximum sub-agents of one run at the same time", variable="CHITAL_MAX_SUBAGENTS"
+    )
+    summary_model: ModelName = setting(
+        None,
+        "The name of the model that summarises a long conversation",
+        variable="CHITAL_SUMMARY_MODEL",
+        shown_default="the conversation's",
+    )
+    kinds: Annotated[dict[str, SubagentType], reader(_read_subagent_types)] = setting(
+        SUBAGENT_TYPES,
+        "Types of sub-agent. Each key changes a built-in type, or adds a new one",
+        key="subagents",
+        shown_default=", ".join(f"`{name}`" for name in SUBAGENT_TYPES),
+    )
+    rooms: Annotated[dict[str, RoomSettings], reader(read_rooms)] = setting(
+        {}, "Settings for single chats. Each key is `platform:chat-id`"
+    )
+
+    @property
+    def room_instructions(self) -> dict[str, str]:
+        return {name: room.instructions for name, room in self.rooms.items()}
 
 
 @runtime_checkable

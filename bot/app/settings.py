@@ -1,93 +1,73 @@
-"""Loads the settings, with the section of every feature."""
+"""Loads all the settings: those of the core, and the section of every feature."""
 
 import os
-import re
 from collections.abc import Mapping
-from datetime import tzinfo
 from pathlib import Path
-from typing import Literal
 
-import tzlocal
-
-from agent_core.common import time_zones
 from agent_core.common.by_type import ByType
+from agent_core.llm.servers import read_endpoint
+from agent_core.policy.settings import Policy
+from agent_core.runs.settings import RunSettings
+from agent_core.sandbox import SANDBOX_KINDS
+from agent_core.sandbox.settings import SandboxLimits
+from agent_core.settings import Section
 from bot.app.features import FEATURES
 from bot.compat import deerflow_settings
-from bot.settings import gateway, policy, runs
-from bot.settings.database import read_database_url
-from bot.settings.model import Settings
+from bot.settings import Settings
+from bot.settings.database import sqlite_url
+from bot.settings.gateway import GatewaySettings
+from bot.settings.general import GeneralSettings, machine_timezone
 from bot.settings.models import read_models
 from bot.settings.network import read_network
-from bot.settings.platforms import read_accounts, read_allowed, read_channels, read_people
-from bot.settings.sandbox import read_sandbox
-from bot.settings.servers import read_endpoint
+from bot.settings.platforms import read_allowed, read_channels
 from bot.settings.sources import Sources
-from bot.settings.values import SettingsError, Value
 
-# Each is a key of config.yaml, and the variable CHITAL_KEY.
-GENERAL = (
-    *("database_url", "admins", "timezone", "language", "log_format"),
-    *("max_runs", "max_commands", "keep_days"),
-)
-SECTIONS = [feature.settings for feature in FEATURES if feature.settings]
-KEYS = (
-    *GENERAL,
-    *runs.KEYS,
-    *runs.SECTIONS,
-    *gateway.KEYS,
-    *policy.KEYS,
-    *(key for section in SECTIONS for key in section.keys),
-    "models",
-    "channels",
-    "sandbox",
-    "people",
-)
+CORE_SECTIONS: list[type[Section]] = [GeneralSettings, GatewaySettings, SandboxLimits, RunSettings, Policy]
+
+
+def all_sections() -> list[type[Section]]:
+    return [*CORE_SECTIONS, *(feature.settings for feature in FEATURES if feature.settings)]
 
 
 def load_settings(environ: Mapping[str, str] | None = None, cwd: Path | None = None) -> Settings:
-    """Raises `SettingsError`, and changes nothing on disk or in the environment."""
-    cwd = (cwd or Path.cwd()).resolve()
-    sources = Sources(os.environ if environ is None else environ, cwd)
-    carried = deerflow_settings.translate(sources, KEYS)
-    config = sources.config
-    sources.warn_of_other_keys(config, KEYS)
-    general = {key: sources.variable(f"CHITAL_{key.upper()}") or config[key] for key in GENERAL}
-    sandbox, limits = read_sandbox(sources)
-    served = gateway.read(sources)
-    models = read_models(sources)
-    sources.mcp_servers = carried.servers
-    sections = ByType([runs.read(sources, models), carried.restrict(policy.read(sources)), carried.skills])
-    sections.add(*(section.read(sources, models) for section in SECTIONS))
-    channels, extras = read_channels(sources)
-    admins, allowed = frozenset(read_accounts(general["admins"], sources)), read_allowed(sources, channels)
-    people, transcriber, network = (
-        read_people(sources),
-        read_endpoint(sources, "TRANSCRIPTION", "/audio/transcriptions"),
-        read_network(sources, cwd),
+    """Read and check the settings, or raise `SettingsError`. It changes no file and no variable."""
+    sources = Sources(os.environ if environ is None else environ, (cwd or Path.cwd()).resolve())
+    known_keys = ["models", "channels", *(key for model in all_sections() for key in model.top_keys())]
+    deerflow = deerflow_settings.translate(sources, known_keys)
+    sources.warn_of_other_keys(sources.config, known_keys)
+    sources.models = models = read_models(sources)
+    sections = ByType(
+        [deerflow.skills, *(deerflow.restrict(model.load(sources)) for model in all_sections())]
     )
-    sources.warn_of_other_variables()
+    general = sections[GeneralSettings]
+    sandbox = sources.variable("CHITAL_SANDBOX").choice(SANDBOX_KINDS, "auto")
+    channels, extras = read_channels(sources)
+    allowed = read_allowed(sources, channels)
+    transcriber = read_endpoint(sources, "TRANSCRIPTION", "/audio/transcriptions")
+    network = read_network(sources)
+    sources.warn_of_other_variables()  # only now is it known which variables are used
     return Settings(
         home=sources.home,
-        database_url=read_database_url(general["database_url"], sources.home, cwd),
+        database_url=general.database_url or sqlite_url(sources.home / "chital.db"),
         models=models,
         transcriber=transcriber,
         network=network,
-        people=people,
+        people=general.people,
         sandbox=sandbox,
-        sandbox_limits=limits,
-        admins=admins,
+        sandbox_limits=sections[SandboxLimits],
+        admins=general.admins,
         allowed=allowed,
         channels=channels,
         channel_extras=extras,
-        timezone=_timezone(general["timezone"]),
-        language=_language(general["language"]),
-        json_log=general["log_format"].choice(("text", "json"), "text") == "json",
+        timezone=general.timezone or machine_timezone(),
+        language=general.language,
+        json_log=general.log_format == "json",
         sections=sections,
         from_deerflow=sources.deerflow,
-        gateway=served,
-        max_runs=general["max_runs"].number(256),
-        max_commands=general["max_commands"].number(16),
-        keep_days=general["keep_days"].number(30, least=0),
+        gateway=sections[GatewaySettings],
+        max_runs=general.max_runs,
+        max_commands=general.max_commands,
+        keep_days=general.keep_days,
         secrets=frozenset(
             sources.secrets()
             | {text for section in sections for text in getattr(section, "secrets", ())}
@@ -97,25 +77,3 @@ def load_settings(environ: Mapping[str, str] | None = None, cwd: Path | None = N
         overrides=sources.overrides,
         warnings=tuple(dict.fromkeys([*deerflow_settings.report(sources), *sources.warnings])),
     )
-
-
-def _timezone(value: Value) -> tzinfo:
-    if not value:
-        try:
-            return tzlocal.get_localzone()
-        except (LookupError, ValueError, OSError):
-            raise SettingsError(
-                "This machine's time zone cannot be read. Set CHITAL_TIMEZONE, as in Asia/Shanghai."
-            ) from None
-    if zone := time_zones.find_by_name(value.text()):
-        return zone
-    raise value.error("is not a time zone. Use a name such as Asia/Shanghai, Europe/Berlin or UTC")
-
-
-def _language(value: Value) -> Literal["en", "zh"]:
-    code = re.split(r"[-_.]", value.keyword())[0]
-    if code in ("zh", "chinese", "中文", "简体中文"):
-        return "zh"
-    if code in ("", "en", "english"):
-        return "en"
-    raise value.error("must be en or zh")

@@ -1,6 +1,6 @@
-"""What the operator has configured. docs/reference/settings.md is the reference."""
+"""Loads the operator's settings from variables and files. docs/reference/settings.md lists them all."""
 
-from bot.settings.model import Section, Settings
-from bot.settings.values import SettingsError
+from agent_core.settings import SettingsError
+from bot.settings.loaded import Settings
 
-__all__ = ["Section", "Settings", "SettingsError"]
+__all__ = ["Settings", "SettingsError"]

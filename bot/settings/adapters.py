@@ -1,10 +1,10 @@
-"""From a platform's settings to its adapter, or to one line that says why there is none."""
+"""Creates a platform's adapter from its settings, or says in one line why that failed."""
 
 import contextlib
 import importlib.util
 from collections.abc import Iterator, Mapping
 
-from bot.settings.values import SettingsError
+from agent_core.settings.values import SettingsError
 from channels.base import Channel
 from channels.errors import ChannelError
 from channels.platforms import PLATFORMS
@@ -24,6 +24,7 @@ def open_channel(name: str, options: Mapping[str, str]) -> Channel:
 
 @contextlib.contextmanager
 def loading(name: str) -> Iterator[None]:
+    """Turn any failure to load or create the adapter into a `SettingsError`."""
     try:
         yield
     except ChannelError as error:
@@ -33,6 +34,7 @@ def loading(name: str) -> Iterator[None]:
 
 
 def unloadable(name: str, cause: str) -> SettingsError:
+    """Make the error for an adapter whose code cannot be imported."""
     package = PLATFORMS[name].package
     remedy = f"Run: pip install --force-reinstall {package}" if package else "Install Chital again."
     return SettingsError(f"The code for {title(name)} cannot be loaded ({' '.join(cause.split())}). {remedy}")

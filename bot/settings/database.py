@@ -1,10 +1,10 @@
-"""Where the tables are kept."""
+"""Reads and checks the URL of the database."""
 
 import re
 from pathlib import Path
 from urllib.parse import quote, unquote, unquote_to_bytes
 
-from bot.settings.values import Value
+from agent_core.settings import SettingsSources, Value
 
 _SERVER = re.compile(r"(?i)postgres(?:ql)?(?:\+\w+)?://(.*)")
 _PARTS = re.compile(
@@ -14,22 +14,22 @@ _PARTS = re.compile(
 )
 
 
-def read_database_url(value: Value, home: Path, cwd: Path) -> str:
-    """It may hold a password. `agent_core.store.database.describe` gives what is safe to print."""
-    file = home / "chital.db"
-    if value:
-        if server := _SERVER.fullmatch(value.text()):
-            return _for_libpq(value, server[1])
-        if not (match := re.fullmatch(r"(?i)sqlite:///(?!:memory:)([^?]+)", value.text())):
-            raise value.error(
-                "must be postgresql://USER:PASSWORD@HOST/NAME, or sqlite:///PATH for a SQLite file"
-            )
-        file = Value(value.name, value.origin, unquote(match[1]).replace("$", "$$")).path(cwd, {})
+def read_database_url(value: Value, sources: SettingsSources) -> str:
+    """Return the URL in its standard form. It may hold a password, so do not print it."""
+    if server := _SERVER.fullmatch(value.text()):
+        return _for_libpq(value, server[1])
+    if not (match := re.fullmatch(r"(?i)sqlite:///(?!:memory:)([^?]+)", value.text())):
+        raise value.error("must be postgresql://USER:PASSWORD@HOST/NAME, or sqlite:///PATH for a SQLite file")
+    path = Value(value.name, value.origin, unquote(match[1]).replace("$", "$$"))
+    return sqlite_url(path.path(sources.cwd, {}))
+
+
+def sqlite_url(file: Path) -> str:
     return "sqlite:///" + str(file).replace("%", "%25").replace("?", "%3F")
 
 
 def _for_libpq(value: Value, rest: str) -> str:
-    """Spelled so that libpq cannot take part of a password for something that it quotes in an error."""
+    """Escape the URL, so that libpq cannot misread a password and quote part of it in an error."""
     if not (parts := _PARTS.fullmatch(rest)) or "%00" in rest:
         raise value.error(
             "must be like postgresql://USER:PASSWORD@HOST:5432/NAME?sslmode=require. "

@@ -1,4 +1,4 @@
-"""Reading .env, YAML and JSON, within limits."""
+"""Reads .env, YAML and JSON files, with limits on their size and depth."""
 
 import io
 import json
@@ -11,7 +11,7 @@ import yaml
 from dotenv.parser import Binding, parse_stream
 from dotenv.variables import Variable, parse_variables
 
-from bot.settings.values import SettingsError, normal_key
+from agent_core.settings.values import SettingsError, normal_key
 
 MAX_BYTES = 512 * 1024
 MAX_NODES = 50_000  # with aliases expanded
@@ -34,6 +34,7 @@ def read_text(file: Path) -> str:
 
 
 def dotenv_lines(file: Path) -> list[Binding]:
+    """Parse every line of a .env file, including its comments."""
     lines = list(parse_stream(io.StringIO(read_text(file))))
     for line in lines:
         if line.error or (line.key and line.value is None):
@@ -44,7 +45,7 @@ def dotenv_lines(file: Path) -> list[Binding]:
 
 
 def read_dotenv(file: Path, outer: Mapping[str, str]) -> dict[str, str]:
-    """Names are upper-cased. ${NAME} is an earlier line's value, else the one in `outer`."""
+    """Read a .env file, with names in upper case. `${NAME}` comes from an earlier line, or from `outer`."""
     found: dict[str, str] = {}
     known = ChainMap[str, str]({}, outer)  # type: ignore[arg-type]  # only the first is written to
     room = MAX_BYTES
@@ -57,12 +58,12 @@ def read_dotenv(file: Path, outer: Mapping[str, str]) -> dict[str, str]:
                         f"{file} has ${{{name}}} before its mounted file can be read. "
                         "Name the file or the folder in the environment."
                     )
-            pieces = [atom.resolve(known) for atom in atoms]
-            if (room := room - sum(map(len, pieces))) < 0:
+            parts = [atom.resolve(known) for atom in atoms]
+            if (room := room - sum(map(len, parts))) < 0:
                 raise SettingsError(
                     f"{file} grows too large as ${{NAME}} is filled in. Write the values out."
                 )
-            known[line.key] = found[line.key.upper()] = "".join(pieces)
+            known[line.key] = found[line.key.upper()] = "".join(parts)
     return found
 
 
@@ -72,11 +73,11 @@ def read_json(file: Path) -> object:
             raise SettingsError(f"{file} has a key twice in one object. Merge the two.")
         return found
 
-    text = read_text(file).replace("\N{NO-BREAK SPACE}", " ")
+    text = _read_document(file)
     try:
         level = [document := json.loads(text if text.strip() else "{}", object_pairs_hook=section)]
     except RecursionError:
-        raise _too_intricate(file) from None
+        raise _too_complex(file) from None
     except ValueError as error:
         raise SettingsError(
             f"Line {getattr(error, 'lineno', 1)} of {file} is not valid JSON. Use straight double quotes, "
@@ -86,13 +87,13 @@ def read_json(file: Path) -> object:
         nodes = (node for node in level if isinstance(node, dict | list))
         level = [item for node in nodes for item in (node.values() if isinstance(node, dict) else node)]
     if level:
-        raise _too_intricate(file)
+        raise _too_complex(file)
     return document
 
 
 def read_yaml(file: Path) -> tuple[object, list[int]]:
-    """With the lines that repeat a key, of which YAML drops the first."""
-    text = read_text(file).replace("\N{NO-BREAK SPACE}", " ")  # as copied from a web page
+    """Return the document, and the lines that repeat a key. YAML silently drops the earlier value."""
+    text = _read_document(file)
     try:
         loader = yaml.SafeLoader(text)
         if (root := loader.get_single_node()) is None:
@@ -100,7 +101,7 @@ def read_yaml(file: Path) -> tuple[object, list[int]]:
         repeats = _check_shape(root, file)
         return loader.construct_document(root), repeats
     except RecursionError:
-        raise _too_intricate(file) from None
+        raise _too_complex(file) from None
     except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:  # the last three: bad !!tags
         # Its own text would quote the line, secret and all.
         mark = getattr(error, "problem_mark", None)
@@ -111,8 +112,24 @@ def read_yaml(file: Path) -> tuple[object, list[int]]:
         ) from None
 
 
+def read_yaml_as_typed(file: Path) -> object:
+    """Read a file that `read_yaml` has accepted, and leave every value as text."""
+    return _TextLoader(_read_document(file)).get_single_data()
+
+
+class _TextLoader(yaml.SafeLoader):
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> object:
+        if isinstance(node, yaml.ScalarNode) and not node.tag.endswith(":null"):
+            return node.value
+        return super().construct_object(node, deep)
+
+
+def _read_document(file: Path) -> str:
+    return read_text(file).replace("\N{NO-BREAK SPACE}", " ")  # text copied from a web page has these
+
+
 def _check_shape(root: yaml.Node, file: Path) -> list[int]:
-    """Refuses alias bombs before they are expanded. Returns the lines that repeat a key."""
+    """Refuse a document that aliases would make too large, and return the lines that repeat a key."""
     waiting, count, repeats = [(root, 0)], 0, set()
     while waiting:
         node, depth = waiting.pop()
@@ -126,12 +143,12 @@ def _check_shape(root: yaml.Node, file: Path) -> list[int]:
                 seen.add(normal_key(key.value))
         count += len(children) or len(node.value) // 100  # long text counts as many values
         if count > MAX_NODES or depth > MAX_DEPTH:
-            raise _too_intricate(file)
+            raise _too_complex(file)
         waiting += [(child, depth + 1) for child in children]
     return sorted(repeats)
 
 
-def _too_intricate(file: Path) -> SettingsError:
+def _too_complex(file: Path) -> SettingsError:
     return SettingsError(
         f"{file} has over {MAX_NODES} values or {MAX_DEPTH} levels, aliases included. Simplify it."
     )

@@ -1,4 +1,4 @@
-"""The configured models: the one in the variables, and the `models:` list."""
+"""Reads the language models from the variables and from the list `models` in config.yaml."""
 
 import importlib.util
 import math
@@ -6,14 +6,14 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from agent_core.llm import servers
 from agent_core.llm.prices import Pricing
+from agent_core.llm.servers import Server
 from agent_core.llm.spec import ApiKind, ModelSpec
-from bot.settings import servers
-from bot.settings.servers import Server
+from agent_core.settings.values import SettingsError, Value
 from bot.settings.sources import Sources
-from bot.settings.values import SettingsError, Value
 
-SMALLEST_WINDOW = 1000
+MIN_CONTEXT_TOKENS = 1000
 
 # The classes in a DeerFlow `use:` that speak Chat Completions, and the URL that some of them imply.
 COMPATIBLE = {
@@ -64,11 +64,11 @@ PRICES = (
 
 
 def read_models(sources: Sources) -> tuple[ModelSpec, ...]:
-    """The default comes first."""
+    """Return the configured models, with the default one first."""
     chosen, api = sources.variable("CHITAL_MODEL"), servers.read_api(sources.variable("CHITAL_MODEL_API"))
     for variable in servers.VARIABLES:  # a misspelt one is pointed out even if no model needs it
         sources.variable(variable)
-    defaults = _limited(
+    defaults = _with_limits(
         ModelSpec("", "", "", api=api),
         *map(
             sources.variable,
@@ -82,7 +82,7 @@ def read_models(sources: Sources) -> tuple[ModelSpec, ...]:
     for entry in sources.config["models"].entries():
         if not (name := (entry["name"].text() or entry["model"].text()).lower()):
             raise entry.error("names no model. Add `model:` with the provider's name for it")
-        if remedy := _unusable(entry["use"]):
+        if remedy := _missing_class_remedy(entry["use"]):
             sources.warn(entry, f"is skipped, as its `use` is not installed. {remedy}")
             skipped[name] = remedy
             continue
@@ -120,7 +120,7 @@ def read_models(sources: Sources) -> tuple[ModelSpec, ...]:
             )
         models = {name.lower(): first} | models
     for name, value in fallbacks.items():
-        others = [other.strip().lower() for item in value.entries() for other in item.text().split(",")]
+        others = [other.lower() for other in value.phrases()]
         if any(other not in models and other not in skipped for other in others):
             raise value.error("names a model that is not in `models`. Use the `name` of another entry")
         models[name] = replace(models[name], fallbacks=tuple(models[o].name for o in others if o in models))
@@ -128,11 +128,12 @@ def read_models(sources: Sources) -> tuple[ModelSpec, ...]:
 
 
 def class_name(use: Value) -> str:
+    """Return the name of the class in a `use` setting, in lower case."""
     return re.split(r"[:.]", use.text())[-1].lower() or "chatopenai"
 
 
-def _unusable(use: Value) -> str:
-    """The remedy, if the class is not there. Nothing is imported yet: that can take seconds."""
+def _missing_class_remedy(use: Value) -> str:
+    """Return the remedy if the class is not installed. It is not imported, as that can take seconds."""
     if class_name(use) in (*COMPATIBLE, *ANTHROPIC_CLASSES):
         return ""
     if not (path := re.fullmatch(r"([A-Za-z_]\w*)[\w.]*[:.]\w+", use.text())):
@@ -160,7 +161,7 @@ def _read_entry(entry: Value, sources: Sources, defaults: ModelSpec, is_default:
         server = Server(url.url("/chat/completions") if url else "", key)
     idle = next((entry[name] for name in IDLE_KEYS if entry[name]), entry["idle_timeout"])
     return replace(
-        _limited(defaults, entry["context_window"], idle, entry["total_timeout"]),
+        _with_limits(defaults, entry["context_window"], idle, entry["total_timeout"]),
         name=entry["name"].text() or entry["model"].text(),
         model=entry["model"].text() or entry["name"].text(),
         base_url=server.url,
@@ -176,7 +177,7 @@ def _read_entry(entry: Value, sources: Sources, defaults: ModelSpec, is_default:
 
 
 def _read_server(entry: Value, sources: Sources, shared_api: ApiKind, is_default: bool) -> Server:
-    """CHITAL_MODEL_API holds for the default model, and for entries that name no server and no key."""
+    """Find an entry's server. CHITAL_MODEL_API applies to the default model, and with no URL or key."""
     kind = class_name(entry["use"])
     url = entry["base_url"] or entry["api_base"] or entry["anthropic_api_url"]
     key = (entry["api_key"] or entry["gemini_api_key"] or entry["anthropic_api_key"]).credential()
@@ -189,13 +190,13 @@ def _read_server(entry: Value, sources: Sources, shared_api: ApiKind, is_default
     api = servers.read_api(entry["api"], api)
     if has_url:
         server = servers.read_url(url) if url else Server(COMPATIBLE[kind])
-        server = servers.speaking(replace(server, key=key or servers.key_of_server(sources, server)), api)
+        server = servers.with_api(replace(server, key=key or servers.key_of_server(sources, server)), api)
     elif key:
         server = servers.server_of_key(sources, key, api)
     elif kind in ANTHROPIC_CLASSES:
-        server = servers.speaking(servers.anthropic_server(sources), api)
+        server = servers.with_api(servers.anthropic_server(sources), api)
     elif entry["use"] and api != "anthropic":  # the class names OpenAI
-        server = servers.speaking(servers.openai_server(sources), api)
+        server = servers.with_api(servers.openai_server(sources), api)
     else:
         server = servers.shared_server(sources, api)
     if server.lacks_key:
@@ -203,11 +204,11 @@ def _read_server(entry: Value, sources: Sources, shared_api: ApiKind, is_default
     return server
 
 
-def _limited(spec: ModelSpec, window: Value, idle: Value, total: Value) -> ModelSpec:
+def _with_limits(spec: ModelSpec, window: Value, idle: Value, total: Value) -> ModelSpec:
     idle_timeout = _seconds(idle, spec.idle_timeout)
     return replace(
         spec,
-        context_window=window.number(spec.context_window, SMALLEST_WINDOW),
+        context_window=window.number(spec.context_window, MIN_CONTEXT_TOKENS),
         window_source="settings" if window else spec.window_source,
         idle_timeout=idle_timeout,
         total_timeout=_seconds(total, max(spec.total_timeout, idle_timeout) if idle else spec.total_timeout),
@@ -215,7 +216,7 @@ def _limited(spec: ModelSpec, window: Value, idle: Value, total: Value) -> Model
 
 
 def _options(entry: Value, sources: Sources, built_in: bool, api: ApiKind) -> dict[str, Any]:
-    """Thinking is on for a model that supports it, as in DeerFlow's channels."""
+    """Collect the options for the provider. Thinking is on if it is supported, as in DeerFlow's chats."""
     thinks = _flag(entry["supports_thinking"]) is not False
     takes_any = not built_in or class_name(entry["use"]) in ANTHROPIC_CLASSES
     ours = (*KEYS, *IGNORED, *(CLIENT_KEYS if built_in else ()))
@@ -264,10 +265,10 @@ def _flag(value: Value) -> bool | None:
 
 
 def _seconds(value: Value, default: float) -> float:
-    return _amount(value, f"a number of seconds, such as {default:g}", least=0.001) if value else default
+    return _amount(value, f"a number of seconds, such as {default:g}", minimum=0.001) if value else default
 
 
-def _amount(value: Value, expected: str, least: float = 0) -> float:
-    if not least <= (amount := value.parse(float, expected)) < math.inf:
+def _amount(value: Value, expected: str, minimum: float = 0) -> float:
+    if not minimum <= (amount := value.parse(float, expected)) < math.inf:
         raise value.error(f"must be {expected}")
     return amount

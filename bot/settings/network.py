@@ -1,19 +1,19 @@
-"""Proxies and certificates: the usual variables, and a channel's own proxy."""
+"""Reads the settings of proxies and certificates."""
 
 import ssl
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from agent_core.settings.values import Value
 from bot.settings.sources import Sources
-from bot.settings.values import Value
 
 PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
 BUNDLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE")  # libraries read one or the other
 SCHEMES = ("http", "https", "socks5", "socks5h")
 
 
-def read_network(sources: Sources, cwd: Path) -> dict[str, str]:
-    """Checked, and spelt so that every library reads them alike, for the process's environment."""
+def read_network(sources: Sources) -> dict[str, str]:
+    """Return the variables to put in the environment, in a form that every library reads the same way."""
     found = {name: proxy_url(value) for name in PROXIES if (value := sources.variable(name))}
     if exceptions := sources.variable("NO_PROXY"):
         found["NO_PROXY"] = exceptions.text()
@@ -23,12 +23,12 @@ def read_network(sources: Sources, cwd: Path) -> dict[str, str]:
     if folder := sources.variable("SSL_CERT_DIR"):
         found["SSL_CERT_DIR"] = folder.text()
     if given := [value for value in map(sources.variable, BUNDLES) if value]:
-        found |= dict.fromkeys(BUNDLES, _bundle(given[0], cwd))
+        found |= dict.fromkeys(BUNDLES, _bundle(given[0], sources.cwd))
     return found
 
 
 def _bundle(value: Value, cwd: Path) -> str:
-    """OpenSSL passes over a file that it cannot read, and every connection then fails obscurely."""
+    """Check a file of certificates. OpenSSL ignores a bad file, and then every connection fails."""
     file = value.path(cwd, value.variables)
     try:
         ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(file)
@@ -38,6 +38,7 @@ def _bundle(value: Value, cwd: Path) -> str:
 
 
 def proxy_url(value: Value) -> str:
+    """Return the checked URL of a proxy, with its scheme."""
     scheme, _, rest = value.text().rpartition("://")
     scheme = {"": "http", "socks": "socks5"}.get(scheme.lower(), scheme.lower())
     try:

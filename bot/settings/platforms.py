@@ -1,18 +1,21 @@
-"""Each platform's credentials, and who may talk to the bot there."""
+"""Reads each platform's credentials, and the users who may talk to the bot there."""
 
 import re
 from collections.abc import Collection
 from dataclasses import replace
 
 from agent_core.identity.authority import LOCAL_OWNER
+from agent_core.settings import SettingsSources
+from agent_core.settings.values import QUOTES, Value
 from bot.settings.network import proxy_url
 from bot.settings.sources import Sources
-from bot.settings.values import QUOTES, Value
 from channels.platforms import PLATFORMS
+
+Account = tuple[str, str]  # a platform and a user id
 
 
 def read_channels(sources: Sources) -> tuple[dict[str, dict[str, str]], dict[str, dict[str, str]]]:
-    """The options of the platforms that are to start, and the optional ones of every platform."""
+    """Return the options of the platforms that will start, and the optional ones of every platform."""
     sources.warn_of_other_keys(sources.config["channels"], PLATFORMS)
     channels, extras = {}, {}
     for name, platform in PLATFORMS.items():
@@ -37,6 +40,7 @@ def read_channels(sources: Sources) -> tuple[dict[str, dict[str, str]], dict[str
 
 
 def read_allowed(sources: Sources, starting: Collection[str]) -> dict[str, frozenset[str]]:
+    """Return the ids of the allowed users, by platform."""
     allowed = {}
     for name in PLATFORMS:
         value = _setting(sources, name, "allowed_users")
@@ -51,7 +55,8 @@ def read_allowed(sources: Sources, starting: Collection[str]) -> dict[str, froze
     return allowed
 
 
-def read_accounts(value: Value, sources: Sources, *, local: bool = False) -> tuple[tuple[str, str], ...]:
+def read_accounts(value: Value, sources: SettingsSources, *, local: bool = False) -> tuple[Account, ...]:
+    """Read a list of `platform:user-id`. With `local`, it may also name the owner of this machine."""
     accounts = []
     for word in value.words():
         platform, _, user = word.partition(":")
@@ -66,9 +71,10 @@ def read_accounts(value: Value, sources: Sources, *, local: bool = False) -> tup
     return tuple(dict.fromkeys(accounts))
 
 
-def read_people(sources: Sources) -> tuple[tuple[tuple[str, str], ...], ...]:
-    people: list[tuple[tuple[str, str], ...]] = []
-    for value in sources.config["people"].section().values():
+def read_people(section: Value, sources: SettingsSources) -> tuple[tuple[Account, ...], ...]:
+    """Read the accounts of each person who has more than one."""
+    people: list[tuple[Account, ...]] = []
+    for value in section.section().values():
         accounts = read_accounts(value, sources, local=True)
         if any(account in earlier for earlier in people for account in accounts):
             raise value.error("has an account of an earlier person. List each account once")
@@ -81,6 +87,7 @@ def _setting(sources: Sources, platform: str, key: str) -> Value:
 
 
 def read_option(key: str, value: Value) -> str:
+    """Check one option of a platform. The name of the option decides which form it must have."""
     if key == "proxy":
         return "direct" if value.text().lower() == "direct" else proxy_url(value)
     if key.endswith("_only"):

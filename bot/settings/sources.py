@@ -1,27 +1,32 @@
-"""Where settings come from, and which source wins."""
+"""Finds the sources of settings, decides which one wins, and collects the warnings and the secrets."""
 
 import difflib
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote
 
 import platformdirs
 
-from bot.settings.files import read_dotenv, read_yaml
-from bot.settings.values import QUOTES, REFERENCE, SettingsError, Value
-from bot.settings.variables import FOLDER, Variables
+from agent_core.llm.spec import ModelSpec
+from agent_core.settings.values import QUOTES, REFERENCE, URL_PASSWORD, SettingsError, Value
+from bot.settings.files import read_dotenv, read_yaml, read_yaml_as_typed
+from bot.settings.variables import SECRETS_DIR, Variables
+from channels.platforms import PLATFORMS
 
 SECRET_NAME = re.compile(r"(key|token|secret|password|authorization)$", re.IGNORECASE)
-URL_PASSWORD = re.compile(r"://[^/\s:]*:([^/\s]+)@")
 PLACEHOLDER = re.compile(r"(?i)your[-_][a-z_-]*(key|token|secret|id)")  # as in an example .env
 
 
 class Sources:
-    """The environment, then .env in the current folder, then .env in the data folder, then config.yaml."""
+    """The sources, highest first: the environment, .env here, .env in the data folder, and config.yaml."""
 
     def __init__(self, environ: Mapping[str, str], cwd: Path) -> None:
+        self.cwd = cwd
+        self.platforms: Collection[str] = PLATFORMS
+        self.models: Sequence[ModelSpec] = ()  # set once they have been read
         self.files: list[Path] = []
         self.warnings: list[str] = []
         self.unused: list[str] = []  # of DeerFlow's settings, for one message
@@ -34,19 +39,19 @@ class Sources:
             {n.upper(): text for n, text in environ.items()} | dict(environ), "the environment"
         )
         self._add_dotenv(cwd / ".env")
-        self._add_dotenv(self._find_root(cwd) / ".env")
-        self.home = self._find_home(cwd)
+        self._add_dotenv(self._find_root() / ".env")
+        self.home = self._find_home()
         saved = self.home / ".env"
         self.overrides = {
             n: value for n, value in self.variables.winners.items() if value.origin != str(saved)
         }
         self._add_dotenv(saved)
-        self.root = self._find_root(cwd)  # DeerFlow's folder, if there is one
+        self.root = self._find_root()  # DeerFlow's folder, if there is one
         self._add_dotenv(self.root / ".env")
-        self.variable(FOLDER)
-        self.config, repeats = self._find_config(cwd)
+        self.variable(SECRETS_DIR)
+        self.config, repeats = self._find_config()
         self.documents.append(self.config)
-        self.deerflow = _is_deerflows(self.config)
+        self.deerflow = _is_deerflow_config(self.config)
         for line in repeats:
             problem = f"Line {line} of {self.config.origin} repeats an earlier key"
             if not self.deerflow:
@@ -54,16 +59,21 @@ class Sources:
             self.warnings.append(f"{problem}. As in DeerFlow, only the later one counts.")
 
     def variable(self, name: str) -> Value:
+        """Return a variable, and note that it is used. A placeholder from an example counts as not set."""
         self.asked.add(name)
         value = self.variables.find(name)
         return Value(name, value.origin) if _is_placeholder(value) else value
+
+    def config_as_typed(self) -> Value:
+        """Return config.yaml with every value as text, so that `on`, 010 and 1.10 stay as they were typed."""
+        return replace(self.config, written=read_yaml_as_typed(Path(self.config.origin)))
 
     def warn(self, value: Value, problem: str) -> None:
         self.warnings.append(f"{value} {problem}.")
 
     def warn_of_other_keys(self, section: Value, known: Collection[str]) -> None:
         keys = section.section()
-        if self.deerflow:  # whose web page saves every key, however empty
+        if self.deerflow:  # DeerFlow's web page saves every key, even an empty one
             keys = {key: value for key, value in keys.items() if value and value.written not in ([], {})}
         others = [_with_guess(key, known) for key in keys if key not in known]
         if others and self.deerflow:
@@ -73,7 +83,9 @@ class Sources:
 
     def warn_of_other_variables(self) -> None:
         wanted = self.asked | self.variables.referred
-        known = wanted | {f"{name}_FILE" for name in wanted if not name.startswith(("CHITAL_CONFIG", FOLDER))}
+        known = wanted | {
+            f"{name}_FILE" for name in wanted if not name.startswith(("CHITAL_CONFIG", SECRETS_DIR))
+        }
         for name, value in self.variables.winners.items():
             if name not in known and (
                 name.startswith("CHITAL_") or (not name.startswith("DEER_FLOW_") and _guess(name, self.asked))
@@ -89,7 +101,7 @@ class Sources:
                 self.warnings.append(f"Still the placeholder from an example: {', '.join(left)}.")
 
     def secrets(self) -> set[str]:
-        """Whatever looks like one, in use or not, and whatever a $NAME took from a mounted file."""
+        """Return every value that looks like a secret, used or not, and every `$NAME` read from a file."""
         mounted, found = self.variables.mounted, set()
         texts = {name: value.written for name, value in (self.variables.winners | mounted).items()}
 
@@ -114,29 +126,31 @@ class Sources:
             self.files.append(file)
             self.variables.add(read_dotenv(file, self.variables), str(file))
 
-    def _find_root(self, cwd: Path) -> Path:
+    def _find_root(self) -> Path:
         if named := self.variable("DEER_FLOW_PROJECT_ROOT"):
-            if not os.path.isdir(root := named.path(cwd, self.variables)):  # noqa: PTH112
+            if not os.path.isdir(root := named.path(self.cwd, self.variables)):  # noqa: PTH112
                 raise named.error("names no folder. Correct the path, or unset it")
             return root
         named = self.variable("DEER_FLOW_CONFIG_PATH")
-        return named.path(cwd, self.variables).parent if named else cwd
+        return named.path(self.cwd, self.variables).parent if named else self.cwd
 
-    def _find_home(self, cwd: Path) -> Path:
+    def _find_home(self) -> Path:
         if not (value := self.variable("CHITAL_HOME")):
             return platformdirs.user_data_path("chital").absolute()
-        home = value.path(cwd, self.variables)
+        home = value.path(self.cwd, self.variables)
         if os.path.isfile(home):  # noqa: PTH113
             raise value.error("is a file. Name a folder")
         return home
 
-    def _find_config(self, cwd: Path) -> tuple[Value, list[int]]:
-        """With the lines that repeat a key."""
+    def _find_config(self) -> tuple[Value, list[int]]:
+        """Return config.yaml, and the numbers of the lines in it that repeat a key."""
         named = self.variable("CHITAL_CONFIG") or self.variable("DEER_FLOW_CONFIG_PATH")
-        folders = [self.root, cwd, self.home]
+        folders = [self.root, self.cwd, self.home]
         if os.path.isfile(self.root / "backend/langgraph.json"):  # noqa: PTH113 (DeerFlow looks there too)
             folders.insert(1, self.root / "backend")
-        for file in [named.path(cwd, self.variables)] if named else [at / "config.yaml" for at in folders]:
+        for file in (
+            [named.path(self.cwd, self.variables)] if named else [at / "config.yaml" for at in folders]
+        ):
             if os.path.isfile(file):  # noqa: PTH113
                 self.files.append(file)
                 written, repeats = read_yaml(file)
@@ -146,8 +160,8 @@ class Sources:
         return Value("", "config.yaml"), []
 
 
-def _is_deerflows(config: Value) -> bool:
-    """DeerFlow requires `sandbox.use`, and its set-up writes `config_version`."""
+def _is_deerflow_config(config: Value) -> bool:
+    """Recognise DeerFlow's file: it requires `sandbox.use`, and its set-up writes `config_version`."""
     sandbox = config["sandbox"]
     return bool(config["config_version"] or (isinstance(sandbox.written, dict) and sandbox["use"]))
 

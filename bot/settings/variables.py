@@ -1,4 +1,4 @@
-"""Variables by rank, whether they are given outright or in mounted files."""
+"""Looks up a variable in the environment, in .env files and in mounted secret files."""
 
 import os
 import re
@@ -6,16 +6,16 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from agent_core.settings.values import SettingsError, Value
 from bot.settings.files import read_text
-from bot.settings.values import SettingsError, Value
 
-FOLDER = "CHITAL_SECRETS_DIR"
+SECRETS_DIR = "CHITAL_SECRETS_DIR"
 # These have no _FILE form: CHITAL_CONFIG_FILE would not mean a file that holds a path.
-PLACES = ("CHITAL_HOME", "CHITAL_CONFIG", FOLDER)
+_PATH_VARIABLES = ("CHITAL_HOME", "CHITAL_CONFIG", SECRETS_DIR)
 
 
 class Variables(Mapping[str, str]):
-    """As a mapping, it gives what $NAME stands for.
+    """All the variables. As a mapping, it gives the value of each `$NAME`.
 
     NAME_FILE is opened only when NAME is wanted, since other software has variables such as SSL_CERT_FILE.
     """
@@ -29,7 +29,7 @@ class Variables(Mapping[str, str]):
         self.referred: set[str] = set()
 
     def add(self, texts: Mapping[str, str], origin: str) -> None:
-        """Below all that were added before."""
+        """Add the variables of one source, which ranks below all that were added before."""
         self._ranks.setdefault(origin, len(self._ranks))
         for name, text in texts.items():
             if value := Value(name, origin, text, self):
@@ -37,7 +37,8 @@ class Variables(Mapping[str, str]):
                 self.winners.setdefault(name, value)
 
     def find(self, name: str) -> Value:
-        if name not in self.mounted and name not in PLACES and (file := self._file(name)):
+        """Return the variable from the highest source that sets it, or an empty value."""
+        if name not in self.mounted and name not in _PATH_VARIABLES and (file := self._file(name)):
             self._files.append(file)
             self.mounted[name] = Value(name, str(file), _content(file, name), self, literal=True)
         return self.mounted.get(name) or self.winners.get(name) or Value(name, "the environment")
@@ -55,8 +56,8 @@ class Variables(Mapping[str, str]):
         return len(self.winners)
 
     def _file(self, name: str) -> Path | None:
-        """The one to read, unless the variable itself outranks it."""
-        plain, pointer, folder = map(self.winners.get, (name, f"{name}_FILE", FOLDER))
+        """Return the file that holds the variable, unless a higher source sets the variable itself."""
+        plain, pointer, folder = map(self.winners.get, (name, f"{name}_FILE", SECRETS_DIR))
         if plain and pointer and plain.origin == pointer.origin:
             raise pointer.error(f"is set beside {name}. Remove one of the two")
         for value in sorted(filter(None, (plain, pointer, folder)), key=lambda v: self._ranks[v.origin]):
@@ -74,7 +75,7 @@ class Variables(Mapping[str, str]):
         return None
 
     def _path(self, value: Value) -> Path:
-        """Only from what is given outright, so that no file can lead back to itself."""
+        """Resolve a path without reading any mounted file, so that no file can refer to itself."""
         texts = {name: str(other.written) for name, other in self.winners.items()}
         return replace(value, variables=texts).path(self._cwd, texts)
 

@@ -6,9 +6,9 @@ import zipfile
 import pytest
 from aiohttp import web
 
+from agent_core.settings.values import SettingsError
 from agent_core.tools.builtin import shell
 from bot.app.settings import load_settings
-from bot.settings.values import SettingsError
 from tests.dockerd import DOCKER, dockerd  # noqa: F401
 from tests.fakes.model import Reply, ToolCall
 from tests.fakes.proxy import FakeProxy

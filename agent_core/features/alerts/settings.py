@@ -1,18 +1,53 @@
-"""A hook. Light enough to import before the agent stack."""
+"""The settings of the hooks that receive alerts."""
 
-from dataclasses import dataclass, field
+import re
+from typing import Annotated, Self
+
+from agent_core.sandbox.settings import AllowedHosts
+from agent_core.settings import NamedEntries, Section, SettingsSources, Value, reader, setting
+from agent_core.settings.field_types import MIN_TOKEN_CHARS, Credential, Prose, Switch, read_room
 
 
-@dataclass(frozen=True)
-class Hook:
+class Hook(Section):
+    """An address that a monitoring system posts alerts to, and the chat where they appear."""
+
+    refuses_other_keys = True
+
     name: str
-    token: str = field(repr=False)
+    token: Credential = setting(..., "The secret that senders must present")
     platform: str
-    chat: str
-    allow_hosts: tuple[str, ...] = ()  # all that its investigations may reach on the web
-    investigate: bool = True
-    instructions: str = ""  # for its investigations
+    chat: str = setting(..., "The chat where the alerts are posted, as `platform:chat-id`")
+    allow_hosts: AllowedHosts = setting((), "The only web hosts that an investigation may reach")
+    investigate: Switch = setting(True, "Whether the agent investigates each new alert")
+    instructions: Prose = setting("", "Instructions for the investigations")
+
+    @classmethod
+    def read(cls, section: Value, sources: SettingsSources, name: str = "") -> Self:
+        values = cls.gather(section, sources)
+        if not (token := values["token"].credential()):
+            raise section.error(
+                "has no token. Add one, such as `token: $ALERT_TOKEN`, for senders to present"
+            )
+        if len(token) < MIN_TOKEN_CHARS:
+            sources.warn(
+                values["token"], "is short enough to be guessed. Make one with `openssl rand -hex 24`"
+            )
+        platform, _, chat = read_room(values["chat"], values["chat"].text(), sources).partition(":")
+        return cls.build(values, sources, name=name, platform=platform, chat=chat)
 
 
-class AlertHooks(dict[str, Hook]):
-    """The configured hooks, by name."""
+def _read_hooks(section: Value, sources: SettingsSources) -> dict[str, Hook]:
+    entries = {name.lower(): entry for name, entry in section.named().items()}
+    if not all(re.fullmatch(r"\w[\w.-]{0,63}", name, re.ASCII) for name in entries):
+        raise section.error("has a name that cannot be part of a URL. Use up to 64 letters, digits, - and _")
+    return {name: Hook.read(entry, sources, name) for name, entry in entries.items()}
+
+
+class AlertHooks(NamedEntries[Hook]):
+    """Each hook receives alerts from a monitoring system, and posts them in a chat."""
+
+    heading = "Alerts"
+
+    entries: Annotated[dict[str, Hook], reader(_read_hooks)] = setting(
+        {}, "[Alert hooks](../guides/alerts.md). Each key is the name in a hook's URL", key="hooks"
+    )

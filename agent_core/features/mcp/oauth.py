@@ -11,7 +11,7 @@ from urllib.parse import quote_plus
 import httpx2
 
 from agent_core.features.mcp.errors import CallNotSentError
-from agent_core.features.mcp.settings import OAuth
+from agent_core.features.mcp.server_spec import OAuth
 
 RENEW_EARLY_SECONDS = 60
 
@@ -60,7 +60,7 @@ class ClientCredentials(httpx2.Auth):
             return self._token
 
     async def _request_token(self) -> httpx2.Response:
-        """Ask with `resource`, as specified, then without it, since Entra ID and others refuse it."""
+        """Ask with `resource`, then without it, since some providers, such as Entra ID, refuse it."""
         settings = self._settings
         form = {"grant_type": "client_credentials", **settings.form}
         if self._refresh_token:

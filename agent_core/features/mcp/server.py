@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from agent_core.common.redaction import SecretRedactor
 from agent_core.features.mcp import tool_list
 from agent_core.features.mcp.errors import CallNotSentError, McpServerError, SignInRequiredError
-from agent_core.features.mcp.settings import ServerSpec
+from agent_core.features.mcp.server_spec import ServerSpec
 
 if TYPE_CHECKING:
     from agent_core.features.mcp.session import McpSession

@@ -13,7 +13,7 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFou
 
 from agent_core.features.mcp import sign_in, transports
 from agent_core.features.mcp.errors import CallNotSentError, CallUnansweredError, McpServerError
-from agent_core.features.mcp.settings import ServerSpec
+from agent_core.features.mcp.server_spec import ServerSpec
 from agent_core.features.mcp.tool_list import MAX_TOOLS
 
 CLOSED_MESSAGE = "the connection closed"

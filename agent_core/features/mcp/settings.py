@@ -1,59 +1,63 @@
-"""Settings. Light enough to import before the agent stack."""
+"""The settings of the MCP feature: the list of servers."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from pathlib import Path
+import json
+from typing import Self
 
+from pydantic import Field
 
-@dataclass(frozen=True)
-class OAuth:
-    """The client credentials grant, or with a refresh token, that one."""
+from agent_core.features.mcp.server_reader import COMMON, LOCAL, REMOTE, ServerReader, is_enabled
+from agent_core.features.mcp.server_secrets import find_secrets
+from agent_core.features.mcp.server_spec import ServerSpec
+from agent_core.settings import Section, SettingsError, SettingsSources, Value, setting
 
-    token_url: str = field(repr=False)
-    client_id: str
-    client_secret: str = field(repr=False)
-    form: Mapping[str, str] = field(default_factory=dict, repr=False)  # scope, audience and the like
-    refresh_token: str = field(default="", repr=False)
-    resource: str = field(default="", repr=False)  # it is left out for a provider that refuses it
+MAX_SERVERS = 100
+
+_SERVER_SCHEMA = {"type": "object", "properties": {key: {} for key in (*COMMON, *LOCAL, *REMOTE)}}
 
 
-@dataclass(frozen=True)
-class SignIn:
-    """The authorization code grant, for which a person signs in with a browser."""
+class McpSettings(Section):
+    """MCP servers give the agent more tools."""
 
-    folder: Path  # it holds the tokens, and does not exist before the first sign-in
-    scopes: tuple[str, ...] | None = None  # None stands for those that the server suggests
-    resource: str | None = field(default=None, repr=False)  # None is discovered, and "" is not sent
-    issuer: str = ""
-    client_id: str = ""
-    client_secret: str = field(default="", repr=False)
-    client_metadata_url: str = ""
-    redirect_uri: str = ""
+    heading = "MCP"
 
-    @property
-    def marker(self) -> Path:
-        """Each sign-in touches this file, so that a running bot connects without delay."""
-        return self.folder / "signed-in"
+    servers: tuple[ServerSpec, ...] = setting(
+        (),
+        "[MCP servers](../guides/mcp.md), by name. You can also write `mcp_servers`",
+        key="mcpServers",
+        schema={"type": "object", "additionalProperties": _SERVER_SCHEMA},
+    )
+    secrets: frozenset[str] = Field(default=frozenset(), repr=False)
 
+    @classmethod
+    def top_keys(cls) -> list[str]:
+        return ["mcpservers", "mcp_servers"]
 
-@dataclass(frozen=True)
-class ServerSpec:
-    name: str
-    transport: str  # stdio, sse or http
-    description: str = ""
-    command: tuple[str, ...] = field(default=(), repr=False)  # with its arguments
-    env: Mapping[str, str] = field(default_factory=dict, repr=False)
-    cwd: str | None = None
-    url: str = field(default="", repr=False)
-    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
-    oauth: OAuth | None = None
-    handshake_seconds: float = 60  # npx and uvx may have to install the server first
-    call_seconds: float = 120
-    max_calls: int = 8  # at once
-    sign_in: SignIn | None = None  # unless the settings give other credentials
-
-
-@dataclass(frozen=True)
-class McpSettings:
-    servers: tuple[ServerSpec, ...] = ()
-    secrets: frozenset[str] = field(default=frozenset(), repr=False)
+    @classmethod
+    def read(cls, section: Value, sources: SettingsSources) -> Self:
+        servers: list[ServerSpec] = []
+        secrets: set[str] = set()
+        for listing in (*(section[key] for key in cls.top_keys()), sources.mcp_servers):
+            from_deerflow = listing is sources.mcp_servers
+            for name, value in listing.named().items():
+                reader = ServerReader(sources, as_deerflow=from_deerflow)
+                try:
+                    if not is_enabled(value):
+                        continue
+                    if not 0 < len(name) <= 64 or not name.isprintable() or name in (s.name for s in servers):
+                        raise listing.error(
+                            "must give each server a name of its own, of at most 64 characters"
+                        )
+                    servers.append(reader.server(name, value))
+                except SettingsError as error:
+                    if not from_deerflow:
+                        raise
+                    sources.warnings.append(f"{error} That server is off.")
+                    continue
+                secrets |= {*reader.filled, *find_secrets(servers[-1])}
+            if len(servers) > MAX_SERVERS:
+                raise listing.error(f"has over {MAX_SERVERS} servers. Switch some off")
+        lines = {line.strip() for secret in secrets for line in secret.splitlines()}
+        quoted = {json.dumps(secret)[1:-1] for secret in secrets}  # as a server would send one back
+        return cls.build(
+            {}, sources, servers=tuple(servers), secrets=frozenset(secrets | lines | quoted) - {""}
+        )

@@ -20,7 +20,7 @@ from mcp.client.oauth import (
 )
 
 from agent_core.features.mcp.errors import CallNotSentError, McpServerError, SignInRequiredError
-from agent_core.features.mcp.settings import ServerSpec, SignIn
+from agent_core.features.mcp.server_spec import ServerSpec, SignIn
 
 SHARED_USER_ID = "team"  # the whole team shares one sign-in
 

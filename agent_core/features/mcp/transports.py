@@ -16,7 +16,7 @@ from mcp.client.streamable_http import streamable_http_client
 from agent_core.features.mcp import sign_in
 from agent_core.features.mcp.errors import McpServerError
 from agent_core.features.mcp.oauth import ClientCredentials
-from agent_core.features.mcp.settings import ServerSpec
+from agent_core.features.mcp.server_spec import ServerSpec
 
 Streams = tuple[Any, Any]
 

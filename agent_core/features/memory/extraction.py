@@ -14,6 +14,7 @@ from agent_core.common.redaction import REDACTED_TEXT
 from agent_core.db.database import Transaction
 from agent_core.features.memory import extraction_queue, facts, forgetting, message_search, recall, scopes
 from agent_core.features.memory.extraction_queue import ExtractionJob
+from agent_core.features.memory.settings import MemorySettings
 from agent_core.llm.pool import ModelPool
 from agent_core.llm.spec import ModelError, ModelReply
 from agent_core.policy import freeze
@@ -108,7 +109,7 @@ class FactExtractor:
                 budgeted = self._services.parts[Spending].is_limited
                 if budgeted and await self._db.run(self._postpone_if_over_budget, source):
                     return
-                model = self._services.options.memory_model or source.run.conversation.model
+                model = self._services.sections[MemorySettings].memory_model or source.run.conversation.model
                 reply = await self._models.complete(
                     model, _build_request(source), (), lambda *_: None, lambda: asyncio.sleep(0), patience=0
                 )

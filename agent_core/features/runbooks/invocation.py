@@ -56,7 +56,7 @@ class RunbookInvocation:
             f"{runbook.name}: {format_arguments(self.arguments)}",
             runbook.read_only,
             alias=runbook.name,
-            default_rule=ALLOW if runbook.read_only else Rule("ask", approvals=runbook.approvals),
+            default_rule=ALLOW if runbook.read_only else Rule(effect="ask", approvals=runbook.approvals),
             binding=True,
             min_role=runbook.role,
         )

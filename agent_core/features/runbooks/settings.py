@@ -1,51 +1,83 @@
-"""A runbook, and the checks on what it is given. Light enough to import before the agent stack."""
+"""The settings of runbooks, and the checks on the values that people give for their parameters."""
 
 import os
 import re
 import shutil
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import Field
 
 from agent_core.common.roles import Role
+from agent_core.features.runbooks import command_checks
+from agent_core.features.runbooks.command_checks import IDENTIFIER, PLACEHOLDER, read_exact_text
+from agent_core.policy.settings import MAX_APPROVALS
+from agent_core.settings import NamedEntries, Section, SettingsSources, Value, reader, setting
+from agent_core.settings.field_types import Count, CountOrZero, RoleName, Switch
 
-LONGEST_VALUE = 2_000
+MAX_RUNBOOKS = 200
+MAX_TIMEOUT_SECONDS = 3_600
+MAX_VALUE_CHARS = 2_000
 MATCH_SECONDS = 0.1  # of CPU
-LISTED_CHOICES = 30
+MAX_LISTED_CHOICES = 30
 
-# Any other brace stands for itself, so PromQL, JSON and a shell's ${NAME} need no escaping.
-PLACEHOLDER = re.compile(r"(?<![\\$])\{([A-Za-z_]\w*)\}", re.ASCII)
+_HARMLESS_VARIABLES = {"PATH", "HOME", "USER", "LANG", "LC_ALL", "TZ", "KUBECONFIG"}
 _FILLED = re.compile(rf"{PLACEHOLDER.pattern}|\\(\{{\w+\}})", re.ASCII)
 
 
 class Unfit(Exception):
-    """A request that no runbook takes. The catalogue has its words, under `key`."""
+    """A request does not fit any runbook. `key` names the message for it in the catalogue of texts."""
 
     def __init__(self, reason: str, /, **values: object) -> None:
         super().__init__(reason)
         self.key, self.values = f"runbook.{reason}", values
 
 
-@dataclass(frozen=True)
-class Parameter:
+class Parameter(Section):
+    """A value that a person gives to a runbook, and the check that it must pass."""
+
+    refuses_other_keys = True
+
     name: str
-    choices: tuple[str, ...] = ()
-    pattern: str = ""  # if there are no choices
+    choices: tuple[str, ...] = setting((), "The allowed values")
+    pattern: str = setting("", "Or a regular expression that the whole value must match")
+
+    @classmethod
+    def read(cls, section: Value, sources: SettingsSources, name: str = "") -> Self:
+        if not IDENTIFIER.fullmatch(name):
+            raise section.error("needs a name of letters, digits and _")
+        values = cls.gather(section, sources)
+        choices, pattern = tuple(map(read_exact_text, values["choices"].entries())), values["pattern"]
+        if bool(choices) == bool(pattern):
+            raise section.error('needs one check: either choices: [api, web] or pattern: "[a-z-]+"')
+        if not all(choice.isprintable() for choice in choices):
+            raise values["choices"].error("holds a line break or an invisible character. Type it again")
+        if choices:
+            return cls(name=name, choices=choices)
+        import regex  # only some settings need it
+
+        try:
+            regex.compile(read_exact_text(pattern), regex.ASCII)
+        except (regex.error, ValueError, RecursionError):
+            raise pattern.error("is not a regular expression. Fix it, and put it in single quotes") from None
+        return cls(name=name, pattern=pattern.written)
 
     @property
     def form(self) -> str:
-        more = "|…" * (len(self.choices) > LISTED_CHOICES)
-        return "|".join(self.choices[:LISTED_CHOICES]) + more or f"/{self.pattern}/"
+        """The choices or the pattern, as people are shown them."""
+        more = "|…" * (len(self.choices) > MAX_LISTED_CHOICES)
+        return "|".join(self.choices[:MAX_LISTED_CHOICES]) + more or f"/{self.pattern}/"
 
     def check(self, value: str) -> str:
-        """Returns it as the operator spelt it: phones add capitals."""
+        """Check a value. A choice is returned in the operator's spelling, since phones add capitals."""
         if self.choices:
             alike = [choice for choice in self.choices if choice.casefold() == value.casefold()]
             if value not in alike and len(alike) != 1:
                 raise Unfit("not_a_choice", key=self.name, form=self.form)
             return value if value in alike else alike[0]
-        if len(value) > LONGEST_VALUE:
-            raise Unfit("too_long", key=self.name, limit=f"{LONGEST_VALUE:,}")
+        if len(value) > MAX_VALUE_CHARS:
+            raise Unfit("too_long", key=self.name, limit=f"{MAX_VALUE_CHARS:,}")
         if not value.strip() or not value.isprintable() or value.lstrip().startswith("-"):
             raise Unfit("unsafe", key=self.name)
         if not self._matches(value):
@@ -62,46 +94,108 @@ class Parameter:
         return bool(found)
 
 
-@dataclass(frozen=True)
-class Runbook:
+def _read_parameters(section: Value, sources: SettingsSources) -> list[Parameter]:
+    return [Parameter.read(entry, sources, name) for name, entry in section.named().items()]
+
+
+class Runbook(Section):
+    """A command of the operator's own, which runs outside the sandbox."""
+
+    refuses_other_keys = True  # these commands run on production
+
     name: str
-    command: tuple[str, ...]
-    description: str = ""
-    parameters: tuple[Parameter, ...] = ()
-    role: Role = Role.member
-    approvals: int = 1
-    read_only: bool = False
-    timeout: int = 60  # seconds
-    folder: Path = Path("/")  # in which it runs
-    env: Mapping[str, str] = field(default_factory=dict, repr=False)
-    secrets: frozenset[str] = field(default=frozenset(), repr=False)  # to be redacted everywhere
-    private: frozenset[str] = field(default=frozenset(), repr=False)  # to be redacted in its own output
+    command: tuple[str, ...] = setting(
+        ...,
+        "The program and its arguments, as a list. `{name}` is replaced by that parameter",
+        schema={"type": "array", "minItems": 1},
+    )
+    description: Annotated[str, reader(lambda value, _: " ".join(value.prose().split()))] = setting(
+        "", "What it does, for people and for the model"
+    )
+    parameters: Annotated[tuple[Parameter, ...], reader(_read_parameters)] = setting(
+        (), "Its parameters. Each key is the name of one", schema=dict[str, Parameter]
+    )
+    role: RoleName = setting(
+        Role.member, "The lowest role that may run it", shown_default="`member`, or `viewer` if read-only"
+    )
+    approvals: CountOrZero = setting(1, "How many other people must approve it", le=MAX_APPROVALS)
+    read_only: Switch = setting(False, "Whether it changes nothing, and so needs no approval")
+    timeout: Count = setting(
+        60,
+        "Seconds until it is stopped",
+        le=MAX_TIMEOUT_SECONDS,
+        problem=f"must be a whole number above 0, and may be {MAX_TIMEOUT_SECONDS} seconds at most",
+    )
+    env: dict[str, str] = setting(
+        {},
+        "Its variables: a list of the bot's own, or `NAME: value` lines",
+        repr=False,
+        schema={"type": ["array", "object", "string"]},
+    )
+    folder: Path = Path("/")  # where it runs
+    secrets: frozenset[str] = Field(default=frozenset(), repr=False)  # redacted everywhere
+    private: frozenset[str] = Field(default=frozenset(), repr=False)  # redacted in its own output
+
+    @classmethod
+    def read(cls, section: Value, sources: SettingsSources, name: str = "") -> Self:
+        values, folder = cls.gather(section, sources), Path(section.origin).absolute().parent
+        variables = command_checks.read_variables(values["env"])
+        env = {key: str(value.raw) for key, value in variables.items()}
+        runbook = cls.build(values, sources, name=name, command=(), folder=folder, env=env)
+        if runbook.read_only and runbook.approvals and values["approvals"]:
+            sources.warn(values["approvals"], "is not used, as a read-only runbook needs no approval")
+        lowest_role = Role.viewer if runbook.read_only else Role.member
+        secrets = (command_checks.find_secrets(sources, key, value) for key, value in variables.items())
+        resolved = {key for key in env if env[key] != variables[key].written} - _HARMLESS_VARIABLES
+        return runbook.model_copy(
+            update={
+                "command": command_checks.read_command(sources, section, folder),
+                "role": max(runbook.role, lowest_role) if values["role"] else lowest_role,
+                "secrets": frozenset[str]().union(*secrets),
+                "private": frozenset(env[key] for key in resolved),
+            }
+        )
 
     @property
     def usage(self) -> str:
         return " ".join([self.name, *(f"{parameter.name}={parameter.form}" for parameter in self.parameters)])
 
     def program(self) -> str | None:
-        """Its full path, if it is there and may be run."""
+        """Return the full path of the program, if it exists and is executable."""
         name = self.command[0]
         wanted = str(self.folder / name) if os.sep in name else name
         found = shutil.which(wanted, path=self.env.get("PATH"))
         return found and str(Path(found).absolute())
 
     def check(self, given: Mapping[str, str]) -> dict[str, str]:
-        """Raises Unfit."""
+        """Check the given values and return them by parameter, or raise `Unfit`."""
         values = {key.lower(): value for key, value in given.items()}
         if len(values) != len(given) or values.keys() != {p.name.lower() for p in self.parameters}:
             raise Unfit("wrong_keys", usage=self.usage)
         return {p.name: p.check(values[p.name.lower()]) for p in self.parameters}
 
     def arguments(self, values: Mapping[str, str]) -> list[str]:
-        """In one pass, so that a value which looks like a placeholder stays as it is."""
+        """Fill in the placeholders in one pass, so that a value that looks like one is not replaced."""
         return [_FILLED.sub(lambda found: found[2] or values[found[1]], word) for word in self.command]
 
 
-class Runbooks(dict[str, Runbook]):
-    """The configured runbooks, by name."""
+def _read_runbooks(section: Value, sources: SettingsSources) -> dict[str, Runbook]:
+    entries = sources.config_as_typed()["runbooks"].named() if section.section() else {}
+    if len(entries) > MAX_RUNBOOKS:
+        raise section.error(f"has over {MAX_RUNBOOKS} runbooks. Merge some, with a parameter")
+    if not all(re.fullmatch(r"\w[\w-]{0,63}", name) for name in entries):
+        raise section.error("has a name that /run cannot take. Use up to 64 letters, digits, - and _")
+    return {name.lower(): Runbook.read(entry, sources, name.lower()) for name, entry in entries.items()}
+
+
+class Runbooks(NamedEntries[Runbook]):
+    """Runbooks are your own commands, which people and the agent can run from a chat."""
+
+    heading = "Runbooks"
+
+    entries: Annotated[dict[str, Runbook], reader(_read_runbooks)] = setting(
+        {}, "[Your own commands](../guides/runbooks.md). Each key is a name for `/run`", key="runbooks"
+    )
 
     @property
     def secrets(self) -> set[str]:

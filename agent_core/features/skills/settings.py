@@ -1,4 +1,4 @@
-"""Skills that another program keeps. Light enough to import with the settings."""
+"""The skills to import from another program, such as DeerFlow."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,5 +6,5 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class ExternalSkills:
-    folders: tuple[Path, ...] = ()  # a skill in a later one replaces its namesake
-    off: frozenset[str] = frozenset()  # by name, whoever's the skill is
+    folders: tuple[Path, ...] = ()  # a skill in a later one replaces one of the same name
+    off: frozenset[str] = frozenset()  # names of disabled skills, built-in ones included

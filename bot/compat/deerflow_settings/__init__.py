@@ -1,6 +1,7 @@
-"""Rewrites DeerFlow's settings as ours, before any section is read. docs/start/deerflow.md has the whole map.
+"""Translates DeerFlow's settings into ours, before any section is read. See docs/start/deerflow.md.
 
-Its limits on the agent are kept, or else said to be lost. What it allows beyond ours is never taken over.
+A limit that DeerFlow puts on the agent is kept, or a warning says that it is lost. A permission that goes
+beyond our defaults is never taken over.
 """
 
 from collections.abc import Collection, Iterable
@@ -9,12 +10,13 @@ from typing import Any
 
 from agent_core.features.skills.settings import ExternalSkills
 from agent_core.policy.settings import Policy, Rule
+from agent_core.settings import Section
+from agent_core.settings.values import Value
 from bot.compat.deerflow_settings import agents, channels, extensions, models, skills, tools
 from bot.compat.deerflow_settings.sections import is_off, is_on, without
 from bot.settings.sources import Sources
-from bot.settings.values import Value
 
-# Translated, or of a name that must never be taken for one of ours.
+# These keys are translated, or must never be mistaken for our keys of the same name.
 CONSUMED = (
     *("config_version", "tools", "tool_groups", "guardrails", "authorization", "skills"),
     *("token_budget", "summarization", "memory", "database", "logging", "auth"),
@@ -31,26 +33,27 @@ SANDBOX_KEYS = (  # some are names of ours too, for another image with other nee
 
 
 @dataclass(frozen=True)
-class Carried:
-    """What has no key in our config.yaml."""
+class DeerFlowExtras:
+    """DeerFlow's settings that have no key in our config.yaml."""
 
-    servers: Value  # MCP servers
     skills: ExternalSkills
-    denied: tuple[str, ...] = ()  # tools
+    denied_tools: tuple[str, ...] = ()
 
-    def restrict(self, policy: Policy) -> Policy:
-        return (
-            replace(policy, rules=(Rule("deny", tools=self.denied), *policy.rules)) if self.denied else policy
-        )
+    def restrict(self, section: Section) -> Section:
+        """Add a first rule to the policy that denies the tools. Any other section is returned unchanged."""
+        if not (self.denied_tools and isinstance(section, Policy)):
+            return section
+        rule = Rule(effect="deny", tools=self.denied_tools)
+        return section.model_copy(update={"rules": (rule, *section.rules)})
 
 
-def translate(sources: Sources, ours: Collection[str]) -> Carried:
-    """Replaces `sources.config`. Keys that are `ours`, added to the file, outrank DeerFlow's."""
+def translate(sources: Sources, ours: Collection[str]) -> DeerFlowExtras:
+    """Replace `sources.config` with its translation. Keys in the file that are `ours` outrank DeerFlow's."""
     extras, config = extensions.read(sources), sources.config
-    servers = extras["mcpservers"] or extras["mcp_servers"]
+    sources.mcp_servers = servers = extras["mcpservers"] or extras["mcp_servers"]
     if not sources.deerflow:
-        return Carried(servers, skills.find(sources, extras))
-    found = Carried(servers, skills.find(sources, extras), tools.denied(sources, servers))
+        return DeerFlowExtras(skills.find(sources, extras))
+    found = DeerFlowExtras(skills.find(sources, extras), tools.denied(sources, servers))
     _warn_of_lost_limits(sources)
     memory, summaries, budget = config["memory"], config["summarization"], config["token_budget"]
     derived: dict[str, Any] = {
@@ -75,7 +78,7 @@ def translate(sources: Sources, ours: Collection[str]) -> Carried:
 
 
 def report(sources: Sources) -> Iterable[str]:
-    """Once every section has been read."""
+    """Yield the warning that lists what was not used. Call it after every section has been read."""
     if sources.deerflow:
         unused = f" Not used: {', '.join(dict.fromkeys(sources.unused))}." if sources.unused else ""
         yield f"Read DeerFlow's {sources.config.origin}.{unused} docs/start/deerflow.md says what differs."

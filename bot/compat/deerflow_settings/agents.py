@@ -1,13 +1,13 @@
-"""DeerFlow's `subagents`, as kinds of ours."""
+"""Translates DeerFlow's `subagents` into our types of sub-agent."""
 
 import math
 from typing import Any
 
 from agent_core.runs.settings import SUBAGENT_TYPES
+from agent_core.settings.values import Value, normal_key
 from bot.compat.deerflow_settings.sections import without
 from bot.compat.deerflow_settings.tools import our_names
 from bot.settings.sources import Sources
-from bot.settings.values import Value, normal_key
 
 KEYS = ("description", "system_prompt", "tools", "disallowed_tools", "model", "max_turns", "timeout_seconds")
 LEAD_ONLY = {"task", "ask_clarification", "present_files"}  # DeerFlow's default for disallowed_tools

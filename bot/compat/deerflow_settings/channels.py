@@ -1,10 +1,10 @@
-"""DeerFlow's `channels`, where one is off unless it is enabled, and open unless it lists users."""
+"""Translates DeerFlow's `channels`. There, a channel is off unless it is enabled."""
 
 from typing import Any
 
+from agent_core.settings.values import SettingsError, Value
 from bot.compat.deerflow_settings.sections import is_on, without
 from bot.settings.sources import Sources
-from bot.settings.values import SettingsError, Value
 from channels.platforms import PLATFORMS
 
 

@@ -1,10 +1,10 @@
-"""DeerFlow's extensions_config.json, which lists MCP servers and switches skills off."""
+"""Reads DeerFlow's extensions_config.json, which lists MCP servers and disabled skills."""
 
 import os
 
+from agent_core.settings.values import Value
 from bot.settings.files import read_json
 from bot.settings.sources import Sources
-from bot.settings.values import Value
 
 NOT_RUN = "is NOT run, so nothing that it checks or adds is in force"
 HOOKS = ("middlewares", "mcpinterceptors", "mcp_interceptors")

@@ -1,19 +1,21 @@
-"""DeerFlow's `models`: its own classes, and the other names and variables that the classes go by."""
+"""Translates DeerFlow's `models`: its own classes, and their other names for keys and variables."""
 
 import importlib.util
 from dataclasses import dataclass, replace
 from typing import Any
 
+from agent_core.settings.values import Value
 from bot.compat.deerflow_settings.sections import is_off, is_on, without
 from bot.settings.models import ANTHROPIC_CLASSES, COMPATIBLE, class_name
 from bot.settings.sources import Sources
-from bot.settings.values import Value
 
 
 @dataclass(frozen=True)
 class Vendor:
+    """A provider that DeerFlow reaches through a LangChain package of its own."""
+
     use: str
-    url: str  # of its Chat Completions, which serves when the package is not installed
+    url: str  # of its Chat Completions, which is used when the package is not installed
     key_variables: tuple[str, ...] = ()
 
     @property
@@ -55,7 +57,7 @@ def _entry(entry: Value, sources: Sources, thinking: bool) -> dict[str, Any]:
     if vendor := VENDORS.get(kind):
         return _of_vendor(keys, vendor, sources)
     if kind not in (*COMPATIBLE, *ANTHROPIC_CLASSES):
-        if kind.startswith("patchedchat") and keys.get("base_url"):  # each new one mends one server's habits
+        if kind.startswith("patchedchat") and keys.get("base_url"):  # these only fix quirks of one server
             del keys["use"]
         return keys
     own_key, own_url = ("DEEPSEEK_API_KEY", "DEEPSEEK_API_BASE")
@@ -73,7 +75,9 @@ def _of_vendor(keys: dict[str, Any], vendor: Vendor, sources: Sources) -> dict[s
     # The class would look in the environment, which has nothing from .env.
     keys.setdefault("api_key", next(filter(None, map(sources.variables.find, vendor.key_variables)), None))
     if vendor.key_variables and not keys["api_key"]:
-        keys["api_key"] = f"${vendor.key_variables[0]}"  # so that the model is skipped for the want of it
+        keys["api_key"] = (
+            f"${vendor.key_variables[0]}"  # so that the model is skipped, with this name in the warning
+        )
     own_url = keys.get("base_url")
     if importlib.util.find_spec(vendor.package) or (own_url and vendor is not OLLAMA):
         return keys | {"use": vendor.use}

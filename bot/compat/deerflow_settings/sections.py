@@ -1,6 +1,6 @@
-"""Looking into DeerFlow's sections."""
+"""Reads the on/off switches in DeerFlow's sections, and filters their keys."""
 
-from bot.settings.values import Value
+from agent_core.settings.values import Value
 
 
 def is_on(section: Value, key: str = "enabled") -> bool:
@@ -8,7 +8,7 @@ def is_on(section: Value, key: str = "enabled") -> bool:
 
 
 def is_off(section: Value, key: str = "enabled") -> bool:
-    """In so many words: a key that is absent is neither on nor off."""
+    """Return whether the key is set to false. A key that is absent is neither on nor off."""
     return _switch(section, key) is False
 
 

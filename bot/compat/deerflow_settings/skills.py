@@ -1,13 +1,13 @@
-"""Where DeerFlow keeps the skills that its users wrote, and which skills it has switched off."""
+"""Finds the skills that DeerFlow's users wrote, and the skills that it has disabled."""
 
 import os
 from pathlib import Path
 
 from agent_core.features.skills.settings import ExternalSkills
+from agent_core.settings.values import Value
 from bot.compat.deerflow_settings.sections import is_off
 from bot.settings.files import read_json
 from bot.settings.sources import Sources
-from bot.settings.values import Value
 
 
 def find(sources: Sources, extensions: Value) -> ExternalSkills:
@@ -33,7 +33,7 @@ def find(sources: Sources, extensions: Value) -> ExternalSkills:
 
 
 def _sole_users(sources: Sources, state: Value) -> list[Path]:
-    """Here everybody can read a skill, so a user's own are taken only if there is no other user."""
+    """Return users' own skill folders, unless there are several users: here everybody can read a skill."""
     usual = [sources.root / ".deer-flow", sources.root / "backend/.deer-flow"]
     homes = [state.path(sources.root, sources.variables)] if state else usual
     users = sorted(user for home in homes for user in home.glob("users/*/"))

@@ -1,12 +1,12 @@
-"""DeerFlow's `tools` and `guardrails`: the search provider, and the tools that the agent is not to have."""
+"""Translates DeerFlow's `tools` and `guardrails` into a search provider and a list of denied tools."""
 
 from typing import Any
 
 from agent_core.features.mcp.tool_list import tool_name
 from agent_core.features.web.settings import PROVIDERS
+from agent_core.settings.values import Value
 from bot.compat.deerflow_settings.sections import is_on
 from bot.settings.sources import Sources
-from bot.settings.values import Value
 
 # Leaving one of these out of `tools` is a decision. Others came later, and older files lack them.
 WITHHELD = ("bash", "read_file", "write_file", "str_replace", "web_fetch")
@@ -15,7 +15,7 @@ SEARXNG_URL = "http://localhost:8088"  # DeerFlow's default
 
 
 def web(sources: Sources) -> dict[str, Any] | None:
-    """Our section `web`."""
+    """Return our section `web`, or None to use the defaults."""
     tools = _listed(sources)
     if others := [name for name in tools if name not in SHARED]:
         sources.unused.append(f"tools ({', '.join(others)})")
@@ -35,7 +35,7 @@ def web(sources: Sources) -> dict[str, Any] | None:
     if name == "searxng":
         return {
             "provider": name,
-            "search_url": search["base_url"] or (None if _searxng(sources) else SEARXNG_URL),
+            "search_url": search["base_url"] or (None if sources.variable("SEARXNG_URL") else SEARXNG_URL),
         }
     keys = [key for key in map(sources.variable, PROVIDERS[name].key_variables) if key]
     if keys and search["api_key"] and keys[0].text() != search["api_key"].text():
@@ -47,6 +47,7 @@ def web(sources: Sources) -> dict[str, Any] | None:
 
 
 def denied(sources: Sources, servers: Value) -> tuple[str, ...]:
+    """Return the tools that DeerFlow's settings keep from the agent."""
     config, listed = sources.config, _listed(sources)
     names = [name for name in WITHHELD if config["tools"] and name not in listed]
     if config["web"] or sources.variable("CHITAL_WEB"):
@@ -66,7 +67,7 @@ def denied(sources: Sources, servers: Value) -> tuple[str, ...]:
 
 
 def our_names(tools: Value, servers: Value) -> list[str]:
-    """DeerFlow joins an MCP server's name and its tool's with one underscore, or leaves the first out."""
+    """Translate names of tools. DeerFlow names an MCP tool `server_tool`, or only `tool`."""
     named, found = servers.named(), []
     for word in tools.words():
         owners = [name for name in named if word.startswith(f"{name}_")]
@@ -79,18 +80,14 @@ def our_names(tools: Value, servers: Value) -> list[str]:
 
 
 def _listed(sources: Sources) -> dict[str, Value]:
-    """Of two with one name, DeerFlow takes the first."""
+    """Return the listed tools by name. Of two with the same name, DeerFlow uses the first."""
     found: dict[str, Value] = {}
     for tool in sources.config["tools"].entries():
         found.setdefault(tool["name"].text().lower(), tool)
     return found
 
 
-def _searxng(sources: Sources) -> Value:
-    return sources.variable("SEARXNG_URL")
-
-
 def _instead(sources: Sources) -> str:
     keyed = (p for p in PROVIDERS.values() if any(map(sources.variable, p.key_variables)))
-    provider = next(keyed, PROVIDERS["searxng" if _searxng(sources) else "duckduckgo"])
+    provider = next(keyed, PROVIDERS["searxng" if sources.variable("SEARXNG_URL") else "duckduckgo"])
     return f"Searches go to {provider.title} instead; CHITAL_WEB chooses another"

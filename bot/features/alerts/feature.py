@@ -5,12 +5,11 @@ from agent_core.features.alerts.callbacks import AlertCallbacks
 from agent_core.features.alerts.settings import AlertHooks
 from bot.common.commands import ChatCommand
 from bot.feature import Feature
-from bot.features.alerts import commands, notifier_task, settings
-from bot.settings import Section
+from bot.features.alerts import commands, notifier_task
 
 FEATURE = Feature(
     tables=[tables.hooks, tables.alerts],
-    settings=Section(settings.KEYS, lambda sources, _: AlertHooks(settings.read(sources))),
+    settings=AlertHooks,
     commands=[ChatCommand("alerts", commands.show, "[ID]")],
     routes="bot.features.alerts.routes:ROUTES",
     tasks=[notifier_task.serve],

@@ -2,15 +2,15 @@
 
 from agent_core.common.roles import Role
 from agent_core.features.budgets import tables
+from agent_core.features.budgets.settings import Budgets
 from agent_core.features.budgets.tracker import BudgetTracker
 from bot.common.commands import ChatCommand
 from bot.feature import Feature
-from bot.features.budgets import commands, settings, usage_command
-from bot.settings import Section
+from bot.features.budgets import commands, usage_command
 
 FEATURE = Feature(
     tables=[tables.budget_warnings, tables.budget_stops],
-    settings=Section(settings.KEYS, settings.read),
+    settings=Budgets,
     commands=[
         ChatCommand("usage", usage_command.show_usage),
         ChatCommand("extend", commands.extend, "ID", Role.admin),

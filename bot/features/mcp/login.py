@@ -22,8 +22,8 @@ from agent_core.features.mcp import sign_in
 from agent_core.features.mcp.checks import check_servers
 from agent_core.features.mcp.errors import McpServerError
 from agent_core.features.mcp.settings import McpSettings
+from agent_core.settings.values import QUOTES, is_loopback
 from bot.settings import Settings, SettingsError
-from bot.settings.values import QUOTES, is_loopback
 
 MAX_WAIT_SECONDS = 900
 DEFAULT_REDIRECT_URI = "http://127.0.0.1:0/{issuer_hash}/callback"

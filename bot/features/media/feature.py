@@ -1,10 +1,9 @@
 """The media feature: the model generates pictures and video."""
 
+from agent_core.features.media.settings import MediaSettings
 from bot.feature import Feature
-from bot.features.media import settings
-from bot.settings import Section
 
 FEATURE = Feature(
-    settings=Section((), lambda sources, _: settings.read(sources)),
+    settings=MediaSettings,
     toolset="agent_core.features.media.tools:MediaToolset",
 )

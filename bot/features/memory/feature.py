@@ -2,12 +2,14 @@
 
 from agent_core.features.memory import facts, message_search, tables
 from agent_core.features.memory.recall import FactRecall
+from agent_core.features.memory.settings import MemorySettings
 from bot.common.commands import ChatCommand
 from bot.feature import Feature
 from bot.features.memory import commands
 
 FEATURE = Feature(
     tables=[tables.facts, tables.forgotten],
+    settings=MemorySettings,
     toolset="agent_core.features.memory.tools:MemoryToolset",
     commands=[
         ChatCommand("memory", commands.manage, "[PAGE|TEXT|export|on|off]"),

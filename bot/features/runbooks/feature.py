@@ -3,11 +3,10 @@
 from agent_core.features.runbooks.settings import Runbooks
 from bot.common.commands import ChatCommand
 from bot.feature import Feature
-from bot.features.runbooks import checks, commands, settings
-from bot.settings import Section
+from bot.features.runbooks import checks, commands
 
 FEATURE = Feature(
-    settings=Section(settings.KEYS, lambda sources, _: Runbooks(settings.read(sources))),
+    settings=Runbooks,
     toolset="agent_core.features.runbooks.toolset:RunbookToolset",
     commands=[ChatCommand("run", commands.run, "[NAME KEY=VALUE...]")],
     checks={"runbooks": checks.check_runbooks},

@@ -1,7 +1,6 @@
 import asyncio
 import fcntl
 from collections import Counter
-from dataclasses import replace
 
 import pytest
 
@@ -13,11 +12,11 @@ from agent_core.common.workspace import OUTPUTS_DIR
 from agent_core.identity import people
 from agent_core.runs import runner, runs
 from agent_core.runs import settings as run_settings
+from agent_core.settings.values import SettingsError
 from agent_core.tools import executor
 from bot.app.settings import load_settings
 from bot.common.texts import Texts
 from bot.delivery.progress_text import ProgressView
-from bot.settings.values import SettingsError
 from tests.agent_core.agent.team import (
     asked_by,
     call,
@@ -95,7 +94,9 @@ async def test_a_failure_skips_only_what_depends_on_it(stage):
 
 async def test_every_outcome_reaches_a_busy_lead_and_the_chat_once(stage, monkeypatch):
     monkeypatch.setitem(
-        run_settings.SUBAGENT_TYPES, "code", replace(run_settings.SUBAGENT_TYPES["code"], max_minutes=0.005)
+        run_settings.SUBAGENT_TYPES,
+        "code",
+        run_settings.SUBAGENT_TYPES["code"].model_copy(update={"max_minutes": 0.005}),
     )
     real, ghost = f"{OUTPUTS_DIR}/real.csv", f"{OUTPUTS_DIR}/ghost.csv"
 

@@ -28,7 +28,7 @@ PAGE = ToolAction("page", "{}", server="pager duty", default_rule=ASK)
 
 
 def runbook(name):
-    return ToolAction("runbook", "", alias=name, default_rule=Rule("ask", approvals=1), binding=True)
+    return ToolAction("runbook", "", alias=name, default_rule=Rule(effect="ask", approvals=1), binding=True)
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from tests.stage import ADMIN, PATIENCE
 async def test_health_checks_leave_a_port_on_loopback_to_the_leader():
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = free.getsockname()
-    async with probes(GatewaySettings(*address, token=""), lambda: None):
+    async with probes(GatewaySettings(host=address[0], port=address[1]), lambda: None):
         with socket.create_server(address) as gateway:
             assert gateway.getsockname() == address
 

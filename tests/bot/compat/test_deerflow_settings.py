@@ -6,6 +6,7 @@ import pytest
 
 from agent_core.common.data_folder import DataFolder
 from agent_core.features.mcp.settings import McpSettings
+from agent_core.features.memory.settings import MemorySettings
 from agent_core.features.skills.importer import import_skills
 from agent_core.features.skills.installer import SkillInstaller
 from agent_core.features.skills.library import SkillLibrary
@@ -13,7 +14,7 @@ from agent_core.features.skills.settings import ExternalSkills
 from agent_core.features.web.settings import WebSettings
 from agent_core.policy.settings import Policy
 from agent_core.runs.settings import SUBAGENT_TYPES, RunSettings, SubagentType
-from agent_core.sandbox.interface import SandboxLimits
+from agent_core.sandbox.settings import SandboxLimits
 from bot.app.settings import load_settings
 from bot.settings import SettingsError
 from tests.fakes.model import ToolCall
@@ -127,7 +128,7 @@ memory: {{model_name: plain}}
 channels: {{session: {{context: {{model_name: deep, thinking_enabled: true}}}}}}"""
     found = load(text)
     assert [(model.name, model.options["seed"]) for model in found.models] == [("deep", 1), ("plain", 2)]
-    assert (found.sections[RunSettings].summary_model, found.sections[RunSettings].memory_model) == (
+    assert (found.sections[RunSettings].summary_model, found.sections[MemorySettings].memory_model) == (
         None,
         "plain",
     )
@@ -221,7 +222,9 @@ def test_its_sub_agents_become_kinds(load):
         .kinds
     )
     assert set(kinds) == {*SUBAGENT_TYPES, "poet"}
-    assert kinds["poet"] == SubagentType("D", "P", ("ls",), None, 9, 2)
+    assert kinds["poet"] == SubagentType(
+        description="D", prompt="P", tools=("ls",), max_steps=9, max_minutes=2
+    )
     assert (kinds["code"].max_steps, kinds["code"].max_minutes) == (7, 30)
 
 

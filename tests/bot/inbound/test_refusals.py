@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from agent_core.features.approvals import service as approval_service
+from agent_core.settings.values import SettingsError
 from bot.api import multipart
 from bot.app.settings import load_settings
 from bot.cli import backup
@@ -15,7 +16,6 @@ from bot.common import api_tokens
 from bot.features.alerts import routes as hook_route
 from bot.features.team import token_command
 from bot.gateway import server
-from bot.settings.values import SettingsError
 from channels import terminal
 from channels.errors import PermanentError
 from channels.messages import Attachment

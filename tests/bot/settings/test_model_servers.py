@@ -2,9 +2,9 @@
 
 import pytest
 
+from agent_core.llm.servers import ANTHROPIC_URL, OPENAI_URL
 from bot.app.settings import load_settings
 from bot.settings import SettingsError
-from bot.settings.servers import ANTHROPIC_URL, OPENAI_URL
 
 LOCAL, GATEWAY = "http://127.0.0.1:8000/v1", "http://127.0.0.1:9000"
 AZURE, VERSION = "https://shop.openai.azure.com", "?api-version=2025-04-01-preview"

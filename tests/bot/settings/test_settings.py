@@ -11,7 +11,7 @@ from sqlalchemy import make_url
 
 from agent_core.llm.spec import ModelSpec
 from agent_core.runs.settings import RunSettings, SubagentType
-from agent_core.sandbox.interface import SandboxLimits
+from agent_core.sandbox.settings import SandboxLimits
 from bot.app.settings import GENERAL, load_settings
 from bot.settings import SettingsError, models, runs
 from bot.settings.sources import Sources

@@ -23,7 +23,7 @@ class Room:
     def __init__(self, db, home):
         self.db, self.now, self.error = db, 1e9, ""
         self.notifier = notifier.AlertNotifier(
-            Hook("alerts", TOKEN, "slack", "C1"), False, True, home, Texts("en")
+            Hook(name="alerts", token=TOKEN, platform="slack", chat="C1"), False, True, home, Texts("en")
         )
 
     async def at(self, seconds, *posted):

@@ -21,8 +21,15 @@ def test_a_hook_as_people_write_it(tmp_path):
                 allow-hosts: ["https://Status.Example.com/", "*.corp:8443"]}"""
     settings = load(tmp_path, written)
     hosts = ("status.example.com", "*.corp:8443")
-    assert settings.sections[AlertHooks] == {
-        "on-call": Hook("on-call", TOKEN, "telegram", "-1001", hosts, False)
+    assert dict(settings.sections[AlertHooks]) == {
+        "on-call": Hook(
+            name="on-call",
+            token=TOKEN,
+            platform="telegram",
+            chat="-1001",
+            allow_hosts=hosts,
+            investigate=False,
+        )
     }
     assert TOKEN in settings.secrets and TOKEN not in repr(settings.sections[RunSettings])
 

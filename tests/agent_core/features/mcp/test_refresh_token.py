@@ -5,7 +5,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from agent_core.features.mcp.oauth import ClientCredentials
-from agent_core.features.mcp.settings import OAuth
+from agent_core.features.mcp.server_spec import OAuth
 
 
 async def test_each_renewal_uses_the_newest_refresh_token_and_hides_it():

@@ -19,7 +19,7 @@ async def run(*command, **fields):
         pass
 
     return await process.execute(
-        RunbookInvocation(Runbook("x", command, **fields), {}), SecretRedactor([SECRET]), witness
+        RunbookInvocation(Runbook(name="x", command=command, **fields), {}), SecretRedactor([SECRET]), witness
     )
 
 

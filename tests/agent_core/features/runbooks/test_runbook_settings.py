@@ -16,8 +16,7 @@ from agent_core.common.roles import Role
 from agent_core.features.runbooks import invocation, process
 from agent_core.features.runbooks import settings as runbook_settings
 from agent_core.features.runbooks.invocation import RunbookInvocation
-from agent_core.features.runbooks.settings import Parameter, Unfit
-from bot.features.runbooks.settings import read as read_runbooks
+from agent_core.features.runbooks.settings import Parameter, Runbooks, Unfit
 from bot.settings import SettingsError
 from bot.settings.sources import Sources
 from tests import postgres
@@ -30,7 +29,7 @@ PAGE = (Path(__file__).parents[4] / "docs/guides/runbooks.md").read_text()
 def load(tmp_path):
     def load(text, **env):
         (tmp_path / "config.yaml").write_text(text)
-        return read_runbooks(Sources({"CHITAL_HOME": str(tmp_path / "data"), **env}, tmp_path))
+        return Runbooks.load(Sources({"CHITAL_HOME": str(tmp_path / "data"), **env}, tmp_path))
 
     return load
 
@@ -109,7 +108,7 @@ def test_secrets_are_told_from_other_variables(load):
 @pytest.mark.parametrize("value", ["", " ", "-rf", " --all", "a\nb", "a\0", "a\u202eb", "a" * 2001])
 def test_no_pattern_admits_a_dangerous_value(value):
     with pytest.raises(Unfit):
-        Parameter("a", pattern="(?s).*").check(value)
+        Parameter(name="a", pattern="(?s).*").check(value)
 
 
 @pytest.mark.parametrize(
@@ -118,7 +117,7 @@ def test_no_pattern_admits_a_dangerous_value(value):
 )
 def test_a_pattern_takes_the_whole_value_and_only_so_long(pattern, value, why):
     with pytest.raises(Unfit, match=why):
-        Parameter("a", pattern=pattern).check(value)
+        Parameter(name="a", pattern=pattern).check(value)
 
 
 def test_the_work_of_other_threads_does_not_count_against_a_pattern(monkeypatch):
@@ -126,7 +125,7 @@ def test_the_work_of_other_threads_does_not_count_against_a_pattern(monkeypatch)
     with ThreadPoolExecutor() as threads:
         busy = threads.submit(lambda: [sum(range(4_000_000)) for _ in range(20)])
         while not busy.done():
-            assert Parameter("a", pattern="job[0-9]+").check("job1") == "job1"
+            assert Parameter(name="a", pattern="job[0-9]+").check("job1") == "job1"
 
 
 def test_quotes_are_read_as_people_type_them():

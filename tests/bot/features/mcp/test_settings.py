@@ -5,7 +5,7 @@ import json
 import pytest
 
 from agent_core.common.redaction import SecretRedactor
-from bot.features.mcp import settings as mcp_settings
+from agent_core.features.mcp.settings import McpSettings
 from bot.settings import SettingsError
 from bot.settings.sources import Sources
 
@@ -16,7 +16,7 @@ def read(tmp_path):
         (tmp_path / "config.yaml").write_text(f"mcpServers: {servers}", "utf-8")
         sources = Sources({"CHITAL_HOME": str(tmp_path), **env}, tmp_path)
         read.warnings = sources.warnings
-        return mcp_settings.read(sources)
+        return McpSettings.load(sources)
 
     return read
 

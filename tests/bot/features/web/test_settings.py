@@ -5,7 +5,7 @@ import pytest
 
 from agent_core.common.ip_addresses import HostRule
 from agent_core.features.web.settings import PROVIDERS, WebSettings
-from bot.features.web import settings as web_settings
+from agent_core.settings.section import setting_option
 from bot.settings import SettingsError
 from bot.settings.sources import Sources
 
@@ -16,7 +16,7 @@ MANUAL = (Path(__file__).parents[4] / "docs/guides/web.md").read_text()
 def read(tmp_path):
     def read(yaml="", **variables):
         (tmp_path / "config.yaml").write_text(yaml)
-        return web_settings.read(Sources({"CHITAL_HOME": str(tmp_path), **variables}, tmp_path))
+        return WebSettings.load(Sources({"CHITAL_HOME": str(tmp_path), **variables}, tmp_path))
 
     return read
 
@@ -26,7 +26,9 @@ def test_a_key_chooses_its_provider_and_one_setting_overrides_it(read):
     for name, provider in PROVIDERS.items():
         for variable in provider.key_variables:
             assert read(**{variable: ' "k" '}) == WebSettings(provider=name, key="k")
-    assert read(SEARXNG_URL="localhost:8888/search/") == WebSettings(True, "searxng", "http://localhost:8888")
+    assert read(SEARXNG_URL="localhost:8888/search/") == WebSettings(
+        provider="searxng", url="http://localhost:8888"
+    )
     both = {"TAVILY_API_KEY": "t", "BOCHA_API_KEY": "b"}
     assert read(**both).key == "t"
     assert read(CHITAL_WEB="Bocha", **both).key == "b"
@@ -38,7 +40,8 @@ def test_a_key_chooses_its_provider_and_one_setting_overrides_it(read):
 
 def test_the_manual_names_every_setting_and_its_example_loads(read):
     keys = [variable for provider in PROVIDERS.values() for variable in provider.key_variables]
-    assert [name for name in (*web_settings.VARIABLES.values(), *keys) if f"`{name}`" not in MANUAL] == []
+    ours = [setting_option(field, "variable") for field in WebSettings.model_fields.values()]
+    assert [name for name in (*filter(None, ours), *keys) if f"`{name}`" not in MANUAL] == []
     found = read(re.search(r"```yaml(.*?)```", MANUAL, re.DOTALL)[1], SEARCH_KEY="k")
     rules = tuple(map(HostRule.parse, ("wiki.corp", "*.dev.corp", "10.20.0.0/16", "127.0.0.1:3000")))
     assert found == WebSettings(provider="bocha", key="k", allow_private=rules, trust_proxy=True)

@@ -1,22 +1,19 @@
-"""MCP servers, in the shape that other programs use, and the secrets among their settings."""
+"""Reads the settings of one MCP server, in the form that other MCP clients use too."""
 
-import base64
 import json
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from urllib.parse import unquote, unquote_plus, urlsplit
+from urllib.parse import urlsplit
 
-from agent_core.features.mcp.settings import McpSettings, OAuth, ServerSpec, SignIn
+from agent_core.features.mcp.server_secrets import SECRET_NAME
+from agent_core.features.mcp.server_spec import OAuth, ServerSpec, SignIn
 from agent_core.features.mcp.tool_list import digest
-from bot.settings.sources import Sources
-from bot.settings.values import REFERENCE, SettingsError, Value
+from agent_core.settings import SettingsSources, Value
+from agent_core.settings.values import REFERENCE
 
-KEYS = ("mcpservers", "mcp_servers")  # of config.yaml
-
-MAX_SERVERS = 100
 TRANSPORTS = {"stdio": "stdio", "sse": "sse", "http": "http", "streamablehttp": "http"}
 COMMON = (
     *("enabled", "disabled", "description", "type", "transport"),
@@ -35,44 +32,12 @@ _VARIABLE = re.compile(
     r"|(?<![A-Za-z0-9])\$(?P<bare>[A-Z_][A-Z0-9_]*)\b"
 )
 _SCHEME_AND_VARIABLE = re.compile(r"(?i)(bearer|basic|token) \$\{?\w+\}?")
-_SECRET_NAME = re.compile(
-    r"(?i)(key|token|secret|pass|pwd|auth(?!or\b)|credential|cookie|signature|(\b|_)(pat|sig)\b)"
-    r"(?!.*(type|mode|method|dir|path|file)$)"
-)
-_PLAIN_WORDS = re.compile(r"[A-Za-z]{1,12}([,_][A-Za-z]{1,12})*")
-_PLAIN_HEADER = re.compile(r"(?i)accept.*|content-type|user-agent|.*version|x-mcp-(toolsets|tools)")
 
 
-def read(sources: Sources, deerflows: Value | None = None) -> McpSettings:
-    """`deerflows` is the section in DeerFlow's file, where a server that cannot be read is only left out."""
-    servers: list[ServerSpec] = []
-    secrets: set[str] = set()
-    for section in filter(None, (*(sources.config[key] for key in KEYS), deerflows)):
-        for name, value in section.named().items():
-            reader = _Reader(sources, as_deerflow=section is deerflows)
-            try:
-                if not _is_on(value):
-                    continue
-                if not 0 < len(name) <= 64 or not name.isprintable() or name in (s.name for s in servers):
-                    raise section.error("must give each server a name of its own, of at most 64 characters")
-                servers.append(reader.server(name, value))
-            except SettingsError as error:
-                if section is not deerflows:
-                    raise
-                sources.warnings.append(f"{error} That server is off.")
-                continue
-            secrets |= {*reader.filled, *_secrets(servers[-1])}
-        if len(servers) > MAX_SERVERS:
-            raise section.error(f"has over {MAX_SERVERS} servers. Switch some off")
-    lines = {line.strip() for secret in secrets for line in secret.splitlines()}
-    quoted = {json.dumps(secret)[1:-1] for secret in secrets}  # as a server would send one back
-    return McpSettings(tuple(servers), frozenset((secrets | lines | quoted) - {""}))
-
-
-class _Reader:
+class ServerReader:
     """Reads one server, and notes the values that it took from variables."""
 
-    def __init__(self, sources: Sources, *, as_deerflow: bool) -> None:
+    def __init__(self, sources: SettingsSources, *, as_deerflow: bool) -> None:
         self._sources, self._as_deerflow = sources, as_deerflow
         self._env: Mapping[str, str] = {}
         self.filled: set[str] = set()
@@ -107,14 +72,14 @@ class _Reader:
                 self._env.get(name) or value.variables.get(name.upper())
             ):
                 default = _VARIABLE.sub(fill, match["default"])
-                if _SECRET_NAME.search(name):
+                if SECRET_NAME.search(name):
                     self.filled.add(default.strip())
                 return default
             if self._as_deerflow and ".env." in value.name and name.upper() not in value.variables:
                 self._sources.warn(value, "refers to a variable that is not set. As in DeerFlow, it is empty")
                 return ""
             text = self._env.get(name) or replace(value, written=f"${name}").raw
-            if _SECRET_NAME.search(name) or not re.match(r"[/~]|\w+://", text):
+            if SECRET_NAME.search(name) or not re.match(r"[/~]|\w+://", text):
                 self.filled.add(text.strip())
             return str(text)
 
@@ -147,12 +112,12 @@ class _Reader:
         return (str(Path.home() / program[2:]) if program.startswith("~/") else program, *rest)
 
     def _cwd(self, value: Value) -> str | None:
-        text = _Reader(self._sources, as_deerflow=False)._text(value)  # a folder's name is no secret
+        text = ServerReader(self._sources, as_deerflow=False)._text(value)  # a folder's name is no secret
         folder = replace(value, written=text.replace("$", "$$"), literal=True)
         return str(folder.path(Path(value.origin).parent, {})) if folder else None
 
     def _url(self, value: Value) -> str:
-        """Unlike a base URL, it keeps its query and its final slash."""
+        """Read a URL. Unlike a base URL, it keeps its query and its final slash."""
         text = self._text(value).strip("<>")
         base = re.split(r"[?#]", text)[0]
         checked = replace(value, written=base).url()
@@ -161,7 +126,7 @@ class _Reader:
         return checked + "/" * base.endswith("/") + text.removeprefix(base)
 
     def _with_credentials(self, spec: ServerSpec, section: Value) -> ServerSpec:
-        if section.written is False or not _is_on(section):
+        if section.written is False or not is_enabled(section):
             return spec
         usual = "authorization_code"
         if any(section[key] for key in WITHOUT_BROWSER) or (
@@ -188,7 +153,9 @@ class _Reader:
         }
         for given, needed in needs.items():
             if section[given] and (missing := [key for key in needed if not section[key]]):
-                raise section.error(f"has a {given}, and lacks {' and '.join(missing)}. See docs/guides/mcp.md")
+                raise section.error(
+                    f"has a {given}, and lacks {' and '.join(missing)}. See docs/guides/mcp.md"
+                )
         return SignIn(
             self._sources.home / "mcp" / "sign-ins" / digest(server),
             tuple(" ".join(map(self._text, section["scope"].entries())).split()) or None,
@@ -218,7 +185,7 @@ class _Reader:
 
 
 def _canonical(url: str) -> str:
-    """The server's name in a token request. A login or a query may be a secret, so it is left out."""
+    """Return the server's URL for a token request, without a login or a query, which may be secret."""
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2].lower()}{parts.path * (parts.path != '/')}"
 
@@ -235,7 +202,7 @@ def _words(value: Value) -> list[Value]:
     return [replace(value, written=re.sub("\0", lambda _: next(variables, "\0"), word)) for word in words]
 
 
-def _is_on(section: Value) -> bool:
+def is_enabled(section: Value) -> bool:
     return section["enabled"].switch(default=True) and not section["disabled"].switch(default=False)
 
 
@@ -255,57 +222,3 @@ def _seconds(value: Value, default: float) -> float:
     if type(value.written) is float and 0 < value.written < 10**9:
         return value.written
     return value.number(int(default))
-
-
-def _secrets(spec: ServerSpec) -> Iterator[str]:
-    """Not every value: a hidden text is also taken out of the model's calls, and a path is needed there."""
-    flags = ["", *(word if word.startswith("-") else "" for word in spec.command)]
-    pairs = [*spec.env.items(), *zip(flags, spec.command, strict=False), ("", spec.url)]
-    pairs += [("key", text) for name, text in spec.headers.items() if not _is_plain(name, text)]
-    if spec.oauth:
-        pairs += [("secret", spec.oauth.client_secret), ("secret", spec.oauth.refresh_token)]
-        pairs += [("", spec.oauth.token_url), *spec.oauth.form.items()]
-    if spec.sign_in:
-        pairs.append(("secret", spec.sign_in.client_secret))
-    for name, text in pairs:
-        yield from _in_value(name, text)
-
-
-def _is_plain(name: str, text: str) -> bool:
-    """Of a header or a query. To hide a word such as "production" would mangle every answer."""
-    return bool(
-        _PLAIN_HEADER.fullmatch(name) or (_PLAIN_WORDS.fullmatch(text) and not _SECRET_NAME.search(name))
-    )
-
-
-def _in_value(name: str, text: str) -> Iterator[str]:
-    if re.match(r"[\w+:-]+://", text):
-        yield from _in_url(text)
-    elif _SECRET_NAME.search(name) and "=" not in name and not text.startswith("--"):
-        yield text
-        yield re.sub(r"(?i)^(bearer|basic|token|apikey)\s+", "", text)
-        yield from re.findall(r"=([^;\s]+)", text)  # cookies
-    elif pair := re.fullmatch(r"([\w-]+)(?:=|: ?)(.*[^=].*)", text):  # --token=…, KEY=… or Header: …
-        yield from _in_value(pair[1], pair[2])
-    elif text.startswith("{"):
-        for key, item in re.findall(r'"([^"]+)"\s*:\s*"([^"]+)"', text):
-            yield from _in_value(key, item)
-    elif re.fullmatch(r"\w[\w+/=.~-]{15,}", text) and re.search(r"\d|[A-Za-z]{20}", text):
-        yield text
-
-
-def _in_url(url: str) -> Iterator[str]:
-    try:
-        parts = urlsplit(url)
-    except ValueError:
-        yield url
-        return
-    found = [step for step in parts.path.split("/") if len(step) >= 16 or re.search(r"\d", step)]
-    query = [pair.partition("=") for pair in parts.query.split("&")]
-    found += [text or name for name, _, text in query if not _is_plain(name, text or name)]
-    if parts.username or parts.password:
-        found.append(parts.password or parts.username or "")
-        login = unquote(f"{parts.username}:{parts.password or ''}")
-        yield base64.b64encode(login.encode()).decode()
-    for text in found:
-        yield from (text, unquote(text), unquote_plus(text))

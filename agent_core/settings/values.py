@@ -1,4 +1,4 @@
-"""One setting as it was written, and the ways to read it.
+"""One setting as the operator wrote it, and the ways to read it as text, a number, a path or a URL.
 
 Any value may be a secret pasted in the wrong place, so no message here repeats one.
 """
@@ -13,20 +13,25 @@ from string import Template
 from typing import Any, Self, TypeVar
 from urllib.parse import urlsplit
 
+from pydantic import TypeAdapter, ValidationError
+
 T = TypeVar("T")
 
 REFERENCE = re.compile(r"\$\{?([A-Za-z_]\w*)\}?")
+URL_PASSWORD = re.compile(r"://[^/\s:]*:([^/\s]+)@")
 QUOTES = "\"'“”‘’"
-LARGEST_NUMBER = 10**9
+MAX_NUMBER = 10**9
 _YES, _NO = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 
 
 class SettingsError(Exception):
-    """Its text is one line that names the setting, where it was read, and the remedy."""
+    """A setting is wrong. The text is one line that names the setting, its source and the remedy."""
 
 
 @dataclass(frozen=True)
 class Value:
+    """A setting or a section of settings, with its name and the file or source that it came from."""
+
     name: str
     origin: str
     written: Any = field(default=None, repr=False)
@@ -37,15 +42,16 @@ class Value:
         return f"{self.name} in {self.origin}" if self.name else self.origin
 
     def __bool__(self) -> bool:
-        """An empty value counts as not set."""
+        """Return whether the value is set. An empty one is not."""
         return bool(self.written.strip()) if isinstance(self.written, str) else self.written is not None
 
     def error(self, problem: str) -> SettingsError:
+        """Make the error for this setting. `problem` continues the sentence that begins with its name."""
         return SettingsError(f"{self} {problem}.")
 
     @property
     def raw(self) -> Any:
-        # Resolved only when read, so that a section that is switched off may name variables that are unset.
+        """The value, with `$NAME` resolved. This happens late, so a disabled section may use unset names."""
         text = self.written if isinstance(self.written, str) and not self.literal else ""
         if reference := REFERENCE.fullmatch(text.strip()):
             name = reference[1]
@@ -56,57 +62,63 @@ class Value:
         return self.written
 
     def section(self) -> dict[str, Self]:
+        """Return the values in this section, with their keys in lower case and with underscores."""
         if self and not isinstance(self.written, dict):
             raise self.error("must be a section. Write indented `key: value` lines")
         keys = {normal_key(key): value for key, value in (self.written if self else {}).items()}
         return {key: self._child(f".{key}", value) for key, value in keys.items()}
 
     def named(self) -> dict[str, Self]:
-        """A section, with its keys as they were written."""
+        """Return the values in this section, with their keys as they were written."""
         pairs = self.written.items() if self.section() else ()
         return {str(key).strip(): self._child(f".{normal_key(key)}", item) for key, item in pairs}
 
     def __getitem__(self, key: str) -> Self:
         return self.section().get(key, self._child(f".{key}", None))
 
+    def refuse_other_keys(self, known: Collection[str]) -> None:
+        if any(key not in known for key in self.section()):
+            raise self.error(f"has a key that is not one of: {', '.join(known)}. Check the spelling")
+
     def entries(self) -> list[Self]:
-        """A lone item stands for a list of one."""
+        """Return the items of this list. A single value counts as a list of one."""
         if isinstance(self.written, list):
             return [self._child(f"[{index}]", item) for index, item in enumerate(self.written)]
         return [self] if self else []
 
     def _child(self, step: str, written: object) -> Self:
-        if isinstance(written, type(self)):  # moved here by a translation, it keeps the name that people know
+        if isinstance(written, type(self)):  # it was moved here from DeerFlow's key, and keeps that name
             return written
         return replace(self, name=(self.name + step).lstrip("."), written=written)
 
     def tree(self) -> Any:
-        """The value with its keys as written and every $NAME filled in."""
+        """Return the value as plain data, with its keys as written and every `$NAME` resolved."""
         if isinstance(self.written, dict):
             return {key: self._child("", item).tree() for key, item in self.written.items()}
         return [entry.tree() for entry in self.entries()] if isinstance(self.written, list) else self.raw
 
     def parse(self, kind: type[T], expected: str) -> T:
-        from pydantic import TypeAdapter, ValidationError  # slow to load, and only some YAML needs it
-
+        """Validate the value as `kind`. `expected` describes that type in the error."""
         try:
             return TypeAdapter(kind).validate_python(self.tree())
         except ValidationError:
             raise self.error(f"must be {expected}") from None
 
     def prose(self) -> str:
+        """Return text that may hold quotes and line breaks."""
         if self and type(self.raw) not in (str, int):
             raise self.error("must be text. Put it in quotes")
         return str(self.raw).strip() if self else ""
 
     def text(self) -> str:
+        """Return one line of text, without the quotes around it."""
         text = self.prose().strip(QUOTES).strip()  # `docker run --env-file` keeps the quotes
         if not text.isprintable():
             raise self.error("holds a line break or an invisible character. Type it again")
         return text
 
     def keyword(self) -> str:
-        """In lower case, even if it was typed in full-width letters."""
+        """Return the text in lower case, with full-width letters made plain."""
         return unicodedata.normalize("NFKC", self.text()).lower()
 
     def credential(self) -> str:
@@ -114,25 +126,33 @@ class Value:
             raise self.error("holds a space or a character that no key has. Copy it again")
         return text
 
-    def number(self, default: int, least: int = 1) -> int:
-        if not self:
-            return default
+    def integer(self) -> int:
+        """Return the whole number, or -1 if the value is not one, so that every minimum rejects it."""
         text = (str(self.written) if type(self.written) is float else self.text()).removesuffix(".0")
-        if not re.fullmatch(r"\d{1,10}", text) or not least <= int(text) <= LARGEST_NUMBER:
-            raise self.error(f"must be a whole number from {least} to {LARGEST_NUMBER}, such as {default}")
-        return int(text)
+        return int(text) if re.fullmatch(r"\d{1,10}", text) and int(text) <= MAX_NUMBER else -1
 
-    def choice(self, choices: Collection[str], default: str) -> str:
+    def number(self, default: int, minimum: int = 1) -> int:
+        """Return the whole number, or `default` if the value is not set."""
+        if self and self.integer() < minimum:
+            raise self.error(whole_number_problem(default, minimum))
+        return self.integer() if self else default
+
+    def choice(self, choices: Collection[str], default: str = "") -> str:
         if (text := self.keyword() or default) not in choices:
             raise self.error(f"must be one of: {', '.join(choices)}")
         return text
 
-    def switch(self, *, default: bool) -> bool:
+    def switch(self, *, default: bool = False) -> bool:
         if isinstance(self.written, bool):
             return self.written
         return self.choice((*_YES, *_NO), "on" if default else "off") in _YES
 
+    def phrases(self) -> list[str]:
+        """Split a list or a line at its commas only, so that an item may hold spaces."""
+        return [item.strip() for entry in self.entries() for item in entry.text().split(",")]
+
     def words(self) -> list[str]:
+        """Split a list or a line at commas, semicolons and spaces."""
         text = unicodedata.normalize("NFKC", ",".join(entry.text() for entry in self.entries()))
         return re.findall(rf"[^\s,;、\[\]{QUOTES}]+", ":".join(part.strip() for part in text.split(":")))
 
@@ -142,8 +162,8 @@ class Value:
         except (KeyError, ValueError, RuntimeError, OSError):
             raise self.error("has a $ or a ~ that stands for nothing. Write the full path") from None
 
-    def url(self, *surplus: str) -> str:
-        """Without a final slash, and without any of the `surplus` endings."""
+    def url(self, *suffixes: str) -> str:
+        """Return a checked HTTP URL, without a final slash and without any of the `suffixes`."""
         text = self.text()
         try:
             parts = urlsplit(text if "://" in text else f"//{text}")
@@ -160,12 +180,17 @@ class Value:
         if parts.scheme not in ("http", "https"):
             raise self.error("must start with https:// or http://")
         path = parts.path.rstrip("/")
-        for ending in surplus:
-            path = path.removesuffix(ending)
+        for suffix in suffixes:
+            path = path.removesuffix(suffix)
         return parts._replace(path=path).geturl()
 
 
+def whole_number_problem(example: int, minimum: int, maximum: int = MAX_NUMBER) -> str:
+    return f"must be a whole number from {minimum} to {maximum}, such as {example}"
+
+
 def normal_key(key: object) -> str:
+    """Return a key in lower case, with underscores for its spaces and dashes."""
     return re.sub(r"[ -]", "_", str(key).strip().lower())
 
 

@@ -1,4 +1,4 @@
-"""Finds the server, the key and the API that a model's settings stand for."""
+"""Finds the server, the key and the API that a model's settings refer to."""
 
 import re
 from dataclasses import dataclass, field, replace
@@ -6,9 +6,7 @@ from typing import cast, get_args
 from urllib.parse import quote, urlsplit
 
 from agent_core.llm.spec import ApiKind, ModelSpec
-from bot.settings import servers
-from bot.settings.sources import Sources
-from bot.settings.values import Value
+from agent_core.settings import SettingsSources, Value
 
 OPENAI_URL = "https://api.openai.com/v1"
 ANTHROPIC_URL = "https://api.anthropic.com"
@@ -52,19 +50,19 @@ def read_url(value: Value, *routes: str) -> Server:
     return Server(parts._replace(query=query).geturl(), api=_ROUTES.get(route, "auto"))
 
 
-def openai_server(sources: Sources) -> Server:
+def openai_server(sources: SettingsSources) -> Server:
     url, key = sources.variable("OPENAI_BASE_URL"), sources.variable("OPENAI_API_KEY").credential()
     if url:
         return replace(read_url(url), key=key)
-    return _issuer(key)
+    return _vendor_of_key(key)
 
 
-def anthropic_server(sources: Sources) -> Server:
+def anthropic_server(sources: SettingsSources) -> Server:
     url, key = sources.variable("ANTHROPIC_BASE_URL"), sources.variable("ANTHROPIC_API_KEY").credential()
     return Server(read_url(url).url if url else ANTHROPIC_URL, key, "anthropic")
 
 
-def shared_server(sources: Sources, api: ApiKind) -> Server:
+def shared_server(sources: SettingsSources, api: ApiKind) -> Server:
     """Choose between OpenAI's variables and Anthropic's. A key always stays with its own URL."""
     openai_url, openai_key, anthropic_url, anthropic_key = map(sources.variable, VARIABLES)
     if api == "anthropic":
@@ -74,28 +72,28 @@ def shared_server(sources: Sources, api: ApiKind) -> Server:
         is_anthropic = api == "auto" and not openai_key and anthropic_url and anthropic_key
     else:
         is_anthropic = not openai_key and (anthropic_url or anthropic_key)
-    return speaking(anthropic_server(sources) if is_anthropic else openai_server(sources), api)
+    return with_api(anthropic_server(sources) if is_anthropic else openai_server(sources), api)
 
 
-def server_of_key(sources: Sources, key: str, api: ApiKind) -> Server:
+def server_of_key(sources: SettingsSources, key: str, api: ApiKind) -> Server:
     """Find the server of an entry that has its own key and no URL."""
     if api == "anthropic" or key == sources.variable("ANTHROPIC_API_KEY").credential():
         server = anthropic_server(sources)
     else:
-        server = openai_server(sources) if sources.variable("OPENAI_BASE_URL") else _issuer(key)
-    return speaking(replace(server, key=key), api)
+        server = openai_server(sources) if sources.variable("OPENAI_BASE_URL") else _vendor_of_key(key)
+    return with_api(replace(server, key=key), api)
 
 
-def key_of_server(sources: Sources, server: Server) -> str:
-    """Find the key of an entry that has its own URL. A variable's key is never lent to another server."""
+def key_of_server(sources: SettingsSources, server: Server) -> str:
+    """Find the key of an entry that has its own URL. A variable's key is never sent to another server."""
     if server.url == (openai := openai_server(sources)).url and openai.key:
         return openai.key
     anthropic = anthropic_server(sources)
     return anthropic.key if _root(server.url) == _root(anthropic.url) else ""
 
 
-def speaking(server: Server, api: ApiKind) -> Server:
-    """Put a configured API above the one that the server implies."""
+def with_api(server: Server, api: ApiKind) -> Server:
+    """Use the configured API in place of the one that the server implies."""
     if api == "auto":
         return server
     if server.api == "anthropic" != api:  # Anthropic's URL is a root, and the other APIs lie below /v1
@@ -103,7 +101,7 @@ def speaking(server: Server, api: ApiKind) -> Server:
     return replace(server, api=api)
 
 
-def _issuer(key: str) -> Server:
+def _vendor_of_key(key: str) -> Server:
     if key.startswith(ANTHROPIC_KEY_PREFIX):
         return Server(ANTHROPIC_URL, key, "anthropic")
     return Server(OPENAI_URL, key)
@@ -113,18 +111,30 @@ def _root(url: str) -> str:
     return url.removesuffix("/v1")
 
 
-def read_endpoint(sources: Sources, kind: str, route: str) -> ModelSpec | None:
-    """The chat model's key is used only with the chat model's URL."""
+def endpoint_variables(**purposes: str) -> dict[str, tuple[str, str]]:
+    """Describe, for the manual, the variables that `read_endpoint` reads for each kind."""
+    variables = {}
+    for kind, purpose in purposes.items():
+        variables |= {
+            f"CHITAL_{kind}_MODEL": ("", f"Turns on {purpose}: the name of an OpenAI-compatible model"),
+            f"CHITAL_{kind}_URL": ("`OPENAI_BASE_URL`", "That model's server"),
+            f"CHITAL_{kind}_KEY": ("`OPENAI_API_KEY`, unless it has its own URL", "That server's key"),
+        }
+    return variables
+
+
+def read_endpoint(sources: SettingsSources, kind: str, route: str) -> ModelSpec | None:
+    """Read the variables CHITAL_`kind`_MODEL, _URL and _KEY. The chat key goes only to the chat URL."""
     model, url, key = (sources.variable(f"CHITAL_{kind}_{name}") for name in ("MODEL", "URL", "KEY"))
     if not model:
         if url or key:
             sources.warn(url or key, f"does nothing without CHITAL_{kind}_MODEL. Set that too")
         return None
     if url:
-        return ModelSpec(model.text(), model.text(), servers.read_url(url, route).url, key.credential())
-    shared = servers.openai_server(sources)
-    if shared.url == servers.ANTHROPIC_URL:  # its key is in OPENAI_API_KEY, and it has no such endpoint
-        shared = servers.Server(servers.OPENAI_URL)
+        return ModelSpec(model.text(), model.text(), read_url(url, route).url, key.credential())
+    shared = openai_server(sources)
+    if shared.url == ANTHROPIC_URL:  # its key is in OPENAI_API_KEY, and it has no such endpoint
+        shared = Server(OPENAI_URL)
     # Azure names the model in the path, where the chat model's deployment would be the wrong one.
     deployment = f"/openai/deployments/{quote(model.text())}?"
     base_url = re.sub(r"/openai(/deployments/[^/]+)?\?", deployment, shared.url)

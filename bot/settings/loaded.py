@@ -1,6 +1,6 @@
-"""The settings as the rest of the program sees them."""
+"""The loaded settings, as the rest of the program uses them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from pathlib import Path
@@ -8,10 +8,9 @@ from typing import Literal
 
 from agent_core.common.by_type import ByType
 from agent_core.llm.spec import ModelSpec
-from agent_core.sandbox.interface import SandboxLimits
-from bot.settings import gateway
-from bot.settings.sources import Sources
-from bot.settings.values import Value
+from agent_core.sandbox.settings import SandboxLimits
+from agent_core.settings.values import Value
+from bot.settings.gateway import GatewaySettings
 
 
 @dataclass(frozen=True)
@@ -31,9 +30,9 @@ class Settings:
     timezone: tzinfo
     language: Literal["en", "zh"]
     json_log: bool
-    sections: ByType  # those of runs, of the policy and of each feature
+    sections: ByType  # the model of each core section and of each feature
     from_deerflow: bool
-    gateway: gateway.GatewaySettings
+    gateway: GatewaySettings
     max_runs: int
     max_commands: int
     keep_days: int  # 0 keeps for ever
@@ -41,11 +40,3 @@ class Settings:
     files: tuple[Path, ...]  # those that were read, which no sandbox may see
     overrides: Mapping[str, Value] = field(repr=False)  # the variables that outrank the data folder's .env
     warnings: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Section:
-    """How a feature reads its settings."""
-
-    keys: tuple[str, ...]  # at the top of config.yaml
-    read: Callable[[Sources, Sequence[ModelSpec]], object]
