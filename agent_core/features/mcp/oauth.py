@@ -84,7 +84,7 @@ class ClientCredentials(httpx2.Auth):
         return response
 
     async def _post(self, http: httpx2.AsyncClient, form: dict[str, str]) -> httpx2.Response:
-        """Send the client's secret in the form, then in a header, since some providers accept only one way."""
+        """Send the client's secret in the form, then in a header: some providers accept only one way."""
         settings = self._settings
         client = {"client_id": settings.client_id, "client_secret": settings.client_secret}
         given = {name: text for name, text in client.items() if text}

@@ -1,4 +1,4 @@
-"""What the skills feature adds to the bot."""
+"""The skills feature: folders of instructions and scripts that the model reads when a task needs them."""
 
 from agent_core.common.data_folder import DataFolder
 from agent_core.features.skills.importer import import_skills
@@ -18,16 +18,14 @@ def _open_library(services: AppServices) -> SkillLibrary:
     )
 
 
-def _import_foreign_skills(settings: Settings) -> None:
+def _import_external_skills(settings: Settings) -> None:
     import_skills(DataFolder(settings.home), settings.sections[ExternalSkills])
 
 
 FEATURE = Feature(
     toolset="agent_core.features.skills.tools:SkillToolset",
-    commands=[
-        ChatCommand("skills", commands.manage, "[PAGE|TEXT]"),
-    ],
+    commands=[ChatCommand("skills", commands.manage, "[PAGE|TEXT]")],
     routes="bot.features.skills.routes:ROUTES",
     parts=[_open_library, SkillInboundHooks],
-    on_start=[_import_foreign_skills],
+    on_start=[_import_external_skills],
 )

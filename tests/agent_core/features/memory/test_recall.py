@@ -18,7 +18,7 @@ async def recalled(database_url):
         author = people.get_or_create(tx, ("test", "ana"), "Ana", "en")
         for content in contents:
             facts.add(tx, "person1", content, "told", author.id)
-        return list(recall.for_turn(tx, SCOPES, text).values())
+        return list(recall.select_facts(tx, SCOPES, text).values())
 
     async with Database(database_url) as db:
         await db.run(migrate.upgrade)
