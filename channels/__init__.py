@@ -1,1 +1,1 @@
-"""Adapters that translate between a chat platform and typed messages, and do nothing else."""
+"""Adapters that translate between each chat platform and the bot's typed messages."""

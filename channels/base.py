@@ -1,4 +1,4 @@
-"""The one interface behind which every platform sits."""
+"""Defines the interface that every platform's adapter implements."""
 
 import math
 from abc import ABC, abstractmethod
@@ -20,54 +20,62 @@ from channels.messages import (
 
 @dataclass(frozen=True)
 class Rate:
+    """Allows `count` messages in each period of `seconds`."""
+
     count: int
     seconds: float
 
 
 @dataclass(frozen=True)
 class Capabilities:
+    """Describes a platform's limits and features, so that the bot needs no code for each platform."""
+
     text_limit: int
     measure: Callable[[str], int]  # the size of some Markdown once sent, in the unit of `text_limit`
     upload_limit: int  # bytes
     download_limit: int
     edit_interval: float  # seconds between live updates in a private chat
     group_edit_interval: float
-    live_updates_per_second: float  # live updates a second, over all chats
+    live_updates_per_second: float  # over all chats
     private_rates: tuple[Rate, ...] = ()  # of messages to one chat
     group_rates: tuple[Rate, ...] = ()
     app_rates: tuple[Rate, ...] = ()  # to all chats together
-    allows_bursts: bool = False  # the rates are kept only after the platform has asked for a wait
+    allows_bursts: bool = False  # the rates apply only after the platform has asked for a wait
     live_edit_seconds: float = math.inf  # seconds for which a live message can be edited
-    can_delete: bool = True  # without a trace. If not, a live message is cleared by a last edit
-    threads: bool = False  # any message in a group can be the root of a thread, which then goes by its id
+    can_delete: bool = True  # without leaving a notice. If not, a live message is cleared by a last edit
+    threads: bool = False  # any message in a group can start a thread, which takes that message's id
     shows_typing: bool = True
     replies_quote: bool = True  # so only the first part of an answer is sent as a reply
-    buttons_per_card: int = 0  # if set, buttons cannot go under a text: they follow it, so many to a card
-    exclusive: bool = False  # a second connection, even from `check`, evicts the first
+    buttons_per_card: int = 0  # if set, buttons follow the text on separate cards, this many on each
+    exclusive: bool = False  # a second connection, even from `check`, disconnects the first
     local: bool = False  # its user is whoever owns this machine
 
 
 class Listener(Protocol):
-    """The bot, as a listening adapter sees it."""
+    """Receives what an adapter hears from its platform. The bot implements it."""
 
     @property
     def commands(self) -> Sequence[MenuCommand]: ...
 
     def connected(self) -> None:
-        """The link has just been seen to work."""
+        """Report that the connection works."""
 
     async def known(self) -> Sequence[RecentPlace]:
-        """Newest first: where to look for what was missed, on a platform that keeps no backlog."""
+        """Return the recent places, newest first.
+
+        An adapter whose platform keeps no backlog looks there for missed messages.
+        """
 
     async def receive(self, batch: Sequence[Inbound]) -> None:
-        """Returns once the batch is stored. Only then may the platform be told that it arrived."""
+        """Store a batch. Acknowledge it to the platform only after this returns."""
 
 
 class Channel(ABC):
-    """Every call makes one attempt, and fails with a `ChannelError`.
+    """Connects the bot to one platform.
 
-    All but `listen` work whether or not the adapter is listening, unless the platform has no other way
-    to be reached: then they fail as `Passing` until it is.
+    Every call makes one attempt, and fails with a `ChannelError`. Calls work whether or not the adapter is
+    listening, unless the platform can be reached only over the listening connection: then they raise
+    `TransientError` until it is open.
     """
 
     name: str
@@ -75,25 +83,26 @@ class Channel(ABC):
 
     @abstractmethod
     def is_private(self, chat: str) -> bool:
-        """Judged by the form of its id, for a chat that has yet to speak. In doubt, it is a group.
+        """Return whether a chat is private, judged by the form of its id.
 
-        A user's id always serves as that of their private chat, though what they type may come under another.
+        This is used for a chat that has sent nothing yet. If in doubt, return False. A user's id always works
+        as the id of their private chat, though their messages may arrive under another id.
         """
 
     @abstractmethod
     async def check(self) -> str:
-        """Prove that the platform answers and takes the credentials. Returns the bot's name there."""
+        """Verify that the platform answers and accepts the credentials, and return the bot's name there."""
 
     async def setup_warnings(self) -> list[str]:
-        """What is amiss with the bot's permissions or set-up on the platform, each with its remedy."""
+        """Return the problems with the bot's permissions or set-up on the platform, each with its fix."""
         return []
 
     @abstractmethod
     async def listen(self, listener: Listener) -> None:
-        """Pass on what arrives until the link fails or falls deaf. It is then called again."""
+        """Pass incoming items to the listener until the connection fails. The bot then calls this again."""
 
     async def look_up(self, context: str) -> QuotedContext:
-        """Needed only by an adapter that sets `Message.context`."""
+        """Fetch the earlier messages that `InboundMessage.context` refers to, if the adapter sets it."""
         raise NotImplementedError
 
     @abstractmethod
@@ -102,25 +111,32 @@ class Channel(ABC):
 
     @abstractmethod
     async def send(self, place: Place, post: OutboundMessage) -> str:
-        """Returns the id of the new message."""
+        """Send a message, and return its id."""
 
     @abstractmethod
-    async def send_file(self, place: Place, file: Path, name: str, *, key: str, reply_to: str) -> None: ...
+    async def send_file(self, place: Place, file: Path, name: str, *, key: str, reply_to: str) -> None:
+        """Send a file as `name`. `key` is the same on every retry."""
 
     @abstractmethod
     async def edit(self, place: Place, message_id: str, post: OutboundMessage) -> None:
-        """An edit that changes nothing is a success. One that is not `live` is the message's last."""
+        """Replace a message's content.
+
+        An edit that changes nothing succeeds. An edit that is not `live` is the message's last.
+        """
 
     async def delete(self, place: Place, message_id: str) -> None:
-        """Needed only if the abilities say so."""
+        """Delete a message. Required only with `Capabilities.can_delete`."""
         raise NotImplementedError
 
     @abstractmethod
     async def remove_buttons(self, place: Place, message_id: str) -> None:
-        """By a click's id, or the one that `send` gave. A click alone leaves the buttons as they are."""
+        """Remove a message's buttons, which a click alone does not do.
+
+        The id is that of a click, or the one that `send` returned.
+        """
 
     async def show_typing(self, place: Place) -> None:
-        """A sign of life that fades by itself. Needed only if the abilities say so."""
+        """Show a typing indicator that ends by itself. Required only with `Capabilities.shows_typing`."""
         raise NotImplementedError
 
     @abstractmethod

@@ -1,11 +1,11 @@
-"""The kinds of failure that an adapter tells apart. What to do about each is the caller's decision.
+"""Defines the kinds of failure that an adapter reports. The caller decides whether to retry.
 
 The text of an error may be logged and shown in chat, so it names the cause and holds no credential.
 """
 
 
 class ChannelError(Exception):
-    """Any failure of a call to a platform."""
+    """A call to a platform failed."""
 
 
 class RateLimitError(ChannelError):
@@ -17,7 +17,7 @@ class RateLimitError(ChannelError):
 
 
 class TransientError(ChannelError):
-    """The same call may work later. If `uncertain`, it left here and may have taken effect."""
+    """The same call may work later. If `uncertain`, the request was sent and may have taken effect."""
 
     def __init__(self, reason: str, *, uncertain: bool = False) -> None:
         super().__init__(reason)
@@ -29,15 +29,15 @@ class PermanentError(ChannelError):
 
 
 class MarkupError(PermanentError):
-    """The platform refused the formatting, and may take the text without it."""
+    """The platform refused the formatting, and may accept the plain text."""
 
 
 class ReplyTargetError(PermanentError):
-    """The message replied to, or the thread, is gone. The chat may take the same thing without it."""
+    """The message or thread to reply to is gone. A send to the chat itself may still work."""
 
 
 class ChatMovedError(ChannelError):
-    """The chat goes by a new id."""
+    """The chat has a new id."""
 
     def __init__(self, chat: str) -> None:
         super().__init__(f"the chat has moved to {chat}")

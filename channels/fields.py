@@ -2,5 +2,8 @@
 
 
 def string(value: object) -> str:
-    """JSON can spell half of a surrogate pair, which no database will store."""
+    """Return a value if it is a string, or else "".
+
+    Lone surrogates are replaced, because JSON allows them and databases do not.
+    """
     return value.encode(errors="replace").decode() if isinstance(value, str) else ""

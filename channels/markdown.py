@@ -1,7 +1,7 @@
-"""The Markdown that every adapter reads: CommonMark with tables, bent so that ordinary text survives.
+"""Parses and escapes Markdown for every adapter: CommonMark with tables, adjusted to keep ordinary text.
 
-Raw HTML, character references, link definitions and underlined headings are not markup here, and nor
-are the marks in `2*3*4`, `src/*.py`, `__init__` or a Windows path. Every line break is meant.
+Raw HTML, character references, link definitions and underlined headings are not markup here, and nor are the
+marks in `2*3*4`, `src/*.py`, `__init__` or a Windows path. Every line break is kept.
 """
 
 import re
@@ -32,7 +32,10 @@ def parse(markdown: str) -> list[Token]:
 
 
 def parse_blocks(markdown: str) -> list[Token]:
-    """The cheaper half of `parse`: inline tokens have content but no children. Lines end in LF."""
+    """Parse only the blocks, which is cheaper than `parse`.
+
+    Inline tokens have content but no children. Lines must end in LF.
+    """
     tokens: list[Token] = []
     _PARSER.block.parse(markdown, _PARSER, {}, tokens)
     return tokens
@@ -53,17 +56,18 @@ def escape_block_marker(text: str) -> str:
     return f"{marker[0]}\\{text[marker.end() :]}" if marker else text
 
 
-def backticks(code: str, least: int) -> str:
-    """Enough of them to enclose `code`."""
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", code))])
+def backticks(code: str, minimum: int) -> str:
+    """Return enough backticks to enclose `code`."""
+    return "`" * max([minimum, *(len(run) + 1 for run in re.findall("`+", code))])
 
 
 def is_language(info: str) -> bool:
-    """Whether the text after a fence only names a language. Anything else is content, to be shown."""
+    """Return whether the text after a fence only names a language. Any other text is content to show."""
     return re.fullmatch(r"[\w+#.-]{0,32}", info.strip(), re.ASCII) is not None
 
 
 def is_blank(text: str) -> bool:
+    """Return whether a text has only white space and invisible characters."""
     return _INVISIBLE.fullmatch(text) is not None
 
 
@@ -102,12 +106,12 @@ def _backslashes(state: StateInline, silent: bool) -> bool:
 
 
 def _too_deep(state: StateBlock, start: int, end: int, silent: bool) -> bool:
-    """At its own nesting limit the parser would drop the rest of the text."""
+    """Read deeply nested blocks as a paragraph. At its own limit, the parser would drop the rest."""
     return state.level >= MAX_DEPTH and rules_block.paragraph(state, start, end, silent)
 
 
 def _table(state: StateBlock, start: int, end: int, silent: bool) -> bool:
-    """Cells beyond the header's width, which would be dropped, join the last cell of their row."""
+    """Parse a table. Cells beyond the header's width join the row's last cell instead of being dropped."""
     known = len(state.tokens)
     if not rules_block.table(state, start, end, silent):
         return False
@@ -133,7 +137,7 @@ class _Parser(MarkdownIt):
         self.inline.ruler.at("escape", _backslashes)
 
     def validateLink(self, url: str) -> bool:
-        """Anything else, such as `handlers[0](event)` or a link that pings someone, stays text."""
+        """Accept only web and mail links, so that `handlers[0](event)` or a link that pings stays text."""
         return url.lower().startswith(("http://", "https://", "mailto:"))
 
 

@@ -1,11 +1,11 @@
-"""What passes between a platform and the bot, in both directions."""
+"""Defines the typed messages that pass between an adapter and the bot, in both directions."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Place:
-    """A chat on a platform, and the thread or topic within it if there is one."""
+    """Identifies a chat on a platform, and the thread or topic within it if there is one."""
 
     chat: str
     thread: str = ""
@@ -21,17 +21,17 @@ class User:
 
 @dataclass(frozen=True)
 class Attachment:
-    """A file that the platform holds. `handle` means something only to the adapter that made it."""
+    """Refers to a file that the platform holds. Only the adapter that made `handle` can read it."""
 
     handle: str
-    name: str = ""  # empty when only the download will tell
+    name: str = ""  # empty if it is known only after the download
     size: int | None = None
     voice: bool = False  # a spoken message, to be transcribed
 
 
 @dataclass(frozen=True)
 class Quote:
-    """An earlier message that the speaker points at. Its files are among the speaker's attachments."""
+    """Holds an earlier message that the speaker refers to. Its files are among the speaker's attachments."""
 
     author: str  # empty if the platform does not say
     text: str
@@ -40,7 +40,7 @@ class Quote:
 
 @dataclass(frozen=True)
 class QuotedContext:
-    """What a message points at, where the platform has to be asked for it. Oldest first."""
+    """Holds the earlier messages and files that `Channel.look_up` fetched, oldest first."""
 
     quotes: tuple[Quote, ...] = ()
     attachments: tuple[Attachment, ...] = ()
@@ -55,9 +55,7 @@ class InboundMessage:
     text: str = ""  # without the bot's own mention; a command reads "/name arguments"
     addressed: bool = True  # private, or it mentions or answers the bot
     follow_up: bool = False  # not addressed, but meant for the bot if it is already part of this thread
-    threadless_command: bool = (
-        False  # a slash command in a group, which is posted nowhere and so has no thread
-    )
+    threadless_command: bool = False  # a slash command in a group, which arrives without a thread
     attachments: tuple[Attachment, ...] = ()
     quotes: tuple[Quote, ...] = ()
     context: str = ""  # a handle for `Channel.look_up`, which is called once the speaker is admitted
@@ -68,6 +66,8 @@ class InboundMessage:
 
 @dataclass(frozen=True)
 class Click:
+    """Reports that a user pressed a button."""
+
     key: str
     id: str  # of the message that holds the button
     place: Place
@@ -77,7 +77,7 @@ class Click:
 
 @dataclass(frozen=True)
 class ChatMove:
-    """The platform gave a chat a new id."""
+    """Reports that the platform gave a chat a new id."""
 
     old_chat: str
     new_chat: str
@@ -88,7 +88,7 @@ Inbound = InboundMessage | Click | ChatMove
 
 @dataclass(frozen=True)
 class RecentPlace:
-    """A place where the bot has worked lately, and when it last took a request there."""
+    """Names a place where the bot has worked recently, and when it last accepted a request there."""
 
     place: Place
     since: float  # seconds since the epoch
@@ -102,20 +102,20 @@ class Button:
 
 @dataclass(frozen=True)
 class OutboundMessage:
-    """One outgoing message, already within the platform's limit."""
+    """Holds one outgoing message, which already fits the platform's limit."""
 
     text: str  # Markdown
     key: str = ""  # the same on every try, for platforms that can refuse a repeat
     reply_to: str = ""
     buttons: tuple[Button, ...] = ()
-    mentions: tuple[User, ...] = ()  # on a last line. A send notifies them, which no text or edit can
+    mentions: tuple[User, ...] = ()  # shown on a last line. Only a send with these notifies people
     plain: bool = False  # the platform refused the formatting: send the same content without it
     live: bool = False  # progress or a draft, which will be edited
 
 
 @dataclass(frozen=True)
 class MenuCommand:
-    """An entry of the platform's command menu, described in each language of the catalogue."""
+    """Describes one entry of the platform's command menu, in each supported language."""
 
     name: str
     descriptions: dict[str, str]

@@ -1,4 +1,4 @@
-"""An adapter's HTTP and WebSocket connections: through the right proxy, with their failures classified."""
+"""Opens an adapter's HTTP and WebSocket connections through the right proxy, and classifies failures."""
 
 import contextlib
 import ssl
@@ -26,7 +26,7 @@ _NEVER_SENT = (
 
 
 class ChannelHttpClient:
-    """`proxy` is the channel's own: a URL, "direct", or empty to follow the usual variables."""
+    """Makes one adapter's requests. `proxy` is a URL, "direct", or empty to use the environment's."""
 
     def __init__(self, platform: str, proxy: str = "") -> None:
         self._platform, self._proxy = platform, proxy
@@ -41,12 +41,15 @@ class ChannelHttpClient:
         return proxy if proxy and not urllib.request.proxy_bypass(parts.netloc) else None
 
     def session(self, url: str) -> aiohttp.ClientSession:
-        """Chosen once for each host: aiohttp's `trust_env` would ask a thread on every request."""
+        """Return the session for a URL's host.
+
+        The proxy is chosen once per host, because aiohttp's `trust_env` would use a thread on every request.
+        """
         origin = urlsplit(url)[:2]
         if origin not in self._by_origin:
             proxy = self.proxy_for(url)
             if proxy not in self._by_proxy:
-                self._by_proxy[proxy] = _open(proxy)
+                self._by_proxy[proxy] = _open_session(proxy)
             self._by_origin[origin] = self._by_proxy[proxy]
         return self._by_origin[origin]
 
@@ -63,7 +66,10 @@ class ChannelHttpClient:
 
     @contextlib.contextmanager
     def classify_errors(self) -> Iterator[None]:
-        """The cause is dropped, because it may quote a URL that holds a credential."""
+        """Turn network errors into `TransientError`.
+
+        The cause is dropped, because it may quote a URL that holds a credential.
+        """
         try:
             yield
         except aiohttp.ClientConnectorCertificateError as error:
@@ -102,7 +108,7 @@ class ChannelHttpClient:
         )
 
 
-def _open(proxy: str | None) -> aiohttp.ClientSession:
+def _open_session(proxy: str | None) -> aiohttp.ClientSession:
     # No cap on connections: with one, slow uploads would hold up sends.
     if proxy and proxy.startswith("socks"):
         from aiohttp_socks import ProxyConnector

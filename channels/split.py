@@ -1,4 +1,4 @@
-"""Cuts Markdown into parts that each fit a platform's limit and read well alone."""
+"""Splits Markdown into parts that each fit a platform's limit and are readable alone."""
 
 import itertools
 import re
@@ -37,7 +37,7 @@ def split(markdown: str, limit: int, measure: Callable[[str], int]) -> Iterator[
     source, start, reach = _Source(text), 0, limit
     while start < len(text):
         end, part, reach = _fit(source, start, reach, limit, measure)
-        if not is_blank(text[start:end]) and any(map(_shows, parse_blocks(part))):
+        if not is_blank(text[start:end]) and any(map(_is_visible, parse_blocks(part))):
             yield part
         start = end
 
@@ -45,7 +45,7 @@ def split(markdown: str, limit: int, measure: Callable[[str], int]) -> Iterator[
 def _fit(
     source: "_Source", start: int, reach: int, limit: int, measure: Callable[[str], int]
 ) -> tuple[int, str, int]:
-    """The end and text of the part at `start`, and how many characters the next may be expected to hold.
+    """Return the end and text of the part at `start`, and the expected length of the next.
 
     Measuring is the costly step, so each try is scaled by the size of the last.
     """
@@ -73,13 +73,13 @@ def _fit(
             raise ValueError(f"a limit of {limit} is too small for the character {part!r}")
 
 
-def _shows(token: Token) -> bool:
+def _is_visible(token: Token) -> bool:
     return token.type in ("hr", "list_item_open") or not (is_blank(token.content) and is_language(token.info))
 
 
 @dataclass(frozen=True)
 class _Container:
-    """A quote or a list item."""
+    """Describes a quote or a list item."""
 
     line: int
     marker: str
@@ -91,7 +91,7 @@ class _Container:
 
 @dataclass(frozen=True)
 class _Block:
-    """A block that holds no others, from its first line to just before `end`."""
+    """Describes a block that holds no others, from its first line to just before `end`."""
 
     kind: str
     line: int
@@ -101,7 +101,7 @@ class _Block:
 
 
 class _Source:
-    """The text and its outline, which is parsed only about as far as parts have been asked for."""
+    """Holds the text and its block structure, which is parsed only as far as the parts need."""
 
     def __init__(self, text: str) -> None:
         self.text = text
@@ -130,7 +130,7 @@ class _Source:
                 self._blocks.update(dict.fromkeys(range(first, end), block))
 
     def cut(self, start: int, furthest: int) -> int:
-        """The best place to end a part: after `start`, and no later than `furthest`."""
+        """Return the best position to end a part: after `start`, and no later than `furthest`."""
         self.read(furthest)
         if furthest >= len(self.text):
             return len(self.text)
@@ -142,7 +142,7 @@ class _Source:
         block = self._blocks.get(self._line_at(furthest))
         if block is None or block.kind not in ("paragraph", "heading"):
             # A line of code or a row stays whole even if that leaves this part short.
-            line = next(filter(self._may_lead, lines), None)
+            line = next(filter(self._can_cut_before, lines), None)
             if line is not None:
                 return self._offsets[line]
             return self._cut_words(start, halfway, furthest, [], _BREAKS[1:])
@@ -159,7 +159,7 @@ class _Source:
                 body = self._margin(block) + body
         elif block:
             if at_line_start:
-                body = _peel(body, first, tuple(c for c in block.containers if c.line < first))
+                body = _strip_markers(body, first, tuple(c for c in block.containers if c.line < first))
             if block.kind == "code_block" and not at_line_start:
                 body = "    " + body
             elif block.kind != "code_block" and start > self._offsets[block.line]:
@@ -169,7 +169,7 @@ class _Source:
         return text.removesuffix("\n") + closing if closing else text.rstrip().lstrip("\n")
 
     def reopening(self, position: int) -> str:
-        """The markers, fence line or table header in force at a position."""
+        """Return the markers, fence line or table header that a part starting here must repeat."""
         line = self._line_at(position)
         block = self._blocks.get(line)
         if block is None:
@@ -198,21 +198,21 @@ class _Source:
         for pattern in breaks:
             ends = [found.end() for found in pattern.finditer(self.text, halfway, furthest)]
             for end in reversed(ends):
-                if end not in inside and not _joined(self.text, start, end):
+                if end not in inside and not _splits_character(self.text, start, end):
                     return end
         for avoided in (inside, set()):
             for end in range(furthest, start, -1):
-                if end not in avoided and not _joined(self.text, start, end):
+                if end not in avoided and not _splits_character(self.text, start, end):
                     return end
         return furthest
 
     def _opens_block(self, line: int) -> bool:
-        """A heading stays with what follows it."""
+        """Return whether a block starts on this line. A heading stays with the block after it."""
         block, previous = self._blocks.get(line), self._blocks.get(line - 1) or self._blocks.get(line - 2)
         return block is not None and block.line == line and not (previous and previous.kind == "heading")
 
-    def _may_lead(self, line: int) -> bool:
-        """Whether a cut before this line leaves no fence or table without content."""
+    def _can_cut_before(self, line: int) -> bool:
+        """Return whether a cut before this line leaves no fence or table empty."""
         block = self._blocks.get(line)
         if block is None or block.line == line:
             return True
@@ -230,13 +230,13 @@ class _Source:
         return "".join(container.margin for container in block.containers) + indent
 
     def _content(self, line: int, containers: tuple[_Container, ...]) -> str:
-        return _peel(self._lines[line], line, containers)
+        return _strip_markers(self._lines[line], line, containers)
 
     def _line_at(self, position: int) -> int:
         return bisect_right(self._offsets, position) - 1
 
 
-def _peel(text: str, line: int, containers: tuple[_Container, ...]) -> str:
+def _strip_markers(text: str, line: int, containers: tuple[_Container, ...]) -> str:
     """Remove the markers or margins of containers from the start of a line."""
     text = _MARGIN.sub(lambda margin: margin[0].expandtabs(4), text, count=1) if containers else text
     for container in containers:
@@ -250,8 +250,8 @@ def _peel(text: str, line: int, containers: tuple[_Container, ...]) -> str:
     return text
 
 
-def _joined(text: str, start: int, position: int) -> bool:
-    """Whether the characters on either side of a position are shown as one."""
+def _splits_character(text: str, start: int, position: int) -> bool:
+    """Return whether the characters on either side of a position are shown as one."""
     before, after = text[position - 1], text[position]
     if _is_flag_half(after):
         preceding = (text[index] for index in range(position - 1, start - 1, -1))

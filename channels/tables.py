@@ -1,4 +1,4 @@
-"""A table laid out for a fixed-width font, on platforms that have no tables."""
+"""Lays out a table for a fixed-width font, on platforms that have no tables."""
 
 from collections.abc import Callable, Iterator
 
@@ -9,22 +9,22 @@ MAX_COLUMN_WIDTH = 40  # a longer cell sticks out, rather than widening every ro
 
 
 def format_table(tokens: Iterator[Token], cell_text: Callable[[Token], str]) -> str:
-    """Takes the rest of a table from `tokens`."""
+    """Consume the rest of a table from `tokens`, and return it as aligned text."""
     rows: list[list[str]] = []
-    to_the_right: list[bool] = []
+    right_aligned: list[bool] = []
     while (token := next(tokens)).type != "table_close":
         if token.type == "tr_open":
             rows.append([])
         elif token.type == "th_open":
-            to_the_right.append(token.attrs.get("style") == "text-align:right")
+            right_aligned.append(token.attrs.get("style") == "text-align:right")
         elif token.type == "inline":
             rows[-1].append(cell_text(token))
     widths = [min(max(map(cell_len, column)), MAX_COLUMN_WIDTH) for column in zip(*rows, strict=True)]
-    lines = [" | ".join(map(_pad, row, widths, to_the_right)).rstrip() for row in rows]
+    lines = [" | ".join(map(_pad, row, widths, right_aligned)).rstrip() for row in rows]
     lines.insert(1, "-+-".join("-" * width for width in widths))
     return "\n".join(lines)
 
 
-def _pad(cell: str, width: int, to_the_right: bool) -> str:
+def _pad(cell: str, width: int, right_aligned: bool) -> str:
     padding = " " * (width - cell_len(cell))
-    return padding + cell if to_the_right else cell + padding
+    return padding + cell if right_aligned else cell + padding

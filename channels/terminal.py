@@ -1,4 +1,4 @@
-"""The terminal as a channel. It shows what is sent; whoever reads the keyboard calls `say`."""
+"""The channel for chat in a terminal. It prints what is sent, and is given typed input through `say`."""
 
 import asyncio
 import itertools
@@ -15,13 +15,13 @@ from rich.markdown import Markdown
 from channels.base import Capabilities, Channel, Listener
 from channels.errors import PermanentError
 from channels.markdown import parse
+from channels.mentions import mention_name
 from channels.messages import Attachment, Button, Click, Inbound, InboundMessage, OutboundMessage, Place, User
-from channels.names import mention_name
 
 PLACE = Place("local", private=True)
 MAX_FILE_BYTES = 2**30
 
-# Controls would let a model, or a file that it read, drive the terminal.
+# Control characters would let a model, or a file that it read, drive the terminal.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -45,23 +45,28 @@ class TerminalChannel(Channel):
         self._listener: Listener | None = None
         self._listening = asyncio.Event()
         self._buttons: Sequence[Button] = ()
-        self._holder = ""  # the id of the message that has them
+        self._buttons_message_id = ""  # the id of the message that has them
 
     def is_private(self, chat: str) -> bool:
         return True
 
     async def say(self, text: str, files: Sequence[Path] = ()) -> None:
-        """Returns once it is stored. A number alone presses that button of the last question."""
+        """Submit typed text, and return once it is stored.
+
+        A number alone presses that button of the last question.
+        """
         key = uuid.uuid4().hex
         item: Inbound
         if text in (numbers := [str(number) for number in range(1, len(self._buttons) + 1)]):
-            item = Click(key, self._holder, PLACE, self._user, self._buttons[numbers.index(text)].action)
+            item = Click(
+                key, self._buttons_message_id, PLACE, self._user, self._buttons[numbers.index(text)].action
+            )
         else:
             attachments = tuple(Attachment(str(file.absolute()), file.name) for file in files)
             item = InboundMessage(
                 key, key, PLACE, self._user, text.encode(errors="replace").decode(), attachments=attachments
             )
-            self._buttons = ()  # the talk has moved on, and a later number may mean something else
+            self._buttons = ()  # a later number may mean something else
         await self._listening.wait()
         assert self._listener
         await self._listener.receive([item])
@@ -96,9 +101,9 @@ class TerminalChannel(Channel):
         if post.mentions:
             text += "\n\n" + " ".join(f"`@{mention_name(user)}`" for user in post.mentions)
         if post.buttons:
-            self._buttons, self._holder = post.buttons, message_id
+            self._buttons, self._buttons_message_id = post.buttons, message_id
             labels = (" ".join(_CONTROLS.sub("", button.label).split()) for button in post.buttons)
-            text += "\n\n" + "\n".join(f"{number}. {words}" for number, words in enumerate(labels, 1))
+            text += "\n\n" + "\n".join(f"{number}. {label}" for number, label in enumerate(labels, 1))
         _print(text)
         return message_id
 
@@ -110,7 +115,10 @@ class TerminalChannel(Channel):
         Console(stderr=True).print(f"📎 {saved}", markup=False, highlight=False, soft_wrap=True)
 
     def _save(self, file: Path, name: Path) -> Path:
-        """Never over a file that is there, and never as a hidden one, which a shell or tool might obey."""
+        """Copy a file to the output folder.
+
+        It never overwrites a file, and never creates a hidden one, which a shell or a tool might load.
+        """
         self._out.mkdir(parents=True, exist_ok=True)
         stem = re.sub(r"^\.", "_.", name.stem)
         for number in itertools.count(1):
@@ -132,19 +140,19 @@ class TerminalChannel(Channel):
         self.show_live("")
 
     async def remove_buttons(self, place: Place, message_id: str) -> None:
-        """What is printed stays printed, but a number no longer presses them."""
-        if message_id == self._holder:
+        """Stop numbers from pressing the buttons. What is already printed stays."""
+        if message_id == self._buttons_message_id:
             self._buttons = ()
 
     async def show_typing(self, place: Place) -> None:
-        """Whoever reads the keyboard shows that it is waiting."""
+        """Do nothing, because the input loop shows that it is waiting."""
 
     async def close(self) -> None:
         self.show_live("")
 
 
 def _print(markdown: str) -> None:
-    """Formatted on a terminal, and as it was written into a pipe."""
+    """Print formatted text to a terminal, or the raw Markdown to a pipe."""
     console = Console()
     if not console.is_terminal:
         print(markdown, flush=True)

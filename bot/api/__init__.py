@@ -1,1 +1,1 @@
-"""What an HTTP route is made of. The gateway and the features define routes with it."""
+"""The building blocks of HTTP routes, used by the gateway and by the features."""

@@ -1,4 +1,7 @@
-"""Who is calling. There is no cookie, so another site can make a browser send nothing that counts."""
+"""Authenticates API requests by token or signed link, and limits their rate.
+
+Cookies are never used, so another site cannot make a browser send an authenticated request.
+"""
 
 import hmac
 import math
@@ -14,65 +17,68 @@ from bot.common.api_errors import ApiError
 from bot.threads.service import Caller, ThreadService
 
 SIGNED_LINK_SECONDS = 3600
-MAX_REQUESTS_PER_SECOND = (
-    100.0  # requests of one token, or from one address with tokens that have yet to work
-)
+# Per token, or per address for tokens that have not been accepted yet.
+MAX_REQUESTS_PER_SECOND = 100.0
 MAX_BURST_REQUESTS = 1_000
 MAX_TRACKED_SENDERS = 10_000
-OWNER_TOKEN_ID = 0  # in place of a token's id
+OWNER_TOKEN_ID = 0  # stands for the owner's token, which has no row
 
-_PASS = re.compile(r"([0-9]{1,9})\.([0-9]{1,12})\.[0-9a-f]{64}")
-_HOW = "Send `Authorization: Bearer TOKEN`. The owner's is CHITAL_API_TOKEN, or api-token in the data folder."
+_SIGNATURE = re.compile(r"([0-9]{1,9})\.([0-9]{1,12})\.[0-9a-f]{64}")
+_TOKEN_HINT = (
+    "Send `Authorization: Bearer TOKEN`. The owner's is CHITAL_API_TOKEN, or api-token in the data folder."
+)
 
 
 class Authenticator:
     def __init__(self, service: ThreadService) -> None:
         self._service, self._owner_token = service, service.settings.gateway.token
-        self._full_at: dict[object, float] = {}  # when each sender will have its whole burst again
-        self._proven: dict[str, int | None] = {}  # the id of each digest that has let somebody in
+        self._full_at: dict[object, float] = {}  # when each sender has its full burst allowance again
+        self._accepted: dict[str, int | None] = {}  # the token id of each digest that was accepted
 
     async def identify(self, request: web.Request, *, linkable: bool) -> Caller:
-        """A request is counted before it costs a look-up."""
+        """Return the caller of a request. The rate limit is applied before any database query."""
         service = self._service
         if linkable and "pass" in request.query:
-            self._count(token_id := self._signer(request))
+            self._limit_rate(token_id := self._verify_link(request))
             return await service.db.run(service.caller, token_id or None)
         if not (token := request_token(request)):
-            raise ApiError("unauthorized", f"This needs a token. {_HOW}")
+            raise ApiError("unauthorized", f"This needs a token. {_TOKEN_HINT}")
         if hmac.compare_digest(digest := api_tokens.digest(token), api_tokens.digest(self._owner_token)):
-            self._count(OWNER_TOKEN_ID)
+            self._limit_rate(OWNER_TOKEN_ID)
             return await service.db.run(service.caller)
-        self._count(self._proven.get(digest, request.remote))
-        caller = await service.db.run(self._bearer, digest)
-        self._proven[digest] = caller.token_id
+        self._limit_rate(self._accepted.get(digest, request.remote))
+        caller = await service.db.run(self._caller_for_digest, digest)
+        self._accepted[digest] = caller.token_id
         return caller
 
     def sign(self, caller: Caller, path: str) -> str:
-        """Good for that path alone, and no longer than the caller's token."""
-        return self._pass(
+        """Sign a link to one path. The link stops working when it expires or the token is revoked."""
+        return self._signature(
             caller.token_id or OWNER_TOKEN_ID, math.ceil(time.time() + SIGNED_LINK_SECONDS), path
         )
 
-    def _bearer(self, tx: Transaction, digest: str) -> Caller:
+    def _caller_for_digest(self, tx: Transaction, digest: str) -> Caller:
         if issued := tokens.find(tx, digest):
             return self._service.caller(tx, issued.id)
-        raise ApiError("unauthorized", f"The token is wrong, or has been revoked. {_HOW}")
+        raise ApiError("unauthorized", f"The token is wrong, or has been revoked. {_TOKEN_HINT}")
 
-    def _signer(self, request: web.Request) -> int:
-        if given := _PASS.fullmatch(request.query["pass"]):
+    def _verify_link(self, request: web.Request) -> int:
+        """Verify a signed link, and return the id of the token that signed it."""
+        if given := _SIGNATURE.fullmatch(request.query["pass"]):
             token_id, expiry = int(given[1]), int(given[2])
             if (
-                hmac.compare_digest(given[0], self._pass(token_id, expiry, request.path))
+                hmac.compare_digest(given[0], self._signature(token_id, expiry, request.path))
                 and expiry > time.time()
             ):
                 return token_id
         raise ApiError("unauthorized", "The link is wrong, or has expired. Ask /api/link for a new one.")
 
-    def _pass(self, token_id: int, expiry: int, path: str) -> str:
+    def _signature(self, token_id: int, expiry: int, path: str) -> str:
         signed = f"{token_id}.{expiry}.{path}".encode(errors="replace")
         return f"{token_id}.{expiry}.{hmac.new(self._owner_token.encode(), signed, 'sha256').hexdigest()}"
 
-    def _count(self, sender: object) -> None:
+    def _limit_rate(self, sender: object) -> None:
+        """Count one request, and refuse it if the sender is over the rate limit."""
         now = time.monotonic()
         full_at = max(self._full_at.pop(sender, now), now)
         refused = full_at - now > (MAX_BURST_REQUESTS - 1) / MAX_REQUESTS_PER_SECOND
@@ -86,6 +92,6 @@ class Authenticator:
 
 
 def request_token(request: web.Request) -> str:
-    """LangGraph's clients send theirs as X-Api-Key."""
+    """Return the bearer token of a request, or the X-Api-Key that LangGraph's clients send."""
     scheme, _, token = request.headers.get("Authorization", "").partition(" ")
     return (token if scheme.lower() == "bearer" else request.headers.get("X-Api-Key", "")).strip()

@@ -1,4 +1,4 @@
-"""What a request may hold. A body with an unknown key is refused."""
+"""Pydantic models for the queries and bodies of API requests."""
 
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -13,7 +13,7 @@ Limit = Annotated[int, Field(ge=1, le=MAX_ITEMS)]
 Offset = Annotated[int, Field(ge=0, le=999_999_999)]
 Line = Annotated[str, Field(max_length=200)]
 Labels = dict[str, Any]
-# An error, or a model, takes hundreds of times the bytes that its item had in the body.
+# Validation stops at the first bad item: an error takes hundreds of times more memory than its item.
 Items = Annotated[list[T], Field(max_length=MAX_ITEMS, fail_fast=True)]
 
 

@@ -17,11 +17,12 @@ MAX_BODY_BYTES = 5 * MAX_UPLOAD_BYTES
 
 
 async def read_files(request: web.Request) -> AsyncIterator[tuple[str, AsyncIterator[bytes]]]:
+    """Yield the name and the content of each uploaded file."""
     if request.content_type != "multipart/form-data":
         raise ApiError("invalid", "Send files as multipart/form-data, as curl does with -F files=@NAME.")
-    _weigh(request)
-    reader = await _patiently(request.multipart())
-    while part := await _patiently(reader.next()):
+    _check_size(request)
+    reader = await _read(request.multipart())
+    while part := await _read(reader.next()):
         if not isinstance(part, BodyPartReader) or part.filename is None:
             raise ApiError("invalid", "Each part must be a file with a name, as in -F files=@NAME.")
         yield part.filename, _content(request, part)
@@ -29,22 +30,23 @@ async def read_files(request: web.Request) -> AsyncIterator[tuple[str, AsyncIter
 
 async def _content(request: web.Request, part: BodyPartReader) -> AsyncIterator[bytes]:
     while not part.at_eof():
-        chunk = await _patiently(part.read_chunk(CHUNK_BYTES))
-        _weigh(request)
+        chunk = await _read(part.read_chunk(CHUNK_BYTES))
+        _check_size(request)
         yield chunk
 
 
-def _weigh(request: web.Request) -> None:
-    """A chunked body declares no length."""
+def _check_size(request: web.Request) -> None:
+    """Refuse a body that is too large. A chunked body declares no length, so its bytes are counted."""
     if (request.content_length or request.content.total_bytes) > MAX_BODY_BYTES:
         raise ApiError(
             "too_large", f"A request may carry {MAX_BODY_BYTES // 2**20:,} MB. Send fewer files at once."
         )
 
 
-async def _patiently(step: Awaitable[T]) -> T:
+async def _read(step: Awaitable[T]) -> T:
+    """Await one read with a timeout, and report a malformed body as an API error."""
     try:
         async with asyncio.timeout(READ_TIMEOUT_SECONDS):
             return await step
-    except (ValueError, AssertionError, RuntimeError, HttpProcessingError):  # each is how aiohttp may say it
+    except (ValueError, AssertionError, RuntimeError, HttpProcessingError):  # aiohttp raises any of these
         raise ApiError("invalid", "The multipart body is malformed or cut short. Send it again.") from None

@@ -1,4 +1,4 @@
-"""JSON, the one shape of an error, and the headers that keep a browser safe."""
+"""Builds JSON responses and error responses, and adds the security headers."""
 
 import errno
 import logging
@@ -37,7 +37,7 @@ SECURITY_HEADERS = {
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
 }
-_FURTHER = {"unauthorized": {"WWW-Authenticate": "Bearer"}, "too_many": {"Retry-After": "1"}}
+_HEADERS_BY_CODE = {"unauthorized": {"WWW-Authenticate": "Bearer"}, "too_many": {"Retry-After": "1"}}
 
 
 class Error(TypedDict):
@@ -54,12 +54,14 @@ def as_json(data: object, status: int = 200) -> web.Response:
 
 
 def error(code: str, message: str) -> web.Response:
+    """Build the response for an error code, with its HTTP status and headers."""
     response = as_json(Error(error=code, message=message), HTTP_STATUS_BY_CODE[code])
-    response.headers.update(_FURTHER.get(code, {}))
+    response.headers.update(_HEADERS_BY_CODE.get(code, {}))
     return response
 
 
 def describe_error(error: Exception) -> Error:
+    """Turn an exception into a code and a message that are safe to show to the caller."""
     match error:
         case ApiError():
             return Error(error=error.code, message=str(error).encode(errors="replace").decode())

@@ -1,4 +1,4 @@
-"""What a route declares, and what its handler is given."""
+"""Defines an HTTP route, and the request object that its handler receives."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
@@ -19,27 +19,30 @@ SSE, FILE, FORM = "text/event-stream", "*/*", "multipart/form-data"
 
 @dataclass(frozen=True)
 class ApiRequest:
+    """Holds a request that has been authenticated and validated, and the services to answer it."""
+
     request: web.Request
     service: ThreadService
     credentials: Authenticator
     metrics: Metrics
     routes: Sequence["Route"]  # all that are served
-    known: Caller | None  # None on a route that asks for no role
+    authenticated: Caller | None  # None on a route that asks for no role
     query: Any
     body: Any
 
     @property
     def caller(self) -> Caller:
-        assert self.known
-        return self.known
+        assert self.authenticated
+        return self.authenticated
 
     @property
     def by(self) -> tuple[ThreadService, Caller]:
-        """How most calls of the service begin."""
+        """Return the service and the caller, which most service functions take first."""
         return self.service, self.caller
 
     @property
     def in_thread(self) -> tuple[ThreadService, Caller, str]:
+        """Return the service, the caller and the thread's id, which thread functions take first."""
         return self.service, self.caller, self["thread_id"]
 
     @property
@@ -52,9 +55,11 @@ class ApiRequest:
 
 @dataclass(frozen=True)
 class Route:
+    """Declares one endpoint. The server and the OpenAPI document are both built from it."""
+
     method: str
     path: str  # `{id}` and `{version}` are numbers, and `{path}` may hold slashes
-    role: Role | None  # the least. None: anybody, or whoever its handler lets in
+    role: Role | None  # the minimum role. With None, the route is public or its handler checks access
     summary: str
     handler: Callable[[ApiRequest], Awaitable[object]]  # returns a response, or what to send as JSON
     returns: Any  # a shape, or a media type
@@ -62,5 +67,5 @@ class Route:
     body: type[BaseModel] | None = None
     takes: str = ""  # the media type of a body that the handler reads itself
     own_token: bool = False  # the handler checks a bearer token that is not one of the API's
-    linkable: bool = False  # a signed link will do for a token, as a browser sends no header with it
-    idempotent: bool = False  # it heeds Idempotency-Key
+    linkable: bool = False  # a signed link may replace the token, for browsers that cannot send a header
+    idempotent: bool = False  # it honours the Idempotency-Key header

@@ -28,6 +28,7 @@ def idempotency_key(call: ApiRequest) -> str | None:
 async def with_errors_as_events(
     updates: AsyncGenerator[ThreadUpdate, None],
 ) -> AsyncGenerator[ThreadUpdate, None]:
+    """Pass updates on, and turn an exception into a final `error` event."""
     async with contextlib.aclosing(updates):
         try:
             async for update in updates:
@@ -37,6 +38,7 @@ async def with_errors_as_events(
 
 
 async def send_events(call: ApiRequest, updates: AsyncGenerator[ThreadUpdate, None]) -> web.StreamResponse:
+    """Stream updates to the caller, with regular pings to keep the connection open."""
     response = web.StreamResponse(headers={"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"})
     await response.prepare(call.request)
 
@@ -50,8 +52,8 @@ async def send_events(call: ApiRequest, updates: AsyncGenerator[ThreadUpdate, No
     try:
         async with contextlib.aclosing(updates):
             async for update in updates:
-                resume = f"id: {update.id}\n" if update.id else ""
-                head = f"{resume}event: {update.event}\ndata: ".encode()
+                id_line = f"id: {update.id}\n" if update.id else ""
+                head = f"{id_line}event: {update.event}\ndata: ".encode()
                 await response.write(head + responses.encode(update.data) + b"\n\n")
     finally:
         pinging.cancel()

@@ -1,4 +1,4 @@
-"""The bodies of LangGraph's requests. They have many keys that do not apply here, which are ignored."""
+"""Pydantic models for the bodies of LangGraph's requests. Keys that do not apply here are ignored."""
 
 from typing import Annotated, Any, Literal
 
@@ -74,6 +74,6 @@ class GraphRun(Lenient):
 
     @property
     def model(self) -> str | None:
-        """Before LangGraph had `context`, its callers used `configurable`."""
+        """Return the requested model's name, from `context` or from the older `configurable`."""
         places = (self.context, self.config and self.config.configurable)
         return next((place.model_name for place in places if place and place.model_name), None)

@@ -16,19 +16,20 @@ from bot.threads.event_stream import ThreadUpdate
 
 
 async def stream_run(call: ApiRequest) -> web.StreamResponse:
+    """Post a message, and stream its run as LangGraph's events."""
     body: GraphRun = call.body
-    asked = [body.stream_mode] if isinstance(body.stream_mode, str) else body.stream_mode
-    modes = {"error", "end", *("messages-tuple" if mode == "messages" else mode for mode in asked)}
+    requested = [body.stream_mode] if isinstance(body.stream_mode, str) else body.stream_mode
+    modes = {"error", "end", *("messages-tuple" if mode == "messages" else mode for mode in requested)}
     receipt = await _start(call)
-    about = {"run_id": str(receipt["run_id"] or ""), "thread_id": call["thread_id"]}
+    metadata = {"run_id": str(receipt["run_id"] or ""), "thread_id": call["thread_id"]}
 
     async def updates() -> AsyncGenerator[ThreadUpdate, None]:
-        yield ThreadUpdate("metadata", about, "")
+        yield ThreadUpdate("metadata", metadata, "")
         async with contextlib.aclosing(langgraph_state.stream(*call.in_thread, receipt)) as parts:
             async for event, data in parts:
                 if event == "messages-tuple" and event in modes:
                     chunk = data | {"type": "AIMessageChunk"} if data["type"] == "ai" else data
-                    yield ThreadUpdate("messages", [chunk, about], "")
+                    yield ThreadUpdate("messages", [chunk, metadata], "")
                 elif event in modes:
                     yield ThreadUpdate(event, data, "")
 
@@ -36,6 +37,7 @@ async def stream_run(call: ApiRequest) -> web.StreamResponse:
 
 
 async def wait_run(call: ApiRequest) -> langgraph_state.Json:
+    """Post a message, wait for its run, and return the state's values."""
     last = {event: data async for event, data in langgraph_state.stream(*call.in_thread, await _start(call))}
     return last["values"] | ({"__error__": last["error"]} if "error" in last else {})
 

@@ -1,1 +1,1 @@
-"""The way out: the sender, which empties the outbox, and live progress, which is disposable."""
+"""Sends the outbox to the chat platforms, retries failed sends, and shows the progress of runs."""

@@ -1,4 +1,4 @@
-"""One try at one outbox row. It returns with the row settled, or raises the reason to try again."""
+"""Makes one attempt to deliver one outbox row. retries.py decides what follows a failure."""
 
 import asyncio
 import contextlib
@@ -20,53 +20,60 @@ T = TypeVar("T")
 
 
 class DeliveryAttempt:
-    """Unless `patient`, a file or a mere tidying up is given up if the platform is otherwise working."""
+    """Delivers a row, or records it as failed, or raises the error that calls for a retry.
+
+    On the `last_try`, a file or a clean-up call is given up if the platform otherwise works.
+    """
 
     def __init__(
         self,
         db: Database,
-        route: RateLimitedChannel,
+        limited: RateLimitedChannel,
         failures: FailureReporter,
         row: OutboxMessage,
         *,
-        patient: bool,
+        last_try: bool,
     ) -> None:
-        self._db, self._route, self._failures = db, route, failures
-        self._row, self._patient = row, patient
-        self._channel, self._place = route.channel, place_of(row.destination.address, row.chat)
+        self._db, self._limited, self._failures = db, limited, failures
+        self._row, self._last_try = row, last_try
+        self._channel, self._place = limited.channel, place_of(row.destination.address, row.chat)
         self._is_repeat = row.uncertain
 
-    async def say(self, parts: Sequence[OutboundMessage], live: LiveMessage | None) -> None:
-        """Send the parts that are left. A draft becomes the first, and any other live message is cleared."""
+    async def send_parts(self, parts: Sequence[OutboundMessage], live: LiveMessage | None) -> None:
+        """Send the remaining parts. The first overwrites a draft, and any other live message is cleared."""
         row, numbers = self._row, range(self._row.parts_sent, len(parts))
         if row.kind == "chosen" and row.destination.reply_to:
-            await self._tidy(self._channel.remove_buttons(self._place, row.destination.reply_to))
+            await self._clean_up(self._channel.remove_buttons(self._place, row.destination.reply_to))
         for number in numbers:
-            post, spent, message_id = parts[number], None, ""
-            async with self._route.speaking(self._place):
-                if live and live.is_draft and number == 0 and await self._overwrite(live, post):
-                    spent, live = live, None
-                elif isinstance(sent := await self._outcome(self._send(post)), ChannelError):
-                    await self._db.run_with_retry(self._failures.skip_part, row, number, post, sent)
+            message, used_live, message_id = parts[number], None, ""
+            async with self._limited.sending(self._place):
+                if live and live.is_draft and number == 0 and await self._overwrite(live, message):
+                    used_live, live = live, None
+                elif isinstance(sent := await self._result_or_error(self._send(message)), ChannelError):
+                    await self._db.run_with_retry(self._failures.skip_part, row, number, message, sent)
                 else:
                     message_id = sent
                 done = number == numbers[-1] and not live
-                await self._db.run_with_retry(_record, row, number + 1, spent, message_id, done=done)
+                await self._db.run_with_retry(_record, row, number + 1, used_live, message_id, done=done)
         if live:
-            await self._tidy(live.clear(self._channel, self._place))
+            await self._clean_up(live.clear(self._channel, self._place))
         if live or not numbers:
             await self._db.run_with_retry(_record, row, len(parts), live, "", done=True)
 
     async def open_thread(self, root: OutboundMessage) -> None:
-        """Its reply handle is kept for the notice, if the chat will not take it."""
-        async with self._route.speaking(self._place):
-            sent = await self._outcome(self._send(replace(root, reply_to="")))
+        """Send the first message of a new thread.
+
+        The row's reply target is used only for a failure notice.
+        """
+        async with self._limited.sending(self._place):
+            sent = await self._result_or_error(self._send(replace(root, reply_to="")))
             if isinstance(sent, ChannelError):
                 await self._db.run_with_retry(self._failures.give_up_thread, self._row, sent)
             else:
                 await self._db.run_with_retry(outbox.open_thread, self._row, sent)
 
     async def upload(self, snapshot: Path) -> None:
+        """Send a file, or tell the chat why it cannot be sent."""
         row, limit = self._row, self._channel.capabilities.upload_limit
         if (size := (await asyncio.to_thread(snapshot.stat)).st_size) > limit:
             await self._db.run_with_retry(self._failures.reject_too_large, row, size, limit)
@@ -75,11 +82,13 @@ class DeliveryAttempt:
         async def send(place: Place, reply_to: str) -> None:
             await self._channel.send_file(place, snapshot, row.text, key=row.key, reply_to=reply_to)
 
-        async with self._route.speaking(self._place):
+        async with self._limited.sending(self._place):
             try:
-                refusal = await self._outcome(self._somewhere(send, row.destination.reply_to))
+                refusal = await self._result_or_error(
+                    self._send_with_fallback(send, row.destination.reply_to)
+                )
             except TransientError as error:
-                if self._patient:
+                if not self._last_try:
                     raise
                 await self._give_up_unless_down(error)
                 return
@@ -89,10 +98,10 @@ class DeliveryAttempt:
                 await self._db.run_with_retry(outbox.finish, row.id)
 
     async def _give_up_unless_down(self, error: TransientError) -> None:
-        """If a notice gets through, the fault is the file's. If not, it is an outage to sit out."""
+        """Give up the file if a notice about it can be sent. Otherwise the platform is down, so retry."""
         try:
-            notice = await self._db.run_with_retry(self._failures.file_notice, self._row, error)
-            if self._channel.capabilities.buttons_per_card:  # a card would cut the words short
+            notice = await self._db.run_with_retry(self._failures.notice_for, self._row, self._row.key, error)
+            if self._channel.capabilities.buttons_per_card:  # a card would truncate the text
                 await self._send(replace(notice, buttons=()))
             await self._send(notice)
         except (TransientError, PermanentError) as failure:
@@ -102,8 +111,11 @@ class DeliveryAttempt:
         else:
             await self._db.run_with_retry(outbox.finish, self._row.id, str(error))
 
-    async def _outcome(self, send: Awaitable[T]) -> T | ChannelError:
-        """Its result, or why it is given up. A send that may have arrived is repeated once."""
+    async def _result_or_error(self, send: Awaitable[T]) -> T | ChannelError:
+        """Return a send's result, or the error for which it is given up.
+
+        A send that may have arrived is repeated only once.
+        """
         is_repeat, self._is_repeat = self._is_repeat, False
         try:
             return await send
@@ -116,50 +128,59 @@ class DeliveryAttempt:
                 await self._db.run_with_retry(outbox.mark_uncertain, self._row.id)
             raise
 
-    async def _send(self, post: OutboundMessage) -> str:
+    async def _send(self, message: OutboundMessage) -> str:
+        """Send a message, and fall back to plain text if the platform refuses its formatting."""
+
         async def send(place: Place, reply_to: str) -> str:
             try:
-                return await self._channel.send(place, replace(post, reply_to=reply_to))
+                return await self._channel.send(place, replace(message, reply_to=reply_to))
             except MarkupError:
-                return await self._channel.send(place, replace(post, reply_to=reply_to, plain=True))
+                return await self._channel.send(place, replace(message, reply_to=reply_to, plain=True))
 
-        return await self._somewhere(send, post.reply_to)
+        return await self._send_with_fallback(send, message.reply_to)
 
-    async def _somewhere(self, send: Callable[[Place, str], Awaitable[T]], reply_to: str) -> T:
-        """As a reply; or, if that message is gone, in its thread; or, if that is gone too, in the chat."""
-        *nearer, chat = dict.fromkeys(
+    async def _send_with_fallback(self, send: Callable[[Place, str], Awaitable[T]], reply_to: str) -> T:
+        """Send as a reply. If the target is gone, fall back to its thread, and then to the chat."""
+        *preferred, chat = dict.fromkeys(
             [(self._place, reply_to), (self._place, ""), (replace(self._place, thread=""), "")]
         )
-        for target in nearer:
+        for target in preferred:
             with contextlib.suppress(ReplyTargetError):
                 return await send(*target)
         return await send(*chat)
 
-    async def _overwrite(self, draft: LiveMessage, post: OutboundMessage) -> bool:
+    async def _overwrite(self, draft: LiveMessage, message: OutboundMessage) -> bool:
         try:
-            await self._channel.edit(self._place, draft.id, post)
-        except PermanentError:  # it is gone, or will not take this markup
+            await self._channel.edit(self._place, draft.id, message)
+        except PermanentError:  # it was deleted, or the platform refuses this markup
             return False
         return True
 
-    async def _tidy(self, call: Awaitable[None]) -> None:
+    async def _clean_up(self, call: Awaitable[None]) -> None:
+        """Make a clean-up call, whose failure must not block the chat for ever."""
         try:
             await call
         except PermanentError:
             pass
         except TransientError:
-            if self._patient:
+            if not self._last_try:
                 raise
-            await self._route.require_connection()
+            await self._limited.require_connection()
 
 
 def _record(
-    tx: Transaction, row: OutboxMessage, parts: int, spent: LiveMessage | None, message_id: str, *, done: bool
+    tx: Transaction,
+    row: OutboxMessage,
+    parts: int,
+    used_live: LiveMessage | None,
+    message_id: str,
+    *,
+    done: bool,
 ) -> None:
-    """`spent` is the run's live message, if it has just been deleted or made the answer."""
-    if spent:
-        spent.forget(tx)
-    if message_id and row.kind != "closing":  # nothing of ours refers to an answer
+    """Record the parts that were sent. `used_live` is a live message that was just deleted or overwritten."""
+    if used_live:
+        used_live.forget(tx)
+    if message_id and row.kind != "closing":  # an answer's id is never needed later
         outbox.set_message_id(tx, row.id, message_id)
     if done:
         outbox.finish(tx, row.id)

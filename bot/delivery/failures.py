@@ -1,4 +1,4 @@
-"""What the chat is told when something cannot be delivered. The content is kept, behind a button."""
+"""Tells the chat when a message or file cannot be delivered, and offers a button to resend it."""
 
 import logging
 import secrets
@@ -16,36 +16,36 @@ log = logging.getLogger(__name__)
 
 
 class FailureReporter:
+    """Marks outbox rows as failed, and posts a notice about each."""
+
     def __init__(self, say: Texts) -> None:
         self._say = say
 
     def skip_part(
-        self, tx: Transaction, row: OutboxMessage, number: int, post: OutboundMessage, error: ChannelError
+        self, tx: Transaction, row: OutboxMessage, number: int, part: OutboundMessage, error: ChannelError
     ) -> None:
-        """Set one part aside as a row of its own, so that the rest can go."""
+        """Store one part as a failed row of its own, so that the other parts can be sent."""
         log.warning("A message to %s was given up: %s", row.destination.address.platform, error)
         outbox.confirm_parts(tx, row.id, number + 1)
         if row.kind != "notice":
-            key, buttons = secrets.token_hex(12), [(button.label, button.action) for button in post.buttons]
+            key, buttons = secrets.token_hex(12), [(button.label, button.action) for button in part.buttons]
             outbox.finish(
-                tx, outbox.post(tx, row.destination, post.text, buttons=buttons, key=key), str(error)
+                tx, outbox.post(tx, row.destination, part.text, buttons=buttons, key=key), str(error)
             )
-            self._post(tx, row, self._notice(tx, row, key, error))
+            self._post(tx, row, self.notice_for(tx, row, key, error))
 
     def give_up_file(self, tx: Transaction, row: OutboxMessage, error: ChannelError) -> None:
         log.warning("A file to %s was given up: %s", row.destination.address.platform, error)
         outbox.finish(tx, row.id, str(error))
-        self._post(tx, row, self.file_notice(tx, row, error))
+        self._post(tx, row, self.notice_for(tx, row, row.key, error))
 
     def give_up_thread(self, tx: Transaction, root: OutboxMessage, error: ChannelError) -> None:
+        """Give up a thread's first message, and stop the runs that were waiting for the thread."""
         to = root.destination
         outbox.finish(tx, root.id, str(error))
         for run in runs.unfinished_at(tx, replace(to.address, thread=root.key)):
             submission.stop(tx, run)
         self._post(tx, root, OutboundMessage(self._say(to.language, "intake.no_root", reason=error)))
-
-    def file_notice(self, tx: Transaction, row: OutboxMessage, error: ChannelError) -> OutboundMessage:
-        return self._notice(tx, row, row.key, error)
 
     def reject_too_large(self, tx: Transaction, row: OutboxMessage, size: int, limit: int) -> None:
         size_mb, limit_mb = f"{size / 2**20:.1f}", limit // 2**20
@@ -56,23 +56,25 @@ class FailureReporter:
         self._post(tx, row, OutboundMessage(text))
 
     def abandon(self, tx: Transaction, row: OutboxMessage, error: Exception) -> None:
-        """For a fault of our own, such as a snapshot that is gone. Its words may hold a host path."""
+        """Give up a row after an error in the bot itself.
+
+        The error's text is not shown, as it may hold a host path.
+        """
         reason = f"a fault in the bot ({type(error).__name__}); its log has the cause"
         if row.kind == "root":
             self.give_up_thread(tx, row, ChannelError(reason))
             return
         outbox.finish(tx, row.id, reason)
         if row.kind != "notice":
-            self._post(tx, row, self._notice(tx, row, row.key, ChannelError(reason)))
+            self._post(tx, row, self.notice_for(tx, row, row.key, ChannelError(reason)))
 
-    def _notice(self, tx: Transaction, row: OutboxMessage, key: str, error: ChannelError) -> OutboundMessage:
+    def notice_for(
+        self, tx: Transaction, row: OutboxMessage, key: str, error: ChannelError
+    ) -> OutboundMessage:
+        """Build the notice of a failure, with a button that resends the row with this key."""
         to, what = row.destination, "file" if row.kind == "file" else "text"
-        text = self._say(
-            to.language,
-            f"{what}.{'uncertain' if _uncertain(error) else 'failed'}",
-            name=row.text,
-            reason=error,
-        )
+        outcome = "uncertain" if isinstance(error, TransientError) and error.uncertain else "failed"
+        text = self._say(to.language, f"{what}.{outcome}", name=row.text, reason=error)
         [action] = button_actions.create_choice(tx, to.address.room_id, None, "resend", [key])
         return OutboundMessage(
             text, reply_to=to.reply_to, buttons=(Button(self._say(to.language, "button.resend"), action),)
@@ -81,7 +83,3 @@ class FailureReporter:
     def _post(self, tx: Transaction, row: OutboxMessage, notice: OutboundMessage) -> None:
         buttons = [(button.label, button.action) for button in notice.buttons]
         outbox.post(tx, row.destination, notice.text, kind="notice", buttons=buttons)
-
-
-def _uncertain(error: ChannelError) -> bool:
-    return isinstance(error, TransientError) and error.uncertain

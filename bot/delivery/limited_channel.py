@@ -1,4 +1,4 @@
-"""A channel, and how fast it may be spoken to. The sender and live progress share one."""
+"""Wraps a channel with its rate limits, which the sender and the progress reporter share."""
 
 import asyncio
 import contextlib
@@ -11,63 +11,71 @@ from channels.base import Channel
 from channels.errors import PermanentError, RateLimitError, TransientError
 from channels.messages import Place
 
-MAX_LIVE_BURST = 3.0  # updates that even a slow rate may save up
-BUSY_SEND_COUNT = 8  # with this many messages on their way out, live progress stands back
+MAX_LIVE_BURST = 3.0  # updates that may be sent together, even at a slow rate
+BUSY_SEND_COUNT = 8  # live updates pause while this many messages are being sent
 
 
 class RateLimitedChannel:
     def __init__(self, channel: Channel, is_leader: Callable[[], bool] | None = None) -> None:
-        self.channel, self._in_charge = channel, is_leader or (lambda: True)
-        self._sending, self._closing = 0, False
+        self.channel, self._is_leader = channel, is_leader or (lambda: True)
+        self._active_sends, self._closing = 0, False
         self._rates = SendRateLimiter(channel.capabilities)
         self._next_live: dict[str, float] = {}
         self._live_budget, self._budget_at = MAX_LIVE_BURST, time.monotonic()
 
     @contextlib.asynccontextmanager
-    async def speaking(self, place: Place) -> AsyncIterator[None]:
-        """Around a send and its record, which a shutdown should not part. First it waits for the rates."""
+    async def sending(self, place: Place) -> AsyncIterator[None]:
+        """Wait for the rate limits, then mark a send as in progress.
+
+        The block should also record the send, because shutdown waits for the block to end.
+        """
         while (wait := self._rates.wait(place)) > 0:  # noqa: ASYNC110 - another chat may take the turn first
             await asyncio.sleep(wait)
         self._rates.count(place)
-        if self._closing or not self._in_charge():
+        if self._closing or not self._is_leader():
             await asyncio.Future()
-        self._sending += 1
+        self._active_sends += 1
         try:
             yield
         finally:
-            self._sending -= 1
+            self._active_sends -= 1
 
     async def quiesce(self) -> None:
+        """Start no more sends, and wait for those in progress."""
         self._closing = True
-        while self._sending:  # noqa: ASYNC110 - only at shutdown
+        while self._active_sends:  # noqa: ASYNC110 - only at shutdown
             await asyncio.sleep(0.02)
 
     async def require_connection(self) -> None:
-        """Raises a reason to try later unless the platform answers."""
+        """Raise an error that leads to a retry, unless the platform answers."""
         try:
             await self.channel.check()
         except PermanentError as error:
             raise TransientError(str(error)) from error
 
-    def hold(self, chat: str, asked: RateLimitError) -> None:
-        self._rates.hold(None if asked.everywhere else chat, asked.seconds)
+    def hold(self, chat: str, error: RateLimitError) -> None:
+        """Pause sends for as long as the platform asked."""
+        self._rates.hold(None if error.everywhere else chat, error.seconds)
 
     def retry_after_seconds(self, chat: str) -> float:
         return self._rates.retry_after_seconds(chat)
 
     def try_acquire_live_update(self, place: Place) -> bool:
-        """Whether a live update may go to this chat now. If so, it is counted."""
-        abilities, now = self.channel.capabilities, time.monotonic()
-        earned = (now - self._budget_at) * abilities.live_updates_per_second
-        self._live_budget, self._budget_at = (
-            min(self._live_budget + earned, max(abilities.live_updates_per_second, MAX_LIVE_BURST)),
-            now,
-        )
+        """Return whether a live update may be sent to this chat now, and count it if so."""
+        capabilities, now = self.channel.capabilities, time.monotonic()
+        earned = (now - self._budget_at) * capabilities.live_updates_per_second
+        max_budget = max(capabilities.live_updates_per_second, MAX_LIVE_BURST)
+        self._live_budget, self._budget_at = min(self._live_budget + earned, max_budget), now
         too_soon = self._rates.wait(place) > 0 or now < self._next_live.get(place.chat, 0)
-        if too_soon or self._live_budget < 1 or self._sending >= BUSY_SEND_COUNT or not self._in_charge():
+        if (
+            too_soon
+            or self._live_budget < 1
+            or self._active_sends >= BUSY_SEND_COUNT
+            or not self._is_leader()
+        ):
             return False
         self._live_budget -= 1
-        interval = abilities.edit_interval if place.private else abilities.group_edit_interval
+        interval = capabilities.edit_interval if place.private else capabilities.group_edit_interval
         self._next_live = {chat: due for chat, due in self._next_live.items() if due > now}
         self._next_live[place.chat] = now + interval
         return True

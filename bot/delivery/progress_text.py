@@ -1,4 +1,4 @@
-"""What a run's live message says, given the events so far."""
+"""Builds the text of a run's live message from its events."""
 
 import time
 from dataclasses import dataclass, field
@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from agent_core.common.events import Delayed, Event, Plan, Started, Step, Subtask, Text
 from bot.common.texts import Texts, plain
 
-DRAFT_AFTER_SECONDS = 1.0  # seconds of streaming; a shorter answer is simply sent
-STATUS_AFTER_SECONDS = 10.0  # seconds in which typing is sign enough, if no tool has run
+DRAFT_AFTER_SECONDS = 1.0  # an answer that is written faster than this is sent without a draft
+STATUS_AFTER_SECONDS = 10.0  # until then the typing indicator is enough, if no tool has run
 MAX_LINE_CHARS = 120
 MAX_PLAN_LINES = 12
 
@@ -16,7 +16,9 @@ _MARKS = {"completed": "✅", "running": "▶️", "waiting": "▫️", "skipped
 
 @dataclass
 class ProgressView:
-    born: float = field(default_factory=time.monotonic)
+    """Collects a run's events, and renders them as a status text."""
+
+    created_at: float = field(default_factory=time.monotonic)
     started: bool = False
     plan: Plan | None = None
     subtasks: dict[int, Subtask] = field(default_factory=dict)
@@ -45,14 +47,15 @@ class ProgressView:
         return bool(self.deltas) and time.monotonic() - self.streaming_since >= DRAFT_AFTER_SECONDS
 
     def has_news(self) -> bool:
-        """Whether a status would say more than a typing mark does."""
+        """Return whether a status text would say more than the typing indicator."""
         return (
             not self.started
             or bool(self.plan or self.activity)
-            or time.monotonic() - self.born >= STATUS_AFTER_SECONDS
+            or time.monotonic() - self.created_at >= STATUS_AFTER_SECONDS
         )
 
     def status(self, say: Texts, language: str) -> str:
+        """Render the plan, the sub-agents and the current step."""
         match self.activity:
             case _ if not self.started:
                 line = say(language, "progress.queued")
@@ -64,7 +67,7 @@ class ProgressView:
                 line = say(language, f"step.{tool}")
             case _:
                 line = say(language, "progress.working")
-        if minutes := int(time.monotonic() - self.born) // 60:
+        if minutes := int(time.monotonic() - self.created_at) // 60:
             line += " " + say(language, "progress.minutes", minutes=minutes)
         return (
             "\n".join([*self._plan_lines(say, language), "", *self._graph_lines(), "", line])
@@ -77,25 +80,25 @@ class ProgressView:
         lines = [
             say(language, f"plan.{todo['status']}", step=todo["content"][:MAX_LINE_CHARS]) for todo in todos
         ]
-        return _around(lines, [todo["status"] == "completed" for todo in todos])
+        return _visible_window(lines, [todo["status"] == "completed" for todo in todos])
 
     def _graph_lines(self) -> list[str]:
-        """Each sub-agent, numbered, with the numbers of those that it waits for."""
+        """List the sub-agents by number, each with the numbers of those that it waits for."""
         tasks = [self.subtasks[position] for position in sorted(self.subtasks)]
         lines, numbers = [], {task.id: number for number, task in enumerate(tasks, 1)}
         for number, task in enumerate(tasks, 1):
             needs = ", ".join(str(numbers[name]) for name in task.after if name in numbers)
             label = plain(task.label, MAX_LINE_CHARS)
             lines.append(f"{_MARKS.get(task.state, '❌')} {number}. {label}{f' ← {needs}' if needs else ''}")
-        return _around(lines, [_has_ended(task) for task in tasks])
+        return _visible_window(lines, [_has_ended(task) for task in tasks])
 
 
 def _has_ended(task: Subtask) -> bool:
     return task.state not in ("waiting", "running")
 
 
-def _around(lines: list[str], done: list[bool]) -> list[str]:
-    """Of a long list, the stretch around the first item that is not done."""
+def _visible_window(lines: list[str], done: list[bool]) -> list[str]:
+    """Shorten a long list to the lines around the first item that is not done."""
     current = done.index(False) if False in done else len(done)
     start = max(0, min(current - 2, len(lines) - MAX_PLAN_LINES))
     return lines[start : start + MAX_PLAN_LINES]

@@ -1,4 +1,4 @@
-"""Empties the outbox in order within each chat, and decides when what failed is tried again."""
+"""Sends the outbox's rows, in order within each chat. retries.py decides when a failed send is retried."""
 
 import asyncio
 import logging
@@ -12,18 +12,15 @@ from agent_core.db.database import Database, StoreError
 from agent_core.outbox import outbox
 from agent_core.outbox.outbox import OutboxMessage
 from bot.common.texts import Texts
+from bot.delivery import retries
 from bot.delivery.attempt import DeliveryAttempt
 from bot.delivery.failures import FailureReporter
 from bot.delivery.limited_channel import RateLimitedChannel
-from bot.delivery.posts import compose
+from bot.delivery.message_parts import compose
 from bot.delivery.progress import ProgressReporter
 from channels.errors import ChatMovedError, RateLimitError, TransientError
 
 log = logging.getLogger(__name__)
-
-FIRST_RETRY_SECONDS = 0.5  # seconds, doubled each time
-MAX_RETRY_SECONDS = 15.0
-MAX_BLOCKING_ATTEMPTS = 7  # tries after which a file, or a mere tidying up, stops holding up its chat
 
 
 class OutboxSender:
@@ -31,85 +28,84 @@ class OutboxSender:
         self,
         db: Database,
         home: DataFolder,
-        routes: Mapping[str, RateLimitedChannel],
+        channels: Mapping[str, RateLimitedChannel],
         progress: ProgressReporter,
         say: Texts,
         secrets: SecretRedactor,
     ) -> None:
-        self._db, self._home, self._routes = db, home, routes
+        self._db, self._home, self._channels = db, home, channels
         self._progress, self._secrets, self._failures = progress, secrets, FailureReporter(say)
         self._tasks = asyncio.TaskGroup()
-        self._lanes = KeyedTasks(self._tasks, self._drain)
+        self._room_tasks = KeyedTasks(self._tasks, self._drain)
 
     async def serve(self) -> None:
         async with self._tasks:
             with self._db.signals.listening(Posted, self._wake), self._db.signals.watching(Missed) as missed:
                 while True:
-                    for waiting in await self._db.run_with_retry(outbox.pending_rooms, list(self._routes)):
+                    for waiting in await self._db.run_with_retry(outbox.pending_rooms, list(self._channels)):
                         self._wake(waiting)
                     await missed.wait()
                     missed.clear()
 
     async def quiesce(self) -> None:
         """Start no more sends, and let those under way be recorded, so that a restart repeats none."""
-        await asyncio.gather(*(route.quiesce() for route in self._routes.values()))
+        await asyncio.gather(*(limited.quiesce() for limited in self._channels.values()))
 
     def _wake(self, signal: Posted) -> None:
-        if signal.platform in self._routes:
-            self._lanes.wake(signal)
+        if signal.platform in self._channels:
+            self._room_tasks.wake(signal)
 
     async def _drain(self, room: Posted) -> None:
-        route, stuck_at, tries = self._routes[room.platform], None, 0
-        while row := await self._next(room):
-            if (wait := max(row.not_before - self._db.now(), route.retry_after_seconds(row.chat))) > 0:
+        """Send one room's rows until none is left."""
+        limited, stuck_at, tries = self._channels[room.platform], None, 0
+        while row := await self._next_row(room):
+            if (wait := max(row.not_before - self._db.now(), limited.retry_after_seconds(row.chat))) > 0:
                 await asyncio.sleep(wait)
                 continue
             tries = tries + 1 if stuck_at == (row.id, row.parts_sent) else 1
             stuck_at = (row.id, row.parts_sent)
-            if await self._try(route, row, tries) and not row.followed:
-                return  # a row that was posted meanwhile has woken the lane again
+            if await self._send_or_schedule_retry(limited, row, tries) and not row.followed:
+                return  # a row that was posted meanwhile has woken this room's task again
 
-    async def _next(self, room: Posted) -> OutboxMessage | None:
+    async def _next_row(self, room: Posted) -> OutboxMessage | None:
         try:
             return await self._db.read(outbox.next_for, room.room_id)
         except StoreError:
             return await self._db.run_with_retry(outbox.next_for, room.room_id)
 
-    async def _try(self, route: RateLimitedChannel, row: OutboxMessage, tries: int) -> bool:
-        """Whether it went without an error."""
+    async def _send_or_schedule_retry(
+        self, limited: RateLimitedChannel, row: OutboxMessage, tries: int
+    ) -> bool:
+        """Make one attempt at a row, and return whether it succeeded."""
         try:
-            await self._deliver(route, row, patient=tries < MAX_BLOCKING_ATTEMPTS)
+            await self._deliver(limited, row, last_try=tries >= retries.MAX_BLOCKING_ATTEMPTS)
             return True
-        except RateLimitError as error:
-            route.hold(row.chat, error)
-            await self._db.run_with_retry(outbox.postpone, row.id, error.seconds, str(error))
+        except (RateLimitError, TransientError) as error:
+            await retries.schedule_retry(self._db, limited, row, error, tries)
         except ChatMovedError as error:
             await self._db.run_with_retry(outbox.move_to_chat, row, error.chat)
-        except TransientError as error:
-            level = logging.WARNING if tries == 1 else logging.DEBUG
-            log.log(level, "Cannot send to %s yet: %s", route.channel.name, error)
-            wait = min(FIRST_RETRY_SECONDS * 2 ** min(tries - 1, 16), MAX_RETRY_SECONDS)
-            await self._db.run_with_retry(outbox.postpone, row.id, wait, str(error))
         except Exception as error:
-            log.exception("Cannot send to %s", route.channel.name)
+            log.exception("Cannot send to %s", limited.channel.name)
             await self._db.run_with_retry(self._failures.abandon, row, error)
         return False
 
-    async def _deliver(self, route: RateLimitedChannel, row: OutboxMessage, *, patient: bool) -> None:
-        if row.uncertain:  # its one repeat is not to be spent on a dead link
-            await route.require_connection()
-        attempt = DeliveryAttempt(self._db, route, self._failures, row, patient=patient)
+    async def _deliver(self, limited: RateLimitedChannel, row: OutboxMessage, *, last_try: bool) -> None:
+        if row.uncertain:  # it is repeated only once, so check the connection first
+            await limited.require_connection()
+        attempt = DeliveryAttempt(self._db, limited, self._failures, row, last_try=last_try)
         if row.kind == "file":
             await attempt.upload(self._home.snapshots / row.snapshot)
             return
-        abilities, text = route.channel.capabilities, self._secrets.redact(row.text)
-        if len(text) <= abilities.text_limit:
-            posts = compose(row, text, abilities)
+        capabilities, text = limited.channel.capabilities, self._secrets.redact(row.text)
+        if len(text) <= capabilities.text_limit:
+            parts = compose(row, text, capabilities)
         else:
-            posts = await asyncio.to_thread(compose, row, text, abilities)
+            parts = await asyncio.to_thread(compose, row, text, capabilities)
         if row.kind == "root":
-            await attempt.open_thread(posts[0])
+            await attempt.open_thread(parts[0])
         else:
-            await attempt.say(posts, await self._progress.release(row) if row.kind == "closing" else None)
-            if row.kind == "closing" and posts:
+            await attempt.send_parts(
+                parts, await self._progress.release(row) if row.kind == "closing" else None
+            )
+            if row.kind == "closing" and parts:
                 self._progress.note_answer_sent(row)

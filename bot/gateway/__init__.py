@@ -1,1 +1,1 @@
-"""The HTTP API and the console's files: the service, on aiohttp."""
+"""The HTTP server, which serves the API and the console's files."""

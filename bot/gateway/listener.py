@@ -1,4 +1,4 @@
-"""Keeps the gateway listening. Without its port, the chat channels go on, and it tries again."""
+"""Opens the gateway's port, and retries while it cannot. The chat channels keep working meanwhile."""
 
 import asyncio
 import errno
@@ -26,11 +26,11 @@ class GatewayListener:
 
     @property
     def sign_in_link(self) -> str | None:
-        """A browser never sends the part after #, so no log or Referer gets the token."""
+        """Return the console's URL with the token after #, which no log or Referer header receives."""
         return self.url and f"{self.url}/#token={quote(self._service.settings.gateway.token, safe='')}"
 
     async def serve(self, *, required: bool) -> None:
-        """If it is all that the bot has, the first failure is the last, and is for the caller to tell."""
+        """Listen until cancelled. If `required`, return at the first failure, for the caller to report."""
         options = self._service.settings.gateway
         while True:
             try:

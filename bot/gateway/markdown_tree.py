@@ -1,4 +1,4 @@
-"""Markdown as a tree of plain elements, so that a page can show it without reading any markup."""
+"""Parses Markdown into a tree of plain elements, so that the console needs no Markdown parser."""
 
 import asyncio
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from bot.common.api_errors import ApiError
 from channels import markdown
 
 MAX_REQUEST_CHARS = 200_000  # of one request
-MAX_DEPTH = 60  # emphasis nests without end; what is deeper keeps only its text
+MAX_DEPTH = 60  # emphasis can nest without limit; deeper elements keep only their text
 
 Node = str | dict[str, Any]  # text, or {tag, children, href?, start?, align?}
 
@@ -40,17 +40,19 @@ def _tree(text: str) -> list[Node]:
         elif len(unclosed) > MAX_DEPTH:
             unclosed.append(unclosed[-1])
         else:
-            node = {"tag": token.tag, "children": [], **_details(token)}
+            node = {"tag": token.tag, "children": [], **_attributes(token)}
             unclosed[-1].append(node)
             unclosed.append(node["children"])
     return unclosed[0]
 
 
-def _details(token: Token) -> dict[str, Any]:
-    details: dict[str, Any] = {name: token.attrs[name] for name in ("href", "start") if name in token.attrs}
+def _attributes(token: Token) -> dict[str, Any]:
+    attributes: dict[str, Any] = {
+        name: token.attrs[name] for name in ("href", "start") if name in token.attrs
+    }
     if style := token.attrs.get("style"):
-        details["align"] = str(style).removeprefix("text-align:")
-    return details
+        attributes["align"] = str(style).removeprefix("text-align:")
+    return attributes
 
 
 def _leaves(token: Token) -> list[Node]:
@@ -62,7 +64,7 @@ def _leaves(token: Token) -> list[Node]:
             return [{"tag": "code", "children": [token.content]}]
         case "softbreak" | "hardbreak" | "hr":
             return [{"tag": token.tag, "children": []}]
-        case "image":  # as a link, since loading it would tell its host whatever the address holds
+        case "image":  # shown as a link, because loading it would leak the URL's contents to its host
             source = token.attrs["src"]
             return [{"tag": "a", "href": source, "children": [token.content or source]}]
     return [token.content] if token.content else []

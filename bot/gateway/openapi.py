@@ -1,4 +1,4 @@
-"""The OpenAPI document, made from the route table and the shapes that it names."""
+"""Builds the OpenAPI document from the route table."""
 
 import importlib.metadata
 import re
@@ -7,11 +7,11 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from bot.api import responses as replies
+from bot.api.responses import Error
 from bot.api.routing import Route
 
 WEBSOCKET = "websocket"  # in place of a media type
-INTEGER_PATH_PARAMETERS = ("id", "version")  # the parts of a path that are
+INTEGER_PATH_PARAMETERS = ("id", "version")
 
 Json = dict[str, Any]
 
@@ -27,7 +27,7 @@ _SCHEMES = {
 
 def document(routes: Sequence[Route]) -> Json:
     named = (shape for route in routes for shape in (route.body, route.returns))
-    shapes = [replies.Error, *dict.fromkeys(shape for shape in named if shape and not isinstance(shape, str))]
+    shapes = [Error, *dict.fromkeys(shape for shape in named if shape and not isinstance(shape, str))]
     found, shared = TypeAdapter.json_schemas(
         [(shape, "validation", TypeAdapter(shape)) for shape in shapes],
         ref_template="#/components/schemas/{model}",
@@ -48,16 +48,18 @@ def _operation(route: Route, schemas: Mapping[object, Json]) -> Json:
     def content(shape: object) -> Json:
         return {shape: {}} if isinstance(shape, str) else {"application/json": {"schema": schemas[shape]}}
 
-    responses: Json = {"default": {"description": "An error", "content": content(replies.Error)}}
+    responses: Json = {"default": {"description": "An error", "content": content(Error)}}
     if route.returns == WEBSOCKET:
         responses["101"] = {"description": "A WebSocket"}
     else:
         responses["200"] = {"description": "Success", "content": content(route.returns)}
-    ways = ["token", "apiKey", *["link"] * route.linkable] if route.role else ["hookToken"] * route.own_token
+    schemes = (
+        ["token", "apiKey", *["link"] * route.linkable] if route.role else ["hookToken"] * route.own_token
+    )
     operation = {
         "operationId": "_".join([route.method.lower(), *re.findall(r"\w+", route.path)]),
         "summary": route.summary,
-        "security": [{way: []} for way in ways],
+        "security": [{scheme: []} for scheme in schemes],
         "parameters": list(_parameters(route)),
         "responses": responses,
     }

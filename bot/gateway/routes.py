@@ -1,4 +1,4 @@
-"""The gateway's own routes. With those of the features, they decide what is served and who may call it."""
+"""The table of the gateway's own routes, with the role that each needs. Features add theirs to it."""
 
 from aiohttp import web
 from typing_extensions import TypedDict
@@ -7,7 +7,7 @@ from yarl import URL
 from bot.api import inputs
 from bot.api.routing import FILE, FORM, MEMBER, SSE, THREAD, VIEWER, ApiRequest, Route
 from bot.common.api_errors import ApiError
-from bot.gateway import activity, agent_info, file_transfer, markdown_tree, openapi, streams
+from bot.gateway import activity, agent_info, console_files, file_transfer, markdown_tree, openapi, streams
 from bot.monitoring import probes
 from bot.threads import chats, files, shapes
 
@@ -25,11 +25,11 @@ async def _metrics(call: ApiRequest) -> web.Response:
     return web.Response(body=await call.metrics.scrape(), headers=headers)
 
 
-async def _document(call: ApiRequest) -> object:
+async def _openapi_document(call: ApiRequest) -> object:
     return openapi.document(call.routes)
 
 
-async def _link(call: ApiRequest) -> Link:
+async def _signed_link(call: ApiRequest) -> Link:
     if not call.query.path.startswith("/api/"):
         raise ApiError(
             "invalid", "`path` must be a file's `url`, or the path of a thread's events or socket."
@@ -39,18 +39,19 @@ async def _link(call: ApiRequest) -> Link:
 
 
 # fmt: off
-_OPEN = (
+_PUBLIC = (
     Route("GET", "/health", None, "Whether the process is up", _health, dict[str, str]),
     Route("GET", "/health/ready", None, "Whether it could store a message now",
           lambda c: probes.readiness(c.service.db), dict[str, str]),
-    Route("GET", "/", None, "The console, which starts at its sign-in page", file_transfer.console, "text/html"),
-    Route("GET", "/console/{path}", None, "The console's own files", file_transfer.console, FILE),
+    Route("GET", "/", None, "The console, which starts at its sign-in page",
+          console_files.serve, "text/html"),
+    Route("GET", "/console/{path}", None, "The console's own files", console_files.serve, FILE),
 )
 
-_ACCESS = (
-    Route("GET", "/api/openapi.json", VIEWER, "This document", _document, dict[str, object]),
+_OPENAPI_AND_LINKS = (
+    Route("GET", "/api/openapi.json", VIEWER, "This document", _openapi_document, dict[str, object]),
     Route("GET", "/api/link", VIEWER, "A link to a file or a stream that needs no header, for an hour",
-          _link, Link, query=inputs.Linking),
+          _signed_link, Link, query=inputs.Linking),
 )
 
 
@@ -100,13 +101,13 @@ _FILES = (
           query=inputs.Viewing, linkable=True),
 )
 
-_AGENT = (
+_AGENT_INFO = (
     Route("GET", "/api/models", VIEWER, "List models", lambda c: agent_info.models(c.service), shapes.Models),
     Route("GET", "/api/agents", VIEWER, "List the kinds of sub-agent",
           lambda c: agent_info.agents(c.service), shapes.Agents),
 )
 
-_OVERSIGHT = (
+_MONITORING = (
     Route("GET", "/metrics", VIEWER, "Metrics, for Prometheus", _metrics, "text/plain"),
     Route("GET", "/api/status", VIEWER, "Channels, sandbox and work under way",
           lambda c: activity.status(*c.by), shapes.Status),
@@ -121,4 +122,4 @@ _OVERSIGHT = (
 # fmt: on
 
 
-ROUTES = (*_OPEN, *_ACCESS, *_CHAT, *_FILES, *_AGENT, *_OVERSIGHT)
+ROUTES = (*_PUBLIC, *_OPENAPI_AND_LINKS, *_CHAT, *_FILES, *_AGENT_INFO, *_MONITORING)

@@ -1,4 +1,4 @@
-"""Serves the route table. Every request is identified, counted and checked here, before its handler."""
+"""Serves the routes with aiohttp. Each request is authenticated, counted and validated before its handler."""
 
 import asyncio
 import codecs
@@ -25,11 +25,11 @@ from bot.monitoring.metrics import Metrics
 from bot.threads.service import Caller, ThreadService
 
 BODY_TIMEOUT_SECONDS = 30.0
-MAX_OPEN_REQUESTS = 500  # requests of one token at once, streams among them
-MAX_VALIDATION_ERRORS = 100  # that are looked at: pydantic describes all or none
+MAX_OPEN_REQUESTS = 500  # per token, including streams
+MAX_VALIDATION_ERRORS = 100  # above this only the count is reported, as pydantic describes all or none
 
 # aiohttp would log a request that it cannot parse, token and all.
-_SILENT = logging.Logger(__name__, logging.CRITICAL)
+_SILENT_LOGGER = logging.Logger(__name__, logging.CRITICAL)
 
 
 class Gateway:
@@ -37,46 +37,46 @@ class Gateway:
         self._routes = routes
         self._service, self._credentials = service, Authenticator(service)
         self._metrics = Metrics(service.db, [*service.settings.channels, service.channel.name])
-        self._open: Counter[int | None] = Counter()
-        self._app = web.Application(middlewares=[_one_shape], client_max_size=MAX_JSON_BYTES)
+        self._open_requests: Counter[int | None] = Counter()
+        self._app = web.Application(middlewares=[_errors_as_json], client_max_size=MAX_JSON_BYTES)
         self._app.on_response_prepare.append(responses.add_security_headers)
         for route in routes:
             self._app.router.add_route(
-                route.method, _pattern(route.path), functools.partial(self._answer, route)
+                route.method, _pattern(route.path), functools.partial(self._handle, route)
             )
 
     @contextlib.asynccontextmanager
     async def listening(self, host: str, port: int) -> AsyncIterator[int]:
-        """Gives the port. Raises OSError if it cannot be had."""
+        """Listen within the block, and yield the port. Raises OSError if the port cannot be opened."""
         runner = web.AppRunner(
             self._app,
             handler_cancellation=True,
             shutdown_timeout=0.1,  # a stream would never end, and its reader can resume
             keepalive_timeout=75,
             auto_decompress=False,
-            access_log=None,  # a link's pass is in its URL
-            logger=_SILENT,
+            access_log=None,  # a signed link has its signature in the URL
+            logger=_SILENT_LOGGER,
         )
         await runner.setup()
         async with contextlib.AsyncExitStack() as stack:
-            stack.callback(_hang_up, runner.server)
+            stack.callback(_close_connections, runner.server)
             stack.push_async_callback(runner.cleanup)
             await stack.enter_async_context(self._metrics.counting())
             await web.TCPSite(runner, host, port).start()
             yield runner.addresses[0][1]
 
-    async def _answer(self, route: Route, request: web.Request) -> web.StreamResponse:
+    async def _handle(self, route: Route, request: web.Request) -> web.StreamResponse:
         caller = None
         if route.role:
             caller = await self._credentials.identify(request, linkable=route.linkable)
             if caller.role < route.role:
                 need, has = route.role.name, caller.role.name
                 raise ApiError("forbidden", f"This needs the role {need}, and this token acts as {has}.")
-            caller = _in_language(caller, request.headers.get("Accept-Language", "")[:2].lower())
-        with self._counted(caller) if caller else contextlib.nullcontext():
+            caller = _with_language(caller, request.headers.get("Accept-Language", "")[:2].lower())
+        with self._limit_open_requests(caller) if caller else contextlib.nullcontext():
             given = {name: value for name, value in request.query.items() if name != "pass"}
-            query = route.query and _checked("query", route.query.model_validate, given)
-            body = route.body and await _body(route.body, request)
+            query = route.query and _validate("query", route.query.model_validate, given)
+            body = route.body and await _read_body(route.body, request)
             call = ApiRequest(
                 request, self._service, self._credentials, self._metrics, self._routes, caller, query, body
             )
@@ -84,22 +84,23 @@ class Gateway:
         return result if isinstance(result, web.StreamResponse) else responses.as_json(result)
 
     @contextlib.contextmanager
-    def _counted(self, caller: Caller) -> Iterator[None]:
-        if self._open[caller.token_id] >= MAX_OPEN_REQUESTS:
+    def _limit_open_requests(self, caller: Caller) -> Iterator[None]:
+        if self._open_requests[caller.token_id] >= MAX_OPEN_REQUESTS:
             raise ApiError(
                 "too_many", f"A token may have {MAX_OPEN_REQUESTS} requests open. Close some streams."
             )
-        self._open[caller.token_id] += 1
+        self._open_requests[caller.token_id] += 1
         try:
             yield
         finally:
-            self._open[caller.token_id] -= 1
+            self._open_requests[caller.token_id] -= 1
 
 
 @web.middleware
-async def _one_shape(
+async def _errors_as_json(
     request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
 ) -> web.StreamResponse:
+    """Turn any exception into a JSON error response."""
     try:
         return await handler(request)
     except ConnectionError:  # the caller has gone
@@ -111,37 +112,44 @@ async def _one_shape(
         return responses.error(explained["error"], explained["message"])
 
 
-def _hang_up(server: web.Server | None) -> None:
-    """A task group that is stopped cancels its tasks again, which cuts aiohttp's own clean-up short."""
+def _close_connections(server: web.Server | None) -> None:
+    """Close all connections.
+
+    A stopping task group cancels its tasks again, which interrupts aiohttp's own clean-up.
+    """
     for connection in server.connections if server else ():
         connection.force_close()
 
 
-def _in_language(caller: Caller, code: str) -> Caller:
-    """A browser tells its language as a chat platform does, so the bot's own words match the console's."""
+def _with_language(caller: Caller, code: str) -> Caller:
+    """Use the browser's language for the caller, so that the bot's texts match the console's."""
     return replace(caller, speaker=replace(caller.speaker, language=code)) if code in LANGUAGES else caller
 
 
-async def _body(shape: type[BaseModel], request: web.Request) -> BaseModel:
-    """Whatever its Content-Type says, as curl's default is a form. With no cookie, that is safe."""
+async def _read_body(shape: type[BaseModel], request: web.Request) -> BaseModel:
+    """Read the body as JSON, whatever its Content-Type, because curl labels it as a form by default.
+
+    This is safe because no cookie is used.
+    """
     if (request.content_length or 0) > MAX_JSON_BYTES:
         raise web.HTTPRequestEntityTooLarge(MAX_JSON_BYTES, request.content_length or 0)
     async with asyncio.timeout(BODY_TIMEOUT_SECONDS):
         raw = await request.read()
-    return _checked("body", shape.model_validate_json, raw.removeprefix(codecs.BOM_UTF8).strip() or b"{}")
+    return _validate("body", shape.model_validate_json, raw.removeprefix(codecs.BOM_UTF8).strip() or b"{}")
 
 
-def _checked(what: str, validate: Callable[[Any], BaseModel], given: object) -> BaseModel:
+def _validate(what: str, validate: Callable[[Any], BaseModel], given: object) -> BaseModel:
     try:
         return validate(given)
     except ValidationError as error:
         if (count := error.error_count()) > MAX_VALIDATION_ERRORS:
-            remedy = "/api/openapi.json has its shape"
-            raise ApiError("invalid", f"The {what} has {count:,} faults. {remedy}.") from None
+            message = f"The {what} has {count:,} faults. /api/openapi.json has its shape."
+            raise ApiError("invalid", message) from None
         problems = (f"{'.'.join(map(str, e['loc']))[:100] or what}: {e['msg']}" for e in error.errors()[:5])
         raise ApiError("invalid", f"The {what} cannot be used ({'; '.join(problems)}).") from None
 
 
 def _pattern(path: str) -> str:
+    """Turn a route's path into aiohttp's pattern."""
     forms = {"path": ".+", **dict.fromkeys(openapi.INTEGER_PATH_PARAMETERS, "[0-9]{1,9}")}
     return re.sub(r"{(\w+)}", lambda part: f"{{{part[1]}:{forms.get(part[1], '[^/]+')}}}", path)

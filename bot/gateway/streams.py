@@ -1,4 +1,7 @@
-"""A thread's events over SSE and WebSocket. A run never depends on its stream."""
+"""Posts messages to a thread, and streams its events over SSE or WebSocket.
+
+A run continues when its stream is closed.
+"""
 
 import asyncio
 import contextlib
@@ -26,19 +29,22 @@ async def events(call: ApiRequest) -> web.StreamResponse:
 
 
 async def socket(call: ApiRequest) -> web.StreamResponse:
-    updates, link = await _updates(call), web.WebSocketResponse(heartbeat=PING_SECONDS, max_msg_size=2**12)
-    if not link.can_prepare(call.request):
+    updates, websocket = (
+        await _updates(call),
+        web.WebSocketResponse(heartbeat=PING_SECONDS, max_msg_size=2**12),
+    )
+    if not websocket.can_prepare(call.request):
         raise ApiError("invalid", "This is a WebSocket. For plain HTTP, use .../events.")
-    await link.prepare(call.request)
+    await websocket.prepare(call.request)
 
     async def forward() -> None:
         with contextlib.suppress(ConnectionError):
             async with contextlib.aclosing(updates):
                 async for update in updates:
-                    await link.send_str(responses.encode(vars(update)).decode())
+                    await websocket.send_str(responses.encode(vars(update)).decode())
 
     async def listen() -> None:
-        async for _ in link:  # reading is what answers pings, and notices a close
+        async for _ in websocket:  # reading is what answers pings, and notices a close
             pass
 
     tasks = [asyncio.create_task(forward()), asyncio.create_task(listen())]
@@ -49,12 +55,12 @@ async def socket(call: ApiRequest) -> web.StreamResponse:
         for task in tasks:
             task.cancel()
         await asyncio.wait(tasks)
-    await link.close()
-    return link
+    await websocket.close()
+    return websocket
 
 
 async def _updates(call: ApiRequest) -> AsyncGenerator[ThreadUpdate, None]:
-    """What is wrong from the start is raised here, while it can still be a status."""
+    """Check the thread and the cursor first, while an error can still be an HTTP status, then follow it."""
     after = call.request.headers.get("Last-Event-ID") or call.query.after
     await event_stream.check(*call.in_thread, after or "0")
     return with_errors_as_events(

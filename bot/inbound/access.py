@@ -1,4 +1,4 @@
-"""Who is admitted. Nobody is, unless the settings or an admin name them, or they hold the one-time code."""
+"""Decides who may use the bot: those named by the settings or an admin, or who have the one-time code."""
 
 import hmac
 import re
@@ -15,6 +15,8 @@ _CODE_ALPHABET = "ABCDEFGHJKMNPQRSTUVWXYZ23456789"  # no I, L, O, 0 or 1, which 
 
 
 class Access(Authority):
+    """Adds channel accounts and the one-time code to the rules about roles."""
+
     def __init__(self, settings: Settings) -> None:
         super().__init__(
             settings.admins, settings.allowed, settings.people, settings.sections[Policy].ceilings
@@ -23,10 +25,10 @@ class Access(Authority):
         self.code = "-".join("".join(secrets.choice(_CODE_ALPHABET) for _ in range(5)) for _ in range(2))
 
     def account(self, channel: Channel, user: User) -> Account:
-        """The one under which a user's person is stored."""
+        """Return the account under which a platform's user is stored."""
         return self.accounts(LOCAL_OWNER if channel.capabilities.local else (channel.name, user.id))[0]
 
     def is_code(self, text: str) -> bool:
-        """Letter case, spaces, quotation marks and the /start of a deep link make no difference."""
+        """Return whether a text is the one-time code, ignoring case, punctuation and a deep link's /start."""
         typed = re.sub(r"^/START|[\W_]", "", text[:64].upper())
         return hmac.compare_digest(typed.encode(), self.code.replace("-", "").encode())

@@ -1,4 +1,4 @@
-"""Fetches what a message comes with or points at, as soon as it is stored: links expire."""
+"""Downloads a message's files and quoted messages as soon as it is stored, because their links expire."""
 
 import asyncio
 import logging
@@ -36,10 +36,12 @@ MAX_QUOTED_FILES = 10
 
 
 @dataclass
-class _Haul:
-    words: list[str] = field(default_factory=list)  # of voice notes
+class _Fetched:
+    """Collects what was fetched for one message."""
+
+    transcripts: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    pictures: list[str] = field(default_factory=list)
+    images: list[str] = field(default_factory=list)
     failures: list[tuple[str, str]] = field(default_factory=list)  # what, and why
     handled: list[HandledFile] = field(default_factory=list)  # files that a feature has acted on
 
@@ -47,11 +49,8 @@ class _Haul:
 class AttachmentFetcher:
     def __init__(self, services: AppServices) -> None:
         self._db, self._home, self._channels = services.db, services.home, services.channels
-        self._say, self._secrets, self._hooks = (
-            services.say,
-            services.secrets,
-            services.parts.all(InboundHooks),
-        )
+        self._say, self._secrets = services.say, services.secrets
+        self._hooks = services.parts.all(InboundHooks)
         self.transcriber = services.settings.transcriber
         self._slots = asyncio.Semaphore(MAX_CONCURRENT_FETCHES)
         self._waiting: asyncio.Queue[inbox.PendingFetch] = asyncio.Queue()
@@ -60,7 +59,7 @@ class AttachmentFetcher:
         self._waiting.put_nowait(fetch)
 
     async def recover(self) -> None:
-        """Take up what an earlier process left. Call it before any channel listens."""
+        """Queue the fetches that an earlier process left unfinished. Call this before any channel listens."""
         for fetch in await self._db.run(inbox.pending_fetches, list(self._channels)):
             self.start(fetch)
 
@@ -70,39 +69,42 @@ class AttachmentFetcher:
                 tasks.create_task(self._fetch(await self._waiting.get()))
 
     async def _fetch(self, fetch: inbox.PendingFetch) -> None:
-        channel, haul = self._channels[fetch.platform], _Haul()
+        channel, fetched = self._channels[fetch.platform], _Fetched()
         attachments = [Attachment(**fields) for fields in fetch.wanted["files"]]
-        own = len(attachments)  # the rest come from earlier messages, perhaps of other people
+        own_count = len(attachments)  # the rest come from earlier messages, perhaps of other people
         if context := fetch.wanted["context"]:
             try:
-                found = await self._patiently(channel.look_up, context)
+                found = await self._call_with_retry(channel.look_up, context)
             except Exception as error:  # noqa: BLE001 - the request goes on without it
-                self._fail(haul, "the earlier messages", error)
+                self._note_failure(fetched, "the earlier messages", error)
             else:
-                haul.notes += (
+                fetched.notes += (
                     self._secrets.redact(format_quote(quote)) for quote in found.quotes[-MAX_QUOTES:]
                 )
                 attachments += found.attachments[-MAX_QUOTED_FILES:]
         for number, attachment in enumerate(attachments):
             target = self._home.downloads / secrets.token_hex(12)
             try:
-                name = await self._patiently(channel.download, attachment, target)
+                name = await self._call_with_retry(channel.download, attachment, target)
                 if attachment.voice and self.transcriber:
-                    haul.words.append(await self._transcribe(self.transcriber, target, name))
+                    fetched.transcripts.append(await self._transcribe(self.transcriber, target, name))
                     continue
-                if number < own:
-                    await asyncio.to_thread(self._offer_to_features, haul, fetch, name, target)
-                await asyncio.to_thread(self._keep, haul, fetch.conversation_id, name, target)
+                if number < own_count:
+                    await asyncio.to_thread(self._offer_to_features, fetched, fetch, name, target)
+                await asyncio.to_thread(self._add_to_workspace, fetched, fetch.conversation_id, name, target)
             except Exception as error:  # noqa: BLE001 - the request goes on without it
-                self._fail(haul, "the voice note" if attachment.voice else attachment.name or "a file", error)
+                self._note_failure(
+                    fetched, "the voice note" if attachment.voice else attachment.name or "a file", error
+                )
             finally:
                 target.unlink(missing_ok=True)
         only_voice = bool(attachments) and all(attachment.voice for attachment in attachments)
-        all_handled = bool(haul.handled) and len(haul.handled) == own
-        dealt_with = all_handled or (only_voice and not haul.words)
-        await self._db.run_with_retry(self._record, fetch, haul, dealt_with=dealt_with)
+        all_handled = bool(fetched.handled) and len(fetched.handled) == own_count
+        needs_no_model = all_handled or (only_voice and not fetched.transcripts)
+        await self._db.run_with_retry(self._record, fetch, fetched, needs_no_model=needs_no_model)
 
-    async def _patiently(self, call: Callable[..., Awaitable[T]], *arguments: object) -> T:
+    async def _call_with_retry(self, call: Callable[..., Awaitable[T]], *arguments: object) -> T:
+        """Call the platform, and retry after a transient error or a rate limit."""
         waits = iter(RETRY_SECONDS)
         while True:
             try:
@@ -119,43 +121,46 @@ class AttachmentFetcher:
 
         return self._secrets.redact(await transcribe(model, audio, name or "voice.ogg"))
 
-    def _keep(self, haul: _Haul, conversation_id: str, name: str, source: Path) -> None:
+    def _add_to_workspace(self, fetched: _Fetched, conversation_id: str, name: str, source: Path) -> None:
         size, is_picture = source.stat().st_size, filetype.guess_mime(source) in images.IMAGE_MEDIA_TYPES
         columns = table_heading.note(name, source, self._secrets.redact)
         path = self._home.workspace(conversation_id).add_upload(name, source)
-        haul.notes.append(f"[Attached: {path}, {size:,} bytes]")
-        haul.notes += [columns] if columns else []
-        haul.pictures += [path] if is_picture else []
+        fetched.notes.append(f"[Attached: {path}, {size:,} bytes]")
+        fetched.notes += [columns] if columns else []
+        fetched.images += [path] if is_picture else []
 
-    def _offer_to_features(self, haul: _Haul, fetch: inbox.PendingFetch, name: str, file: Path) -> None:
+    def _offer_to_features(self, fetched: _Fetched, fetch: inbox.PendingFetch, name: str, file: Path) -> None:
         for hooks in self._hooks:
             if handled := hooks.handle_file(name, file, from_admin=bool(fetch.wanted.get("from_admin"))):
-                haul.handled.append(handled)
-                haul.notes.append(handled.note)
+                fetched.handled.append(handled)
+                fetched.notes.append(handled.note)
                 return
 
-    def _fail(self, haul: _Haul, name: str, error: Exception) -> None:
+    def _note_failure(self, fetched: _Fetched, name: str, error: Exception) -> None:
         reason = self._secrets.redact(str(error))
         if not isinstance(error, ChannelError | WorkspaceError | ModelError):  # its text may hold a host path
             log.error("Cannot fetch %s", name, exc_info=error)
             reason = "something went wrong in the bot, and its log has the cause"
-        haul.failures.append((name, reason))
-        haul.notes.append(f"[Could not fetch {' '.join(name.split())}: {reason}]")
+        fetched.failures.append((name, reason))
+        fetched.notes.append(f"[Could not fetch {' '.join(name.split())}: {reason}]")
 
-    def _record(self, tx: Transaction, fetch: inbox.PendingFetch, haul: _Haul, *, dealt_with: bool) -> None:
+    def _record(
+        self, tx: Transaction, fetch: inbox.PendingFetch, fetched: _Fetched, *, needs_no_model: bool
+    ) -> None:
         run_id = inbox.complete_fetch(
-            tx, fetch, InputPart("\n".join(haul.words), notes=haul.notes, images=haul.pictures)
+            tx, fetch, InputPart("\n".join(fetched.transcripts), notes=fetched.notes, images=fetched.images)
         )
-        if run_id is None or not (haul.failures or haul.handled):
+        if run_id is None or not (fetched.failures or fetched.handled):
             return
         run = runs.get(tx, run_id)
         language = run.speaker.language
         lines = [
-            self._say(language, "intake.not_fetched", name=name, reason=why) for name, why in haul.failures
+            self._say(language, "intake.not_fetched", name=name, reason=reason)
+            for name, reason in fetched.failures
         ]
-        lines += filter(None, [handled.report(tx, run) for handled in haul.handled])
+        lines += filter(None, [handled.report(tx, run) for handled in fetched.handled])
         unread = inbox.unread(tx, run_id)
-        if dealt_with and run.state == "queued" and len(unread) == 1 and not unread[0].piece.text:
+        if needs_no_model and run.state == "queued" and len(unread) == 1 and not unread[0].piece.text:
             submission.stop(tx, run, "\n".join(lines))  # there is nothing to ask the model
         elif lines:
             outbox.post(tx, run.destination, "\n".join(lines))

@@ -1,4 +1,4 @@
-"""Keeps one channel listening, whatever happens to it or to the others."""
+"""Keeps one channel listening, reconnects it with backoff, and records its health."""
 
 import asyncio
 import logging
@@ -16,14 +16,14 @@ from channels.messages import Inbound, MenuCommand, Place, RecentPlace
 
 log = logging.getLogger(__name__)
 
-FIRST_RETRY_SECONDS = 0.5  # seconds, doubled each time
+FIRST_RETRY_SECONDS = 0.5  # doubled after each failure
 MAX_RETRY_SECONDS = 30.0
 RECENT_PLACE_SECONDS = 5 * 86_400  # within the time for which a repeat is recognised
 MAX_RECENT_PLACES = 100
 
 
 class ChannelSupervisor:
-    """A channel's `Listener`."""
+    """Runs a channel, and acts as its `Listener`."""
 
     def __init__(
         self,
@@ -68,12 +68,12 @@ class ChannelSupervisor:
     async def _listen(self) -> None:
         loop = asyncio.get_running_loop()
         while True:
-            began, least = loop.time(), 0.0
+            began, min_wait = loop.time(), 0.0
             try:
                 await self._channel.listen(self)
                 problem = "The platform closed the link."
             except ChannelError as error:
-                problem, least = str(error), error.seconds if isinstance(error, RateLimitError) else 0.0
+                problem, min_wait = str(error), error.seconds if isinstance(error, RateLimitError) else 0.0
             except StoreError as error:
                 problem = f"Messages cannot be stored, so they are left with the platform: {error}"
             except Exception as error:
@@ -85,7 +85,7 @@ class ChannelSupervisor:
             if not self._problem and loop.time() - began > self._wait:
                 self._wait = FIRST_RETRY_SECONDS
             self._report(problem)
-            await asyncio.sleep(max(least, self._wait * random.uniform(0.8, 1.0)))
+            await asyncio.sleep(max(min_wait, self._wait * random.uniform(0.8, 1.0)))
             self._wait = min(self._wait * 2, MAX_RETRY_SECONDS)
 
     def _report(self, problem: str) -> None:

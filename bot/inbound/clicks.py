@@ -1,4 +1,4 @@
-"""A click is judged by the clicker's rights, and uses up its choice."""
+"""Handles a button click, with the rights of the person who clicked."""
 
 from dataclasses import replace
 
@@ -8,64 +8,66 @@ from agent_core.runs import runs
 from agent_core.runs.runs import Speaker
 from bot.common.services import AppServices
 from bot.inbound import messages
-from bot.inbound.arrival import InboundContext
+from bot.inbound.context import InboundContext
 from channels.messages import Click, InboundMessage, Quote
 
 
-def handle(arrival: InboundContext, speaker: Speaker, click: Click, services: AppServices) -> None:
-    action = button_actions.find(arrival.tx, click.action, arrival.to.address.room_id)
+def handle(context: InboundContext, speaker: Speaker, click: Click, services: AppServices) -> None:
+    """Act on a click. Unless the button is shared, this uses up all the buttons of its choice."""
+    action = button_actions.find(context.tx, click.action, context.to.address.room_id)
     if action is None:
-        arrival.decline("button.stale")
+        context.decline("button.stale")
     elif action.person_id not in (None, speaker.id):
-        arrival.decline("button.not_yours", name=speaker.name)
+        context.decline("button.not_yours", name=speaker.name)
     elif action.kind == "shared":
-        _obey(arrival, speaker, click, action, services)
+        _run_command(context, speaker, click, action, services)
     else:
-        button_actions.consume(arrival.tx, action.choice_id)
+        button_actions.consume(context.tx, action.choice_id)
         if action.kind == "answer":
-            _answer(arrival, speaker, click, action)
+            _submit_answer(context, speaker, click, action)
         elif action.kind == "command":
-            arrival.reply("", "chosen")
-            _obey(arrival, speaker, click, action, services)
-        elif outbox.retry_failed(arrival.tx, action.value):
-            arrival.mark_seen()
-            arrival.reply("", "chosen")
+            context.reply("", "chosen")
+            _run_command(context, speaker, click, action, services)
+        elif outbox.retry_failed(context.tx, action.value):
+            context.mark_seen()
+            context.reply("", "chosen")
         else:
-            _expire(arrival)
+            _reply_expired(context)
 
 
-def _obey(
-    arrival: InboundContext,
+def _run_command(
+    context: InboundContext,
     speaker: Speaker,
     click: Click,
     action: button_actions.ButtonAction,
     services: AppServices,
 ) -> None:
-    """As if they had typed it."""
+    """Run the button's command as if the person had typed it."""
     typed = InboundMessage(click.key, click.id, click.place, click.author, action.value)
-    messages.handle(arrival, speaker, typed, services)
+    messages.handle(context, speaker, typed, services)
 
 
-def _answer(
-    arrival: InboundContext, speaker: Speaker, click: Click, action: button_actions.ButtonAction
+def _submit_answer(
+    context: InboundContext, speaker: Speaker, click: Click, action: button_actions.ButtonAction
 ) -> None:
-    question = outbox.find(arrival.tx, action.choice_id)
+    """Submit the chosen option as the answer to the model's question."""
+    question = outbox.find(context.tx, action.choice_id)
     if question is None or question.destination.run_id is None:
-        _expire(arrival)
+        _reply_expired(context)
         return
     # The question knows its thread. A click on an old message may not.
-    asked_in = runs.get(arrival.tx, question.destination.run_id).conversation
-    arrival = replace(arrival, to=replace(arrival.to, address=asked_in.address))
-    if rooms.current_conversation(arrival.tx, asked_in.address).id != asked_in.id:  # /new came between
-        _expire(arrival)
+    asked_in = runs.get(context.tx, question.destination.run_id).conversation
+    context = replace(context, to=replace(context.to, address=asked_in.address))
+    if rooms.current_conversation(context.tx, asked_in.address).id != asked_in.id:  # /new came between
+        _reply_expired(context)
         return
-    arrival.reply(arrival.say("button.chosen", choice=action.value), "chosen")
+    context.reply(context.say("button.chosen", choice=action.value), "chosen")
     # Quoted, since other questions may have followed. Never read as a command: the model wrote the option.
     quotes = (Quote("Chital", question.text),)
     answer = InboundMessage(click.key, click.id, click.place, click.author, action.value, quotes=quotes)
-    messages.submit_request(arrival, asked_in, speaker, answer)
+    messages.submit_request(context, asked_in, speaker, answer)
 
 
-def _expire(arrival: InboundContext) -> None:
-    arrival.mark_seen()
-    arrival.reply(arrival.say("button.stale"), "chosen")
+def _reply_expired(context: InboundContext) -> None:
+    context.mark_seen()
+    context.reply(context.say("button.stale"), "chosen")

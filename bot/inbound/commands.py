@@ -18,9 +18,8 @@ def parse(text: str) -> tuple[str, str] | None:
 
 
 def find(services: AppServices, name: str) -> ChatCommand | None:
-    return services.commands.get(
-        "help" if name == "start" else name
-    )  # Telegram sends /start on first contact
+    # Telegram sends /start on first contact.
+    return services.commands.get("help" if name == "start" else name)
 
 
 def dispatch(call: Invocation) -> str:

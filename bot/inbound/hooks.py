@@ -1,4 +1,4 @@
-"""How a feature takes part in reading a message and its files."""
+"""Defines the hooks through which a feature takes part in reading a message and its files."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from agent_core.tools.interfaces import Part
 
 @dataclass(frozen=True)
 class Shortcut:
-    """A message that begins with /NAME and is a request for the model, not a command."""
+    """Describes a message that begins with /NAME but is a request for the model, not a command."""
 
     note: str = ""  # for the model
     refusal: str = ""  # for the chat, if it cannot be used now
@@ -19,12 +19,15 @@ class Shortcut:
 
 @dataclass(frozen=True)
 class HandledFile:
+    """Describes what a feature did with an attached file."""
+
     note: str  # for the model
     report: Callable[[Transaction, Run], str]  # posts a card, or returns a line for the chat
 
 
 class InboundHooks(Part):
     def find_shortcut(self, text: str, language: str) -> Shortcut | None:
+        """Return the feature's shortcut that the text begins with, if any."""
         return None
 
     def handle_file(self, name: str, file: Path, *, from_admin: bool) -> HandledFile | None:

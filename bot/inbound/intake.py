@@ -1,4 +1,4 @@
-"""The way in, for every platform. What arrives is judged, stored and acted on in one transaction."""
+"""Checks, stores and handles each incoming message or click in one transaction, for every platform."""
 
 import asyncio
 import logging
@@ -11,10 +11,10 @@ from agent_core.outbox.outbox import Destination
 from agent_core.runs import inbox
 from agent_core.runs.runs import Speaker
 from bot.common.services import AppServices
-from bot.inbound import clicks, messages, strangers
+from bot.inbound import clicks, messages, unknown_users
 from bot.inbound.access import Access
-from bot.inbound.arrival import InboundContext
 from bot.inbound.attachments import AttachmentFetcher
+from bot.inbound.context import InboundContext
 from channels.base import Channel
 from channels.messages import ChatMove, Click, Inbound, InboundMessage
 
@@ -27,7 +27,10 @@ class Intake:
         self._db, self._say, self._secrets = services.db, services.say, services.secrets
 
     async def receive(self, channel: Channel, batch: Sequence[Inbound]) -> None:
-        """Raises StoreError unless all of it is on disk, so that the platform will offer it again."""
+        """Store and handle a batch.
+
+        Raises StoreError unless all of it is stored, so that the platform resends it.
+        """
         # A link that drops meanwhile must not leave a message stored but its files never fetched.
         await asyncio.shield(asyncio.gather(*(self._receive(channel, item) for item in batch)))
 
@@ -36,7 +39,7 @@ class Intake:
             await self._db.run(rooms.move, channel.name, item.old_chat, item.new_chat)
             return
         # Any other error would bring the item back for ever, and hold up all that follow it.
-        for attempt in (self._accept, self._apologise):
+        for attempt in (self._accept, self._report_error):
             try:
                 if fetch := await self._db.run(attempt, channel, item):
                     self._fetcher.start(fetch)
@@ -53,44 +56,47 @@ class Intake:
         return self.take(*admitted, item) if admitted else None
 
     def take(
-        self, arrival: InboundContext, speaker: Speaker, item: InboundMessage | Click
+        self, context: InboundContext, speaker: Speaker, item: InboundMessage | Click
     ) -> inbox.PendingFetch | None:
-        """For a speaker who is admitted. What it returns is for the fetcher, once it is on disk."""
+        """Handle an item from an admitted speaker. Returns the files to fetch after the commit, if any."""
         if isinstance(item, Click):
-            clicks.handle(arrival, speaker, item, self._services)
+            clicks.handle(context, speaker, item, self._services)
             return None
         if not self._fetcher.transcriber and any(attachment.voice for attachment in item.attachments):
             if not item.text and len(item.attachments) == 1:
-                arrival.decline("intake.no_ears")
+                context.decline("intake.no_ears")
                 return None
             item = replace(
                 item, attachments=tuple(a for a in item.attachments if not a.voice), unreadable=True
             )
-        return messages.handle(arrival, speaker, self._redacted(item), self._services)
+        return messages.handle(context, speaker, self._redacted(item), self._services)
 
-    def _apologise(self, tx: Transaction, channel: Channel, item: InboundMessage | Click) -> None:
+    def _report_error(self, tx: Transaction, channel: Channel, item: InboundMessage | Click) -> None:
         if admitted := self._admit(tx, channel, item):
             admitted[0].decline("intake.error")
 
     def _admit(
         self, tx: Transaction, channel: Channel, item: InboundMessage | Click
     ) -> tuple[InboundContext, Speaker] | None:
-        """None for what is not meant for the bot, for a repeat, and for a stranger."""
+        """Identify the speaker.
+
+        Returns None for a repeat, an unknown user, or a message not meant for the bot.
+        """
         account, place = self._access.account(channel, item.author), item.place
-        overheard = isinstance(item, InboundMessage) and not messages.is_for_the_bot(
+        for_others = isinstance(item, InboundMessage) and not messages.is_for_the_bot(
             tx, channel.name, item, account
         )
-        if overheard or inbox.seen(tx, channel.name, item.key):
+        if for_others or inbox.seen(tx, channel.name, item.key):
             return None
         person = people.get_or_create(tx, account, item.author.name, item.author.language)
         room = rooms.get_or_create(tx, channel.name, place.chat, private=place.private)
         address, role = room.at(place.thread), self._access.role(person, room)
-        arrival = InboundContext(tx, item.key, Destination(address, item.id, person.language), self._say)
+        context = InboundContext(tx, item.key, Destination(address, item.id, person.language), self._say)
         if role is None:
             if isinstance(item, Click) or item.addressed:  # else they may be talking to a colleague
-                strangers.handle(arrival, person.id, item, self._access)
+                unknown_users.handle(context, person.id, item, self._access)
             return None
-        return arrival, Speaker(person.id, person.name, person.language, role, person.timezone)
+        return context, Speaker(person.id, person.name, person.language, role, person.timezone)
 
     def _redacted(self, message: InboundMessage) -> InboundMessage:
         redact = self._secrets.redact

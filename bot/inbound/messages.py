@@ -1,4 +1,4 @@
-"""A message becomes a command, or a piece of a request."""
+"""Handles an incoming message, as a chat command or as part of a request for the model."""
 
 from dataclasses import asdict, replace
 
@@ -12,7 +12,7 @@ from agent_core.runs.runs import Speaker
 from bot.common.commands import Invocation
 from bot.common.services import AppServices
 from bot.inbound import commands, slash_commands
-from bot.inbound.arrival import InboundContext
+from bot.inbound.context import InboundContext
 from bot.inbound.hooks import InboundHooks, Shortcut
 from bot.inbound.quoting import format_quote
 from channels.messages import InboundMessage
@@ -22,7 +22,10 @@ MAX_FILES = 50
 
 
 def is_for_the_bot(tx: Transaction, platform: str, message: InboundMessage, account: tuple[str, str]) -> bool:
-    """In a group, only the first piece of a request, or the first message of a thread, mentions the bot."""
+    """Return whether a message is meant for the bot.
+
+    In a group, only the first part of a request or the first message of a thread mentions the bot.
+    """
     if message.addressed:
         return True
     conversation_id = rooms.find_conversation(tx, platform, message.place.chat, message.place.thread)
@@ -35,50 +38,49 @@ def is_for_the_bot(tx: Transaction, platform: str, message: InboundMessage, acco
 
 
 def handle(
-    arrival: InboundContext, speaker: Speaker, message: InboundMessage, services: AppServices
+    context: InboundContext, speaker: Speaker, message: InboundMessage, services: AppServices
 ) -> inbox.PendingFetch | None:
+    """Run a message as a command, or submit it as a request. Returns the files to fetch, if any."""
     if message.threadless_command:
-        conversation = slash_commands.latest_conversation(arrival, speaker)
+        conversation = slash_commands.latest_conversation(context, speaker)
     else:
-        conversation = rooms.current_conversation(arrival.tx, arrival.to.address)
-    command = _command(arrival.tx, conversation, speaker, message, services)
+        conversation = rooms.current_conversation(context.tx, context.to.address)
+    command = _parse_command(context.tx, conversation, speaker, message, services)
     is_known = command and commands.find(services, command[0])
-    shortcut = None if is_known else _shortcut(arrival.tx, conversation, speaker, message, services)
+    shortcut = None if is_known else _find_shortcut(context.tx, conversation, speaker, message, services)
     if shortcut and shortcut.refusal:
-        arrival.mark_seen()
-        arrival.reply(shortcut.refusal)
+        context.mark_seen()
+        context.reply(shortcut.refusal)
         return None
     if shortcut or not command:
         if message.threadless_command:
-            conversation, message = (
-                slash_commands.open_thread(arrival, speaker, message.text),
-                replace(message, id=""),
-            )
-        return submit_request(arrival, conversation, speaker, message, shortcut)
-    arrival.mark_seen()
-    call = Invocation(arrival.tx, conversation, speaker, message, *command, services, arrival.texts)
+            conversation = slash_commands.open_thread(context, speaker, message.text)
+            message = replace(message, id="")
+        return submit_request(context, conversation, speaker, message, shortcut)
+    context.mark_seen()
+    call = Invocation(context.tx, conversation, speaker, message, *command, services, context.texts)
     if answer := commands.dispatch(call):
-        arrival.reply(answer)
+        context.reply(answer)
     if message.attachments and not message.quotes:
-        arrival.reply(arrival.say("intake.file_with_command"))
+        context.reply(context.say("intake.file_with_command"))
     return None
 
 
 def submit_request(
-    arrival: InboundContext,
+    context: InboundContext,
     conversation: Conversation,
     speaker: Speaker,
     message: InboundMessage,
     shortcut: Shortcut | None = None,
 ) -> inbox.PendingFetch | None:
-    """Returns the message's files, if it has any, to be fetched once it is on disk."""
+    """Add a message to the inbox. Returns the files to fetch after the commit, if any."""
     if len(message.text) > MAX_TEXT_CHARS or len(message.attachments) > MAX_FILES:
-        arrival.decline("intake.too_large", chars=f"{MAX_TEXT_CHARS:,}", files=MAX_FILES)
+        context.decline("intake.too_large", chars=f"{MAX_TEXT_CHARS:,}", files=MAX_FILES)
         return None
     notes = [format_quote(quote) for quote in message.quotes]
     if message.unreadable:
         if not message.text and not message.attachments:
-            arrival.decline("intake.unreadable")
+            context.decline("intake.unreadable")
             return None
         notes.append("[Part of this message was of a kind that cannot be read.]")
     if shortcut:
@@ -89,7 +91,7 @@ def submit_request(
         wanted = {"files": files, "context": message.context, "from_admin": speaker.role >= Role.admin}
     try:
         receipt = submission.submit(
-            arrival.tx,
+            context.tx,
             conversation,
             speaker,
             InputPart(message.text, message.cut, notes),
@@ -100,15 +102,15 @@ def submit_request(
             more_follows=message.in_album or message.cut,
         )
     except submission.TooManyWaitingError:
-        arrival.decline("intake.too_many", count=submission.MAX_WAITING_REQUESTS)
+        context.decline("intake.too_many", count=submission.MAX_WAITING_REQUESTS)
         return None
     if receipt.joined_active_run:
-        arrival.reply(arrival.say("intake.noted"))
+        context.reply(context.say("intake.noted"))
     platform = conversation.address.platform
     return inbox.PendingFetch(receipt.inbox_id, platform, conversation.id, wanted) if wanted else None
 
 
-def _shortcut(
+def _find_shortcut(
     tx: Transaction,
     conversation: Conversation,
     speaker: Speaker,
@@ -128,7 +130,7 @@ def _shortcut(
     )
 
 
-def _command(
+def _parse_command(
     tx: Transaction,
     conversation: Conversation,
     speaker: Speaker,

@@ -1,4 +1,4 @@
-"""How the model is shown a message that the speaker points at."""
+"""Formats a quoted message for the model."""
 
 import json
 

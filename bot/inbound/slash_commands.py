@@ -1,4 +1,4 @@
-"""A slash command in a channel is posted nowhere, so it has no thread to be answered in."""
+"""Chooses the conversation for a slash command in a group, which arrives without a thread."""
 
 from dataclasses import replace
 
@@ -7,19 +7,22 @@ from agent_core.identity.rooms import Conversation
 from agent_core.outbox import outbox
 from agent_core.runs import runs
 from agent_core.runs.runs import Speaker
-from bot.inbound.arrival import InboundContext
+from bot.inbound.context import InboundContext
 
 
-def latest_conversation(arrival: InboundContext, speaker: Speaker) -> Conversation:
-    """For a command: where the speaker last had the bot work in this room."""
-    address = arrival.to.address
-    thread = runs.latest_thread(arrival.tx, address.room_id, speaker.id) or ""
-    return rooms.current_conversation(arrival.tx, replace(address, thread=thread))
+def latest_conversation(context: InboundContext, speaker: Speaker) -> Conversation:
+    """Return the conversation of the speaker's latest run in this room."""
+    address = context.to.address
+    thread = runs.latest_thread(context.tx, address.room_id, speaker.id) or ""
+    return rooms.current_conversation(context.tx, replace(address, thread=thread))
 
 
-def open_thread(arrival: InboundContext, speaker: Speaker, text: str) -> Conversation:
-    """For a task: post it as a root. The run starts once that is sent, and its id names the thread."""
+def open_thread(context: InboundContext, speaker: Speaker, text: str) -> Conversation:
+    """Post a task as the first message of a new thread.
+
+    The run starts once that message is sent and its id names the thread.
+    """
     thread = rooms.placeholder_thread()
-    root = arrival.say("intake.root", name=speaker.name, text=text)
-    outbox.post(arrival.tx, arrival.to, root, kind="root", key=thread)
-    return rooms.current_conversation(arrival.tx, replace(arrival.to.address, thread=thread))
+    root = context.say("intake.root", name=speaker.name, text=text)
+    outbox.post(context.tx, context.to, root, kind="root", key=thread)
+    return rooms.current_conversation(context.tx, replace(context.to.address, thread=thread))

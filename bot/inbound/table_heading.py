@@ -1,4 +1,4 @@
-"""Tells the model how an attached table begins, so that it need not guess at the columns."""
+"""Shows the model the first lines of an attached CSV or TSV file, so that it need not guess the columns."""
 
 import json
 from collections.abc import Callable
@@ -11,7 +11,10 @@ MAX_SHOWN_LINES = 2  # given the first alone, a small model may read it as a row
 
 
 def note(name: str, file: Path, redact: Callable[[str], str]) -> str:
-    """Only whole lines are shown. They are quoted, as a file's words are data."""
+    """Return a note with a table's first whole lines, or "".
+
+    They are quoted, because a file's text is data.
+    """
     if not name.lower().endswith((".csv", ".tsv")):
         return ""
     with file.open("rb") as table:

@@ -1,1 +1,1 @@
-"""The chats of the console, the HTTP API and the Python client. Nothing here knows HTTP."""
+"""Implements the chat threads of the console, the HTTP API and the Python client, without any HTTP."""

@@ -1,4 +1,4 @@
-"""The web as a platform. Sending is storing: a thread's entries are all that its readers ever see."""
+"""The channel for web and client threads. It sends a message by storing it for the thread's readers."""
 
 import asyncio
 import contextlib
@@ -30,7 +30,7 @@ def is_thread_platform(platform: str) -> bool:
 
 
 class ThreadChannel(Channel):
-    """A chat is a person's id."""
+    """Stores the bot's messages in threads. A chat's id is the id of its person."""
 
     capabilities = Capabilities(
         text_limit=10_000_000,
@@ -48,6 +48,7 @@ class ThreadChannel(Channel):
 
     @contextlib.contextmanager
     def reading(self, place: Place, wake: Callable[[], None]) -> Iterator[None]:
+        """Call `wake` whenever the thread changes, until the block ends."""
         readers = self._readers.setdefault(place, [])
         readers.append(wake)
         try:
@@ -68,7 +69,7 @@ class ThreadChannel(Channel):
         return self.name
 
     async def listen(self, listener: Listener) -> None:
-        """The service hands in what arrives, as it alone knows who is calling."""
+        """Wait for ever. Messages arrive through the thread service, which knows who is calling."""
         await asyncio.Future()
 
     async def download(self, attachment: Attachment, target: Path) -> str:
@@ -79,28 +80,28 @@ class ThreadChannel(Channel):
         return attachment.name
 
     async def send(self, place: Place, post: OutboundMessage) -> str:
-        def show(tx: Transaction, thread: Thread) -> int:
-            if shown := web_messages.find(tx, thread, post.key):
-                return shown.id
+        def store(tx: Transaction, thread: Thread) -> int:
+            if existing := web_messages.find(tx, thread, post.key):
+                return existing.id
             run_id = _run_of(tx, post.key.rpartition("-")[0])
             return web_messages.add(
                 tx, thread, post.key, "bot", post.text, buttons=_buttons(post), run_id=run_id
             )
 
-        return _LIVE if post.live else str(await self._write(place, show))
+        return _LIVE if post.live else str(await self._write(place, store))
 
     async def send_file(self, place: Place, file: Path, name: str, *, key: str, reply_to: str) -> None:
         size = (await asyncio.to_thread(file.stat)).st_size
 
-        def show(tx: Transaction, thread: Thread) -> None:
+        def store(tx: Transaction, thread: Thread) -> None:
             if web_messages.find(tx, thread, key) is None:
-                entry_id = web_messages.add(tx, thread, key, "bot", "", run_id=_run_of(tx, key))
+                message_id = web_messages.add(tx, thread, key, "bot", "", run_id=_run_of(tx, key))
                 version = deliverables.version_of(tx, thread.address, file.name)
                 web_messages.add_file(
-                    tx, thread, name, file.name, size, entry_id=entry_id, version=version, uploaded=False
+                    tx, thread, name, file.name, size, entry_id=message_id, version=version, uploaded=False
                 )
 
-        await self._write(place, show)
+        await self._write(place, store)
 
     async def edit(self, place: Place, message_id: str, post: OutboundMessage) -> None:
         if message_id == _LIVE:
@@ -109,16 +110,16 @@ class ThreadChannel(Channel):
             await self._change(place, message_id, text=post.text, buttons=_buttons(post))
 
     async def delete(self, place: Place, message_id: str) -> None:
-        """Only a live message is ever deleted."""
+        """Do nothing, because only live messages are deleted, and those are not stored."""
 
     async def remove_buttons(self, place: Place, message_id: str) -> None:
         await self._change(place, message_id, buttons=[])
 
     async def show_typing(self, place: Place) -> None:
-        """Readers know a thread's state."""
+        """Do nothing, because readers see the thread's state."""
 
     async def close(self) -> None:
-        """It holds nothing open."""
+        """Do nothing, because no connection is open."""
 
     async def _change(self, place: Place, message_id: str, **fields: object) -> None:
         if message_id.isdecimal():
@@ -129,7 +130,7 @@ class ThreadChannel(Channel):
     async def _write(self, place: Place, work: Callable[[Transaction, Thread], int | None]) -> int | None:
         def write(tx: Transaction) -> int | None:
             person_id, name = int(place.chat), place.thread or MAIN_THREAD
-            if (thread := threads.find(tx, person_id, name)) is None:  # a schedule outlasts its thread
+            if (thread := threads.find(tx, person_id, name)) is None:  # a schedule outlives its thread
                 address = rooms.get_address(tx, self.name, place.chat, name, private=True)
                 thread = threads.create(tx, person_id, address, "", {})
             return work(tx, thread)

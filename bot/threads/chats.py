@@ -1,4 +1,4 @@
-"""A caller's threads, and what they say there. It all goes through the intake, as any chat does."""
+"""Creates, lists and deletes a caller's threads, and passes their messages and clicks to the intake."""
 
 import asyncio
 import itertools
@@ -19,7 +19,7 @@ from agent_core.threads.threads import Thread
 from agent_core.threads.web_messages import ThreadFile, ThreadMessage
 from bot.common.api_errors import ApiError
 from bot.inbound import commands
-from bot.inbound.arrival import InboundContext
+from bot.inbound.context import InboundContext
 from bot.inbound.messages import MAX_FILES, MAX_TEXT_CHARS
 from bot.threads import shapes, views
 from bot.threads.channel import WEB, place_of
@@ -31,7 +31,7 @@ MAX_TITLE_CHARS = 80
 MAX_METADATA_CHARS = 16_384  # characters of JSON
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}")
-_Taken = tuple[shapes.Receipt, PendingFetch | None]
+_Accepted = tuple[shapes.Receipt, PendingFetch | None]
 
 
 async def create(
@@ -53,12 +53,16 @@ async def create(
         if (thread := threads.find(tx, caller.id, chosen)) and not exist_ok:
             raise ApiError("conflict", "You have a thread with this id already. Use it, or choose another.")
         address, shown = caller.room.at(chosen), service.secrets.redact(title)
-        return views.thread(tx, thread or threads.create(tx, caller.id, address, shown, _fit(labels or {})))
+        return views.thread(
+            tx, thread or threads.create(tx, caller.id, address, shown, _check_metadata(labels or {}))
+        )
 
     return await service.db.run(work)
 
 
 async def listing(service: ThreadService, caller: Caller, limit: int, offset: int) -> shapes.Threads:
+    """Return a page of the caller's threads, most recently updated first."""
+
     def work(tx: Transaction) -> shapes.Threads:
         found = threads.of_person(tx, caller.id, "updated_at", rising=False, limit=limit + 1, offset=offset)
         shown = [views.thread(tx, thread) for thread in found[:limit]]
@@ -70,18 +74,18 @@ async def listing(service: ThreadService, caller: Caller, limit: int, offset: in
 async def search(
     service: ThreadService,
     caller: Caller,
-    wanted: Callable[[Thread], bool],
+    matches: Callable[[Thread], bool],
     status: str | None,
     page: slice,
     *,
     order: threads.ThreadOrder,
     rising: bool,
 ) -> list[shapes.Thread]:
-    """A status takes look-ups, so it is tested last."""
+    """Return a page of the matching threads. The status needs queries, so it is tested last."""
 
     def work(tx: Transaction) -> list[shapes.Thread]:
         every = threads.of_person(tx, caller.id, order, rising=rising, limit=None, offset=0)
-        shown = (views.thread(tx, thread) for thread in every if wanted(thread))
+        shown = (views.thread(tx, thread) for thread in every if matches(thread))
         found = (thread for thread in shown if status in (None, thread["status"]))
         return list(itertools.islice(found, page.start, page.stop))
 
@@ -99,17 +103,19 @@ async def change(
     title: str | None = None,
     labels: dict[str, Any] | None = None,
 ) -> shapes.Thread:
+    """Set a thread's title, or add to its metadata."""
+
     def work(tx: Transaction) -> shapes.Thread:
         thread = service.thread(tx, caller, name)
         shown = thread.title if title is None else service.secrets.redact(title)
-        merged = _fit(thread.labels | (labels or {}))
+        merged = _check_metadata(thread.labels | (labels or {}))
         return views.thread(tx, threads.update(tx, thread, title=shown, labels=merged))
 
     return await service.db.run(work)
 
 
 async def delete(service: ThreadService, caller: Caller, name: str) -> shapes.Done:
-    """What the thread shows. Its runs stay on record, as after /new."""
+    """Delete an idle thread's visible messages. Its runs stay on record, as they do after /new."""
 
     def work(tx: Transaction) -> None:
         thread = service.thread(tx, caller, name)
@@ -125,13 +131,16 @@ async def delete(service: ThreadService, caller: Caller, name: str) -> shapes.Do
 async def messages(
     service: ThreadService, caller: Caller, name: str, limit: int, before: int | None = None
 ) -> shapes.Messages:
-    """The newest, oldest first. Following from the cursor replays the runs that have not ended."""
+    """Return the newest messages, oldest first.
+
+    Following from the returned cursor replays unfinished runs.
+    """
 
     def work(tx: Transaction) -> shapes.Messages:
         thread = service.thread(tx, caller, name)
         found = web_messages.newest(tx, thread, limit + 1, before)
         return {
-            "messages": [views.message(thread, entry) for entry in reversed(found[:limit])],
+            "messages": [views.message(thread, message) for message in reversed(found[:limit])],
             "next": found[limit - 1].id if len(found) > limit else None,
             "cursor": str(Cursor.now(tx, thread)),
             "state": views.state_of(tx, thread),
@@ -150,7 +159,7 @@ async def post(
     key: str | None = None,
     model: str | None = None,
 ) -> shapes.Receipt:
-    """A request or a command. Without `files`, a request takes every upload that is not sent yet."""
+    """Post a request or a command. Without `files`, a request includes every upload that is not sent yet."""
     if len(text) > MAX_TEXT_CHARS:
         raise ApiError("too_large", f"A message may have {MAX_TEXT_CHARS:,} characters. Upload it as a file.")
     if model and model not in service.services.model_names:
@@ -158,36 +167,34 @@ async def post(
             "invalid", f"There is no such model. Choose from: {', '.join(service.services.model_names)}."
         )
     text = service.secrets.redact(text.encode(errors="replace").decode()).replace("\0", "\ufffd").strip()
-    entry_key, inbox_key = f"in:{key or uuid.uuid4().hex}", uuid.uuid4().hex
+    message_key, inbox_key = f"in:{key or uuid.uuid4().hex}", uuid.uuid4().hex
 
-    def work(tx: Transaction) -> _Taken:
+    def work(tx: Transaction) -> _Accepted:
         thread = service.thread(tx, caller, name)
-        if earlier := web_messages.find(tx, thread, entry_key):
+        if earlier := web_messages.find(tx, thread, message_key):
             if earlier.text != text:
                 raise ApiError(
                     "conflict", "This idempotency key was used for another message. Use a new one."
                 )
             return _receipt(tx, thread, earlier), None
-        thread, enclosed = (
-            _bring_here(service, tx, caller, thread),
-            _enclosed(tx, service, thread, text, files),
-        )
+        thread = _claim_thread(service, tx, caller, thread)
+        uploads = _uploads_to_send(tx, service, thread, text, files)
         if model:
             rooms.choose_model(tx, rooms.current_conversation(tx, thread.address).id, model)
         if not (thread.title or _is_command(service, text)):
-            threads.update(tx, thread, title=" ".join(text.split())[:MAX_TITLE_CHARS] or enclosed[0].name)
-        entry_id = web_messages.add(tx, thread, entry_key, "user", text)
-        web_messages.attach(tx, entry_id, [file.id for file in enclosed])
-        attachments = tuple(Attachment(file.snapshot, file.name, file.size) for file in enclosed)
+            threads.update(tx, thread, title=" ".join(text.split())[:MAX_TITLE_CHARS] or uploads[0].name)
+        entry_id = web_messages.add(tx, thread, message_key, "user", text)
+        web_messages.attach(tx, entry_id, [file.id for file in uploads])
+        attachments = tuple(Attachment(file.snapshot, file.name, file.size) for file in uploads)
         item = InboundMessage(
             inbox_key, str(entry_id), place_of(caller.id, name), _user(caller), text, attachments=attachments
         )
-        run_id, fetch = _take(service, tx, caller, thread, item)
+        run_id, fetch = _pass_to_intake(service, tx, caller, thread, item)
         if run_id:
             web_messages.update(tx, thread, entry_id, run_id=run_id)
-        entry = web_messages.get(tx, thread, entry_id)
-        assert entry
-        return _receipt(tx, thread, entry), fetch
+        message = web_messages.get(tx, thread, entry_id)
+        assert message
+        return _receipt(tx, thread, message), fetch
 
     return await asyncio.shield(_commit(service, caller, name, work))
 
@@ -195,25 +202,28 @@ async def post(
 async def click(
     service: ThreadService, caller: Caller, name: str, message_id: int, action: str
 ) -> shapes.Receipt:
+    """Press a button of one of the bot's messages."""
     key = uuid.uuid4().hex
 
-    def work(tx: Transaction) -> _Taken:
+    def work(tx: Transaction) -> _Accepted:
         thread = service.thread(tx, caller, name)
-        entry = web_messages.get(tx, thread, message_id)
-        if entry is None or action not in (offered for _, offered in entry.buttons):
+        message = web_messages.get(tx, thread, message_id)
+        if message is None or action not in (offered for _, offered in message.buttons):
             raise ApiError(
                 "gone", "That message has no such button, or it is used up. Read the thread again."
             )
-        thread = _bring_here(service, tx, caller, thread)
+        thread = _claim_thread(service, tx, caller, thread)
         cursor = Cursor.now(tx, thread)
         item = Click(key, str(message_id), place_of(caller.id, name), _user(caller), action)
-        run_id, fetch = _take(service, tx, caller, thread, item)
+        run_id, fetch = _pass_to_intake(service, tx, caller, thread, item)
         return {"message": None, "run_id": run_id, "cursor": str(cursor)}, fetch
 
     return await asyncio.shield(_commit(service, caller, name, work))
 
 
 async def stop(service: ThreadService, caller: Caller, name: str) -> shapes.Done:
+    """Stop the thread's unfinished runs."""
+
     def work(tx: Transaction) -> int:
         if _is_abandoned(service, thread := service.thread(tx, caller, name)):
             thread = threads.move(tx, thread, caller.room)
@@ -227,13 +237,18 @@ async def stop(service: ThreadService, caller: Caller, name: str) -> shapes.Done
 
 
 async def take_over(service: ThreadService, caller: Caller, name: str) -> None:
-    await service.db.run(lambda tx: _bring_here(service, tx, caller, service.thread(tx, caller, name)))
+    """Move a thread from another process to this one."""
+    await service.db.run(lambda tx: _claim_thread(service, tx, caller, service.thread(tx, caller, name)))
 
 
 async def _commit(
-    service: ThreadService, caller: Caller, name: str, work: Callable[[Transaction], _Taken]
+    service: ThreadService, caller: Caller, name: str, work: Callable[[Transaction], _Accepted]
 ) -> shapes.Receipt:
-    """Shielded, or a caller who hangs up would leave a message stored and its files never fetched."""
+    """Run the transaction, then start fetching its files.
+
+    Callers shield this from cancellation, or a disconnect could leave a message stored and its files never
+    fetched.
+    """
     receipt, fetch = await service.db.run(work)
     if fetch:
         service.fetch(fetch)
@@ -241,15 +256,15 @@ async def _commit(
     return receipt
 
 
-def _take(
+def _pass_to_intake(
     service: ThreadService, tx: Transaction, caller: Caller, thread: Thread, item: InboundMessage | Click
 ) -> tuple[int | None, PendingFetch | None]:
-    """Returns the run that it joined or started, if any."""
+    """Pass an item to the intake. Returns the run that it joined or started, and the files to fetch."""
     address, newest = thread.address, threads.newest_run(tx, thread.address)
-    arrival = InboundContext(
+    context = InboundContext(
         tx, item.key, Destination(address, item.id, caller.speaker.language), service.say
     )
-    fetch = service.intake.take(arrival, caller.speaker, item)
+    fetch = service.intake.take(context, caller.speaker, item)
     if run_id := threads.run_for_inbox_key(tx, address.platform, item.key):
         if runs.get(tx, run_id).speaker.role > caller.role:
             raise ApiError(
@@ -260,8 +275,8 @@ def _take(
     return (started if started > newest else None), fetch
 
 
-def _bring_here(service: ThreadService, tx: Transaction, caller: Caller, thread: Thread) -> Thread:
-    """A thread passes between the gateway and embedded clients when it is idle, or its client has gone."""
+def _claim_thread(service: ThreadService, tx: Transaction, caller: Caller, thread: Thread) -> Thread:
+    """Move a thread to this process, which is allowed when it is idle or its client has gone."""
     if thread.address.room_id == caller.room.id:
         return thread
     if views.state_of(tx, thread) != "idle" and not _is_abandoned(service, thread):
@@ -273,7 +288,10 @@ def _bring_here(service: ThreadService, tx: Transaction, caller: Caller, thread:
 
 
 def _is_abandoned(service: ThreadService, thread: Thread) -> bool:
-    """The gateway's work is never taken: it will be back, and others may be working for it."""
+    """Return whether the thread belongs to an embedded client that has exited.
+
+    The gateway's threads are never abandoned: it will restart, and workers may still be running them.
+    """
     platform = thread.address.platform
     if platform in (WEB, service.channel.name) or not (lock := try_lock(service.home.locks / platform)):
         return False
@@ -281,9 +299,10 @@ def _is_abandoned(service: ThreadService, thread: Thread) -> bool:
     return True
 
 
-def _enclosed(
+def _uploads_to_send(
     tx: Transaction, service: ThreadService, thread: Thread, text: str, names: Sequence[str] | None
 ) -> list[ThreadFile]:
+    """Return the uploads that go with a message."""
     unsent = {file.name: file for file in web_messages.uploads(tx, thread) if file.entry_id is None}
     if names is None:
         names = [] if _is_command(service, text) else list(unsent)
@@ -298,15 +317,14 @@ def _enclosed(
     return [unsent[name] for name in dict.fromkeys(names)]
 
 
-def _fit(labels: dict[str, Any]) -> dict[str, Any]:
+def _check_metadata(labels: dict[str, Any]) -> dict[str, Any]:
     try:
         size = len(json.dumps(labels, ensure_ascii=False, allow_nan=False))
     except ValueError:
         raise ApiError("invalid", "The metadata holds NaN or Infinity. Send those as text.") from None
     if size > MAX_METADATA_CHARS:
         raise ApiError(
-            "invalid",
-            f"A thread's metadata may have {MAX_METADATA_CHARS:,} characters. Shorten its values.",
+            "invalid", f"A thread's metadata may have {MAX_METADATA_CHARS:,} characters. Shorten its values."
         )
     return labels
 
@@ -320,9 +338,9 @@ def _user(caller: Caller) -> User:
     return User(caller.account, caller.speaker.name, caller.speaker.language)
 
 
-def _receipt(tx: Transaction, thread: Thread, entry: ThreadMessage) -> shapes.Receipt:
+def _receipt(tx: Transaction, thread: Thread, message: ThreadMessage) -> shapes.Receipt:
     cursor = Cursor.now(tx, thread)
-    cursor.revision = entry.revision - 1
-    if entry.run_id:
-        cursor.runs[entry.run_id] = 0
-    return {"message": views.message(thread, entry), "run_id": entry.run_id, "cursor": str(cursor)}
+    cursor.revision = message.revision - 1
+    if message.run_id:
+        cursor.runs[message.run_id] = 0
+    return {"message": views.message(thread, message), "run_id": message.run_id, "cursor": str(cursor)}

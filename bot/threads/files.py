@@ -1,4 +1,7 @@
-"""A thread's files. An upload waits beside the files that were sent, until a message takes it along."""
+"""Stores a thread's uploads, and opens its files for download.
+
+An upload waits in the snapshots folder until a message includes it.
+"""
 
 import asyncio
 import contextlib
@@ -33,7 +36,7 @@ from bot.threads.service import Caller, ThreadService
 
 @dataclass(frozen=True)
 class OpenedFile:
-    """Whoever gets one closes its file."""
+    """Holds an open file, which the receiver must close."""
 
     name: str
     file: BinaryIO
@@ -49,7 +52,7 @@ class _Received:
 async def upload(
     service: ThreadService, caller: Caller, name: str, files: AsyncIterable[tuple[str, AsyncIterable[bytes]]]
 ) -> shapes.Uploaded:
-    """Each file is a name and its content. All are kept, or none."""
+    """Store files, each given as a name and its content. Either all are kept or none is."""
     await service.db.run(service.thread, caller, name)
     received: list[_Received] = []
     with contextlib.ExitStack() as undo:
@@ -61,23 +64,26 @@ async def upload(
             with path.open("xb") as file:
                 size = await save(content, file, MAX_UPLOAD_BYTES)
                 await asyncio.to_thread(os.fsync, file.fileno())
-            received.append(_Received(_plain_name(service.secrets.redact(filename)), path.name, size))
+            received.append(_Received(_safe_name(service.secrets.redact(filename)), path.name, size))
         if not received:
             raise ApiError("invalid", "There is no file. Send each as the multipart field `files`.")
         try:
-            kept = await service.db.run(lambda tx: _keep(tx, service.thread(tx, caller, name), received))
-        except asyncio.CancelledError:  # the transaction goes on
+            kept = await service.db.run(
+                lambda tx: _record_uploads(tx, service.thread(tx, caller, name), received)
+            )
+        except asyncio.CancelledError:  # the transaction still commits
             undo.pop_all()
             raise
         undo.pop_all()
     return {"success": True, "files": kept, "message": "They will go with your next message."}
 
 
-async def save(content: AsyncIterable[bytes], file: IO[bytes], most: int) -> int:
+async def save(content: AsyncIterable[bytes], file: IO[bytes], max_bytes: int) -> int:
+    """Write content to a file and return its size. Content over `max_bytes` is refused."""
     size = 0
     async for chunk in content:
-        if (size := size + len(chunk)) > most:
-            raise ApiError("too_large", f"A file may have {most // 2**20} MB. Compress it, or split it.")
+        if (size := size + len(chunk)) > max_bytes:
+            raise ApiError("too_large", f"A file may have {max_bytes // 2**20} MB. Compress it, or split it.")
         await asyncio.to_thread(file.write, chunk)
     file.flush()
     return size
@@ -86,7 +92,7 @@ async def save(content: AsyncIterable[bytes], file: IO[bytes], most: int) -> int
 async def uploads(service: ThreadService, caller: Caller, name: str) -> shapes.Uploads:
     def work(tx: Transaction) -> shapes.Uploads:
         thread = service.thread(tx, caller, name)
-        found = [_upload(thread, row) for row in web_messages.uploads(tx, thread)]
+        found = [_upload_view(thread, row) for row in web_messages.uploads(tx, thread)]
         return {"files": found, "count": len(found)}
 
     return await service.db.run(work)
@@ -95,7 +101,7 @@ async def uploads(service: ThreadService, caller: Caller, name: str) -> shapes.U
 async def delete_upload(service: ThreadService, caller: Caller, name: str, filename: str) -> shapes.Done:
     def work(tx: Transaction) -> tuple[ThreadFile, str]:
         thread = service.thread(tx, caller, name)
-        if (row := _uploaded(tx, thread, filename)) is None:
+        if (row := _find_upload(tx, thread, filename)) is None:
             raise ApiError("not_found", "This thread has no upload of that name. List its uploads.")
         if row.entry_id:  # so it is in the workspace
             service.check_and_audit_change(tx, caller, "delete upload", filename)
@@ -116,7 +122,7 @@ async def delete_upload(service: ThreadService, caller: Caller, name: str, filen
 async def list_deliverables(
     service: ThreadService, caller: Caller, name: str, limit: int, offset: int = 0
 ) -> shapes.Deliverables:
-    """Every version, newest first."""
+    """Return a page of every version of the files that the agent sent, newest first."""
 
     def work(tx: Transaction) -> shapes.Deliverables:
         thread = service.thread(tx, caller, name)
@@ -140,23 +146,23 @@ async def open_attachment(service: ThreadService, caller: Caller, name: str, fil
 
 
 async def open_artifact(service: ThreadService, caller: Caller, name: str, path: str) -> OpenedFile:
-    """By its path as a tool takes it. If it is not there, an upload or a deliverable of that name will do."""
+    """Open a file by its path in the sandbox, or else the upload or deliverable of that name."""
     is_relative = not path.startswith(("/", "mnt/"))  # in a URL, an absolute one loses its slash
     path = posixpath.normpath(f"{WORKING_DIR}/{path}" if is_relative else "/" + path.lstrip("/"))
     if not path.startswith(f"{USER_DATA_DIR}/"):
         raise ApiError("invalid", f"An artifact lies under {USER_DATA_DIR}/, as in {OUTPUTS_DIR}/report.pdf.")
     folder, filename = posixpath.split(path)
 
-    def look(tx: Transaction) -> tuple[str | None, ThreadFile | deliverables.Deliverable | None]:
+    def locate(tx: Transaction) -> tuple[str | None, ThreadFile | deliverables.Deliverable | None]:
         thread = service.thread(tx, caller, name)
         conversation_id = rooms.find_conversation(tx, thread.address.platform, caller.room.chat, name)
         if folder == UPLOADS_DIR:
-            return conversation_id, _uploaded(tx, thread, filename)
+            return conversation_id, _find_upload(tx, thread, filename)
         if is_relative or folder == OUTPUTS_DIR:
             return conversation_id, deliverables.find(tx, thread.address, filename)
         return conversation_id, None
 
-    conversation_id, kept = await service.db.run(look)
+    conversation_id, kept = await service.db.run(locate)
     try:
         if conversation_id:
             return OpenedFile(filename, service.home.workspace(conversation_id).open(path, "rb"))
@@ -177,8 +183,8 @@ def _open(service: ThreadService, row: ThreadFile | deliverables.Deliverable | N
         ) from None
 
 
-def _keep(tx: Transaction, thread: Thread, received: Sequence[_Received]) -> list[shapes.Upload]:
-    """A name that is taken gets a number, as it would in the workspace."""
+def _record_uploads(tx: Transaction, thread: Thread, received: Sequence[_Received]) -> list[shapes.Upload]:
+    """Record the uploads. A name that is taken gets a number, as it would in the workspace."""
     earlier, ids = web_messages.uploads(tx, thread), []
     if len(received) + sum(row.entry_id is None for row in earlier) > MAX_FILES:
         raise _too_many()
@@ -189,14 +195,14 @@ def _keep(tx: Transaction, thread: Thread, received: Sequence[_Received]) -> lis
             name = f"{stem}-{(number := number + 1)}{extension}"
         taken.add(name)
         ids.append(web_messages.add_file(tx, thread, name, file.snapshot, file.size, uploaded=True))
-    return [_upload(thread, row) for row in web_messages.uploads(tx, thread) if row.id in ids]
+    return [_upload_view(thread, row) for row in web_messages.uploads(tx, thread) if row.id in ids]
 
 
-def _uploaded(tx: Transaction, thread: Thread, filename: str) -> ThreadFile | None:
+def _find_upload(tx: Transaction, thread: Thread, filename: str) -> ThreadFile | None:
     return next((row for row in web_messages.uploads(tx, thread) if row.name == filename), None)
 
 
-def _upload(thread: Thread, row: ThreadFile) -> shapes.Upload:
+def _upload_view(thread: Thread, row: ThreadFile) -> shapes.Upload:
     return {
         **views.file(thread, row),
         "virtual_path": f"{UPLOADS_DIR}/{row.name}",
@@ -204,7 +210,7 @@ def _upload(thread: Thread, row: ThreadFile) -> shapes.Upload:
     }
 
 
-def _plain_name(filename: str) -> str:
+def _safe_name(filename: str) -> str:
     name = "".join(c if c.isprintable() else "_" for c in re.split(r"[/\\]", filename)[-1]).strip()
     stem, extension = posixpath.splitext(name if name.strip(".") else "file")
     extension = extension[:17]

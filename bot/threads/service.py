@@ -1,4 +1,4 @@
-"""What every call of the service works with, and who is calling."""
+"""Holds the dependencies of the thread functions, and identifies their caller."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -26,9 +26,11 @@ from bot.threads.drafts import Drafts
 
 @dataclass(frozen=True)
 class Caller:
-    speaker: Speaker  # with the lesser of their own role and their token's
+    """Describes the person behind an API or client call."""
+
+    speaker: Speaker  # with the lower of their own role and their token's
     account: str
-    room: rooms.Room  # their private one here
+    room: rooms.Room  # their private room on this platform
     token_id: int | None  # None for the local owner's own
 
     @property
@@ -69,23 +71,24 @@ class ThreadService:
         return self.services.home
 
     def caller(self, tx: Transaction, token_id: int | None = None) -> Caller:
-        """As things stand now. Without a token, it is the local owner."""
+        """Return a token's caller with their current role. Without a token, the caller is the local owner."""
         authority = self.services.authority
         if token_id is None:
             account = authority.accounts(LOCAL_OWNER)[0]
             owner = people.find(tx, account) or people.get_or_create(tx, account, "Owner", "")
-            return self._admit(tx, owner, Role.admin, None)
+            return self._caller_for(tx, owner, Role.admin, None)
         if (token := tokens.get(tx, token_id)) is None:
             raise ApiError("unauthorized", "This token has been revoked. Ask an admin for another.")
-        return self._admit(tx, people.get(tx, token.person_id), token.role, token_id)
+        return self._caller_for(tx, people.get(tx, token.person_id), token.role, token_id)
 
     def thread(self, tx: Transaction, caller: Caller, name: str) -> Thread:
+        """Return one of the caller's threads, or raise `not_found`."""
         if thread := threads.find(tx, caller.id, name):
             return thread
         raise ApiError("not_found", "You have no thread with this id. List yours, or create one.")
 
     def check_and_audit_change(self, tx: Transaction, caller: Caller, action: str, arguments: str) -> None:
-        """Comes before a change to memory, skills or schedules."""
+        """Refuse a change while the bot is frozen, and otherwise record it in the audit trail."""
         if freeze.is_on(tx):
             raise ApiError("frozen", "The bot is frozen, so it is read-only. An admin can send /freeze off.")
         self.audit(tx, caller, action, arguments)
@@ -93,9 +96,11 @@ class ThreadService:
     def audit(self, tx: Transaction, caller: Caller, action: str, arguments: str) -> None:
         audit.record(tx, caller.id, caller.room.id, action, self.secrets.redact(arguments), "done")
 
-    def _admit(self, tx: Transaction, person: PersonRecord, cap: Role, token_id: int | None) -> Caller:
+    def _caller_for(
+        self, tx: Transaction, person: PersonRecord, max_role: Role, token_id: int | None
+    ) -> Caller:
         room = rooms.get_or_create(tx, self.channel.name, str(person.id), private=True)
         if (role := self.services.authority.role(person, room)) is None:
             raise ApiError("unauthorized", "The issuer of this token is no longer admitted. Ask an admin.")
-        speaker = Speaker(person.id, person.name, person.language, min(role, cap), person.timezone)
+        speaker = Speaker(person.id, person.name, person.language, min(role, max_role), person.timezone)
         return Caller(speaker, ":".join(person.account), room, token_id)

@@ -1,4 +1,4 @@
-"""What the service returns. The OpenAPI document is made from these."""
+"""The types of the API's responses, from which the OpenAPI document is made."""
 
 from datetime import UTC, datetime
 from typing import Any, Literal
@@ -10,6 +10,7 @@ State = Literal["idle", "working", "waiting"]  # waiting: for an approval
 
 
 def time(moment: float) -> Time:
+    """Format a Unix time as the API shows it."""
     return datetime.fromtimestamp(moment, UTC).isoformat(timespec="milliseconds")
 
 

@@ -1,4 +1,4 @@
-"""Stored rows, as callers see them."""
+"""Converts stored threads, messages and files into the API's response types."""
 
 import mimetypes
 from collections.abc import Collection
@@ -21,14 +21,15 @@ _STATUS: dict[shapes.State, Literal["idle", "busy", "interrupted"]] = {
 
 
 def state(run_states: Collection[str], *, delivering: bool) -> shapes.State:
+    """Derive a thread's state from those of its runs."""
     if delivering or "queued" in run_states or "running" in run_states:
         return "working"
     return "waiting" if "waiting" in run_states else "idle"
 
 
-def state_of(tx: Transaction, of: Thread) -> shapes.State:
-    states = threads.run_states(tx, of.address).values()
-    return state(states, delivering=threads.awaits_delivery(tx, of.address))
+def state_of(tx: Transaction, row: Thread) -> shapes.State:
+    states = threads.run_states(tx, row.address).values()
+    return state(states, delivering=threads.awaits_delivery(tx, row.address))
 
 
 def thread(tx: Transaction, row: Thread) -> shapes.Thread:
@@ -46,23 +47,23 @@ def thread(tx: Transaction, row: Thread) -> shapes.Thread:
 
 
 def thread_id(platform: str, name: str) -> str | None:
-    """None for a chat that the API cannot open."""
+    """Return a chat's thread id, or None if the API cannot open that chat."""
     return name if is_thread_platform(platform) and not name.startswith(threads.DELETED_PREFIX) else None
 
 
-def message(within: Thread, entry: ThreadMessage) -> shapes.Message:
+def message(parent: Thread, row: ThreadMessage) -> shapes.Message:
     return {
-        "id": entry.id,
-        "author": entry.author,
-        "text": entry.text,
-        "buttons": [{"label": label, "action": action} for label, action in entry.buttons],
-        "files": [file(within, enclosure) for enclosure in entry.files],
-        "run_id": entry.run_id,
-        "created_at": shapes.time(entry.created_at),
+        "id": row.id,
+        "author": row.author,
+        "text": row.text,
+        "buttons": [{"label": label, "action": action} for label, action in row.buttons],
+        "files": [file(parent, attached) for attached in row.files],
+        "run_id": row.run_id,
+        "created_at": shapes.time(row.created_at),
     }
 
 
-def file(within: Thread, row: ThreadFile | Deliverable) -> shapes.File:
+def file(parent: Thread, row: ThreadFile | Deliverable) -> shapes.File:
     if isinstance(row, ThreadFile):
         place = f"files/{row.id}"
     else:
@@ -73,7 +74,7 @@ def file(within: Thread, row: ThreadFile | Deliverable) -> shapes.File:
         "media_type": media_type(row.name),
         "version": row.version,
         "created_at": shapes.time(row.created_at),
-        "url": f"/api/threads/{within.name}/{place}",
+        "url": f"/api/threads/{parent.name}/{place}",
     }
 
 

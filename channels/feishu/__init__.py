@@ -1,4 +1,4 @@
-"""Feishu and Lark, over the long connection."""
+"""The adapter for Feishu and Lark, which receives events over the long connection."""
 
 from channels.feishu.channel import FeishuChannel
 

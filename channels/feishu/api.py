@@ -1,4 +1,4 @@
-"""Feishu's HTTP API: the tenant token, the calls, and what each refusal means."""
+"""Calls Feishu's HTTP API, renews the tenant token, and classifies failures."""
 
 import asyncio
 import json
@@ -24,7 +24,7 @@ from channels.network import CALL_TIMEOUT_SECONDS, TRANSFER_TIMEOUT_SECONDS, Cha
 Json = dict[str, Any]
 
 MAX_DOWNLOAD_BYTES = 100 * 2**20
-RENEW_EARLY_SECONDS = 600.0  # seconds before the token expires
+RENEW_EARLY_SECONDS = 600.0  # before the token expires
 GRANT_SCOPE_HINT = (
     "under Permissions & Scopes in the developer console, then publish a new version of the app"
 )
@@ -35,7 +35,7 @@ _BUSY = (1, 1500, 2200, 5000, 55001, 230049, 300120, 1000040343)
 _UNKNOWN_USER = "ErrCode: 100290"  # one reason for a bad card
 _BAD_CARD = (200220, 200860, 230025, 230099)
 _NO_TARGET = (230011, 230019, 230050, 230054, 230071, 230072, 230110, 230111, 231003)
-_REMEDIES = {
+_FIXES = {
     11205: "turn on the app's Bot capability in the developer console, then publish a new version",
     230002: "add the bot to the group",
     230006: "turn on the app's Bot capability in the developer console, then publish a new version",
@@ -49,7 +49,7 @@ class FeishuMissingScopeError(PermanentError):
 
 
 class FeishuUnknownUserError(MarkupError):
-    """A card mentions an id that is nobody's to this app."""
+    """A card mentions a user id that this app does not know."""
 
 
 def to_json(value: object) -> str:
@@ -65,12 +65,12 @@ class FeishuApi:
     async def call(self, method: str, path: str, body: Json | None = None, **query: str) -> Json:
         headers = {"Authorization": await self._bearer(), "Content-Type": "application/json; charset=utf-8"}
         data = None if body is None else to_json(body).encode(errors="replace")
-        return await self._ask(method, f"/open-apis{path}", data=data, params=query, headers=headers)
+        return await self._request(method, f"/open-apis{path}", data=data, params=query, headers=headers)
 
     async def upload(self, path: str, form: aiohttp.FormData) -> Json:
         headers = {"Authorization": await self._bearer()}
         try:
-            return await self._ask(
+            return await self._request(
                 "POST", f"/open-apis{path}", TRANSFER_TIMEOUT_SECONDS, data=form, headers=headers
             )
         except TransientError as error:  # never uncertain: nobody sees an upload until it is sent
@@ -85,14 +85,14 @@ class FeishuApi:
             return await save(response, attachment, target, MAX_DOWNLOAD_BYTES)
 
     async def endpoint(self) -> Json:
-        """Where to open the WebSocket. The URL holds a credential."""
+        """Return the WebSocket's URL and settings. The URL holds a credential."""
         return await self._sign_in(
             "/callback/ws/endpoint", {"AppID": self._app_id, "AppSecret": self._secret}
         )
 
     async def _bearer(self) -> str:
         if time.time() >= self._renew_at:
-            try:  # the deadline covers the lock, or in an outage each call would sit out the others'
+            try:  # the timeout includes the lock, or in an outage each call would wait for all the others
                 async with asyncio.timeout(CALL_TIMEOUT_SECONDS), self._renewing:
                     if time.time() >= self._renew_at:
                         await self._renew()
@@ -110,16 +110,16 @@ class FeishuApi:
 
     async def _sign_in(self, path: str, credentials: Json) -> Json:
         try:
-            return await self._ask("POST", path, json=credentials)
-        except TransientError as error:  # never uncertain: the call that needs the token has not left
+            return await self._request("POST", path, json=credentials)
+        except TransientError as error:  # never uncertain: the call that needs the token has not been sent
             raise TransientError(str(error)) from None
-        except PermanentError as error:  # corrected credentials can still deliver what waits
+        except PermanentError as error:  # transient, as the credentials can still be corrected
             raise TransientError(
                 f"{error}. Set FEISHU_APP_ID and FEISHU_APP_SECRET to those of a self-built app, "
                 "and for an app on Lark set FEISHU_DOMAIN to https://open.larksuite.com"
             ) from None
 
-    async def _ask(
+    async def _request(
         self, method: str, path: str, seconds: float = CALL_TIMEOUT_SECONDS, **options: Any
     ) -> Json:
         async with self._network.request(method, self._domain + path, seconds, **options) as response:
@@ -142,30 +142,28 @@ class FeishuApi:
             self._renew_at = 0.0
             raise TransientError("Feishu no longer takes the access token, so a new one will be fetched")
         if code:
-            words = str(answer.get("msg")).replace(self._secret, "[secret]")
-            raise _classify(response.status, code, words.replace(self._token or "[token]", "[token]"))
+            message = str(answer.get("msg")).replace(self._secret, "[secret]")
+            raise _classify(response.status, code, message.replace(self._token or "[token]", "[token]"))
         result: Json = answer.get("data") or answer  # the older calls have no `data`
         return result
 
 
-def _classify(status: int, code: int, words: str) -> ChannelError:
-    reason = f"code {code}: {words[:300].rstrip('.')}"
+def _classify(status: int, code: int, message: str) -> ChannelError:
+    reason = f"code {code}: {message[:300].rstrip('.')}"
     if code == _CHAT_RATE:
         return RateLimitError(1)
     if code == _NO_SCOPE:
-        scopes = re.search(r"\[(.+?)\]", words)
+        scopes = re.search(r"\[(.+?)\]", message)
         return FeishuMissingScopeError(
             f"the Feishu app lacks a scope: grant one of {scopes[1] if scopes else reason} {GRANT_SCOPE_HINT}"
         )
     if code == _TOO_LARGE:
         return too_large(MAX_DOWNLOAD_BYTES)
     if code in _BAD_CARD:
-        kind = FeishuUnknownUserError if _UNKNOWN_USER in words else MarkupError
+        kind = FeishuUnknownUserError if _UNKNOWN_USER in message else MarkupError
         return kind(f"Feishu refused the card ({reason})")
     if code in _NO_TARGET:
         return ReplyTargetError(f"the message is gone, or takes no reply ({reason})")
     if code in _BUSY or status >= 500:
         return TransientError(f"Feishu failed ({reason})")
-    return PermanentError(
-        f"Feishu refused ({reason})" + (f": {_REMEDIES[code]}" if code in _REMEDIES else "")
-    )
+    return PermanentError(f"Feishu refused ({reason})" + (f": {_FIXES[code]}" if code in _FIXES else ""))

@@ -1,23 +1,25 @@
-"""What the bot's posts look like on Feishu, and how large they are once sent."""
+"""Builds Feishu's cards and text messages, and measures their size once sent."""
 
 import re
 
 from channels.feishu.api import Json, to_json
 from channels.feishu.markup import escape_plain_text, render
 from channels.markdown import parse_blocks
+from channels.mentions import mention_name
 from channels.messages import Button, OutboundMessage, Place, User
-from channels.names import mention_name
 
-MAX_TEXT_BYTES = (
-    24_000  # bytes. A request may have 30 KB: the rest is for the card around the text, and buttons
-)
+# A request may have 30 KB. The rest is for the card around the text, and its buttons.
+MAX_TEXT_BYTES = 24_000
 MAX_TABLES = 3
 TEXT_ELEMENT = "text"
 OPEN_ID = re.compile(r"ou_\w+", re.ASCII)
 
 
 def measure(markdown: str) -> int:
-    """Bytes after both layers of JSON, formatted or plain. A table takes its share of the limit."""
+    """Return the bytes after both layers of JSON, in the larger of the two forms.
+
+    A table counts as its share of the limit.
+    """
     forms = (render(markdown), escape_plain_text(markdown))
     size = max(len(to_json(to_json(form)).encode(errors="replace")) for form in forms)
     tables = "|" in markdown and sum(token.type == "table_open" for token in parse_blocks(markdown))
@@ -25,7 +27,7 @@ def measure(markdown: str) -> int:
 
 
 def content(place: Place, post: OutboundMessage) -> tuple[str, Json]:
-    """A message's type and content."""
+    """Return a message's type and content."""
     if post.plain and not post.buttons:
         line = " ".join(_mention(user, '<at user_id="{id}">{name}</at>') for user in post.mentions)
         return "text", {"text": escape_plain_text(post.text) + (line and f"\n\n{line}")}
@@ -52,12 +54,16 @@ def card(place: Place, post: OutboundMessage, *, streaming: bool = False) -> Jso
 
 
 def _mention(user: User, tag: str) -> str:
-    """Only an open id goes into a tag: "all" would notify everybody."""
+    """Format a mention. Only an open id goes into a tag, because "all" would notify everybody."""
     return (tag if OPEN_ID.fullmatch(user.id) else "@{name}").format(id=user.id, name=mention_name(user))
 
 
 def _button(place: Place, button: Button) -> Json:
-    """A click names its chat, but not the kind of chat, the topic, or the id by which it was addressed."""
+    """Build a button.
+
+    Its value holds the place, because a click does not report the kind of chat, the topic, or the id by which
+    the chat was addressed.
+    """
     value = {"action": button.action, "chat": place.chat, "thread": place.thread, "private": place.private}
     return {
         "tag": "button",

@@ -1,4 +1,4 @@
-"""The Feishu adapter: events from the long connection, and HTTP calls for all that the bot asks."""
+"""Implements `Channel` for Feishu: it receives over the long connection, and sends by HTTP."""
 
 import asyncio
 import contextlib
@@ -16,7 +16,6 @@ import aiohttp
 import filetype
 
 from channels.base import Capabilities, Channel, Listener, Rate
-from channels.download import too_large
 from channels.errors import PermanentError, TransientError
 from channels.feishu import cards, connection
 from channels.feishu.api import (
@@ -31,11 +30,11 @@ from channels.feishu.api import (
 from channels.feishu.context import FeishuContextReader, fetch
 from channels.feishu.inbound import translate
 from channels.feishu.markup import render
-from channels.feishu.names import FeishuNameCache
+from channels.feishu.user_names import FeishuNameCache
+from channels.mentions import mention_name
 from channels.messages import Attachment, Click, OutboundMessage, Place, QuotedContext, User
-from channels.names import mention_name
 from channels.network import ChannelHttpClient
-from channels.upload import open_file, safe_name
+from channels.upload import inspect_file, open_file, safe_name
 
 log = logging.getLogger(__name__)
 
@@ -84,10 +83,10 @@ class FeishuChannel(Channel):
         self._network = ChannelHttpClient("Feishu", proxy)
         self._api = FeishuApi(app_id, app_secret, domain, self._network)
         self._names = FeishuNameCache(self._api)
-        self._me, self._last_tick = "", 0
+        self._me, self._last_time_ms = "", 0
 
     def is_private(self, chat: str) -> bool:
-        """A chat's own id does not tell, but a person's can stand for it."""
+        """Return True for a user's id. A chat's own id does not show its kind."""
         return bool(cards.OPEN_ID.fullmatch(chat))
 
     async def check(self) -> str:
@@ -126,16 +125,18 @@ class FeishuChannel(Channel):
         return f"file.{await asyncio.to_thread(filetype.guess_extension, target) or 'bin'}"
 
     async def send(self, place: Place, post: OutboundMessage) -> str:
-        """A streaming card's id is the message's, the card's and the time of its making."""
+        """Send a message.
+
+        A streaming card's id joins the message's id, the card's id and its creation time.
+        """
         if post.live:
-            with contextlib.suppress(
-                FeishuMissingScopeError
-            ):  # then it is an ordinary card, replaced at each edit
-                born, card = self._tick(), cards.card(place, post, streaming=True)
-                card_id = (await self._api.call("POST", "/cardkit/v1/cards", _entity(card)))["card_id"]
+            # Without the scope it is sent as an ordinary card, which each edit replaces.
+            with contextlib.suppress(FeishuMissingScopeError):
+                created_ms, card = self._unique_time_ms(), cards.card(place, post, streaming=True)
+                card_id = (await self._api.call("POST", "/cardkit/v1/cards", _card_entity(card)))["card_id"]
                 content = {"type": "card", "data": {"card_id": card_id}}
                 sent = await self._post(place, "interactive", content, post.key, post.reply_to)
-                return f"{sent}:{card_id}:{born}"
+                return f"{sent}:{card_id}:{created_ms}"
         try:
             return await self._post(place, *cards.content(place, post), post.key, post.reply_to)
         except FeishuUnknownUserError:  # one mistyped id must not keep the card from everybody
@@ -145,13 +146,11 @@ class FeishuChannel(Channel):
             return await self._post(place, *cards.content(place, post), post.key, post.reply_to)
 
     async def send_file(self, place: Place, file: Path, name: str, *, key: str, reply_to: str) -> None:
-        size, media_type = await asyncio.to_thread(_inspect, file)
-        if size > self.capabilities.upload_limit:
-            raise too_large(self.capabilities.upload_limit)
+        size, head = await asyncio.to_thread(inspect_file, file, self.capabilities.upload_limit)
         if not size:
             raise PermanentError("the file is empty, and Feishu takes no empty file")
         name, kind, uploaded = safe_name(name), "image", None
-        if size <= MAX_IMAGE_BYTES and media_type in ("image/png", "image/jpeg", "image/gif"):
+        if size <= MAX_IMAGE_BYTES and filetype.guess_mime(head) in ("image/png", "image/jpeg", "image/gif"):
             with contextlib.suppress(PermanentError):  # too many pixels, perhaps: it can still go as a file
                 uploaded = await self._upload(kind, file, image_type="message")
         if not uploaded:
@@ -164,16 +163,18 @@ class FeishuChannel(Channel):
             await self._replace_card(message_id, cards.card(place, post))
         elif post.live:
             path = f"/elements/{cards.TEXT_ELEMENT}/content"
-            await self._change("PUT", message_id, path, {"content": render(post.text)})
+            await self._update_streaming_card("PUT", message_id, path, {"content": render(post.text)})
         else:
             settings = to_json({"config": {"streaming_mode": False}})
             with contextlib.suppress(PermanentError):  # it has ended by itself
-                await self._change("PATCH", message_id, "/settings", {"settings": settings})
-            await self._change("PUT", message_id, "", {"card": _entity(cards.card(place, post))})
+                await self._update_streaming_card("PATCH", message_id, "/settings", {"settings": settings})
+            await self._update_streaming_card(
+                "PUT", message_id, "", {"card": _card_entity(cards.card(place, post))}
+            )
 
     async def remove_buttons(self, place: Place, message_id: str) -> None:
-        """A card can only be replaced whole, so it is read back first."""
-        message_id = _bare(message_id)
+        """Read the card back and replace it without buttons, because a card cannot be changed in part."""
+        message_id = _plain_message_id(message_id)
         found = await fetch(self._api, message_id)
         try:
             card = json.loads(found[0]["body"]["content"])
@@ -188,18 +189,18 @@ class FeishuChannel(Channel):
     async def _store(self, listener: Listener, events: Sequence[bytes]) -> None:
         translated = (translate(event, self._me, mention_only=self._mention_only) for event in events)
         if batch := [item for item in translated if item]:
-            await self._names.learn(
+            await self._names.load(
                 item.author.id
                 for item in batch
                 if isinstance(item, Click) or item.addressed or item.follow_up
             )
-            authors = (replace(i.author, name=self._names.of(i.author.id) or i.author.id) for i in batch)
+            authors = (replace(i.author, name=self._names.get(i.author.id) or i.author.id) for i in batch)
             await listener.receive([replace(i, author=a) for i, a in zip(batch, authors, strict=True)])
 
     async def _post(self, place: Place, kind: str, content: Json, key: str, reply_to: str) -> str:
         uuid = hashlib.sha256(key.encode()).hexdigest()[:32] if key else secrets.token_hex(16)
         body: Json = {"msg_type": kind, "content": to_json(content), "uuid": uuid}
-        target = "" if place.private and not place.thread else _bare(reply_to or place.thread)
+        target = "" if place.private and not place.thread else _plain_message_id(reply_to or place.thread)
         try:
             if target:
                 body["reply_in_thread"] = bool(place.thread)
@@ -224,26 +225,21 @@ class FeishuChannel(Channel):
     async def _replace_card(self, message_id: str, card: Json) -> None:
         await self._api.call("PATCH", f"/im/v1/messages/{message_id}", {"content": to_json(card)})
 
-    async def _change(self, method: str, live_id: str, path: str, body: Json) -> None:
-        """Each change to a card needs a higher number, even after a restart: its age serves."""
-        _, card_id, born = live_id.split(":")
-        sequence = min(max(self._tick() - int(born), 1), 2**31 - 1)
+    async def _update_streaming_card(self, method: str, live_id: str, path: str, body: Json) -> None:
+        """Update a streaming card. Its age is the sequence number, which must rise even across a restart."""
+        _, card_id, created_ms = live_id.split(":")
+        sequence = min(max(self._unique_time_ms() - int(created_ms), 1), 2**31 - 1)
         await self._api.call(method, f"/cardkit/v1/cards/{card_id}{path}", {**body, "sequence": sequence})
 
-    def _tick(self) -> int:
-        """The time in milliseconds, never the same twice."""
-        self._last_tick = max(self._last_tick + 1, time.time_ns() // 10**6)
-        return self._last_tick
+    def _unique_time_ms(self) -> int:
+        """Return the time in milliseconds, never the same value twice."""
+        self._last_time_ms = max(self._last_time_ms + 1, time.time_ns() // 10**6)
+        return self._last_time_ms
 
 
-def _bare(message_id: str) -> str:
+def _plain_message_id(message_id: str) -> str:
     return message_id.partition(":")[0]
 
 
-def _entity(card: Json) -> Json:
+def _card_entity(card: Json) -> Json:
     return {"type": "card_json", "data": to_json(card)}
-
-
-def _inspect(file: Path) -> tuple[int, str | None]:
-    with open_file(file) as data:
-        return file.stat().st_size, filetype.guess_mime(data.read(300))

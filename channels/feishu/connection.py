@@ -1,4 +1,4 @@
-"""One WebSocket to Feishu: events are stored in the order of arrival, and only then acknowledged."""
+"""Runs one WebSocket to Feishu. Events are stored in order of arrival, and only then acknowledged."""
 
 import asyncio
 import contextlib
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from channels.feishu.frames import FeishuFrameCodec
 
 HEARTBEAT_SECONDS = 30.0  # of silence before a WebSocket ping, which has half as long to be answered
-PONG_TIMEOUT_SECONDS = 20.0  # for Feishu's own ping, which shows that more than its gateway is there
+PONG_TIMEOUT_SECONDS = 20.0  # for Feishu's own ping, which tests the service behind its gateway
 MAX_QUEUED_EVENTS = 100
 
 _TOO_MANY_CONNECTIONS = "1000040350"
@@ -27,7 +27,7 @@ StoreEvents = Callable[[Sequence[bytes]], Awaitable[None]]
 async def listen(
     api: FeishuApi, network: ChannelHttpClient, store: StoreEvents, connected: Callable[[], None]
 ) -> None:
-    """Returns when Feishu closes the link."""
+    """Connect, and store events until Feishu closes the connection."""
     sdk = await asyncio.to_thread(importlib.import_module, "channels.feishu.frames")
     endpoint = await api.endpoint()
     with contextlib.closing(sdk.FeishuFrameCodec(endpoint)) as frames, network.classify_errors():
@@ -54,10 +54,10 @@ class _Connection:
     ) -> None:
         self._socket, self._frames, self._store = socket, frames, store
         self._events: asyncio.Queue[tuple[bytes, bytes]] = asyncio.Queue(MAX_QUEUED_EVENTS)
-        self._heard = asyncio.Event()
+        self._frame_received = asyncio.Event()
 
     async def serve(self) -> None:
-        tasks = [asyncio.create_task(job) for job in (self._read(), self._acknowledge(), self._ping())]
+        tasks = [asyncio.create_task(step) for step in (self._read(), self._acknowledge(), self._ping())]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             done.pop().result()
@@ -68,14 +68,14 @@ class _Connection:
 
     async def _read(self) -> None:
         async for frame in self._socket:
-            self._heard.set()
+            self._frame_received.set()
             if frame.type is aiohttp.WSMsgType.BINARY and (event := await self._frames.read(frame.data)):
                 await self._events.put(event)
         if isinstance(self._socket.exception(), TimeoutError):
-            raise _deaf()
+            raise _ping_timeout_error()
 
     async def _acknowledge(self) -> None:
-        """What arrives during one commit shares the next: each event has three seconds."""
+        """Store and acknowledge events in batches, because each must be acknowledged within three seconds."""
         while True:
             batch = [await self._events.get()]
             batch += [self._events.get_nowait() for _ in range(self._events.qsize())]
@@ -85,15 +85,15 @@ class _Connection:
 
     async def _ping(self) -> None:
         while True:
-            self._heard.clear()
+            self._frame_received.clear()
             try:
                 async with asyncio.timeout(PONG_TIMEOUT_SECONDS):
                     await self._socket.send_bytes(self._frames.ping())
-                    await self._heard.wait()
+                    await self._frame_received.wait()
             except TimeoutError:
-                raise _deaf() from None
+                raise _ping_timeout_error() from None
             await asyncio.sleep(self._frames.ping_interval)
 
 
-def _deaf() -> TransientError:
+def _ping_timeout_error() -> TransientError:
     return TransientError("Feishu stopped answering pings")

@@ -1,4 +1,4 @@
-"""What one Feishu message says and holds, whether it came as an event or was fetched."""
+"""Reads the text and files of one Feishu message, from an event or from the API."""
 
 import html
 import json
@@ -24,7 +24,18 @@ _DESCRIBED = {
     "share_calendar_event": "Event",
     "interactive": "Card",
 }
-_WORDS = ("title", "summary", "topic", "name", "text", "content", "options", "latitude", "longitude", "url")
+_TEXT_KEYS = (
+    "title",
+    "summary",
+    "topic",
+    "name",
+    "text",
+    "content",
+    "options",
+    "latitude",
+    "longitude",
+    "url",
+)
 _PLACEHOLDER = re.compile(r"(@_user_\d+|@_all)( ?)")
 
 
@@ -36,13 +47,13 @@ class FeishuContent:
 
 
 def read(message_id: str, kind: str, body: Any, mentions: Any, me: str) -> FeishuContent:
-    """Mentions become names, and that of `me` goes."""
+    """Parse a message's body. Mentions become names, and the mention of the bot (`me`) is removed."""
     try:
         found = _read(message_id, kind, json.loads(body))
     except PARSE_ERRORS:
         found = FeishuContent(string(body)) if kind == "text" and body else FeishuContent(unreadable=True)
     names = {"@_all": "@all"}
-    for mention in _listed(mentions):
+    for mention in _valid_mentions(mentions):
         names[string(mention.get("key"))] = "" if _id(mention) == me else f"@{string(mention.get('name'))}"
 
     def named(match: re.Match[str]) -> str:
@@ -54,15 +65,15 @@ def read(message_id: str, kind: str, body: Any, mentions: Any, me: str) -> Feish
 
 
 def mentioned_ids(mentions: Any) -> set[str]:
-    return {_id(mention) for mention in _listed(mentions)}
+    return {_id(mention) for mention in _valid_mentions(mentions)}
 
 
-def _listed(mentions: Any) -> list[Json]:
+def _valid_mentions(mentions: Any) -> list[Json]:
     return [each for each in mentions if isinstance(each, dict)] if isinstance(mentions, list) else []
 
 
 def _id(mention: Json) -> str:
-    """An event gives every kind of id, and the API only one."""
+    """Return a mention's open id. An event gives every kind of id, and the API only one."""
     ids = mention.get("id")
     return string(ids.get("open_id") if isinstance(ids, dict) else ids)
 
@@ -78,7 +89,7 @@ def _read(message_id: str, kind: str, body: Json) -> FeishuContent:
         return FeishuContent(files=[_file(message_id, body, kind)])
     if kind in _DESCRIBED:
         shown = json.loads(body["user_dsl"]) if body.get("user_dsl") else body
-        if words := "\n".join(_words(shown)):
+        if words := "\n".join(_visible_text(shown)):
             return FeishuContent(f"[{_DESCRIBED[kind]}]\n{words}")
     return FeishuContent(unreadable=True)
 
@@ -117,26 +128,26 @@ def _element(message_id: str, element: Json, found: FeishuContent) -> str:
     return text
 
 
-def _words(node: Any, key: str = "") -> Iterator[str]:
-    """The visible text of a card or the like, which comes in too many shapes to tell apart."""
+def _visible_text(node: Any, key: str = "") -> Iterator[str]:
+    """Yield the visible text of a card or similar message, whatever its structure."""
     if isinstance(node, dict):
         for name, child in node.items():
             if name not in ("config", "behaviors", "value"):
-                yield from _words(child, name)
+                yield from _visible_text(child, name)
     elif isinstance(node, list):
         for child in node:
-            yield from _words(child, key)
-    elif key in _WORDS and (text := html.unescape(string(node)).strip()):
+            yield from _visible_text(child, key)
+    elif key in _TEXT_KEYS and (text := html.unescape(string(node)).strip()):
         yield f"{key} {text}" if key.endswith("itude") else text
 
 
-def _picture(message_id: str, holder: Json) -> Attachment:
-    return Attachment(_handle(message_id, holder["image_key"], "image"))
+def _picture(message_id: str, element: Json) -> Attachment:
+    return Attachment(_handle(message_id, element["image_key"], "image"))
 
 
-def _file(message_id: str, holder: Json, kind: str) -> Attachment:
-    name = string(holder.get("file_name")) or _FILES[kind]
-    return Attachment(_handle(message_id, holder["file_key"], "file"), name, voice=kind == "audio")
+def _file(message_id: str, element: Json, kind: str) -> Attachment:
+    name = string(element.get("file_name")) or _FILES[kind]
+    return Attachment(_handle(message_id, element["file_key"], "file"), name, voice=kind == "audio")
 
 
 def _handle(message_id: str, key: str, kind: str) -> str:

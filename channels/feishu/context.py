@@ -1,4 +1,4 @@
-"""What a message points at: the one it quotes, a merged forward, its topic, or files just before it."""
+"""Fetches a Feishu message's context: a quoted message, a merged forward, its topic, or recent files."""
 
 import itertools
 import json
@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from channels.errors import PermanentError
 from channels.feishu.api import FeishuApi, Json
 from channels.feishu.content import mentioned_ids, read
-from channels.feishu.names import FeishuNameCache
+from channels.feishu.user_names import FeishuNameCache
 from channels.fields import string
 from channels.messages import Attachment, Quote, QuotedContext
 
@@ -21,6 +21,8 @@ _READABLE = {"card_msg_content_type": "user_card_content", "with_sender_name": "
 
 @dataclass(frozen=True)
 class FeishuContextHandle:
+    """Says which earlier messages to fetch. It is stored as `InboundMessage.context`."""
+
     message: str
     chat: str
     speaker: str
@@ -32,13 +34,14 @@ class FeishuContextHandle:
     recent_files: bool = False
 
     def handle(self) -> str:
+        """Return this as JSON, or "" if there is nothing to fetch."""
         return (
             json.dumps(asdict(self)) if self.merged or self.parent or self.topic or self.recent_files else ""
         )
 
 
 async def fetch(api: FeishuApi, message_id: str) -> list[Json]:
-    """The message and, after a merged forward, those within it."""
+    """Fetch a message. A merged forward is followed by the messages within it."""
     return list(
         (await api.call("GET", f"/im/v1/messages/{message_id}", None, **_READABLE)).get("items") or ()
     )
@@ -64,7 +67,7 @@ class FeishuContextReader:
     async def _read(self, items: list[Json]) -> QuotedContext:
         forwarded = [item for item in items if item.get("upper_message_id")]
         direct = [item for item in items if not item.get("upper_message_id")]
-        await self._names.learn(
+        await self._names.load(
             string(sender.get("id"))
             for sender in map(_sender, direct + forwarded[:MAX_FORWARDED_MESSAGES])
             if sender.get("sender_type") == "user" and not sender.get("sender_name")
@@ -74,17 +77,17 @@ class FeishuContextReader:
         return QuotedContext(quotes, tuple(file for _, files in found for file in files))
 
     async def _topic(self, pointer: FeishuContextHandle) -> list[Json]:
-        """What the bot has not heard there: a mention of it was a request, and so is a follow-up."""
+        """Return the topic's messages that the bot has not received as a mention or a follow-up."""
         earlier = await self._earlier(pointer, container_id_type="thread", container_id=pointer.topic)
         replies = [item for item in earlier if item.get("message_id") != pointer.root]
-        news = list(itertools.takewhile(lambda item: _sender(item).get("id") != self._app_id, replies))
-        if len(news) == len(replies):
-            news += reversed(await self._root(pointer))
+        unseen = list(itertools.takewhile(lambda item: _sender(item).get("id") != self._app_id, replies))
+        if len(unseen) == len(replies):
+            unseen += reversed(await self._root(pointer))
         elif not self._mention_only:
-            news = [
-                item for item in news if item.get("mentions") or _sender(item).get("sender_type") != "user"
+            unseen = [
+                item for item in unseen if item.get("mentions") or _sender(item).get("sender_type") != "user"
             ]
-        return [item for item in reversed(news) if self._me not in mentioned_ids(item.get("mentions"))]
+        return [item for item in reversed(unseen) if self._me not in mentioned_ids(item.get("mentions"))]
 
     async def _root(self, pointer: FeishuContextHandle) -> list[Json]:
         try:
@@ -93,7 +96,7 @@ class FeishuContextReader:
             return []
 
     async def _recent_files(self, pointer: FeishuContextHandle) -> list[Json]:
-        """Those that the speaker has posted since they last wrote."""
+        """Return the files that the speaker has posted since their last text."""
         seconds = pointer.created // 1000
         earlier = await self._earlier(
             pointer,
@@ -107,22 +110,21 @@ class FeishuContextReader:
         return list(files)[::-1]
 
     async def _earlier(self, pointer: FeishuContextHandle, **container: str) -> list[Json]:
-        """Newest first. Nothing, if the app lacks the sensitive scope for reading a group."""
+        """Return earlier messages, newest first, or none if the app lacks the scope for reading a group."""
         query = {"sort_type": "ByCreateTimeDesc", "page_size": "50", **container, **_READABLE}
         try:
             items = (await self._api.call("GET", "/im/v1/messages", None, **query)).get("items") or ()
         except PermanentError:
             return []
-        return [item for item in items if int(item.get("create_time") or 0) < pointer.created][
-            :MAX_EARLIER_MESSAGES
-        ]
+        earlier = [item for item in items if int(item.get("create_time") or 0) < pointer.created]
+        return earlier[:MAX_EARLIER_MESSAGES]
 
     def _quote(self, item: Json) -> tuple[Quote, list[Attachment]]:
         kind, sender = string(item.get("msg_type")), _sender(item)
         body = (item.get("body") or {}).get("content")
         content = read(string(item.get("message_id")), kind, body, item.get("mentions"), self._me)
         user = string(sender.get("id"))
-        author = string(sender.get("sender_name")) or self._names.of(user)
+        author = string(sender.get("sender_name")) or self._names.get(user)
         names = tuple(file.name or "a picture" for file in content.files)
         quote = Quote(
             author or ("Chital" if user == self._app_id else user),
@@ -132,7 +134,10 @@ class FeishuContextReader:
         return quote, [replace(file, voice=False) for file in content.files]  # not the speaker's words
 
     def _transcript(self, forwarded: list[Json]) -> list[Quote]:
-        """Ten to a quote, since only so many quotes are kept. Feishu lets no bot fetch the files."""
+        """Join forwarded messages ten to a quote, because the number of quotes is limited.
+
+        Feishu does not let a bot fetch their files.
+        """
         lines = []
         for quote, _ in map(self._quote, forwarded[:MAX_FORWARDED_MESSAGES]):
             files = (f"({name}, which cannot be fetched from a forward)" for name in quote.file_names)

@@ -1,4 +1,4 @@
-"""Feishu's events as typed messages. Any field may be missing or null."""
+"""Translates Feishu's events into typed messages. Any field may be missing or null."""
 
 import hashlib
 import json
@@ -15,7 +15,10 @@ log = logging.getLogger(__name__)
 
 
 def translate(payload: bytes, me: str, *, mention_only: bool) -> InboundMessage | Click | None:
-    """`me` is the bot's open id. An event names nobody, so the author's name is their id."""
+    """Translate one event.
+
+    `me` is the bot's open id. Events carry no names, so the author's name is their id.
+    """
     try:
         event = json.loads(payload)
         match event["header"]["event_type"]:
@@ -31,7 +34,7 @@ def translate(payload: bytes, me: str, *, mention_only: bool) -> InboundMessage 
 def _message(event: Json, me: str, mention_only: bool) -> InboundMessage:
     raw, user = event["message"], _required(event["sender"]["sender_id"]["open_id"])
     message_id, kind = _required(raw["message_id"]), string(raw.get("message_type"))
-    # Only a reply can enter a topic, so the topic goes by its first message.
+    # Only a reply can enter a topic, so a topic is identified by its first message.
     topic = string(raw.get("thread_id"))
     root = (string(raw.get("root_id")) or message_id) if topic else ""
     place = Place(_required(raw["chat_id"]), root, raw.get("chat_type") == "p2p")
@@ -39,9 +42,9 @@ def _message(event: Json, me: str, mention_only: bool) -> InboundMessage:
     content = (
         FeishuContent() if merged else read(message_id, kind, raw.get("content"), raw.get("mentions"), me)
     )
-    called = mentioned_ids(raw.get("mentions"))
-    addressed = place.private or me in called
-    for_others = bool(called) or "@_all" in string(raw.get("content"))
+    mentioned = mentioned_ids(raw.get("mentions"))
+    addressed = place.private or me in mentioned
+    for_others = bool(mentioned) or "@_all" in string(raw.get("content"))
     created = string(raw.get("create_time"))
 
     pointer = FeishuContextHandle(
@@ -51,7 +54,7 @@ def _message(event: Json, me: str, mention_only: bool) -> InboundMessage:
         pointer = replace(pointer, parent=parent)
     if root and root != message_id and addressed:
         pointer = replace(pointer, topic=topic, root=root)
-    elif me in called and not (place.private or topic or parent or content.files) and content.text:
+    elif me in mentioned and not (place.private or topic or parent or content.files) and content.text:
         pointer = replace(pointer, recent_files=True)  # a file can have no caption, and so no mention
     return InboundMessage(
         # A repeat may come under a new id.
@@ -72,8 +75,8 @@ def _click(event: Json, event_id: str) -> Click:
     value, where, user = event["action"]["value"], event["context"], _required(event["operator"]["open_id"])
     chat = user if value.get("chat") == user else _required(where["open_chat_id"])
     place = Place(chat, string(value.get("thread")), value.get("private") is True)
-    holder = _required(where["open_message_id"])
-    return Click(f"click:{event_id}", holder, place, User(user, user), string(value.get("action")))
+    message_id = _required(where["open_message_id"])
+    return Click(f"click:{event_id}", message_id, place, User(user, user), string(value.get("action")))
 
 
 def _digest(*fields: object) -> str:

@@ -1,4 +1,7 @@
-"""Markdown as a card's rich text, in which tags ping people and only character references escape."""
+"""Renders Markdown as a Feishu card's rich text.
+
+Tags there ping people, and only character references can escape them.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -29,7 +32,7 @@ def render(markdown: str) -> str:
 
 
 def escape_plain_text(text: str) -> str:
-    """For a text message, which has no escapes, yet reads a few tags and links."""
+    """Disable the tags and links that Feishu reads in a text message, which has no escapes."""
     return re.sub(r"(?i)(<(?=/?(?:at|[bius])\b)|\](?=\())", rf"\1{_GAP}", text)
 
 
@@ -39,7 +42,7 @@ def _blocks(nodes: Iterable[SyntaxTreeNode], between: str = "\n\n") -> str:
 
 def _block(node: SyntaxTreeNode) -> str:
     match node.type:
-        case "heading":  # the two largest sizes dwarf a chat
+        case "heading":  # the two largest sizes are too large for a chat
             return f"{'#' * max(int(node.tag[1]), 3)} {_inline(node)}"
         case "fence" | "code_block":
             return _fence(node)
@@ -78,31 +81,34 @@ def _table(table: SyntaxTreeNode) -> str:
 
 
 def _inline(block: SyntaxTreeNode) -> str:
-    """Spans are read from the flat tokens: nothing limits how deeply emphasis nests."""
+    """Render a block's spans from the flat tokens, because emphasis can nest without limit."""
     tokens = block.children[0].meta["spans"]
-    pieces, address = [], ""
+    parts, address = [], ""
     for number, token in enumerate(tokens):
         kind, _, edge = token.type.partition("_")
         if kind == "link":
-            pieces.append("[" if edge == "open" else f"]({address})")
+            parts.append("[" if edge == "open" else f"]({address})")
             address = _address(token.attrs["href"]) if edge == "open" else ""
         elif kind in _MARKS:
-            pieces.append(_mark(tokens, number))
+            parts.append(_mark(tokens, number))
         elif kind == "image":  # a card shows only pictures that were uploaded to Feishu
             label = _escape(token.content or str(token.attrs["src"]))
-            pieces.append(label if address else f"[{label}]({_address(token.attrs['src'])})")
+            parts.append(label if address else f"[{label}]({_address(token.attrs['src'])})")
         elif kind == "code":
             ticks, code = backticks(token.content, 1), _no_pings(token.content)
-            pieces.append(f"{ticks} {code} {ticks}" if "`" in code else f"{ticks}{code}{ticks}")
+            parts.append(f"{ticks} {code} {ticks}" if "`" in code else f"{ticks}{code}{ticks}")
         elif kind in ("softbreak", "hardbreak"):
-            pieces.append("\n")
+            parts.append("\n")
         else:
-            pieces.append(_escape(token.content) if address else _prose(token.content))
-    return "".join(pieces)
+            parts.append(_escape(token.content) if address else _prose(token.content))
+    return "".join(parts)
 
 
 def _mark(tokens: Sequence[Token], number: int) -> str:
-    """CommonMark ignores a mark between punctuation and a word, which is where Chinese puts it."""
+    """Return an emphasis mark, padded where needed.
+
+    CommonMark ignores a mark between punctuation and a word, which is where Chinese puts it.
+    """
     token = tokens[number]
     mark, opens = _MARKS[token.tag], token.nesting > 0
     before = tokens[number - 1].content[-1:] if number else ""
@@ -114,7 +120,7 @@ def _mark(tokens: Sequence[Token], number: int) -> str:
 
 
 def _prose(text: str) -> str:
-    """A bare URL is made a link, since escapes would break it."""
+    """Escape text, and make each bare URL a link, because escapes would break it."""
     parts = enumerate(_URL.split(text))
     return "".join(f"[{_escape(part)}]({_address(part)})" if n % 2 else _escape(part) for n, part in parts)
 
@@ -129,5 +135,5 @@ def _address(url: object) -> str:
 
 
 def _no_pings(code: str) -> str:
-    """Feishu does not promise that a tag within code is left alone."""
+    """Disable mention tags in code, which Feishu may otherwise act on."""
     return re.sub(r"(?i)<(?=at\s)", f"<{_GAP}", code)

@@ -1,4 +1,4 @@
-"""Slack, over Socket Mode."""
+"""The Slack adapter, which receives events over Socket Mode."""
 
 from typing import TYPE_CHECKING
 
@@ -9,7 +9,7 @@ __all__ = ["SlackChannel"]
 
 
 def __getattr__(name: str) -> "type[SlackChannel]":
-    """The SDK is loaded with the channel, so that the manifest can be printed without it."""
+    """Import the channel and its SDK on first use, so that the manifest can be printed without them."""
     if name != "SlackChannel":
         raise AttributeError(name)
     from channels.slack.channel import SlackChannel

@@ -1,4 +1,4 @@
-"""The Slack adapter: events over a socket, and everything else by the Web API."""
+"""Implements `Channel` for Slack: it receives over a socket, and does everything else by the Web API."""
 
 import asyncio
 import contextlib
@@ -28,18 +28,18 @@ from channels.slack.api import GRANT_SCOPE_HINT, Json, SlackApi, SlackRefusedErr
 from channels.slack.inbound import SlackEventParser
 from channels.slack.manifest import SCOPES
 from channels.slack.markup import MAX_TEXT_UTF16_UNITS, content, measure
-from channels.slack.people import SlackUserCache
 from channels.slack.router import SlackRouter
 from channels.slack.socket import SlackSocket
 from channels.slack.text import USER_ID
+from channels.slack.users import SlackUserCache
 from channels.upload import open_file, safe_name
 
 log = logging.getLogger(__name__)
 
-CATCH_UP_OVERLAP_SECONDS = 600.0  # before a link ends, for which its events may have gone astray
+CATCH_UP_OVERLAP_SECONDS = 600.0  # events from this long before a connection ended may have been lost
 
 _LITERAL: Json = {"mrkdwn": False, "parse": "none", "unfurl_links": False, "unfurl_media": False}
-_SHARED = (
+_SHARED_TOKEN_WARNING = (
     "Slack reports %s connections with this SLACK_APP_TOKEN, and gives each event to only one. "
     "If a second copy is running, stop it or give it an app of its own."
 )
@@ -75,9 +75,9 @@ class SlackChannel(Channel):
         self._app_token, self._mention_only = app_token.strip(), bool(mention_only)
         self._network = ChannelHttpClient("Slack", proxy)
         self._api = SlackApi(bot_token, api_url, self._network)
-        self._people, self._catch_up = SlackUserCache(self._api), history.SlackCatchUp(self._api)
-        self._me, self._heard_until = "", 0.0
-        self._told: set[str] = set()
+        self._users, self._catch_up = SlackUserCache(self._api), history.SlackCatchUp(self._api)
+        self._me, self._received_until = "", 0.0
+        self._logged_warnings: set[str] = set()
         self._direct_chats: dict[str, str] = {}  # by user
 
     def is_private(self, chat: str) -> bool:
@@ -87,27 +87,27 @@ class SlackChannel(Channel):
         return f"@{(await self._api.auth_test())['user']}"
 
     async def setup_warnings(self) -> list[str]:
-        """Asking for a socket's address disturbs no socket that is open."""
-        amiss = await self._introduce()
+        """Check the scopes and the app token. Asking for a socket's URL does not disturb an open socket."""
+        warnings = await self._identify()
         try:
             await self._api.apps_connections_open(app_token=self._app_token)
         except RateLimitError:
             pass
         except ChannelError as error:
-            amiss.append(str(error))
-        return amiss
+            warnings.append(str(error))
+        return warnings
 
     async def listen(self, listener: Listener) -> None:
-        for advice in set(await self._introduce()) - self._told:
-            self._told.add(advice)
-            log.warning("%s", advice)
-        reader = SlackEventParser(self._api, self._people, self._me, listener.commands, self._mention_only)
+        for warning in set(await self._identify()) - self._logged_warnings:
+            self._logged_warnings.add(warning)
+            log.warning("%s", warning)
+        parser = SlackEventParser(self._api, self._users, self._me, listener.commands, self._mention_only)
         url = (await self._api.apps_connections_open(app_token=self._app_token))["url"]
         try:
             async with SlackSocket.open(self._network, url) as socket, asyncio.TaskGroup() as tasks:
-                self._catch_up.plan(await listener.known(), self._heard_until)
-                catching_up = tasks.create_task(self._catch_up.run(reader, listener))
-                await self._relay(socket, reader, listener)
+                self._catch_up.plan(await listener.known(), self._received_until)
+                catching_up = tasks.create_task(self._catch_up.run(parser, listener))
+                await self._receive_events(socket, parser, listener)
                 catching_up.cancel()
         except ExceptionGroup as group:
             raise group.exceptions[0] from None
@@ -115,9 +115,9 @@ class SlackChannel(Channel):
     async def look_up(self, context: str) -> QuotedContext:
         chat, thread, ts = context.split()
         if not self._me:
-            await self._introduce()
+            await self._identify()
         earlier = await history.read(self._api, chat, thread, latest=ts)
-        return await SlackEventParser(self._api, self._people, self._me).context(earlier)
+        return await SlackEventParser(self._api, self._users, self._me).context(earlier)
 
     async def download(self, attachment: Attachment, target: Path) -> str:
         url, limit = attachment.handle, self.capabilities.download_limit
@@ -135,12 +135,12 @@ class SlackChannel(Channel):
             return await save(response, attachment, target, limit)
 
     async def send(self, place: Place, post: OutboundMessage) -> str:
-        """A reply is a message in the same thread, so only a slash command's id counts as `reply_to`."""
+        """Send a message in the place's thread. `reply_to` matters only if it is a slash command's id."""
         expiry, _, response_url = post.reply_to.partition(" ")
-        if response_url and not post.mentions:  # who must be able to see it
+        if response_url and not post.mentions:  # mentioned people must be able to see it
             return await self._respond(float(expiry), response_url, place, post)
         sent = await self._api.chat_postMessage(
-            channel=await self._chat(place),
+            channel=await self._chat_id(place),
             thread_ts=place.thread or None,
             **content(place, post),
             **_LITERAL,
@@ -148,7 +148,7 @@ class SlackChannel(Channel):
         return str(sent["ts"])
 
     async def send_file(self, place: Place, file: Path, name: str, *, key: str, reply_to: str) -> None:
-        chat, name = await self._chat(place), safe_name(name)
+        chat, name = await self._chat_id(place), safe_name(name)
         try:
             with await asyncio.to_thread(open_file, file) as data:
                 file_id = await self._upload(data, name)
@@ -159,7 +159,7 @@ class SlackChannel(Channel):
         )
 
     async def edit(self, place: Place, message_id: str, post: OutboundMessage) -> None:
-        chat = await self._chat(place)
+        chat = await self._chat_id(place)
         try:
             await self._api.chat_update(channel=chat, ts=message_id, parse="none", **content(place, post))
         except RateLimitError as error:
@@ -168,27 +168,27 @@ class SlackChannel(Channel):
             raise
 
     async def delete(self, place: Place, message_id: str) -> None:
-        with _unless_gone():
-            await self._api.chat_delete(channel=await self._chat(place), ts=message_id)
+        with _ignore_missing_message():
+            await self._api.chat_delete(channel=await self._chat_id(place), ts=message_id)
 
     async def remove_buttons(self, place: Place, message_id: str) -> None:
-        """An edit replaces all the blocks, so the others have to be read first."""
-        chat = await self._chat(place)
+        """Read the message back and update it without buttons, because an edit replaces all its blocks."""
+        chat = await self._chat_id(place)
         only = {"oldest": message_id, "latest": message_id, "inclusive": "true"}
         for message in await history.read(self._api, chat, place.thread, **only):
             if message["ts"] == message_id:
                 blocks = [block for block in message.get("blocks") or () if block["type"] != "actions"]
-                with _unless_gone():
+                with _ignore_missing_message():
                     await self._api.chat_update(
                         channel=chat, ts=message_id, parse="none", text=message["text"], blocks=blocks
                     )
 
     async def close(self) -> None:
-        await self._people.close()
+        await self._users.close()
         await self._network.close()
 
-    async def _chat(self, place: Place) -> str:
-        """Slack's id for it. Few methods take a user's id in place of that of their direct messages."""
+    async def _chat_id(self, place: Place) -> str:
+        """Return Slack's id for a chat. Few methods accept a user's id in place of their direct chat's."""
         if USER_ID.fullmatch(place.chat) and place.chat not in self._direct_chats:
             try:
                 opened = await self._api.conversations_open(users=place.chat)
@@ -197,8 +197,8 @@ class SlackChannel(Channel):
             self._direct_chats[place.chat] = opened["channel"]["id"]
         return self._direct_chats.get(place.chat, place.chat)
 
-    async def _introduce(self) -> list[str]:
-        """Learn the bot's own id. Returns a remedy for each scope that it lacks."""
+    async def _identify(self) -> list[str]:
+        """Look up the bot's own id, and return a warning for each scope that it lacks."""
         answer = await self._api.auth_test()
         if not answer["bot_id"]:
             raise TransientError("SLACK_BOT_TOKEN is a user's token: set it to the app's xoxb- token")
@@ -210,27 +210,35 @@ class SlackChannel(Channel):
             if scope not in granted
         ]
 
-    async def _relay(self, socket: SlackSocket, reader: SlackEventParser, listener: Listener) -> None:
-        router = SlackRouter(reader)
+    async def _receive_events(
+        self, socket: SlackSocket, parser: SlackEventParser, listener: Listener
+    ) -> None:
+        router = SlackRouter(parser)
         async for frames in socket.batches():
             for hello in (frame for frame in frames if frame.get("type") == "hello"):
                 listener.connected()
-                if hello.get("num_connections") not in (None, 1) and _SHARED not in self._told:
-                    self._told.add(_SHARED)
-                    log.warning(_SHARED, hello["num_connections"])
+                if (
+                    hello.get("num_connections") not in (None, 1)
+                    and _SHARED_TOKEN_WARNING not in self._logged_warnings
+                ):
+                    self._logged_warnings.add(_SHARED_TOKEN_WARNING)
+                    log.warning(_SHARED_TOKEN_WARNING, hello["num_connections"])
             envelopes = [frame for frame in frames if "envelope_id" in frame]
             routed = await asyncio.gather(*map(router.route, envelopes))
             if batch := [item for items in routed for item in items or ()]:
-                await self._catch_up.catch_up_first(batch, reader, listener)
+                await self._catch_up.catch_up_first(batch, parser, listener)
                 await listener.receive(batch)
             for envelope, items in zip(envelopes, routed, strict=True):
                 if items is not None:
                     await socket.acknowledge(envelope)
             if frames:
-                self._heard_until = time.time() - CATCH_UP_OVERLAP_SECONDS
+                self._received_until = time.time() - CATCH_UP_OVERLAP_SECONDS
 
     async def _respond(self, expiry: float, url: str, place: Place, post: OutboundMessage) -> str:
-        """Only the caller sees it, and it works where the bot is not a member. It has no id."""
+        """Answer a slash command through its response URL.
+
+        Only the caller sees the answer, which has no id. This works even where the bot is not a member.
+        """
         if time.time() > expiry or not self._api.is_slack_url(url):
             raise ReplyTargetError("the slash command can no longer be answered")
         body = {"response_type": "ephemeral", **content(place, post), **_LITERAL}
@@ -262,7 +270,7 @@ class SlackChannel(Channel):
 
 
 @contextlib.contextmanager
-def _unless_gone() -> Iterator[None]:
+def _ignore_missing_message() -> Iterator[None]:
     try:
         yield
     except SlackRefusedError as refusal:

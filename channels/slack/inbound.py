@@ -1,4 +1,4 @@
-"""Slack's messages, slash commands and clicks, as the bot's own types."""
+"""Translates Slack's messages, slash commands and clicks into typed messages."""
 
 import asyncio
 import logging
@@ -9,8 +9,8 @@ from dataclasses import replace
 
 from channels.messages import Attachment, Click, InboundMessage, MenuCommand, Place, Quote, QuotedContext
 from channels.slack.api import Json, SlackApi, SlackRefusedError
-from channels.slack.people import LOOKUP_TIMEOUT_SECONDS, SlackUserCache
 from channels.slack.text import ANY_MENTION, USER_MENTION, flatten, to_plain_text
+from channels.slack.users import LOOKUP_TIMEOUT_SECONDS, SlackUserCache
 
 log = logging.getLogger(__name__)
 
@@ -19,30 +19,34 @@ MAX_QUOTED_MESSAGES = 30  # of a thread, with its root
 CUT_LENGTHS = range(3900, 4001)  # Slack cuts a long message near 4,000 characters
 PARSE_ERRORS = (AttributeError, KeyError, TypeError, ValueError, RecursionError)
 
-_SPOKEN = (None, "file_share", "thread_broadcast", "me_message")  # other subtypes are edits and notices
+# Other subtypes are edits and notices.
+_USER_SUBTYPES = (None, "file_share", "thread_broadcast", "me_message")
 _FIRST_WORD = re.compile(r"(\w+)(?:\s+(.*))?", re.DOTALL)
 
 
 class SlackEventParser:
-    """`me` is the bot's user id."""
+    """Translates Slack's payloads for the bot whose user id is `me`."""
 
     def __init__(
         self,
         api: SlackApi,
-        people: SlackUserCache,
+        users: SlackUserCache,
         me: str,
         commands: Sequence[MenuCommand] = (),
         mention_only: bool = False,
     ) -> None:
-        self._api, self._people, self.me, self._mention_only = api, people, me, mention_only
+        self._api, self._users, self.me, self._mention_only = api, users, me, mention_only
         self._commands = {command.name: command for command in commands}
         self._my_mention = re.compile(rf"<@{re.escape(me)}(?:\|[^<>]*)?>[,:]? ?")
 
     async def message(self, event: Json) -> InboundMessage | None:
-        """From an event or from history. None if it cannot be meant for the bot."""
+        """Translate a message from an event or from history.
+
+        Returns None if it cannot be meant for the bot.
+        """
         author, chat, ts = event.get("user"), event["channel"], event["ts"]
         if (
-            event.get("subtype") not in _SPOKEN
+            event.get("subtype") not in _USER_SUBTYPES
             or event.get("bot_id")
             or author in (None, self.me, "USLACKBOT")
         ):
@@ -52,7 +56,7 @@ class SlackEventParser:
         addressed = private or bool(mentioned)
         if not addressed and (not thread or ANY_MENTION.search(wire)):
             return None
-        names = await self._people.names([author, *USER_MENTION.findall(wire)])
+        names = await self._users.names([author, *USER_MENTION.findall(wire)])
         text = to_plain_text(wire, names)
         command = self._command(text.strip()[1:]) if text.lstrip().startswith("!") else ""
         follow_up = bool(command) or not self._mention_only
@@ -63,7 +67,7 @@ class SlackEventParser:
             f"{chat}:{ts}",  # the same in `message`, in `app_mention` and in history
             ts,
             Place(chat, thread if private else thread or ts, private),
-            self._people.user(author),
+            self._users.user(author),
             command or (text if cut else text.strip()),
             addressed,
             follow_up and not addressed,
@@ -71,17 +75,20 @@ class SlackEventParser:
             cut=cut,
         )
         try:
-            message = await self._with_enclosures(message, event)
+            message = await self._with_attachments(message, event)
         except PARSE_ERRORS as error:
             log.warning("Part of a message from Slack could not be read (%s)", type(error).__name__)
             return replace(message, unreadable=True)
         return replace(message, unreadable=not (text or mentioned or message.attachments or message.quotes))
 
     async def slash_command(self, payload: Json) -> InboundMessage:
-        """Raises ChannelError or TimeoutError if Slack will not say whose direct messages these are."""
+        """Translate a slash command.
+
+        Raises ChannelError or TimeoutError if Slack does not say whose direct chat it came from.
+        """
         chat, author, wire = payload["channel_id"], payload["user_id"], payload.get("text") or ""
         names, private = await asyncio.gather(
-            self._people.names([author, *USER_MENTION.findall(wire)]), self._is_with_the_bot(chat, author)
+            self._users.names([author, *USER_MENTION.findall(wire)]), self._is_with_the_bot(chat, author)
         )
         name, text = payload["command"][1:].lower(), to_plain_text(wire, names).strip()
         # Any other name is /chital, or whatever the operator renamed that to.
@@ -90,14 +97,14 @@ class SlackEventParser:
             f"slash:{payload['trigger_id']}",
             "" if private else f"{time.time() + RESPONSE_URL_SECONDS:.0f} {payload['response_url']}",
             Place(chat, "", private),
-            self._people.user(author),
+            self._users.user(author),
             text,
             threadless_command=not private,
         )
 
     async def click(self, payload: Json) -> Click:
         action, chat, author = payload["actions"][0], payload["channel"]["id"], payload["user"]["id"]
-        await self._people.names([author])
+        await self._users.names([author])
         # The answer to a slash command is no message, and may be in a chat between two people.
         private = _is_direct(chat) and "message" in payload
         if private and action.get("value") == author:
@@ -106,21 +113,21 @@ class SlackEventParser:
             f"click:{author}:{action['action_ts']}",
             payload["container"]["message_ts"],
             Place(chat, _thread(payload.get("message") or {}), private),
-            self._people.user(author),
+            self._users.user(author),
             action["action_id"],
         )
 
     async def context(self, earlier: list[Json]) -> QuotedContext:
-        """What was said in a thread since the bot last replied there: at most its root and its newest."""
+        """Quote a thread's messages since the bot last replied there, keeping its root and the newest."""
         mine = [n for n, message in enumerate(earlier) if message.get("user") == self.me and _thread(message)]
-        stretch = earlier[mine[-1] + 1 :] if mine else earlier[:1] + earlier[1:][1 - MAX_QUOTED_MESSAGES :]
-        stretch = stretch[-MAX_QUOTED_MESSAGES:]
-        wires = [_wire(message) for message in stretch]
-        authors = [message["user"] for message in stretch if message.get("user")]
-        names = await self._people.names([*authors, *USER_MENTION.findall(" ".join(wires))])
+        selected = earlier[mine[-1] + 1 :] if mine else earlier[:1] + earlier[1:][1 - MAX_QUOTED_MESSAGES :]
+        selected = selected[-MAX_QUOTED_MESSAGES:]
+        wires = [_wire_text(message) for message in selected]
+        authors = [message["user"] for message in selected if message.get("user")]
+        names = await self._users.names([*authors, *USER_MENTION.findall(" ".join(wires))])
         quotes: list[Quote] = []
         attachments: list[Attachment] = []
-        for message, wire in zip(stretch, wires, strict=True):
+        for message, wire in zip(selected, wires, strict=True):
             app = message.get("username") or (message.get("bot_profile") or {}).get("name") or ""
             files = _files(message)
             author = app or names.get(message.get("user", ""), "")
@@ -128,27 +135,27 @@ class SlackEventParser:
             attachments += (replace(file, voice=False) for file in files)
         return QuotedContext(tuple(quotes), tuple(attachments))
 
-    async def _with_enclosures(self, message: InboundMessage, event: Json) -> InboundMessage:
-        """Files, forwarded messages and pasted tables. A link's preview is not the speaker's."""
+    async def _with_attachments(self, message: InboundMessage, event: Json) -> InboundMessage:
+        """Add files, forwarded messages and pasted tables. Link previews are left out."""
         quotes, attachments = [], _files(event)
-        for enclosed in event.get("attachments") or ():
-            if enclosed.get("from_url") and not (enclosed.get("is_share") or enclosed.get("is_msg_unfurl")):
+        for attached in event.get("attachments") or ():
+            if attached.get("from_url") and not (attached.get("is_share") or attached.get("is_msg_unfurl")):
                 continue
-            blocks = [part["message"] for part in enclosed.get("message_blocks") or ()]
-            wire, files = flatten(enclosed) or flatten(blocks), _files(enclosed)
-            text = to_plain_text(wire, await self._people.names(USER_MENTION.findall(wire)))
-            quotes.append(Quote(enclosed.get("author_name") or "", text, tuple(file.name for file in files)))
+            blocks = [part["message"] for part in attached.get("message_blocks") or ()]
+            wire, files = flatten(attached) or flatten(blocks), _files(attached)
+            text = to_plain_text(wire, await self._users.names(USER_MENTION.findall(wire)))
+            quotes.append(Quote(attached.get("author_name") or "", text, tuple(file.name for file in files)))
             attachments += (replace(file, voice=False) for file in files)  # not the speaker's own words
         return replace(message, attachments=tuple(attachments), quotes=tuple(quotes))
 
     def _command(self, text: str) -> str:
-        """Empty for a task that only begins like a command, such as "stop the deploy"."""
+        """Return the text as a command, or "" for a task that only begins like one ("stop the deploy")."""
         words = _FIRST_WORD.fullmatch(text)
         command = self._commands.get(words[1].lower()) if words else None
         return f"/{text}" if words and command and (command.argument or not words[2]) else ""
 
     async def _is_with_the_bot(self, chat: str, author: str) -> bool:
-        """A slash command can also be typed to a colleague, and that chat is not private."""
+        """Return whether this is the author's chat with the bot, and not one with a colleague."""
         if not _is_direct(chat):
             return False
         try:
@@ -166,19 +173,19 @@ def _is_direct(chat: str) -> bool:
 
 
 def _thread(message: Json) -> str:
-    """Empty for a root, which has a `thread_ts` too once it has replies."""
+    """Return a message's thread, or "" for a root, which also has a `thread_ts` once it has replies."""
     thread = message.get("thread_ts") or ""
     return "" if thread == message.get("ts") else thread
 
 
-def _wire(message: Json) -> str:
-    """An app's `text` is often only a summary of its blocks."""
+def _wire_text(message: Json) -> str:
+    """Return a message's text in Slack's format. An app's `text` is often only a summary of its blocks."""
     body = flatten(message.get("blocks")) if message.get("bot_id") else ""
     return flatten([body or message.get("text"), message.get("attachments")])
 
 
 def _files(message: Json) -> list[Attachment]:
-    """A file from another workspace comes as a stub, with an id and no address."""
+    """Return a message's files. A file from another workspace has only an id, and no URL."""
     return [
         Attachment(
             file.get("url_private_download") or file["id"],

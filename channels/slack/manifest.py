@@ -1,4 +1,4 @@
-"""The app manifest that sets Slack up for the bot in one paste."""
+"""Builds the app manifest that sets up a Slack app for the bot."""
 
 import json
 import re
@@ -31,16 +31,16 @@ _BUILT_IN = re.compile(
 
 
 def manifest(commands: Sequence[MenuCommand]) -> str:
-    """JSON, for "Create New App", "From a manifest" at api.slack.com/apps."""
+    """Return the JSON to paste under "Create New App", "From a manifest" at api.slack.com/apps."""
     hint = f"a task, or: {', '.join(command.name for command in commands)}"
-    umbrella = MenuCommand("chital", {"en": "Give Chital a task or a command"}, hint)
+    main_command = MenuCommand("chital", {"en": "Give Chital a task or a command"}, hint)
     registrable = [c for c in commands if len(c.name) < 32 and not _BUILT_IN.fullmatch(c.name)]
     app = {
         "display_information": {"name": "Chital", "description": "An agent that works in your team's chat"},
         "features": {
             "app_home": {"messages_tab_enabled": True, "messages_tab_read_only_enabled": False},
             "bot_user": {"display_name": "chital", "always_online": True},
-            "slash_commands": [_slash(command) for command in [umbrella, *registrable][:MAX_COMMANDS]],
+            "slash_commands": [_slash(command) for command in [main_command, *registrable][:MAX_COMMANDS]],
         },
         "oauth_config": {"scopes": {"bot": list(SCOPES)}},
         "settings": {

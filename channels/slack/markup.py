@@ -1,4 +1,4 @@
-"""Markdown as Slack's rich text, whose characters are never read as markup or as mentions."""
+"""Renders Markdown as Slack's rich text, whose characters are never read as markup or as mentions."""
 
 import json
 import re
@@ -24,13 +24,13 @@ _ADDRESS = re.compile(r"(https?://[\w.:-]*\w(?:/(?:[\w./@%?=&#~+:,-]*[\w/=])?)?)
 
 
 def content(place: Place, post: OutboundMessage) -> Json:
-    """A message's blocks, and the text that notifications show."""
+    """Return a message's blocks, and the text that notifications show."""
     block = render(post.text)
     text, buttons = flatten(block), [_button(place, button) for button in post.buttons]
     if post.plain:
         block = {"type": "section", "text": _plain_text(text)}
     rows = (buttons[n : n + MAX_BUTTONS_PER_BLOCK] for n in range(0, len(buttons), MAX_BUTTONS_PER_BLOCK))
-    notification, blocks = _shortened(text, MAX_NOTIFICATION_UTF16_UNITS), [block]
+    notification, blocks = _truncate(text, MAX_NOTIFICATION_UTF16_UNITS), [block]
     if line := " ".join(f"<@{user.id}>" for user in post.mentions if USER_ID.fullmatch(user.id)):
         notification += f"\n{line}"
         blocks.append({"type": "section", "text": {"type": "mrkdwn", "text": line, "verbatim": True}})
@@ -42,22 +42,22 @@ def content(place: Place, post: OutboundMessage) -> Json:
 
 def render(markdown: str) -> Json:
     markdown = markdown.encode(errors="replace").decode()
-    page = _SlackRenderer()
-    page.blocks(iter(parse(markdown)))
-    if is_blank(flatten(page.elements)):  # a lone "#" or an empty fence
-        page.elements = [_holder("section", [_text(markdown.strip() or "…")])]
-    return {"type": "rich_text", "elements": page.elements}
+    renderer = _SlackRenderer()
+    renderer.blocks(iter(parse(markdown)))
+    if is_blank(flatten(renderer.elements)):  # a lone "#" or an empty fence
+        renderer.elements = [_container("section", [_text(markdown.strip() or "…")])]
+    return {"type": "rich_text", "elements": renderer.elements}
 
 
 def measure(markdown: str) -> int:
-    """Within TEXT_LIMIT only if both forms of the message fit."""
+    """Return a size that is within the limit only if both the formatted and the plain message fit."""
     block = render(markdown)
     size = len(json.dumps(block, ensure_ascii=False).encode())
     return max(len(flatten(block).encode("utf-16-le")) // 2, size * MAX_TEXT_UTF16_UNITS // MAX_BLOCK_BYTES)
 
 
 class _SlackRenderer:
-    """Rich text does not nest: a list has an indent, and what is within a quote has a border."""
+    """Builds rich text, which cannot nest: a list has an indent, and a quote's content has a border."""
 
     def __init__(self) -> None:
         self.elements: list[Json] = []
@@ -94,7 +94,7 @@ class _SlackRenderer:
             self._open_items(spans)
         elif self._line is None:
             self._line = spans
-            self.elements.append(_holder("quote" if self._quotes else "section", spans))
+            self.elements.append(_container("quote" if self._quotes else "section", spans))
         else:
             for span in [_text("\n" if self._lists else "\n\n"), *spans]:
                 _append(self._line, span)
@@ -103,7 +103,7 @@ class _SlackRenderer:
         while self._items:
             depth, number = self._items.pop(0)
             self._line = spans if spans and not self._items else [_text(" ")]
-            item, indent = _holder("section", self._line), min(depth, MAX_LIST_DEPTH)
+            item, indent = _container("section", self._line), min(depth, MAX_LIST_DEPTH)
             if number == 0:  # Slack counts from 1
                 self._line.insert(0, _text("0. "))
                 self.elements.append(item)
@@ -123,7 +123,9 @@ class _SlackRenderer:
     def _code(self, code: str) -> None:
         if (code := code.removesuffix("\n")).strip():
             self._open_items()
-            self.elements.append({**_holder("preformatted", [_text(code)]), "border": min(self._quotes, 1)})
+            self.elements.append(
+                {**_container("preformatted", [_text(code)]), "border": min(self._quotes, 1)}
+            )
             self._line = None
 
 
@@ -148,7 +150,7 @@ def _inline(parent: Token, *, bold: bool = False) -> list[Json]:
             if token.type == "code_inline":
                 new = [(_link(text, url) if url else _text(text)) | {"style": {"code": True}}]
             else:
-                new = [_link(text, url)] if url else list(_with_addresses(text))
+                new = [_link(text, url)] if url else list(_with_links(text))
         for span in new:
             style = dict.fromkeys(styles, True) | span.get("style", {})
             _append(spans, span | {"style": style} if style else span)
@@ -165,10 +167,10 @@ def _title(token: Token) -> str:
     return f" ({title})" if (title := token.attrs.get("title")) else ""
 
 
-def _with_addresses(text: str) -> Iterator[Json]:
-    """Slack does not look for addresses in rich text."""
-    for position, piece in enumerate(_ADDRESS.split(text)):
-        yield _link(piece, piece) if position % 2 else _text(piece)
+def _with_links(text: str) -> Iterator[Json]:
+    """Yield text and links, because Slack does not detect URLs in rich text."""
+    for position, part in enumerate(_ADDRESS.split(text)):
+        yield _link(part, part) if position % 2 else _text(part)
 
 
 def _append(spans: list[Json], span: Json) -> None:
@@ -179,11 +181,11 @@ def _append(spans: list[Json], span: Json) -> None:
 
 
 def _cell(token: Token) -> str:
-    return to_plain_text(flatten(_holder("section", _inline(token))), {})
+    return to_plain_text(flatten(_container("section", _inline(token))), {})
 
 
-def _shortened(wire: str, limit: int) -> str:
-    """Cut to `limit` UTF-16 units, between entities."""
+def _truncate(wire: str, limit: int) -> str:
+    """Truncate to `limit` UTF-16 units, without cutting an entity."""
     units = wire.encode("utf-16-le", "replace")
     if len(units) <= 2 * limit:
         return units.decode("utf-16-le")
@@ -191,8 +193,11 @@ def _shortened(wire: str, limit: int) -> str:
 
 
 def _button(place: Place, button: Button) -> Json:
-    """A click names the chat by Slack's id, so the value keeps the one by which it was addressed."""
-    label = _shortened(escape(button.label), MAX_LABEL_UTF16_UNITS)
+    """Build a button.
+
+    Its value keeps the id by which the chat was addressed, as a click gives only Slack's.
+    """
+    label = _truncate(escape(button.label), MAX_LABEL_UTF16_UNITS)
     return {"type": "button", "action_id": button.action, "value": place.chat, "text": _plain_text(label)}
 
 
@@ -200,7 +205,7 @@ def _plain_text(wire: str) -> Json:
     return {"type": "plain_text", "text": wire, "emoji": False}
 
 
-def _holder(kind: str, spans: list[Json]) -> Json:
+def _container(kind: str, spans: list[Json]) -> Json:
     return {"type": f"rich_text_{kind}", "elements": spans}
 
 

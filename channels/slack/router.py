@@ -1,4 +1,4 @@
-"""Bolt sorts each envelope by kind. Its listeners only translate: the channel stores, then acknowledges."""
+"""Routes each Socket Mode envelope to its parser, using Bolt. The channel then stores and acknowledges it."""
 
 import logging
 import re
@@ -17,11 +17,11 @@ _ANY = re.compile("")
 
 
 class SlackRouter:
-    def __init__(self, reader: SlackEventParser) -> None:
+    def __init__(self, parser: SlackEventParser) -> None:
         async def authorize() -> AuthorizeResult:  # with no token, since Bolt is to make no call of its own
-            return AuthorizeResult(enterprise_id=None, team_id=None, bot_user_id=reader.me)
+            return AuthorizeResult(enterprise_id=None, team_id=None, bot_user_id=parser.me)
 
-        self._reader = reader
+        self._parser = parser
         quiet = log.getChild("bolt")
         quiet.setLevel(logging.ERROR)  # it warns of each event that has no listener
         self._app = AsyncApp(name="chital", logger=quiet, authorize=authorize, process_before_response=True)
@@ -30,7 +30,7 @@ class SlackRouter:
         self._app.block_action(_ANY)(self._on_click)
 
     async def route(self, envelope: Json) -> list[Inbound] | None:
-        """None if it must stay unacknowledged, so that Slack tells the user that it failed."""
+        """Return an envelope's items, or None to leave it unacknowledged so that Slack shows a failure."""
         try:
             request = AsyncBoltRequest(mode="socket_mode", body=envelope["payload"], context={"items": []})
         except PARSE_ERRORS as error:
@@ -41,17 +41,17 @@ class SlackRouter:
         return items
 
     async def _on_message(self, event: Json, context: AsyncBoltContext) -> None:
-        if message := await self._reader.message(event):
+        if message := await self._parser.message(event):
             context["items"] = [message]
 
     async def _on_command(self, command: Json, context: AsyncBoltContext, ack: AsyncAck) -> None:
         try:
-            context["items"] = [await self._reader.slash_command(command)]
+            context["items"] = [await self._parser.slash_command(command)]
         except (ChannelError, TimeoutError) as error:
             log.warning("Cannot take a slash command: %s", str(error) or "Slack did not answer in time")
             context["items"] = None
         await ack()
 
     async def _on_click(self, body: Json, context: AsyncBoltContext, ack: AsyncAck) -> None:
-        context["items"] = [await self._reader.click(body)]
+        context["items"] = [await self._parser.click(body)]
         await ack()

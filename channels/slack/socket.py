@@ -1,4 +1,4 @@
-"""One Socket Mode connection, from its hello to its end.
+"""Runs one Socket Mode connection to Slack.
 
 The SDK's own socket client is not used: it reconnects in silence, picks its own proxy and loses the order.
 """
@@ -17,14 +17,14 @@ from channels.slack.api import Json
 
 log = logging.getLogger(__name__)
 
-PING_SECONDS = 30.0  # of silence. A link whose pong takes half as long again is deaf
+PING_SECONDS = 30.0  # of silence before a ping, which has half as long to be answered
 CLOSE_TIMEOUT_SECONDS = 1.0
 MAX_QUEUED_FRAMES = 500
 
 
 class SlackSocket:
-    def __init__(self, wire: aiohttp.ClientWebSocketResponse) -> None:
-        self._wire = wire
+    def __init__(self, websocket: aiohttp.ClientWebSocketResponse) -> None:
+        self._websocket = websocket
         self._waiting: asyncio.Queue[Json | None] = asyncio.Queue(MAX_QUEUED_FRAMES)
         self._failure: ChannelError | None = None
 
@@ -33,22 +33,22 @@ class SlackSocket:
     async def open(cls, network: ChannelHttpClient, url: str) -> AsyncIterator["SlackSocket"]:
         with network.classify_errors():
             async with asyncio.timeout(CALL_TIMEOUT_SECONDS):
-                wire = await network.session(url).ws_connect(
+                websocket = await network.session(url).ws_connect(
                     url,
                     heartbeat=PING_SECONDS,
                     timeout=aiohttp.ClientWSTimeout(ws_close=CLOSE_TIMEOUT_SECONDS),
                 )
-        socket = cls(wire)
+        socket = cls(websocket)
         reading = asyncio.create_task(socket._read())
         try:
             yield socket
         finally:
             reading.cancel()
             await asyncio.gather(reading, return_exceptions=True)
-            await wire.close()
+            await websocket.close()
 
     async def batches(self) -> AsyncIterator[list[Json]]:
-        """All the frames that have arrived since the last batch, so that a burst shares one commit."""
+        """Yield all the frames that have arrived since the last batch, so that a burst shares one commit."""
         while True:
             frames = [await self._waiting.get()]
             frames += [self._waiting.get_nowait() for _ in range(self._waiting.qsize())]
@@ -59,14 +59,17 @@ class SlackSocket:
                 return
 
     async def acknowledge(self, envelope: Json) -> None:
-        """If the link has just gone, Slack repeats the event, and the repeat is recognised."""
+        """Acknowledge an envelope. If the connection is lost, Slack resends it and the repeat is ignored."""
         with contextlib.suppress(ConnectionError, aiohttp.ClientError):
-            await self._wire.send_json({"envelope_id": envelope["envelope_id"]})
+            await self._websocket.send_json({"envelope_id": envelope["envelope_id"]})
 
     async def _read(self) -> None:
-        """Apart from the storing, so that a slow disk is not taken for a deaf link."""
+        """Queue incoming frames.
+
+        This is a separate task, so that a slow disk does not look like a dead link.
+        """
         with contextlib.suppress(ConnectionError, aiohttp.ClientError):
-            async for received in self._wire:
+            async for received in self._websocket:
                 frame = _parse(received)
                 if frame.get("type") != "disconnect":
                     await self._waiting.put(frame)
@@ -74,9 +77,9 @@ class SlackSocket:
                     if frame.get("reason") == "link_disabled":
                         self._failure = TransientError("Socket Mode is off: turn it on at api.slack.com/apps")
                     break
-        if error := self._wire.exception():
-            deaf = isinstance(error, TimeoutError)
-            self._failure = TransientError(f"the link to Slack {'fell silent' if deaf else 'broke'}")
+        if error := self._websocket.exception():
+            timed_out = isinstance(error, TimeoutError)
+            self._failure = TransientError(f"the link to Slack {'fell silent' if timed_out else 'broke'}")
         await self._waiting.put(None)
 
 

@@ -1,4 +1,4 @@
-"""Slack's wire text, where `&`, `<` and `>` are entities and `<...>` is a mention or a link."""
+"""Converts Slack's wire text, where `&`, `<` and `>` are entities and `<...>` is a mention or a link."""
 
 import html
 import re
@@ -19,7 +19,9 @@ def escape(text: str) -> str:
 
 
 def to_plain_text(wire: str, names: Mapping[str, str]) -> str:
-    def spell(token: re.Match[str]) -> str:
+    """Replace mentions, links and entities with readable text."""
+
+    def readable(token: re.Match[str]) -> str:
         target, label = token[1], token[2]
         match target[0]:
             case "@":
@@ -32,11 +34,11 @@ def to_plain_text(wire: str, names: Mapping[str, str]) -> str:
             return label or target
         return _link(label, target)
 
-    return _TOKEN.sub(spell, wire).replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+    return _TOKEN.sub(readable, wire).replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
 
 
 def flatten(part: object) -> str:
-    """The wire text of blocks or attachments, or of any part of one."""
+    """Return the wire text of blocks or attachments, or of any part of one."""
     if isinstance(part, list):
         return "\n".join(filter(None, map(flatten, part)))
     if not isinstance(part, dict):

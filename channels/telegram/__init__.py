@@ -1,4 +1,4 @@
-"""Telegram, by long polling."""
+"""The Telegram adapter, which receives updates by long polling."""
 
 from channels.telegram.channel import TelegramChannel
 

@@ -1,4 +1,4 @@
-"""The Telegram adapter: one Bot API call for each thing that the bot asks."""
+"""Implements `Channel` for Telegram, with the Bot API."""
 
 import asyncio
 import contextlib
@@ -16,15 +16,15 @@ from channels.messages import Attachment, MenuCommand, OutboundMessage, Place
 from channels.telegram.inbound import TelegramIdentity, translate
 from channels.telegram.markup import MAX_TEXT_UTF16_UNITS, TelegramText, measure, render
 from channels.telegram.transport import TelegramTransport, unwrap_errors
-from channels.upload import PNG_OR_JPEG, open_file, safe_name
+from channels.upload import PNG_OR_JPEG, inspect_file, open_file, safe_name
 
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 40  # how long Telegram holds a poll when nothing arrives
-POLL_GRACE_SECONDS = 15.0  # a poll that is unanswered for this much longer is deaf
+POLL_GRACE_SECONDS = 15.0  # a poll that is unanswered for this much longer has failed
 MAX_PHOTO_BYTES = 10 * 2**20
 
-_PRIVACY = (
+_PRIVACY_WARNING = (
     "Telegram's privacy mode is on, so in groups @{} may miss mentions. "
     "Make it a group admin, or send /setprivacy to @BotFather and add it to the group again."
 )
@@ -50,7 +50,7 @@ class TelegramChannel(Channel):
     def __init__(self, bot_token: str, api_url: str = "https://api.telegram.org", proxy: str = "") -> None:
         self._transport = TelegramTransport(bot_token.strip(), api_url.strip(), proxy)
         self._bot = self._transport.bot()
-        self._errands: set[asyncio.Task[None]] = set()
+        self._background_tasks: set[asyncio.Task[None]] = set()
         self._privacy_explained = False
 
     def is_private(self, chat: str) -> bool:
@@ -63,11 +63,11 @@ class TelegramChannel(Channel):
     async def setup_warnings(self) -> list[str]:
         with unwrap_errors():
             me = await self._bot.get_me()
-        return [] if me.can_read_all_group_messages else [_PRIVACY.format(me.username)]
+        return [] if me.can_read_all_group_messages else [_PRIVACY_WARNING.format(me.username)]
 
     async def listen(self, listener: Listener) -> None:
         me = await self._prepare()
-        self._start_errand(self._set_menu(listener.commands))
+        self._run_in_background(self._set_menu(listener.commands))
         offset, wait = None, 0  # the first poll returns at once, so that the link's health is known early
         while True:
             with unwrap_errors():
@@ -83,7 +83,7 @@ class TelegramChannel(Channel):
                 await listener.receive(batch)
             for update in updates:
                 if isinstance(query := update.get("callback_query"), dict):
-                    self._start_errand(self._stop_spinner(str(query.get("id"))))
+                    self._run_in_background(self._stop_spinner(str(query.get("id"))))
             # An offset is used only once: after a quiet week, update ids may start again below it.
             offset = max((u.update_id + 1 for u in polled if isinstance(u.update_id, int)), default=None)
             wait = POLL_SECONDS
@@ -92,7 +92,7 @@ class TelegramChannel(Channel):
         limit = self.capabilities.download_limit
         if (attachment.size or 0) > limit:
             raise too_large(limit)
-        with _unless("file is too big"), unwrap_errors():
+        with _ignore_refusal("file is too big"), unwrap_errors():
             path = (await self._bot.get_file(attachment.handle)).file_path or ""
             async with self._transport.fetch(path) as response:
                 return await save(response, attachment, target, limit) or PurePosixPath(path).name
@@ -104,9 +104,7 @@ class TelegramChannel(Channel):
         return str(sent.message_id)
 
     async def send_file(self, place: Place, file: Path, name: str, *, key: str, reply_to: str) -> None:
-        size, head = await asyncio.to_thread(_inspect, file)
-        if size > self.capabilities.upload_limit:
-            raise too_large(self.capabilities.upload_limit)
+        size, head = await asyncio.to_thread(inspect_file, file, self.capabilities.upload_limit)
         destination = _destination(place, reply_to)
         if size <= MAX_PHOTO_BYTES and head.startswith(PNG_OR_JPEG):
             # Telegram refuses photos that are very large or narrow, yet takes them as documents.
@@ -115,23 +113,23 @@ class TelegramChannel(Channel):
                 await asyncio.to_thread(open_file, file) as data,
                 unwrap_errors(),
             ):
-                await self._bot.send_photo(photo=_upload(data, name), **destination)
+                await self._bot.send_photo(photo=_input_file(data, name), **destination)
                 return
         with await asyncio.to_thread(open_file, file) as data, unwrap_errors():
-            await self._bot.send_document(document=_upload(data, name), **destination)
+            await self._bot.send_document(document=_input_file(data, name), **destination)
 
     async def edit(self, place: Place, message_id: str, post: OutboundMessage) -> None:
-        with _unless("message is not modified"), unwrap_errors():
+        with _ignore_refusal("message is not modified"), unwrap_errors():
             await self._bot.edit_message_text(
                 chat_id=place.chat, message_id=int(message_id), **_content(post)
             )
 
     async def delete(self, place: Place, message_id: str) -> None:
-        with _unless("message to delete not found"), unwrap_errors():
+        with _ignore_refusal("message to delete not found"), unwrap_errors():
             await self._bot.delete_message(place.chat, int(message_id))
 
     async def remove_buttons(self, place: Place, message_id: str) -> None:
-        with _unless("message is not modified"), unwrap_errors():
+        with _ignore_refusal("message is not modified"), unwrap_errors():
             await self._bot.edit_message_reply_markup(place.chat, int(message_id))
 
     async def show_typing(self, place: Place) -> None:
@@ -139,9 +137,9 @@ class TelegramChannel(Channel):
             await self._bot.send_chat_action(place.chat, "typing", _thread(place))
 
     async def close(self) -> None:
-        for errand in self._errands:
-            errand.cancel()
-        await asyncio.gather(*self._errands, return_exceptions=True)
+        for task in self._background_tasks:
+            task.cancel()
+        await asyncio.gather(*self._background_tasks, return_exceptions=True)
         await self._transport.shutdown()
 
     async def _prepare(self) -> TelegramIdentity:
@@ -150,14 +148,14 @@ class TelegramChannel(Channel):
             await self._bot.delete_webhook(drop_pending_updates=False)
         if not me.can_read_all_group_messages and not self._privacy_explained:
             self._privacy_explained = True
-            log.warning("%s", _PRIVACY.format(me.username))
+            log.warning("%s", _PRIVACY_WARNING.format(me.username))
         return TelegramIdentity(me.id, me.username or "")
 
-    def _start_errand(self, errand: Coroutine[None, None, None]) -> None:
+    def _run_in_background(self, call: Coroutine[None, None, None]) -> None:
         """Run a call that the next poll need not wait for."""
-        task = asyncio.create_task(errand)
-        self._errands.add(task)
-        task.add_done_callback(self._errands.discard)
+        task = asyncio.create_task(call)
+        self._background_tasks.add(task)
+        task.add_done_callback(self._background_tasks.discard)
 
     async def _set_menu(self, commands: Sequence[MenuCommand]) -> None:
         try:
@@ -174,8 +172,8 @@ class TelegramChannel(Channel):
 
 
 @contextlib.contextmanager
-def _unless(reason: str) -> Iterator[None]:
-    """Let through every refusal but one. Telegram tells them apart only by their words."""
+def _ignore_refusal(reason: str) -> Iterator[None]:
+    """Ignore one kind of refusal. Telegram distinguishes refusals only by their text."""
     try:
         yield
     except PermanentError as error:
@@ -208,11 +206,6 @@ def _content(post: OutboundMessage) -> dict[str, Any]:
     }
 
 
-def _inspect(file: Path) -> tuple[int, bytes]:
-    with open_file(file) as data:
-        return file.stat().st_size, data.read(8)
-
-
-def _upload(data: BinaryIO, name: str) -> telegram.InputFile:
-    """aiohttp streams the open file from a thread."""
+def _input_file(data: BinaryIO, name: str) -> telegram.InputFile:
+    """Wrap an open file without reading it, so that aiohttp streams it from a thread."""
     return telegram.InputFile(data, safe_name(name), read_file_handle=False)

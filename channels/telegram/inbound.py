@@ -1,4 +1,4 @@
-"""Telegram's updates as typed messages. Any field may be missing or null."""
+"""Translates Telegram's updates into typed messages. Any field may be missing or null."""
 
 import logging
 import re
@@ -16,8 +16,8 @@ log = logging.getLogger(__name__)
 MIN_SPLIT_PASTE_UTF16_UNITS = 3800  # some clients cut a long paste at a line or a word before the limit
 
 _FILES = {"document": "", "animation": "animation_{}.mp4", "video": "video_{}.mp4", "audio": "audio_{}.mp3"}
-_SPOKEN = {"voice": "voice_{}.ogg", "video_note": "voice_{}.mp4"}
-_READABLE = frozenset({"text", "caption", "photo", "location", "venue", "contact", *_FILES, *_SPOKEN})
+_VOICE_FILES = {"voice": "voice_{}.ogg", "video_note": "voice_{}.mp4"}
+_READABLE = frozenset({"text", "caption", "photo", "location", "venue", "contact", *_FILES, *_VOICE_FILES})
 _UNREADABLE = (
     *("sticker", "poll", "dice", "story"),
     *("game", "checklist", "invoice", "paid_media", "rich_message"),
@@ -27,13 +27,14 @@ _MALFORMED = (AttributeError, LookupError, TypeError, ValueError)
 
 @dataclass(frozen=True)
 class TelegramIdentity:
-    """The bot's own account."""
+    """Identifies the bot's own account."""
 
     id: int
     username: str
 
 
 def translate(updates: Sequence[Json], me: TelegramIdentity) -> list[Inbound]:
+    """Translate a batch of updates. If one item of an album addresses the bot, all of them do."""
     found: list[tuple[Inbound, str]] = []
     for update in updates:
         try:
@@ -50,9 +51,9 @@ def translate(updates: Sequence[Json], me: TelegramIdentity) -> list[Inbound]:
 
 def _update(update: Json, me: TelegramIdentity) -> Inbound | None:
     if query := update.get("callback_query"):
-        holder, author = query["message"], _user(query["from"])
+        message, author = query["message"], _user(query["from"])
         key = f"{me.id}:click:{query['id']}"
-        return Click(key, str(holder["message_id"]), _place(holder), author, string(query.get("data")))
+        return Click(key, str(message["message_id"]), _place(message), author, string(query.get("data")))
     if not (raw := update.get("message")):
         return None
     place = _place(raw)
@@ -79,13 +80,13 @@ def _message(bare: InboundMessage, raw: Json, me: TelegramIdentity) -> InboundMe
     written = string(raw.get("text") or raw.get("caption"))
     if origin := raw.get("forward_origin"):
         # Someone else's words: no command or mention in them is the sender's.
-        text, called = f"[Forwarded from {_origin(origin)}]\n{_content(raw)}", False
+        text, mentioned = f"[Forwarded from {_origin(origin)}]\n{_content(raw)}", False
     else:
         command = re.match(r"/\w+@(\w+)", written)
         if command and command[1].lower() != me.username.lower():
             return None
-        text, called = _text(raw, me)
-        text = text or _described(raw)
+        text, mentioned = _text(raw, me)
+        text = text or _contact_or_location(raw)
     size = utf16_length(written)
     if MIN_SPLIT_PASTE_UTF16_UNITS <= size < MAX_TEXT_UTF16_UNITS:
         text += "\n"  # the client dropped the white space at which it cut
@@ -94,30 +95,30 @@ def _message(bare: InboundMessage, raw: Json, me: TelegramIdentity) -> InboundMe
     return replace(
         bare,
         text=text,
-        addressed=bare.place.private or called or (parent.get("from") or {}).get("id") == me.id,
+        addressed=bare.place.private or mentioned or (parent.get("from") or {}).get("id") == me.id,
         attachments=files + quoted_files,
         quotes=_quotes(raw, parent, quoted_files),
-        unreadable=any(map(raw.get, _UNREADABLE)) or not (written or files or _described(raw)),
+        unreadable=any(map(raw.get, _UNREADABLE)) or not (written or files or _contact_or_location(raw)),
         in_album=bool(raw.get("media_group_id")),
         cut=size >= MIN_SPLIT_PASTE_UTF16_UNITS,
     )
 
 
 def _text(raw: Json, me: TelegramIdentity | None = None) -> tuple[str, bool]:
-    """The text with what its entities add, less the name of `me`; and whether it calls on `me`."""
+    """Return the text with its entities applied and the bot's name removed, and whether it named the bot."""
     units = string(raw.get("text") or raw.get("caption")).encode("utf-16-le")
     edits: list[tuple[int, int, str]] = []  # from, to, and what goes there
-    called = False
+    mentioned = False
     for entity in filter(None, raw.get("entities") or raw.get("caption_entities") or ()):
         start, end = 2 * entity["offset"], 2 * (entity["offset"] + entity["length"])
         kind, covered = entity["type"], units[start:end].decode("utf-16-le", "replace")
-        if me and _names(entity, covered, me):
-            called = True
+        if me and _mentions_bot(entity, covered, me):
+            mentioned = True
             edits.append((start, end + 2 * (units[end : end + 2] == b" \0"), ""))
         elif me and kind == "bot_command":
             name, _, target = covered.partition("@")
             if target.lower() == me.username.lower() or (start == 0 and not target):
-                called = True
+                mentioned = True
                 edits.append((start, end, name))
         elif kind == "text_mention" and (name := _name(entity.get("user") or {})):
             edits.append((start, end, name))
@@ -127,15 +128,15 @@ def _text(raw: Json, me: TelegramIdentity | None = None) -> tuple[str, bool]:
             edits.append((start, end, f"`` {covered} ``" if "`" in covered else f"`{covered}`"))
         elif kind == "pre":
             edits.append((start, end, f"\n```{string(entity.get('language'))}\n{covered}\n```\n"))
-    pieces, position = [], 0
+    parts, position = [], 0
     for start, end, replacement in sorted(edits):
-        pieces += [units[position:start], replacement.encode("utf-16-le")]
+        parts += [units[position:start], replacement.encode("utf-16-le")]
         position = max(position, end)
-    text = b"".join([*pieces, units[position:]]).decode("utf-16-le", "replace")
-    return text.strip() if edits else text, called
+    text = b"".join([*parts, units[position:]]).decode("utf-16-le", "replace")
+    return text.strip() if edits else text, mentioned
 
 
-def _names(entity: Json, covered: str, me: TelegramIdentity) -> bool:
+def _mentions_bot(entity: Json, covered: str, me: TelegramIdentity) -> bool:
     if entity["type"] == "text_mention":
         return bool((entity.get("user") or {}).get("id") == me.id)
     return bool(entity["type"] == "mention" and covered.lower() == f"@{me.username}".lower())
@@ -143,11 +144,13 @@ def _names(entity: Json, covered: str, me: TelegramIdentity) -> bool:
 
 def _content(raw: Json) -> str:
     return (
-        _text(raw)[0] or _described(raw) or next((f"[{kind}]" for kind in _UNREADABLE if raw.get(kind)), "")
+        _text(raw)[0]
+        or _contact_or_location(raw)
+        or next((f"[{kind}]" for kind in _UNREADABLE if raw.get(kind)), "")
     )
 
 
-def _described(raw: Json) -> str:
+def _contact_or_location(raw: Json) -> str:
     if contact := raw.get("contact"):
         return f"[Contact: {_name(contact)}, {string(contact.get('phone_number'))}]"
     venue = raw.get("venue") or {}
@@ -159,7 +162,10 @@ def _described(raw: Json) -> str:
 
 
 def _parent(raw: Json) -> Json:
-    """The message replied to. Within a topic, Telegram makes every other message a reply to its root."""
+    """Return the message replied to.
+
+    In a topic, Telegram marks all other messages as replies to its root, which is ignored.
+    """
     parent: Json = raw.get("reply_to_message") or {}
     is_root = raw.get("is_topic_message") and parent.get("message_id") == raw.get("message_thread_id")
     if not parent or is_root or parent.get("forum_topic_created"):
@@ -184,7 +190,7 @@ def _files(raw: Json) -> tuple[Attachment, ...]:
     for kind, name in _FILES.items():
         if file := raw.get(kind):  # only the first: an animation is listed as a document too
             return (_attachment(file, name.format(number)),)
-    for kind, name in _SPOKEN.items():
+    for kind, name in _VOICE_FILES.items():
         if file := raw.get(kind):
             return (replace(_attachment(file, name.format(number)), voice=True),)
     return ()
@@ -206,7 +212,7 @@ def _place(raw: Json) -> Place:
 
 
 def _author(raw: Json) -> User:
-    """For an anonymous admin or a channel, `from` is a placeholder that all of Telegram shares."""
+    """Return the sender. For an anonymous admin or a channel, `from` is only a shared placeholder."""
     return _user(raw.get("sender_chat") or raw["from"])
 
 

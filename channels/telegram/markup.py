@@ -1,4 +1,4 @@
-"""Markdown as Telegram shows it: text, and entities that format stretches of it."""
+"""Renders Markdown as Telegram's text and formatting entities."""
 
 import functools
 import re
@@ -8,11 +8,11 @@ from typing import NamedTuple
 from markdown_it.token import Token
 
 from channels.markdown import is_blank, is_language, parse
+from channels.mentions import mention_name
 from channels.messages import User
-from channels.names import mention_name
 from channels.tables import format_table
 
-MAX_TEXT_UTF16_UNITS = 4096  # UTF-16 units
+MAX_TEXT_UTF16_UNITS = 4096
 MAX_ENTITIES = 100  # Telegram ignores any more
 
 _STYLES = {"strong": "bold", "em": "italic", "s": "strikethrough"}
@@ -32,18 +32,18 @@ class TelegramText(NamedTuple):
     entities: list[TelegramEntity]
 
     def plain(self) -> str:
-        """The same content without entities: addresses spelled out, and mentions broken invisibly."""
-        units, pieces, position = self.text.encode("utf-16-le"), [], 0
+        """Return the content without entities: URLs are written out, and mentions are disabled invisibly."""
+        units, parts, position = self.text.encode("utf-16-le"), [], 0
         for link in self.entities:
             if link.url:
                 end = 2 * (link.offset + link.length)
-                pieces += [units[position:end].decode("utf-16-le"), f" ({link.url})"]
+                parts += [units[position:end].decode("utf-16-le"), f" ({link.url})"]
                 position = max(position, end)
-        text = "".join(pieces) + units[position:].decode("utf-16-le")
+        text = "".join(parts) + units[position:].decode("utf-16-le")
         return _MENTION.sub(lambda found: f"@\u2060{found['name']}" if found["name"] else found[0], text)
 
     def with_mentions(self, users: Sequence[User]) -> "TelegramText":
-        """A link to a user notifies them, even if they have no username."""
+        """Append a link to each user, which notifies them even if they have no username."""
         text, entities = self.text, list(self.entities)
         for number, user in enumerate(users):
             text, name = text + (", " if number else "\n\n"), mention_name(user)
@@ -57,16 +57,16 @@ class TelegramText(NamedTuple):
 @functools.lru_cache(maxsize=4)  # a text is measured, and then sent
 def render(markdown: str) -> TelegramText:
     markdown = markdown.encode(errors="replace").decode()
-    page = _TelegramRenderer()
-    page.blocks(iter(parse(markdown)))
-    text = "".join(page.pieces)
+    renderer = _TelegramRenderer()
+    renderer.blocks(iter(parse(markdown)))
+    text = "".join(renderer.parts)
     if is_blank(text):  # a lone "#" or an empty fence, which Telegram would refuse as an empty message
         return TelegramText(markdown.strip(), [])
-    return TelegramText(text, sorted(page.entities, key=lambda entity: (entity.offset, -entity.length)))
+    return TelegramText(text, sorted(renderer.entities, key=lambda entity: (entity.offset, -entity.length)))
 
 
 def measure(markdown: str) -> int:
-    """Within TEXT_LIMIT only if both forms of the message fit, and all its entities will be shown."""
+    """Return a size that is within the limit only if both forms fit and all entities will be shown."""
     formatted = render(markdown)
     return max(
         utf16_length(formatted.plain()), len(formatted.entities) * MAX_TEXT_UTF16_UNITS // MAX_ENTITIES
@@ -79,11 +79,11 @@ def utf16_length(text: str) -> int:
 
 class _TelegramRenderer:
     def __init__(self) -> None:
-        self.pieces: list[str] = []
+        self.parts: list[str] = []
         self.entities: list[TelegramEntity] = []
         self._size = 0
-        self._gap = ""  # the line breaks owed before the next block
-        self._bullets = ""  # the markers owed to list items that have shown nothing yet
+        self._gap = ""  # the line breaks to write before the next block
+        self._bullets = ""  # the markers of list items that have no content yet
         self._depth = 0  # of lists
         self._quotes: list[int] = []  # where each open quote began
 
@@ -145,7 +145,7 @@ class _TelegramRenderer:
                 self._text(token.content)
 
     def _text(self, text: str) -> None:
-        """Telegram notifies whoever is named by @name, except within code or a web address."""
+        """Write text, with each @name as code so that Telegram does not notify that user."""
         position = 0
         for found in _MENTION.finditer(text):
             if found["name"]:
@@ -205,11 +205,11 @@ class _TelegramRenderer:
             self.entities.append(TelegramEntity(kind, start, self._size - start, url, language))
 
     def _write(self, text: str) -> None:
-        self.pieces.append(text)
+        self.parts.append(text)
         self._size += utf16_length(text)
 
 
 def _cell(token: Token) -> str:
     cell = _TelegramRenderer()
     cell.inline(token.children or [])
-    return TelegramText("".join(cell.pieces), cell.entities).plain().replace("@\u2060", "@")
+    return TelegramText("".join(cell.parts), cell.entities).plain().replace("@\u2060", "@")

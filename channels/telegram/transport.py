@@ -1,4 +1,4 @@
-"""Carries the SDK's requests over aiohttp, and classifies every way in which they fail."""
+"""Sends the Telegram SDK's requests over aiohttp, and classifies their failures."""
 
 import contextlib
 import json
@@ -25,7 +25,7 @@ _MARKUP_WORDS = ("entity", "entities", "url")
 
 
 class TelegramTransport(BaseRequest):
-    """Only this class knows the URLs, which hold the token: the SDK would log them."""
+    """Builds the URLs itself, because they hold the token and the SDK would log them."""
 
     def __init__(self, token: str, api_url: str, proxy: str) -> None:
         self._token, self._root = token, api_url.rstrip("/")
@@ -39,7 +39,7 @@ class TelegramTransport(BaseRequest):
         return CALL_TIMEOUT_SECONDS
 
     async def initialize(self) -> None:
-        """The session is made by the first request."""
+        """Do nothing, because the first request opens the session."""
 
     async def shutdown(self) -> None:
         await self._network.close()
@@ -107,7 +107,7 @@ class TelegramTransport(BaseRequest):
 
 @contextlib.contextmanager
 def unwrap_errors() -> Iterator[None]:
-    """The SDK wraps whatever a transport raises in an error of its own."""
+    """Raise the transport's own error, which the SDK has wrapped in one of its own."""
     try:
         yield
     except TelegramError as error:
@@ -123,7 +123,7 @@ def _classify(code: int, description: str, parameters: dict[str, Any]) -> Channe
         return ChatMovedError(str(chat))
     if code == 429:
         return RateLimitError(float(parameters.get("retry_after") or 5))
-    if code in (401, 404):  # passing, because a corrected token can still deliver what waits
+    if code in (401, 404):  # transient, because waiting messages can be sent once the token is corrected
         return TransientError("Telegram refused the token: set TELEGRAM_BOT_TOKEN to the one from @BotFather")
     if code == 409 and "webhook" in description.lower():
         return TransientError(

@@ -1,4 +1,4 @@
-"""WeCom, as an AI bot on a long connection."""
+"""The WeCom adapter, which works as an AI bot over the long connection."""
 
 from channels.wecom.channel import WeComChannel
 

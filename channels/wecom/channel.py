@@ -1,4 +1,4 @@
-"""The WeCom adapter. Everything but downloads goes over the one socket that a bot may have."""
+"""Implements `Channel` for WeCom. Everything but downloads uses the one socket that a bot may have."""
 
 import asyncio
 import logging
@@ -18,9 +18,8 @@ from channels.wecom.markup import MAX_CARD_BUTTONS, MAX_TEXT_BYTES, button_card,
 
 log = logging.getLogger(__name__)
 
-MAX_STREAM_SECONDS = (
-    330.0  # WeCom ends a stream after six minutes, and may then confirm what it does not show
-)
+# WeCom ends a stream after six minutes, and may then confirm text that it does not show.
+MAX_STREAM_SECONDS = 330.0
 CARD_UPDATE_WINDOW_SECONDS = 5.0
 MAX_QUEUED_MESSAGES = 10_000  # messages that wait to be stored
 
@@ -61,43 +60,45 @@ class WeComChannel(Channel):
         self._network, self._name = ChannelHttpClient("WeCom", proxy), bot_name
         self._connection: WeComConnection | None = None
         self._listening = False
-        self._clicks: dict[
-            str, WeComHandle
-        ] = {}  # the latest on each card, while it can still change the card
-        self._held: list[Inbound] = []
-        self._news = asyncio.Event()
-        self._connecting, self._upload_turn = asyncio.Lock(), asyncio.Lock()
+        # The latest click on each card, kept while it can still be used to change the card.
+        self._clicks: dict[str, WeComHandle] = {}
+        self._queued: list[Inbound] = []
+        self._wake = asyncio.Event()
+        self._connecting, self._upload_lock = asyncio.Lock(), asyncio.Lock()
         self._uploaded: dict[str, Json] = {}  # by key, until the file has been posted
 
     def is_private(self, chat: str) -> bool:
-        """A private chat goes by its user's id."""
+        """Return True for a user's id, which is also the id of their private chat."""
         return not _GROUP.fullmatch(chat)
 
     async def check(self) -> str:
-        """Returns the bot's id, since WeCom does not tell its name."""
+        """Return the bot's id, because WeCom does not report its name."""
         if self._listening:
-            await self._link().call("ping")
+            await self._require_connection().call("ping")
         else:
             async with self._connecting:  # or this would evict a `listen` that starts meanwhile
                 await (await self._connect()).close()
         return self._bot_id
 
     async def listen(self, listener: Listener) -> None:
-        """If the listener fails, the socket stays open for the next call: WeCom repeats nothing."""
+        """Pass on what arrives.
+
+        If the listener fails, the socket stays open, because WeCom resends nothing.
+        """
         self._listening = True
         async with self._connecting:
             connection = self._connection = self._connection or await self._connect()
         try:
             while True:
-                self._news.clear()
-                while batch := self._held[:]:
+                self._wake.clear()
+                while batch := self._queued[:]:
                     await listener.receive(batch)
-                    del self._held[: len(batch)]
+                    del self._queued[: len(batch)]
                 if connection.failure:
                     await self._disconnect()
                     raise connection.failure
                 listener.connected()
-                await self._news.wait()
+                await self._wake.wait()
         except asyncio.CancelledError:
             await self._disconnect()
             raise
@@ -106,13 +107,13 @@ class WeComChannel(Channel):
         return await media.download(self._network, attachment, target)
 
     async def send(self, place: Place, post: OutboundMessage) -> str:
-        _require_answerable(post.reply_to)
+        _check_reply_target(post.reply_to)
         name = secrets.token_hex(12)
         if post.live:
             if not post.reply_to:
                 raise PermanentError("WeCom shows a live message only as a reply to a user's message")
             stream = WeComHandle(name, post.reply_to)
-            await self._write(stream, post)
+            await self._write_stream(stream, post)
             return str(stream)
         if post.buttons:
             kind, body = "template_card", button_card(name, post)
@@ -122,8 +123,10 @@ class WeComChannel(Channel):
         return str(WeComHandle(name))  # WeCom gives none
 
     async def send_file(self, place: Place, file: Path, name: str, *, key: str, reply_to: str) -> None:
-        _require_answerable(reply_to)
-        body = self._uploaded.get(key) or await media.upload(self._link(), self._upload_turn, file, name)
+        _check_reply_target(reply_to)
+        body = self._uploaded.get(key) or await media.upload(
+            self._require_connection(), self._upload_lock, file, name
+        )
         if key:
             self._uploaded[key] = body
         try:
@@ -139,7 +142,7 @@ class WeComChannel(Channel):
             raise PermanentError(
                 "WeCom can change only the text of a live message, and only for a few minutes"
             )
-        await self._write(stream, post)
+        await self._write_stream(stream, post)
 
     async def remove_buttons(self, place: Place, message_id: str) -> None:
         named = WeComHandle.read(message_id)
@@ -149,7 +152,7 @@ class WeComChannel(Channel):
                 f"WeCom can change a card only within {CARD_UPDATE_WINDOW_SECONDS:g} s of a click"
             )
         body = {"response_type": "update_template_card", "template_card": closed_card(card.name)}
-        await self._link().respond("aibot_respond_update_msg", card.req_id, body)
+        await self._require_connection().respond("aibot_respond_update_msg", card.req_id, body)
 
     async def close(self) -> None:
         await self._disconnect()
@@ -159,7 +162,7 @@ class WeComChannel(Channel):
         with self._network.classify_errors():
             async with asyncio.timeout(CALL_TIMEOUT_SECONDS):
                 socket = await self._network.session(self._url).ws_connect(self._url)
-        connection = WeComConnection(socket, self._hold, self._news.set)
+        connection = WeComConnection(socket, self._queue_callback, self._wake.set)
         try:
             await connection.call("aibot_subscribe", {"bot_id": self._bot_id, "secret": self._secret})
         except BaseException as error:
@@ -177,13 +180,13 @@ class WeComChannel(Channel):
         if connection:
             await connection.close()
 
-    def _link(self) -> WeComConnection:
+    def _require_connection(self) -> WeComConnection:
         if not self._connection:
             raise TransientError("the bot is not connected to WeCom")
         return self._connection
 
-    def _hold(self, frame: Json) -> None:
-        if len(self._held) >= MAX_QUEUED_MESSAGES:
+    def _queue_callback(self, frame: Json) -> None:
+        if len(self._queued) >= MAX_QUEUED_MESSAGES:
             log.error(
                 "Dropped a WeCom message: %d others are still waiting to be stored", MAX_QUEUED_MESSAGES
             )
@@ -195,16 +198,16 @@ class WeComChannel(Channel):
                     if click.age <= CARD_UPDATE_WINDOW_SECONDS
                 }
                 self._clicks = recent | {card.name: card}
-            self._held.append(item)
-            self._news.set()
+            self._queued.append(item)
+            self._wake.set()
 
     async def _post(self, place: Place, reply_to: str, body: Json) -> None:
         if reply_to:
-            await self._link().respond("aibot_respond_msg", reply_to, body)
+            await self._require_connection().respond("aibot_respond_msg", reply_to, body)
             return
         to = {"chatid": place.chat, "chat_type": 1 if place.private else 2}
         try:
-            await self._link().call("aibot_send_msg", to | body)
+            await self._require_connection().call("aibot_send_msg", to | body)
         except WeComRefusedError as error:
             if error.code == _UNKNOWN_CHAT:
                 raise WeComRefusedError(
@@ -212,11 +215,13 @@ class WeComChannel(Channel):
                 ) from None
             raise
 
-    async def _write(self, stream: WeComHandle, post: OutboundMessage) -> None:
+    async def _write_stream(self, stream: WeComHandle, post: OutboundMessage) -> None:
         frame = {"id": stream.name, "finish": not post.live, "content": content(post)}
-        await self._link().respond("aibot_respond_msg", stream.req_id, {"msgtype": "stream", "stream": frame})
+        await self._require_connection().respond(
+            "aibot_respond_msg", stream.req_id, {"msgtype": "stream", "stream": frame}
+        )
 
 
-def _require_answerable(reply_to: str) -> None:
+def _check_reply_target(reply_to: str) -> None:
     if WeComHandle.read(reply_to):
         raise ReplyTargetError("WeCom takes no reply to a click, or to the bot's own message")

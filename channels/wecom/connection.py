@@ -1,4 +1,4 @@
-"""One WebSocket to WeCom. It carries calls, their results, and what users send, all as JSON frames."""
+"""Runs one WebSocket to WeCom, which carries calls, their results and users' messages as JSON frames."""
 
 import asyncio
 import contextlib
@@ -15,8 +15,8 @@ from channels.errors import ChannelError, PermanentError, RateLimitError, ReplyT
 Json = dict[str, Any]
 log = logging.getLogger(__name__)
 
-PING_INTERVAL_SECONDS = 30.0  # seconds
-PING_TIMEOUT_SECONDS = 60.0  # long enough for a ping that is queued behind a piece of a file
+PING_INTERVAL_SECONDS = 30.0
+PING_TIMEOUT_SECONDS = 60.0  # long enough for a ping that is queued behind a chunk of a file
 RESULT_TIMEOUT_SECONDS = 20.0
 CLOSE_TIMEOUT_SECONDS = 1.0
 RATE_LIMIT_WAIT_SECONDS = 10.0  # WeCom states no wait
@@ -28,7 +28,7 @@ _UNSUBSCRIBED = 846609
 
 
 class WeComEvictedError(RateLimitError):
-    """To connect again at once would evict the other copy, which would then do the same."""
+    """Another copy of the bot took the connection. Reconnecting at once would start a fight over it."""
 
     def __init__(self) -> None:
         super().__init__(EVICTED_WAIT_SECONDS, everywhere=True)
@@ -41,36 +41,39 @@ class WeComEvictedError(RateLimitError):
 
 
 class WeComRefusedError(PermanentError):
-    def __init__(self, code: int, words: str) -> None:
-        super().__init__(f"WeCom refused it with code {code} ({words})")
+    def __init__(self, code: int, message: str) -> None:
+        super().__init__(f"WeCom refused it with code {code} ({message})")
         self.code = code
 
 
 class WeComConnection:
-    """Reads and pings from the moment it is made. `arrived` gets each callback, and `ended` the end."""
+    """Reads and pings from its creation.
+
+    It calls `on_callback` for each callback, and `on_end` when the connection ends.
+    """
 
     def __init__(
         self,
         socket: aiohttp.ClientWebSocketResponse,
-        arrived: Callable[[Json], None],
-        ended: Callable[[], None],
+        on_callback: Callable[[Json], None],
+        on_end: Callable[[], None],
     ) -> None:
         self.failure: ChannelError | None = None
-        self._socket, self._arrived, self._ended = socket, arrived, ended
-        self._awaited: dict[str, asyncio.Future[Json | None]] = {}
+        self._socket, self._on_callback, self._on_end = socket, on_callback, on_end
+        self._pending: dict[str, asyncio.Future[Json | None]] = {}
         self._tasks = (asyncio.create_task(self._read()), asyncio.create_task(self._keep_alive()))
 
     async def call(self, command: str, body: Json | None = None, seconds: float | None = None) -> Json:
-        """Returns the body of the result."""
+        """Send a command, and return the body of its result."""
         req_id = f"{command}_{secrets.token_hex(12)}"
         try:
             return await self._exchange(command, req_id, body, seconds or RESULT_TIMEOUT_SECONDS)
         finally:
-            self._awaited.pop(req_id, None)
+            self._pending.pop(req_id, None)
 
     async def respond(self, command: str, req_id: str, body: Json) -> None:
-        """All responses to a callback share its id, and so do their results: only one may be under way."""
-        while earlier := self._awaited.get(req_id):
+        """Reply to a callback. Replies to one callback share its id, so only one may be in progress."""
+        while earlier := self._pending.get(req_id):
             if earlier.cancelled():  # its result may yet come, and would be taken for this one's
                 raise ReplyTargetError("WeCom has not confirmed an earlier reply to that message")
             await asyncio.wait([earlier])
@@ -93,25 +96,25 @@ class WeComConnection:
             raise TransientError(str(self.failure))
         frame = {"cmd": command, "headers": {"req_id": req_id}, **({"body": body} if body else {})}
         data = json.dumps(frame, ensure_ascii=False).encode(errors="replace")
-        awaited = self._awaited[req_id] = asyncio.get_running_loop().create_future()
+        pending = self._pending[req_id] = asyncio.get_running_loop().create_future()
         try:
             async with asyncio.timeout(seconds):
                 await self._socket.send_frame(data, aiohttp.WSMsgType.TEXT)
-                result = await awaited
+                result = await pending
         except TimeoutError:
             raise TransientError("WeCom did not answer in time", uncertain=True) from None
         except (aiohttp.ClientError, OSError):
             self._end(TransientError("the connection to WeCom broke"))
             result = None
         finally:
-            awaited.cancel()
+            pending.cancel()
         if result is None:
             raise TransientError(str(self.failure), uncertain=True)
         if result["errcode"]:
             raise self._classify(result["errcode"], str(result.get("errmsg")))
         return result["body"] if isinstance(result.get("body"), dict) else {}
 
-    def _classify(self, code: int, words: str) -> ChannelError:
+    def _classify(self, code: int, message: str) -> ChannelError:
         if code in _TOO_FAST:
             return RateLimitError(RATE_LIMIT_WAIT_SECONDS)
         if code in _BUSY:
@@ -119,35 +122,34 @@ class WeComConnection:
         if code == _UNSUBSCRIBED:
             self._end(TransientError("WeCom has dropped the bot's subscription"))
             return TransientError(str(self.failure))
-        return WeComRefusedError(
-            code, words.partition(", hint")[0][:200]
-        )  # the rest names this host's address
+        # The hint is dropped, because it names this host's address.
+        return WeComRefusedError(code, message.partition(", hint")[0][:200])
 
     async def _read(self) -> None:
-        """Waits for nothing but the next frame: any result that it waited for could come only through it."""
+        """Read frames. This must never wait for a call's result, which only this loop can deliver."""
         try:
             async for message in self._socket:
                 if message.type is aiohttp.WSMsgType.ERROR:
                     break
                 try:
-                    self._take(json.loads(message.data))
+                    self._handle_frame(json.loads(message.data))
                 except (AttributeError, LookupError, RecursionError, TypeError, ValueError):
                     log.warning("Skipped a frame from WeCom that could not be read")
         except (aiohttp.ClientError, OSError):
-            pass  # in answering a ping of the server's
+            pass  # raised while answering the server's ping
         finally:
             self._end(TransientError("the connection to WeCom broke"))
 
-    def _take(self, frame: Json) -> None:
+    def _handle_frame(self, frame: Json) -> None:
         if not frame.get("cmd"):
             result = {**frame, "errcode": int(frame["errcode"])}
-            awaited = self._awaited.pop(frame["headers"]["req_id"], None)
-            if awaited and not awaited.done():
-                awaited.set_result(result)
+            pending = self._pending.pop(frame["headers"]["req_id"], None)
+            if pending and not pending.done():
+                pending.set_result(result)
         elif (frame["body"].get("event") or {}).get("eventtype") == "disconnected_event":
             self._end(WeComEvictedError())
         else:
-            self._arrived(frame)
+            self._on_callback(frame)
 
     async def _keep_alive(self) -> None:
         while not self.failure:
@@ -160,7 +162,7 @@ class WeComConnection:
 
     def _end(self, failure: ChannelError) -> None:
         self.failure = self.failure or failure
-        while self._awaited:
-            if not (awaited := self._awaited.popitem()[1]).done():
-                awaited.set_result(None)
-        self._ended()
+        while self._pending:
+            if not (pending := self._pending.popitem()[1]).done():
+                pending.set_result(None)
+        self._on_end()

@@ -1,4 +1,7 @@
-"""Ids for what WeCom lets the bot change only for a while. They are stored, so they outlast a restart."""
+"""Builds message ids for WeCom's streams and cards, which can be changed only for a limited time.
+
+The ids hold all that is needed for a change, so they survive a restart.
+"""
 
 import re
 import time
@@ -8,7 +11,7 @@ from typing import Self
 
 @dataclass(frozen=True)
 class WeComHandle:
-    """A stream or a card, with the callback through which it can be changed, and since when."""
+    """Identifies a stream or a card, the callback through which it can be changed, and its age."""
 
     name: str  # the stream's id, or the card's task id
     req_id: str = ""  # empty for a finished message, which has no such callback
@@ -16,7 +19,7 @@ class WeComHandle:
 
     @classmethod
     def read(cls, message_id: str) -> Self | None:
-        """None for the id of a user's message, which is a bare req_id."""
+        """Parse an id. Returns None for the id of a user's message, which is a bare req_id."""
         found = re.fullmatch(r"(\d+\.\d+)\|([^|]*)\|(.*)", message_id)
         return cls(found[2], found[3], float(found[1])) if found else None
 

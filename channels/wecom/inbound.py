@@ -1,4 +1,4 @@
-"""WeCom's callbacks as typed messages. Any field may be missing or null."""
+"""Translates WeCom's callbacks into typed messages. Any field may be missing or null."""
 
 import logging
 from dataclasses import replace
@@ -31,11 +31,11 @@ def translate(frame: Json, bot_name: str) -> InboundMessage | Click | None:
         return Click(key, str(card), place, author, string(click.get("event_key")))
     text, files, unreadable = _content(body)
     message = InboundMessage(key, req_id, place, author, attachments=files, unreadable=unreadable)
-    return _quoting(replace(message, text=text if private else without_mention(text, bot_name)), body)
+    return _with_quote(replace(message, text=text if private else without_mention(text, bot_name)), body)
 
 
-def _quoting(message: InboundMessage, body: Json) -> InboundMessage:
-    """WeCom does not say who wrote what is quoted."""
+def _with_quote(message: InboundMessage, body: Json) -> InboundMessage:
+    """Add the quoted message, if there is one. WeCom does not say who wrote it."""
     if not (quote := _object(body.get("quote"))):
         return message
     text, files, unreadable = _content(quote)
@@ -50,19 +50,19 @@ def _quoting(message: InboundMessage, body: Json) -> InboundMessage:
 
 
 def _content(raw: Json) -> tuple[str, tuple[Attachment, ...], bool]:
-    """Its words, its files, and whether any part of it is neither."""
+    """Return a message's text, its files, and whether any part of it is unreadable."""
     items = _object(raw.get("mixed")).get("msg_item")
-    words, files, unreadable = [], [], False
+    texts, files, unreadable = [], [], False
     for item in map(_object, items) if isinstance(items, list) and items else [raw]:
         kind = string(item.get("msgtype"))
         part = _object(item.get(kind))
         if kind in ("text", "voice") and (text := string(part.get("content"))):  # voice comes transcribed
-            words.append(text)
+            texts.append(text)
         elif kind in ("image", "file", "video") and (url := string(part.get("url"))):
             files.append(attachment(url, string(part.get("aeskey"))))
         elif not (kind == "text" and items):
             unreadable = True
-    return "\n".join(words), tuple(files), unreadable
+    return "\n".join(texts), tuple(files), unreadable
 
 
 def _object(value: object) -> Json:

@@ -1,4 +1,4 @@
-"""Markdown as WeCom is to read it, and the cards that hold buttons.
+"""Renders Markdown for WeCom, and builds the cards that hold buttons.
 
 WeCom renders Markdown itself, and would take for markup much that is text here. So the text is parsed
 and written out again, with as few escapes as will do.
@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from markdown_it.token import Token
 
 from channels.markdown import backticks, escape_block_marker, is_blank, is_language, parse
+from channels.mentions import mention_name
 from channels.messages import OutboundMessage
-from channels.names import mention_name
 from channels.wecom.connection import Json
 
-MAX_TEXT_BYTES = 20480  # bytes
+MAX_TEXT_BYTES = 20480
 MAX_CARD_BUTTONS = 6
 MAX_TITLE_CHARS = 26
 MAX_SUBTITLE_CHARS = 112
@@ -34,7 +34,7 @@ _STYLES = {"strong": "**", "em": "*", "s": "~~"}
 
 
 def content(post: OutboundMessage) -> str:
-    """An AI bot can notify nobody, so a mention is only a name."""
+    """Render a message. An AI bot cannot notify people, so a mention is only a name."""
     if not post.mentions:
         return render(post.text, live=post.live)
     names = " ".join(f"`@{mention_name(user)}`" for user in post.mentions)
@@ -42,7 +42,7 @@ def content(post: OutboundMessage) -> str:
 
 
 def render(markdown: str, *, live: bool = False) -> str:
-    """WeCom may ignore a stream's last frame if it is blank or repeats the one before. Here it never does."""
+    """Render Markdown so that a stream's last frame is never blank or a repeat, which WeCom may ignore."""
     text = _blocks(iter(parse(markdown.encode(errors="replace").decode()))).rstrip(f"\n {_BREAK}")
     return ("…" if is_blank(text) else text) + (_UNFINISHED if live else "")
 
@@ -52,24 +52,27 @@ def measure(markdown: str) -> int:
 
 
 def button_card(task_id: str, post: OutboundMessage) -> Json:
-    words = " ".join(
+    text = " ".join(
         "".join(child.content or " " * (child.tag == "br") for child in token.children or [token])
         for token in parse(post.text)
     )
-    words = " ".join([*words.split(), *(f"@{mention_name(user)}" for user in post.mentions)]) or "…"
+    text = " ".join([*text.split(), *(f"@{mention_name(user)}" for user in post.mentions)]) or "…"
     return {
         "card_type": "button_interaction",
         "task_id": task_id,
-        "main_title": {"title": _cut(words, MAX_TITLE_CHARS)},
-        **({"sub_title_text": _cut(words, MAX_SUBTITLE_CHARS)} if len(words) > MAX_TITLE_CHARS else {}),
+        "main_title": {"title": _truncate(text, MAX_TITLE_CHARS)},
+        **({"sub_title_text": _truncate(text, MAX_SUBTITLE_CHARS)} if len(text) > MAX_TITLE_CHARS else {}),
         "button_list": [
-            {"text": _cut(b.label, MAX_TITLE_CHARS), "style": 1, "key": b.action} for b in post.buttons
+            {"text": _truncate(b.label, MAX_TITLE_CHARS), "style": 1, "key": b.action} for b in post.buttons
         ],
     }
 
 
 def closed_card(task_id: str) -> Json:
-    """WeCom refuses a card that has neither a button nor a link, so this links to WeCom's own site."""
+    """Build the card that replaces used buttons.
+
+    It links to WeCom's own site, because WeCom refuses a card with neither a button nor a link.
+    """
     return {
         "card_type": "text_notice",
         "task_id": task_id,
@@ -78,20 +81,20 @@ def closed_card(task_id: str) -> Json:
     }
 
 
-def _cut(text: str, most: int) -> str:
-    return text if len(text) <= most else text[: most - 1] + "…"
+def _truncate(text: str, max_chars: int) -> str:
+    return text if len(text) <= max_chars else text[: max_chars - 1] + "…"
 
 
 def _blocks(tokens: Iterator[Token]) -> str:
-    """Takes tokens up to the end of the quote, list or item that is open."""
-    pieces: list[str] = []
+    """Render tokens up to the end of the open quote, list or item."""
+    parts: list[str] = []
     gap = ""
     for token in tokens:
         if token.nesting < 0:
             break
-        pieces += [gap, _block(token, tokens)]
+        parts += [gap, _block(token, tokens)]
         gap = "\n" if token.hidden or token.type == "list_item_open" else "\n\n"
-    return "".join(pieces)
+    return "".join(parts)
 
 
 def _block(token: Token, tokens: Iterator[Token]) -> str:
@@ -108,7 +111,7 @@ def _block(token: Token, tokens: Iterator[Token]) -> str:
             if not is_language(info):
                 info, code = "", f"{info}\n{code}"
             fence = backticks(code, 3)
-            return f"{fence}{info}\n{_unfolded(code)}\n{fence}"
+            return f"{fence}{info}\n{_escape_think_tags(code)}\n{fence}"
         case "blockquote_open":
             return "> " + _blocks(tokens).replace("\n", "\n> ")
         case "list_item_open":
@@ -141,32 +144,32 @@ def _table(tokens: Iterator[Token]) -> str:
 
 
 def _inline(tokens: list[Token]) -> str:
-    pieces, target = [""], ""
+    parts, target = [""], ""
     for number, token in enumerate(tokens):
         if mark := _STYLES.get(token.tag):
             # Between punctuation and a letter, as is usual in Chinese, the mark would show as text.
             if token.nesting > 0:
-                needed = pieces[-1][-1:].isalnum() and not tokens[number + 1].content[:1].isalnum()
-                pieces.append(mark + _BREAK * needed)
+                needed = parts[-1][-1:].isalnum() and not tokens[number + 1].content[:1].isalnum()
+                parts.append(mark + _BREAK * needed)
             else:
                 after = "".join(token.content[:1] for token in tokens[number + 1 : number + 2])
-                pieces.append(_BREAK * (after.isalnum() and not pieces[-1][-1:].isalnum()) + mark)
+                parts.append(_BREAK * (after.isalnum() and not parts[-1][-1:].isalnum()) + mark)
         elif token.type == "link_open":
             target = _target(str(token.attrs["href"]), token)
-            pieces.append(_BREAK * pieces[-1].endswith("!") + "[")
+            parts.append(_BREAK * parts[-1].endswith("!") + "[")
         elif token.type == "link_close":
-            pieces.append(target)
+            parts.append(target)
         elif token.type == "image":  # as a link: a picture would have every reader's client fetch the address
             url = str(token.attrs["src"])
-            pieces.append(
-                f"{_BREAK * pieces[-1].endswith('!')}[{_text(token.content or url)}{_target(url, token)}"
+            parts.append(
+                f"{_BREAK * parts[-1].endswith('!')}[{_text(token.content or url)}{_target(url, token)}"
             )
         elif token.type == "code_inline":
             ticks, space = backticks(token.content, 1), " " * ("`" in token.content)
-            pieces.append(f"{ticks}{space}{_unfolded(token.content)}{space}{ticks}")
+            parts.append(f"{ticks}{space}{_escape_think_tags(token.content)}{space}{ticks}")
         else:
-            pieces.append("\n" if token.tag == "br" else _text(token.content))
-    return "".join(pieces)
+            parts.append("\n" if token.tag == "br" else _text(token.content))
+    return "".join(parts)
 
 
 def _target(url: str, token: Token) -> str:
@@ -181,5 +184,5 @@ def _text(text: str) -> str:
     return _TAG_OR_PING.sub(rf"\g<0>{_BREAK}", escaped)
 
 
-def _unfolded(code: str) -> str:
+def _escape_think_tags(code: str) -> str:
     return _THINK.sub(f"<{_BREAK}", code)

@@ -1,4 +1,4 @@
-"""Files: they come encrypted over HTTP, and leave in pieces over the socket."""
+"""Downloads and decrypts WeCom's files over HTTP, and uploads files in chunks over the socket."""
 
 import asyncio
 import base64
@@ -42,7 +42,7 @@ async def download(network: ChannelHttpClient, file: Attachment, target: Path) -
 
 
 def _decrypt(file: Path, aeskey: str) -> str | None:
-    """In place, a piece at a time. Returns the extension that suits the content."""
+    """Decrypt a file in place, and return the extension that suits its content."""
     try:
         key = base64.b64decode(aeskey + "==")  # it comes without its padding
         decryptor = Cipher(algorithms.AES256(key), modes.CBC(key[:16])).decryptor()
@@ -63,26 +63,29 @@ def _decrypt(file: Path, aeskey: str) -> str | None:
     return extension
 
 
-async def upload(connection: WeComConnection, turn: asyncio.Lock, file: Path, name: str) -> Json:
-    """Returns the body of a message that holds the file.
+async def upload(connection: WeComConnection, lock: asyncio.Lock, file: Path, name: str) -> Json:
+    """Upload a file, and return the body of a message that holds it.
 
-    Uploads take `turn` for each piece, so that a heartbeat or an answer is never behind more than one.
+    Each chunk is sent under `lock`, so that a heartbeat or an answer never waits behind more than one.
     """
     size, digest, head = await asyncio.to_thread(_inspect, file)
     if size < MIN_UPLOAD_BYTES:
         raise PermanentError(f"WeCom takes no file of under {MIN_UPLOAD_BYTES} bytes")
     count = math.ceil(size / CHUNK_BYTES)
-    facts = {"filename": _fitted(name), "total_size": size, "total_chunks": count, "md5": digest}
+    metadata = {"filename": _shorten_name(name), "total_size": size, "total_chunks": count, "md5": digest}
 
     async def upload_as(kind: str) -> Json:
-        begun = await connection.call("aibot_upload_media_init", {"type": kind, **facts})
-        which = {"upload_id": _field(begun, "upload_id")}
+        begun = await connection.call("aibot_upload_media_init", {"type": kind, **metadata})
+        upload_id = {"upload_id": _required_field(begun, "upload_id")}
         for index in range(count):
-            async with turn:
-                piece = {"chunk_index": index, "base64_data": await asyncio.to_thread(_piece, file, index)}
-                await connection.call("aibot_upload_media_chunk", which | piece, CHUNK_TIMEOUT_SECONDS)
-        done = await connection.call("aibot_upload_media_finish", which, CHUNK_TIMEOUT_SECONDS)
-        return {"msgtype": kind, kind: {"media_id": _field(done, "media_id")}}
+            async with lock:
+                chunk = {
+                    "chunk_index": index,
+                    "base64_data": await asyncio.to_thread(_read_chunk, file, index),
+                }
+                await connection.call("aibot_upload_media_chunk", upload_id | chunk, CHUNK_TIMEOUT_SECONDS)
+        done = await connection.call("aibot_upload_media_finish", upload_id, CHUNK_TIMEOUT_SECONDS)
+        return {"msgtype": kind, kind: {"media_id": _required_field(done, "media_id")}}
 
     try:
         if size <= MAX_IMAGE_BYTES and head.startswith(PNG_OR_JPEG):
@@ -105,13 +108,13 @@ def _inspect(file: Path) -> tuple[int, str, bytes]:
     return size, digest.hexdigest(), head
 
 
-def _piece(file: Path, index: int) -> str:
+def _read_chunk(file: Path, index: int) -> str:
     with file.open("rb") as data:
         data.seek(index * CHUNK_BYTES)
         return base64.b64encode(data.read(CHUNK_BYTES)).decode()
 
 
-def _fitted(name: str) -> str:
+def _shorten_name(name: str) -> str:
     name = safe_name(name)
     if len(name.encode()) <= MAX_NAME_BYTES:
         return name
@@ -119,7 +122,7 @@ def _fitted(name: str) -> str:
     return name.encode()[: MAX_NAME_BYTES - len(suffix.encode())].decode(errors="ignore") + suffix
 
 
-def _field(result: Json, name: str) -> object:
+def _required_field(result: Json, name: str) -> object:
     if not result.get(name):
         raise TransientError(f"WeCom's answer to an upload has no {name}")
     return result[name]

@@ -1,4 +1,4 @@
-"""Takes the bot's own mention out of a group message.
+"""Removes the bot's own mention from a WeCom group message.
 
 A mention is only "@" and a name in the text. The name may hold spaces, and WeCom never tells the bot its
 own. To take out too much, or somebody else's mention, could leave a command that nobody gave.
@@ -14,7 +14,7 @@ _ANY_NAME = re.compile(rf"@[^@\n]{{1,{MAX_NAME_CHARS}}}?\u2005|@\S+")
 
 
 def without_mention(text: str, name: str) -> str:
-    """`name` is the bot's, if it is configured. A text in which the mention is in doubt stays whole."""
+    """Remove the bot's mention, unless it is in doubt. `name` is the bot's name, if it is configured."""
     text, words = text.strip(), name.removeprefix("@").split()
     spelled = r"\s+".join(map(re.escape, words))
     own = re.search(rf"@{spelled}(?:\s+|$)", text, re.IGNORECASE) if words else None

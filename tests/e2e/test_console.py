@@ -17,7 +17,7 @@ from reportlab.pdfgen.canvas import Canvas
 
 from agent_core.runs import leases
 from bot.api import credentials
-from bot.gateway.file_transfer import CONSOLE_FOLDER
+from bot.gateway.console_files import CONSOLE_FOLDER
 from bot.threads import files
 from tests.agent_core.agent.team import configure
 from tests.e2e.test_install import uv, wheel  # noqa: F401 - a fixture

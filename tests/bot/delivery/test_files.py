@@ -8,7 +8,7 @@ import pytest
 from agent_core.common.data_folder import DataFolder
 from agent_core.common.workspace import OUTPUTS_DIR
 from agent_core.tools.builtin import present_files
-from bot.delivery import sender
+from bot.delivery import retries
 from tests.fakes.model import Reply, ToolCall
 from tests.fakes.telegram import SENDING, UPLOADS
 from tests.stage import ANA, BEN, GROUP, last_said, results, script
@@ -114,7 +114,7 @@ async def test_a_file_waits_out_an_outage_as_it_was_when_presented(stage, monkey
     await stage.start()
     stage.telegram.say(ANA, "a report")
     await stage.until(
-        lambda: len(stage.model.requests) == 4 and outage.hits > 2 * sender.MAX_BLOCKING_ATTEMPTS
+        lambda: len(stage.model.requests) == 4 and outage.hits > 2 * retries.MAX_BLOCKING_ATTEMPTS
     )
     await stage.stop()
     outage.end()

@@ -4,7 +4,7 @@ import io
 import zipfile
 
 from agent_core.features.audit import search
-from bot.gateway import file_transfer
+from bot.gateway import console_files
 
 
 def archive(name):
@@ -61,7 +61,7 @@ async def test_the_console_is_served_under_a_strict_policy_and_nothing_beside_it
     (console := stage.folder / "console").mkdir()
     for file in (console / "index.html", console / "app.js", stage.folder / "beside.js"):
         file.write_text(file.name)
-    monkeypatch.setattr(file_transfer, "CONSOLE_FOLDER", console)
+    monkeypatch.setattr(console_files, "CONSOLE_FOLDER", console)
     anybody = api.using(None)
 
     async with anybody.request("GET", "/") as page:

@@ -35,7 +35,7 @@ async def test_the_refusal_is_repeated_after_an_hour_but_not_after_a_restart(sta
     assert await stage.ask(STRANGER, "hello")
     await stage.restart()
     assert not await stage.ask(STRANGER, "hello")
-    monkeypatch.setattr("bot.inbound.strangers.REFUSAL_INTERVAL_SECONDS", 0)
+    monkeypatch.setattr("bot.inbound.unknown_users.REFUSAL_INTERVAL_SECONDS", 0)
     assert await stage.ask(STRANGER, "hello")
 
 

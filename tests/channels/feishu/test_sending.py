@@ -137,7 +137,7 @@ async def test_the_declared_rate_keeps_within_the_platforms(world, channel):
     await channel.check()
 
     for number in range(12):
-        async with route.speaking(ANA):
+        async with route.sending(ANA):
             await channel.send(ANA, OutboundMessage(str(number)))
 
     assert len(world.shown(SPOT)) == 12

@@ -155,7 +155,7 @@ async def test_the_declared_rates_are_within_slacks(slack, channel):
     route = RateLimitedChannel(channel)
 
     for _ in range(10):
-        async with route.speaking(HERE):
+        async with route.sending(HERE):
             await channel.send(HERE, OutboundMessage("part"))
     for turn in range(int(70 * declared.live_updates_per_second)):
         chat = list(drafts)[turn % len(drafts)]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from bot.inbound import strangers
+from bot.inbound import unknown_users
 from tests.agent_core.agent.team import call, configure
 from tests.fakes.model import Reply
 from tests.staff import OLGA, OMAR, VERA, appoint, presses, quiet, says
@@ -25,7 +25,7 @@ async def knock(stage):
     await says(stage, ADMIN, "/whoami")
     stage.telegram.set_profile(STRANGER, "[Eve](https://example.com)")
     assert REFUSED in await says(stage, STRANGER, "my private words")
-    return await stage.sees(ADMIN, "is not admitted")
+    return await stage.sees(ADMIN, "but has no access")
 
 
 async def test_an_admin_lets_a_stranger_in_by_button(stage):
@@ -43,20 +43,20 @@ async def test_an_admin_lets_a_stranger_in_by_button(stage):
 
 async def test_a_stranger_who_was_denied_does_not_trouble_the_admins_again(stage, monkeypatch):
     card = await knock(stage)
-    monkeypatch.setattr(strangers, "REFUSAL_INTERVAL_SECONDS", 0)
+    monkeypatch.setattr(unknown_users, "REFUSAL_INTERVAL_SECONDS", 0)
     await says(stage, STRANGER, "again")
     await presses(stage, ADMIN, card, "Deny", ADMIN)
     assert REFUSED in await says(stage, STRANGER, "and again")
-    assert sum("is not admitted" in text for text in stage.texts(ADMIN)) == 1
+    assert sum("but has no access" in text for text in stage.texts(ADMIN)) == 1
 
 
 async def test_a_crowd_of_strangers_makes_few_cards(stage, monkeypatch):
-    monkeypatch.setattr(strangers, "MAX_ADMIN_CARDS", 2)
+    monkeypatch.setattr(unknown_users, "MAX_ADMIN_CARDS", 2)
     await knock(stage)
     for user in range(500, 506):
         stage.telegram.say(user, "hi")
     await quiet(stage)
-    assert sum("is not admitted" in text for text in stage.texts(ADMIN)) == 2
+    assert sum("but has no access" in text for text in stage.texts(ADMIN)) == 2
 
 
 async def test_only_an_admin_gives_roles_and_the_settings_admins_stay(stage):
@@ -113,7 +113,7 @@ async def test_a_run_is_not_resumed_for_somebody_whom_the_settings_no_longer_adm
     await stage.until(lambda: stage.model.requests)
     await stage.restart(TELEGRAM_ALLOWED_USERS=str(BEN))
 
-    assert await stage.sees(ANA, "is no longer admitted")
+    assert await stage.sees(ANA, "no longer has access")
     assert len(stage.model.requests) == 1
 
 

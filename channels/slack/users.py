@@ -1,4 +1,4 @@
-"""People's names, which Slack leaves out of its events."""
+"""Looks up and caches Slack users' names and languages, which events leave out."""
 
 import asyncio
 import contextlib
@@ -19,25 +19,27 @@ MAX_CACHED_USERS = 5000
 class SlackUserCache:
     def __init__(self, api: SlackApi) -> None:
         self._api = api
-        self._known: dict[str, tuple[User, float]] = {}  # with the time until which it holds
+        self._cache: dict[str, tuple[User, float]] = {}  # each with its expiry time
         self._lookups: dict[str, asyncio.Task[None]] = {}
 
     def user(self, user_id: str) -> User:
-        """Called by their id until a lookup has succeeded."""
-        return self._known[user_id][0] if user_id in self._known else User(user_id, user_id)
+        """Return a cached user. Their name is their id until a lookup has succeeded."""
+        return self._cache[user_id][0] if user_id in self._cache else User(user_id, user_id)
 
     async def names(self, ids: Iterable[str]) -> dict[str, str]:
-        """A lookup that misses the deadline goes on, for the next message."""
+        """Return the names of these users.
+
+        A lookup that misses the deadline continues, for the next message.
+        """
         ids, now = list(dict.fromkeys(ids)), time.monotonic()
-        due = [one for one in ids if one not in self._known or self._known[one][1] < now][
-            :MAX_LOOKUPS_PER_CALL
-        ]
+        stale = [user_id for user_id in ids if user_id not in self._cache or self._cache[user_id][1] < now]
+        due = stale[:MAX_LOOKUPS_PER_CALL]
         for user_id in due:
             if user_id not in self._lookups:
                 self._lookups[user_id] = asyncio.create_task(self._look_up(user_id))
         if due:
             await asyncio.wait([self._lookups[user_id] for user_id in due], timeout=LOOKUP_TIMEOUT_SECONDS)
-        return {user_id: self._known[user_id][0].name for user_id in ids if user_id in self._known}
+        return {user_id: self._cache[user_id][0].name for user_id in ids if user_id in self._cache}
 
     async def close(self) -> None:
         for lookup in (lookups := list(self._lookups.values())):
@@ -53,6 +55,6 @@ class SlackUserCache:
                 user, seconds = User(user_id, name or user_id, found.get("locale") or ""), CACHE_SECONDS
         finally:
             del self._lookups[user_id]
-        self._known[user_id] = user, time.monotonic() + seconds
-        if len(self._known) > MAX_CACHED_USERS:
-            del self._known[next(iter(self._known))]
+        self._cache[user_id] = user, time.monotonic() + seconds
+        if len(self._cache) > MAX_CACHED_USERS:
+            del self._cache[next(iter(self._cache))]

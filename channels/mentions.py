@@ -1,4 +1,4 @@
-"""A person's name as a mention shows it. Its owner chose it, so it may be anything."""
+"""Makes a person's name safe to show in a mention. People choose their names, so a name may hold anything."""
 
 import unicodedata
 
@@ -8,10 +8,10 @@ MAX_NAME_BYTES = 40  # ten mentions then fit within 600 of any platform's units
 
 
 def mention_name(user: User) -> str:
-    """Short, on one line, and with no character that could open a tag, a link or code."""
-    return _tame(user.name) or _tame(user.id) or "?"
+    """Return a short name on one line, with no character that could open a tag, a link or code."""
+    return _sanitise(user.name) or _sanitise(user.id) or "?"
 
 
-def _tame(name: str) -> str:
+def _sanitise(name: str) -> str:
     kept = (char if unicodedata.category(char)[0] in "LMN" or char in "._'-" else " " for char in name)
     return " ".join("".join(kept).split()).encode()[:MAX_NAME_BYTES].decode(errors="ignore").rstrip()
