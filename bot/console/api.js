@@ -1,8 +1,8 @@
-// The gateway, as one token reaches it.
+// Calls the gateway's API with one token.
 
 import { say } from "./words.js";
 
-const PATIENCE_MS = 30_000;
+const REQUEST_TIMEOUT_MS = 30_000;
 
 export class Problem extends Error {
   /** A status of 0 means that no answer came. */
@@ -30,12 +30,12 @@ export class Api {
       method,
       headers,
       body: body && JSON.stringify(body),
-      signal: AbortSignal.timeout(PATIENCE_MS),
+      signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS),
     };
     return (await this.open(path, how)).json().catch(unreachable);
   }
 
-  /** The response, with its body unread. */
+  /** Returns the response, with its body unread. */
   async open(path, how = {}) {
     const headers = { ...how.headers, Authorization: this.bearer };
     const response = await fetch(path, { ...how, headers }).catch(unreachable);
@@ -48,7 +48,7 @@ export class Api {
     return (await this.get(`/api/link?${new URLSearchParams({ path })}`)).url;
   }
 
-  /** Not with fetch, which cannot tell its progress. */
+  /** Uploads with XMLHttpRequest, because fetch cannot report progress. */
   upload(path, file, signal, onProgress) {
     return new Promise((resolve, reject) => {
       const request = new XMLHttpRequest();

@@ -31,7 +31,7 @@ function askForToken(reason) {
   fill(root, signInPage(reason, begin(), enter));
 }
 
-/** A wrong link does not sign out somebody who has a good token. */
+/** A wrong link does not sign out somebody who has a valid token. */
 function enter(token, otherwise) {
   const signal = begin();
   const waiting = el("p.empty", { role: "status" }, say("loading"));
@@ -72,7 +72,7 @@ function serve(token, me, signal) {
   route();
 }
 
-/** The token leaves the address at once, so that it is not bookmarked or passed on. */
+/** Removes the token from the address at once, so that it is not bookmarked or passed on. */
 function enterByLink() {
   if (!location.hash.startsWith("#token=")) return false;
   const token = new URLSearchParams(location.hash.slice(1).replaceAll("+", "%2B")).get("token");
@@ -89,7 +89,7 @@ function enterAsBefore() {
 document.documentElement.lang = language === "zh" ? "zh-Hans" : "en";
 window.addEventListener("hashchange", enterByLink);
 window.addEventListener("storage", ({ key }) => key === "chital.token" && enterAsBefore()); // from another tab
-// Or a file that is dropped beside a chat would replace the console.
+// Without this, a file that is dropped beside a chat would replace the console.
 for (const kind of ["dragover", "drop"]) {
   window.addEventListener(
     kind,

@@ -1,4 +1,4 @@
-// Pending approvals, each with exactly what it will run.
+// Shows the pending approvals, each with exactly what it will run.
 
 import { button, el, listing } from "./dom.js";
 import { approvalsChanged } from "./frame.js";
@@ -20,7 +20,7 @@ export function approvalList({ api, mayAct }) {
     const { approvals } = await api.get("/api/approvals");
     if (turn !== latest) return;
     approvals.sort((a, b) => a.id - b.id);
-    // When one goes, the next slides under the finger. A tap meant for the first must not decide it.
+    // When a card is removed, the next takes its place. A tap meant for the first must not decide it.
     if (ids.some((id, n) => approvals[n] && approvals[n].id !== id)) {
       cards.inert = true;
       clearTimeout(settling);

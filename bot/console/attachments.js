@@ -1,15 +1,15 @@
-// Files for the next message. Each is uploaded at once, so that it outlasts a reload.
+// Handles the files for the next message. Each is uploaded at once, so that it survives a reload.
 
 import { el, fill, icon, iconButton } from "./dom.js";
 import { action, announce, notify } from "./notices.js";
 import { say, size } from "./words.js";
 
-const LARGEST_MB = 200; // the gateway's limit; known here, so that nobody waits to be refused
+const MAX_UPLOAD_MB = 200; // the gateway's limit, checked here so that a refusal comes at once
 
 export class Attachments {
   element = el("ul.attachments", { "aria-label": say("attachments") });
   #items = new Set();
-  #queue = Promise.resolve(); // one at a time, which leaves the browser connections for the rest
+  #queue = Promise.resolve(); // one at a time, to leave connections free for other requests
 
   constructor({ api, signal }, chat) {
     this.api = api;
@@ -59,7 +59,7 @@ export class Attachments {
     return restoring;
   }
 
-  /** Waits for the uploads. A message never goes without a file that was meant for it. */
+  /** Waits for the uploads. A message is never sent without a file that was meant for it. */
   async names() {
     for (let waited; waited !== this.#queue;) await (waited = this.#queue);
     if ([...this.#items].some((item) => item.problem)) throw new Error(say("uploadFailed"));
@@ -73,8 +73,8 @@ export class Attachments {
   }
 
   #upload(item) {
-    if (item.size > LARGEST_MB * 2 ** 20) {
-      item.problem = say("tooLarge", LARGEST_MB);
+    if (item.size > MAX_UPLOAD_MB * 2 ** 20) {
+      item.problem = say("tooLarge", MAX_UPLOAD_MB);
       return this.#draw(item);
     }
     const { signal } = (item.upload = new AbortController());

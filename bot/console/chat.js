@@ -1,4 +1,4 @@
-// One thread: its transcript, the runs under way, and the composer.
+// Shows one thread: its transcript, the runs in progress, and the composer.
 
 import { Problem } from "./api.js";
 import { Attachments } from "./attachments.js";
@@ -43,7 +43,7 @@ class Chat {
     signal.addEventListener("abort", () => this.transcript.close());
   }
 
-  /** Makes the thread, if this is the first that is sent or uploaded. */
+  /** Creates the thread at its first message or upload. */
   exist() {
     const { api, signal } = this.context;
     this.#creating ??= api.post("/api/threads", { thread_id: this.id, if_exists: "do_nothing" }).then(

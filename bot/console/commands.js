@@ -1,4 +1,4 @@
-// The menu that opens on "/". Focus stays in the box.
+// Shows the command menu that opens on "/". The focus stays in the text box.
 
 import { el, fill } from "./dom.js";
 import { poll } from "./waiting.js";
@@ -42,7 +42,7 @@ export class CommandMenu {
     );
   }
 
-  /** Returns whether the key was the menu's. Enter on a command that is typed in full sends it. */
+  /** Returns whether the menu handled the key. Enter on a command that is typed in full sends it. */
   press({ key, shiftKey }) {
     const [offered, chosen] = [this.#offered, this.#offered[this.#chosen]];
     const move = { ArrowDown: 1, ArrowUp: offered.length - 1 }[key];

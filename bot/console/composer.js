@@ -1,4 +1,4 @@
-// Where a message is written. Nothing leaves the box until the gateway has taken it.
+// Shows the box for writing a message. The text stays in it until the gateway has accepted it.
 
 import { CommandMenu } from "./commands.js";
 import { button, el, fill, icon } from "./dom.js";
@@ -12,7 +12,7 @@ export function composer(context, chat) {
   const { api, me } = context;
   const { attachments } = chat;
   const name = `draft.${me.id}.${chat.id}`;
-  // `attempt` is what was last sent with no receipt. Sent again, it has the same key, and so runs once.
+  // `attempt` is the last send that got no receipt. A retry has the same key, so it runs only once.
   let { text: draft = "", attempt } = recall(name) ?? {};
 
   const box = el("textarea", { rows: 1, "aria-label": say("message"), placeholder: say("placeholder") });

@@ -1,4 +1,4 @@
-// The one way that elements are made. A string is always text, never markup.
+// Creates and updates all of the console's elements. A string is always text, never markup.
 
 /** el("a.quiet", { href, onclick }, "text", child). Attributes and children that are null or false are left out. */
 export function el(kind, attributes, ...children) {

@@ -1,3 +1,5 @@
+// The console's texts in English.
+
 export default {
   chat: "Chat",
   runs: "Runs",

@@ -1,11 +1,11 @@
-// A message's files: their cards, previews and downloads. None is ever a document of the console's origin.
+// Shows a message's files as cards, previews and downloads. None is opened in the console's origin.
 
 import { button, el, fill, icon, iconButton } from "./dom.js";
 import { action } from "./notices.js";
 import { say, size } from "./words.js";
 
-const PREVIEWED_CHARS = 100_000;
-const LARGEST_THUMBNAIL = 5 * 2 ** 20;
+const MAX_PREVIEW_CHARS = 100_000;
+const MAX_THUMBNAIL_BYTES = 5 * 2 ** 20;
 
 export function fileCard(api, file) {
   const { filename, version } = file;
@@ -20,7 +20,7 @@ export function fileCard(api, file) {
   return el(
     "div.card.file",
     null,
-    viewer === image && file.size <= LARGEST_THUMBNAIL && thumbnail(api, file, open),
+    viewer === image && file.size <= MAX_THUMBNAIL_BYTES && thumbnail(api, file, open),
     el("div.row", null, name, iconButton("download", say("download", filename), save)),
   );
 }
@@ -48,7 +48,7 @@ function thumbnail(api, file, onclick) {
   return holder;
 }
 
-/** Tries the file first, as a frame or a download could not say why it is gone. */
+/** Checks the file first, because a frame or a download cannot report why it is missing. */
 async function checkedLink(api, path) {
   await (await api.open(path)).body.cancel();
   return api.link(path);
@@ -96,11 +96,11 @@ async function pdf(api, { url, filename }) {
 async function text(api, { url }) {
   const reader = (await api.open(url)).body.pipeThrough(new TextDecoderStream()).getReader();
   let start = "";
-  for (let chunk; start.length <= PREVIEWED_CHARS && !(chunk = await reader.read()).done;)
+  for (let chunk; start.length <= MAX_PREVIEW_CHARS && !(chunk = await reader.read()).done;)
     start += chunk.value;
   reader.cancel();
-  const cut = start.length > PREVIEWED_CHARS && note(say("cutShort"));
-  return [el("pre", { tabindex: 0 }, start.slice(0, PREVIEWED_CHARS)), cut];
+  const cut = start.length > MAX_PREVIEW_CHARS && note(say("cutShort"));
+  return [el("pre", { tabindex: 0 }, start.slice(0, MAX_PREVIEW_CHARS)), cut];
 }
 
 const note = (words) => el("p.empty", null, words);

@@ -1,4 +1,4 @@
-// What surrounds every page: the tabs, the count of approvals, and word of a lost connection.
+// Shows what surrounds every page: the tabs, the count of approvals, and a lost-connection warning.
 
 import { button, el, fill, iconButton, redrawing } from "./dom.js";
 import { announce } from "./notices.js";
@@ -49,5 +49,5 @@ export function frame({ api, me }, signal, signOut) {
   return { element: el("div.frame", null, header, banner, main), show, report };
 }
 
-/** Has the count looked up now, rather than at the next poll. */
+/** Refreshes the count now, rather than at the next poll. */
 export const approvalsChanged = () => window.dispatchEvent(new Event("approvals"));

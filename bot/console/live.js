@@ -1,4 +1,4 @@
-// The runs under way: what each is doing, its plan, its sub-agents, and its answer so far.
+// Shows the runs in progress: what each is doing, its plan, its sub-agents, and its answer so far.
 
 import { el, fill, redrawing } from "./dom.js";
 import { announce } from "./notices.js";
@@ -25,7 +25,7 @@ export class Live {
     this.#runs.get(data.run_id).take(event, data);
   }
 
-  /** A draft outlasts its run until the message that replaces it is on the screen. */
+  /** A draft stays after its run ends, until the message that replaces it is on the screen. */
   answered(runId) {
     if (!this.#runs.get(runId)?.ended) return;
     this.#runs.get(runId).element.remove();

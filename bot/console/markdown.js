@@ -1,10 +1,10 @@
-// The gateway reads the bot's Markdown. Here its tree becomes elements, of a few known kinds.
+// Renders the bot's Markdown, which the gateway parses into a tree, as a few known kinds of element.
 
 import { el } from "./dom.js";
 import { code } from "./parts.js";
 
-const MOST_CHARS = 200_000; // of one request
-const MOST_TEXTS = 200;
+const MAX_REQUEST_CHARS = 200_000; // of one request
+const MAX_REQUEST_TEXTS = 200;
 const PLAIN = new Set("p strong em s code br hr ul li blockquote thead tbody tr".split(" "));
 const LINK = /^(https?:\/\/|mailto:)/i;
 
@@ -15,9 +15,9 @@ export class Markdown {
     this.api = api;
   }
 
-  /** Never fails: a text that cannot be read is shown as it is. Those asked for together travel together. */
+  /** Never fails: a text that cannot be read is shown as it is. Texts are sent in batches. */
   async render(text) {
-    const tree = text && text.length <= MOST_CHARS ? await this.#read(text) : null;
+    const tree = text && text.length <= MAX_REQUEST_CHARS ? await this.#read(text) : null;
     return tree ? el("div.prose", null, tree.map(build)) : el("div.prose.verbatim", null, text);
   }
 
@@ -30,7 +30,7 @@ export class Markdown {
     while (this.#asked.length) {
       let chars = 0;
       const over = this.#asked.findIndex(
-        ({ text }, n) => (chars += text.length) > MOST_CHARS || n === MOST_TEXTS,
+        ({ text }, n) => (chars += text.length) > MAX_REQUEST_CHARS || n === MAX_REQUEST_TEXTS,
       );
       const batch = this.#asked.splice(0, over < 0 ? Infinity : over);
       this.api

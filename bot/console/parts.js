@@ -1,4 +1,4 @@
-// Small pieces that several pages show.
+// Builds the small components that several pages show.
 
 import { button, el, icon, iconButton } from "./dom.js";
 import { action, notify } from "./notices.js";

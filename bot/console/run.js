@@ -1,4 +1,4 @@
-// One run, with its tool calls on a line of time.
+// Shows one run, with its tool calls on a timeline.
 
 import { el, icon, redrawing } from "./dom.js";
 import {
@@ -118,6 +118,6 @@ function gist(json) {
         "",
     );
   } catch {
-    return json; // cut short, or never valid
+    return json; // truncated, or invalid
   }
 }

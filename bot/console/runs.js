@@ -1,4 +1,4 @@
-// The list of runs, the newest first.
+// Shows the list of runs, newest first.
 
 import { el, listing } from "./dom.js";
 import { moreButton, page, pill, runState, time } from "./parts.js";

@@ -1,3 +1,5 @@
+// Shows the sign-in page.
+
 import { Api } from "./api.js";
 import { button, el, fill } from "./dom.js";
 import { action } from "./notices.js";

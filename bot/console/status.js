@@ -1,4 +1,4 @@
-// What needs a person comes first, then health, then usage.
+// Shows the status page: what needs a person's attention, then health, then usage.
 
 import { approvalList } from "./approvals.js";
 import { el, redrawing } from "./dom.js";

@@ -1,4 +1,4 @@
-// What outlasts a reload: the token and the drafts. If the browser refuses to store, the console still works.
+// Keeps the token and the drafts across reloads. The console still works if the browser refuses storage.
 
 const PREFIX = "chital.";
 
@@ -15,7 +15,7 @@ export function keep(name, value) {
     if (value) localStorage.setItem(PREFIX + name, JSON.stringify(value));
     else localStorage.removeItem(PREFIX + name);
   } catch {
-    // It lasts as long as the page.
+    // The value is then kept only until the page closes.
   }
 }
 
@@ -23,11 +23,11 @@ export function forgetAll() {
   try {
     for (const name of Object.keys(localStorage)) if (name.startsWith(PREFIX)) localStorage.removeItem(name);
   } catch {
-    // Then nothing was kept.
+    // Nothing was stored.
   }
 }
 
-/** Not randomUUID, which a page on plain HTTP lacks. */
+/** Makes a random id without randomUUID, which a page on plain HTTP lacks. */
 export function newId() {
   const bytes = crypto.getRandomValues(new Uint8Array(12));
   return Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");

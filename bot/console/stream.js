@@ -1,13 +1,13 @@
-// A thread's events. With fetch, not EventSource: it sends the token, so there is no link to expire.
+// Follows a thread's events. It uses fetch, which unlike EventSource can send the token in a header.
 
 import { Problem } from "./api.js";
 import { rest } from "./waiting.js";
 
-const SILENCE_MS = 40_000; // the gateway pings every 15 s
+const MAX_SILENCE_MS = 40_000; // the gateway pings every 15 s
 const FIRST_RETRY_MS = 500;
-const LAST_RETRY_MS = 10_000;
+const MAX_RETRY_MS = 10_000;
 
-/** Resumes after the last event that it passed on. `onProblem` gets each break, and null once it is mended. */
+/** Resumes after the last event that it passed on. `onProblem` gets each error, and null after recovery. */
 export async function follow(api, thread, cursor, signal, onEvent, onProblem) {
   let wait = FIRST_RETRY_MS;
   while (!signal.aborted) {
@@ -27,7 +27,7 @@ export async function follow(api, thread, cursor, signal, onEvent, onProblem) {
     if (!document.hidden) onProblem(problem);
     if (!problem.mayPass) return;
     await rest(wait, signal);
-    wait = Math.min(wait * 2, LAST_RETRY_MS);
+    wait = Math.min(wait * 2, MAX_RETRY_MS);
   }
 }
 
@@ -37,15 +37,15 @@ async function* events(api, path, signal) {
   const until = { signal: attempt.signal };
   signal.addEventListener("abort", drop, until);
   window.addEventListener("offline", drop, until);
-  // A browser has six connections to a host for all its tabs, so a hidden one gives its own back.
+  // A browser has six connections to a host for all its tabs, so a hidden one closes its stream.
   document.addEventListener("visibilitychange", () => document.hidden && drop(), until);
-  let silence = setTimeout(drop, SILENCE_MS);
+  let silence = setTimeout(drop, MAX_SILENCE_MS);
   try {
     const reader = (await api.open(path, until)).body.pipeThrough(new TextDecoderStream()).getReader();
     let unfinished = "";
     for (let chunk; !(chunk = await reader.read()).done;) {
       clearTimeout(silence);
-      silence = setTimeout(drop, SILENCE_MS);
+      silence = setTimeout(drop, MAX_SILENCE_MS);
       const blocks = (unfinished + chunk.value).split("\n\n");
       unfinished = blocks.pop();
       yield* blocks.map(fields).filter((block) => block.event);

@@ -1,11 +1,11 @@
-// The list of chats, the latest first.
+// Shows the list of chats, most recent first.
 
 import { el, icon, iconButton, listing } from "./dom.js";
 import { mark, moreButton, time } from "./parts.js";
 import { poll } from "./waiting.js";
 import { say } from "./words.js";
 
-const PAGE = 50;
+const PAGE_SIZE = 50;
 const POLL_MS = 15_000;
 
 export function threadList({ api, signal, mayAct }, current, onTitle) {
@@ -20,7 +20,7 @@ export function threadList({ api, signal, mayAct }, current, onTitle) {
     const [turn, found] = [++latest, new Map()];
     let offset = 0;
     for (let page = 0; page < pages && offset !== null; page++) {
-      const { threads, next } = await api.get(`/api/threads?limit=${PAGE}&offset=${offset}`);
+      const { threads, next } = await api.get(`/api/threads?limit=${PAGE_SIZE}&offset=${offset}`);
       for (const thread of threads) found.set(thread.thread_id, thread);
       offset = next;
     }
@@ -37,7 +37,7 @@ export function threadList({ api, signal, mayAct }, current, onTitle) {
   const fresh = mayAct && el("a.button", { href: "#/chat" }, icon("plus"), say("newChat"));
   const head = el("div.row", null, fresh, close);
   const element = el("nav.threads", { "aria-label": say("chats"), tabindex: -1 }, head, rows, none, more);
-  return { element, refresh: () => load().catch(() => {}) }; // the next poll makes up for it
+  return { element, refresh: () => load().catch(() => {}) }; // the next poll retries
 }
 
 function row({ thread_id, title, state, updated_at }, isCurrent) {

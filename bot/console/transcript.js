@@ -1,4 +1,4 @@
-// A thread's messages. It keeps to the bottom, unless the reader has scrolled away.
+// Shows a thread's messages. It stays scrolled to the bottom, unless the reader has scrolled away.
 
 import { button, el, icon } from "./dom.js";
 import { fileCard } from "./files.js";

@@ -1,4 +1,4 @@
-// Tokens by day, as bars and as a table.
+// Shows the tokens used each day, as bars and as a table.
 
 import { el, redrawing } from "./dom.js";
 import { action } from "./notices.js";

@@ -1,4 +1,4 @@
-// Waiting that ends with the page. A hidden tab asks for nothing, and catches up when it is shown.
+// Sleeps and polls until the page is left. A hidden tab sends no requests, and catches up when it is shown.
 
 /** Ends early if the tab is shown or the network is back, and lasts as long as the tab is hidden. */
 export async function rest(ms, signal) {
@@ -19,7 +19,7 @@ export async function rest(ms, signal) {
   } while (document.hidden && !signal.aborted);
 }
 
-/** Does the work again and again, until it returns false. `onProblem` gets each error, or null. */
+/** Repeats the work until it returns false. `onProblem` gets each error, or null. */
 export async function poll(ms, signal, work, onProblem = () => {}) {
   while (!signal.aborted) {
     try {

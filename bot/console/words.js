@@ -1,4 +1,4 @@
-// The browser's language: words, numbers and times.
+// Formats words, numbers and times in the browser's language.
 
 import en from "./en.js";
 import zh from "./zh.js";
@@ -9,7 +9,7 @@ const words = { en, zh }[language];
 
 export const say = (key, ...values) => words[key].replace(/\{(\d)\}/g, (_, index) => values[index]);
 
-/** A state, role or kind as the API names it. One that is new to the console is shown as it is. */
+/** Translates a state, role or kind from the API. An unknown one is shown as it is. */
 export const term = (name) => (Object.hasOwn(words.terms, name) ? words.terms[name] : name);
 
 export const count = (number) => number.toLocaleString(locale);

@@ -1,3 +1,5 @@
+// The console's texts in Chinese.
+
 export default {
   chat: "对话",
   runs: "运行",

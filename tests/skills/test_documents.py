@@ -152,9 +152,9 @@ async def test_a_page_keeps_markup_as_text_and_loads_nothing(run, folder):
     ],
 )
 def test_a_faulty_outline_is_told_what_to_mend(toolbox, tmp_path, source, problem):
-    from deliverables.command import Mend
+    from deliverables.command import InputError
     from deliverables.outline import read_outline
 
     (tmp_path / "a.md").write_text(source)
-    with pytest.raises(Mend, match=problem):
+    with pytest.raises(InputError, match=problem):
         read_outline(tmp_path / "a.md")

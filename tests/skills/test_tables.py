@@ -26,9 +26,9 @@ def read(toolbox, tmp_path):
 
 @pytest.fixture
 def mend(toolbox):
-    from deliverables.command import Mend
+    from deliverables.command import InputError
 
-    return Mend
+    return InputError
 
 
 @pytest.mark.parametrize(

@@ -1,1 +1,1 @@
-"""What the built-in skills share. The sandbox's Python has it on its path."""
+"""Code that the built-in skills share. It is on the path of the sandbox's Python."""

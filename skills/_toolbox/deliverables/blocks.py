@@ -1,4 +1,4 @@
-"""The parts of an outline, as every writer receives them."""
+"""Defines the blocks of a document's outline, which every output format is written from."""
 
 import re
 from dataclasses import dataclass
@@ -64,7 +64,7 @@ class Picture:
 
 @dataclass
 class Figures:
-    """Key figures, shown large."""
+    """Holds key figures, which are shown large."""
 
     pairs: list[tuple[str, str]]  # label, value
 
@@ -75,7 +75,7 @@ class Table:
 
     @cached_property
     def numeric(self) -> list[bool]:
-        """Columns of figures are set flush right."""
+        """Return for each column whether it holds numbers, which are aligned to the right."""
         columns = zip(*self.rows, strict=True)
         return [
             index > 0 and all(_FIGURE.fullmatch(plain(cell)) for cell in column[1:])
@@ -84,7 +84,7 @@ class Table:
 
     @cached_property
     def shares(self) -> list[float]:
-        """Each column's part of the width."""
+        """Return each column's share of the table's width."""
         columns = zip(*self.rows, strict=True)
         needs = [min(40, max(width(plain(cell)) for cell in column)) + 6 for column in columns]
         return [need / sum(needs) for need in needs]

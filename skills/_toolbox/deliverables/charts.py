@@ -1,4 +1,4 @@
-"""The usual charts, labelled so that they can be read on a phone."""
+"""Draws bar and line charts, with labels that can be read on a phone."""
 
 from pathlib import Path
 from typing import Any, Literal
@@ -6,7 +6,7 @@ from typing import Any, Literal
 import matplotlib.pyplot as plt
 import pandas as pd
 
-from deliverables.command import Mend, prepare
+from deliverables.command import InputError, prepare
 from deliverables.look import MUTED, width
 
 MAX_BARS = 60
@@ -22,13 +22,20 @@ def draw_chart(
     unit: str = "",
     label: str = "{:,.10g}",
 ) -> None:
-    """The index gives the categories, and each column a series. `label` formats the values."""
+    """Save a chart as a PNG.
+
+    The index gives the categories, each column a series, and `label` the format of values.
+    """
     prepare(Path(file), ".png")
     frame = pd.DataFrame(data)
     if frame.empty or frame.select_dtypes("number").shape != frame.shape:
-        raise Mend("a chart needs columns of numbers only. Move the labels into the index with set_index.")
+        raise InputError(
+            "a chart needs columns of numbers only. Move the labels into the index with set_index."
+        )
     if frame.shape[1] > MAX_SERIES or (kind == "bar" and frame.size > MAX_BARS):
-        raise Mend(f"a chart shows {MAX_SERIES} series and {MAX_BARS} bars at most. Group the small ones.")
+        raise InputError(
+            f"a chart shows {MAX_SERIES} series and {MAX_BARS} bars at most. Group the small ones."
+        )
     with plt.rc_context({"text.parse_math": False}):  # two dollar signs are not a formula
         figure, axes = plt.subplots(figsize=(9.5, 3.9))
         if kind == "line":

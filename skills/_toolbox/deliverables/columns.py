@@ -1,4 +1,4 @@
-"""Makes a column into numbers, dates or text, and stops where its values can be read in two ways."""
+"""Converts a column to numbers, dates or text, and refuses values that can be read in two ways."""
 
 import contextlib
 import functools
@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from deliverables.command import Mend
+from deliverables.command import InputError
 
 Cells = dict[int, Any]  # by row number, without the empty ones
 
@@ -35,7 +35,7 @@ _NAMED_MONTHS = ("%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%d-%b-%Y", "
 
 
 def number(cell: Any, mark: str) -> float | None:
-    """`mark` is the decimal mark. 12% is 0.12."""
+    """Parse a cell as a number, or return None. `mark` is the decimal mark, and 12% is 0.12."""
     if not isinstance(cell, str):
         return cell if type(cell) in (int, float) else None
     if mark == "." and _PLAIN.fullmatch(cell):  # most cells, at a tenth of the cost
@@ -69,7 +69,7 @@ def is_id(name: str, cells: Cells) -> bool:
 
 
 def lost_digits(name: str, cells: Cells) -> int | None:
-    """The first row whose id Excel has rounded to 15 digits or fewer."""
+    """Return the first row whose id Excel has rounded to 15 digits or fewer."""
     for row, cell in cells.items():
         if (type(cell) in (int, float) and cell >= 1e15) or _ROUNDED.fullmatch(str(cell)):
             return row if is_id(name, cells) else None
@@ -77,7 +77,7 @@ def lost_digits(name: str, cells: Cells) -> int | None:
 
 
 def decimal_marks(cells: Cells) -> set[str]:
-    """Those under which every number among the cells can be read."""
+    """Return the decimal marks with which every number among the cells can be read."""
     marks = {".", ","}
     for cell in {cell for cell in cells.values() if isinstance(cell, str) and ("." in cell or "," in cell)}:
         if not any(number(cell, mark) is not None for mark in marks) and is_number(cell):
@@ -88,6 +88,7 @@ def decimal_marks(cells: Cells) -> set[str]:
 
 
 def convert(name: str, cells: Cells, decimal: str | None, dates: str | None) -> "pd.Series[Any]":
+    """Convert a column to numbers or dates if most of its cells are such, and otherwise to text."""
     given = {row: cell for row, cell in cells.items() if str(cell).lower() not in BLANKS}
     for fits, kind in ((is_number, "number"), (is_date, "date")):
         if not any(map(fits, list(given.values())[:: len(given) // 200 + 1])):
@@ -109,7 +110,7 @@ def convert(name: str, cells: Cells, decimal: str | None, dates: str | None) -> 
 
 
 def doubt(name: str, column: "pd.Series[Any]") -> str:
-    """What is read correctly, and would still give a wrong result."""
+    """Return a warning about values that are read correctly but may give a wrong result, or ""."""
     if pd.api.types.is_float_dtype(column):
         serial = re.search("date|日期", name, re.IGNORECASE) and column.between(20_000, 60_000).all()
         return "seems to hold Excel's day numbers, which count from 1899-12-30" if serial else ""
@@ -124,7 +125,7 @@ def doubt(name: str, column: "pd.Series[Any]") -> str:
 def _numbers(name: str, cells: Cells, decimal: str | None) -> "pd.Series[Any]":
     signs = set(_CURRENCY.findall(" ".join(map(str, cells.values())).replace("元", "¥")))
     if len(signs) > 1:
-        raise Mend(
+        raise InputError(
             f"column {name!r} mixes {' and '.join(sorted(signs))}. List it in `text`, and ask for rates."
         )
     marks = decimal_marks(cells)
@@ -133,7 +134,7 @@ def _numbers(name: str, cells: Cells, decimal: str | None) -> "pd.Series[Any]":
     for row, cell in cells.items():
         values[row] = number(cell, mark or ".")
         if values[row] is None or not marks:
-            raise Mend(f"column {name!r} mixes decimal points and commas. List it in `text`, and ask.")
+            raise InputError(f"column {name!r} mixes decimal points and commas. List it in `text`, and ask.")
         if not mark and values[row] != number(cell, ","):
             raise _unclear(
                 name,
@@ -190,5 +191,5 @@ def _named_date(text: str) -> datetime | None:
     return None
 
 
-def _unclear(name: str, row: int, cells: Cells, problem: str, remedy: str) -> Mend:
-    return Mend(f"row {row}, column {name!r}: {str(cells[row])[:60]!r} {problem}. {remedy}.")
+def _unclear(name: str, row: int, cells: Cells, problem: str, remedy: str) -> InputError:
+    return InputError(f"row {row}, column {name!r}: {str(cells[row])[:60]!r} {problem}. {remedy}.")

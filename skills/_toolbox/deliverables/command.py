@@ -1,26 +1,27 @@
-"""How a script ends: with a file, or with one line that says what to mend."""
+"""Runs a skill's script, and reports bad input in one line that says what to fix."""
 
 import sys
 from collections.abc import Callable
 from pathlib import Path
 
 
-class Mend(Exception):
-    """The input cannot be used as it is. The text names the place and the remedy."""
+class InputError(Exception):
+    """The input cannot be used as it is. The message names the place and the fix."""
 
 
 def run(main: Callable[[], None]) -> None:
+    """Call `main`, and exit with a one-line message if the input or a path is wrong."""
     try:
         main()
-    except Mend as error:
+    except InputError as error:
         sys.exit(f"Error: {error}")
     except OSError as error:
         sys.exit(f"Error: {error}. Check the path.")
 
 
 def prepare(target: Path, *endings: str) -> str:
-    """Make the folder for `target`, and return its ending."""
+    """Check the extension of `target`, create its folder, and return the extension."""
     if (ending := target.suffix.lower()) not in endings:
-        raise Mend(f"{target.name} must end in {' or '.join(endings)}.")
+        raise InputError(f"{target.name} must end in {' or '.join(endings)}.")
     target.parent.mkdir(parents=True, exist_ok=True)
     return ending

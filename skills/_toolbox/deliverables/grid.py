@@ -1,4 +1,4 @@
-"""The cells of a CSV file or of a sheet, before anything is made of them."""
+"""Reads the raw cells of a CSV file or an Excel sheet."""
 
 import csv
 import io
@@ -11,7 +11,7 @@ from typing import Any
 
 import charset_normalizer
 
-from deliverables.command import Mend
+from deliverables.command import InputError
 from deliverables.look import CONTROLS
 
 MAX_FILE_MB = 25
@@ -29,8 +29,9 @@ class Grid:
 
 
 def read_grid(file: Path, sheet: str | None, encoding: str | None, delimiter: str | None) -> Grid:
+    """Read a file's cells, detecting its format from the content and filling merged labels."""
     if file.stat().st_size > MAX_FILE_MB * 2**20:
-        raise Mend(f"{file.name} is over {MAX_FILE_MB} MB. Use pandas itself, with dtype=str for ids.")
+        raise InputError(f"{file.name} is over {MAX_FILE_MB} MB. Use pandas itself, with dtype=str for ids.")
     data = file.read_bytes()
     # Exports often carry the wrong ending, so the content decides.
     if data.startswith(b"PK\x03\x04"):
@@ -55,10 +56,12 @@ def _csv(data: bytes, encoding: str | None, delimiter: str | None) -> Grid:
     # Its ranking can put a garbled reading above valid UTF-8.
     match = min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
     if match is None:
-        raise Mend("the file is not text in a usual encoding. Give `encoding`, or ask for it as .xlsx.")
+        raise InputError("the file is not text in a usual encoding. Give `encoding`, or ask for it as .xlsx.")
     text = str(match)
     if text.lstrip().startswith(("<", "%PDF", "{", "[{")):
-        raise Mend("the file is HTML, XML, JSON or PDF. Read it with a library for that, or ask for .xlsx.")
+        raise InputError(
+            "the file is HTML, XML, JSON or PDF. Read it with a library for that, or ask for .xlsx."
+        )
     if text[:4].lower() == "sep=":  # Excel's own hint
         delimiter, text = text[4:5], text[5:]
     delimiter = delimiter or _delimiter(text)
@@ -68,11 +71,13 @@ def _csv(data: bytes, encoding: str | None, delimiter: str | None) -> Grid:
     try:
         return Grid(list(reader), f"{match.encoding} text, split at {delimiter!r}", delimiter)
     except csv.Error as error:
-        raise Mend(f"line {reader.line_num}: {error}. Look for a stray quotation mark up to there.") from None
+        raise InputError(
+            f"line {reader.line_num}: {error}. Look for a stray quotation mark up to there."
+        ) from None
 
 
 def _delimiter(text: str) -> str:
-    """The one that cuts the most lines into the same number of cells."""
+    """Return the delimiter that splits the most lines into the same number of cells."""
 
     def agreeing(delimiter: str) -> int:
         rows = csv.reader(io.StringIO(text[:100_000], newline=""), delimiter=delimiter, skipinitialspace=True)
@@ -95,14 +100,14 @@ def _xlsx(data: bytes, wanted: str | None) -> Grid:
     try:
         book, formulas = (openpyxl.load_workbook(io.BytesIO(data), data_only=only) for only in (True, False))
     except (zipfile.BadZipFile, KeyError, OSError, ValueError):
-        raise Mend(
+        raise InputError(
             "the file is damaged, or is no Excel workbook. Ask for it again as .xlsx or CSV."
         ) from None
     used = [s.title for s in book.worksheets if any(cell is not None for row in s.values for cell in row)]
     sheet = book[name := _choose(used, wanted)]
     for cell in (cell for row in formulas[name].iter_rows() for cell in row if cell.data_type == "f"):
         if (saved := sheet[cell.coordinate]).value is None and saved.data_type == "n":
-            raise Mend(
+            raise InputError(
                 f"{cell.coordinate} is a formula with no saved result. Ask for the file saved by Excel."
             )
     merges = [(m.min_row - 1, m.max_row, m.min_col - 1, m.max_col) for m in sheet.merged_cells.ranges]
@@ -120,7 +125,9 @@ def _xls(data: bytes, wanted: str | None) -> Grid:
     try:
         book = xlrd.open_workbook(file_contents=data, formatting_info=True, logfile=io.StringIO())
     except (xlrd.XLRDError, xlrd.compdoc.CompDocError, IndexError):
-        raise Mend("the workbook has a password, or is damaged. Ask for a copy that opens freely.") from None
+        raise InputError(
+            "the workbook has a password, or is damaged. Ask for a copy that opens freely."
+        ) from None
     sheet = book.sheet_by_name(_choose([sheet.name for sheet in book.sheets() if sheet.nrows], wanted))
     rows = [list(map(value, row)) for row in sheet.get_rows()]
     return Grid(rows, f"sheet {sheet.name!r}", merges=sheet.merged_cells)
@@ -129,7 +136,7 @@ def _xls(data: bytes, wanted: str | None) -> Grid:
 def _choose(names: list[str], wanted: str | None) -> str:
     fitting = [name for name in names if wanted is None or name.strip().lower() == wanted.strip().lower()]
     if len(fitting) != 1:
-        raise Mend(
+        raise InputError(
             f"the sheets with data are {names}. Name one as `sheet`, and ask if it is not clear which."
         )
     return fitting[0]

@@ -1,4 +1,4 @@
-"""Tells a table's header and data from what offices put around them: titles, totals and footnotes."""
+"""Separates a table's header and data from the titles, totals and footnotes around them."""
 
 import itertools
 import re
@@ -6,7 +6,7 @@ from collections import Counter
 from typing import Any
 
 from deliverables.columns import as_text, is_date, is_number, number
-from deliverables.command import Mend
+from deliverables.command import InputError
 from deliverables.grid import Row
 
 Rows = dict[int, Row]  # by their number in the file, without the empty ones, and all equally long
@@ -22,13 +22,14 @@ _ASK_HEADER = "Give `header` as its row, such as 3, or rows, such as 3-4, or 0 f
 
 
 def find_header(rows: Rows) -> list[int]:
+    """Return the numbers of the rows that form the header."""
     top = list(itertools.islice(rows, 60))
     width = max(len(_filled(rows[n])) for n in top)
     first = next((n for n in top if not _is_title(rows, n, width)), None)
     if first is None:
-        raise Mend(f"no header was found in the first rows. {_ASK_HEADER}.")
+        raise InputError(f"no header was found in the first rows. {_ASK_HEADER}.")
     if any(is_number(cell) and not _is_year(cell) for cell in rows[first]):
-        raise Mend(
+        raise InputError(
             f"row {first} ({shown(rows[first])}) should be the header, but holds figures. {_ASK_HEADER}."
         )
     header = [first]
@@ -39,13 +40,13 @@ def find_header(rows: Rows) -> list[int]:
             not any(is_number(cell) for n in top if n > header[-1] + 1 for cell in rows[n])
             or len(header) == 3
         ):
-            raise Mend(f"row {header[-1] + 1} may be more of the header, or data. {_ASK_HEADER}.")
+            raise InputError(f"row {header[-1] + 1} may be more of the header, or data. {_ASK_HEADER}.")
         header.append(header[-1] + 1)
     return header
 
 
 def column_names(header: list[Row], width: int) -> list[str]:
-    """A heading that spans several columns is joined to each one's own: `Sales / Q1`."""
+    """Name each column. A heading over several columns is joined to each one's own: `Sales / Q1`."""
     names, seen = [], Counter[str]()
     levels: Row = [None] * len(header)
     for index in range(width):
@@ -60,7 +61,7 @@ def column_names(header: list[Row], width: int) -> list[str]:
 
 
 def footnotes(rows: Rows) -> list[int]:
-    """Lone texts at the end, from the first that a gap, a total or its wording sets apart."""
+    """Return the last rows of lone text, from the first that a gap, a total or its wording sets apart."""
     tail = list(itertools.takewhile(lambda n: _is_remark(rows[n]), reversed(rows)))[::-1]
     for index, n in enumerate(tail):
         if n - 1 not in rows or _is_total(rows[n - 1]) or _FOOTNOTE.match(shown(rows[n])):
@@ -69,7 +70,10 @@ def footnotes(rows: Rows) -> list[int]:
 
 
 def total_rows(rows: Rows, mark: str, policy: str | None) -> dict[int, bool]:
-    """Each with whether it adds up. A label alone proves nothing, as Total is also a company."""
+    """Return the total rows, each with whether it adds up.
+
+    A label is no proof, as Total is also a company.
+    """
     found: dict[int, bool] = {}
     overall, section = Counter[int](), Counter[int]()
     last = max(rows, default=0)
@@ -86,7 +90,7 @@ def total_rows(rows: Rows, mark: str, policy: str | None) -> dict[int, bool]:
                 found[n], section = adds_up, Counter()
                 continue
             if labelled and figures:
-                raise Mend(
+                raise InputError(
                     f"row {n} ({shown(row)}) reads like a total, but is not the sum of the rows above. "
                     "Give `totals` as drop or keep, and tell the user."
                 )
@@ -97,6 +101,7 @@ def total_rows(rows: Rows, mark: str, policy: str | None) -> dict[int, bool]:
 
 
 def shown(row: Row) -> str:
+    """Return a row as short text for a message."""
     return " | ".join(dict.fromkeys(map(as_text, _filled(row))))[:100]
 
 

@@ -24,5 +24,5 @@ CONTROLS = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")  # XML cannot 
 
 
 def width(text: str) -> int:
-    """In Latin letters, of which a Chinese character takes two."""
+    """Return a text's width in Latin letters. A Chinese character counts as two."""
     return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)

@@ -14,7 +14,7 @@ from PIL import Image, ImageOps
 
 from deliverables import blocks
 from deliverables.blocks import Block, Span, Text, plain
-from deliverables.command import Mend
+from deliverables.command import InputError
 from deliverables.look import CONTROLS, HAN, width
 
 MAX_FILE_MB = 2
@@ -29,16 +29,18 @@ _PLAIN = Span("")
 
 def read_outline(file: Path) -> blocks.Outline:
     if file.stat().st_size > MAX_FILE_MB * 2**20:
-        raise Mend(f"{file.name} is over {MAX_FILE_MB} MB. Split it, and put bulk data in a spreadsheet.")
+        raise InputError(
+            f"{file.name} is over {MAX_FILE_MB} MB. Split it, and put bulk data in a spreadsheet."
+        )
     try:
         source = CONTROLS.sub("", file.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:
-        raise Mend(f"{file.name} is not UTF-8. Convert it with iconv.") from None
+        raise InputError(f"{file.name} is not UTF-8. Convert it with iconv.") from None
     parser = MarkdownIt("commonmark", {"html": False, "maxNesting": 50}).enable("table")
     parser.block.ruler.before("paragraph", "notes", _notes_begin, {"alt": ["paragraph", "blockquote"]})
     nodes = Node(parser.parse(source)).children
     if not nodes or nodes[0].tag != "h1":
-        raise Mend(f"{file.name} must begin with its title, as `# Title`.")
+        raise InputError(f"{file.name} must begin with its title, as `# Title`.")
     title = plain(_text(nodes[0]))
     body = [block for node in nodes[1:] for block in _blocks(node, file.parent, 0)]
     subtitle: Text = []
@@ -49,7 +51,7 @@ def read_outline(file: Path) -> blocks.Outline:
 
 
 def _notes_begin(state: StateBlock, line: int, end: int, probing: bool) -> bool:
-    """Ends a bullet or a table at `Notes:`, which would otherwise continue it and show on the slide."""
+    """End a bullet or a table at `Notes:`, which would otherwise continue it and show on the slide."""
     return probing and bool(NOTES.match(state.src, state.bMarks[line] + state.tShift[line]))
 
 
@@ -109,7 +111,7 @@ def _picture(node: Node, place: Node, folder: Path) -> blocks.Picture:
             kind = "jpeg" if original.format in ("JPEG", "MPO") else "png"
             image = ImageOps.exif_transpose(original).convert("RGB" if kind == "jpeg" else "RGBA")
     except (OSError, Image.DecompressionBombError):
-        raise _at(place, f"{folder / source} is missing, or not a PNG or JPEG. Mend the path") from None
+        raise _at(place, f"{folder / source} is missing, or not a PNG or JPEG. Fix the path") from None
     image.thumbnail((MAX_IMAGE_SIDE_PIXELS, MAX_IMAGE_SIDE_PIXELS))
     image.save(data := io.BytesIO(), kind, quality=90)
     return blocks.Picture(data.getvalue(), kind, image.width / image.height, plain(_text(node)))
@@ -139,10 +141,10 @@ def _text(node: Node, style: Span = _PLAIN) -> Text:
 
 
 def _words(text: str, style: Span) -> Text:
-    """CommonMark does not close bold between Chinese punctuation and a character, as writers expect it to."""
+    """Apply the bold marks that CommonMark ignores between Chinese punctuation and a character."""
     parts = re.split(r"\*\*([^*]+)\*\*", text) if HAN.search(text) else [text]
     return [replace(style, text=part, bold=style.bold or n % 2 == 1) for n, part in enumerate(parts) if part]
 
 
-def _at(node: Node, problem: str) -> Mend:
-    return Mend(f"line {node.map[0] + 1 if node.map else '?'}: {problem}.")
+def _at(node: Node, problem: str) -> InputError:
+    return InputError(f"line {node.map[0] + 1 if node.map else '?'}: {problem}.")

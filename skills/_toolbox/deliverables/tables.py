@@ -1,4 +1,4 @@
-"""Reads a table as an office saved it."""
+"""Reads a CSV or Excel table into a DataFrame, leaving out its titles, totals and footnotes."""
 
 import re
 import sys
@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from deliverables import columns, layout
-from deliverables.command import Mend
+from deliverables.command import InputError
 from deliverables.grid import Grid, read_grid
 from deliverables.layout import Rows
 from deliverables.look import HAN
@@ -28,7 +28,10 @@ def read_table(
     text: Collection[str] = (),
     missing: Collection[str] = (),
 ) -> pd.DataFrame:
-    """Indexed by row number in the file. Prints what it left out, and raises `Mend` rather than guess."""
+    """Read a table, indexed by its row numbers in the file.
+
+    It prints what it left out, and raises `InputError` rather than guess.
+    """
     grid = read_grid(Path(file), sheet, encoding, delimiter)
     _note(f"read as {grid.source}")
     names, rows = _split(_rows(grid), header, grid)
@@ -40,7 +43,7 @@ def read_table(
             verdict = "" if adds_up else " that does NOT add up"
             _note(f"left out row {n}, a total{verdict}: {layout.shown(rows.pop(n))}")
     if not rows:
-        raise Mend("the file has a header and no data. Ask for it again.")
+        raise InputError("the file has a header and no data. Ask for it again.")
     series = {}
     for index, name in enumerate(names):
         cells = {
@@ -68,7 +71,7 @@ def read_table(
 def _rows(grid: Grid) -> Rows:
     used = sorted({index for row in grid.rows for index, cell in enumerate(row) if cell is not None})
     if not used:
-        raise Mend("the file is empty. Ask for it again.")
+        raise InputError("the file is empty. Ask for it again.")
     return {
         n: [row[index] if index < len(row) else None for index in used]
         for n, row in enumerate(grid.rows, 1)
@@ -77,7 +80,7 @@ def _rows(grid: Grid) -> Rows:
 
 
 def _split(rows: Rows, header: str | int | None, grid: Grid) -> tuple[list[str], Rows]:
-    """The columns' names, and the rows below them."""
+    """Return the columns' names, and the rows below them."""
     if header is None:
         if grid.delimiter:
             _refuse_long_rows(rows, grid)
@@ -85,7 +88,7 @@ def _split(rows: Rows, header: str | int | None, grid: Grid) -> tuple[list[str],
     elif span := re.fullmatch(r"(\d+)(?:-(\d+))?", str(header)):
         numbers = [n for n in rows if int(span[1]) <= n <= int(span[2] or span[1])]
     if header is not None and not (span and (numbers or str(header) == "0")):
-        raise Mend(f"`header` is {header}, which is not a row with text. Rows count from 1.")
+        raise InputError(f"`header` is {header}, which is not a row with text. Rows count from 1.")
     headings = [rows[n] for n in numbers]
     body = {}
     for n, row in rows.items():
@@ -99,20 +102,20 @@ def _split(rows: Rows, header: str | int | None, grid: Grid) -> tuple[list[str],
 
 
 def _refuse_long_rows(rows: Rows, grid: Grid) -> None:
-    """A delimiter inside an unquoted value moves the rest of its row into the wrong columns."""
+    """Refuse a row with extra cells, where an unquoted delimiter has probably shifted the columns."""
     lengths = Counter(len(grid.rows[n - 1]) for n in rows)
     usual = max(lengths, key=lambda length: (length > 1, lengths[length]))
     start = next(n for n in rows if len(grid.rows[n - 1]) == usual)
     for n in rows:
         if n > start and any(cell is not None for cell in grid.rows[n - 1][usual:]):
-            raise Mend(
+            raise InputError(
                 f"row {n} has more cells than the {usual} of row {start}. Look for an unquoted "
-                f"{grid.delimiter!r} in it and mend a copy, or give `header` if the cells are right."
+                f"{grid.delimiter!r} in it and fix a copy, or give `header` if the cells are right."
             )
 
 
 def _decimal_mark(rows: Rows, names: list[str], grid: Grid) -> str | None:
-    """For columns that do not show their own: what the rest of the file, or its convention, shows."""
+    """Infer the decimal mark from the whole file, for columns that do not show their own."""
     marks = columns.decimal_marks(dict(enumerate(cell for row in rows.values() for cell in row)))
     if len(marks) == 1:
         return marks.pop()

@@ -11,7 +11,7 @@ from openpyxl.styles import Alignment, Font, PatternFill
 from openpyxl.utils import get_column_letter
 
 from deliverables import look
-from deliverables.command import Mend, prepare
+from deliverables.command import InputError, prepare
 
 MAX_ROWS = 1_048_575  # Excel's own limit, less the header
 
@@ -19,12 +19,15 @@ MAX_ROWS = 1_048_575  # Excel's own limit, less the header
 def write_workbook(
     file: str | Path, sheets: Mapping[str, pd.DataFrame], formats: Mapping[str, str] | None = None
 ) -> None:
-    """`formats` gives Excel number formats by column, such as {"Share": "0.0%"}."""
+    """Write one sheet for each table.
+
+    `formats` gives Excel number formats by column, such as {"Share": "0.0%"}.
+    """
     prepare(Path(file), ".xlsx")
     book = openpyxl.Workbook(write_only=True)
     for title, frame in sheets.items():
         if len(frame) > MAX_ROWS:
-            raise Mend(f"sheet {title!r} has more rows than Excel holds. Summarise it, or split it.")
+            raise InputError(f"sheet {title!r} has more rows than Excel holds. Summarise it, or split it.")
         sheet = book.create_sheet(title.translate(str.maketrans("\\/*?:[]", "_______"))[:31])
         # An index of labels is data. One of bare row numbers is not.
         labelled = any(frame.index.names) or not pd.api.types.is_integer_dtype(frame.index)

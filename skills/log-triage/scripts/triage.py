@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from deliverables.command import Mend, run
+from deliverables.command import InputError, run
 
 MAX_GROUPS = 20_000
 MAX_LINE_CHARS = 2_000
@@ -36,7 +36,7 @@ class Group:
 
 
 def entries(lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
-    """Each with its line number. A stack trace belongs to the line before it."""
+    """Yield each log entry with its line number. A stack trace belongs to the line before it."""
     start, entry = 0, list[str]()
     for number, raw in enumerate(lines, 1):
         if not (line := COLOURS.sub("", raw[:MAX_LINE_CHARS]).rstrip()):
@@ -53,6 +53,7 @@ def entries(lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
 
 
 def severity(entry: list[str]) -> int:
+    """Return an entry's level: 0 for information, 1 for a warning, 2 for an error and 3 for fatal."""
     try:
         record = json.loads(entry[0]) if entry[0].startswith("{") else {}
     except ValueError:
@@ -67,6 +68,7 @@ def severity(entry: list[str]) -> int:
 
 
 def gather(files: list[Path], encoding: str) -> tuple[int, list[Group]]:
+    """Return the number of entries, and the groups of warnings and errors, worst first."""
     groups: dict[str, Group] = {}
     total = 0
     for file in files:
@@ -75,7 +77,9 @@ def gather(files: list[Path], encoding: str) -> tuple[int, list[Group]]:
             for number, entry in entries(lines):
                 total += 1
                 if "\0" in entry[0][:8] and total == 1:
-                    raise Mend(f"{file.name} is not {encoding} text. Unpack it, or give --encoding utf-16.")
+                    raise InputError(
+                        f"{file.name} is not {encoding} text. Unpack it, or give --encoding utf-16."
+                    )
                 if not (level := severity(entry)):
                     continue
                 causes = [line for line in entry[1:] if not line[0].isspace()]

@@ -177,7 +177,7 @@ def _fill(paragraph: Paragraph, text: Text) -> None:
 
 
 def _padding(left: str) -> Any:
-    """Word pads a paragraph only inside a border."""
+    """Build a border, because Word pads a paragraph only inside one."""
     borders = _element("pBdr")
     for side in ("top", "left", "bottom", "right"):
         colour = left if side == "left" else look.TINT

@@ -7,7 +7,7 @@ from typing import Any
 
 from deliverables import blocks, look
 from deliverables.blocks import Span, Text, plain
-from deliverables.command import Mend
+from deliverables.command import InputError
 from pdf_text import BODY, Typesetter
 from reportlab.lib.colors import HexColor
 from reportlab.lib.enums import TA_CENTER, TA_LEFT, TA_RIGHT
@@ -33,7 +33,7 @@ def write_pdf(outline: blocks.Outline, target: Path) -> None:
     try:
         document.build(list(layout.story()), onFirstPage=layout.decorate, onLaterPages=layout.decorate)
     except LayoutError:
-        raise Mend(
+        raise InputError(
             "a table row or a quotation is taller than a page. Move long text into paragraphs."
         ) from None
     target.write_bytes(data.getvalue())

@@ -1,4 +1,4 @@
-"""Text as ReportLab's markup, with each character in the first embedded font that has it."""
+"""Converts text to ReportLab's markup, with each character in the first embedded font that has it."""
 
 import importlib.util
 import itertools
@@ -6,7 +6,7 @@ from html import escape
 from pathlib import Path
 
 from deliverables.blocks import Span, Text, plain
-from deliverables.command import Mend
+from deliverables.command import InputError
 from deliverables.look import ACCENT, FONTS, HAN
 from reportlab.pdfbase import pdfmetrics
 from reportlab.pdfbase.ttfonts import TTFont
@@ -38,7 +38,7 @@ class Typesetter:
             for name in (latin, han, "DejaVuSans"):
                 if character.isspace() or ord(character) in self._font(name).face.charToGlyph:
                     return name
-            raise Mend(
+            raise InputError(
                 f"the PDF's fonts lack {character} (U+{ord(character):04X}), in “{span.text[:40]}”. "
                 "Use words for emoji. For a script other than Latin, Greek, Cyrillic or Chinese, make a DOCX."
             )

@@ -9,7 +9,7 @@ import master
 import shapes
 from deliverables import blocks, look
 from deliverables.blocks import Block, Span, Text, plain
-from deliverables.command import Mend, prepare, run
+from deliverables.command import InputError, prepare, run
 from deliverables.outline import NOTES, read_outline
 
 MAX_SLIDES = 200
@@ -18,6 +18,7 @@ FIGURES_HEIGHT = 108
 
 
 def build(outline: blocks.Outline) -> Any:
+    """Build the deck, or raise one error that lists every slide that does not fit."""
     deck = master.new_deck()
     properties = deck.core_properties
     properties.title, properties.author = outline.title[:255], ""
@@ -27,18 +28,18 @@ def build(outline: blocks.Outline) -> Any:
         body, notes = _without_notes(body)
         try:
             if number == 1 and body:
-                raise Mend("takes only a one-line subtitle. Put the rest under a `## Heading`")
+                raise InputError("takes only a one-line subtitle. Put the rest under a `## Heading`")
             if body:
                 slide = _add_content(deck, title, body)
             else:
                 slide = _add_cover(deck, title, outline.subtitle if number == 1 else [])
-        except Mend as problem:
+        except InputError as problem:
             problems.append(f"slide {number} ({title[:40]}) {problem}.")
             continue
         if notes:
             slide.notes_slide.notes_text_frame.text = notes
     if problems:
-        raise Mend("\n".join(problems))
+        raise InputError("\n".join(problems))
     return deck
 
 
@@ -50,7 +51,7 @@ def _slides(outline: blocks.Outline) -> list[tuple[str, list[Block]]]:
         else:
             slides[-1][1].append(block)
     if len(slides) > MAX_SLIDES:
-        raise Mend(f"a deck holds {MAX_SLIDES} slides at most. Split it.")
+        raise InputError(f"a deck holds {MAX_SLIDES} slides at most. Split it.")
     return slides
 
 
@@ -75,7 +76,7 @@ def _add_content(deck: Any, title: str, body: list[Block]) -> Any:
     prose = [block for block in body if isinstance(block, shapes.Prose)]
     exhibits = [block for block in body if isinstance(block, blocks.Table | blocks.Picture)]
     if len(exhibits) + bool(prose) > 2:
-        raise Mend("holds at most two of: text, a table, a picture. Split the slide")
+        raise InputError("holds at most two of: text, a table, a picture. Split the slide")
     layout = master.CONTENT if prose else master.TITLE_ONLY
     slide = _add_slide(deck, layout, title, master.TITLE_SIZE, master.TITLE)
     left, top, width, height = _add_bands(slide, body)
@@ -101,7 +102,7 @@ def _add_content(deck: Any, title: str, body: list[Block]) -> Any:
 
 
 def _add_bands(slide: Any, body: list[Block]) -> master.Box:
-    """Key figures go across the top and quotations across the bottom. Returns the room between."""
+    """Add key figures across the top and quotations across the bottom, and return the space between."""
     left, top, width, height = master.BODY
     for block in body:
         if isinstance(block, blocks.Figures):
@@ -115,13 +116,13 @@ def _add_bands(slide: Any, body: list[Block]) -> master.Box:
             shapes.fill(frame.paragraphs[0], block.text, 18, look.DEEP)
             height -= tall + GAP
     if height < -GAP:
-        raise Mend("has too many key figures or quotations. Split the slide")
+        raise InputError("has too many key figures or quotations. Split the slide")
     return left, top, width, height
 
 
 def _add_slide(deck: Any, layout: int, title: str, size: int, box: master.Box) -> Any:
     if shapes.text_height(title, size, box[2]) > box[3]:
-        raise Mend("has too long a title. Shorten it")
+        raise InputError("has too long a title. Shorten it")
     slide = deck.slides.add_slide(deck.slide_layouts[layout])
     shapes.fill(slide.shapes.title.text_frame.paragraphs[0], [Span(title)])
     return slide

@@ -1,4 +1,4 @@
-"""An empty 16:9 deck whose theme and layouts are ours, so that slides added by hand match the rest."""
+"""Creates an empty 16:9 deck with our theme and layouts, so that slides added by hand match the rest."""
 
 import re
 from typing import Any

@@ -7,7 +7,7 @@ from typing import Any
 
 from deliverables import blocks, look
 from deliverables.blocks import Span, Text, plain
-from deliverables.command import Mend
+from deliverables.command import InputError
 from master import Box, paint, place, rgb
 from pptx.enum.shapes import MSO_SHAPE
 from pptx.enum.text import MSO_ANCHOR, PP_ALIGN
@@ -21,7 +21,7 @@ _PLAIN_TABLE = "{2D5ABB26-0587-4C30-8999-92F81FD0307C}"  # PowerPoint's "No Styl
 
 
 def text_height(text: str, size: float, room: float) -> float:
-    """An estimate on the safe side, since the reader's program chooses the font."""
+    """Estimate a text's height generously, because the reader's program chooses the font."""
     lines = sum(math.ceil(look.width(line) * size * 0.54 / room) or 1 for line in text.split("\n"))
     return lines * size * 1.25
 
@@ -33,7 +33,7 @@ def prose_height(prose: Sequence[Prose], size: int, room: float) -> float:
 def add_prose(shape: Any, prose: Sequence[Prose], box: Box, largest: int) -> None:
     size = next((size for size in range(largest, 13, -2) if prose_height(prose, size, box[2]) <= box[3]), 0)
     if not size:
-        raise Mend("has too much text. Cut it, move detail to `Notes:`, or split the slide")
+        raise InputError("has too much text. Cut it, move detail to `Notes:`, or split the slide")
     spare = (box[3] - prose_height(prose, size, box[2])) / len(prose)
     place(shape, box)
     frame = shape.text_frame
@@ -57,7 +57,7 @@ def add_table(slide: Any, table: blocks.Table, box: Box) -> None:
         if sum(heights) <= box[3]:
             break
     else:
-        raise Mend("has a table that does not fit. Keep the rows that matter, or split the slide")
+        raise InputError("has a table that does not fit. Keep the rows that matter, or split the slide")
     grid = slide.shapes.add_table(len(heights), len(widths), *map(Pt, box)).table
     grid._tbl.tblPr[0].text = _PLAIN_TABLE
     for column, width in zip(grid.columns, widths, strict=True):
@@ -78,7 +78,7 @@ def add_picture(slide: Any, picture: blocks.Picture, box: Box) -> None:
     left, top, room, tall = box
     below = text_height(picture.caption, 12, room) + 8 if picture.caption else 0
     if tall - below < 120:
-        raise Mend("has no room for its picture. Give the picture a slide of its own")
+        raise InputError("has no room for its picture. Give the picture a slide of its own")
     width = min(room, (tall - below) * picture.aspect)
     height = width / picture.aspect
     shape = slide.shapes.add_picture(
@@ -101,7 +101,7 @@ def add_figures(slide: Any, figures: blocks.Figures, box: Box) -> None:
 
 
 def add_panel(slide: Any, box: Box, colour: str) -> Any:
-    """Returns its text frame."""
+    """Add a coloured rectangle, and return its text frame."""
     shape = slide.shapes.add_shape(MSO_SHAPE.RECTANGLE, *map(Pt, box))
     paint(shape, colour)
     shape.line.fill.background()
@@ -112,6 +112,7 @@ def add_panel(slide: Any, box: Box, colour: str) -> Any:
 
 
 def fill(paragraph: Any, text: Text, size: int = 0, colour: str = "", *, bold: bool = False) -> None:
+    """Write formatted text into a paragraph."""
     for span in text:
         for index, line in enumerate(span.text.split("\n")):
             if index:
