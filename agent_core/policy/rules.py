@@ -9,6 +9,7 @@ from agent_core.common.roles import Role
 from agent_core.common.translation import escape_invisible
 from agent_core.policy.settings import Policy, Rule
 
+MAX_SHOWN_CHARS = 12_000  # of an action that needs approval: a person cannot check more
 ALLOW, ASK = Rule(effect="allow"), Rule(effect="ask")
 
 

@@ -24,7 +24,7 @@ NO_MOUNT = (
     "The full disk is a tmpfs in a mount namespace. That needs Linux and util-linux 2.38 or newer, and "
     "either root or unprivileged user namespaces, as bubblewrap does."
 )
-MOST_REASONS = 0.1  # of the accepted messages: a bot that only apologised would otherwise pass
+MAX_REASONS_SHARE = 0.1  # of the accepted messages: a bot that only apologised would otherwise pass
 
 
 def main():
@@ -85,7 +85,7 @@ def gaps(played, verdict):
         yield f"only {accepted} messages were accepted"
     if kills.total() < size.least_kills or 2 * kills["amid work"] <= kills.total():
         yield f"too few kills hit work: {dict(kills)}"
-    if verdict.reasons.total() > MOST_REASONS * accepted:
+    if verdict.reasons.total() > MAX_REASONS_SHARE * accepted:
         yield f"{verdict.reasons.total()} messages got a reason in place of an answer"
     if unanswered := {*KINDS, "due"} - {"refused", *verdict.answered}:
         yield f"no request of these kinds was answered: {sorted(unanswered)}"

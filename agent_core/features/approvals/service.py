@@ -8,14 +8,13 @@ from agent_core.features.approvals.card import post_approval_card
 from agent_core.identity import people
 from agent_core.outbox import cards
 from agent_core.policy import audit
-from agent_core.policy.rules import CallDeniedError, ToolAction
+from agent_core.policy.rules import MAX_SHOWN_CHARS, CallDeniedError, ToolAction
 from agent_core.policy.settings import Policy
 from agent_core.runs import approvals, runs
 from agent_core.runs.approvals import Approval, Verdict
 from agent_core.runs.runs import Run, Speaker
 from agent_core.tools.interfaces import Approver
 
-MAX_SHOWN_CHARS = 12_000  # a person cannot check more
 MAX_PENDING_APPROVALS = 20  # for one run
 
 _REFUSALS = {

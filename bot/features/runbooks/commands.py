@@ -6,14 +6,13 @@ from dataclasses import replace
 from agent_core.common.messages import Message, ModelToolCall
 from agent_core.common.roles import Role
 from agent_core.common.translation import code_block
-from agent_core.features.approvals.service import MAX_SHOWN_CHARS
 from agent_core.features.runbooks import invocation
 from agent_core.features.runbooks.invocation import RunbookInvocation
 from agent_core.features.runbooks.settings import Runbooks, Unfit
 from agent_core.identity import rooms
 from agent_core.outbox import button_actions, cards
 from agent_core.policy import freeze
-from agent_core.policy.rules import Permissions
+from agent_core.policy.rules import MAX_SHOWN_CHARS, Permissions
 from agent_core.policy.settings import Policy
 from agent_core.runs import approvals, history, runs
 from agent_core.runs.runs import RunKind

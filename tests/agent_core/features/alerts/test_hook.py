@@ -7,7 +7,7 @@ import pytest
 
 from agent_core.db.database import StoreError
 from agent_core.features.alerts import investigation, notifier, tracking
-from bot.features.alerts import notifier_task as clock
+from bot.common import timer
 from bot.features.alerts import routes as handler
 from tests.agent_core.agent.team import call, configure, task, team, turn
 from tests.agent_core.features.alerts.monitoring import TOKEN, alert, calm, fire, group, hooks, post
@@ -100,7 +100,7 @@ async def test_a_resolve_waits_for_no_investigation_and_a_person_for_one_at_most
 
 async def test_an_investigation_that_overruns_is_stopped(stage, monkeypatch):
     monkeypatch.setattr(investigation, "MAX_RUN_SECONDS", 0.2)
-    monkeypatch.setattr(clock, "LONGEST_SLEEP", 0.1)
+    monkeypatch.setattr(timer, "MAX_SLEEP_SECONDS", 0.1)
     go = held(stage)
     await start(stage)
     await fire(stage, alert())
@@ -173,7 +173,7 @@ def listed(stage, status):
 async def test_a_thousand_alerts_lose_nothing_and_post_few_messages(stage, monkeypatch):
     monkeypatch.setattr(notifier, "REFILL_SECONDS", 3_600)  # so that the count holds on a slow machine
     monkeypatch.setattr(notifier, "DIGEST_INTERVAL_SECONDS", 0)
-    monkeypatch.setattr(clock, "LONGEST_SLEEP", 0.2)
+    monkeypatch.setattr(timer, "MAX_SLEEP_SECONDS", 0.2)
     await start(stage)
 
     async def storm(status, size):

@@ -206,7 +206,8 @@ async def test_learning_waits_for_the_next_day(stage, monkeypatch):
 
 
 async def test_without_a_budget_nothing_is_checked_and_the_providers_time_is_kept(stage, monkeypatch):
-    monkeypatch.delattr("agent_core.agent.budget_checks.Ledger")
+    for method in ("check", "record"):
+        monkeypatch.setattr(f"agent_core.features.budgets.tracker.BudgetTracker.{method}", None)
     await start(stage, script(turn(call("write_todos", todos=[])), costing(100, "fine", delay=0.05)))
     assert await says(stage, ANA, "work") == "fine"
     assert stage.rows("SELECT seconds FROM usage ORDER BY id")[1][0] >= 0.04

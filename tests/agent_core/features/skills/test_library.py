@@ -37,8 +37,10 @@ def test_groups_are_entered_and_what_cannot_work_is_named(home, tmp_path):
 
 
 def test_changes_are_noticed_and_nothing_is_read_twice(home, monkeypatch):
-    read, real = [], library.read_header
-    monkeypatch.setattr(library, "read_header", lambda file, name: read.append(name) or real(file, name))
+    read, real = [], library.read_front_matter
+    monkeypatch.setattr(
+        library, "read_front_matter", lambda file, name: read.append(name) or real(file, name)
+    )
     monkeypatch.setattr(library, "RESCAN_SECONDS", 1e9)
     skills = SkillLibrary(home)
     assert skills.current() is skills.current()

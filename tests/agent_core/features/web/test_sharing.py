@@ -69,7 +69,7 @@ async def test_fetches_keep_to_their_cap_and_do_not_keep_their_job_alive(site, m
     site.pages["/"], at_once, answered, job = slow, [], [], Job()
     monkeypatch.setattr(web_tools, "MAX_CONCURRENT_FETCHES", 2)
     options = WebSettings(allow_private=(HostRule.parse(f"127.0.0.1:{site.port}"),))
-    tools = web_tools.WebToolset(SimpleNamespace(options=SimpleNamespace(web=options)))
+    tools = web_tools.WebToolset(SimpleNamespace(sections={WebSettings: options}))
     texts = await asyncio.gather(*[tools.fetch(job, f"{site.url}/?n={n}", None, None) for n in "112234"])
     assert [text[-1] for text in texts] == list("112234")
     assert len(at_once) == 4 and max(at_once) <= 2

@@ -1,6 +1,7 @@
 """The audit trail as people read it: in a chat, and with `chital audit`."""
 
 import csv
+import functools
 import io
 import json
 from datetime import datetime
@@ -25,12 +26,12 @@ def no_sandbox(stage):
 
 @pytest.fixture
 def export(stage, monkeypatch, capfd):
-    monkeypatch.setattr(audit_export, "load_settings", lambda: load_settings(stage.env, stage.folder))
+    load = functools.partial(load_settings, stage.env, stage.folder)
     monkeypatch.setattr(audit_export, "BATCH_SIZE", 3)
 
     def export(form="jsonl", since="", until="", **filters):
         capfd.readouterr()
-        assert audit_export.execute(form, since, until, **FILTERS | filters) == 0
+        assert audit_export.execute(load, form, since, until, **FILTERS | filters) == 0
         out = capfd.readouterr().out
         return [json.loads(line) for line in out.splitlines()] if form == "jsonl" else out
 
@@ -154,11 +155,9 @@ async def test_hostile_text_stays_text_in_every_format(stage, export):
         ({}, "There is no database"),
     ],
 )
-def test_a_slip_is_explained(tmp_path, monkeypatch, capfd, given, problem):
-    monkeypatch.setattr(
-        audit_export, "load_settings", lambda: load_settings({"HOME": str(tmp_path)}, tmp_path)
-    )
-    assert audit_export.execute(**{"form": "text", "since": "", "until": "", **FILTERS, **given}) == 2
+def test_a_slip_is_explained(tmp_path, capfd, given, problem):
+    load = functools.partial(load_settings, {"HOME": str(tmp_path)}, tmp_path)
+    assert audit_export.execute(load, **{"form": "text", "since": "", "until": "", **FILTERS, **given}) == 2
     assert problem in capfd.readouterr().err
     assert not list(tmp_path.iterdir())
 
