@@ -6,7 +6,7 @@ import pytest
 
 from channels.errors import TransientError
 from channels.messages import OutboundMessage, Place, Quote, RecentPlace, User
-from channels.slack import history, people
+from channels.slack import history, users
 from tests.fakes.slack_api import BOT
 from tests.platforms import Spot
 from tests.platforms.slack import CHANNEL
@@ -46,7 +46,7 @@ async def test_a_slow_name_holds_up_no_message_and_serves_the_next(world, slack,
     slack.held["users.info"] = answer = asyncio.Event()
     await inbox.start()
     with monkeypatch.context() as patch:
-        patch.setattr(people, "LOOKUP_TIMEOUT_SECONDS", 0.05)
+        patch.setattr(users, "LOOKUP_TIMEOUT_SECONDS", 0.05)
         world.say("ana", "one")
         [first] = await inbox.drain()
     answer.set()
