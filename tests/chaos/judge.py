@@ -21,10 +21,10 @@ _JOB = re.compile(r"\bjob(\d+)\b")
 _ONE_OF_A_KIND = re.compile(r"\bjob\d+\b|#\d+ (?:is approved|is denied|has expired)|send /approve \d+")
 _RUN_FAILED = re.compile(
     "I gave up on this task|Something went wrong on my side|refused this request|could not get an answer from"
-    "|could not take that message in|so I did not take this one|was approved too long ago"
+    "|could not process that message|so I did not take this one|was approved too long ago"
 )
 _SEND_FAILED = re.compile("broke twice as I sent a message|One of my messages was not delivered")
-_RUNBOOK_FATE = re.compile("exit code|cut off while it ran|lost track|could not be started|was ended")
+_RUNBOOK_FATE = re.compile("exit code|interrupted while it ran|lost track|could not be started|was ended")
 
 
 @dataclass

@@ -32,7 +32,7 @@ async def test_a_task_and_what_was_added_to_it_are_finished_and_nothing_is_done_
 
     await stage.sees(ANA, "Done")
     await stage.settled()
-    assert stage.texts(ANA) == ["Got it. I will work that in.", "Done, and the disk is fine."]
+    assert stage.texts(ANA) == ["Got it. I will add that to the task.", "Done, and the disk is fine."]
     assert results(stage.model.requests[-1]) == ["saved\n", executor.UNKNOWN_OUTCOME_TEXT, "one\ntwo\n"]
     stage.model.respond = script("hi")
     assert await stage.ask(ANA, "hello") == "hi"

@@ -157,7 +157,7 @@ async def test_compact_summarises_on_request_and_the_stored_history_stays_whole(
     stored = stage.rows("SELECT * FROM messages")
 
     stage.model.respond = script("")
-    assert "as it was" in await stage.ask(ANA, "/compact")
+    assert "is unchanged" in await stage.ask(ANA, "/compact")
     stage.model.respond = script(SUMMARY)
     shown = await stage.ask(ANA, "/compact")
 

@@ -92,7 +92,7 @@ async def test_a_fault_of_ours_gets_an_apology_but_not_for_a_stranger(stage, mon
     await stage.settled()
 
     apology, answer = stage.texts(ANA)
-    assert ("could not take that message in" in apology, answer) == (True, "re: next")
+    assert ("could not process that message" in apology, answer) == (True, "re: next")
     assert not stage.texts(STRANGER)
 
 
@@ -262,7 +262,7 @@ async def test_the_speaker_steers_a_task_and_a_colleague_waits(stage):
     for user, text in ((ANA, "use euros"), (BEN, "my question"), (ANA, "what is 17 times 3?")):
         stage.telegram.say(GROUP, f"{BOT} {text}", user=user)
     await stage.sees(GROUP, "Queued")
-    await stage.until(lambda: stage.texts(GROUP).count("Got it. I will work that in.") == 2)
+    await stage.until(lambda: stage.texts(GROUP).count("Got it. I will add that to the task.") == 2)
     release.set()
     await stage.settled()
 

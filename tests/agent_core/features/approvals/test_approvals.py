@@ -139,7 +139,8 @@ async def test_a_grant_is_for_one_call_and_no_repeat_of_it(stage):
     card = await request(stage)
     stage.model.respond = script(WRITE, WRITE, report)
     assert "Approval #2" in await presses(stage, OLGA, card)
-    assert "Say which" in await says(stage, OMAR, "/approve", GROUP)  # he may have meant the first
+    # He may have meant the first.
+    assert "Choose one with /approve ID" in await says(stage, OMAR, "/approve", GROUP)
     assert written(stage) == "once\n"
 
 
@@ -235,7 +236,7 @@ async def test_a_request_made_in_private_is_taken_to_the_approvers(stage):
 
 async def test_the_card_says_at_once_if_nobody_can_approve(stage):
     card = await request(stage, approvals=4)
-    assert "Nobody can approve this as things stand: it needs 4, and 3 may" in card.text
+    assert "Nobody can approve this yet. Approvals needed: 4. People who may approve: 3." in card.text
 
 
 async def test_a_sub_agent_waits_without_cutting_off_its_neighbours(stage):

@@ -154,11 +154,11 @@ async def test_one_cut_off_by_a_shutdown_can_be_skipped(stage):
     await stage.start()
     await begin_slow(stage)
     await stage.restart()
-    card = await stage.sees(ANA, "was cut off")
+    card = await stage.sees(ANA, "runbook was interrupted")
     await quiet(stage)
 
     assert await dies(ran(stage)[0])
-    assert sum("was cut off" in text for text in stage.texts(ANA)) == 1
+    assert sum("runbook was interrupted" in text for text in stage.texts(ANA)) == 1
     assert "chosen to skip slow" in await presses(stage, ANA, card, "Skip", ANA)
     assert not card.keyboard
     assert len(ran(stage)) == 1
@@ -172,7 +172,7 @@ async def test_one_cut_off_by_a_kill_dies_too_and_a_retry_needs_approval_again(s
     assert await dies(ran(stage)[0])
 
     await stage.start()
-    card = await stage.sees(ANA, "was cut off")
+    card = await stage.sees(ANA, "runbook was interrupted")
     await quiet(stage)
     assert "Approval #2" in await presses(stage, ANA, card, "Retry", ANA)
     assert len(ran(stage)) == 1

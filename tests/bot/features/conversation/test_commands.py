@@ -55,7 +55,7 @@ async def test_every_command_answers_in_both_languages_without_the_model(stage):
     await stage.settled()
 
     assert len(stage.texts(ANA)) == len(stage.texts(BEN)) == 2 * len(names)
-    assert not any(re.search("[一-鿿]|could not take", text) for text in stage.texts(ANA))
+    assert not any(re.search("[一-鿿]|could not process", text) for text in stage.texts(ANA))
     assert all(re.search("[一-鿿]", text) and "未能处理" not in text for text in stage.texts(BEN))
     assert not stage.model.requests
 
@@ -110,7 +110,7 @@ async def test_status_and_new_while_work_goes_on(stage):
     assert re.search(r"Running: a task for user11, for \d+:\d\d\nWaiting: 1\nSandbox: off", status)
     assert "telegram:" not in status
     assert "telegram: up for" in await reply(stage, GROUP, "/status", user=ADMIN)
-    assert "Earlier work goes on" in await reply(stage, GROUP, "/new", user=BEN)
+    assert "Earlier work continues" in await reply(stage, GROUP, "/new", user=BEN)
     release.set()
     await stage.settled()
     assert {"re: long task", "re: question"} <= set(stage.texts(GROUP))

@@ -288,7 +288,7 @@ async def test_once_confirmed_it_delivers_to_a_group_with_its_files_and_without_
     assert "once you confirm" in await order(stage, ANA, **DAILY, chat=f"telegram:{GROUP}")
     [card] = [message for message in stage.telegram.visible(ANA) if message.keyboard]
     assert (
-        "yet to be confirmed"
+        "is not confirmed yet"
         in await order(stage, ANA, "resume", id=1) + results(stage.model.requests[-1])[-1]
     )
     assert await tick(stage, GROUP) == []
