@@ -51,7 +51,7 @@ class Task(Tool):
             raise ToolError(f"subagent_type must be one of: {', '.join(context.job.profiles)}.")
         if problem := _graph_problem(_nodes(context)):
             raise ToolError(
-                f"{problem}. No task of this turn was started: mend that, and send them all again."
+                f"{problem}. No task of this turn was started: fix that, and send them all again."
             )
 
     @contextlib.asynccontextmanager

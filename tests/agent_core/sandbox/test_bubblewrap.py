@@ -20,12 +20,12 @@ CHECKOUT = Path(__file__).parents[3]
 SITE = f"lib/{Path(sysconfig.get_path('stdlib')).name}/site-packages"
 BOT = """
 import asyncio, json, pathlib, sys
-from agent_core.sandbox import Limits, SandboxUnavailable, open_sandbox
+from agent_core.sandbox import SandboxLimits, SandboxUnavailableError, open_sandbox
 from agent_core.common.workspace import Workspace
 async def main(root, command, *hidden):
     try:
-        sandbox = await open_sandbox("bubblewrap", Limits(), hidden=[pathlib.Path(path) for path in hidden])
-    except SandboxUnavailable as error:
+        sandbox = await open_sandbox("bubblewrap", SandboxLimits(), hidden=[pathlib.Path(path) for path in hidden])
+    except SandboxUnavailableError as error:
         return [None, str(error)]
     return [sandbox.toolbox, (await sandbox.run(Workspace(pathlib.Path(root), {}), command, 100)).output]
 print(json.dumps(asyncio.run(main(*sys.argv[1:]))))

@@ -212,10 +212,10 @@ async def test_killing_the_bot_ends_its_commands(sandbox, kind, workspace):
     sleepers = Sleepers()
     code = """
 import asyncio, pathlib, sys
-from agent_core.sandbox import Limits, open_sandbox
+from agent_core.sandbox import SandboxLimits, open_sandbox
 from agent_core.common.workspace import Workspace
 async def main(kind, root, command):
-    await (await open_sandbox(kind, Limits())).run(Workspace(pathlib.Path(root), {}), command, 100)
+    await (await open_sandbox(kind, SandboxLimits())).run(Workspace(pathlib.Path(root), {}), command, 100)
 asyncio.run(main(*sys.argv[1:]))
 """
     arguments = ["-c", code, kind, workspace.root, f"{sleepers.start} wait"]

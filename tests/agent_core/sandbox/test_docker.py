@@ -34,17 +34,17 @@ CHECKOUT = Path(__file__).parents[3]
 BOT = """
 import asyncio, pathlib
 from agent_core.common.bundled import SKILLS
-from agent_core.sandbox import Limits, open_sandbox
+from agent_core.sandbox import SandboxLimits, open_sandbox
 from agent_core.common.workspace import Workspace
 async def main():
-    sandbox = await open_sandbox("auto", Limits(), data=pathlib.Path("/data/home"))
+    sandbox = await open_sandbox("auto", SandboxLimits(), data=pathlib.Path("/data/home"))
     workspace = Workspace(pathlib.Path("/data/home/conversations/one"), {"public": SKILLS})
     command = "umask 077; mkdir a; (id -u; ls /mnt/skills/public /run/toolbox/fonts/OFL.txt) >a/b"
     await sandbox.run(workspace, command, 100)
     print(sandbox.name, workspace.open("a/b", "rb").read().decode())
     workspace.remove()
     await sandbox.aclose()
-    await open_sandbox("docker", Limits(), data=pathlib.Path("/tmp/home"))
+    await open_sandbox("docker", SandboxLimits(), data=pathlib.Path("/tmp/home"))
 asyncio.run(main())
 """
 

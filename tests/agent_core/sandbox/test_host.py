@@ -12,10 +12,10 @@ import pytest
 
 BOT = """
 import asyncio, json, pathlib, sys
-from agent_core.sandbox import Limits, SandboxUnavailable, open_sandbox
+from agent_core.sandbox import SandboxLimits, SandboxUnavailableError, open_sandbox
 from agent_core.common.workspace import Workspace
 async def main(folder, *commands):
-    sandbox = await open_sandbox("host", Limits())
+    sandbox = await open_sandbox("host", SandboxLimits())
     skills = {"public": pathlib.Path(folder, "skills")}
     spaces = [Workspace(pathlib.Path(folder, name), skills) for name in "abcd"]
     results = await asyncio.gather(*map(sandbox.run, spaces, commands, (100, 100, 100, 0.5)))
