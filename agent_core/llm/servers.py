@@ -113,7 +113,7 @@ def _root(url: str) -> str:
 
 def endpoint_variables(**purposes: str) -> dict[str, tuple[str, str]]:
     """Describe, for the manual, the variables that `read_endpoint` reads for each kind."""
-    variables = {}
+    variables: dict[str, tuple[str, str]] = {}
     for kind, purpose in purposes.items():
         variables |= {
             f"CHITAL_{kind}_MODEL": ("", f"Turns on {purpose}: the name of an OpenAI-compatible model"),

@@ -28,6 +28,7 @@ _Rooms = Annotated[
 class Rule(Section):
     """A rule applies to a call that matches everything that the rule names."""
 
+    heading = "Rules"
     refuses_other_keys = True
 
     effect: Annotated[Effect, AS_KEYWORD] = setting(
@@ -49,7 +50,7 @@ class Rule(Section):
         for key, value in section.section().items():
             if not (value.entries() and all(value.entries())):  # read as "any", it would widen the rule
                 raise section.error(f"has an empty {key}. Fill it in, or leave it out")
-        if not (values["effect"] or values["approvals"]):
+        if not (values["effect"].text() or values["approvals"]):
             raise values["effect"].error("must be one of: allow, ask, deny")
         rule = cls.build(values, sources)
         if values["approvals"] and rule.effect != "ask":

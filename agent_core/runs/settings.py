@@ -8,7 +8,9 @@ from agent_core.settings.field_types import AS_WORDS, Count, ModelName, Prose, R
 
 
 class SubagentType(Section):
-    """A type of sub-agent, which the lead agent can give a task to."""
+    """The lead agent chooses a type of sub-agent for each task that it hands over."""
+
+    heading = "Sub-agents"
 
     description: Prose = setting(
         "", "Tells the lead agent when to choose this type", shown_default="required for a new type"
@@ -45,8 +47,9 @@ SUBAGENT_TYPES = {
 
 
 class RoomSettings(Section):
-    """The settings of one chat."""
+    """These settings apply to one chat."""
 
+    heading = "Rooms"
     refuses_other_keys = True  # a misspelt ceiling would allow too much
 
     instructions: Prose = setting("", "[Text](../guides/memory.md) that is always in this chat's prompt")

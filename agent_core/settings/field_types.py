@@ -19,6 +19,10 @@ def read_room(value: Value, text: str, sources: SettingsSources) -> str:
     return f"{platform.lower()}:{chat}"
 
 
+def _read_switch(value: Value, _: SettingsSources) -> bool | str:
+    return value.switch() if isinstance(value.written, bool) or value.text() else ""
+
+
 def _read_model_name(value: Value, sources: SettingsSources) -> str | None:
     names: dict[str, str] = {model.name.lower(): model.name for model in sources.models}
     if not names:
@@ -38,7 +42,7 @@ AS_WORDS = reader(lambda value, _: value.words())
 Text = Annotated[str, reader(lambda value, _: value.text())]  # one line
 Prose = Annotated[str, reader(lambda value, _: value.prose())]  # it keeps its quotes and line breaks
 Credential = Annotated[str, reader(lambda value, _: value.credential()), Field(repr=False)]
-Switch = Annotated[bool, reader(lambda value, _: value.switch())]
+Switch = Annotated[bool, reader(_read_switch)]
 Count = Annotated[int, Field(ge=1), AS_INTEGER]
 CountOrZero = Annotated[int, Field(ge=0), AS_INTEGER]
 Words = Annotated[tuple[str, ...], AS_WORDS]  # a list, or one line with commas or spaces

@@ -38,9 +38,10 @@ class SettingsSources(Protocol):
 def setting(default: Any, description: str, *, key: str | None = None, **options: Any) -> Any:
     """Declare a field that the operator sets. A default of `...` makes it required.
 
-    `key` is its name in config.yaml, if that differs from the field's. Besides the options of pydantic's
-    `Field`, such as `le` and `repr`, there are these:
+    The field's type must be one of `field_types`, or be annotated with a `reader`. Besides the options of
+    pydantic's `Field`, such as `le` and `repr`, there are these:
 
+    - `key`: its name in config.yaml, if that differs from the field's.
     - `variable`: the environment variable, which outranks config.yaml.
     - `problem`: the end of the error message, in place of the usual one.
     - `shown_default`: the default in words, for the manual.
@@ -56,7 +57,10 @@ def setting_option(field: FieldInfo, name: str) -> Any:
 
 
 def reader(read: Callable[[Value, SettingsSources], object]) -> BeforeValidator:
-    """Make the validator that converts a written value for its field. Values from code pass unchanged."""
+    """Make the validator that converts a written value for its field. Values from code pass unchanged.
+
+    If `read` returns empty text, the field gets its default.
+    """
 
     def convert(item: object, info: ValidationInfo[SettingsSources]) -> object:
         if not isinstance(item, Value):

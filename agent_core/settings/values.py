@@ -127,7 +127,7 @@ class Value:
         return text
 
     def integer(self) -> int:
-        """Return the whole number, or -1 if the value is not one, so that every minimum rejects it."""
+        """Return the whole number. Anything else gives -1, which every minimum rejects."""
         text = (str(self.written) if type(self.written) is float else self.text()).removesuffix(".0")
         return int(text) if re.fullmatch(r"\d{1,10}", text) and int(text) <= MAX_NUMBER else -1
 

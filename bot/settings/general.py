@@ -27,7 +27,9 @@ class GeneralSettings(Section):
     """These settings apply to the whole bot."""
 
     heading = "General"
-    other_variables = endpoint_variables(TRANSCRIPTION="[voice notes](commands.md#voice-notes)") | {
+    other_variables = endpoint_variables(
+        TRANSCRIPTION="the transcription of [voice notes](commands.md#voice-notes)"
+    ) | {
         "CHITAL_SANDBOX": (
             "`auto`",
             "The [sandbox](../operations/sandbox.md): `auto` (bubblewrap, or else Docker), `bubblewrap`, "

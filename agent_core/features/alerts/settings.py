@@ -9,8 +9,9 @@ from agent_core.settings.field_types import MIN_TOKEN_CHARS, Credential, Prose, 
 
 
 class Hook(Section):
-    """An address that a monitoring system posts alerts to, and the chat where they appear."""
+    """A hook is an address that a monitoring system posts its alerts to."""
 
+    heading = "Hooks"
     refuses_other_keys = True
 
     name: str
@@ -44,7 +45,7 @@ def _read_hooks(section: Value, sources: SettingsSources) -> dict[str, Hook]:
 
 
 class AlertHooks(NamedEntries[Hook]):
-    """Each hook receives alerts from a monitoring system, and posts them in a chat."""
+    """The bot receives alerts from monitoring systems, posts them in a chat and investigates them."""
 
     heading = "Alerts"
 

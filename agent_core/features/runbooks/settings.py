@@ -35,13 +35,14 @@ class Unfit(Exception):
 
 
 class Parameter(Section):
-    """A value that a person gives to a runbook, and the check that it must pass."""
+    """A parameter is a value that a person gives to a runbook. It needs exactly one check."""
 
+    heading = "Parameters"
     refuses_other_keys = True
 
     name: str
     choices: tuple[str, ...] = setting((), "The allowed values")
-    pattern: str = setting("", "Or a regular expression that the whole value must match")
+    pattern: str = setting("", "A regular expression that the whole value must match")
 
     @classmethod
     def read(cls, section: Value, sources: SettingsSources, name: str = "") -> Self:
@@ -99,8 +100,9 @@ def _read_parameters(section: Value, sources: SettingsSources) -> list[Parameter
 
 
 class Runbook(Section):
-    """A command of the operator's own, which runs outside the sandbox."""
+    """A runbook is one command, which runs outside the sandbox."""
 
+    heading = "One runbook"
     refuses_other_keys = True  # these commands run on production
 
     name: str
@@ -118,7 +120,11 @@ class Runbook(Section):
     role: RoleName = setting(
         Role.member, "The lowest role that may run it", shown_default="`member`, or `viewer` if read-only"
     )
-    approvals: CountOrZero = setting(1, "How many other people must approve it", le=MAX_APPROVALS)
+    approvals: CountOrZero = setting(
+        1,
+        "How many other operators or admins must approve. `0`: the person who asked confirms",
+        le=MAX_APPROVALS,
+    )
     read_only: Switch = setting(False, "Whether it changes nothing, and so needs no approval")
     timeout: Count = setting(
         60,

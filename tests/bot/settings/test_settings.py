@@ -1,6 +1,5 @@
 import os
 import re
-from dataclasses import asdict
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -12,8 +11,8 @@ from sqlalchemy import make_url
 from agent_core.llm.spec import ModelSpec
 from agent_core.runs.settings import RunSettings, SubagentType
 from agent_core.sandbox.settings import SandboxLimits
-from bot.app.settings import GENERAL, load_settings
-from bot.settings import SettingsError, models, runs
+from bot.app.settings import all_sections, load_settings
+from bot.settings import SettingsError, models
 from bot.settings.sources import Sources
 from channels.platforms import PLATFORMS
 
@@ -336,7 +335,7 @@ def test_the_manual_lists_every_setting_with_its_default(load, monkeypatch):
     monkeypatch.setattr(Sources, "variable", lambda self, name: asked.add(name) or variable(self, name))
     found = load(CHITAL_MODEL="m", OPENAI_BASE_URL=URL)
     rows = manual_rows("| Variable |")
-    limits = {f"sandbox.{key}": value for key, value in asdict(found.sandbox_limits).items()}
+    limits = {f"sandbox.{key}": value for key, value in found.sandbox_limits}
     channel_keys = {
         f"channels.{name}.{key}"
         for name, platform in PLATFORMS.items()
@@ -345,22 +344,22 @@ def test_the_manual_lists_every_setting_with_its_default(load, monkeypatch):
     assert {row[0].replace("NAME_", f"{name.upper()}_") for row in rows for name in PLATFORMS} - {""} == asked
     keys = {row[1].replace("NAME", name) for row in rows for name in PLATFORMS} - {""}
     keys = {key.lower() for key in keys} ^ {
-        *GENERAL,
-        *runs.KEYS,
-        *runs.SECTIONS,
+        *(
+            f"{section.config_key}.{key}".lstrip(".").lower()
+            for section in all_sections()
+            for key in section.setting_keys().values()
+        ),
         "models",
         "models[].api",
-        "people",
-        *limits,
-        *(f"gateway.{key}" for key in ("host", "port", "api_token")),
         *channel_keys,
     }
-    assert keys <= {"mcp_servers"}  # another spelling
+    assert not keys
 
     plain, [model] = ("sandbox", "language", "max_runs", "max_commands", "keep_days"), found.models
     defaults = {f"CHITAL_{key.upper()}": getattr(found, key) for key in plain}
     defaults |= {key: value for key, value in limits.items() if isinstance(value, int)}
-    defaults |= {f"CHITAL_{key.upper()}": getattr(found.sections[RunSettings], key) for key in runs.LIMITS}
+    run_limits = ("max_steps", "max_minutes", "max_tokens", "max_subagents")
+    defaults |= {f"CHITAL_{key.upper()}": getattr(found.sections[RunSettings], key) for key in run_limits}
     defaults |= {
         f"CHITAL_MODEL_{key.upper()}": int(getattr(model, key)) for key in ("idle_timeout", "total_timeout")
     }
@@ -376,7 +375,7 @@ def test_the_manual_lists_every_key_of_a_model_and_of_a_kind_and_its_example_loa
         *models.OPTIONS,
         *models.IGNORED,
     }
-    assert {row[0] for row in manual_rows("| Key of a kind |")} == set(asdict(SubagentType("", "")))
-    example = MANUAL.partition("```yaml")[2].partition("```")[0]
+    assert {row[0] for row in manual_rows("| Key of `subagents.NAME` |")} == set(SubagentType.model_fields)
+    example = MANUAL.rpartition("```yaml")[2].partition("```")[0]
     found = load(yaml=example, DASHSCOPE_API_KEY=KEY, TELEGRAM_BOT_TOKEN=TOKEN)
     assert ([model.name for model in found.models], found.warnings) == (["fast", "local"], ())
