@@ -13,7 +13,7 @@ async def retry_forever(
     call: Callable[[], Awaitable[T]],
     errors: type[Exception],
     delay_seconds: float,
-    on_error: Callable[[BaseException | None], object] = lambda _: None,
+    on_error: Callable[[BaseException | None], None] = lambda _: None,
 ) -> T:
     """Await `call`, and repeat it after `delay_seconds` each time it raises one of `errors`.
 
@@ -27,7 +27,7 @@ async def retry_forever(
     async for attempt in AsyncRetrying(
         retry=retry_if_exception_type(errors),
         wait=wait_fixed(delay_seconds),
-        before_sleep=lambda state: on_error(state.outcome and state.outcome.exception()),
+        before_sleep=lambda state: on_error(state.outcome.exception() if state.outcome else None),
     ):
         with attempt:
             result = await call()

@@ -68,6 +68,10 @@ class ChitalClient:
         """Stop the bot. This also happens when the client is dropped, and when the program exits."""
         self._loop.close()
 
+    def chat(self, message: str, *, thread_id: str | None = None, **overrides: Any) -> str:
+        """Send a message and return the answer or question. Raises RunFailed or ApprovalRequired."""
+        return self._loop.run(lambda: self._client.chat(message, thread_id=thread_id, **overrides))
+
     def stream(
         self, message: str, *, thread_id: str | None = None, **overrides: Any
     ) -> Generator[StreamEvent, None, None]:
@@ -80,7 +84,6 @@ class ChitalClient:
             with contextlib.suppress(ChitalError):  # closing has stopped it already
                 self._loop.submit(events.aclose)
 
-    chat = _blocking(AsyncChitalClient.chat)
     wait = _blocking(AsyncChitalClient.wait)
     reset_agent = _blocking(AsyncChitalClient.reset_agent)
     list_threads = _blocking(AsyncChitalClient.list_threads)
