@@ -110,7 +110,7 @@ async def running(
             service = ThreadService(services, thread_channel, intake, fetcher.start, drafts)
             stack.enter_context(db.signals.listening(RunEvent, drafts.notice))
         await fetcher.recover()
-        pairing_code = access.code if remote and await db.run(access.unclaimed) else None
+        unclaimed = bool(remote) and await db.run(access.unclaimed)
         membership = ClusterMembership(local=list(by_name))
         if is_postgresql(settings.database_url):
             from bot.cluster.join import join
@@ -130,7 +130,7 @@ async def running(
             if not (problem := gateway.problem if gateway and not channels else ""):
                 if runs_agents:
                     start(agent_runtime.serve(services, membership))
-                yield App(services, pairing_code, service, gateway)
+                yield App(services, access.code if unclaimed else None, service, gateway)
         if problem:  # raised here, where no task group wraps it in an ExceptionGroup
             raise SettingsError(problem)
 

@@ -54,8 +54,8 @@ def chat(
     raise typer.Exit(launch.execute(lambda settings: launch.chat(settings, message, file or [], out)))
 
 
-@cli.command()
-def init(
+@cli.command("init")
+def set_up(
     slack_manifest: Annotated[
         bool, typer.Option("--slack-manifest", help="Only print the manifest for a new Slack app.")
     ] = False,
@@ -74,12 +74,12 @@ def doctor() -> None:
     raise typer.Exit(launch.doctor())
 
 
-@cli.command()
-def backup(file: Annotated[Path, typer.Argument(help="The archive to make.")]) -> None:
+@cli.command("backup")  # a function of that name would hide the module
+def back_up(file: Annotated[Path, typer.Argument(help="The archive to make.")]) -> None:
     """Save the database and the files in one archive. Safe beside a running bot."""
     from bot.cli import backup
 
-    raise typer.Exit(backup.execute(backup.back_up, file))
+    backup.execute(backup.back_up, file)
 
 
 @cli.command()
@@ -87,7 +87,7 @@ def restore(file: Annotated[Path, typer.Argument(help="An archive made by `chita
     """Restore a backup into an empty data folder and an empty database, of either kind."""
     from bot.cli import backup
 
-    raise typer.Exit(backup.execute(backup.restore, file))
+    backup.execute(backup.restore, file)
 
 
 def main() -> None:

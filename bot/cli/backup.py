@@ -8,7 +8,6 @@ import re
 import shutil
 import signal
 import sys
-import tempfile
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -24,6 +23,8 @@ from agent_core.db.schema import REVISION
 from bot.app.features import FEATURES
 from bot.app.settings import load_settings
 from bot.cli import backup_files
+from bot.cli.atomic_file import write_atomically
+from bot.cli.errors import exit_on
 from bot.settings import Settings, SettingsError
 
 FORMAT_VERSION = 1
@@ -45,17 +46,11 @@ class BackupError(Exception):
     """Stops a backup or a restore. The text names the cause and the fix."""
 
 
-def execute(job: Callable[[Settings, Path], str], file: Path) -> int:
-    """Run a backup or a restore, print its summary, and return the exit code."""
+@exit_on(SettingsError, BackupError, code=2)
+def execute(job: Callable[[Settings, Path], str], file: Path) -> None:
+    """Run a backup or a restore, and print its summary."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that partial work is removed
-    try:
-        print(job(load_settings(), file))
-    except (SettingsError, BackupError) as error:
-        print(error, file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        return 130
-    return 0
+    print(job(load_settings(), file))
 
 
 def back_up(settings: Settings, file: Path) -> str:
@@ -73,7 +68,10 @@ def back_up(settings: Settings, file: Path) -> str:
     if os.path.lexists(file):
         raise BackupError(f"{file} exists already. Name a new file.")
     try:
-        with _new_archive(file) as archive:
+        with (
+            write_atomically(file, ".chital-", ".partial") as stream,
+            ZipFile(stream, "w", ZIP_DEFLATED) as archive,
+        ):
             with _opened(url) as driver, driver.snapshot() as connection:
                 contents = dump.export(connection, functools.partial(_write_table, archive))
             for problem in backup_files.pack(archive, home):
@@ -87,21 +85,6 @@ def back_up(settings: Settings, file: Path) -> str:
             f"Cannot back up to {file}: {error.strerror}. "
             f"Name a folder that has room, as a user who can write there and read {home.root}."
         ) from None
-
-
-@contextlib.contextmanager
-def _new_archive(file: Path) -> Iterator[ZipFile]:
-    """Create a zip that only its owner can read. It gets its name only once it is complete and on disk."""
-    descriptor, partial = tempfile.mkstemp(".partial", ".chital-", file.parent)
-    try:
-        with os.fdopen(descriptor, "wb") as stream:
-            with ZipFile(stream, "w", ZIP_DEFLATED) as archive:
-                yield archive
-            stream.flush()
-            os.fsync(descriptor)
-        Path(partial).rename(file)
-    finally:
-        Path(partial).unlink(missing_ok=True)
 
 
 def _write_table(archive: ZipFile, table: str, rows: Iterator[dump.Row]) -> int:

@@ -19,6 +19,7 @@ from agent_core.db import channel_health
 from agent_core.db.database import is_postgresql
 from bot.app import application, bootstrap
 from bot.app.settings import load_settings
+from bot.cli.errors import exit_on
 from bot.common import logs
 from bot.settings import Settings, SettingsError, adapters
 from channels.base import Channel
@@ -45,28 +46,26 @@ ALREADY_RUNNING_MESSAGE = (
 )
 
 
+@exit_on(SettingsError, code=2)
 def execute(job: Job | None) -> int:
     """Run a job and return its exit code. The guided set-up runs first if there is no model, or no job."""
-    try:
-        settings = _prepare_process()
-        if job is None or not settings.models:
-            from bot.cli.init import NO_MODEL_MESSAGE, first_run
+    settings = _prepare_process()
+    if job is None or not settings.models:
+        from bot.cli.init import NO_MODEL_MESSAGE, first_run
 
-            if not _on_terminal():
-                raise SettingsError(
-                    NO_MODEL_MESSAGE if job else "`chital init` asks questions, so it needs a terminal."
-                )
-            asyncio.run(first_run(settings))
-            settings = load_settings()
-        if job is None:
-            return 0
-        if not settings.models:
-            raise SettingsError(NO_MODEL_MESSAGE)
+        if not _on_terminal():
+            raise SettingsError(
+                NO_MODEL_MESSAGE if job else "`chital init` asks questions, so it needs a terminal."
+            )
+        asyncio.run(first_run(settings))
+        settings = load_settings()
+    if job is None:
+        return 0
+    if not settings.models:
+        raise SettingsError(NO_MODEL_MESSAGE)
+    try:
         return asyncio.run(job(bootstrap.with_token(settings)))
-    except SettingsError as error:
-        print(error, file=sys.stderr)
-        return 2
-    except (KeyboardInterrupt, asyncio.CancelledError):
+    except asyncio.CancelledError:  # SIGTERM during a chat
         return 130
 
 
@@ -81,18 +80,13 @@ def doctor() -> int:
     except SettingsError as error:
         print(Finding("FAIL", str(error)).line("settings", SecretRedactor()))
         return 1
-    except KeyboardInterrupt:
-        return 130
 
 
+@exit_on(SettingsError, code=2)
 def print_manifest(platform: str) -> int:
     from bot.cli.init import manifest
 
-    try:
-        print(manifest(platform))
-    except SettingsError as error:
-        print(error, file=sys.stderr)
-        return 2
+    print(manifest(platform))
     return 0
 
 

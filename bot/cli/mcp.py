@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from bot.cli.errors import exit_on
+
 if TYPE_CHECKING:
     from bot.features.mcp.login import McpAccount
 
@@ -36,15 +38,10 @@ def _execute(name: str, job: "Callable[[McpAccount], Coroutine[None, None, None]
     from bot.app.settings import load_settings
     from bot.settings import SettingsError
 
-    try:
+    with exit_on(McpServerError, code=1), exit_on(SettingsError, code=2):
         settings = load_settings()
         os.environ.update(settings.network)  # before any HTTP library is imported
 
         from bot.features.mcp.login import McpAccount
 
         asyncio.run(job(McpAccount(settings, name)))
-    except (SettingsError, McpServerError) as error:
-        typer.echo(error, err=True)
-        raise typer.Exit(2 if isinstance(error, SettingsError) else 1) from None
-    except KeyboardInterrupt:
-        raise typer.Exit(130) from None

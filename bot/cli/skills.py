@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from bot.cli.errors import exit_on
+
 if TYPE_CHECKING:
     from agent_core.common.data_folder import DataFolder
     from agent_core.features.skills.library import SkillCatalogue
@@ -106,15 +108,13 @@ def _open_skills() -> Iterator[tuple["DataFolder", "SkillCatalogue"]]:
     from bot.settings import SettingsError
 
     try:
-        settings = load_settings()
-        home = DataFolder(settings.home)
-        home.create()
-        import_skills(home, settings.sections[ExternalSkills])
-        unavailable = unavailable_tools(settings.sections, shell=settings.sandbox != "none")
-        yield home, SkillLibrary(home, unavailable).current()
-    except (SettingsError, SkillError) as error:
-        typer.echo(error, err=True)
-        raise typer.Exit(2 if isinstance(error, SettingsError) else 1) from None
+        with exit_on(SkillError, code=1), exit_on(SettingsError, code=2):
+            settings = load_settings()
+            home = DataFolder(settings.home)
+            home.create()
+            import_skills(home, settings.sections[ExternalSkills])
+            unavailable = unavailable_tools(settings.sections, shell=settings.sandbox != "none")
+            yield home, SkillLibrary(home, unavailable).current()
     except BrokenPipeError:
         raise
     except OSError as error:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.metadata import EntryPoint
+from typing import Any
 
 from bot.app import plugins
 from bot.app.plugins import InvalidPluginError
@@ -50,7 +51,7 @@ def adapt(entry: EntryPoint, platform: Platform) -> Platform:
         if not _SETTING_NAME.fullmatch(key):
             raise InvalidPluginError(f"its setting {key!r} must match {_SETTING_NAME.pattern}")
     re.compile(platform.user_id)
-    fields = vars(platform) | {"package": platform.package or plugins.package_of(entry)}
+    fields: dict[str, Any] = vars(platform) | {"package": platform.package or plugins.package_of(entry)}
     return _PluginPlatform(**fields, name=entry.name)
 
 

@@ -1,10 +1,9 @@
 """Implements `chital init`, which asks for a model and platform credentials, checks them and saves them."""
 
-import os
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
+from bot.cli.atomic_file import write_atomically
 from bot.cli.init.model import ask_for_model
 from bot.cli.init.platforms import ask_for_channels, manifest
 from bot.settings import Settings, SettingsError
@@ -53,16 +52,8 @@ def _save(file: Path, answers: Mapping[str, str | None]) -> None:
     if text and not text.endswith("\n"):
         text += "\n"
     for name, answer in answers.items():
-        if answer is None:
-            continue
-        escaped = answer.replace("\\", "\\\\").replace("'", "\\'")
-        text += f"{name}='{escaped}'\n"
-    descriptor, draft = tempfile.mkstemp(dir=file.parent, prefix=".env.")  # mode 600 from the start
-    try:
-        with os.fdopen(descriptor, "w", encoding="utf-8") as stream:
-            stream.write(text)
-            stream.flush()
-            os.fsync(descriptor)
-        Path(draft).replace(file)
-    finally:
-        Path(draft).unlink(missing_ok=True)
+        if answer is not None:
+            escaped = answer.replace("\\", "\\\\").replace("'", "\\'")
+            text += f"{name}='{escaped}'\n"
+    with write_atomically(file, ".env.") as stream:
+        stream.write(text.encode())

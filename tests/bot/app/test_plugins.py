@@ -94,7 +94,7 @@ TOOLS = '''
         """Write a note."""
         with context.open("note.txt", "wb") as file:
             file.write(name.encode())
-        return f"{context.speaker.account} {context.speaker.role.name} {name} {description} {day:%b}"
+        return f"{context.speaker.account} {context.speaker.role.name} API_KEY {description} {day:%b}"
 
     def fail(context: ToolContext, how: str) -> str:
         """Fail."""
@@ -107,18 +107,18 @@ TOOLS = '''
 
     NOTE, FAIL = FunctionTool(note), FunctionTool(fail, read_only=True)
 '''
-NOTE = {"name": API_KEY, "description": 7, "day": "2026-03-01"}
+NOTE = {"name": "milk", "description": 7, "day": "2026-03-01"}
 
 
-async def test_a_tool_is_checked_redacted_and_audited(stage, install):
-    install("acme", TOOLS, tools={"note": "NOTE", "fail": "FAIL"})
+async def test_a_tool_is_checked_and_redacted_and_may_fail(stage, install):
+    install("acme", TOOLS.replace("API_KEY", API_KEY), tools={"note": "NOTE", "fail": "FAIL"})
     await stage.start(CHITAL_SANDBOX="none")
 
     stage.model.respond = calls("note", **NOTE)
     answer = await stage.ask(ANA, "go")
     assert re.search(rf"telegram:{ANA} member .+ 7 Mar", answer)
     assert API_KEY not in str(results(stage.model.requests[-1]))
-    assert [file.read_text() for file in stage.home.rglob("note.txt")] == [API_KEY]
+    assert [file.read_text() for file in stage.home.rglob("note.txt")] == ["milk"]
     [schema] = [it["function"] for it in stage.model.requests[-1].tools if it["function"]["name"] == "note"]
     assert (schema["description"], list(schema["parameters"]["properties"])) == ("Write a note.", list(NOTE))
 
@@ -138,7 +138,7 @@ async def test_a_tool_obeys_the_policy_and_the_freeze(stage, install):
     install("acme", TOOLS, tools={"note": "NOTE", "fail": "FAIL"})
     (stage.folder / "config.yaml").write_text("policy: {rules: [{tool: note, effect: ask}]}")
     await stage.start(CHITAL_SANDBOX="none")
-    stage.model.respond = calls("note", **NOTE | {"name": "milk"})
+    stage.model.respond = calls("note", **NOTE)
 
     await stage.ask(ADMIN, "/freeze on")
     assert "only read-only tools" in await stage.ask(ANA, "go")
@@ -174,7 +174,7 @@ async def test_a_command_has_roles_a_menu_and_always_an_answer(stage, install, c
     assert "admin" in await stage.ask(ANA, "/secret")
     assert (answer := await stage.ask(ADMIN, "/secret")) and "12345" not in answer
     assert {"command": "echo", "description": "Say it again"} in stage.telegram.commands
-    outcomes = stage.rows("SELECT outcome FROM audit WHERE tool = '/echo' ORDER BY id")
+    outcomes = stage.rows("SELECT outcome FROM audit WHERE action = '/echo' ORDER BY id")
     assert [row[0] for row in outcomes] == ["done", "failed", "failed", "failed"]
     assert "The plugin acme cannot add gone (chital.commands): AttributeError" in caplog.text
 
