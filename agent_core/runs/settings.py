@@ -1,4 +1,4 @@
-"""The settings of runs: their limits, their instructions and the types of sub-agent."""
+"""The settings of runs: their limits, their instructions and the kinds of sub-agent."""
 
 from collections.abc import Collection
 from typing import Annotated, Protocol, runtime_checkable
@@ -8,14 +8,14 @@ from agent_core.settings.field_types import AS_WORDS, Count, ModelName, Prose, R
 
 
 class SubagentType(Section):
-    """The lead agent chooses a type of sub-agent for each task that it hands over."""
+    """The lead agent chooses a kind of sub-agent for each task that it hands over."""
 
     heading = "Sub-agents"
 
     description: Prose = setting(
-        "", "Tells the lead agent when to choose this type", shown_default="required for a new type"
+        "", "Tells the lead agent when to choose this kind", shown_default="required for a new kind"
     )
-    prompt: Prose = setting("", "Its instructions", shown_default="required for a new type")
+    prompt: Prose = setting("", "Its instructions", shown_default="required for a new kind")
     tools: Annotated[tuple[str, ...] | None, AS_WORDS] = setting(
         None, "Names of its tools", shown_default="all that a sub-agent may have"
     )
@@ -101,7 +101,7 @@ class RunSettings(Section):
     )
     kinds: Annotated[dict[str, SubagentType], reader(_read_subagent_types)] = setting(
         SUBAGENT_TYPES,
-        "Types of sub-agent. Each key changes a built-in type, or adds a new one",
+        "Kinds of sub-agent. Each key changes a built-in kind, or adds a new one",
         key="subagents",
         shown_default=", ".join(f"`{name}`" for name in SUBAGENT_TYPES),
     )

@@ -1,4 +1,4 @@
-"""Translates DeerFlow's `subagents` into our types of sub-agent."""
+"""Translates DeerFlow's `subagents` into our kinds of sub-agent."""
 
 import math
 from typing import Any

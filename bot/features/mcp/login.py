@@ -77,7 +77,7 @@ class McpAccount:
             await self._auth.finish_authorization(address, session_id=session)
             self._sign_in.marker.touch(mode=0o600)
         print("Signed in.", flush=True)
-        (passed, line), *_ = await check_servers(McpSettings((self._spec,)), self._secrets)
+        (passed, line), *_ = await check_servers(McpSettings(servers=(self._spec,)), self._secrets)
         if not passed:
             raise McpServerError(line)
         print(line)
