@@ -11,7 +11,7 @@ on_both := $(addprefix tests/agent_core/,db identity runs policy) tests/samples 
 	$(addprefix tests/bot/features/,audit memory schedules team) \
 	$(addprefix tests/bot/,app/test_pruning.py cli/test_backup.py monitoring gateway delivery)
 
-.PHONY: run demo check test test-heavy test-postgresql litellm bench chaos live lint pins
+.PHONY: run demo check test test-heavy test-postgresql litellm bench chaos live docs lint pins
 
 run:
 	@$(set_up) run
@@ -57,6 +57,11 @@ chaos:
 live:
 	@$(set_up) dev
 	$(bin)/pytest tests/live $(ARGS)
+
+# Writes the settings page, the limits page and the schema of config.yaml from the source.
+docs:
+	@$(set_up) dev
+	$(bin)/python scripts/generate_docs.py
 
 lint:
 	@$(set_up) dev

@@ -60,7 +60,7 @@ class Listener(Protocol):
     def connected(self) -> None:
         """Report that the connection works."""
 
-    async def known(self) -> Sequence[RecentPlace]:
+    async def recent_places(self) -> Sequence[RecentPlace]:
         """Return the recent places, newest first.
 
         An adapter whose platform keeps no backlog looks there for missed messages.

@@ -59,7 +59,7 @@ class AgentService:
             note = Message("note", "That task was stopped, as its speaker is no longer admitted.")
             text = context.say("access.run_stopped", name=claim.run.speaker.name)
             return RunResult(
-                "stopped", f"{text} {context.say('run.partly_done')}" if claim.cut_off else text, note
+                "stopped", f"{text} {context.say('run.partly_done')}" if claim.interrupted else text, note
             )
         shared.rooms = permissions.rooms
         may_wait = services.sections[Policy].rules or any(
@@ -71,10 +71,10 @@ class AgentService:
             and is_new
             and (side_note := await services.db.run(side_run_context.build_note, claim.run))
         ):
-            await context.keep(side_note)
+            await context.save(side_note)
         for toolset in self._toolsets:
             if toolset.run_kind == claim.run.kind:
-                return await toolset.work(context)
+                return await toolset.execute_run(context)
         return await (_compact(context) if claim.run.kind == RunKind.COMPACT else _run_loop(context))
 
     def before_run_ends(self, tx: Transaction, claim: RunClaim, result: RunResult) -> RunResult:
@@ -102,7 +102,7 @@ async def _run_loop(context: RunContext) -> RunResult:
 
 async def _compact(context: RunContext) -> RunResult:
     before = context.transcript.tokens
-    if not context.transcript.shown:
+    if not context.transcript.entries:
         return RunResult("answered", context.say("compact.nothing"))
     try:
         if not await compaction.summarise_all(context):

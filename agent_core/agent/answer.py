@@ -1,6 +1,8 @@
 """Turns the model's final reply into the answer: attaches the files that it names, and reports failures."""
 
+import asyncio
 import posixpath
+import re
 from dataclasses import replace
 
 from agent_core.agent import named_files
@@ -12,12 +14,13 @@ from agent_core.runs.lifecycle import RunResult
 from agent_core.tools.builtin.present_files import MAX_FILES_PER_CALL, send_files
 from agent_core.tools.run_context import RunContext
 
+_SAVED = re.compile(r"^\[Saved, and not sent yet: (.+)\]$", re.MULTILINE)  # as script_runner.py writes it
 _BLANK_CHARS = " \u2800"  # printable, but invisible
 
 
 async def build_result(context: RunContext, reply: ModelReply) -> RunResult:
     """Build the run's result from the model's final reply, and send the output files that it names."""
-    own, message, files = context.transcript.own, reply.message, _file_problems(context)
+    own, message, files = context.transcript.run_messages, reply.message, _file_problems(context)
     call_at = template_tokens.find_call_start(message.text, context.profile.tools)
     # Text after a written call is dropped too, because it may claim the call's result.
     if (words := template_tokens.strip_control_tokens(message.text[:call_at])) != message.text:
@@ -52,7 +55,7 @@ def only_describes_calls(context: RunContext, text: str) -> bool:
 
     A small model may write a call as text, or claim a result from a file that it never opened.
     """
-    own, tools = context.transcript.own, context.profile.tools
+    own, tools = context.transcript.run_messages, context.profile.tools
     if template_tokens.find_call_start(text, tools) is not None:
         return True
     if len(own) > 1 or UPLOADS_DIR not in own[0].preface:
@@ -66,6 +69,24 @@ def only_describes_calls(context: RunContext, text: str) -> bool:
     )
 
 
+async def unfinished_files_note(context: RunContext, text: str) -> Message | None:
+    """Remind a small model of files that it only claims to have made, or has made and not sent.
+
+    The same reminder is given only once, so a model that meant to keep a file can still answer.
+    """
+    own = context.transcript.run_messages
+    if not (context.is_lead and "python" in context.profile.tools):
+        return None
+    named = named_files.find_in_text(text, USER_DATA_DIR)
+    existing = await asyncio.to_thread(named_files.existing_files, context.workspace, named)
+    saved = [path for message in own for paths in _SAVED.findall(message.text) for path in paths.split(", ")]
+    lines = [f"{path} does not exist. Call python to make it." for path in named if path not in existing]
+    if unsent := [path for path in dict.fromkeys(saved) if path not in _file_problems(context)]:
+        lines.append(f"The user has not received {', '.join(unsent)}. Call present_files for what they need.")
+    note = Message("note", " ".join(lines))
+    return note if lines and note not in own else None
+
+
 def has_sent_files(context: RunContext) -> bool:
     return not all(_file_problems(context).values())
 
@@ -74,7 +95,7 @@ def failure_notices(context: RunContext, files: dict[str, str] | None = None) ->
     """List what went wrong in the run and was not fixed later, whatever the model says about it."""
     files = _file_problems(context) if files is None else files
     delivered = {posixpath.basename(path) for path, problem in files.items() if not problem}
-    found = _open_notices(context.transcript.own)
+    found = _open_notices(context.transcript.run_messages)
     for path, problem in files.items():
         if (name := posixpath.basename(path)) not in delivered:
             found.append(context.say("file.missing", name=name, reason=problem))
@@ -100,7 +121,7 @@ def _open_notices(own: list[Message]) -> list[str]:
 def _file_problems(context: RunContext) -> dict[str, str]:
     return {
         named_files.absolute(path): why
-        for message in context.transcript.own
+        for message in context.transcript.run_messages
         for path, why in message.files.items()
     }
 

@@ -20,15 +20,15 @@ class BudgetExceededError(Exception):
 async def check(context: RunContext) -> None:
     """Raise BudgetExceededError if a budget forbids another model call."""
     spending = context.services.parts[Spending]
-    if spending.is_limited and (spent := await context.write(spending.check, context.job.claim.run)):
+    if spending.is_limited and (spent := await context.write(spending.check, context.shared.claim.run)):
         raise BudgetExceededError(spent)
 
 
 async def record_usage(context: RunContext, reply: ModelReply) -> ModelReply:
     """Count a reply's tokens. Under a budget they are stored at once, so that other runs' checks see them."""
     spending = context.services.parts[Spending]
-    context.job.tokens += reply.usage.input_tokens + reply.usage.output_tokens
+    context.shared.tokens += reply.usage.input_tokens + reply.usage.output_tokens
     if not spending.is_limited:
         return reply
-    await context.services.db.run_with_retry(spending.record, context.job.claim.run, reply.usage)
+    await context.services.db.run_with_retry(spending.record, context.shared.claim.run, reply.usage)
     return replace(reply, usage=usage.RecordedUsage(**vars(reply.usage)))

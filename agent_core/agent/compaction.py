@@ -34,33 +34,33 @@ _INSTRUCTIONS = (
 async def compact_if_needed(context: RunContext) -> bool:
     """Compact the transcript if it is over the token limit, and return whether it became smaller."""
     transcript, limit = context.transcript, context.max_message_tokens()
-    size, before = transcript.tokens, transcript.cut
+    size, before = transcript.tokens, transcript.compaction
     if size <= limit:
         return False
-    recent = _start_of_recent(transcript.shown, int(limit * RECENT_FRACTION)) or transcript.end
-    transcript.apply(replace(before, trimmed_before=max(recent, before.trimmed_before)))
-    old = [entry for entry in transcript.shown if entry.cursor < recent]
+    recent = _start_of_recent(transcript.entries, int(limit * RECENT_FRACTION)) or transcript.end
+    transcript.apply_compaction(replace(before, trimmed_before=max(recent, before.trimmed_before)))
+    old = [entry for entry in transcript.entries if entry.cursor < recent]
     # If the bulk is the request itself, a summary would lose the history and gain nothing.
     savings = sum(e.tokens for e in old if e.message.role != "user" or e.cursor[0] != transcript.turn)
     if transcript.tokens > limit * TARGET_FRACTION and savings > size // 10:
-        transcript.apply(
+        transcript.apply_compaction(
             CompactionState(recent, recent, await _summarise(context, old) or _excerpt(context, old))
         )
     if transcript.tokens > limit:
-        transcript.apply(replace(transcript.cut, trimmed_before=transcript.end))
+        transcript.apply_compaction(replace(transcript.compaction, trimmed_before=transcript.end))
     if transcript.tokens >= size:
-        transcript.apply(before)
+        transcript.apply_compaction(before)
         return False
-    await context.write(history.save_compaction, context.run, transcript.cut)
+    await context.write(history.save_compaction, context.run, transcript.compaction)
     return True
 
 
 async def summarise_all(context: RunContext) -> bool:
     """Replace the whole history with a summary. If the model gives none, change nothing and return False."""
     transcript = context.transcript
-    if summary := await _summarise(context, transcript.shown):
-        transcript.apply(CompactionState(transcript.end, transcript.end, summary))
-        await context.write(history.save_compaction, context.run, transcript.cut)
+    if summary := await _summarise(context, transcript.entries):
+        transcript.apply_compaction(CompactionState(transcript.end, transcript.end, summary))
+        await context.write(history.save_compaction, context.run, transcript.compaction)
     return bool(summary)
 
 
@@ -87,21 +87,21 @@ async def _summarise(context: RunContext, old: Sequence[TranscriptEntry]) -> str
     """
     await budget_checks.check(context)
     tokens, model = _max_summary_tokens(context), context.services.options.summary_model or context.model
-    record = "\n".join([context.transcript.cut.summary, *map(_log_line, old)]).strip()
+    record = "\n".join([context.transcript.compaction.summary, *map(_log_line, old)]).strip()
     request = [
         {"role": "system", "content": _INSTRUCTIONS.format(words=max(tokens // 2, 50))},
         {"role": "user", "content": _shorten(record, context.max_message_tokens(model))},
     ]
     try:
         async with asyncio.timeout(SUMMARY_TIMEOUT_SECONDS):
-            reply = await context.job.models.complete(
+            reply = await context.shared.models.complete(
                 model, request, (), lambda *_: None, lambda: asyncio.sleep(0)
             )
     except (ModelError, TimeoutError) as error:
         log.warning("Cannot summarise in run %d (%s)", context.run.id, type(error).__name__)
         return ""
     reply = await budget_checks.record_usage(context, reply)
-    await context.keep(None, reply.usage)
+    await context.save(None, reply.usage)
     if reply.stop_reason:  # a filter stopped it, so anything may be missing
         return ""
     return _shorten(context.services.secrets.redact(reply.message.text).strip(), tokens)
@@ -110,7 +110,9 @@ async def _summarise(context: RunContext, old: Sequence[TranscriptEntry]) -> str
 def _excerpt(context: RunContext, old: Sequence[TranscriptEntry]) -> str:
     """Build a fallback for the summary without a model, from the start of each message."""
     lines = (_log_line(entry)[:400] for entry in old if entry.message.role != "tool")
-    return _shorten("\n".join([context.transcript.cut.summary, *lines]).strip(), _max_summary_tokens(context))
+    return _shorten(
+        "\n".join([context.transcript.compaction.summary, *lines]).strip(), _max_summary_tokens(context)
+    )
 
 
 def _log_line(entry: TranscriptEntry) -> str:

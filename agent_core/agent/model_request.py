@@ -46,18 +46,18 @@ async def request_reply(context: RunContext) -> ModelReply:
                 shrinks += 1
             elif image_urls and error.cause in ("refused", "too_long", "unknown_model"):
                 context.images_refused = True
-                await context.keep(_IMAGES_REFUSED_NOTE)
+                await context.save(_IMAGES_REFUSED_NOTE)
             elif error.cause == "refused" and not without_history and await _history_is_suspect(context):
                 without_history = True
-                state = transcript.cut  # it may lie within this run already
-                transcript.apply(
+                state = transcript.compaction  # it may lie within this run already
+                transcript.apply_compaction(
                     CompactionState(max(state.since, (transcript.turn, 0)), state.trimmed_before)
                 )
             else:
                 raise
     if without_history:  # the history is dropped permanently only now that this has helped
-        await context.write(history.save_compaction, context.run, transcript.cut)
-    context.job.steps += 1
+        await context.write(history.save_compaction, context.run, transcript.compaction)
+    context.shared.steps += 1
     return _redacted(context, reply)
 
 
@@ -70,7 +70,7 @@ def error_detail(context: RunContext, error: ModelError) -> str:
 
 async def _complete(context: RunContext, image_urls: dict[str, str]) -> ModelReply:
     shared, profile, signals, run_id = (
-        context.job,
+        context.shared,
         context.profile,
         context.services.db.signals,
         context.run.id,
@@ -84,10 +84,10 @@ async def _complete(context: RunContext, image_urls: dict[str, str]) -> ModelRep
     worked_seconds = max(time.monotonic() - shared.began, shared.steps * RETRY_WINDOW_SECONDS_PER_STEP)
     reply = await shared.models.complete(
         context.model,
-        context.transcript.request(context.system, image_urls),
+        context.transcript.to_chat_messages(context.system_prompt, image_urls),
         profile.schemas,
         on_text,
-        lambda: context.record(Delayed("model")),
+        lambda: context.record_event(Delayed("model")),
         patience=min(max(worked_seconds, MIN_RETRY_WINDOW_SECONDS), MAX_RETRY_WINDOW_SECONDS),
         may_be_empty=answer.has_sent_files(context),
     )
@@ -95,7 +95,7 @@ async def _complete(context: RunContext, image_urls: dict[str, str]) -> ModelRep
 
 
 async def _shrink(context: RunContext) -> bool:
-    context.room = context.transcript.tokens * 2 // 3
+    context.token_limit = context.transcript.tokens * 2 // 3
     return await compaction.compact_if_needed(context)
 
 

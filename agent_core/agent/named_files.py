@@ -1,11 +1,12 @@
 """Finds the files that a model names in its prose."""
 
+import contextlib
 import posixpath
 import re
 from collections.abc import Collection
 from urllib.parse import unquote
 
-from agent_core.common.workspace import USER_DATA_DIR, WORKING_DIR
+from agent_core.common.workspace import USER_DATA_DIR, WORKING_DIR, Workspace, WorkspaceError
 
 _FENCED = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
 _EXTENSION = r"\.[A-Za-z0-9]{1,16}"
@@ -27,3 +28,12 @@ def find_in_text(text: str, folder: str, known: Collection[str] = ()) -> list[st
 def absolute(path: str) -> str:
     """Resolve a sandbox path against the working folder."""
     return posixpath.normpath(posixpath.join(WORKING_DIR, path))
+
+
+def existing_files(workspace: Workspace, named: list[str]) -> list[str]:
+    """Return those of the paths that are files."""
+    found = []
+    for path in named:
+        with contextlib.suppress(WorkspaceError), workspace.open(path, "rb"):
+            found.append(path)
+    return found

@@ -35,7 +35,7 @@ _BUDGET_NOTE = Message(
 
 async def check(context: RunContext) -> RunResult | None:
     """Return the run's result if it has reached a limit. This is called before each model call."""
-    shared, options, own = context.job, context.services.options, context.transcript.own
+    shared, options, own = context.shared, context.services.options, context.transcript.run_messages
     if shared.tokens >= options.max_tokens:
         return await _pause(context, context.say("limit.tokens", limit=f"{options.max_tokens:,}"), ask=False)
     steps = (
@@ -55,7 +55,7 @@ async def check(context: RunContext) -> RunResult | None:
     if repeats >= STOP_AFTER_REPEATED_TURNS:
         return await _pause(context, context.say("limit.loop"), ask=False)
     if repeats == WARN_AFTER_REPEATED_TURNS and own[-1].role == "tool":
-        await context.keep(_REPEAT_NOTE)
+        await context.save(_REPEAT_NOTE)
     return None
 
 
@@ -106,8 +106,8 @@ def _comparable_arguments(call: ModelToolCall) -> str:
 
 async def _pause(context: RunContext, reason: str, *, ask: bool) -> RunResult:
     """End the run with a report of the work so far. The model writes it if `ask`; else the plan is used."""
-    if context.transcript.own[-1] != _WRAP_UP_NOTE:
-        await context.keep(_WRAP_UP_NOTE)
+    if context.transcript.run_messages[-1] != _WRAP_UP_NOTE:
+        await context.save(_WRAP_UP_NOTE)
     if context.is_lead:
         reason += " " + context.say("limit.continue")
     try:
@@ -123,7 +123,7 @@ async def _pause(context: RunContext, reason: str, *, ask: bool) -> RunResult:
 
 
 def _progress_report(context: RunContext, reason: str) -> str:
-    own = context.transcript.own
+    own = context.transcript.run_messages
     last_text = next(
         (message.text for message in reversed(own) if message.role == "assistant" and message.text.strip()),
         "",
@@ -134,7 +134,7 @@ def _progress_report(context: RunContext, reason: str) -> str:
 
 
 def _plan_text(context: RunContext) -> str:
-    own = context.transcript.own
+    own = context.transcript.run_messages
     failed = {message.call_id for message in own if message.failed}
     plans = [c for message in own for c in message.calls if c.name == "write_todos" and c.id not in failed]
     todos = json.loads(plans[-1].arguments)["todos"] if plans else []

@@ -1,16 +1,16 @@
 """Runs a sub-agent as a child run, with a new transcript and its parent's lease, limits and rights."""
 
 import asyncio
-import contextlib
 import contextvars
 import logging
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from agent_core.agent import named_files
+from agent_core.agent.named_files import existing_files
 from agent_core.common import log_context
 from agent_core.common.messages import Message
-from agent_core.common.workspace import USER_DATA_DIR, Workspace, WorkspaceError
+from agent_core.common.workspace import USER_DATA_DIR
 from agent_core.db.database import StoreError, Transaction
 from agent_core.runs import history, leases, runs, usage
 from agent_core.runs.lifecycle import RunResult
@@ -38,14 +38,14 @@ class SubagentReport:
 async def delegate(parent: RunContext, position: int, kind: str, prompt: str) -> SubagentReport:
     """Start or resume the sub-agent of this call. If it has already ended, return its stored report."""
     run, transcript = await parent.write(_open_child, parent, position, kind, prompt)
-    outcome, summary = run.outcome, transcript.own[-1].text
+    outcome, summary = run.outcome, transcript.run_messages[-1].text
     if outcome is None:
-        context = RunContext(parent.services, parent.job, run, transcript, parent.job.profiles[kind])
+        context = RunContext(parent.services, parent.shared, run, transcript, parent.shared.profiles[kind])
         result = await _run_child(context, parent.services.options.kinds[kind].max_minutes)
         await parent.write(_end_child, run, result)
         outcome, summary = result.outcome, result.text
     named = named_files.find_in_text(summary, USER_DATA_DIR)[:MAX_REPORTED_FILES]
-    files = await asyncio.to_thread(_existing_files, parent.workspace, named)
+    files = await asyncio.to_thread(existing_files, parent.workspace, named)
     return SubagentReport(
         _STATUS.get(outcome, "failed"), summary, files, [path for path in named if path not in files]
     )
@@ -53,15 +53,19 @@ async def delegate(parent: RunContext, position: int, kind: str, prompt: str) ->
 
 async def _run_child(context: RunContext, minutes: float) -> RunResult:
     async def work() -> RunResult:
-        log_context.run_id.set(context.job.claim.run.id)
-        return await context.job.work(context)
+        log_context.run_id.set(context.shared.claim.run.id)
+        return await context.shared.work(context)
 
     try:
         async with asyncio.timeout(minutes * 60):
             # A new context, or LangGraph would treat it as a part of the parent's graph.
             return await asyncio.create_task(work(), context=contextvars.Context())
     except TimeoutError:
-        texts = (message.text for message in reversed(context.transcript.own) if message.role == "assistant")
+        texts = (
+            message.text
+            for message in reversed(context.transcript.run_messages)
+            if message.role == "assistant"
+        )
         return RunResult(
             "timed_out", f"Stopped after {minutes:g} minutes. {next(filter(None, texts), '')}".strip()
         )
@@ -92,11 +96,3 @@ def _end_child(tx: Transaction, run: Run, result: RunResult) -> None:
     if result.usage:
         usage.record(tx, run, result.usage)
     runs.end(tx, run, result.outcome, turn=None)
-
-
-def _existing_files(workspace: Workspace, named: list[str]) -> list[str]:
-    found = []
-    for path in named:
-        with contextlib.suppress(WorkspaceError), workspace.open(path, "rb"):
-            found.append(path)
-    return found

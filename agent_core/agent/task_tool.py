@@ -47,21 +47,21 @@ class Task(Tool):
     after: list[str] | None = Field(None, description="Ids of this turn's tasks whose results it needs")
 
     def check(self, context: RunContext) -> None:
-        if self._kind(context) not in context.job.profiles:
-            raise ToolError(f"subagent_type must be one of: {', '.join(context.job.profiles)}.")
+        if self._kind(context) not in context.shared.profiles:
+            raise ToolError(f"subagent_type must be one of: {', '.join(context.shared.profiles)}.")
         if problem := _graph_problem(_nodes(context)):
             raise ToolError(
                 f"{problem}. No task of this turn was started: fix that, and send them all again."
             )
 
     @contextlib.asynccontextmanager
-    async def turn(self, context: RunContext, position: int) -> AsyncIterator[None]:
-        await context.record(self._event(position, "waiting"))
+    async def acquire_slot(self, context: RunContext, position: int) -> AsyncIterator[None]:
+        await context.record_event(self._event(position, "waiting"))
         async with context.answered:
             await context.answered.wait_for(lambda: self._awaited_call_ids(context) <= context.parked)
         if self._awaited_call_ids(context):
             raise leases.AwaitsApproval
-        async with context.job.slots:
+        async with context.shared.slots:
             yield
 
     async def run(self, context: RunContext, position: int) -> ToolResult:
@@ -71,12 +71,12 @@ class Task(Tool):
                 "skipped", f"It needed {', '.join(failed)}, which did not complete."
             )
         else:
-            await context.record(self._event(position, "running"))
+            await context.record_event(self._event(position, "running"))
             inputs = (f"The result of task {name}:\n{result.text}" for name, result in needed.items())
             report = await subagents.delegate(
                 context, position, self._kind(context), "\n\n".join([self.prompt, *inputs])
             )
-        await context.record(self._event(position, report.status))
+        await context.record_event(self._event(position, report.status))
 
         notices = [context.say("task.missing", task=self._label, path=path) for path in report.missing_files]
         if report.status != "completed":
@@ -89,7 +89,7 @@ class Task(Tool):
 
     def _kind(self, context: RunContext) -> str:
         kind = (self.subagent_type or "general-purpose").strip().lower().replace("_", "-").replace(" ", "-")
-        return kind if kind in context.job.profiles else SUBAGENT_TYPE_ALIASES.get(kind, kind)
+        return kind if kind in context.shared.profiles else SUBAGENT_TYPE_ALIASES.get(kind, kind)
 
     @property
     def _label(self) -> str:

@@ -28,10 +28,14 @@ async def run_model_turn(context: RunContext) -> RunResult | None:
         return paused
     try:
         reply = await _ask(context)
-        if not reply.message.calls:  # retry once if it says nothing, or only talks about tools
-            only_describes = answer.only_describes_calls(context, reply.message.text)
-            if only_describes or not (reply.message.text.strip() or answer.has_sent_files(context)):
-                await context.keep(_CALL_FOR_REAL_NOTE if only_describes else None, reply.usage)
+        if not reply.message.calls:  # retry once if it says nothing, only talks about tools, or forgets files
+            text = reply.message.text
+            only_describes = answer.only_describes_calls(context, text)
+            note = (
+                _CALL_FOR_REAL_NOTE if only_describes else await answer.unfinished_files_note(context, text)
+            )
+            if note or not (text.strip() or answer.has_sent_files(context)):
+                await context.save(note, reply.usage)
                 reply = await _ask(context)
     except ModelError as error:
         return _failure(context, error)
@@ -40,7 +44,7 @@ async def run_model_turn(context: RunContext) -> RunResult | None:
     if not reply.message.calls:
         return await answer.build_result(context, reply)
     # Store the calls before they run. If asked again after a crash, the model would repeat their effects.
-    await context.keep(reply.message, reply.usage)
+    await context.save(reply.message, reply.usage)
     return None
 
 
@@ -70,21 +74,23 @@ def _means_written_calls(context: RunContext) -> bool:
     could be quoting.
     """
     transcript = context.transcript
-    if _CALL_FOR_REAL_NOTE not in transcript.own:
+    if _CALL_FOR_REAL_NOTE not in transcript.run_messages:
         return False
-    seen = (entry.message for entry in (*transcript.pinned, *transcript.shown))
+    seen = (entry.message for entry in (*transcript.pinned, *transcript.entries))
     texts = [*(message.preface + message.text for message in seen), *transcript.recalled.values()]
     return not any(map(template_tokens.mentions_call, texts))
 
 
 def _failure(context: RunContext, error: ModelError) -> RunResult:
-    name = error.model or context.job.models.spec(context.model).name
+    name = error.model or context.shared.models.spec(context.model).name
     parts = [
         context.say(f"model.{error.cause}", model=name, detail=model_request.error_detail(context, error))
     ]
     # What a provider has refused once, it would refuse in every later request.
     left_out = error.cause in ("refused", "too_long")
-    if (left_out or not context.is_lead) and any(message.calls for message in context.transcript.own):
+    if (left_out or not context.is_lead) and any(
+        message.calls for message in context.transcript.run_messages
+    ):
         parts.append(context.say("run.partly_done"))  # no model will see these calls and report them
     return RunResult(
         "failed", "\n\n".join([*parts, *answer.failure_notices(context)]), joins_history=not left_out

@@ -43,7 +43,7 @@ class Driver(abc.ABC):
         self.closing = threading.Event()  # ends any wait for a server
 
     def open(self) -> None:
-        with self.explained():
+        with self.translate_errors():
             self.connection = self.engine.connect()
 
     def close(self) -> None:
@@ -70,7 +70,7 @@ class Driver(abc.ABC):
         return (StoreError if self.is_outage(error) else TransactionRejectedError)(error_summary(error))
 
     @contextlib.contextmanager
-    def explained(self) -> Iterator[None]:
+    def translate_errors(self) -> Iterator[None]:
         """Raise database errors from the block as `explain` classifies them."""
         try:
             yield

@@ -72,13 +72,13 @@ class JobQueue:
         self._connection = aux_connection.AuxConnection(url)
         self._app = App(connector=_Connector(url, self._connection))
 
-    async def offer(self, conversations: Collection[Runnable]) -> None:
+    async def enqueue(self, conversations: Collection[Runnable]) -> None:
         """Queue a job for each conversation that has none waiting. Raises StoreError."""
         waiting = set(await self._connection.rows(_WAITING, ids=[it.conversation_id for it in conversations]))
         if jobs := [_job(it) for it in conversations if (it.conversation_id,) not in waiting]:
             await self._app.job_manager.batch_defer_jobs_async(jobs)
 
-    async def tidy(self) -> None:
+    async def clean_up(self) -> None:
         """Delete the jobs of silent workers, and those whose end could not be recorded."""
         await self._connection.rows(
             _DELETE_STALLED, age=timedelta(seconds=2 * worker_status.HEARTBEAT_TIMEOUT_SECONDS)

@@ -51,7 +51,7 @@ class SQLite(Driver):
     @contextlib.contextmanager
     def _transaction(self, begin: str) -> Iterator[Connection]:
         try:
-            with self.explained(), self.connection.begin():
+            with self.translate_errors(), self.connection.begin():
                 self.connection.exec_driver_sql(begin)
                 yield self.connection
         except Exception:

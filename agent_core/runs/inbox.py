@@ -18,7 +18,7 @@ FetchSpec = dict[str, Any]  # what has yet to be fetched from the platform; opaq
 class UnreadPart:
     """A part of a request that its run has not read yet."""
 
-    piece: InputPart
+    part: InputPart
     fetching: bool
     hold_until: float
 

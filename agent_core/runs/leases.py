@@ -39,7 +39,7 @@ class Lease:
 
     epoch: int
     turns: int
-    cut: CompactionState
+    compaction: CompactionState
     abandoned: bool  # the previous holder never released it
 
 

@@ -23,7 +23,7 @@ class RunClaim:
     run: Run
     lease: leases.Lease
     transcript: Transcript
-    cut_off: bool = False  # it is being resumed after a crash in the middle of a call
+    interrupted: bool = False  # it is being resumed after a crash in the middle of a call
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def finish(tx: Transaction, claim: RunClaim, result: RunResult) -> None:
         usage.record(tx, run, result.usage)
     if result.outcome != "answered" or run.started_at:  # resumed, perhaps without a sub-agent's kind
         runs.end_children(tx, run)
-    if any(message.calls for message in claim.transcript.own):
+    if any(message.calls for message in claim.transcript.run_messages):
         approvals.withdraw(tx, run.id)
     runs.end(tx, run, result.outcome, lease.turns if result.joins_history else None)
     outbox.post(tx, run.destination, result.text, kind="closing")
@@ -88,7 +88,7 @@ def finish(tx: Transaction, claim: RunClaim, result: RunResult) -> None:
 
 def park(tx: Transaction, claim: RunClaim) -> None:
     """Pause a run that waits for approval. It releases its lease, so that the conversation can continue."""
-    run, lease, state = claim.run, claim.lease, claim.transcript.cut
+    run, lease, state = claim.run, claim.lease, claim.transcript.compaction
     leases.check(tx, run.id, lease)
     start = (lease.turns, 0)  # a later position would belong to whichever run takes that turn
     if max(state.since, state.trimmed_before) > start:

@@ -154,7 +154,7 @@ class Runner:
         except leases.RunStopped:
             note = Message("note", "The user stopped that task. Do not take it up again unless asked.")
             text = self._say(claim.run.speaker.language, "run.stopped")
-            if claim.cut_off:
+            if claim.interrupted:
                 text += "\n\n" + self._say(claim.run.speaker.language, "run.partly_done")
             await self._db.run_with_retry(lifecycle.finish, claim, result := RunResult("stopped", text, note))
         log.info("Run %d ended: %s", claim.run.id, result.outcome)
@@ -184,7 +184,7 @@ class Runner:
         except Exception:
             log.exception("Run %d failed", run.id)
             text = self._say(run.speaker.language, "run.error", run=run.id)
-            if any(message.calls for message in claim.transcript.own):
+            if any(message.calls for message in claim.transcript.run_messages):
                 text += "\n\n" + self._say(run.speaker.language, "run.partly_done")
             return RunResult("failed", text, joins_history=False)
         finally:

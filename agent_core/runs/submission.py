@@ -54,7 +54,7 @@ def submit(
         run_id, unread = runs.create(tx, conversation, speaker, reply_to), []
 
     hold = NEXT_PART_WAIT_SECONDS if more_follows else 0.0
-    if has_files and not part.text and not any(earlier.piece.text for earlier in unread):
+    if has_files and not part.text and not any(earlier.part.text for earlier in unread):
         hold = CAPTION_WAIT_SECONDS
     inbox_id = inbox.add(tx, conversation.address.platform, key, run_id, part, wanted, hold)
     return SubmitResult(inbox_id, joined_active_run=is_running and not is_incomplete)
@@ -68,9 +68,9 @@ def awaited_input(
     unread = inbox.unread(tx, own[-1].id) if own else []
     if not unread or unread[-1].hold_until <= tx.now:
         return None
-    if unread[-1].piece.cut:
+    if unread[-1].part.cut:
         return "paste"
-    return "album" if any(row.piece.text for row in unread) else "words"
+    return "album" if any(row.part.text for row in unread) else "words"
 
 
 def stop(tx: Transaction, run: Run, notice: str = "") -> None:

@@ -44,15 +44,19 @@ class Transcript:
         recall: Recall = NO_RECALL,
     ) -> None:
         self._recall = recall
-        self.turn, self._earlier, self.own, self.recalled = turn, earlier, own, recalled
-        self.apply(cut)
+        self.turn, self._earlier, self.run_messages, self.recalled = turn, earlier, own, recalled
+        self.apply_compaction(cut)
 
     @classmethod
     def load(cls, tx: Transaction, run: Run, lease: Lease, recall: Recall) -> Self:
         """Load the transcript of a lead agent's run from the database."""
-        earlier = history.earlier_messages(tx, run.conversation.id, lease.cut.since[0]) if lease.turns else []
+        earlier = (
+            history.earlier_messages(tx, run.conversation.id, lease.compaction.since[0])
+            if lease.turns
+            else []
+        )
         own = history.of_run(tx, run.id) if run.started_at else []
-        transcript = cls(lease.turns, earlier, own, lease.cut, {}, recall)
+        transcript = cls(lease.turns, earlier, own, lease.compaction, {}, recall)
         transcript.recalled = fit_to_budget(
             recall.by_id(tx, run, transcript._facts_shown()).items(), MAX_REQUEST_CHARS
         )
@@ -61,27 +65,29 @@ class Transcript:
     @property
     def end(self) -> HistoryCursor:
         """Return the position of the next message."""
-        return self.turn, len(self.own)
+        return self.turn, len(self.run_messages)
 
     @property
     def tokens(self) -> int:
         """Return the estimated size of all that the model is shown."""
-        return sum(entry.tokens for entry in (*self.pinned, *self.shown))
+        return sum(entry.tokens for entry in (*self.pinned, *self.entries))
 
     def add(self, message: Message) -> None:
-        self.shown.append(self._entry(self.end, message))
-        self.own.append(message)
+        self.entries.append(self._entry(self.end, message))
+        self.run_messages.append(message)
 
-    def apply(self, cut: CompactionState) -> None:
+    def apply_compaction(self, cut: CompactionState) -> None:
         """Apply a compaction state. This run's requests and its plan are always kept word for word."""
-        self.cut = cut
-        own = [((self.turn, position), message) for position, message in enumerate(self.own)]
-        self.shown = [self._entry(at, message) for at, message in (*self._earlier, *own) if at >= cut.since]
+        self.compaction = cut
+        own = [((self.turn, position), message) for position, message in enumerate(self.run_messages)]
+        self.entries = [self._entry(at, message) for at, message in (*self._earlier, *own) if at >= cut.since]
         dropped = [message for at, message in own if at < cut.since]
         pinned = [message for message in dropped if message.role == "user"]
         if cut.since > (0, 0):
             pinned.insert(0, Message("note", f"{_BACKGROUND}. {cut.summary}".strip()))
-        known = {fact for kept in (*pinned, *(entry.message for entry in self.shown)) for fact in kept.facts}
+        known = {
+            fact for kept in (*pinned, *(entry.message for entry in self.entries)) for fact in kept.facts
+        }
         if pinned and own and (lost := sorted(self.recalled.keys() - known)):  # their turn was dropped
             pinned.insert(1, Message("user", "", facts=lost))
         plans = [(at, call) for at, message in own for call in message.calls if call.name == "write_todos"]
@@ -99,7 +105,7 @@ class Transcript:
         if not unread or inbox.is_incomplete(tx, unread):
             return None
         zone = time_zones.get_or_default(run.speaker.timezone, zone)
-        parts, now = [row.piece for row in unread], datetime.fromtimestamp(tx.now, zone)
+        parts, now = [row.part for row in unread], datetime.fromtimestamp(tx.now, zone)
         name = json.dumps(run.speaker.name, ensure_ascii=False)
         heading = f"[{name}, person {run.speaker.id}, {now:%A %Y-%m-%d %H:%M} {zone}]"
         text = "".join(part.text if part.cut else f"{part.text}\n\n" for part in parts if part.text)
@@ -120,8 +126,8 @@ class Transcript:
     def last_turn(self) -> tuple[list[tuple[int, ModelToolCall]], dict[str, Message]]:
         """Return the model's latest calls, each with its position in the journal, and their results."""
         results: dict[str, Message] = {}
-        for position in reversed(range(len(self.own))):
-            message = self.own[position]
+        for position in reversed(range(len(self.run_messages))):
+            message = self.run_messages[position]
             if message.role != "tool":
                 return list(enumerate(message.calls, position + 1)), results
             results[message.call_id] = message
@@ -137,24 +143,24 @@ class Transcript:
 
     def images(self) -> list[str]:
         """Return the paths of this run's images. Earlier ones are not sent, but view_image can open them."""
-        current = (*self.pinned, *(entry for entry in self.shown if entry.cursor[0] == self.turn))
+        current = (*self.pinned, *(entry for entry in self.entries if entry.cursor[0] == self.turn))
         return [path for entry in current for path in entry.message.images][-MAX_IMAGES:]
 
-    def request(self, system: str, images: dict[str, str]) -> chat_format.ChatMessages:
+    def to_chat_messages(self, system: str, images: dict[str, str]) -> chat_format.ChatMessages:
         """Return the messages of a model request, in the Chat Completions format."""
         messages = [entry.message for entry in self.pinned]
-        for entry in self.shown:  # an earlier turn may name the same path as this one
+        for entry in self.entries:  # an earlier turn may name the same path as this one
             stale = entry.message.images and entry.cursor[0] != self.turn
             messages.append(replace(entry.message, images=[]) if stale else entry.message)
         return chat_format.extend([{"role": "system", "content": system}], messages, self.recalled, images)
 
     def _facts_shown(self) -> list[int]:
         """Return the ids of the facts that the messages refer to, newest turn first."""
-        entries = reversed((*self.pinned, *self.shown))
+        entries = reversed((*self.pinned, *self.entries))
         return list(dict.fromkeys(fact for entry in entries for fact in entry.message.facts))[:MAX_FACTS]
 
     def _entry(self, cursor: HistoryCursor, message: Message) -> TranscriptEntry:
-        if cursor < self.cut.trimmed_before:
+        if cursor < self.compaction.trimmed_before:
             message = trim_message(message)
         texts = (
             message.preface,

@@ -64,5 +64,5 @@ async def _first_that_works(limits: SandboxLimits, hidden: Sequence[Path], data:
         except SandboxUnavailableError as error:
             problems.append(str(error))
     raise SandboxUnavailableError(
-        "\nDocker could stand in for bubblewrap, but does not work either. ".join(problems)
+        "\nDocker could replace bubblewrap, but does not work either. ".join(problems)
     )

@@ -26,7 +26,7 @@ def current_permissions(tx: Transaction, context: RunContext) -> Permissions | N
 
     A run never has a higher role than it was queued with, but it loses whatever its speaker loses.
     """
-    lead_run = context.job.claim.run
+    lead_run = context.shared.claim.run
     room = rooms.get(tx, lead_run.conversation.address.room_id)
     role = context.services.authority.role(people.get(tx, lead_run.speaker.id), room)
     return Permissions(min(role, lead_run.speaker.role), room.names, freeze.is_on(tx)) if role else None
@@ -36,7 +36,7 @@ def authorize_call(
     tx: Transaction, context: RunContext, position: int, action: ToolAction, step: Step, *, repeatable: bool
 ) -> Authorization | None:
     """Authorize a call and record its start. Return None if it needs approval, or raise CallDeniedError."""
-    services, run, lead_run = context.services, context.run, context.job.claim.run
+    services, run, lead_run = context.services, context.run, context.shared.claim.run
     if (permissions := current_permissions(tx, context)) is None:
         raise CallDeniedError("the speaker is no longer admitted.")
     rule = decide(services.sections[Policy], action, permissions)

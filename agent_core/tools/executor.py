@@ -68,7 +68,7 @@ async def _run_and_record(context: RunContext, call: ModelToolCall, position: in
     tool, action = None, ToolAction(call.name, call.arguments)
     try:
         tool = _validate(context, call)
-        action = await tool.act(context)
+        action = await tool.describe_action(context)
         result, outcome = await _authorize_and_run(context, tool, action, position)
     except (ToolError, CallDeniedError) as refusal:
         # A call that started before a restart may be refused after it, for example if the shell is now off.
@@ -87,9 +87,9 @@ async def _run_and_record(context: RunContext, call: ModelToolCall, position: in
         audited = "failed" if outcome == "done" and result.failed else outcome
         audit.record_call(tx, context.run, position, action.tool, "" if begun else action.shown, audited)
         if not begun:
-            approvals.withdraw_call(tx, context.job.claim.run.id, context.run.id, position)
+            approvals.withdraw_call(tx, context.shared.claim.run.id, context.run.id, position)
         elif tool and outcome == "unknown":
-            tool.cut_off(tx, context)
+            tool.on_interrupted(tx, context)
         if child := runs.child(tx, context.run.id, position):
             approvals.withdraw_caller(tx, context.run.id, child.id)  # it may have ended while it waited
 
@@ -120,7 +120,7 @@ async def _authorize_and_run(
 ) -> tuple[ToolResult, journal.CallOutcome]:
     step, repeatable = Step(tool.name, tool.description or ""), action.read_only or tool.repeatable
     # Wait for a slot first, so that a call which was only waiting at a crash counts as not started.
-    async with tool.turn(context, position):
+    async with tool.acquire_slot(context, position):
         granted = await context.write(
             authorization.authorize_call, context, position, action, step, repeatable=repeatable
         )

@@ -61,13 +61,15 @@ class RunContext:
     """Everything that one agent, lead or sub-agent, needs during a run."""
 
     services: Services
-    job: SharedRunState
+    shared: SharedRunState
     run: Run
     transcript: Transcript
     profile: AgentProfile
     images: dict[str, str] = field(default_factory=dict)  # data URLs, by path
     images_refused: bool = False  # the model has refused images
-    room: int | None = None  # tokens, once the provider has shown its window to be smaller than declared
+    token_limit: int | None = (
+        None  # tokens, once the provider has shown its window to be smaller than declared
+    )
     read_only: bool = False  # as the executor found it for the latest call
     parked: set[str] = field(default_factory=set)  # the ids of calls that wait for approval
     answered: asyncio.Condition = field(default_factory=asyncio.Condition)  # a call has ended or is parked
@@ -87,10 +89,10 @@ class RunContext:
         return time_zones.get_or_default(self.run.speaker.timezone, self.services.timezone)
 
     @property
-    def system(self) -> str:
+    def system_prompt(self) -> str:
         """Return the system prompt, with the operator's instructions for this chat."""
         instructions = next(
-            filter(None, map(self.services.options.room_instructions.get, self.job.rooms)), ""
+            filter(None, map(self.services.options.room_instructions.get, self.shared.rooms)), ""
         )
         return self.profile.system + (
             f"\n\nFrom the operator, for this chat:\n{instructions}" if instructions else ""
@@ -100,15 +102,15 @@ class RunContext:
     def workspace(self) -> Workspace:
         return self.services.home.workspace(self.run.folder)
 
-    def key(self, position: int) -> str:
+    def idempotency_key(self, position: int) -> str:
         """Return a call's idempotency key, so that a restart does not post its messages twice."""
         return f"{self.run.conversation.id[:12]}-{self.run.id}-{position}"
 
     def max_message_tokens(self, model: str | None = None) -> int:
         """Return how many tokens the messages of a request may take."""
-        spec = self.job.models.spec(model or self.model)
+        spec = self.shared.models.spec(model or self.model)
         declared = max(spec.max_input_tokens - self.profile.tokens, MIN_MESSAGE_TOKENS)
-        return min(declared, self.room or declared)
+        return min(declared, self.token_limit or declared)
 
     def say(self, key: str, **values: object) -> str:
         """Return a text in the speaker's language."""
@@ -119,14 +121,14 @@ class RunContext:
     ) -> T:
         """Run `work` in a transaction, but only if the run still holds its lease and was not stopped."""
         return await fenced_writes.write(
-            self.services.db, self.job.claim, lambda tx: work(tx, *args, **kwargs)
+            self.services.db, self.shared.claim, lambda tx: work(tx, *args, **kwargs)
         )
 
-    async def record(self, event: StoredEvent) -> None:
+    async def record_event(self, event: StoredEvent) -> None:
         """Store an event of this run."""
         await self.write(event_log.record, self.run.id, event, announce=self.is_lead)
 
-    async def keep(self, message: Message | None, spent: Usage | None = None) -> None:
+    async def save(self, message: Message | None, spent: Usage | None = None) -> None:
         """Store a message, or what a model call cost, or both."""
 
         def store(tx: Transaction) -> None:

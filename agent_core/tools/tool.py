@@ -50,18 +50,20 @@ class Tool(BaseModel):
     def check(self, context: RunContext) -> None:
         """Raise ToolError for arguments that are wrong in a way that their types cannot show."""
 
-    async def act(self, context: RunContext) -> ToolAction:
+    async def describe_action(self, context: RunContext) -> ToolAction:
         """Describe the call, so that the executor can check it against the policy."""
         arguments = self.model_dump(exclude={"description"}, exclude_none=True)
         return ToolAction(self.name, format_arguments(arguments), self.read_only)
 
-    def cut_off(self, tx: Transaction, context: RunContext) -> None:
+    def on_interrupted(self, tx: Transaction, context: RunContext) -> None:
         """Clean up after a restart has left this call's outcome unknown.
 
         It runs in the transaction that reports this to the model.
         """
 
-    def turn(self, context: RunContext, position: int) -> contextlib.AbstractAsyncContextManager[None]:
+    def acquire_slot(
+        self, context: RunContext, position: int
+    ) -> contextlib.AbstractAsyncContextManager[None]:
         """Return a context that is held during the call, to limit how many calls run at once."""
         return contextlib.nullcontext()
 

@@ -30,7 +30,7 @@ class Toolset(Part):
         """Return the guidance for a model with a small context window."""
         return self.guidance()
 
-    async def work(self, context: RunContext) -> RunResult:
+    async def execute_run(self, context: RunContext) -> RunResult:
         """Do a run of the kind `run_kind`."""
         raise NotImplementedError
 

@@ -36,7 +36,7 @@ class ApiRequest:
         return self.authenticated
 
     @property
-    def by(self) -> tuple[ThreadService, Caller]:
+    def as_caller(self) -> tuple[ThreadService, Caller]:
         """Return the service and the caller, which most service functions take first."""
         return self.service, self.caller
 

@@ -108,7 +108,7 @@ async def running(
         if thread_channel:
             drafts = Drafts(settings.secrets)
             service = ThreadService(services, thread_channel, intake, fetcher.start, drafts)
-            stack.enter_context(db.signals.listening(RunEvent, drafts.notice))
+            stack.enter_context(db.signals.listening(RunEvent, drafts.on_event))
         await fetcher.recover()
         unclaimed = bool(remote) and await db.run(access.unclaimed)
         membership = ClusterMembership(local=list(by_name))
@@ -126,7 +126,7 @@ async def running(
             gateway = await _load_gateway(service) if service and platform == WEB else None
             if gateway:
                 start(gateway.serve(required=not channels))
-                await gateway.tried.wait()
+                await gateway.first_attempt_done.wait()
             if not (problem := gateway.problem if gateway and not channels else ""):
                 if runs_agents:
                     start(agent_runtime.serve(services, membership))
@@ -156,7 +156,7 @@ async def _delivering(
             for task in others:
                 task.cancel()
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(sender.quiesce(), SEND_GRACE_SECONDS)
+                await asyncio.wait_for(sender.finish_sends(), SEND_GRACE_SECONDS)
             for task in delivery:
                 task.cancel()
 

@@ -59,7 +59,7 @@ class Dispatcher:
             due, self._due = self._due, {}
             self._has_due.clear()
             with contextlib.suppress(StoreError):  # the sweep finds them again
-                await self._queue.offer(due)
+                await self._queue.enqueue(due)
 
     async def _sweep(self) -> None:
         """Replace jobs that were lost, never created, or taken by a worker that has died or is paused."""
@@ -67,7 +67,7 @@ class Dispatcher:
         waiting = await self._db.read(runs.unleased_conversations, self._platforms)
         for conversation in waiting:
             self._mark_due(conversation)
-        await self._queue.tidy()
+        await self._queue.clean_up()
         if time.monotonic() > self._warn_from:
             missing = bool(waiting or self._warned) and await self._db.read(worker_status.are_missing)
             if missing and not self._warned:

@@ -53,7 +53,7 @@ async def _start(call: ApiRequest) -> shapes.Receipt:
 async def _create(call: ApiRequest) -> shapes.Thread:
     body, exist_ok = call.body, call.body.if_exists == "do_nothing"
     return await chats.create(
-        *call.by, body.thread_id, title=body.title, labels=body.metadata, exist_ok=exist_ok
+        *call.as_caller, body.thread_id, title=body.title, labels=body.metadata, exist_ok=exist_ok
     )
 
 
@@ -61,7 +61,7 @@ async def _search(call: ApiRequest) -> list[shapes.Thread]:
     body = call.body
     order, rising = body.sort_by.replace("thread_id", "name"), body.sort_order == "asc"
     page = slice(body.offset, body.offset + body.limit)
-    return await chats.search(*call.by, body.matches, body.status, page, order=order, rising=rising)
+    return await chats.search(*call.as_caller, body.matches, body.status, page, order=order, rising=rising)
 
 
 async def _history(call: ApiRequest) -> list[shapes.GraphState]:

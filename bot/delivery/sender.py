@@ -47,7 +47,7 @@ class OutboxSender:
                     await missed.wait()
                     missed.clear()
 
-    async def quiesce(self) -> None:
+    async def finish_sends(self) -> None:
         """Start no more sends, and let those under way be recorded, so that a restart repeats none."""
         await asyncio.gather(*(limited.quiesce() for limited in self._channels.values()))
 

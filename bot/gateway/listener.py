@@ -22,7 +22,7 @@ class GatewayListener:
         self._service, self._routes = service, routes
         self.url: str | None = None  # while it listens
         self.problem = ""
-        self.tried = asyncio.Event()
+        self.first_attempt_done = asyncio.Event()
 
     @property
     def sign_in_link(self) -> str | None:
@@ -53,7 +53,7 @@ class GatewayListener:
         await service.db.run_with_retry(
             channel_health.report, service.channel.name, service.services.owner.name, problem
         )
-        self.tried.set()
+        self.first_attempt_done.set()
 
 
 def _explain(error: OSError, host: str, port: int) -> str:

@@ -57,7 +57,8 @@ _OPENAPI_AND_LINKS = (
 
 _CHAT = (
     Route("GET", "/api/threads", VIEWER, "List your threads, the latest first",
-          lambda c: chats.listing(*c.by, c.query.limit, c.query.offset), shapes.Threads, query=inputs.Page),
+          lambda c: chats.listing(*c.as_caller, c.query.limit, c.query.offset), shapes.Threads,
+          query=inputs.Page),
     Route("GET", f"{THREAD}/messages", VIEWER, "The visible chat",
           lambda c: chats.messages(*c.in_thread, c.query.limit, c.query.before), shapes.Messages,
           query=inputs.Earlier),
@@ -72,7 +73,7 @@ _CHAT = (
     Route("GET", f"{THREAD}/socket", VIEWER, "The same events, over WebSocket",
           streams.socket, openapi.WEBSOCKET, query=inputs.Following, linkable=True),
     Route("GET", "/api/commands", VIEWER, "List the commands that your role may use",
-          lambda c: agent_info.commands(*c.by), shapes.Commands),
+          lambda c: agent_info.commands(*c.as_caller), shapes.Commands),
     Route("POST", "/api/markdown", VIEWER, "Read Markdown into trees of plain elements",
           lambda c: markdown_tree.trees(c.body.texts), markdown_tree.Trees, body=inputs.Markdown),
 )
@@ -110,13 +111,15 @@ _AGENT_INFO = (
 _MONITORING = (
     Route("GET", "/metrics", VIEWER, "Metrics, for Prometheus", _metrics, "text/plain"),
     Route("GET", "/api/status", VIEWER, "Channels, sandbox and work under way",
-          lambda c: activity.status(*c.by), shapes.Status),
+          lambda c: activity.status(*c.as_caller), shapes.Status),
     Route("GET", "/api/runs", VIEWER, "List runs, the newest first",
-          lambda c: activity.runs(*c.by, c.query.limit, c.query.before), shapes.Runs, query=inputs.Earlier),
+          lambda c: activity.runs(*c.as_caller, c.query.limit, c.query.before), shapes.Runs,
+          query=inputs.Earlier),
     Route("GET", "/api/runs/{id}", VIEWER, "A run, with its tool calls",
-          lambda c: activity.run(*c.by, c.id), shapes.RunDetail),
+          lambda c: activity.run(*c.as_caller, c.id), shapes.RunDetail),
     Route("GET", "/api/usage", VIEWER, "Tokens and cost by day",
-          lambda c: activity.usage_by_day(*c.by, c.query.days, everybody=c.query.everybody), shapes.Usage,
+          lambda c: activity.usage_by_day(*c.as_caller, c.query.days, everybody=c.query.everybody),
+          shapes.Usage,
           query=inputs.Period),
 )
 # fmt: on

@@ -160,7 +160,7 @@ class AttachmentFetcher:
         ]
         lines += filter(None, [handled.report(tx, run) for handled in fetched.handled])
         unread = inbox.unread(tx, run_id)
-        if needs_no_model and run.state == "queued" and len(unread) == 1 and not unread[0].piece.text:
+        if needs_no_model and run.state == "queued" and len(unread) == 1 and not unread[0].part.text:
             submission.stop(tx, run, "\n".join(lines))  # there is nothing to ask the model
         elif lines:
             outbox.post(tx, run.destination, "\n".join(lines))

@@ -46,7 +46,7 @@ class ChannelSupervisor:
             log.info("%s is connected", self._channel.name)
         self._report("")
 
-    async def known(self) -> Sequence[RecentPlace]:
+    async def recent_places(self) -> Sequence[RecentPlace]:
         rows = await self._db.run(
             runs.recent_addresses, self._channel.name, RECENT_PLACE_SECONDS, MAX_RECENT_PLACES
         )

@@ -26,7 +26,7 @@ class Drafts:
         self._values = [value for value in secrets if len(value) >= MIN_SECRET_CHARS]
         self.by_run: dict[int, list[str]] = {}
 
-    def notice(self, signal: RunEvent) -> None:
+    def on_event(self, signal: RunEvent) -> None:
         """Add a run's new text to its draft. Any other event ends the draft."""
         if not isinstance(event := signal.event, Text):
             self.by_run.pop(signal.run_id, None)

@@ -105,7 +105,7 @@ class SlackChannel(Channel):
         url = (await self._api.apps_connections_open(app_token=self._app_token))["url"]
         try:
             async with SlackSocket.open(self._network, url) as socket, asyncio.TaskGroup() as tasks:
-                self._catch_up.plan(await listener.known(), self._received_until)
+                self._catch_up.plan(await listener.recent_places(), self._received_until)
                 catching_up = tasks.create_task(self._catch_up.run(parser, listener))
                 await self._receive_events(socket, parser, listener)
                 catching_up.cancel()

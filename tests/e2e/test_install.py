@@ -71,7 +71,9 @@ async def test_it_does_the_main_job(stage, uv, source, tmp_path_factory):
     assert "4,190.50" in out
     assert openpyxl.load_workbook(stage.folder / "out/sales-by-region.xlsx").active["B2"].value == 4190.5
 
-    migrations = "from agent_core.common.bundled import MIGRATIONS_DIR as m; print(*m.glob('versions/0001*.py'))"
+    migrations = (
+        "from agent_core.common.bundled import MIGRATIONS_DIR as m; print(*m.glob('versions/0001*.py'))"
+    )
     assert (await stage.command("-c", migrations, program=venv / "bin/python"))[1].startswith(str(venv))
 
     stage.model.respond = read_skill

@@ -1,4 +1,4 @@
-"""The night of docs/guides/on-call.md, on the installed command, with its settings and a kill -9 in the middle."""
+"""The night of docs/guides/on-call.md, on the installed command, with a kill -9 in the middle."""
 
 import csv
 import re

@@ -23,7 +23,7 @@ class Inbox:
     def connected(self):
         self.signs += 1
 
-    async def known(self):
+    async def recent_places(self):
         return self.places
 
     async def receive(self, batch):

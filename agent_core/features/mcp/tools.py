@@ -45,7 +45,7 @@ class _RemoteTool(Tool):
     async def target(self, context: RunContext) -> tuple[McpToolSpec | None, dict[str, Any]]:
         """Return the server tool that this call is for, or None, and its arguments."""
 
-    async def act(self, context: RunContext) -> ToolAction:
+    async def describe_action(self, context: RunContext) -> ToolAction:
         """Describe the call for the policy.
 
         A server's read-only hint counts only if the operator trusts it.
@@ -71,7 +71,7 @@ class _RemoteTool(Tool):
         return entry, arguments
 
     @contextlib.asynccontextmanager
-    async def turn(self, context: RunContext, position: int) -> AsyncIterator[None]:
+    async def acquire_slot(self, context: RunContext, position: int) -> AsyncIterator[None]:
         entry, _ = await self.target(context)
         async with _toolset(context).servers[entry.server].slots if entry else contextlib.nullcontext():
             yield

@@ -37,7 +37,7 @@ class MemoryAdd(Tool):
         run = context.run
         scope = scopes.TEAM if self.team else scopes.own_scope(run.conversation.address, run.speaker.id)
         _check_may_change(context, scope)
-        lead, key = context.job.claim.run, context.key(position)
+        lead, key = context.shared.claim.run, context.idempotency_key(position)
 
         def add(tx: Transaction) -> int:
             """Store the fact and announce it. Injected text could tell the model to hide that it did so."""

@@ -17,14 +17,16 @@ CALL_POSITION = 1  # of the call, after the message that holds it
 
 async def execute(context: RunContext) -> RunResult:
     transcript = context.transcript
-    if not transcript.own:  # a run that has yet to start is loaded without messages
+    if not transcript.run_messages:  # a run that has yet to start is loaded without messages
         transcript.add((await context.services.db.run(history.of_run, context.run.id))[0])
-    call = RunRunbook.model_validate_json(transcript.own[0].calls[0].arguments)
+    call = RunRunbook.model_validate_json(transcript.run_messages[0].calls[0].arguments)
     if transcript.unanswered_calls():
         await context.write(_announce_repeat, context, call)
         await executor.run_calls(context)
     text = await context.write(_final_message, context, call)
-    return RunResult("failed" if transcript.own[-1].failed else "answered", text, joins_history=False)
+    return RunResult(
+        "failed" if transcript.run_messages[-1].failed else "answered", text, joins_history=False
+    )
 
 
 def _announce_repeat(tx: Transaction, context: RunContext, call: RunRunbook) -> None:
@@ -56,4 +58,6 @@ def _final_message(tx: Transaction, context: RunContext, call: RunRunbook) -> st
     if refusal := invocation.refusal_reason(runbook, sections[Policy], permissions):
         return context.say(refusal.key, **refusal.values)
     # The reason no longer applies, so only the executor's own message can explain it.
-    return context.say("runbook.late", name=runbook.name) if asked else context.transcript.own[-1].text
+    return (
+        context.say("runbook.late", name=runbook.name) if asked else context.transcript.run_messages[-1].text
+    )

@@ -28,14 +28,14 @@ def result_text_key(result: RunbookResult, request: RunbookInvocation) -> tuple[
 
 
 def was_posted(tx: Transaction, context: RunContext, position: int) -> bool:
-    return outbox.find(tx, context.key(position)) is not None
+    return outbox.find(tx, context.idempotency_key(position)) is not None
 
 
 def post_result(
     tx: Transaction, context: RunContext, position: int, request: RunbookInvocation, result: RunbookResult
 ) -> None:
     """Post how the runbook ended and its output, unless that has been posted already."""
-    lead, changes = context.job.claim.run, not request.runbook.read_only
+    lead, changes = context.shared.claim.run, not request.runbook.read_only
     if result.end == "interrupted" and not changes:
         return  # either the run is over, or it will make the call again
     if result.end == "interrupted" and not runs.get(tx, lead.id).stop_asked:
@@ -50,7 +50,7 @@ def post_result(
             parts.append(code_block(_shortened(result.output)))
         if len(result.output) > MAX_OUTPUT_CHARS:
             parts.append(context.say("runbook.shortened"))
-        outbox.post(tx, lead.destination, "\n\n".join(parts), key=context.key(position))
+        outbox.post(tx, lead.destination, "\n\n".join(parts), key=context.idempotency_key(position))
 
 
 def post_interrupted(tx: Transaction, context: RunContext, position: int, command_text: str) -> None:
@@ -64,12 +64,12 @@ def post_interrupted(tx: Transaction, context: RunContext, position: int, comman
             say("runbook.retry"): f"/run {command_text}",
             say("runbook.skip"): f"/run {invocation.SKIP_FLAG} {command_text}",
         }
-        _post_card(tx, context, command_text, text, commands, context.key(position))
+        _post_card(tx, context, command_text, text, commands, context.idempotency_key(position))
 
 
 def post_proposal(tx: Transaction, context: RunContext, request: RunbookInvocation) -> bool:
     """Post a card that proposes a runbook, once. Return False if the run has reached its limit."""
-    lead, say, command = context.job.claim.run, context.say, f"/run {request.command_text}"
+    lead, say, command = context.shared.claim.run, context.say, f"/run {request.command_text}"
     shown = code_block(f"{command}\n{context.services.secrets.redact(request.action.shown)}")
     for number in range(MAX_PROPOSALS):
         key = f"{lead.conversation.id[:12]}-{lead.id}-p{number}"
@@ -87,7 +87,7 @@ def _post_card(
     tx: Transaction, context: RunContext, command_text: str, text: str, commands: dict[str, str], key: str
 ) -> None:
     # Not as a reply, which on some platforms only the asker would see.
-    to = replace(context.job.claim.run.destination, reply_to="")
+    to = replace(context.shared.claim.run.destination, reply_to="")
     cards.show(tx, to, invocation.card_topic(to.address.room_id, command_text), text, commands, key=key)
 
 

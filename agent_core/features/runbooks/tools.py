@@ -26,7 +26,7 @@ class RunRunbook(Tool):
     book: str = Field(alias="name")
     parameters: dict[str, str] | None = None
 
-    async def act(self, context: RunContext) -> ToolAction:
+    async def describe_action(self, context: RunContext) -> ToolAction:
         request = self._request(context)
         action = replace(request.action, shown=context.services.secrets.redact(request.action.shown))
         return (
@@ -53,7 +53,7 @@ class RunRunbook(Tool):
         outcome = services.say("en", key, what=request.runbook.name, **values)
         return ToolResult(f"{outcome}\n{result.output or '(no output)'}", failed=not result.succeeded)
 
-    def cut_off(self, tx: Transaction, context: RunContext) -> None:
+    def on_interrupted(self, tx: Transaction, context: RunContext) -> None:
         command_text = invocation.format_command(self.book, self.parameters or {})
         with contextlib.suppress(ToolError):  # the settings may have changed since
             command_text = self._request(context).command_text
@@ -71,4 +71,4 @@ class RunRunbook(Tool):
 
 def _only_proposes(context: RunContext, request: RunbookInvocation) -> bool:
     """Return whether the call may only be proposed. An alert's run has no requester to approve it for."""
-    return context.job.claim.run.kind == RunKind.ALERT and not request.runbook.read_only
+    return context.shared.claim.run.kind == RunKind.ALERT and not request.runbook.read_only

@@ -20,7 +20,7 @@ class RunbookToolset(Toolset):
         super().__init__(services)
         self.may_ask_approval = bool(services.sections[Runbooks])
 
-    async def work(self, context: RunContext) -> RunResult:
+    async def execute_run(self, context: RunContext) -> RunResult:
         return await direct_run.execute(context)
 
     def tools(self) -> Sequence[type[Tool]]:

@@ -77,7 +77,7 @@ def finish_run(
     elif failures > 1:
         return replace(result, text="")
     elif failures and not schedule:  # it will not come again, so its words must not be lost
-        parts.append(say(language, "schedule.was", prompt=claim.transcript.own[0].text))
+        parts.append(say(language, "schedule.was", prompt=claim.transcript.run_messages[0].text))
     elif NO_NEWS_MARKER in result.text:
         # Words before the marker may be an alert about something else, so they are sent.
         before, _, after = (part.strip("\n *_`.:") for part in result.text.partition(NO_NEWS_MARKER))

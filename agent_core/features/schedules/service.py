@@ -55,7 +55,7 @@ class ScheduleService:
             return found
         raise ScheduleRefusedError(self._say("schedule.unknown", id=schedule_id))
 
-    def act(self, action: str, schedule_id: int) -> str:
+    def apply_action(self, action: str, schedule_id: int) -> str:
         """Apply one of ACTIONS to a schedule if the speaker may, and return the reply for them."""
         tx, schedule = self.tx, self.find(schedule_id)
         owns = schedule.owner_id == self.speaker.id

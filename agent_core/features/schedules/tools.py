@@ -41,12 +41,12 @@ class ScheduleTool(Tool):
     id: int | None = None
     chat: str | None = Field(None, description="A group to deliver to instead, from list")
 
-    async def act(self, context: RunContext) -> ToolAction:
-        return replace(await super().act(context), read_only=self.action == "list")
+    async def describe_action(self, context: RunContext) -> ToolAction:
+        return replace(await super().describe_action(context), read_only=self.action == "list")
 
     async def run(self, context: RunContext, position: int) -> ToolResult:
         run, services = context.run, context.services
-        key = context.key(position)
+        key = context.idempotency_key(position)
         if run.kind == RunKind.SCHEDULE and self.action in ("add", "resume"):
             raise ToolError("a scheduled run cannot start schedules. Just do what it asks.")
 
@@ -62,7 +62,7 @@ class ScheduleTool(Tool):
                 elif self.id is None:
                     raise ToolError("give the schedule's id, which list shows.")
                 else:
-                    outbox.post(tx, run.destination, service.act(self.action, self.id), key=key)
+                    outbox.post(tx, run.destination, service.apply_action(self.action, self.id), key=key)
             posted = outbox.find(tx, key)
             return "Done. The user has been shown this, so do not repeat it:\n" + (
                 posted.text if posted else ""

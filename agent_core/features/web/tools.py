@@ -85,17 +85,17 @@ class WebSearch(Tool):
             raise ToolError(f"a query must have from 1 to {MAX_QUERY_CHARS} characters.")
         _refuse_secrets(context, self.query)
 
-    async def act(self, context: RunContext) -> ToolAction:
+    async def describe_action(self, context: RunContext) -> ToolAction:
         web = context.services.sections[WebSettings]
         url = URL(web.url or PROVIDERS[web.provider or ""].url)
         address_guard.require_allowed_host(url, await _allowed_hosts(context))
-        return await super().act(context)
+        return await super().describe_action(context)
 
     async def run(self, context: RunContext, position: int) -> ToolResult:
         count = max(1, min(self.max_results or DEFAULT_RESULTS, MAX_RESULTS))
         try:
             text = await context.services.parts[WebToolset].search(
-                context.job, " ".join(self.query.split()), count
+                context.shared, " ".join(self.query.split()), count
             )
         except WebError as error:
             notice = context.say("web.search_failed", reason=str(error))
@@ -114,13 +114,13 @@ class WebFetch(Tool):
     def check(self, context: RunContext) -> None:
         _refuse_secrets(context, self.url, str(fetch.parse_url(self.url)))
 
-    async def act(self, context: RunContext) -> ToolAction:
+    async def describe_action(self, context: RunContext) -> ToolAction:
         address_guard.require_allowed_host(fetch.parse_url(self.url), await _allowed_hosts(context))
-        return await super().act(context)
+        return await super().describe_action(context)
 
     async def run(self, context: RunContext, position: int) -> ToolResult:
         toolset, hosts = context.services.parts[WebToolset], await _allowed_hosts(context)
-        return ToolResult(await toolset.fetch(context.job, self.url, context.workspace, hosts))
+        return ToolResult(await toolset.fetch(context.shared, self.url, context.workspace, hosts))
 
 
 async def _allowed_hosts(context: RunContext) -> address_guard.AllowedHosts:
@@ -129,7 +129,7 @@ async def _allowed_hosts(context: RunContext) -> address_guard.AllowedHosts:
     An alert's run and its sub-agents are limited to the hook's hosts, since anybody may have written the
     alert.
     """
-    lead = context.job.claim.run
+    lead = context.shared.claim.run
     if lead.kind != RunKind.ALERT:
         return None
 

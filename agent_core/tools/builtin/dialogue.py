@@ -32,7 +32,7 @@ class WriteTodos(Tool):
     todos: list[Todo] = Field(max_length=MAX_TODOS)
 
     async def run(self, context: RunContext, position: int) -> ToolResult:
-        await context.record(Plan([todo.model_dump() for todo in self.todos]))
+        await context.record_event(Plan([todo.model_dump() for todo in self.todos]))
         return ToolResult("The plan is shown.")
 
 
@@ -51,10 +51,12 @@ class AskClarification(Tool):
 
     async def run(self, context: RunContext, position: int) -> ToolResult:
         run = context.run
-        key = context.key(position)
+        key = context.idempotency_key(position)
         options = list(dict.fromkeys(filter(None, map(str.strip, self.options or ()))))
         lead_in = next(
-            message.text for message in reversed(context.transcript.own) if message.role == "assistant"
+            message.text
+            for message in reversed(context.transcript.run_messages)
+            if message.role == "assistant"
         )
         text = lead_in if self.question in lead_in else f"{lead_in}\n\n{self.question}".strip()
 

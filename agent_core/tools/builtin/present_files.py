@@ -44,7 +44,7 @@ async def send_files(context: RunContext, paths: Sequence[str], position: int) -
     files, keys = dict.fromkeys(paths, ""), {}
     for path in files:
         digest = hashlib.sha256(path.encode(errors="replace")).hexdigest()[:12]
-        key = f"{context.key(position)}-{digest}"
+        key = f"{context.idempotency_key(position)}-{digest}"
         if await db.run(outbox.find, key) is None:
             try:
                 await _enqueue(context, path, key)

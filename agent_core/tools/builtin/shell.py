@@ -34,16 +34,16 @@ class _Command(Tool):
     def _seconds(self) -> float:
         return DEFAULT_TIMEOUT_SECONDS
 
-    async def act(self, context: RunContext) -> ToolAction:
+    async def describe_action(self, context: RunContext) -> ToolAction:
         isolated = bool(context.services.sandbox and context.services.sandbox.isolated)
-        action = await super().act(context)
+        action = await super().describe_action(context)
         return replace(action, can_run_read_only=True) if isolated else replace(action, min_role=Role.admin)
 
     @contextlib.asynccontextmanager
-    async def turn(self, context: RunContext, position: int) -> AsyncIterator[None]:
+    async def acquire_slot(self, context: RunContext, position: int) -> AsyncIterator[None]:
         slots = context.services.command_slots
         if slots.locked():
-            await context.record(Delayed("sandbox"))
+            await context.record_event(Delayed("sandbox"))
         async with slots:
             yield
 
@@ -97,9 +97,9 @@ class Python(_Command):
 
     code: str
 
-    async def act(self, context: RunContext) -> ToolAction:
+    async def describe_action(self, context: RunContext) -> ToolAction:
         """Describe the call as one to bash. Python can do all that bash can, so the same rules apply."""
-        return replace(await super().act(context), tool=Bash.name, alias=self.name)
+        return replace(await super().describe_action(context), tool=Bash.name, alias=self.name)
 
     def _command(self) -> str:
         end = f"END_{hashlib.sha256(self.code.encode()).hexdigest()}"

@@ -60,7 +60,7 @@ class _Context:
 class _PluginTool(Tool):
     plugin: ClassVar[FunctionTool]
 
-    async def act(self, context: RunContext) -> ToolAction:
+    async def describe_action(self, context: RunContext) -> ToolAction:
         arguments = self.model_dump(mode="json", by_alias=True, exclude={"description"})
         return ToolAction(self.name, format_arguments(arguments), self.read_only)
 

@@ -70,8 +70,8 @@ async def vote(service: ThreadService, caller: Caller, approval_id: int, verdict
 # fmt: off
 ROUTES = (
     Route("GET", "/api/approvals", VIEWER, "List pending approvals that you asked for or may decide",
-          lambda c: listing(*c.by), Approvals),
+          lambda c: listing(*c.as_caller), Approvals),
     Route("POST", "/api/approvals/{id}", MEMBER, "Approve or deny",
-          lambda c: vote(*c.by, c.id, _VERDICTS[c.body.verdict]), shapes.Done, body=Vote),
+          lambda c: vote(*c.as_caller, c.id, _VERDICTS[c.body.verdict]), shapes.Done, body=Vote),
 )
 # fmt: on

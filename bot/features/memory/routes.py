@@ -115,13 +115,15 @@ def _view(fact: facts.Fact) -> Fact:
 # fmt: off
 ROUTES = (
     Route("GET", "/api/memory", VIEWER, "List your facts and the team's",
-          lambda c: listing(*c.by, c.query.limit, c.query.offset, c.query.query), Memory, query=FactPage),
-    Route("DELETE", "/api/memory", MEMBER, "Forget all your facts", lambda c: forget_all(*c.by), shapes.Done),
+          lambda c: listing(*c.as_caller, c.query.limit, c.query.offset, c.query.query), Memory,
+          query=FactPage),
+    Route("DELETE", "/api/memory", MEMBER, "Forget all your facts",
+          lambda c: forget_all(*c.as_caller), shapes.Done),
     Route("POST", "/api/memory/facts", MEMBER, "Remember a fact",
-          lambda c: add(*c.by, c.body.content, team=c.body.team), Fact, body=NewFact),
+          lambda c: add(*c.as_caller, c.body.content, team=c.body.team), Fact, body=NewFact),
     Route("PATCH", "/api/memory/facts/{id}", MEMBER, "Reword a fact, which gives it a new id",
-          lambda c: replace(*c.by, c.id, c.body.content), Fact, body=Wording),
+          lambda c: replace(*c.as_caller, c.id, c.body.content), Fact, body=Wording),
     Route("DELETE", "/api/memory/facts/{id}", MEMBER, "Forget a fact",
-          lambda c: forget(*c.by, c.id), shapes.Done),
+          lambda c: forget(*c.as_caller, c.id), shapes.Done),
 )
 # fmt: on

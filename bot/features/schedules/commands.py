@@ -28,7 +28,7 @@ def manage(call: Invocation) -> str:
         elif not (given := _ARGUMENT.fullmatch(call.argument)):
             return call.say("schedule.how")
         elif given[1]:
-            answer = service.act(given[1].lower(), int(given[2]))
+            answer = service.apply_action(given[1].lower(), int(given[2]))
             call.audit("done")
             return answer
         else:

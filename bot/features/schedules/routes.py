@@ -25,7 +25,7 @@ async def apply_action(service: ThreadService, caller: Caller, schedule_id: int,
         audit = service.audit if action == "pause" else service.check_and_audit_change
         audit(tx, caller, f"{action} schedule", str(schedule_id))
         try:
-            return schedules.act(action, schedule_id)
+            return schedules.apply_action(action, schedule_id)
         except ScheduleRefusedError as refusal:
             raise ApiError("conflict", str(refusal)) from None
 
@@ -48,10 +48,10 @@ def _view(service: ThreadService, schedule: store.Schedule) -> Schedule:
 
 # fmt: off
 ROUTES = (
-    Route("GET", "/api/schedules", VIEWER, "List your schedules", lambda c: listing(*c.by), Schedules),
+    Route("GET", "/api/schedules", VIEWER, "List your schedules", lambda c: listing(*c.as_caller), Schedules),
     Route("POST", "/api/schedules/{id}", MEMBER, "Pause, resume, run or confirm a schedule",
-          lambda c: apply_action(*c.by, c.id, c.body.action), shapes.Done, body=ScheduleAction),
+          lambda c: apply_action(*c.as_caller, c.id, c.body.action), shapes.Done, body=ScheduleAction),
     Route("DELETE", "/api/schedules/{id}", MEMBER, "Delete a schedule",
-          lambda c: apply_action(*c.by, c.id, "delete"), shapes.Done),
+          lambda c: apply_action(*c.as_caller, c.id, "delete"), shapes.Done),
 )
 # fmt: on

@@ -96,7 +96,7 @@ async def _install_upload(call: ApiRequest) -> Installed:
             await files.save(content, archive, sources.MAX_SKILL_MB * 2**20)
         if len(names) != 1:
             raise ApiError("invalid", "Send one .skill archive, as the multipart field `files`.")
-        return await install_skill(*call.by, archive, names[0], replace=call.query.replace)
+        return await install_skill(*call.as_caller, archive, names[0], replace=call.query.replace)
 
 
 # fmt: off
@@ -107,8 +107,9 @@ ROUTES = (
           _install_upload, Installed, query=Installing, takes=FORM),
     Route("GET", "/api/skills/{name}", VIEWER, "A skill", lambda c: skill(c.service, c["name"]), SkillShape),
     Route("PUT", "/api/skills/{name}", ADMIN, "Enable or disable a skill",
-          lambda c: switch_skill(*c.by, c["name"], enabled=c.body.enabled), SkillShape, body=SkillSwitch),
+          lambda c: switch_skill(*c.as_caller, c["name"], enabled=c.body.enabled), SkillShape,
+          body=SkillSwitch),
     Route("DELETE", "/api/skills/{name}", ADMIN, "Remove a custom skill",
-          lambda c: remove_skill(*c.by, c["name"]), shapes.Done),
+          lambda c: remove_skill(*c.as_caller, c["name"]), shapes.Done),
 )
 # fmt: on

@@ -78,10 +78,11 @@ def _view(token: tokens.Token) -> Token:
 ROUTES = (
     Route("GET", "/signin/claim", None, "A token that an admin can make theirs from chat",
           lambda c: claim(), Claim),
-    Route("GET", "/api/me", VIEWER, "Who this token acts as", lambda c: me(*c.by), Me),
+    Route("GET", "/api/me", VIEWER, "Who this token acts as", lambda c: me(*c.as_caller), Me),
     Route("GET", "/api/tokens", ADMIN, "List issued tokens", lambda c: listing(c.service), Tokens),
     Route("POST", "/api/tokens", ADMIN, "Issue a token that acts as you",
-          lambda c: issue(*c.by, c.body.name, Role[c.body.role]), NewToken, body=inputs.NewToken),
-    Route("DELETE", "/api/tokens/{id}", ADMIN, "Revoke a token", lambda c: revoke(*c.by, c.id), shapes.Done),
+          lambda c: issue(*c.as_caller, c.body.name, Role[c.body.role]), NewToken, body=inputs.NewToken),
+    Route("DELETE", "/api/tokens/{id}", ADMIN, "Revoke a token",
+          lambda c: revoke(*c.as_caller, c.id), shapes.Done),
 )
 # fmt: on

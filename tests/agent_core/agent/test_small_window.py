@@ -82,3 +82,14 @@ async def test_a_figure_that_is_only_shown_is_saved(stage):
 
     assert "not sent yet: /mnt/user-data/outputs/figure-1.png]" in shown
     assert "not sent yet: /mnt/user-data/workspace/own.png]" in saved
+
+
+async def test_a_file_that_is_only_claimed_or_is_not_sent_gets_one_reminder(stage):
+    save = ToolCall("python", {"code": "open('made.txt', 'w').write('x')"})
+    stage.model.respond = script(save, "I sent you /mnt/user-data/workspace/sheet.xlsx")
+    await stage.start(CHITAL_CONTEXT_WINDOW="8192")
+    await stage.ask(ANA, "go")
+
+    *_, reminded = stage.model.requests
+    assert len(stage.model.requests) == 3 and "sheet.xlsx does not exist" in reminded.text()
+    assert "has not received /mnt/user-data/workspace/made.txt" in reminded.text()

@@ -55,7 +55,7 @@ async def test_an_older_schema_becomes_the_same_as_a_new_one_and_takes_jobs(post
         assert set(sql(postgresql_url, SHAPE)) == set(sql(fresh, SHAPE))
         assert sql(postgresql_url, RECORDED) == sql(fresh, RECORDED) == [(MIGRATIONS[-1].name,)]
     queue = job_queue.JobQueue(postgresql_url)
-    await queue.offer([Runnable("telegram", "one")])
+    await queue.enqueue([Runnable("telegram", "one")])
     await queue.aclose()
     queues = sql(postgresql_url, "SELECT queue_name FROM procrastinate_jobs ORDER BY id")
     assert queues == [("kept",), ("conversations",)]

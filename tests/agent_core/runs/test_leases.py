@@ -24,7 +24,7 @@ async def test_a_live_owner_is_respected_and_a_dead_one_is_not_waited_for(core):
     resumed = await core.claim(conversation, second)
 
     assert (resumed.run.id, resumed.run.crashes) == (claim.run.id, 1)
-    assert [message.text for message in resumed.transcript.own] == ["hello"]
+    assert [message.text for message in resumed.transcript.run_messages] == ["hello"]
 
 
 async def test_an_owner_on_another_machine_is_not_taken_for_dead(core, tmp_path):
@@ -127,8 +127,8 @@ async def test_a_stop_that_shares_a_commit_with_the_claim_does_not_wait_for_the_
 
 async def test_a_fault_in_the_agent_is_told_and_the_next_message_works(core):
     async def agent(claim):
-        assert claim.transcript.own[0].text != "break"
-        return RunResult("answered", " ".join(entry.message.text for entry in claim.transcript.shown))
+        assert claim.transcript.run_messages[0].text != "break"
+        return RunResult("answered", " ".join(entry.message.text for entry in claim.transcript.entries))
 
     core.serve(agent)
     for text in ("break", "hello"):

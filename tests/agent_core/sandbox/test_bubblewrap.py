@@ -24,7 +24,7 @@ from agent_core.sandbox import SandboxLimits, SandboxUnavailableError, open_sand
 from agent_core.common.workspace import Workspace
 async def main(root, command, *hidden):
     try:
-        sandbox = await open_sandbox("bubblewrap", SandboxLimits(), hidden=[pathlib.Path(path) for path in hidden])
+        sandbox = await open_sandbox("bubblewrap", SandboxLimits(), hidden=[*map(pathlib.Path, hidden)])
     except SandboxUnavailableError as error:
         return [None, str(error)]
     return [sandbox.toolbox, (await sandbox.run(Workspace(pathlib.Path(root), {}), command, 100)).output]

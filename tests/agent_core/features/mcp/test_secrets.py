@@ -119,6 +119,6 @@ async def test_a_token_request_names_the_resource(scene, stage, place, refuses, 
 
 
 def test_the_sdk_is_not_loaded_until_a_server_needs_it():
-    check = "import sys, agent_core.features.mcp.toolset, agent_core.features.mcp.checks; sys.exit('mcp' in sys.modules)"
+    check = "import sys; from agent_core.features.mcp import checks, toolset; sys.exit('mcp' in sys.modules)"
 
     assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
