@@ -28,7 +28,7 @@ async def run_model_turn(context: RunContext) -> RunResult | None:
         return paused
     try:
         reply = await _ask(context)
-        if not reply.message.calls:  # retry once if it says nothing, only talks about tools, or forgets files
+        if not reply.message.calls:  # retry once if it is silent, only talks of tools, or forgets files
             text = reply.message.text
             only_describes = answer.only_describes_calls(context, text)
             note = (
