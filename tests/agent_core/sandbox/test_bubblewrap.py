@@ -15,6 +15,7 @@ import pytest
 
 from agent_core.common.workspace import remove_tree
 from agent_core.sandbox import SandboxLimits, SandboxUnavailableError, open_sandbox
+from tests.agent_core.sandbox import bare_copy
 
 CHECKOUT = Path(__file__).parents[3]
 SITE = f"lib/{Path(sysconfig.get_path('stdlib')).name}/site-packages"
@@ -36,11 +37,8 @@ pytestmark = [pytest.mark.usefixtures("sandbox"), pytest.mark.parametrize("kind"
 
 @pytest.fixture
 def checkout(tmp_path):
-    folder = tmp_path / "my checkout"
-    shutil.copytree(CHECKOUT / "agent_core/sandbox", folder / "agent_core/sandbox")
-    for name in ("bundled.py", "workspace.py"):
-        shutil.copy(CHECKOUT / "agent_core" / name, folder / "agent_core")
-    for name in ("agent_core/__init__.py", "pyproject.toml", ".env"):
+    folder = bare_copy.copy_to(tmp_path / "my checkout")
+    for name in ("pyproject.toml", ".env"):
         (folder / name).touch()
     return folder
 
@@ -148,7 +146,7 @@ def test_everything_also_holds_for_an_ordinary_user():
         view += ["--dir", path.parent, *(["--tmpfs", path] if path in closed else ["--ro-bind", path, path])]
     user = ["setpriv", "--reuid=60705", "--regid=60705", "--clear-groups"]
     here = Path(__file__).parent
-    tests = ["-m", "not heavy", f"--confcutdir={here.parent}", here.parent / "test_workspace.py"]
+    tests = ["-m", "not heavy", f"--confcutdir={here.parent}", here.parent / "common/test_workspace.py"]
     tests += [here / f"test_{name}.py" for name in ("bubblewrap", "contract", "proxy")]
     home = Path(tempfile.mkdtemp(dir="/tmp"))
     os.chown(home, 60705, 60705)

@@ -27,6 +27,7 @@ from agent_core.sandbox import (
     open_sandbox,
 )
 from agent_core.sandbox.docker import engine, image
+from tests.agent_core.sandbox import bare_copy
 from tests.dockerd import BASE, DOCKER
 from tests.fakes.server import until
 
@@ -181,8 +182,7 @@ def test_a_bot_in_a_container_shares_its_volume_and_the_skills_of_its_image(dock
         ),
     )
     with tarfile.open(fileobj=(code := io.BytesIO()), mode="w") as archive:
-        for name in ("sandbox", "bundled.py", "workspace.py"):
-            archive.add(CHECKOUT / "agent_core" / name, f"opt/agent_core/{name}")
+        archive.add(bare_copy.copy_to(tmp_path / "copy") / "agent_core", "opt/agent_core")
         archive.add(CHECKOUT / "skills/_toolbox/fonts/OFL.txt", "opt/skills/_toolbox/fonts/OFL.txt")
     api.put_archive(bot, "/", code.getvalue())
     api.start(bot)
