@@ -168,7 +168,7 @@ async def test_settings_that_cannot_work_are_named(dockerd, limits, remedy):
 
 
 @pytest.mark.heavy
-def test_a_bot_in_a_container_shares_its_volume_and_the_skills_of_its_image(dockerd):
+def test_a_bot_in_a_container_shares_its_volume_and_the_skills_of_its_image(dockerd, tmp_path):
     api = dockerd.api
     os.chown(api.create_volume("data")["Mountpoint"], 1000, 1000)
     binds = ["data:/data", f"{dockerd.socket}:/engine.sock", f"{sysconfig.get_path('purelib')}:/site:ro"]
