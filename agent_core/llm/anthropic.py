@@ -12,6 +12,8 @@ from agent_core.llm.endpoints import anthropic_root
 from agent_core.llm.langchain import CALL_PLACEHOLDER, Json, VendorApi, assistant_blocks, blocks_of
 from agent_core.llm.spec import ModelSpec
 
+MAX_OUTPUT_TOKENS = 32_000  # LangChain allows a model that it does not know only 4,096
+
 _KEPT_KEYS = {
     "thinking": ("type", "thinking", "signature"),
     "redacted_thinking": ("type", "data"),
@@ -39,6 +41,7 @@ class MessagesApi(VendorApi):
         super().__init__(spec)
         if "max_completion_tokens" in self.options:
             self.options["max_tokens"] = self.options.pop("max_completion_tokens")
+        self.options.setdefault("max_tokens", min(MAX_OUTPUT_TOKENS, spec.context_window // 4))
 
     def build(self, options: Json) -> BaseChatModel:
         extra = dict(options.pop("extra_body", {}))

@@ -26,7 +26,12 @@ _TOO_LONG = re.compile(
     r"|range of input length|model token limit|max message tokens|input token count|maximum model length"
     r"|exceed context limit"
 )
-_BAD_REQUEST = re.compile(r"roles must alternate|system message must be|data_?inspection|content.filter")
+_BAD_REQUEST = re.compile(
+    r"roles must alternate|system message must be|data_?inspection|content.filter"
+    # The codes with which a Responses stream fails for good. They come with no status.
+    r"|invalid_prompt|data_residency_mismatch|bio_policy|policy_violation|(invalid|empty|unsupported)_image"
+    r"|(base64|download)_image|image_(too|parse|file)_"
+)
 
 
 class ModelTimeoutError(ModelError):

@@ -101,20 +101,26 @@ class ModelPool:
         `may_be_empty`, or if no other model is left.
         """
         chain = self._fallback_chain(name)
+        chosen = next(each for each in chain if each.model.spec is self.spec(name))
         candidate, began, deadline = chain[0], time.monotonic(), 0.0
         while True:
             model = candidate.model
             try:
                 reply = await model.attempt(messages, tools, on_text)
-                if may_be_empty or len(chain) == 1 or reply.message.calls or reply.message.text.strip():
+                if may_be_empty or reply.message.calls or reply.message.text.strip():
                     return reply
                 log.warning("The model %s gave an empty reply", model.spec.name)
                 chain.remove(candidate)
-                remaining, now = chain, time.monotonic()
+                now = time.monotonic()
+                if not (remaining := _worth_trying(chain, deadline)):
+                    return reply
             except ModelError as error:
                 error.model = model.spec.name
                 if error.cause in _REQUEST_ERRORS:
-                    raise
+                    if candidate is chosen or chosen.failures or chosen not in chain:
+                        raise
+                    candidate = chosen  # it stood behind this fallback, but it may take the request as it is
+                    continue
                 log.warning("The model %s failed (%s)", error.model, error.cause)
                 now = time.monotonic()
                 deadline = deadline or (began if isinstance(error, ModelTimeoutError) else now) + patience
@@ -122,7 +128,7 @@ class ModelPool:
                     candidate.back_off(error, now)
                 else:
                     chain.remove(candidate)
-                if not (remaining := [each for each in chain if each.due <= deadline or not each.failures]):
+                if not (remaining := _worth_trying(chain, deadline)):
                     if error.cause == "unknown_model":
                         error.offered = await _similar_models(model.spec)
                     raise
@@ -151,6 +157,10 @@ class ModelPool:
 async def _similar_models(spec: ModelSpec) -> list[str]:
     """Return the models that the provider lists, the most similar name first."""
     return difflib.get_close_matches(spec.model, await list_models(spec), n=MAX_SUGGESTED_MODELS, cutoff=0)
+
+
+def _worth_trying(chain: list[_Candidate], deadline: float) -> list[_Candidate]:
+    return [candidate for candidate in chain if candidate.due <= deadline or not candidate.failures]
 
 
 def _next_candidate(chain: list[_Candidate], now: float) -> _Candidate:

@@ -150,6 +150,7 @@ COMMON_QUIRKS = (
         r"(unsupported|unrecognized|unknown).{0,40}reasoning.effort",
         _dropped("reasoning_effort"),
     ),
+    Quirk("output", r"max_tokens.{0,80}(maximum allowed|budget_tokens|range)", _dropped("max_tokens")),
     STALE_REASONING,
     Quirk("thinking", r"must start with a thinking block|expected .thinking.", _dropped("thinking"), False),
     Quirk(

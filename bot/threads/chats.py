@@ -1,4 +1,4 @@
-"""Creates, lists and deletes a caller's threads, and passes their messages and clicks to the intake."""
+"""Does what an API caller asks of a thread: create, list or delete it, post a message, or press a button."""
 
 import asyncio
 import itertools

@@ -191,9 +191,10 @@ async def test_a_type_may_have_the_name_of_one_of_our_kinds_of_run(stage, name):
     assert (await stage.app.db.run(runs.get, 2)).kind == "subagent"
 
 
-async def test_a_sub_agents_log_lines_have_the_id_of_its_run(stage, caplog):
+async def test_a_sub_agents_log_lines_have_the_id_of_its_run(stage, caplog, monkeypatch):
     ids = {}
-    caplog.handler.addFilter(lambda record: ids.update({record.getMessage(): log_context.run_id.get()}))
+    filters = [lambda record: ids.update({record.getMessage(): log_context.run_id.get()})]
+    monkeypatch.setattr(caplog.handler, "filters", filters)  # every test shares this handler
 
     await work(stage, task("a"), a=[REFUSAL])
 

@@ -199,6 +199,30 @@ async def test_thinking_from_before_an_edit_is_given_up_once_and_later_thinking_
     assert reasoning(caller.server.requests[-1]) == [None, "Hm."]
 
 
+@pytest.mark.parametrize(
+    ("code", "cause"),
+    [("invalid_prompt", "refused"), ("image_too_large", "refused"), ("server_error", "unavailable")],
+)
+async def test_a_responses_stream_that_fails_for_good_is_not_retried(caller, code, cause):
+    caller.open(caller.spec(api="responses"))
+    response = {"id": "r", "object": "response", "created_at": 1, "model": "main", "status": "failed"}
+    response |= {"output": [], "tools": [], "tool_choice": "auto", "parallel_tool_calls": True}
+    failed = {"type": "response.failed", "response": response | {"error": {"code": code, "message": "No."}}}
+    caller.server.respond = lambda _: Reply(raw=[failed])
+    with pytest.raises(ModelError, match=code) as caught:
+        await caller.ask(patience=0)
+    assert caught.value.cause == cause
+
+
+async def test_an_unknown_claude_may_write_a_long_reply_unless_it_refuses_that(caller):
+    caller.open(caller.spec(api="anthropic"))
+    refusal = Reply("max_tokens: 32000 > 8192, which is the maximum allowed number of tokens", status=400)
+    caller.server.respond = lambda request: refusal if request.body["max_tokens"] > 8192 else "ok"
+    for _ in range(2):
+        await caller.ask()
+    assert [request.body["max_tokens"] for request in caller.server.requests] == [32000, 4096, 4096]
+
+
 async def test_claudes_options_reach_it_in_its_own_form(caller):
     thinking = {"type": "enabled", "budget_tokens": 1024}
     options = {

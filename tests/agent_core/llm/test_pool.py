@@ -67,6 +67,26 @@ async def test_a_model_that_failed_rests_and_is_then_given_one_try(caller, monke
         assert caller.asked == asked
 
 
+async def test_an_empty_reply_does_not_begin_a_wait_beyond_our_patience(caller):
+    with_fallback(caller, BUSY)
+    caller.server.respond = in_turn(Reply("Slow down", status=429, headers={"Retry-After": "3600"}), "")
+    assert (await caller.ask()).message.text == ""
+    assert (caller.asked, caller.waits) == (["main", "spare"], 0)
+
+
+async def test_what_a_fallback_refuses_is_offered_to_the_chosen_model(caller):
+    with_fallback(caller, Reply("No", status=402))
+    await caller.ask()
+    too_long = Reply("The prompt is too long", status=400)
+
+    caller.server.respond = in_turn(too_long, BUSY, too_long)
+    with pytest.raises(ModelError, match="too long"):
+        await caller.ask()
+    caller.server.respond = in_turn(too_long, "Main.")
+    assert (await caller.ask()).message.text == "Main."
+    assert caller.asked[2:] == ["spare", "main", "spare", "spare", "main"]
+
+
 @pytest.mark.parametrize("status", [401, 402, 404, 429])
 async def test_a_lasting_fault_goes_to_the_fallback_at_once(caller, status):
     with_fallback(caller, Reply("No", status=status, headers={"Retry-After": "15"}))
