@@ -34,12 +34,12 @@ from tests.fakes.server import until
 CHECKOUT = Path(__file__).parents[3]
 BOT = """
 import asyncio, pathlib
-from agent_core.common.bundled import SKILLS
+from agent_core.common.bundled import BUNDLED_SKILLS_DIR
 from agent_core.sandbox import SandboxLimits, open_sandbox
 from agent_core.common.workspace import Workspace
 async def main():
     sandbox = await open_sandbox("auto", SandboxLimits(), data=pathlib.Path("/data/home"))
-    workspace = Workspace(pathlib.Path("/data/home/conversations/one"), {"public": SKILLS})
+    workspace = Workspace(pathlib.Path("/data/home/conversations/one"), {"public": BUNDLED_SKILLS_DIR})
     command = "umask 077; mkdir a; (id -u; ls /mnt/skills/public /run/toolbox/fonts/OFL.txt) >a/b"
     await sandbox.run(workspace, command, 100)
     print(sandbox.name, workspace.open("a/b", "rb").read().decode())

@@ -157,7 +157,7 @@ async def test_a_late_reader_gets_the_plan_and_the_draft_and_leaving_stops_nothi
 async def test_a_stream_needs_no_signal_and_stop_ends_a_run(stage, api, monkeypatch):
     monkeypatch.setattr(event_stream, "POLL_SECONDS", 0.05)
     monkeypatch.setattr(event_stream, "IDLE_POLL_EXTRA_SECONDS", 0.05)
-    for hint in ("on_event", "on_runnable", "on_settled", "look_again"):
+    for hint in ("on_event", "on_runnable", "on_settled", "poll_now"):
         monkeypatch.setattr(event_stream._ThreadReader, hint, lambda *_: None)
     stage.model.respond = held = Held()
     thread = await api.thread()
