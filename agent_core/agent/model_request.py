@@ -7,14 +7,15 @@ import time
 from dataclasses import replace
 
 from agent_core.agent import answer, budget_checks, compaction
+from agent_core.agent.run_watcher import RunWatcher
 from agent_core.common import images
 from agent_core.common.events import Delayed, Text
 from agent_core.common.messages import CompactionState, Message
 from agent_core.common.signals import RunEvent
 from agent_core.common.workspace import WorkspaceError
 from agent_core.llm.reply_builder import fix_surrogates
-from agent_core.llm.spec import ModelError, ModelReply
-from agent_core.runs import history, runs
+from agent_core.llm.spec import ModelError, ModelReply, Usage
+from agent_core.runs import runs
 from agent_core.tools.run_context import RunContext
 
 log = logging.getLogger(__name__)
@@ -56,7 +57,8 @@ async def request_reply(context: RunContext) -> ModelReply:
             else:
                 raise
     if without_history:  # the history is dropped permanently only now that this has helped
-        await context.write(history.save_compaction, context.run, transcript.compaction)
+        reply = await budget_checks.store_usage(context, reply)
+        await compaction.save(context, context.say("model.history_refused"))
     context.shared.steps += 1
     return _redacted(context, reply)
 
@@ -80,18 +82,22 @@ async def _complete(context: RunContext, image_urls: dict[str, str]) -> ModelRep
         if context.is_lead:
             signals.send(RunEvent(run_id, Text(delta, first)))
 
-    await budget_checks.check(context)
+    def estimate() -> Usage:
+        return budget_checks.largest_call(context, context.model, profile.tokens + context.transcript.tokens)
+
     worked_seconds = max(time.monotonic() - shared.began, shared.steps * RETRY_WINDOW_SECONDS_PER_STEP)
-    reply = await shared.models.complete(
-        context.model,
-        context.transcript.to_chat_messages(context.system_prompt, image_urls),
-        profile.schemas,
-        on_text,
-        lambda: context.record_event(Delayed("model")),
-        patience=min(max(worked_seconds, MIN_RETRY_WINDOW_SECONDS), MAX_RETRY_WINDOW_SECONDS),
-        may_be_empty=answer.has_sent_files(context),
-    )
-    return await budget_checks.record_usage(context, reply)
+    async with budget_checks.reserve(context, estimate):
+        reply = await shared.models.complete(
+            context.model,
+            context.transcript.to_chat_messages(context.system_prompt, image_urls),
+            profile.schemas,
+            on_text,
+            lambda: context.record_event(Delayed("model")),
+            patience=min(max(worked_seconds, MIN_RETRY_WINDOW_SECONDS), MAX_RETRY_WINDOW_SECONDS),
+            may_be_empty=answer.has_sent_files(context),
+            watcher=RunWatcher(context),
+        )
+        return await budget_checks.record_reply(context, reply)
 
 
 async def _shrink(context: RunContext) -> bool:

@@ -1,12 +1,12 @@
 """Ends a run that repeats itself, or has used up its steps, time, tokens or budget."""
 
+import asyncio
 import json
 import time
-from collections.abc import Sequence
 from dataclasses import replace
 
-from agent_core.agent import answer, budget_checks, model_request
-from agent_core.common.messages import Message, ModelToolCall
+from agent_core.agent import answer, budget_checks, model_request, repetition
+from agent_core.common.messages import Message
 from agent_core.db.database import Transaction
 from agent_core.llm.spec import ModelError
 from agent_core.runs.lifecycle import RunResult
@@ -17,8 +17,8 @@ from agent_core.tools.run_context import RunContext
 MAX_ALERT_STEPS = 40  # nobody asked for that run, or is watching it
 WARN_AFTER_REPEATED_TURNS = 2  # model turns in a row that brought nothing new
 STOP_AFTER_REPEATED_TURNS = 5
-MAX_COMPARED_MESSAGES = 100
-MAX_COMPARED_CHARS = 500  # at each end of a result: the middle of a large one names a new file each time
+MAX_UNCHANGED_POLLS = 60
+MAX_POLL_PAUSE_SECONDS = 60.0
 
 _REPEAT_NOTE = Message(
     "note", "You are repeating calls and getting nothing new. Try another way, or answer now."
@@ -51,11 +51,21 @@ async def check(context: RunContext) -> RunResult | None:
         )
     if (limit := context.profile.max_steps) and sum(message.role == "assistant" for message in own) >= limit:
         return await _pause(context, context.say("limit.steps", limit=limit), ask=True)
-    repeats = count_repeated_turns(own[-MAX_COMPARED_MESSAGES:])
-    if repeats >= STOP_AFTER_REPEATED_TURNS:
+    return await _check_repetition(context)
+
+
+async def _check_repetition(context: RunContext) -> RunResult | None:
+    """Stop a loop. Polling may go on, but ever more slowly, since each poll costs a model call."""
+    own = context.transcript.run_messages
+    repeated = repetition.measure(own)
+    if repeated.polls >= MAX_UNCHANGED_POLLS:
+        return await _pause(context, context.say("limit.polls", limit=MAX_UNCHANGED_POLLS), ask=True)
+    if repeated.loops >= STOP_AFTER_REPEATED_TURNS:
         return await _pause(context, context.say("limit.loop"), ask=False)
-    if repeats == WARN_AFTER_REPEATED_TURNS and own[-1].role == "tool":
+    if repeated.loops == WARN_AFTER_REPEATED_TURNS and own[-1].role == "tool":
         await context.save(_REPEAT_NOTE)
+    if repeated.polls > 1 and not repeated.has_waited:
+        await asyncio.sleep(min(1.5 ** (repeated.polls - 2), MAX_POLL_PAUSE_SECONDS))
     return None
 
 
@@ -76,32 +86,6 @@ async def stop_for_budget(context: RunContext, error: budget_checks.BudgetExceed
     if context.run.kind == RunKind.REQUEST:
         reason += " " + context.say("spent.kept")
     return RunResult("limited", _progress_report(context, reason), _BUDGET_NOTE)
-
-
-def count_repeated_turns(messages: Sequence[Message]) -> int:
-    """Count the latest model turns that only repeated earlier calls, with the same result or a failure."""
-    turns: list[set[tuple[str, str, str]]] = []
-    calls: dict[str, tuple[str, str]] = {}
-    for message in messages:
-        if message.role == "user":
-            turns, calls = [], {}
-        elif message.role == "assistant":
-            calls = {call.id: (call.name, _comparable_arguments(call)) for call in message.calls}
-            turns.append(set())
-        elif message.call_id in calls:
-            ends = message.text[:MAX_COMPARED_CHARS] + message.text[-MAX_COMPARED_CHARS:]
-            turns[-1].add((*calls[message.call_id], "" if message.failed else ends))
-    seen: set[tuple[str, str, str]] = set()
-    repeats = 0
-    for turn in turns:
-        repeats = repeats + 1 if turn <= seen else 0
-        seen |= turn
-    return repeats
-
-
-def _comparable_arguments(call: ModelToolCall) -> str:
-    """Return a call's arguments without the progress line, which a looping model often rewords."""
-    return json.dumps({**json.loads(call.arguments), "description": ""}, sort_keys=True)
 
 
 async def _pause(context: RunContext, reason: str, *, ask: bool) -> RunResult:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from agent_core.agent import answer, model_request, run_limits, text_calls
+from agent_core.agent import answer, budget_checks, model_request, run_limits, text_calls
 from agent_core.agent.budget_checks import BudgetExceededError
 from agent_core.common.messages import Message, ModelToolCall
 from agent_core.llm import template_tokens
@@ -24,6 +24,8 @@ async def run_model_turn(context: RunContext) -> RunResult | None:
     """Ask the model once. Return the run's result, or None if the model asked for tool calls."""
     if context.transcript.has_asked():
         return RunResult("asked")
+    if not context.is_lead or any(message.calls for message in context.transcript.run_messages):
+        await context.write(context.transcript.reload_if_rewritten, context.run)
     if paused := await run_limits.check(context):
         return paused
     try:
@@ -35,7 +37,9 @@ async def run_model_turn(context: RunContext) -> RunResult | None:
                 _CALL_FOR_REAL_NOTE if only_describes else await answer.unfinished_files_note(context, text)
             )
             if note or not (text.strip() or answer.has_sent_files(context)):
-                await context.save(note, reply.usage)
+                await budget_checks.store_usage(context, reply)
+                if note:
+                    await context.save(note)
                 reply = await _ask(context)
     except ModelError as error:
         return _failure(context, error)
@@ -93,5 +97,8 @@ def _failure(context: RunContext, error: ModelError) -> RunResult:
     ):
         parts.append(context.say("run.partly_done"))  # no model will see these calls and report them
     return RunResult(
-        "failed", "\n\n".join([*parts, *answer.failure_notices(context)]), joins_history=not left_out
+        "failed",
+        "\n\n".join([*parts, *answer.failure_notices(context)]),
+        joins_history=not left_out,
+        is_outage=error.cause == "unavailable",
     )

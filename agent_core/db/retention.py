@@ -42,6 +42,6 @@ def mark_files_pruned(tx: Transaction, conversation_id: str, before: float) -> b
 
 def _idle(before: float) -> ColumnElement[bool]:
     busy = select(func.coalesce(runs.c.folder, runs.c.conversation_id)).where(
-        runs.c.state.in_(("queued", "running", "waiting"))
+        runs.c.state.in_(("queued", "running", "waiting", "postponed"))
     )
     return (conversations.c.used_at < before) & conversations.c.id.not_in(busy)

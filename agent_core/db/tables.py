@@ -104,7 +104,7 @@ runs = Table(
     Column("hidden", Boolean, nullable=False, default=False),  # from search and learning, by /forget
     Column("speaker_id", ForeignKey("people.id"), nullable=False),
     Column("role", ROLE, nullable=False),
-    Column("state", Text, nullable=False),  # queued, running, waiting or ended
+    Column("state", Text, nullable=False),  # queued, running, waiting, postponed or ended
     Column("outcome", Text),
     Column("turn", Integer),  # its place in the history, taken when it ends
     Column("stop_asked", Boolean, nullable=False, default=False),

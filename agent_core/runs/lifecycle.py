@@ -10,7 +10,7 @@ from agent_core.db.database import Transaction
 from agent_core.identity import rooms
 from agent_core.llm.spec import Usage
 from agent_core.outbox import outbox
-from agent_core.runs import approvals, history, inbox, leases, runs, usage
+from agent_core.runs import approvals, history, inbox, leases, postponement, runs, usage
 from agent_core.runs.recall import NO_RECALL, Recall
 from agent_core.runs.runs import Run
 from agent_core.runs.transcript import Transcript
@@ -42,6 +42,8 @@ class RunResult:
     last_message: Message | None = None
     usage: Usage | None = None  # of the model call that wrote the last message
     joins_history: bool = True
+    is_outage: bool = False  # it failed only because no model answered
+    is_postponed: bool = False  # a feature will have it tried again, so it does not end
 
 
 def claim(
@@ -72,6 +74,10 @@ def finish(tx: Transaction, claim: RunClaim, result: RunResult) -> None:
     """End a run. Its state, its last message and its reply to the chat are committed together."""
     run, lease = claim.run, claim.lease
     leases.check(tx, run.id, lease, stopping=result.outcome == "stopped")
+    if result.is_postponed:
+        postponement.begin(tx, run)
+        _step_aside(tx, claim)
+        return
     if result.last_message:
         history.append(tx, run.id, result.last_message)
     if result.usage:
@@ -88,17 +94,23 @@ def finish(tx: Transaction, claim: RunClaim, result: RunResult) -> None:
 
 def park(tx: Transaction, claim: RunClaim) -> None:
     """Pause a run that waits for approval. It releases its lease, so that the conversation can continue."""
+    run = claim.run
+    leases.check(tx, run.id, claim.lease)
+    runs.park(tx, run)
+    if approvals.is_ready_to_resume(tx, run.id):  # a decision came while the run's other calls were finishing
+        runs.requeue(tx, run)
+    outbox.post(tx, run.destination, "", kind="closing")
+    _step_aside(tx, claim)
+
+
+def _step_aside(tx: Transaction, claim: RunClaim) -> None:
+    """Give up the lease and the turn of a run that will be resumed."""
     run, lease, state = claim.run, claim.lease, claim.transcript.compaction
-    leases.check(tx, run.id, lease)
     start = (lease.turns, 0)  # a later position would belong to whichever run takes that turn
     if max(state.since, state.trimmed_before) > start:
         history.save_compaction(
             tx, run, CompactionState(min(state.since, start), min(state.trimmed_before, start), state.summary)
         )
-    runs.park(tx, run)
-    if approvals.is_ready_to_resume(tx, run.id):  # a decision came while the run's other calls were finishing
-        runs.requeue(tx, run)
-    outbox.post(tx, run.destination, "", kind="closing")
     leases.release(tx, run.conversation.id, lease.turns)
     _start_next(tx, run)
 

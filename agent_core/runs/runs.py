@@ -74,7 +74,8 @@ _RUNS = select(
 ).select_from(runs.join(conversations).join(rooms).join(people))
 _BY_ID = _RUNS.where(runs.c.id == bindparam("run"))
 _OPEN = (runs.c.state == "queued") | (runs.c.state == "running")
-_NOT_ENDED = _RUNS.where(_OPEN | (runs.c.state == "waiting"), runs.c.parent_id.is_(None)).order_by(runs.c.id)
+_SET_ASIDE = (runs.c.state == "waiting") | (runs.c.state == "postponed")
+_NOT_ENDED = _RUNS.where(_OPEN | _SET_ASIDE, runs.c.parent_id.is_(None)).order_by(runs.c.id)
 _UNFINISHED = _RUNS.where(_OPEN, runs.c.parent_id.is_(None)).order_by(runs.c.id)
 _IN_CONVERSATION = _UNFINISHED.where(runs.c.conversation_id == bindparam("conversation"))
 _UPDATE = runs.update().where(runs.c.id == bindparam("run"))
@@ -96,7 +97,7 @@ def unfinished(tx: Transaction, conversation_id: str) -> list[Run]:
 
 
 def unfinished_at(tx: Transaction, address: Address) -> list[Run]:
-    """Return the queued, running and waiting runs at an address.
+    """Return the queued, running, waiting and postponed runs at an address.
 
     This includes earlier conversations, because /new leaves their work running.
     """
@@ -105,7 +106,7 @@ def unfinished_at(tx: Transaction, address: Address) -> list[Run]:
 
 
 def unfinished_anywhere(tx: Transaction) -> list[Run]:
-    """Return all queued, running and waiting runs."""
+    """Return all queued, running, waiting and postponed runs."""
     return [_run(row) for row in tx.execute(_NOT_ENDED)]
 
 
@@ -256,8 +257,8 @@ def park(tx: Transaction, run: Run) -> None:
 
 
 def requeue(tx: Transaction, run: Run) -> None:
-    """Requeue a run that is waiting for approval."""
-    if tx.execute(_UPDATE.where(runs.c.state == "waiting"), {"run": run.id, "state": "queued"}).rowcount:
+    """Requeue a run that is waiting for approval, or is postponed."""
+    if tx.execute(_UPDATE.where(_SET_ASIDE), {"run": run.id, "state": "queued"}).rowcount:
         event_log.record(tx, run.id, Queued())
         wake(tx, run.conversation, run.kind)
 

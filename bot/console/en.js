@@ -95,6 +95,9 @@ export default {
   agreed: "Approvals: {0} of {1}",
   approve: "Approve",
   deny: "Deny",
+  urlQuestion: "{0}, may I open this URL? The conversation holds private data, and the site will see all of the URL.",
+  allowOnce: "Allow once",
+  allowHost: "Allow this host for the conversation",
   othersDecide: "Somebody else must approve this.",
   approveDone: "Your approval is counted.",
   denyDone: "It is denied.",
@@ -113,6 +116,7 @@ export default {
   noUsage: "No model has been called in this time.",
   terms: {
     queued: "Queued",
+    postponed: "Waiting for the model",
     running: "Running",
     working: "Working",
     waiting: "Waiting",

@@ -95,6 +95,9 @@ export default {
   agreed: "已批准 {0}/{1}",
   approve: "批准",
   deny: "拒绝",
+  urlQuestion: "{0}，我可以打开这个网址吗？本对话含有私密数据，而该网站会看到网址中的全部内容。",
+  allowOnce: "仅允许一次",
+  allowHost: "本对话允许该主机",
   othersDecide: "需要由其他人批准。",
   approveDone: "已记录你的批准。",
   denyDone: "已拒绝。",
@@ -113,6 +116,7 @@ export default {
   noUsage: "这段时间没有调用模型。",
   terms: {
     queued: "排队中",
+    postponed: "等待模型恢复",
     running: "运行中",
     working: "处理中",
     waiting: "等待中",

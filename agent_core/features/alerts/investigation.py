@@ -4,6 +4,8 @@ The runs have a queue of their own, so that people never wait behind many of the
 """
 
 import json
+import re
+from dataclasses import replace
 
 from agent_core.common.messages import InputPart
 from agent_core.common.roles import Role
@@ -15,8 +17,9 @@ from agent_core.features.alerts.store import Alert
 from agent_core.identity import people, rooms
 from agent_core.identity.authority import HOOK_PLATFORM
 from agent_core.outbox import outbox
-from agent_core.runs import inbox, runs, submission
-from agent_core.runs.runs import RunKind, Speaker
+from agent_core.runs import history, inbox, postponement, runs, submission
+from agent_core.runs.lifecycle import RunResult
+from agent_core.runs.runs import Run, RunKind, Speaker
 
 MAX_RUNS_PER_HOUR = 20  # for one hook
 MAX_CONCURRENT_RUNS = 3  # if each alert has its own thread; otherwise one
@@ -30,6 +33,7 @@ _NOTE = (
     "cause, and what you could not check. If a runbook would fix it, call `runbook` for it: that only "
     "proposes it to the people here, so do not say that it ran. {web}]"
 )
+_ALERT_ID = re.compile(r"^\[This is alert (\d+) ", re.MULTILINE)
 
 
 def try_enqueue(tx: Transaction, hook: Hook, alert: Alert) -> bool:
@@ -59,6 +63,40 @@ def process_queue(tx: Transaction, hook: Hook, say: Translator) -> bool:
             _start(tx, hook, alert, Speaker(person.id, person.name, "", Role.viewer))
             busy += 1
     return any_waiting
+
+
+def finish_run(tx: Transaction, run: Run, result: RunResult, say: Translator) -> RunResult:
+    """Put off an investigation that no model answered, for as long as its alert is firing."""
+    alert = _alert_of(tx, run) if result.is_outage else None
+    if not (alert and postponement.is_allowed(tx, run)):
+        return result
+    if alert.status == "firing":
+        postponement.announce(tx, run, say("", "alert.postponed", id=alert.id))
+    return replace(result, is_postponed=True)
+
+
+def retry_postponed(tx: Transaction, hook: Hook) -> float | None:
+    """Queue the postponed investigations whose pause is over, and return when the next pause ends."""
+    later = []
+    for run, retry_at in postponement.waiting(tx, RunKind.ALERT):
+        if not (alert := _alert_of(tx, run)):
+            postponement.abandon(tx, run)
+        elif alert.hook != hook.name:
+            continue
+        elif alert.status != "firing" or not hook.investigate:
+            postponement.abandon(tx, run)
+            store.update(tx, alert.id, granted_at=None)  # so it is investigated if it fires again
+        elif retry_at <= tx.now:
+            runs.requeue(tx, run)
+        else:
+            later.append(retry_at)
+    return min(later, default=None)
+
+
+def _alert_of(tx: Transaction, run: Run) -> Alert | None:
+    """Return the alert that a run investigates. Our note names it, and no payload is part of that."""
+    number = _ALERT_ID.search(history.of_run(tx, run.id)[0].preface)
+    return store.get(tx, int(number[1])) if number else None
 
 
 def _start(tx: Transaction, hook: Hook, alert: Alert, speaker: Speaker) -> None:

@@ -49,8 +49,11 @@ class AlertNotifier:
         if (digest_at := self._next_digest_at(tx, destination.digest_at)) and digest_at <= tx.now:
             self._post_digest(tx, destination)
             digest_at = self._next_digest_at(tx, tx.now)
+        retry_at = investigation.retry_postponed(tx, self.hook)
         any_waiting = investigation.process_queue(tx, self.hook, self.say)
-        due_at = min(filter(None, (store.next_due(tx, name, folded=False), digest_at)), default=None)
+        due_at = min(
+            filter(None, (store.next_due(tx, name, folded=False), digest_at, retry_at)), default=None
+        )
         return NextNotification(due_at, any_waiting or bool(store.unsent(tx, name)))
 
     def _post_due(self, tx: Transaction, destination: HookDestination) -> None:

@@ -78,6 +78,10 @@ def latest(tx: Transaction, hook: str, fingerprint: str) -> Alert | None:
     return Alert(*row) if row else None
 
 
+def get(tx: Transaction, alert_id: int) -> Alert | None:
+    return next(iter(_where(tx, alerts.c.id == alert_id)), None)
+
+
 def in_room(tx: Transaction, room_id: int, alert_id: int) -> Alert | None:
     """Return the alert with this id, if it was posted in this room."""
     return next(iter(_where(tx, alerts.c.room_id == room_id, alerts.c.id == alert_id)), None)
@@ -136,10 +140,12 @@ def granted_since(tx: Transaction, hook: str, since: float) -> int:
 
 
 def investigations(tx: Transaction, speaker_id: int) -> dict[int, float | None]:
-    """Map each unfinished investigation's run to when it last started, or to None if it is queued."""
+    """Map each unfinished investigation's run to when it last started, or to None if it is not running."""
     started = select(func.max(events.c.at)).where(events.c.run_id == runs.c.id, events.c.kind == "started")
     found = select(runs.c.id, runs.c.state, started.scalar_subquery()).where(
-        runs.c.state.in_(("queued", "running")), of_kind(RunKind.ALERT), runs.c.speaker_id == speaker_id
+        runs.c.state.in_(("queued", "running", "postponed")),
+        of_kind(RunKind.ALERT),
+        runs.c.speaker_id == speaker_id,
     )
     return {run_id: at if state == "running" else None for run_id, state, at in tx.execute(found)}
 

@@ -1,4 +1,4 @@
-"""Connects schedules to the end of a run, to changes of role, and to the pruning of files."""
+"""Connects schedules to the end of a run, to changes of role, to pruning and to erasing."""
 
 from collections.abc import Collection
 
@@ -24,3 +24,6 @@ class ScheduleHooks(Hooks):
 
     def folders_in_use(self, tx: Transaction) -> Collection[str]:
         return store.folders(tx)
+
+    def erase_person(self, tx: Transaction, person_id: int, room_ids: Collection[int]) -> None:
+        store.delete_owned_by(tx, person_id)

@@ -1,25 +1,33 @@
 """Starts a schedule's run, and decides what the chat is told when it ends."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from datetime import tzinfo
 
 from agent_core.common import time_zones
-from agent_core.common.messages import InputPart
+from agent_core.common.messages import InputPart, Message
 from agent_core.common.roles import Role
 from agent_core.common.translation import Translator
 from agent_core.db.database import Transaction
-from agent_core.features.schedules import store
+from agent_core.features.schedules import reminders, store
 from agent_core.features.schedules.service import format_local_time, next_run_times
 from agent_core.features.schedules.store import Schedule
 from agent_core.identity import rooms
 from agent_core.outbox import outbox
-from agent_core.runs import inbox, runs
+from agent_core.runs import history, inbox, postponement, runs
 from agent_core.runs.lifecycle import RunClaim, RunResult
-from agent_core.runs.runs import RunKind, Speaker
+from agent_core.runs.runs import Run, RunKind, Speaker
 
 LATE_AFTER_SECONDS = 120
 MAX_CONSECUTIVE_FAILURES = 3
 NO_NEWS_MARKER = "NOTHING_TO_REPORT"
+QUIET_OUTAGE_SECONDS = 3_600  # a schedule that runs more often than this reports an outage only once
+
+_ALREADY_SHOWN_NOTE = Message(
+    "note",
+    "You could not be reached when this fell due, so the user was shown its words then. "
+    f"If it is only a reminder, answer only {NO_NEWS_MARKER}. Otherwise do the work now.",
+)
 
 
 def enqueue_run(
@@ -35,8 +43,16 @@ def enqueue_run(
         store.update(tx, schedule.id, next_at=next(iter(next_run_times(schedule, zone, tx.now)), None))
     elif due_at:
         store.delete(tx, schedule.id)
-    if schedule.cron and schedule.last_run_id and runs.get(tx, schedule.last_run_id).state != "ended":
-        return  # no overlap, and no burst afterwards
+    if reminders.is_reminder(schedule.prompt):
+        _send_reminder(tx, schedule, due_at or tx.now, say, zone)
+    elif schedule.last_run_id and (last := runs.get(tx, schedule.last_run_id)).state != "ended":
+        if last.state == "postponed" and due_at:
+            _supersede(tx, last, say)
+        elif last.state == "postponed":  # its owner has asked for it now
+            runs.requeue(tx, last)
+            return
+        elif schedule.cron:
+            return  # no overlap, and no burst afterwards
 
     speaker = Speaker(schedule.owner_id, schedule.owner, schedule.language, min(role, schedule.role))
     conversation = rooms.current_conversation(tx, schedule.address)
@@ -52,6 +68,44 @@ def enqueue_run(
     store.update(tx, schedule.id, last_run_id=run_id)
 
 
+def _send_reminder(tx: Transaction, schedule: Schedule, due_at: float, say: Translator, zone: tzinfo) -> None:
+    heading = say(schedule.language, "schedule.result", id=schedule.id)
+    if tx.now - due_at > LATE_AFTER_SECONDS:
+        due = format_local_time(due_at, time_zones.get_or_default(schedule.timezone, zone))
+        heading += " " + say(schedule.language, "schedule.late", due=due)
+    to = outbox.Destination(schedule.address, "", schedule.language)
+    outbox.post(tx, to, f"{heading}\n\n{schedule.prompt}")
+
+
+def _supersede(tx: Transaction, run: Run, say: Translator) -> None:
+    """End a postponed run whose schedule is due again. The chat is told if it had begun its work."""
+    has_begun = any(message.calls for message in history.of_run(tx, run.id))
+    notice = say(run.speaker.language, "schedule.superseded", id=run.schedule_id)
+    postponement.abandon(tx, run, notice if has_begun else "")
+
+
+def retry_postponed(tx: Transaction, platforms: Collection[str]) -> float | None:
+    """Queue the postponed runs whose pause is over, and return when the next pause ends."""
+    later = []
+    for run, retry_at in postponement.waiting(tx, RunKind.SCHEDULE):
+        if retry_at > tx.now:
+            later.append(retry_at)
+        elif run.conversation.address.platform in platforms:
+            runs.requeue(tx, run)
+    return min(later, default=None)
+
+
+def _postpone(tx: Transaction, run: Run, own: list[Message], say: Translator) -> None:
+    """Give the chat a schedule's words now, since they may be a reminder that cannot wait."""
+    if store.follows_outage(tx, run, QUIET_OUTAGE_SECONDS):
+        return
+    language = run.speaker.language
+    parts = [say(language, "schedule.result", id=run.schedule_id), own[0].text]
+    is_new = postponement.announce(tx, run, "\n\n".join([*parts, say(language, "schedule.postponed")]))
+    if is_new and not any(message.calls for message in own):
+        history.append(tx, run.id, _ALREADY_SHOWN_NOTE)
+
+
 def pause_unauthorized(tx: Transaction, schedule: Schedule, say: Translator) -> None:
     """Pause a schedule whose owner may no longer have one."""
     store.update(tx, schedule.id, state="paused", next_at=None, asked_now=False)
@@ -65,9 +119,13 @@ def finish_run(
     """Count a scheduled run's failure or success, and return the result to post.
 
     A check with no news is silent. A schedule that keeps failing reports that once, and is then paused.
+    A model outage is not the schedule's failure: its run is tried again.
     """
     run = runs.get(tx, claim.run.id)
     schedule, language, parts = store.get(tx, run.schedule_id or 0), run.speaker.language, [result.text]
+    if result.is_outage and postponement.is_allowed(tx, run):
+        _postpone(tx, run, claim.transcript.run_messages, say)
+        return replace(result, is_postponed=True)
     failures = 0 if result.outcome in ("answered", "asked") else 1 + (schedule.failures if schedule else 0)
     if schedule:
         store.update(tx, schedule.id, failures=failures)
@@ -85,7 +143,8 @@ def finish_run(
             return replace(result, text="", joins_history=False)
         parts = [result.text.replace(NO_NEWS_MARKER, "").strip()]
     heading = say(language, "schedule.result", id=run.schedule_id)
-    if run.due_at and run.started_at and run.started_at - run.due_at > LATE_AFTER_SECONDS:
+    began_at = tx.now if postponement.was_announced(tx, run) else run.started_at
+    if run.due_at and began_at and began_at - run.due_at > LATE_AFTER_SECONDS:
         zone = time_zones.get_or_default(schedule.timezone if schedule else run.speaker.timezone, zone)
         heading += " " + say(language, "schedule.late", due=format_local_time(run.due_at, zone))
     return replace(result, text="\n\n".join([heading, *parts]) if any(parts) else "")

@@ -14,7 +14,7 @@ from agent_core.features.schedules.store import Schedule
 from agent_core.identity.rooms import Address
 from agent_core.outbox import button_actions, outbox
 from agent_core.policy import freeze
-from agent_core.runs import runs, submission
+from agent_core.runs import postponement, runs, submission
 from agent_core.runs.runs import Speaker
 
 MAX_SCHEDULES_PER_PERSON = 50
@@ -74,7 +74,10 @@ class ScheduleService:
         tx.announce(Rescheduled())
         if action in ("pause", "delete") and schedule.last_run_id:
             last = runs.get(tx, schedule.last_run_id)
-            if last.state in ("queued", "waiting"):
+            # A run that is under way may finish, unless it is only trying again after an outage.
+            if last.state in ("queued", "waiting", "postponed") or (
+                last.state == "running" and postponement.was_announced(tx, last)
+            ):
                 submission.stop(tx, last)
         match action:
             case "delete":

@@ -91,6 +91,21 @@ def delete(tx: Transaction, schedule_id: int) -> None:
     tx.execute(schedules.delete().where(schedules.c.id == schedule_id))
 
 
+def follows_outage(tx: Transaction, run: Run, seconds: float) -> bool:
+    """Return whether an outage has cost the run's schedule its previous run, less than `seconds` ago."""
+    earlier = select(runs.c.outcome, runs.c.created_at).where(
+        runs.c.conversation_id == run.conversation.id,
+        runs.c.schedule_id == run.schedule_id,
+        runs.c.id < run.id,
+    )
+    last = tx.execute(earlier.order_by(runs.c.id.desc()).limit(1)).first()
+    return last is not None and last.outcome == "timed_out" and tx.now - last.created_at < seconds
+
+
+def delete_owned_by(tx: Transaction, person_id: int) -> None:
+    tx.execute(schedules.delete().where(schedules.c.owner_id == person_id))
+
+
 def groups_used_by(tx: Transaction, person_id: int) -> dict[str, Address]:
     """Return the groups in which a person has used the bot, keyed by "platform:chat"."""
     used = (

@@ -8,8 +8,9 @@ from typing import Literal
 from pydantic import Field
 
 from agent_core.common import time_zones
+from agent_core.common.messages import Message
 from agent_core.db.database import Transaction
-from agent_core.features.schedules import cron, store
+from agent_core.features.schedules import cron, reminders, store
 from agent_core.features.schedules.service import (
     MAX_PROMPT_CHARS,
     MAX_SCHEDULES_PER_PERSON,
@@ -19,6 +20,7 @@ from agent_core.features.schedules.service import (
 from agent_core.identity.rooms import Address
 from agent_core.outbox import outbox
 from agent_core.policy.rules import ToolAction
+from agent_core.runs.lifecycle import RunResult
 from agent_core.runs.runs import RunKind
 from agent_core.tools.run_context import RunContext
 from agent_core.tools.tool import Tool, ToolError, ToolResult
@@ -35,6 +37,7 @@ class ScheduleTool(Tool):
 
     action: Literal["add", "list", "pause", "resume", "delete"]
     prompt: str | None = Field(None, max_length=MAX_PROMPT_CHARS)
+    reminder: bool = Field(False, description="Only send prompt, word for word")
     cron: str | None = Field(None, max_length=400)
     at: str | None = None
     timezone: str | None = None
@@ -97,7 +100,7 @@ class ScheduleTool(Tool):
             tx,
             context.run,
             to,
-            prompt=self.prompt.strip(),
+            prompt=reminders.mark(self.prompt.strip()) if self.reminder else self.prompt.strip(),
             cron=" ".join((self.cron or "").split()),
             at=None if self.cron else first,
             timezone=getattr(zone, "key", None) or "",
@@ -136,5 +139,14 @@ class ScheduleTool(Tool):
 
 
 class ScheduleToolset(Toolset):
+    run_kind = RunKind.SCHEDULE
+
+    async def execute_run(self, context: RunContext) -> RunResult:
+        """Do a schedule's work. A reminder has been sent already, and only has to join the history."""
+        prompt = context.transcript.run_messages[0].text
+        if reminders.is_reminder(prompt):
+            return RunResult("answered", last_message=Message("assistant", prompt))
+        return await context.shared.work(context)
+
     def tools(self) -> Sequence[type[Tool]]:
         return (ScheduleTool,)

@@ -37,9 +37,9 @@ def stop(call: Invocation) -> str:
     if not unfinished:
         return call.say("command.nothing_to_stop")
     own = [run for run in unfinished if run.speaker.id == call.speaker.id]
-    own = [
-        run for run in own if run.kind != RunKind.SCHEDULE or run.started_at
-    ] or own  # keep queued reminders
+    own = [  # a schedule that is queued or postponed is stopped only if there is nothing else
+        run for run in own if run.kind != RunKind.SCHEDULE or (run.started_at and run.state != "postponed")
+    ] or own
     if not own and call.speaker.role < Role.operator:
         return call.refuse("command.not_yours_to_stop", name=unfinished[0].speaker.name)
     if not own:
@@ -67,9 +67,8 @@ def status(call: Invocation) -> str:
         for run in unfinished
         if run.started_at and run.state == "running"
     ]
-    waiting = [
-        call.say("status.parked", name=run.speaker.name) for run in unfinished if run.state == "waiting"
-    ]
+    texts = {"waiting": "status.parked", "postponed": "status.postponed"}
+    waiting = [call.say(texts[run.state], name=run.speaker.name) for run in unfinished if run.state in texts]
     lines = [
         call.say(
             "status.conversation", id=conversation.id[:8], model=_model(call), read=read, written=written

@@ -28,6 +28,7 @@ async def serve(services: AppServices) -> None:
             except Exception:
                 log.exception("Cannot start schedule %d; it will be tried again", schedule_id)
         again_at = await db.run_with_retry(store.next_due) if due else None
-        return min(filter(None, (wake_at, again_at)), default=None)
+        retry_at = await db.run_with_retry(scheduled_runs.retry_postponed, list(services.channels))
+        return min(filter(None, (wake_at, again_at, retry_at)), default=None)
 
     await run_timer(db, fire_due)
