@@ -6,13 +6,14 @@ import math
 import re
 import sqlite3
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
 from sqlalchemy import text
 
+from agent_core.db import sqlite
 from agent_core.db.database import Transaction
-from agent_core.db.full_text_tables import TOKENIZER
+from agent_core.db.full_text_tables import INDEXES, TOKENIZER
 
 SearchIndex = Literal["search_facts", "search_messages"]
 
@@ -34,12 +35,33 @@ _STOP_WORDS = re.compile(
 def terms(source: str) -> list[str]:
     """Split a text into its distinct search terms, without common English words."""
     found = []
-    for cjk, word in _WORD.findall(unicodedata.normalize("NFKC", source[:MAX_INDEXED_CHARS]).casefold()):
+    for cjk, word in _WORD.findall(fold(source[:MAX_INDEXED_CHARS])):
         if cjk:
             found += [cjk[n : n + 2] for n in range(max(len(cjk) - 1, 1))]
         elif not _STOP_WORDS.fullmatch(word):
             found.append(word)
     return list(dict.fromkeys(found))
+
+
+def fold(source: str) -> str:
+    """Return a text in the form in which it is compared."""
+    return unicodedata.normalize("NFKC", source).casefold()
+
+
+def stem(term: str) -> str:
+    """Shorten a term, so that most forms of one word are equal. The indexes have a stemmer of their own."""
+    return term.removesuffix("s")[:6] if term.isalpha() else term
+
+
+def located_terms(source: str) -> Iterator[tuple[int, int, str]]:
+    """Yield the start, the end and the term of each word in a text of any length."""
+    for match in _WORD.finditer(source):
+        if match[1]:
+            for start in range(match.start(), max(match.end() - 1, match.start() + 1)):
+                end = min(start + 2, match.end())
+                yield start, end, source[start:end]
+        elif not _STOP_WORDS.fullmatch(term := fold(match[2])):
+            yield match.start(), match.end(), term
 
 
 def add(tx: Transaction, index: SearchIndex, row_id: int, scope: str, source: str) -> None:
@@ -70,6 +92,14 @@ def _tagged(scope: str, source: str) -> list[str]:
 
 def remove(tx: Transaction, index: SearchIndex, row_ids: Sequence[int]) -> None:
     tx.connection.execute(text(f"DELETE FROM {index} WHERE rowid = :id"), [{"id": n} for n in row_ids])
+
+
+def purge(tx: Transaction) -> None:
+    """Make SQLite drop deleted text, which FTS5 and the database's files would keep for a while."""
+    if not tx.on_postgresql:
+        for index in INDEXES:
+            tx.execute(text(f"INSERT INTO {index} ({index}) VALUES ('optimize')"))
+        sqlite.wipe_after_commit(tx.connection)
 
 
 def last_indexed_id(tx: Transaction, index: SearchIndex) -> int:

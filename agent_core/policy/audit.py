@@ -1,4 +1,4 @@
-"""Writes the audit trail. Rows are only ever added, and the caller must redact them first."""
+"""Writes the audit trail. No row is ever deleted, and the caller must redact each one first."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Stores the messages of runs. Each message is written once and never changed."""
+"""Stores the messages of runs. A message changes only when its words are forgotten or erased."""
 
 from typing import Any
 
@@ -59,6 +59,17 @@ def save_compaction(tx: Transaction, run: Run, state: CompactionState) -> None:
 def load_compaction(tx: Transaction, child_id: int) -> CompactionState:
     """Return a sub-agent's compaction state."""
     return CompactionState.read(tx.execute(select(runs.c.cut).where(runs.c.id == child_id)).scalar())
+
+
+def is_rewritten(tx: Transaction, lead_run_id: int) -> bool:
+    """Return whether stored messages may have changed while this run was at work."""
+    return bool(tx.execute(select(runs.c.hidden).where(runs.c.id == lead_run_id)).scalar())
+
+
+def stored_compaction(tx: Transaction, run: Run) -> CompactionState:
+    """Return the compaction state that `save_compaction` has stored for this run."""
+    table, key = (runs, run.id) if run.parent_id else (conversations, run.conversation.id)
+    return CompactionState.read(tx.execute(select(table.c.cut).where(table.c.id == key)).scalar())
 
 
 def _message(role: Any, text: str, speaker_id: int | None, details: dict[str, Any]) -> Message:

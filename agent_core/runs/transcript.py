@@ -62,6 +62,21 @@ class Transcript:
         )
         return transcript
 
+    def reload_if_rewritten(self, tx: Transaction, run: Run) -> None:
+        """Read the messages and facts again, if something was forgotten or erased during a tool call."""
+        if not history.is_rewritten(tx, run.parent_id or run.id):
+            return
+        cut = history.stored_compaction(tx, run)
+        if run.parent_id is None:
+            self._earlier = history.earlier_messages(tx, run.conversation.id, cut.since[0])
+        self.run_messages = history.of_run(tx, run.id)
+        self.recalled = self._recall.by_id(tx, run, list(self.recalled))
+        self.apply_compaction(cut)
+
+    def for_subagent(self, own: list[Message], cut: CompactionState) -> "Transcript":
+        """Return the transcript of a sub-agent, which has this one's facts but none of its messages."""
+        return Transcript(0, [], own, cut, self.recalled, self._recall)
+
     @property
     def end(self) -> HistoryCursor:
         """Return the position of the next message."""

@@ -63,6 +63,13 @@ def update(tx: Transaction, thread: Thread, entry_id: int, **fields: Any) -> Non
     tx.execute(statement.values(revision=_next_revision(tx, thread), **fields))
 
 
+def rewrite(tx: Transaction, thread_id: int, entry_id: int, **fields: Any) -> None:
+    """Like `update`, but the thread keeps its place in the list, because nothing new was said."""
+    raised = threads.update().where(threads.c.id == thread_id).values(revision=threads.c.revision + 1)
+    revision = tx.execute(raised.returning(threads.c.revision)).scalar_one()
+    tx.execute(entries.update().where(entries.c.id == entry_id).values(revision=revision, **fields))
+
+
 def find(tx: Transaction, thread: Thread, key: str) -> ThreadMessage | None:
     return next(iter(_read(tx, thread, _MESSAGES.where(entries.c.key == key))), None)
 

@@ -90,5 +90,16 @@ def restore(file: Annotated[Path, typer.Argument(help="An archive made by `chita
     backup.execute(backup.restore, file)
 
 
+@cli.command("erase")
+def erase_person(
+    account: Annotated[str, typer.Argument(help="The person, as PLATFORM:USER-ID.")],
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask for confirmation.")] = False,
+) -> None:
+    """Erase all of one person's data, with their files. Safe beside a running bot."""
+    from bot.cli import erase
+
+    raise typer.Exit(erase.execute(account, confirmed=yes))
+
+
 def main() -> None:
     cli(prog_name="chital")

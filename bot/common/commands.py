@@ -46,7 +46,7 @@ class Invocation:
 
     def refuse(self, key: str, /, **values: object) -> str:
         """Record a refusal in the audit trail, and return its text."""
-        # A remembered fact is kept out of the audit trail, because that is never erased.
+        # A remembered fact is kept out of the audit trail, which other people can read.
         self.audit("refused", "" if self.name in ("remember", "forget") else None)
         return self.say(key, **values)
 

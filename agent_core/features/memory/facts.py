@@ -11,6 +11,7 @@ from agent_core.features.memory.tables import facts
 
 MAX_FACT_CHARS = 1_000
 MAX_FACTS_PER_SCOPE = 20_000
+EXPORT_PREFIX = "memory-"  # of the snapshots that /memory export makes
 
 FactSource = Literal["told", "noted", "learned"]  # by /remember, by the agent, or after a conversation
 
@@ -103,11 +104,14 @@ def delete(tx: Transaction, fact: Fact) -> None:
     full_text.remove(tx, "search_facts", [fact.id])
 
 
-def clear(tx: Transaction, scope: str) -> list[str]:
-    """Delete all facts of a scope, and return their texts."""
-    deleted = tx.execute(
-        facts.delete().where(facts.c.scope == scope).returning(*facts.c["id", "content"])
-    ).all()
-    if deleted:
-        full_text.remove(tx, "search_facts", [row.id for row in deleted])
-    return [row.content for row in deleted]
+def clear(tx: Transaction, scope: str) -> list[Fact]:
+    """Delete all facts of a scope, and return them."""
+    statement = facts.delete().where(facts.c.scope == scope).returning(*facts.c[Fact._fields])
+    if deleted := [Fact(*row) for row in tx.execute(statement).all()]:
+        full_text.remove(tx, "search_facts", [fact.id for fact in deleted])
+    return deleted
+
+
+def by_author(tx: Transaction, person_id: int) -> list[Fact]:
+    """Return the facts that came from a person, in every scope. Use it only to erase them."""
+    return [Fact(*row) for row in tx.execute(_FACTS.where(facts.c.author_id == person_id))]

@@ -1,33 +1,84 @@
-"""Forgets a fact permanently: removes it from prompts and search, and keeps it from being learned again."""
+"""Forgets a fact for good: removes its words from what is stored, and keeps it from being learned again."""
 
 import hashlib
+from collections import defaultdict
 
 from agent_core.db import full_text
 from agent_core.db.database import Transaction
 from agent_core.features.memory import extraction_queue, facts, message_search, scopes
+from agent_core.identity import private_rooms
 from agent_core.identity.rooms import Address
 from agent_core.outbox import cards
+from agent_core.tools.services import Services
 
 MIN_WORD_OVERLAP = 0.6  # a message with this share of a fact's words repeats it
 MAX_SOURCE_MESSAGES = 100
 
 
-def forget(tx: Transaction, fact: facts.Fact, address: Address) -> None:
-    """Forget a fact. The room's unlearned turns are skipped too, as they may say it in other words."""
+def forget(
+    tx: Transaction,
+    services: Services,
+    fact: facts.Fact,
+    address: Address,
+    person_id: int,
+    request_id: int | None = None,
+) -> None:
+    """Forget a fact that this person sees at this address. `request_id` is the run that asks for it.
+
+    The room's unlearned turns are skipped too, as they may say it in other words.
+    """
     delete_and_hide_sources(tx, fact)
-    cards.close(tx, f"fact-{fact.id}")
-    message_search.record_forgotten(tx, fact.scope, [sorted(_fingerprint(fact.content))])
+    _remove_traces(tx, services, [fact], _rooms(tx, services, fact.scope, address, person_id), request_id)
     extraction_queue.skip(tx, address.room_id)
 
 
-def forget_all(tx: Transaction, address: Address, person_id: int) -> int:
+def forget_all(tx: Transaction, services: Services, address: Address, person_id: int) -> int:
     """Forget all facts of the person or the room, but not the team's. Return how many there were."""
     scope = scopes.own_scope(address, person_id)
-    if contents := facts.clear(tx, scope):
-        message_search.record_forgotten(tx, scope, [sorted(_fingerprint(content)) for content in contents])
+    if gone := facts.clear(tx, scope):
+        _remove_traces(tx, services, gone, _rooms(tx, services, scope, address, person_id))
     message_search.hide_all(tx, address, person_id)
     extraction_queue.skip(tx, address.room_id)
-    return len(contents)
+    return len(gone)
+
+
+def forget_person(tx: Transaction, services: Services, person_id: int) -> None:
+    """Delete a person's own memory, and forget what they added to a group's. The team's facts stay."""
+    facts.clear(tx, scopes.of_person(person_id))
+    message_search.clear_forgotten(tx, scopes.of_person(person_id))
+    by_room = defaultdict(list)
+    for fact in facts.by_author(tx, person_id):
+        if room_id := scopes.room_of(fact.scope):
+            facts.delete(tx, fact)
+            by_room[room_id].append(fact)
+    for room_id, gone in by_room.items():
+        _remove_traces(tx, services, gone, {room_id})
+
+
+def _rooms(
+    tx: Transaction, services: Services, scope: str, address: Address, person_id: int
+) -> set[int] | None:
+    """Return the rooms that see a scope, or None for all rooms."""
+    if scope == scopes.TEAM:
+        return None
+    others = private_rooms.of_person(tx, services.authority, person_id) if address.private else set()
+    return {address.room_id, *others}
+
+
+def _remove_traces(
+    tx: Transaction,
+    services: Services,
+    gone: list[facts.Fact],
+    room_ids: set[int] | None,
+    request_id: int | None = None,
+) -> None:
+    from agent_core.features.memory.scrubbing import Scrubber  # only now, to keep the start quick
+
+    for fact in gone:
+        if fact.source == "noted":
+            cards.close(tx, f"fact-{fact.id}")
+    message_search.record_forgotten(tx, gone[0].scope, [sorted(_fingerprint(fact.content)) for fact in gone])
+    Scrubber(tx, services.home, gone, room_ids, request_id).run()
 
 
 def delete_and_hide_sources(tx: Transaction, fact: facts.Fact, *, before: int | None = None) -> None:
@@ -63,5 +114,5 @@ def was_forgotten(fingerprints: list[list[str]], content: str) -> bool:
 
 def _fingerprint(text: str) -> set[str]:
     """Hash the stems of the text's words, so that it can be recognised without being stored."""
-    stems = (term if not term.isalpha() else term.removesuffix("s")[:6] for term in full_text.terms(text))
+    stems = map(full_text.stem, full_text.terms(text))
     return {hashlib.sha256(stem.encode()).hexdigest()[:6] for stem in stems}

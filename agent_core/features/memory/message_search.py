@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import ColumnElement, bindparam, select
 
 from agent_core.db import full_text
 from agent_core.db.database import Transaction
@@ -46,10 +46,26 @@ def index_next_batch(tx: Transaction) -> bool:
 
     Messages are indexed here, later, so that indexing never delays a reply.
     """
+    return (
+        _index(tx, messages.c.id > full_text.last_indexed_id(tx, "search_messages")) == INDEX_BATCH_MESSAGES
+    )
+
+
+def index_again(tx: Transaction, message_ids: Sequence[int]) -> None:
+    """Update the index for messages whose text has changed."""
+    last = full_text.last_indexed_id(tx, "search_messages")
+    indexed = [message_id for message_id in message_ids if message_id <= last]
+    for start in range(0, len(indexed), INDEX_BATCH_MESSAGES):
+        batch = indexed[start : start + INDEX_BATCH_MESSAGES]
+        full_text.remove(tx, "search_messages", batch)
+        _index(tx, messages.c.id.in_(batch))
+
+
+def _index(tx: Transaction, wanted: ColumnElement[bool]) -> int:
     new = (
         select(*messages.c["id", "text"], runs.c.speaker_id, rooms.c.id, *rooms.c["platform", "private"])
         .select_from(messages.join(runs).join(conversations).join(rooms))
-        .where(messages.c.id > full_text.last_indexed_id(tx, "search_messages"), _SEARCHABLE)
+        .where(wanted, _SEARCHABLE)
     )
     rows = tx.execute(new.order_by(messages.c.id).limit(INDEX_BATCH_MESSAGES)).all()
     texts = [
@@ -57,7 +73,7 @@ def index_next_batch(tx: Transaction) -> bool:
         for message_id, text, speaker_id, room_id, platform, private in rows
     ]
     full_text.add_all(tx, "search_messages", texts)
-    return len(rows) == INDEX_BATCH_MESSAGES
+    return len(rows)
 
 
 def find(tx: Transaction, within: Sequence[str], query: str, limit: int) -> list[SearchedMessage]:
@@ -101,6 +117,10 @@ def hide_all(tx: Transaction, address: Address, person_id: int) -> None:
 
 def record_forgotten(tx: Transaction, scope: str, fingerprints: Sequence[list[str]]) -> None:
     tx.connection.execute(forgotten.insert(), [{"scope": scope, "fingerprint": one} for one in fingerprints])
+
+
+def clear_forgotten(tx: Transaction, scope: str) -> None:
+    tx.execute(forgotten.delete().where(forgotten.c.scope == scope))
 
 
 def forgotten_in(tx: Transaction, within: Sequence[str]) -> list[list[str]]:

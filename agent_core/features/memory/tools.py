@@ -111,11 +111,11 @@ class MemoryDelete(Tool):
             if not found:
                 raise ToolError(f"there is no memory {self.fact_id} here.")
             _check_may_change(context, found[0].scope)
-            forgetting.forget(tx, found[0], run.conversation.address)
-            message_search.hide(tx, [run.parent_id or run.id])  # the request to forget it repeats the fact
+            lead_id, address = run.parent_id or run.id, run.conversation.address
+            forgetting.forget(tx, context.services, found[0], address, run.speaker.id, lead_id)
+            message_search.hide(tx, [lead_id])  # the request to forget it repeats the fact
 
         await context.write(forget)
-        context.transcript.recalled.pop(self.fact_id, None)
         return ToolResult("Forgotten.")
 
 

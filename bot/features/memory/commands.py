@@ -72,8 +72,9 @@ def forget(call: Invocation) -> str:
         )
     if refusal := _refusal(call, found[0].scope, undoing=found[0].source == "noted"):
         return refusal
-    forgetting.forget(call.tx, found[0], call.conversation.address)
-    return call.say("memory.forgotten", content=found[0].content)
+    forgetting.forget(call.tx, call.services, found[0], call.conversation.address, call.speaker.id)
+    call.audit("done", f"#{found[0].id}")
+    return call.say("memory.forgotten", id=found[0].id)
 
 
 def _forget_all(call: Invocation) -> str:
@@ -82,7 +83,9 @@ def _forget_all(call: Invocation) -> str:
         return call.refuse("memory.all_needs_admin")
     if refusal := _refusal(call):
         return refusal
-    return call.say("memory.all_forgotten", count=forgetting.forget_all(call.tx, address, call.speaker.id))
+    count = forgetting.forget_all(call.tx, call.services, address, call.speaker.id)
+    call.audit("done", "all")
+    return call.say("memory.all_forgotten", count=count)
 
 
 def _refusal(call: Invocation, scope: str = "", *, undoing: bool = False) -> str | None:
@@ -128,7 +131,7 @@ def _export(call: Invocation) -> str:
         return call.say("memory.none")
     # The name comes from the message, so a retried transaction writes the same file.
     key = f"{call.conversation.id} {call.message.key}"
-    snapshot = f"memory-{hashlib.sha256(key.encode()).hexdigest()[:24]}"
+    snapshot = f"{facts.EXPORT_PREFIX}{hashlib.sha256(key.encode()).hexdigest()[:24]}"
     lines = (f"- {_format_fact(call, fact)}\n" for fact in reversed(everything))
     (call.services.home.snapshots / snapshot).write_text("".join(lines), "utf-8")
     outbox.post(call.tx, call.reply_to, "memory.md", kind="file", snapshot=snapshot)

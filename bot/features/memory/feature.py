@@ -1,6 +1,7 @@
 """The memory feature: the bot remembers facts across conversations."""
 
 from agent_core.features.memory import facts, message_search, tables
+from agent_core.features.memory.hooks import MemoryHooks
 from agent_core.features.memory.recall import FactRecall
 from agent_core.features.memory.settings import MemorySettings
 from bot.common.commands import ChatCommand
@@ -17,6 +18,6 @@ FEATURE = Feature(
         ChatCommand("forget", commands.forget, "ID|TEXT|all"),
     ],
     routes="bot.features.memory.routes:ROUTES",
-    parts=[FactRecall],
+    parts=[FactRecall, MemoryHooks],
     after_restore=[facts.index_all, message_search.index_all],
 )

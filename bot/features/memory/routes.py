@@ -52,7 +52,7 @@ async def forget(service: ThreadService, caller: Caller, fact_id: int) -> shapes
     def work(tx: Transaction) -> None:
         fact = _find(tx, caller, fact_id)
         _check_and_audit(service, tx, caller, fact.scope, "forget fact")
-        forgetting.forget(tx, fact, caller.room.at(""))
+        forgetting.forget(tx, service.services, fact, caller.room.at(""), caller.id)
 
     await service.db.run(work)
     return {"success": True, "message": "Forgotten."}
@@ -63,7 +63,7 @@ async def forget_all(service: ThreadService, caller: Caller) -> shapes.Done:
 
     def work(tx: Transaction) -> int:
         _check_and_audit(service, tx, caller, _visible(caller)[0], "forget all facts")
-        return forgetting.forget_all(tx, caller.room.at(""), caller.id)
+        return forgetting.forget_all(tx, service.services, caller.room.at(""), caller.id)
 
     return {"success": True, "message": f"Facts forgotten: {await service.db.run(work)}."}
 
@@ -77,7 +77,7 @@ def _check_and_audit(
 ) -> None:
     if scope == scopes.TEAM and caller.role < Role.admin:
         raise ApiError("forbidden", "Only an admin can change the team's memory.")
-    service.check_and_audit_change(tx, caller, action, scope)  # without the text: the trail is permanent
+    service.check_and_audit_change(tx, caller, action, scope)  # without the text: others read the trail
 
 
 def _find(tx: Transaction, caller: Caller, fact_id: int) -> facts.Fact:

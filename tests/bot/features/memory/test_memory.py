@@ -107,7 +107,7 @@ async def test_markdown_in_a_fact_is_shown_as_written(stage):
     await stage.ask(ANA, f"/remember {fact}")
 
     assert (await listed(stage)).endswith(f"#1 {fact}")
-    assert await stage.ask(ANA, "/forget 1") == f"Forgotten: {fact}"
+    assert await stage.ask(ANA, "/forget 1") == "Forgotten: #1."
     assert not any(message.entities for message in stage.telegram.visible(ANA))
 
 

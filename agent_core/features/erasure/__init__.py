@@ -1,0 +1,1 @@
+"""Erases all data of one person."""

@@ -1,0 +1,52 @@
+"""Deletes the files of a person whose data is erased."""
+
+import contextlib
+import logging
+import os
+import secrets
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from agent_core.common.data_folder import DISCARDED_PREFIX, DataFolder
+from agent_core.common.workspace import UPLOADS_DIR, remove_tree
+from agent_core.runs.rewriting import SAVED_RESULTS_FOLDER
+
+log = logging.getLogger(__name__)
+
+
+def delete_folder(home: DataFolder, conversation_id: str) -> None:
+    """Delete a private conversation's folder. It is renamed first, so that pruning can finish the work."""
+    discarded = home.root / f"{DISCARDED_PREFIX}{secrets.token_hex(8)}"
+    with contextlib.suppress(FileNotFoundError):
+        home.workspace(conversation_id).root.rename(discarded)
+    try:
+        remove_tree(discarded)
+    except OSError as error:  # a command that is being stopped may still write there
+        log.warning("Cannot delete %s yet: %s", discarded, error)
+
+
+def delete_from_shared_folder(root: Path, notes: str, run_ids: Collection[int]) -> None:
+    """Delete the uploads that a person's messages name in their `notes`, and their runs' saved results."""
+    for name, folder in _files(root, "uploads"):
+        if f"[Attached: {UPLOADS_DIR}/{name}, " in notes:
+            os.unlink(name, dir_fd=folder)
+    prefixes = tuple(f"{run_id}-" for run_id in run_ids)
+    for name, folder in _files(root, SAVED_RESULTS_FOLDER):
+        if name.startswith(prefixes):
+            os.unlink(name, dir_fd=folder)
+
+
+def _files(root: Path, path: str) -> Iterator[tuple[str, int]]:
+    """Yield each file's name with its open folder. No link is followed, because a command can make one."""
+    with contextlib.ExitStack() as stack:
+        folder = None
+        try:
+            for name in (str(root), *path.split("/")):
+                folder = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
+                stack.callback(os.close, folder)
+        except (FileNotFoundError, NotADirectoryError):
+            return
+        assert folder is not None
+        with os.scandir(folder) as entries:
+            names = [entry.name for entry in entries if not entry.is_dir(follow_symlinks=False)]
+        yield from ((name, folder) for name in names)

@@ -1,0 +1,209 @@
+"""Finds the words of forgotten facts in a text, and replaces them. The rest of the text stays as it is."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from agent_core.db import full_text
+from agent_core.db.driver import to_json
+
+PLACEHOLDER = "[forgotten]"
+MAX_GAP_CHARS = 40  # between two words of one statement
+MIN_SHARE = 0.8  # of a fact's words, in a statement of it
+MIN_SHARE_WITH_LAST_WORD = 0.6  # the last word is usually the one that tells similar facts apart
+MAX_PRECHECKED_WORDS = 100  # with more, it is quicker to split every text into words
+
+Span = tuple[int, int]
+
+_SENTENCE_END = re.compile(r"[\n。！？；]|[.!?;]\s")
+_TOKEN = re.compile(r"[A-Za-z0-9]+(?:[-_.@:/+][A-Za-z0-9]+)*")
+_CODE = re.compile(r"(?!(?:19|20)\d\d$)(?=.*\d).{4,}|(?=.*[-_.@]).{10,}")  # but not a year
+_NOT_WORDS = re.compile(rf"\\[nrtNRT]|{re.escape(PLACEHOLDER)}")  # the first is a line break in JSON
+
+
+def words_of(text: str) -> list[str]:
+    """Return the distinct stems of a text, in their order."""
+    return list(dict.fromkeys(word for _, _, word in _words(text)))
+
+
+@dataclass(frozen=True)
+class _Sentence:
+    words: frozenset[str]
+    last: str
+
+    def is_stated_by(self, found: Collection[str]) -> bool:
+        share = len(self.words.intersection(found)) / len(self.words)
+        return share >= (MIN_SHARE_WITH_LAST_WORD if self.last in found else MIN_SHARE)
+
+
+class Wording:
+    """The words of some facts. Show it what people wrote with `learn_usage`, and then `scrub` each text.
+
+    `names` are the people's names, which a fact has where its speaker said "I". `kept` are the other facts.
+    """
+
+    def __init__(self, contents: Collection[str], names: str = "", kept: Iterable[str] = ()) -> None:
+        ignored = set(words_of(names))
+        self.words: set[str] = set()
+        self._sentences: dict[str, list[_Sentence]] = defaultdict(list)  # by each of their words
+        self._exact: dict[str, list[str]] = defaultdict(list)  # by their last word
+        self._codes: dict[str, set[str]] = defaultdict(set)  # likewise
+        self._proper_names: set[str] = set()
+        for content in contents:
+            self._add(content, ignored)
+        self._used: set[str] = set()  # words that people also use for something else
+        self._kept: dict[str, list[str]] = defaultdict(list)
+        self._is_stated = False
+        for content in kept:
+            if shared := self.words.intersection(words := words_of(content)):
+                self._kept[words[-1]].append(content)
+                self._used |= shared
+                self._spare_codes(content, shared)
+
+    def _add(self, content: str, ignored: set[str]) -> None:
+        every = words_of(content)
+        self._exact[every[-1] if every else ""].append(content)
+        self.words.update(set(every) - ignored or every)
+        for sentence in _SENTENCE_END.split(content):
+            words = [word for word in words_of(sentence) if word not in ignored]
+            for word in words if len(words) > 1 else ():
+                self._sentences[word].append(_Sentence(frozenset(words), words[-1]))
+            for token in _TOKEN.finditer(sentence):
+                parts = [word for word in words_of(token[0]) if word not in ignored]
+                if parts and _CODE.fullmatch(token[0]):
+                    self._codes[parts[-1]].add(token[0])
+                if token.start() and token[0][0].isupper():
+                    self._proper_names.update(parts)
+
+    def learn_usage(self, text: str) -> bool:
+        """Read a person's message, oldest first, and return whether it has any word of the facts.
+
+        A word that people use outside the facts is never removed alone. Nor is a code that they used before.
+        """
+        found = self._find(text)
+        stated = list(self._statements(text, found))
+        others = {word for start, end, word in found if not _is_within((start, end), stated)}
+        self._is_stated = self._is_stated or bool(stated)
+        self._used |= others
+        if not self._is_stated:
+            self._spare_codes(text, others)
+        return any(word in self.words for _, _, word in found)
+
+    def mark_stated(self) -> None:
+        """Say that the messages from here on are newer than the facts."""
+        self._is_stated = True
+
+    def scrub(self, text: str, *, related: bool = False, source: bool = False) -> str:
+        """Replace the facts' statements, codes and names.
+
+        A `related` text also loses each word that only the facts use, and a `source` loses all their words.
+        """
+        found = self._find(text)
+        if not found and "" not in self._exact:
+            return text
+        present = {word for _, _, word in found}
+        alone = (
+            self.words & present
+            if source
+            else (present & (self.words if related else self._proper_names)) - self._used
+        )
+        spans = [*self._statements(text, found), *((a, b) for a, b, word in found if word in alone)]
+        spans += _occurrences(text, self._codes, present)
+        kept = list(_occurrences(text, self._kept, set(words_of(text)))) if spans and self._kept else []
+        return _replace(text, [span for span in spans if not _is_within(span, kept)])
+
+    def scrub_json(self, text: str, *, related: bool = False, source: bool = False) -> str:
+        """Like `scrub`, for a text that may be JSON. If it is, it stays valid."""
+        try:
+            value = json.loads(text) if text.startswith(("{", "[")) else None
+            clean = self.scrub_value(value, related=related, source=source)
+        except (ValueError, RecursionError):
+            value = clean = None
+        if value is None:
+            return self.scrub(text, related=related, source=source)
+        return text if clean == value else to_json(clean).encode(errors="replace").decode()
+
+    def scrub_value(self, value: Any, *, related: bool = False, source: bool = False) -> Any:
+        """Scrub all that a JSON value holds. A key loses only what every text loses."""
+        if isinstance(value, dict):
+            return {
+                self.scrub(key): self.scrub_value(item, related=related, source=source)
+                for key, item in value.items()
+            }
+        if isinstance(value, list):
+            return [self.scrub_value(item, related=related, source=source) for item in value]
+        if isinstance(value, str):
+            return self.scrub_json(value, related=related, source=source)
+        return PLACEHOLDER if type(value) is int and self.scrub(str(value)) != str(value) else value
+
+    def _spare_codes(self, text: str, words: Collection[str]) -> None:
+        for word in self._codes.keys() & words:
+            self._codes[word] = {code for code in self._codes[word] if not _pattern(code).search(text)}
+
+    def _find(self, text: str) -> list[tuple[int, int, str]]:
+        if len(self.words) <= MAX_PRECHECKED_WORDS:
+            folded = full_text.fold(text)
+            if not any(word in folded for word in self.words):
+                return []
+        return [found for found in _words(text) if found[2] in self.words or found[2] in self._exact]
+
+    def _statements(self, text: str, found: list[tuple[int, int, str]]) -> Iterator[Span]:
+        """Yield the places that have a fact word for word, or most of its words close together."""
+        yield from _occurrences(text, self._exact, {"", *(word for _, _, word in found)})
+        groups: list[list[tuple[int, int, str]]] = []
+        for hit in found:
+            end = groups[-1][-1][1] if groups else 0
+            if groups and hit[0] - end <= MAX_GAP_CHARS and not _SENTENCE_END.search(text, end, hit[0]):
+                groups[-1].append(hit)
+            else:
+                groups.append([hit])
+        for group in groups:
+            if len(words := {word for _, _, word in group}) < 2:
+                continue
+            for sentence in {sentence for word in words for sentence in self._sentences.get(word, ())}:
+                if sentence.is_stated_by(words):
+                    own = [hit for hit in group if hit[2] in sentence.words]
+                    yield own[0][0], own[-1][1]
+
+
+def _words(text: str) -> Iterator[tuple[int, int, str]]:
+    for start, end, term in full_text.located_terms(_NOT_WORDS.sub(lambda it: " " * len(it[0]), text)):
+        if word := full_text.stem(term):
+            yield start, end, word
+
+
+def _pattern(phrase: str) -> re.Pattern[str]:
+    """Match a phrase in any case and spacing, also if Markdown or JSON has escaped its signs."""
+    words = (
+        "".join(sign if sign.isalnum() else rf"\\?{re.escape(sign)}" for sign in word)
+        for word in phrase.split()
+    )
+    before = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))" if _TOKEN.match(phrase) else ""
+    after = "(?![A-Za-z0-9])" if _TOKEN.match(phrase[-1:]) else ""
+    return re.compile(before + r"\s+".join(words) + after, re.IGNORECASE)
+
+
+def _occurrences(
+    text: str, phrases: dict[str, list[str]] | dict[str, set[str]], words: set[str]
+) -> Iterator[Span]:
+    for word in words:
+        for phrase in phrases.get(word, ()):
+            yield from (match.span() for match in _pattern(phrase).finditer(text) if match[0])
+
+
+def _is_within(span: Span, others: Iterable[Span]) -> bool:
+    return any(start <= span[0] and span[1] <= end for start, end in others)
+
+
+def _replace(text: str, spans: list[Span]) -> str:
+    earlier = [match.span() for match in re.finditer(re.escape(PLACEHOLDER), text)]
+    pieces: list[str] = []
+    done = 0
+    for start, end in sorted(span for span in spans if not _is_within(span, earlier)):
+        if not pieces or text[done:start].strip(" "):
+            pieces += [text[done:start], PLACEHOLDER]
+        done = max(done, end)
+    return "".join([*pieces, text[done:]])

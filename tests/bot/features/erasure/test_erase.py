@@ -1,0 +1,67 @@
+"""An admin erases one person's data, and everybody else's stays."""
+
+import pytest
+
+from tests.agent_core.agent.team import call, is_summary
+from tests.fakes.model import Reply
+from tests.fakes.telegram import File
+from tests.stage import ADMIN, ANA, BEN, GROUP, script
+from tests.traces import traces
+
+ERASED = "SELECT user_id, arguments FROM audit JOIN accounts USING (person_id) WHERE action = '/erase'"
+
+
+@pytest.fixture(autouse=True)
+async def used(stage):
+    """All of Ana's data has the word quokka, and Ben's has badger."""
+    await stage.start(CHITAL_SANDBOX="none")
+    stage.telegram.set_profile(ANA, "Ana Quokka")
+    for chat, user, word in ((ANA, ANA, "quokka"), (GROUP, ANA, "quokka"), (GROUP, BEN, "badger")):
+        stage.model.respond = script(f"A fine {word}.")
+        await stage.ask(chat, f"@chital_bot a {word}", user=user, file=File(f"{word}.txt", word.encode()))
+        await stage.ask(chat, f"/remember we feed a {word} named {word}{abs(chat)}", user=user)
+
+
+async def test_an_admin_erases_a_person_from_chat_after_confirming(stage):
+    path = "/mnt/user-data/outputs/quokka.md"
+    stage.model.respond = script(
+        call("write_file", path=path, content="quokka"),
+        call("present_files", filepaths=[path]),
+        call("schedule", action="add", prompt="count each quokka", cron="0 9 1 1 *"),
+        "ok",
+    )
+    await stage.ask(ANA, "go")
+    stage.model.respond = lambda request: "A quokka and a badger." if is_summary(request) else "ok"
+    await stage.ask(GROUP, "/compact", user=ADMIN)
+    before = traces(stage, "quokka")
+    assert {"people", "facts", "schedules", "deliverables", "conversations", "audit"} <= before
+
+    assert "admin" in await stage.ask(BEN, f"/erase {ANA} confirm")
+    assert "I know nobody" in await stage.ask(ADMIN, "/erase 404")
+    assert "requests: 3, private chats: 1" in await stage.ask(ADMIN, f"/erase {ANA}")
+    assert traces(stage, "quokka") >= before - {"chital.db", "chital.db-wal"}
+    stage.model.respond, count = script(Reply("A late quokka.", delay=60)), len(stage.model.requests)
+    stage.telegram.say(ANA, "one more quokka")
+    await stage.until(lambda: len(stage.model.requests) > count)
+    stage.telegram.press(await stage.sees(ADMIN, "cannot be undone"), "Erase")
+    await stage.sees(ADMIN, "I have erased")
+    await stage.settled()
+
+    assert traces(stage, "quokka") == set()
+    assert (str(ADMIN), f"telegram:{ANA}") in stage.rows(ERASED)
+    assert list(stage.home.rglob("badger.txt"))
+    stage.model.respond = script("ok")
+    assert await stage.ask(GROUP, "@chital_bot and now?", user=BEN) == "ok"
+    assert "A fine badger." in stage.model.requests[-1].text()
+    assert "badger100" in stage.model.requests[-1].text()
+    assert await stage.ask(ANA, "hello") == "ok"
+    assert len(stage.model.requests[-1].messages) == 2
+
+
+async def test_the_command_line_erases_beside_a_running_bot(stage):
+    code, out, _ = await stage.command("erase", f"telegram:{ANA}", stdin=b"n\n")
+    assert (code, "Ana Quokka" in out, "messages" in traces(stage, "quokka")) == (1, True, True)
+
+    code, out, err = await stage.command("erase", f"telegram:{ANA}", stdin=b"y\n")
+    assert (code, traces(stage, "quokka")) == (0, set()), err
+    assert stage.rows(ERASED) == [("owner", f"telegram:{ANA}")]
