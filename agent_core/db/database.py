@@ -4,6 +4,7 @@ Transactions that are waiting at the same moment share a commit.
 """
 
 import asyncio
+import contextvars
 import functools
 import logging
 import math
@@ -89,6 +90,7 @@ class Database:
 
     async def __aenter__(self) -> Self:
         self._loop = asyncio.get_running_loop()
+        self._context = contextvars.copy_context()  # the bot's, for the tasks that signals start
         await asyncio.to_thread(self._driver.open)
         self._thread.start()
         return self
@@ -147,7 +149,7 @@ class Database:
             for read_only in (False, True):
                 if batch := [request for request in waiting if request and request.read_only == read_only]:
                     self._commit(batch)
-                    self._loop.call_soon_threadsafe(self._finish, batch)
+                    self._loop.call_soon_threadsafe(self._finish, batch, context=self._context)
         self._driver.close()
 
     def _commit(self, batch: list[_Request]) -> None:

@@ -1,7 +1,6 @@
 """Sets a sandbox up for allowed hosts, with a route to the proxy, certificates and pip."""
 
 import importlib.util
-import os
 import re
 import shlex
 import ssl
@@ -10,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from agent_core.common.proxies import environment as network_environment
 from agent_core.common.workspace import USER_DATA_DIR
 from agent_core.sandbox.host_mounts import VENV
 from agent_core.sandbox.settings import SandboxLimits
@@ -104,7 +104,8 @@ def environment(limits: SandboxLimits, bundle: str) -> dict[str, str]:
 
 def certificates() -> str:
     """Return the trusted certificates and nothing else, as the operator's file may hold a private key."""
-    files = [*_SYSTEM_BUNDLES, ssl.get_default_verify_paths().openssl_cafile, os.getenv("SSL_CERT_FILE", "")]
+    named = network_environment().get("SSL_CERT_FILE", "")
+    files = [*_SYSTEM_BUNDLES, ssl.get_default_verify_paths().openssl_cafile, named]
     found: list[str] = []
     for file in files:
         with suppress(OSError):

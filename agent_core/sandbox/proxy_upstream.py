@@ -2,17 +2,15 @@
 
 import asyncio
 import socket
-import ssl
 from collections.abc import Sequence
 from contextlib import suppress
 from ipaddress import ip_address
 from urllib.parse import SplitResult, unquote, urlsplit
-from urllib.request import getproxies_environment, proxy_bypass
 
 from python_socks import ProxyError, ProxyType
 from python_socks.async_.asyncio.v2 import Proxy
 
-from agent_core.common import ip_addresses
+from agent_core.common import ip_addresses, proxies
 from agent_core.sandbox import allowed_hosts
 
 CONNECT_SECONDS = 15
@@ -22,9 +20,8 @@ StreamPair = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 def proxy_for(scheme: str, host: str, port: int) -> SplitResult | None:
     """Return the proxy that the bot's environment sets for this host, if any."""
-    proxies = getproxies_environment()
-    url = proxies.get(scheme) or proxies.get("all")
-    return urlsplit(url) if url and not proxy_bypass(allowed_hosts.join(host, port)) else None
+    url = proxies.proxy_for_host(scheme, allowed_hosts.join(host, port))
+    return urlsplit(url) if url else None
 
 
 async def public_addresses(host: str, *, proxied: bool) -> list[str] | None:
@@ -59,6 +56,6 @@ async def _tunnel(host: str, port: int, proxy: SplitResult) -> StreamPair:
         proxy.port or (443 if secure else 80),
         unquote(proxy.username or ""),
         unquote(proxy.password or ""),
-        proxy_ssl=await asyncio.to_thread(ssl.create_default_context) if secure else None,
+        proxy_ssl=await asyncio.to_thread(proxies.tls_context) if secure else None,
     ).connect(host, port)
     return stream.reader, stream.writer

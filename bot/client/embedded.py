@@ -3,11 +3,14 @@
 import asyncio
 import contextlib
 import contextvars
+import functools
+import importlib
 import logging
 import os
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, TypeVar
 
+from agent_core.common import proxies
 from agent_core.common.redaction import SecretRedactor
 from bot.app import application
 from bot.app.settings import load_settings
@@ -20,20 +23,32 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 CLOSED_MESSAGE = "This client is closed. Make a new one."
+_OBSOLETE_VARIABLES = ("LANGCHAIN_TRACING", "LANGCHAIN_HANDLER")  # LangChain refuses to run with either
 
 
 def read_settings(config_path: str | os.PathLike[str] | None) -> Settings:
-    """Load the settings, and prepare the environment variables that libraries read."""
+    """Load the settings. The program's environment is only read."""
     named = {} if config_path is None else {"CHITAL_CONFIG": os.fspath(config_path)}
     with as_client_errors():
         settings = load_settings({**os.environ, **named})
     if not settings.models:
         raise ChitalError("No model is set. Set CHITAL_MODEL and OPENAI_API_KEY, or run `chital init`.")
-    for name, value in settings.network.items():  # libraries find a proxy from .env nowhere else
-        os.environ.setdefault(name, value)
-    for name in ("LANGCHAIN_TRACING", "LANGCHAIN_HANDLER"):  # obsolete: LangChain refuses to run with either
-        os.environ.pop(name, None)
+    if any(name in os.environ for name in _OBSOLETE_VARIABLES):
+        _hide_obsolete_variables()
     return settings
+
+
+@functools.cache
+def _hide_obsolete_variables() -> None:
+    """Keep LangChain from seeing them in the bot's tasks. For the program's own calls nothing changes."""
+    manager: Any = importlib.import_module("langchain_core.callbacks.manager")
+    is_set = manager.env_var_is_set
+
+    def is_set_for_caller(name: str) -> bool:
+        in_bot = proxies.OWN_VARIABLES.get() is not None
+        return not (in_bot and name in _OBSOLETE_VARIABLES) and bool(is_set(name))
+
+    manager.env_var_is_set = is_set_for_caller
 
 
 class EmbeddedBot:
@@ -74,6 +89,7 @@ class _RunningBot:
 
     async def call(self, work: Callable[[ThreadService, Caller], Awaitable[T]]) -> T:
         async def call_as_owner(service: ThreadService) -> T:
+            proxies.OWN_VARIABLES.set(service.settings.network)  # for this task, and not for its caller
             with as_client_errors():
                 return await work(service, await service.db.run(service.caller))
 
@@ -90,6 +106,7 @@ class _RunningBot:
         raise ChitalError(self._problem)
 
     async def _serve(self, settings: Settings) -> None:
+        proxies.OWN_VARIABLES.set(settings.network)
         secrets = SecretRedactor(settings.secrets)
         with _redacted_log(secrets):
             for warning in settings.warnings:

@@ -13,6 +13,7 @@ from mcp import StdioServerParameters, stdio_client
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
+from agent_core.common import http_clients, proxies
 from agent_core.features.mcp import sign_in
 from agent_core.features.mcp.errors import McpServerError
 from agent_core.features.mcp.oauth import ClientCredentials
@@ -52,7 +53,8 @@ class StdioTransport:
     @contextlib.asynccontextmanager
     async def open(self) -> AsyncIterator[Streams]:
         spec, loop = self._spec, asyncio.get_running_loop()
-        env = {name: os.environ[name] for name in INHERITED_ENV_VARS if name in os.environ} | dict(spec.env)
+        ours = proxies.environment()
+        env = {name: ours[name] for name in INHERITED_ENV_VARS if name in ours} | dict(spec.env)
         self._check_command()
         with contextlib.ExitStack() as stack:
             parent_read, parent_write, stderr_read, stderr_write = (*os.pipe(), *os.pipe())
@@ -104,7 +106,7 @@ class HttpTransport:
         if spec.sign_in:
             self._auth = sign_in.user_auth(spec.url, spec.sign_in, self._hide)
         client = await asyncio.to_thread(  # it loads certificates
-            httpx2.AsyncClient,
+            http_clients.new_client,
             headers=dict(spec.headers),
             auth=self._auth,
             timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),  # each request has a deadline of ours

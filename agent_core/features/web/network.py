@@ -13,7 +13,7 @@ from aiohttp.abc import AbstractResolver, ResolveResult
 from yarl import URL
 
 from agent_core.common.ip_addresses import IpAddress
-from agent_core.common.proxies import proxy_for
+from agent_core.common.proxies import proxy_for, tls_context
 from agent_core.tools.tool import ToolError
 
 CONNECT_SECONDS = 6.0
@@ -32,7 +32,7 @@ class WebRequestError(WebError):
 class WebClient:
     @functools.cached_property
     def _tls(self) -> ssl.SSLContext:
-        return ssl.create_default_context()
+        return tls_context()
 
     @contextlib.asynccontextmanager
     async def request(

@@ -15,6 +15,7 @@ import docker
 from docker.errors import APIError, DockerException, ImageNotFound, NotFound
 from docker.types import LogConfig, Mount
 
+from agent_core.common import proxies
 from agent_core.sandbox import container_pool
 from agent_core.sandbox.container import exec_server_arguments
 from agent_core.sandbox.host_mounts import VENV
@@ -41,7 +42,7 @@ class DockerEngine:
 
     def __init__(self) -> None:
         with translate_errors():
-            self.api = docker.from_env(timeout=CONNECT_SECONDS).api
+            self.api = docker.from_env(timeout=CONNECT_SECONDS, environment=proxies.environment()).api
         self.api.timeout = CALL_TIMEOUT_SECONDS
         if not self.api.base_url.startswith(("http+docker://localhost", "http://")):
             self.api.close()

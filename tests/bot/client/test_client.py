@@ -16,6 +16,7 @@ import pytest
 from aiohttp import web
 
 import bot.client
+from agent_core.common import proxies
 from agent_core.runs import runner
 from bot.client import (
     ApprovalRequired,
@@ -27,7 +28,9 @@ from bot.client import (
     RunFailed,
 )
 from tests.agent_core.agent.team import configure
+from tests.e2e.test_network import certify
 from tests.fakes.model import MODEL_NAME, Reply, ToolCall
+from tests.fakes.proxy import FakeProxy
 from tests.fakes.server import LoopbackServer
 from tests.gateway import Api
 from tests.staff import appoint, rules
@@ -399,3 +402,20 @@ async def test_nothing_is_traced_whatever_the_environment_says(stage):
         code, out, err = await stage.command("-c", program, program=sys.executable)
 
     assert (code, out, heard) == (0, "Written.\n", []), err
+
+
+@pytest.mark.parametrize(("api", "scheme"), [("chat", "socks5"), ("responses", "http")])
+async def test_the_proxy_and_certificate_in_dotenv_apply_to_the_bot_alone(stage, api, scheme):
+    await web.TCPSite(stage.model._runner, "127.0.0.1", 0, ssl_context=certify(stage.folder)).start()
+    port = stage.model._runner.addresses[-1][1]
+    os.environ.update(OPENAI_BASE_URL=f"https://127.0.0.1:{port}/v1", CHITAL_MODEL_API=api)
+    os.environ["LANGCHAIN_HANDLER"] = "langchain"
+    stage.model.respond, before = script(WRITE, "Written."), dict(os.environ)
+    async with FakeProxy() as proxy:
+        (stage.folder / ".env").write_text(f"ALL_PROXY={scheme}://{proxy.address}\nSSL_CERT_FILE=ours.pem")
+        async with AsyncChitalClient() as client:
+            assert await client.chat("Hi") == "Written."
+            assert proxies.proxy_for_host("https", f"127.0.0.1:{port}") is None
+
+    assert proxy.ports == {port}
+    assert os.environ == before
