@@ -36,7 +36,7 @@ def venv_files() -> dict[str, str]:
         f"{VENV}/lib/{version}/site-packages/bot.pth": "".join(
             f"import site; site.addsitedir({str(folder)!a})\n" for folder in _site_packages()
         ),
-        f"{VENV}/lib/{version}/site-packages/toolbox.pth": f"{TOOLBOX_PATH}\n",
+        f"{VENV}/lib/{version}/site-packages/toolbox.pth": f"{TOOLBOX_PATH}\nimport deliverables.startup\n",
     }
 
 

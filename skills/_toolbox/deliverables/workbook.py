@@ -12,6 +12,9 @@ from openpyxl.utils import get_column_letter
 
 from deliverables import look
 from deliverables.command import InputError, prepare
+from deliverables.formulas import Formula
+
+__all__ = ["Formula", "write_workbook"]
 
 MAX_ROWS = 1_048_575  # Excel's own limit, less the header
 
@@ -21,7 +24,8 @@ def write_workbook(
 ) -> None:
     """Write one sheet for each table.
 
-    `formats` gives Excel number formats by column, such as {"Share": "0.0%"}.
+    `formats` gives Excel number formats by column, such as {"Share": "0.0%"}. Only a value that is a
+    `Formula` becomes a formula.
     """
     prepare(Path(file), ".xlsx")
     book = openpyxl.Workbook(write_only=True)
@@ -66,6 +70,10 @@ def _format(column: "pd.Series[Any]") -> str:
 def _cell(sheet: Any, value: Any, style: str) -> Any:
     if pd.api.types.is_scalar(value) and pd.isna(value):
         return None
+    if isinstance(value, Formula):
+        cell = WriteOnlyCell(sheet, str(value))
+        cell.number_format = style
+        return cell
     long_id = pd.api.types.is_integer(value) and abs(value) >= 10**15  # Excel would round it
     if isinstance(value, str | pd.Period | pd.Interval) or long_id or not pd.api.types.is_scalar(value):
         cell = WriteOnlyCell(sheet, look.CONTROLS.sub("", str(value)))
