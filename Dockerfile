@@ -27,6 +27,8 @@ RUN python3 -m compileall -q -x 'site-packages|lib2to3|/tests?/' \
     "$(python3 -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')"
 COPY --from=build /opt/chital /opt/chital
 ENV PATH=/opt/chital/bin:${PATH} CHITAL_HOME=/data CHITAL_HOST=0.0.0.0
+# The compiled rules that find secrets. The user has no home folder to keep them in.
+ENV KF_RULE_CACHE_DIR=/data/cache/secret-rules
 USER 10001:10001
 WORKDIR /home/chital
 VOLUME /data

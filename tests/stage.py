@@ -18,6 +18,8 @@ from tests.fakes.server import until
 ADMIN, ANA, BEN, STRANGER = 1, 11, 12, 99  # each has a private chat with the same id
 GROUP = -100
 API_KEY = "made-up-model-key-123456"
+# Each bot has a new home folder, and would take seconds to compile the rules that find secrets again.
+SECRET_RULES_CACHE = str(Path.home() / ".cache/chital-tests")
 PATIENCE = float(os.environ.get("TEST_PATIENCE", 60))  # seconds; only a failing test waits this long
 CHITAL = Path(sys.executable).with_name("chital")
 
@@ -118,6 +120,7 @@ class Stage:
 
     def process_env(self):
         safe = {"DOCKER_HOST": no_docker(self.folder), "CHITAL_PORT": "0"}  # even if a test empties `env`
+        safe["KF_RULE_CACHE_DIR"] = SECRET_RULES_CACHE
         return {"PATH": os.environ["PATH"], "LANG": "C.UTF-8", **safe, **self.env}
 
     @property

@@ -9,6 +9,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal
 
+from agent_core.common import secret_shapes
+from agent_core.common.redaction import REDACTED_TEXT
+
 log = logging.getLogger(__name__)
 
 MAX_ALERTS = 10_000
@@ -122,17 +125,22 @@ def _parse_alert(item: Any, shared_status: object) -> AlertReport:
     )
 
 
-def _redact_json(value: Any, redact: Callable[[str], str], depth: int = 0) -> Any:
+def _redact_json(value: Any, redact: Callable[[str], str], depth: int = 0, name: str = "") -> Any:
     """Redact every string. This comes first, since truncating or escaping a secret would disguise it."""
     if depth > MAX_JSON_DEPTH:
         raise InvalidPayloadError(_TOO_DEEP)
     if isinstance(value, dict):
+        label = str(value.get("name") or value.get("key") or "")  # as in {"name": "PASSWORD", "value": …}
         return {
-            _redact_json(key, redact): _redact_json(item, redact, depth + 1) for key, item in value.items()
+            _redact_json(key, redact): _redact_json(item, redact, depth + 1, label if key == "value" else key)
+            for key, item in value.items()
         }
     if isinstance(value, list):
-        return [_redact_json(item, redact, depth + 1) for item in value]
-    return redact(value.encode(errors="replace").decode()) if isinstance(value, str) else value
+        return [_redact_json(item, redact, depth + 1, name) for item in value]
+    if isinstance(value, str):
+        return secret_shapes.mask(redact(value.encode(errors="replace").decode()), name)
+    is_secret = name and isinstance(value, int) and secret_shapes.mask(str(value), name) != str(value)
+    return REDACTED_TEXT if is_secret else value
 
 
 def _fields(item: Mapping[str, Any]) -> dict[str, Any]:

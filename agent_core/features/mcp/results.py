@@ -6,6 +6,7 @@ import mimetypes
 from collections.abc import Callable
 from typing import Any
 
+from agent_core.common import secret_shapes
 from agent_core.common.workspace import Workspace, WorkspaceError
 
 
@@ -16,7 +17,8 @@ def render(result: dict[str, Any], redact: Callable[[Any], Any], workspace: Work
         path = f"{stem}-{number}{mimetypes.guess_extension(media_type.partition(';')[0]) or '.bin'}"
         try:
             data = redact(base64.b64decode(encoded).decode("latin-1")).encode("latin-1")
-            with workspace.open(path, "wb") as file:
+            data = secret_shapes.mask_file(data)
+            with workspace.open(path, "wb", len(data)) as file:
                 file.write(data)
         except ValueError:
             return "[The server sent a file that is not valid base64.]"
@@ -36,7 +38,7 @@ def render(result: dict[str, Any], redact: Callable[[Any], Any], workspace: Work
                 parts.append(f"[Link: {rest.get('name', '')} {uri}]")
     if (structured := result.get("structuredContent")) is not None and not _repeats_text(structured, texts):
         parts.append(json.dumps(redact(structured), ensure_ascii=False))
-    return str(redact("\n\n".join(parts))) or "(no output)"
+    return secret_shapes.mask(redact("\n\n".join(parts))) or "(no output)"
 
 
 def _repeats_text(structured: object, texts: list[str]) -> bool:

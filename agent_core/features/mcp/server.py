@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Collection
 from typing import TYPE_CHECKING, Any
 
+from agent_core.common import secret_shapes
 from agent_core.common.redaction import SecretRedactor
 from agent_core.features.mcp import tool_list
 from agent_core.features.mcp.errors import CallNotSentError, McpServerError, SignInRequiredError
@@ -87,7 +88,7 @@ class McpServer:
             async with session.open() as tools:
                 self.entries, self.unusable = tool_list.parse_tools(self.spec.name, self.redact(tools))
         except McpServerError as error:
-            return self._explain(error, session)
+            return await self._explain(error, session)
         return ""
 
     async def _wanted_or_signed_in(self, last_sign_in: int) -> None:
@@ -112,7 +113,7 @@ class McpServer:
                 await self._watch(session)
         except McpServerError as error:
             if (problem := self.redact(str(error))) != self._problem:
-                log.warning("MCP server %s is down: %s", self.spec.name, self._explain(error, session))
+                log.warning("MCP server %s is down: %s", self.spec.name, await self._explain(error, session))
             self._problem = problem
             self.sign_in_needed = problem if isinstance(error, SignInRequiredError) else ""
         if not (was_up := self._session is session):
@@ -181,12 +182,15 @@ class McpServer:
             self._tokens.append(token)
             self._redactor = SecretRedactor([*self._secrets, *self._tokens])
 
-    def _explain(self, error: McpServerError, session: "McpSession") -> str:
+    async def _explain(self, error: McpServerError, session: "McpSession") -> str:
         """Return one line for the operator.
 
         It is redacted before it is truncated, or half a secret could remain.
         """
-        problem, detail = (" ".join(self.redact(text).split()) for text in (str(error), session.error_detail))
+        problem, detail = [
+            " ".join((await asyncio.to_thread(secret_shapes.mask, self.redact(text))).split())
+            for text in (str(error), session.error_detail)
+        ]
         if isinstance(error, CallNotSentError):  # a sign-in problem, for which the last answer would mislead
             detail = ""
         source = "Its last output" if self.spec.transport == "stdio" else "Its last answer"

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from pydantic import field_validator, model_validator
 
+from agent_core.common import secret_shapes
 from agent_core.common.workspace import WORKING_DIR
 from agent_core.features.mcp import results
 from agent_core.features.mcp.errors import (
@@ -102,7 +103,8 @@ class _RemoteTool(Tool):
 
             text = await asyncio.to_thread(results.render, result, redact, context.workspace, stem)
             return ToolResult(f"Error: {text}", failed=True) if result.get("isError") else ToolResult(text)
-        raise ToolError(server.redact(f"the MCP server {entry.server} {problem}"))
+        problem = context.services.secrets.redact(server.redact(f"the MCP server {entry.server} {problem}"))
+        raise ToolError(await asyncio.to_thread(secret_shapes.mask, problem))
 
 
 class DirectMcpTool(_RemoteTool):

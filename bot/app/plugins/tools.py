@@ -14,6 +14,7 @@ from typing import Annotated, Any, BinaryIO, ClassVar, Literal
 from pydantic import Field, create_model
 from pydantic.json_schema import SkipJsonSchema
 
+from agent_core.common import secret_shapes
 from agent_core.common.workspace import Workspace
 from agent_core.policy.rules import ToolAction, format_arguments
 from agent_core.tools.run_context import RunContext
@@ -74,12 +75,17 @@ class _PluginTool(Tool):
             )
             text = await result if inspect.isawaitable(result) else result
         except PluginError as error:
-            raise ToolError(str(error)) from error
+            raise ToolError(await _without_secrets(context, str(error))) from error
         except SystemExit as error:  # it would end the whole process
             raise RuntimeError("The tool called sys.exit") from error
         if not isinstance(text, str):
             raise TypeError(f"The tool returned {type(text).__name__}, not str")
-        return ToolResult(text.encode(errors="replace").decode())
+        return ToolResult(await _without_secrets(context, text.encode(errors="replace").decode()))
+
+
+async def _without_secrets(context: RunContext, text: str) -> str:
+    # The known secrets go first: one that is partly masked would no longer be recognised.
+    return await asyncio.to_thread(lambda: secret_shapes.mask(context.services.secrets.redact(text)))
 
 
 def reserved_names() -> set[str]:

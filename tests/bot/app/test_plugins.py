@@ -13,6 +13,7 @@ import bot.plugins
 from bot.app import plugins
 from bot.app.features import all_commands
 from scripts import set_up
+from tests.agent_core.common.test_secret_shapes import WORD
 from tests.fakes.model import ToolCall
 from tests.stage import ADMIN, ANA, API_KEY, results, script
 
@@ -111,13 +112,15 @@ NOTE = {"name": "milk", "description": 7, "day": "2026-03-01"}
 
 
 async def test_a_tool_is_checked_and_redacted_and_may_fail(stage, install):
-    install("acme", TOOLS.replace("API_KEY", API_KEY), tools={"note": "NOTE", "fail": "FAIL"})
+    source = TOOLS.replace("API_KEY", f"{API_KEY} password={WORD}")
+    install("acme", source, tools={"note": "NOTE", "fail": "FAIL"})
     await stage.start(CHITAL_SANDBOX="none")
 
     stage.model.respond = calls("note", **NOTE)
     answer = await stage.ask(ANA, "go")
     assert re.search(rf"telegram:{ANA} member .+ 7 Mar", answer)
     assert API_KEY not in str(results(stage.model.requests[-1]))
+    assert "password=[redacted]" in answer and WORD not in answer
     assert [file.read_text() for file in stage.home.rglob("note.txt")] == ["milk"]
     [schema] = [it["function"] for it in stage.model.requests[-1].tools if it["function"]["name"] == "note"]
     assert (schema["description"], list(schema["parameters"]["properties"])) == ("Write a note.", list(NOTE))

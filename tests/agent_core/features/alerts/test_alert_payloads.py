@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from agent_core.common.redaction import SecretRedactor
 from agent_core.features.alerts import payloads
+from tests.agent_core.common.test_secret_shapes import IDS, TOKENS, WORD
 from tests.agent_core.features.alerts.monitoring import alert, group
 
 
@@ -95,3 +96,11 @@ def test_any_json_can_be_stored_and_shown(document):
     for report in read(document):
         assert report.title and (report.title + report.summary + report.labels).isprintable()
         assert report.payload.encode()
+
+
+def test_unknown_secrets_are_masked_by_shape_and_by_their_field():
+    fields = {"password": WORD, "env": [{"name": "API_KEY", "value": WORD}], "db_password": 20261231}
+    (report,) = read({"title": f"Login with {TOKENS[4]} failed", "trace_id": IDS[1], "labels": fields})
+    assert report.title == "Login with [redacted] failed"
+    assert IDS[1] in report.payload
+    assert WORD not in repr(report) and "20261231" not in repr(report)
