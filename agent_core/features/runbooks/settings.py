@@ -10,7 +10,7 @@ from typing import Annotated, Self
 from pydantic import Field
 
 from agent_core.common.roles import Role
-from agent_core.features.runbooks import command_checks
+from agent_core.features.runbooks import code_arguments, command_checks
 from agent_core.features.runbooks.command_checks import IDENTIFIER, PLACEHOLDER, read_exact_text
 from agent_core.policy.settings import MAX_APPROVALS
 from agent_core.settings import NamedEntries, Section, SettingsSources, Value, reader, setting
@@ -178,7 +178,11 @@ class Runbook(Section):
         values = {key.lower(): value for key, value in given.items()}
         if len(values) != len(given) or values.keys() != {p.name.lower() for p in self.parameters}:
             raise Unfit("wrong_keys", usage=self.usage)
-        return {p.name: p.check(values[p.name.lower()]) for p in self.parameters}
+        checked = {p.name: p.check(values[p.name.lower()]) for p in self.parameters}
+        for name in (p.name for p in self.parameters if not p.choices):
+            if code_arguments.would_be_code(self.command, name, checked[name]):
+                raise Unfit("as_code", key=name)
+        return checked
 
     def arguments(self, values: Mapping[str, str]) -> list[str]:
         """Fill in the placeholders in one pass, so that a value that looks like one is not replaced."""
