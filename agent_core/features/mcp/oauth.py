@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import hashlib
 import math
 import re
 import time
@@ -10,6 +11,8 @@ from urllib.parse import quote_plus
 
 import httpx2
 
+from agent_core.common import http_clients
+from agent_core.features.mcp import refresh_tokens
 from agent_core.features.mcp.errors import CallNotSentError
 from agent_core.features.mcp.server_spec import OAuth
 
@@ -41,23 +44,46 @@ class ClientCredentials(httpx2.Auth):
     async def _valid_token(self, refused: str = "") -> str:
         async with self._lock:
             if self._token == refused or time.monotonic() >= self._renew_at:
-                response = await self._request_token()
-                try:
-                    grant = response.json()
-                    token, lifetime = grant["access_token"], float(grant.get("expires_in") or math.inf)
-                    if not re.fullmatch(r"[!-~]+", token):
-                        raise ValueError
-                except (ValueError, LookupError, TypeError):
-                    raise CallNotSentError(
-                        "its oauth.token_url sent no access token. Check the address"
-                    ) from None
-                self._hide(token)
-                if self._refresh_token and isinstance(renewed := grant.get("refresh_token"), str) and renewed:
-                    self._hide(renewed)
-                    self._refresh_token = renewed  # the provider may have revoked the old one
-                self._token = token
-                self._renew_at = time.monotonic() + max(lifetime - RENEW_EARLY_SECONDS, lifetime / 2)
+                await self._renew_and_save()
             return self._token
+
+    async def _renew_and_save(self) -> None:
+        """Renew with the newest refresh token that any process has got, and keep the next one."""
+        settings = self._settings
+        if not (settings.refresh_token and settings.folder):
+            await self._renew()
+            return
+        # A new token in the settings gets a new file, and so replaces what was saved.
+        name = hashlib.sha256(f"{settings.token_url} {settings.refresh_token}".encode()).hexdigest()[:32]
+        file = settings.folder / name
+        try:
+            async with refresh_tokens.locked(file):
+                if saved := refresh_tokens.read(file):
+                    self._hide(saved)
+                    self._refresh_token = saved
+                await self._renew()
+                refresh_tokens.save(file, self._refresh_token)
+        except OSError as error:
+            raise CallNotSentError(
+                f"its refresh token cannot be kept in {settings.folder} ({error.strerror}). "
+                "Check that folder's rights and free space"
+            ) from None
+
+    async def _renew(self) -> None:
+        response = await self._request_token()
+        try:
+            grant = response.json()
+            token, lifetime = grant["access_token"], float(grant.get("expires_in") or math.inf)
+            if not re.fullmatch(r"[!-~]+", token):
+                raise ValueError
+        except (ValueError, LookupError, TypeError):
+            raise CallNotSentError("its oauth.token_url sent no access token. Check the address") from None
+        self._hide(token)
+        if self._refresh_token and isinstance(renewed := grant.get("refresh_token"), str) and renewed:
+            self._hide(renewed)
+            self._refresh_token = renewed  # the provider may have revoked the old one
+        self._token = token
+        self._renew_at = time.monotonic() + max(lifetime - RENEW_EARLY_SECONDS, lifetime / 2)
 
     async def _request_token(self) -> httpx2.Response:
         """Ask with `resource`, then without it, since some providers, such as Entra ID, refuse it."""
@@ -66,7 +92,9 @@ class ClientCredentials(httpx2.Auth):
         if self._refresh_token:
             form |= {"grant_type": "refresh_token", "refresh_token": self._refresh_token}
         forms = [{"resource": settings.resource, **form}, form] if settings.resource else [form]
-        http = await asyncio.to_thread(httpx2.AsyncClient, headers={"Accept": "application/json"}, timeout=20)
+        http = await asyncio.to_thread(
+            http_clients.new_client, headers={"Accept": "application/json"}, timeout=20
+        )
         try:
             async with http:
                 for attempt in forms:

@@ -181,6 +181,7 @@ class ServerReader:
             form,
             self._text(section["refresh_token"]) if grant == "refresh_token" else "",
             _canonical(url) if resource is None and "resource" not in form else "",
+            self._sources.home / "mcp" / "refresh-tokens",
         )
 
 

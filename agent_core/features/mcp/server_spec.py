@@ -15,6 +15,7 @@ class OAuth:
     form: Mapping[str, str] = field(default_factory=dict, repr=False)  # scope, audience and the like
     refresh_token: str = field(default="", repr=False)
     resource: str = field(default="", repr=False)  # it is left out for a provider that refuses it
+    folder: Path | None = None  # where a newer refresh token is kept
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from agent_core.features.mcp.oauth import ClientCredentials
 from agent_core.features.mcp.server_spec import OAuth
 
 
-async def test_each_renewal_uses_the_newest_refresh_token_and_hides_it():
+async def test_each_renewal_uses_the_newest_refresh_token_and_hides_it(tmp_path):
     forms, hidden = [], []
 
     async def grant(request):
@@ -24,10 +24,13 @@ async def test_each_renewal_uses_the_newest_refresh_token_and_hides_it():
     app = web.Application()
     app.add_routes([web.post("/token", grant), web.get("/", echo)])
     async with TestServer(app) as server:
-        auth = ClientCredentials(OAuth(str(server.make_url("/token")), "", "", {}, "r0"), hidden.append)
-        async with httpx2.AsyncClient(auth=auth) as client:
-            seen = [(await client.get(str(server.make_url("/")))).text for _ in range(2)]
+        settings, seen = OAuth(str(server.make_url("/token")), "", "", {}, "r0", folder=tmp_path / "kept"), []
+        for _ in ("a start", "a restart"):
+            async with httpx2.AsyncClient(auth=ClientCredentials(settings, hidden.append)) as client:
+                seen += [(await client.get(str(server.make_url("/")))).text for _ in range(2)]
 
-    assert seen == ["Bearer a1", "Bearer a2"]
-    assert forms == [{"grant_type": "refresh_token", "refresh_token": token} for token in ("r0", "r1")]
-    assert set(hidden) == {"a1", "r1", "a2", "r2"}
+    assert seen == [f"Bearer a{number}" for number in range(1, 5)]
+    assert forms == [{"grant_type": "refresh_token", "refresh_token": f"r{number}"} for number in range(4)]
+    assert set(hidden) == {f"{kind}{number}" for kind in "ar" for number in range(1, 5)}
+    [file] = [file for file in settings.folder.iterdir() if not file.suffix]
+    assert file.stat().st_mode & 0o777 == 0o600
