@@ -11,6 +11,7 @@ from agent_core.common.translation import Translator, code_block, escape_invisib
 from agent_core.db.database import Transaction
 from agent_core.features.schedules import cron, store
 from agent_core.features.schedules.store import Schedule
+from agent_core.identity import rooms
 from agent_core.identity.rooms import Address
 from agent_core.outbox import button_actions, outbox
 from agent_core.policy import freeze
@@ -91,7 +92,17 @@ class ScheduleService:
             case _ if schedule.state != "active":
                 first = next(iter(next_run_times(schedule, self.default_zone, tx.now)), tx.now)
                 store.update(tx, schedule.id, state="active", next_at=first, failures=0)
-        return self.describe(self.find(schedule.id))
+        description = self.describe(self.find(schedule.id))
+        if schedule.state == "unconfirmed" and self._leave_folder(schedule):
+            return f"{description}\n\n{self._say('schedule.folder_left')}"
+        return description
+
+    def _leave_folder(self, schedule: Schedule) -> bool:
+        """Start a new private conversation, so that no later file of it can reach the schedule's group."""
+        address = store.address_using(self.tx, schedule.folder)
+        if address:
+            rooms.new_conversation(self.tx, address)
+        return address is not None
 
     def describe(self, schedule: Schedule) -> str:
         """Return a schedule's prompt, state and next times as Markdown."""

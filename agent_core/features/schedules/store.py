@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, func, select
 from agent_core.common.roles import Role
 from agent_core.common.signals import Rescheduled
 from agent_core.db.database import Transaction
-from agent_core.db.tables import conversations, people, rooms, runs
+from agent_core.db.tables import addresses, conversations, people, rooms, runs
 from agent_core.features.schedules.tables import schedules
 from agent_core.identity.rooms import Address
 from agent_core.runs.runs import Run, RunKind, of_kind
@@ -104,6 +104,15 @@ def follows_outage(tx: Transaction, run: Run, seconds: float) -> bool:
 
 def delete_owned_by(tx: Transaction, person_id: int) -> None:
     tx.execute(schedules.delete().where(schedules.c.owner_id == person_id))
+
+
+def address_using(tx: Transaction, folder: str) -> Address | None:
+    """Return the address whose current conversation has this folder, if there still is one."""
+    found = select(*addresses.c["room_id", "thread"], *rooms.c["platform", "private"]).where(
+        addresses.c.room_id == rooms.c.id, addresses.c.conversation_id == folder
+    )
+    row = tx.execute(found).first()
+    return Address(*row) if row else None
 
 
 def groups_used_by(tx: Transaction, person_id: int) -> dict[str, Address]:

@@ -294,7 +294,10 @@ async def test_once_confirmed_it_delivers_to_a_group_with_its_files_and_without_
     assert await tick(stage, GROUP) == []
 
     stage.telegram.press(card, "Confirm")
-    await stage.ask(ANA, "/new")
+    await stage.sees(ANA, "started a new conversation")
+    await stage.ask(ANA, "this is private", file=File("payslip.csv", b"1\n"))
+    [(folder,)] = stage.rows("SELECT folder FROM schedules")
+    assert [file.name for file in (stage.home / "conversations" / folder).rglob("*.csv")] == ["data.csv"]
     stage.rows("UPDATE conversations SET used_at = 0")
     await pruning.prune(stage.app.services, keep_days=30)
     read = ToolCall("read_file", {"path": "/mnt/user-data/uploads/data.csv"})
