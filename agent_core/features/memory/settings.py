@@ -1,7 +1,7 @@
 """The settings of the memory feature."""
 
 from agent_core.settings import Section, setting
-from agent_core.settings.field_types import ModelName
+from agent_core.settings.field_types import ModelName, Switch
 
 
 class MemorySettings(Section):
@@ -9,6 +9,9 @@ class MemorySettings(Section):
 
     heading = "Memory"
 
+    memory_learning: Switch = setting(
+        True, "Whether the bot learns facts from conversations by itself", variable="CHITAL_MEMORY_LEARNING"
+    )
     memory_model: ModelName = setting(
         None,
         "The name of the model that [learns facts](../guides/memory.md) from conversations",

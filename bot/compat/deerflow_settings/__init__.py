@@ -1,6 +1,6 @@
 """Translates DeerFlow's settings into ours, before any section is read. See docs/start/deerflow.md.
 
-A limit that DeerFlow puts on the agent is kept, or a warning says that it is lost. A permission that goes
+A limit that DeerFlow puts on the agent is kept, or approvals take its place. A permission that goes
 beyond our defaults is never taken over.
 """
 
@@ -38,13 +38,15 @@ class DeerFlowExtras:
 
     skills: ExternalSkills
     denied_tools: tuple[str, ...] = ()
+    asked_tools: tuple[str, ...] = ()  # a check of DeerFlow's guarded them, and we cannot run it
 
     def restrict(self, section: Section) -> Section:
-        """Add a first rule to the policy that denies the tools. Any other section is returned unchanged."""
-        if not (self.denied_tools and isinstance(section, Policy)):
+        """Add a first rule to the policy that denies tools, and a last one that asks for approval."""
+        if not isinstance(section, Policy):
             return section
-        rule = Rule(effect="deny", tools=self.denied_tools)
-        return section.model_copy(update={"rules": (rule, *section.rules)})
+        first = [Rule(effect="deny", tools=self.denied_tools)] if self.denied_tools else []
+        last = [Rule(effect="ask", tools=self.asked_tools)] if self.asked_tools else []
+        return section.model_copy(update={"rules": (*first, *section.rules, *last)})
 
 
 def translate(sources: Sources, ours: Collection[str]) -> DeerFlowExtras:
@@ -52,14 +54,16 @@ def translate(sources: Sources, ours: Collection[str]) -> DeerFlowExtras:
     extras, config = extensions.read(sources), sources.config
     sources.mcp_servers = servers = extras["mcpservers"] or extras["mcp_servers"]
     if not sources.deerflow:
-        return DeerFlowExtras(skills.find(sources, extras))
-    found = DeerFlowExtras(skills.find(sources, extras), tools.denied(sources, servers))
-    _warn_of_lost_limits(sources)
+        return DeerFlowExtras(skills.find(sources, extras), (), _unguarded_tools(sources, extras))
     memory, summaries, budget = config["memory"], config["summarization"], config["token_budget"]
+    forgets = is_off(memory) or is_off(memory, "injection_enabled")
+    denied = (*tools.denied(sources, servers), *(("memory_add", "memory_search") if forgets else ()))
+    found = DeerFlowExtras(skills.find(sources, extras), denied, _unguarded_tools(sources, extras))
     derived: dict[str, Any] = {
         "web": tools.web(sources),
         "summary_model": summaries["model_name"],
         "memory_model": memory["model_name"],
+        "memory_learning": False if forgets else None,
         "max_tokens": budget["max_tokens"] if is_on(budget) else None,
     }
     if is_on(budget):
@@ -97,15 +101,17 @@ def _sandbox(sources: Sources) -> dict[str, Value]:
     return without(section, "use", *SANDBOX_KEYS, *limits)
 
 
-def _warn_of_lost_limits(sources: Sources) -> None:
-    config = sources.config
-    if is_on(config["authorization"]):
-        sources.warn(config["authorization"], "is NOT enforced. Give people roles, and write a `policy`")
-    for key in ("enabled", "injection_enabled"):
-        if is_off(config["memory"], key):
-            sources.warn(
-                config["memory"][key], "is NOT followed. Chital remembers facts; /forget erases them"
-            )
-            break
-    if config["extensions"]["middlewares"].entries():
-        sources.warn(config["extensions"]["middlewares"], extensions.NOT_RUN)
+def _unguarded_tools(sources: Sources, extras: Value) -> tuple[str, ...]:
+    """Return the tools that need approval, because DeerFlow guarded them with code that we do not run."""
+    config = sources.config if sources.deerflow else replace(sources.config, written={})
+    guardrails = config["guardrails"]
+    has_own_provider = is_on(guardrails) and not tools.is_allowlist(guardrails)
+    lost = [config["authorization"]] if is_on(config["authorization"]) else []
+    lost += [guardrails] if has_own_provider else []
+    hooks = (config["extensions"]["middlewares"], *(extras[key] for key in extensions.HOOKS))
+    lost += [hook for hook in hooks if hook.entries()]
+    has_policy = bool(sources.config["policy"])
+    for value in lost:
+        instead = "Your `policy` applies" if has_policy else "Tools need approval until you write a `policy`"
+        sources.warn(value, f"is NOT enforced. {instead}")
+    return (*tools.SHARED, "*__*") if lost and not has_policy else ()

@@ -6,7 +6,6 @@ from agent_core.settings.values import Value
 from bot.settings.files import read_json
 from bot.settings.sources import Sources
 
-NOT_RUN = "is NOT run, so nothing that it checks or adds is in force"
 HOOKS = ("middlewares", "mcpinterceptors", "mcp_interceptors")
 
 
@@ -24,7 +23,4 @@ def read(sources: Sources) -> Value:
     document = Value("", str(file), read_json(file), sources.variables)
     sources.documents.append(document)
     sources.warn_of_other_keys(document, ["mcpservers", "mcp_servers", "skills", *HOOKS])
-    for key in HOOKS:
-        if document[key].entries():
-            sources.warn(document[key], NOT_RUN)
     return document

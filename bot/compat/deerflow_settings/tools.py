@@ -54,16 +54,17 @@ def denied(sources: Sources, servers: Value) -> tuple[str, ...]:
         names = [name for name in names if name != "web_fetch"]
     if names:
         sources.warn(config["tools"], f"leaves out {', '.join(names)}, which the agent is therefore refused")
-    if is_on(guardrails := config["guardrails"]):
+    if is_on(guardrails := config["guardrails"]) and is_allowlist(guardrails):
         provider = guardrails["provider"]
-        if not provider["use"].text().endswith(":AllowlistProvider"):
-            sources.warn(guardrails, "is NOT enforced. Write its rules as a `policy`")
-            return tuple(names)
         names += our_names(provider["config"]["denied_tools"], servers)
         if allowed := provider["config"]["allowed_tools"]:
             names += [name for name in (*SHARED, "task") if name not in allowed.words()]
             sources.warn(allowed, "holds only for the file, shell, web and task tools. Write a `policy`")
     return tuple(dict.fromkeys(names))
+
+
+def is_allowlist(guardrails: Value) -> bool:
+    return guardrails["provider"]["use"].text().endswith(":AllowlistProvider")
 
 
 def our_names(tools: Value, servers: Value) -> list[str]:

@@ -44,8 +44,12 @@ def load(tmp_path):
 
 
 def denied(found):
-    assert {rule.effect for rule in found.sections[Policy].rules} <= {"deny"}
-    return {tool for rule in found.sections[Policy].rules for tool in rule.tools}
+    assert {rule.effect for rule in found.sections[Policy].rules} <= {"deny", "ask"}
+    return ruled(found, "deny")
+
+
+def ruled(found, effect):
+    return {tool for rule in found.sections[Policy].rules if rule.effect == effect for tool in rule.tools}
 
 
 def test_what_is_not_used_is_one_message_and_no_namesake_is_misread(load):
@@ -175,7 +179,9 @@ memory: {enabled: false}
 """,
         {"extensions_config.json": {"mcpServers": {"git": {"command": "g"}}, "mcpInterceptors": ["a:b"]}},
     )
-    assert denied(found) == {"bash", "write_file", "git__push"}
+    assert denied(found) == {"bash", "write_file", "git__push", "memory_add", "memory_search"}
+    assert not found.sections[MemorySettings].memory_learning
+    assert {"read_file", "web_fetch", "*__*"} <= ruled(found, "ask")
     assert (
         found.sandbox,
         found.sections[WebSettings].allow_private,
@@ -186,14 +192,16 @@ memory: {enabled: false}
         None,
     )
     assert found.sections[RunSettings].max_tokens == 5000
-    for words in ("host_bash", "mounts", "private_addr", "authorization", "memory.enabled", "interceptors"):
+    for words in ("host_bash", "mounts", "private_addr", "authorization", "interceptors"):
         assert sum(words in line for line in found.warnings[1:]) == 1
 
 
-def test_an_allowlist_waives_nothing_and_another_guardrail_is_said_to_be_lost(load):
+def test_an_allowlist_waives_nothing_and_another_guardrail_gives_way_to_approvals(load):
     text = "guardrails: {enabled: true, provider: {use: 'x:%s', config: {allowed_tools: [ls]}}}"
     assert {"bash", "ls"} & denied(load(text % "AllowlistProvider")) == {"bash"}
     assert "NOT enforced" in load(text % "Passport").warnings[1]
+    assert "bash" in ruled(load(text % "Passport"), "ask")
+    assert not ruled(load(text % "Passport" + "\npolicy: {approval_minutes: 30}"), "ask")
 
 
 def test_a_channel_starts_only_if_enabled_and_says_that_it_admits_nobody(load):
