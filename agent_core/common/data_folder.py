@@ -4,12 +4,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agent_core.common.bundled import BUNDLED_SKILLS_DIR
+from agent_core.common.disk_space import DiskLimits
 from agent_core.common.workspace import Workspace
+
+DISCARDED_PREFIX = "conversations/pruned-"  # marks a folder that is about to be deleted
 
 
 @dataclass(frozen=True)
 class DataFolder:
     root: Path
+    disk: DiskLimits | None = None
 
     @property
     def snapshots(self) -> Path:
@@ -18,7 +22,13 @@ class DataFolder:
 
     @property
     def downloads(self) -> Path:
+        """The folder of files that are still arriving."""
         return self.root / "downloads"
+
+    @property
+    def restoring(self) -> Path:
+        """The folder in which a backup is unpacked."""
+        return self.root / "restoring"
 
     @property
     def locks(self) -> Path:
@@ -50,7 +60,12 @@ class DataFolder:
         return self.root / "disabled-skills"
 
     def workspace(self, conversation_id: str) -> Workspace:
-        return Workspace(self.root / "conversations" / conversation_id, self.skill_mounts)
+        return Workspace(self.root / "conversations" / conversation_id, self.skill_mounts, self.disk)
+
+    def lack_of_room(self, size: int) -> str:
+        """Return why `size` more bytes would not leave the database its reserve, or "" if they would."""
+        room = self.disk.room_on_disk(self.root) if self.disk else None
+        return room.reason if room and room.size < size else ""
 
     def create(self) -> None:
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)

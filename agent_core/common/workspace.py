@@ -5,6 +5,7 @@ each step opens one name relative to an open folder, and follows no link.
 """
 
 import errno
+import io
 import itertools
 import os
 import posixpath
@@ -15,7 +16,9 @@ import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import Any, BinaryIO, Literal
+
+from agent_core.common.disk_space import ENTRY_BYTES, DiskLimits, Room
 
 USER_DATA_DIR = "/mnt/user-data"
 UPLOADS_DIR = f"{USER_DATA_DIR}/uploads"
@@ -51,11 +54,29 @@ class WorkspaceError(Exception):
     """A file cannot be used. The text suits the model and the user, and holds no host path."""
 
 
+class _LimitedFile(io.FileIO):
+    """A file that takes only so many more bytes. After a write that is too much, it drops what it got."""
+
+    def __init__(self, fd: int, mode: str, path: str, room: Room) -> None:
+        super().__init__(fd, mode)
+        self._path, self._reason = path, room.reason
+        self._first_size = os.fstat(fd).st_size
+        self._max_size = self._first_size + room.size
+
+    def write(self, data: Any, /) -> int:
+        if self.tell() + memoryview(data).nbytes > self._max_size:
+            self.truncate(self._first_size)
+            self._max_size = -1
+            raise _no_room("write", self._path, self._reason)
+        return super().write(data)
+
+
 class Workspace:
     """One conversation's files: `root` is /mnt/user-data, and `skills[NAME]` is /mnt/skills/NAME."""
 
-    def __init__(self, root: Path, skills: Mapping[str, Path]) -> None:
+    def __init__(self, root: Path, skills: Mapping[str, Path], disk: DiskLimits | None = None) -> None:
         self.root = root
+        self.disk = disk
         self.skills = skills
 
     @property
@@ -74,9 +95,12 @@ class Workspace:
         with _translate_errors("prepare", USER_DATA_DIR):
             self._prepare()
 
-    def open(self, path: str, mode: Literal["rb", "wb", "ab"]) -> BinaryIO:
-        """Open a regular file by its path in the sandbox. Writing makes the folders above it."""
-        writing = mode != "rb"
+    def open(self, path: str, mode: Literal["rb", "wb", "ab"], size: int = 0) -> BinaryIO:
+        """Open a regular file by its path in the sandbox. Writing makes the folders above it.
+
+        Give the `size` that will be written if it is known. Then a file that does not fit is left as it was.
+        """
+        writing, room = mode != "rb", None
         with _translate_errors("write" if writing else "read", path):
             top, names = self._locate(path)
             ours = top == self.root
@@ -84,6 +108,7 @@ class Workspace:
                 if not ours:
                     raise _os_error(errno.EROFS)
                 self._prepare()
+                room = self._room_for(path, names, size, replacing=mode == "wb")
             with self._open_folder(top, names[:-1], create=writing) as folder:
                 fd = os.open(names[-1], _FLAGS[mode] | os.O_NOFOLLOW | os.O_NONBLOCK, 0o644, dir_fd=folder)
             try:
@@ -96,7 +121,7 @@ class Workspace:
             except OSError:
                 os.close(fd)
                 raise
-            return os.fdopen(fd, mode)
+            return io.BufferedWriter(_LimitedFile(fd, mode, path, room)) if room else os.fdopen(fd, mode)
 
     def listing(self, path: str) -> Iterator[tuple[str, bool]]:
         """Yield each name in a folder, and whether it is a folder itself. A link to a folder is not."""
@@ -110,6 +135,15 @@ class Workspace:
         stem, extension = _upload_name(name)
         with _translate_errors("save", f"{UPLOADS_DIR}/{stem}{extension}"):
             self._prepare()
+            if self.disk:
+                size = max(source.stat().st_size, ENTRY_BYTES)
+                # The file is on the disk already, so it takes no more of the free space.
+                for room, wanted in (
+                    (self.disk.room_under_cap(self.root, size), size),
+                    (self.disk.room_on_disk(self.root), 0),
+                ):
+                    if room.size < wanted:
+                        raise _no_room("save", f"{UPLOADS_DIR}/{stem}{extension}", room.reason)
             with source.open("rb") as file, self._open_folder(self.root, ["uploads"]) as folder:
                 self._set_owner(file.fileno())
                 os.fchmod(file.fileno(), 0o644)
@@ -130,6 +164,23 @@ class Workspace:
         """Delete the folder, whatever commands left in it."""
         with _translate_errors("delete", USER_DATA_DIR):
             remove_tree(self.root)
+
+    def _room_for(self, path: str, names: Sequence[str], size: int, *, replacing: bool) -> Room | None:
+        """Return how much may be written to a file. Even in a full folder, a file may be made smaller."""
+        if self.disk is None:
+            return None
+        room = self.disk.room(self.root, size)
+        try:
+            with self._open_folder(self.root, names[:-1]) as folder:
+                status = os.lstat(names[-1], dir_fd=folder)
+            freed = min(status.st_size, status.st_blocks * 512) if replacing else 0
+            wanted = size
+        except FileNotFoundError:
+            freed, wanted = 0, max(size, ENTRY_BYTES)
+        room = Room(max(room.size + freed, freed), room.reason)
+        if wanted > room.size:
+            raise _no_room("write", path, room.reason)
+        return room
 
     def _locate(self, path: str) -> tuple[Path, list[str]]:
         """Return the host folder that holds `path`, and the names that lead from it to the file."""
@@ -267,6 +318,10 @@ def _reserve(folder: int, stem: str, extension: str) -> str:
             name = f"{stem or 'file'}-{next(numbers)}{extension}"
         else:
             return name
+
+
+def _no_room(action: str, path: str, reason: str) -> WorkspaceError:
+    return WorkspaceError(f"Cannot {action} {_shown(path)}, because there is no room for it: {reason}.")
 
 
 def _os_error(code: int) -> OSError:

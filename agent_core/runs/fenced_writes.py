@@ -20,7 +20,8 @@ async def write(db: Database, claim: RunClaim, work: Callable[[Transaction], T])
     """Run `work` in a transaction that first checks the run's lease.
 
     The lease is still ours when this returns, so a tool call that the write allows may begin. A process can
-    be paused just after a commit, so the lease is checked again if the write took long.
+    be paused just after a commit, so the lease is checked again if the write took long. It is also renewed
+    if that is overdue, as after an outage, or a command would be ended as soon as it began.
     """
 
     def fenced(tx: Transaction) -> T:
@@ -33,9 +34,11 @@ async def write(db: Database, claim: RunClaim, work: Callable[[Transaction], T])
 
     started_at = time.monotonic()
     result = await _run_through_outage(db, fenced)
-    while time.monotonic() - started_at > STALE_SECONDS:
-        started_at = time.monotonic()
+    overdue = claim.lease.deadline.seconds_left() < leases.MAX_UNRENEWED_SECONDS / 2
+    while overdue or time.monotonic() - started_at > STALE_SECONDS:
+        started_at, overdue = time.monotonic(), False
         await _run_through_outage(db, confirm)
+        claim.lease.note_renewal(started_at)
     return result
 
 

@@ -3,17 +3,20 @@
 Each grant raises the lease's epoch, which shuts out the previous holder.
 """
 
+import time
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sqlalchemy import bindparam, select
 
 from agent_core.common.file_locks import LeaseOwner
+from agent_core.common.lease_deadline import LeaseDeadline
 from agent_core.common.messages import CompactionState
 from agent_core.db.database import Transaction
 from agent_core.db.tables import conversations, runs
 
 LEASE_SECONDS = 30.0
+MAX_UNRENEWED_SECONDS = 25.0  # then a run's commands are ended, so that they are gone when the lease expires
 LEARNING_DELAY_SECONDS = 30.0  # from the end of a run until memory extraction
 
 
@@ -41,6 +44,13 @@ class Lease:
     turns: int
     compaction: CompactionState
     abandoned: bool  # the previous holder never released it
+    deadline: LeaseDeadline = field(
+        default_factory=lambda: LeaseDeadline(time.monotonic() + MAX_UNRENEWED_SECONDS), compare=False
+    )
+
+    def note_renewal(self, asked_at: float) -> None:
+        """Move the deadline after a renewal that was asked for at that time, by time.monotonic."""
+        self.deadline.at = max(self.deadline.at, asked_at + MAX_UNRENEWED_SECONDS)
 
 
 _HOLDER = select(conversations).where(conversations.c.id == bindparam("conversation"))

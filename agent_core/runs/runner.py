@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import time
 from collections.abc import Callable, Collection, Coroutine
 from datetime import tzinfo
 from typing import Any
@@ -53,7 +54,7 @@ class Runner:
         self._slots = asyncio.Semaphore(max_runs)
         self._tasks = asyncio.TaskGroup()
         self._conversations = KeyedTasks(self._tasks, self._claim_next)
-        self._active: dict[int, tuple[str, asyncio.Task[RunResult]]] = {}  # by run
+        self._active: dict[int, tuple[RunClaim, asyncio.Task[RunResult]]] = {}  # by run
 
     async def serve(self) -> None:
         """Execute runs until cancelled. Runs that this interrupts are left as they are, to be resumed."""
@@ -81,7 +82,8 @@ class Runner:
     async def _sweep(self) -> None:
         """Renew our leases, and poll for what no signal reported, such as work left by another process."""
         active = dict(self._active)
-        held = [conversation_id for conversation_id, _ in active.values()]
+        held = [claim.run.conversation.id for claim, _ in active.values()]
+        asked_at = time.monotonic()
 
         def poll(tx: Transaction) -> tuple[set[str], list[int], list[runs.Run]]:
             return (
@@ -95,8 +97,10 @@ class Runner:
         except StoreError as error:
             log.error("Cannot use the database: %s", error)
             return
-        for conversation_id, task in active.values():
-            if conversation_id not in ours:
+        for claim, task in active.values():
+            if claim.run.conversation.id in ours:
+                claim.lease.note_renewal(asked_at)
+            else:
                 task.cancel()
         for run_id in stopped:
             self._stop(run_id)
@@ -144,9 +148,11 @@ class Runner:
             log_context.run_id.reset(token)
 
     async def _run_and_finish(self, claim: RunClaim) -> None:
+        spent = None  # on an answer that a stop came just in time to discard
         try:
             try:
                 result = await self._run_agent(claim)
+                spent = result.usage
                 await self._db.run_with_retry(self._finish, claim, result)
             except leases.AwaitsApproval:
                 await self._db.run_with_retry(lifecycle.park, claim)
@@ -156,7 +162,8 @@ class Runner:
             text = self._say(claim.run.speaker.language, "run.stopped")
             if claim.interrupted:
                 text += "\n\n" + self._say(claim.run.speaker.language, "run.partly_done")
-            await self._db.run_with_retry(lifecycle.finish, claim, result := RunResult("stopped", text, note))
+            result = RunResult("stopped", text, note, spent)
+            await self._db.run_with_retry(lifecycle.finish, claim, result)
         log.info("Run %d ended: %s", claim.run.id, result.outcome)
 
     def _finish(self, tx: Transaction, claim: RunClaim, result: RunResult) -> None:
@@ -172,7 +179,7 @@ class Runner:
                 "failed", self._say(run.speaker.language, "run.crashed", times=run.crashes), note
             )
         task = asyncio.create_task(self._agent(claim))
-        self._active[run.id] = (run.conversation.id, task)
+        self._active[run.id] = (claim, task)
         try:
             return await task
         except asyncio.CancelledError:

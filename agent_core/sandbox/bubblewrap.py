@@ -17,11 +17,13 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
+from agent_core.common.lease_deadline import LeaseDeadline
 from agent_core.common.workspace import SKILLS_DIR, USER_DATA_DIR, Workspace, remove_tree
 from agent_core.sandbox import environment as inside
 from agent_core.sandbox.bubblewrap_diagnosis import MIN_BWRAP_VERSION, HostInfo, diagnose, inspect_host
 from agent_core.sandbox.bubblewrap_process import STARTED_MARKER, BubblewrapProcess
 from agent_core.sandbox.egress import Egress
+from agent_core.sandbox.guard import CommandGuard
 from agent_core.sandbox.host_mounts import account_files, mount_arguments, venv_files
 from agent_core.sandbox.interface import (
     MB,
@@ -73,12 +75,15 @@ class BubblewrapSandbox:
         observer: ConnectionObserver | None = None,
         *,
         read_only: bool = False,
+        lease: LeaseDeadline | None = None,
     ) -> CommandResult:
         output = OutputBuffer(self._limits.output_mb * MB)
+        guard = CommandGuard(workspace, self._limits, read_only, lease)
         try:
             async with nullcontext() if read_only else self._proxy(observer) as channel:
                 prepare = partial(self._arguments, workspace, command, channel, read_only)
-                return await BubblewrapProcess(workspace.owner).run(prepare, timeout, output)
+                result = await BubblewrapProcess(workspace, guard).run(prepare, timeout, output)
+            return await guard.explain(result)
         except SandboxUnavailableError as error:
             raise SandboxUnavailableError(diagnose(self._host, str(error))) from None
         except OSError as error:
@@ -110,7 +115,7 @@ class BubblewrapSandbox:
         read_only: bool,
         process: BubblewrapProcess,
     ) -> list[str]:
-        workspace.prepare()
+        process.guard.prepare()
         egress = self._egress
         environment = inside.environment(read_only=read_only)
         environment |= egress.environment if egress and channel else {}
@@ -128,7 +133,7 @@ class BubblewrapSandbox:
             *mount_arguments(skills, self._hidden),
             *("--ro-bind" if read_only else "--bind", str(workspace.root.absolute()), USER_DATA_DIR),
             *("--remount-ro", "/dev", "--remount-ro", "/"),
-            *self._entry(workspace.owner, steps),
+            *self._entry(workspace.owner, steps, process.guard.file_bytes),
         ]
 
     def _isolation(self, process: BubblewrapProcess) -> list[str]:
@@ -145,6 +150,7 @@ class BubblewrapSandbox:
 
     def _scratch(self, process: BubblewrapProcess, inner: str) -> list[str]:
         if self._host.version >= _SIZED_TMPFS_VERSION:
+            process.memory_folders.append(inner)
             return ["--perms", "1777", "--size", str(self._limits.memory_mb * MB // 4), "--tmpfs", inner]
         # Without --size a tmpfs may take half the machine's memory, so this goes to disk.
         private = Path(tempfile.mkdtemp(prefix="chital-", dir="/var/tmp"))
@@ -154,12 +160,12 @@ class BubblewrapSandbox:
         folder.chmod(0o1777)
         return ["--bind", str(folder), inner]
 
-    def _entry(self, owner: tuple[int, int], egress: Sequence[str]) -> list[str]:
+    def _entry(self, owner: tuple[int, int], egress: Sequence[str], file_bytes: int) -> list[str]:
         """Return the programs that start the command: drop root, leave bwrap's process group, set limits."""
         limits = self._limits
         memory = _capped(resource.RLIMIT_DATA, limits.memory_mb * MB)
         steps = [
-            *inside.setup_commands(memory, _capped(resource.RLIMIT_FSIZE, limits.file_mb * MB)),
+            *inside.setup_commands(memory, _capped(resource.RLIMIT_FSIZE, file_bytes)),
             f"ulimit -u {_capped(resource.RLIMIT_NPROC, limits.processes)}",
             *egress,
             f"printf '{STARTED_MARKER}'",

@@ -7,9 +7,12 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from agent_core.sandbox import exec_server
+from agent_core.common.workspace import USER_DATA_DIR
+from agent_core.sandbox import exec_server, process_usage, seccomp
 from agent_core.sandbox.exec_server import FrameKind, FrameStream, Tunnels
+from agent_core.sandbox.guard import CommandGuard
 from agent_core.sandbox.interface import (
+    KILLED,
     MB,
     CommandResult,
     ConnectionObserver,
@@ -22,8 +25,12 @@ from agent_core.sandbox.settings import SandboxLimits
 RESPONSE_TIMEOUT_SECONDS = 30  # for the exec server to answer, or to end a command that has timed out
 
 _PAUSE_SECONDS = 0.002  # endless output or connections must not take the bot's core
-_KILLED = 137
-_LOST = b"\n[The sandbox ended during this command. The files are kept, and the next command gets a new one.]"
+_STOP_SECONDS = 2.0  # a container that takes longer to stop a command is destroyed
+_LOST = (
+    b"\n[The sandbox ended during this command. The files are kept, and the next command gets a new one. "
+    b"One possible cause is too much memory (sandbox.memory_mb).]"
+)
+_IMPORT = "from agent_core.sandbox import process_usage\n"
 
 
 class ContainerStream(Protocol):
@@ -46,7 +53,11 @@ class ContainerStream(Protocol):
 
 def exec_server_arguments(idle_seconds: float) -> list[str]:
     """Return the arguments that make Python 3.11 or newer run the exec server, which exits when idle."""
-    return ["-I", "-S", "-c", Path(exec_server.__file__).read_text(), str(idle_seconds)]
+    # A container does not have our package, so the text of the module replaces its import.
+    module = Path(process_usage.__file__).read_text()
+    inlined = f"process_usage = type(sys)('process_usage')\nexec({module!r}, vars(process_usage))\n"
+    source = Path(exec_server.__file__).read_text().replace(_IMPORT, inlined)
+    return ["-I", "-S", "-c", source, str(idle_seconds)]
 
 
 @dataclass(frozen=True)
@@ -70,6 +81,7 @@ class Container:
         self._stream = stream
         self._limits = limits
         self._frames = FrameStream(stream.read, stream.write)
+        self._usage = process_usage.ProcessUsage()  # as last reported
 
     async def check(self) -> None:
         """Raise SandboxUnavailableError unless the container answers.
@@ -89,18 +101,40 @@ class Container:
                 "newer, and that sandbox.memory_mb and sandbox.processes are not too low."
             ) from None
 
-    async def run(self, request: ExecRequest, observer: ConnectionObserver | None) -> CommandResult:
+    async def run(
+        self, request: ExecRequest, observer: ConnectionObserver | None, guard: CommandGuard
+    ) -> CommandResult:
         """Run a command. If the container is not `reusable` afterwards, close it to end the processes."""
         self.reusable = False
         output = OutputBuffer(self._limits.output_mb * MB)
+        self._usage = process_usage.ProcessUsage()
+        limits = {
+            "folder": USER_DATA_DIR,
+            "filters": seccomp.fallocate_filters(),
+            "memory_bytes": guard.memory_bytes,
+            "lease_seconds": guard.promise(),
+        }
+
+        async def measure() -> process_usage.ProcessUsage:
+            return self._usage
+
+        async def allow(seconds: float) -> None:
+            if not seconds and not deadline.expired():
+                deadline.reschedule(asyncio.get_running_loop().time() + _STOP_SECONDS)
+            await self._frames.send(FrameKind.ALLOW, str(seconds).encode())
+
         try:
-            async with asyncio.timeout(request.timeout + RESPONSE_TIMEOUT_SECONDS):
-                await self._frames.send(FrameKind.JOB, json.dumps(asdict(request)).encode())
-                code, self.reusable = await self._read_until_end(request, observer, output)
+            async with asyncio.timeout(request.timeout + RESPONSE_TIMEOUT_SECONDS) as deadline:
+                await self._frames.send(FrameKind.JOB, json.dumps(asdict(request) | limits).encode())
+                async with guard.watching(measure, allow):
+                    code, clean, memory_kill = await self._read_until_end(request, observer, output)
+            self.reusable = clean
+            if memory_kill and request.scratch:  # on the host, the counter is not the command's own
+                guard.note_memory_kill()
         except TimeoutError:
             code = None
         except OSError:
-            code = _KILLED
+            code = KILLED
             output.add(_LOST)
         return output.result(code)
 
@@ -109,7 +143,7 @@ class Container:
 
     async def _read_until_end(
         self, request: ExecRequest, observer: ConnectionObserver | None, output: OutputBuffer
-    ) -> tuple[int | None, bool]:
+    ) -> tuple[int | None, bool, bool]:
         tunnels, proxy = Tunnels(self._frames), None
         connections: set[asyncio.Task[None]] = set()
         if request.port:
@@ -120,9 +154,11 @@ class Container:
             while True:
                 kind, data, number = await self._frames.receive()
                 if kind == FrameKind.ENDED:
-                    code, clean = json.loads(data)
-                    return code, clean
-                if kind == FrameKind.OUTPUT:
+                    code, clean, memory_kill = json.loads(data)
+                    return code, clean, memory_kill
+                if kind == FrameKind.USAGE:
+                    self._usage = process_usage.ProcessUsage(*json.loads(data))
+                elif kind == FrameKind.OUTPUT:
                     output.add(data)
                     if output.dropped:
                         await asyncio.sleep(_PAUSE_SECONDS)

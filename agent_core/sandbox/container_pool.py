@@ -10,10 +10,12 @@ from collections.abc import Awaitable, Callable, Hashable
 from contextlib import suppress
 from typing import NamedTuple
 
+from agent_core.common.lease_deadline import LeaseDeadline
 from agent_core.common.workspace import Workspace
 from agent_core.sandbox import egress
 from agent_core.sandbox import environment as inside
 from agent_core.sandbox.container import Container, ContainerStream, ExecRequest
+from agent_core.sandbox.guard import CommandGuard
 from agent_core.sandbox.host_mounts import TOOLBOX_PATH, VENV
 from agent_core.sandbox.interface import (
     MB,
@@ -59,15 +61,19 @@ class ContainerPool:
         observer: ConnectionObserver | None = None,
         *,
         read_only: bool = False,
+        lease: LeaseDeadline | None = None,
     ) -> CommandResult:
         """Run a command in an idle container that has the same mounts, or else in a new one."""
         view = await run_to_completion(asyncio.to_thread(_mounted_folders, workspace)), read_only
+        guard = CommandGuard(workspace, self._limits, read_only, lease)
         held: list[Container] = []
         async with self._slots:
             self._busy += 1
             try:
                 await self._obtain(held, view, workspace, read_only)
-                return await held[0].run(self._request(command, timeout, read_only), observer)
+                await run_to_completion(asyncio.to_thread(guard.prepare))
+                request = self._request(command, timeout, read_only, guard.file_bytes)
+                result = await held[0].run(request, observer, guard)
             finally:
                 try:
                     if held and held[0].reusable:
@@ -76,6 +82,7 @@ class ContainerPool:
                         await held[0].close()
                 finally:
                     self._busy -= 1
+        return await guard.explain(result)
 
     async def remove_idle(self, idle_seconds: float) -> None:
         """Remove the containers that have been idle for that long."""
@@ -106,9 +113,9 @@ class ContainerPool:
         await run_to_completion(start())
         return await held[0].check()
 
-    def _request(self, command: str, timeout: float, read_only: bool) -> ExecRequest:
+    def _request(self, command: str, timeout: float, read_only: bool, file_bytes: int) -> ExecRequest:
         limits, online = self._limits, bool(self._limits.reachable) and not read_only
-        steps = inside.setup_commands(limits.memory_mb * MB, limits.file_mb * MB)
+        steps = inside.setup_commands(limits.memory_mb * MB, file_bytes)
         environment = inside.environment(read_only=read_only)
         environment |= {"PYTHONPATH": str(TOOLBOX_PATH), "MATPLOTLIBRC": f"{TOOLBOX_PATH}/matplotlibrc"}
         files = {_SCRIPT: command, f"{VENV}/pyvenv.cfg": "include-system-site-packages = true\n"}

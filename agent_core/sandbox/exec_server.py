@@ -1,7 +1,8 @@
 """Runs inside a container and executes its commands one at a time. Also defines the protocol to it.
 
-It is started from its own text, so it uses only the standard library. It ends when its input does, which
-is how a killed bot takes its containers along. As a container's first process no command can kill it.
+It is started from its own text, so it uses only the standard library and process_usage.py. It ends when its
+input does, which is how a killed bot takes its containers along. As a container's first process no command
+can kill it.
 """
 
 import asyncio
@@ -14,18 +15,22 @@ import signal
 import socket
 import struct
 import sys
+import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from enum import IntEnum
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from agent_core.sandbox import process_usage
+
 MAX_TUNNELS = 128  # at once; further connections wait
 CHUNK_BYTES = 1 << 16
 
 _HEADER = struct.Struct(">BII")  # kind, tunnel, length
 _MAX_FRAME_BYTES = 64 << 20
-_SET_DUMPABLE, _SET_CHILD_SUBREAPER = 4, 36
+_SET_DUMPABLE, _SET_SECCOMP, _SET_CHILD_SUBREAPER = 4, 22, 36
+_FILTER_MODE = 2
 
 
 class FrameKind(IntEnum):
@@ -39,6 +44,8 @@ class FrameKind(IntEnum):
     DATA = 6  # empty at the end of one direction
     TAKEN = 7
     RESET = 8
+    ALLOW = 9  # the seconds for which the command may go on
+    USAGE = 10
 
 
 class FrameStream:
@@ -159,6 +166,15 @@ async def _serve(idle_seconds: float) -> None:
         with suppress(RuntimeError):  # we are ending already
             idle_timeout.reschedule(loop.time() + idle_seconds)
 
+    def allow(seconds: float | None) -> None:
+        """Set when the command is killed. Only the bot can put that off, so a paused bot does not."""
+        nonlocal timer
+        if timer:
+            timer.cancel()
+        timer = None if seconds is None else loop.call_later(seconds, _kill_children)
+
+    timer: asyncio.TimerHandle | None = None
+    is_filtered = False
     async with asyncio.timeout(idle_seconds) as idle_timeout, asyncio.TaskGroup() as commands:
         while True:
             kind, data, number = await frames.receive()
@@ -167,9 +183,15 @@ async def _serve(idle_seconds: float) -> None:
                 await frames.send(FrameKind.PING)
             elif kind == FrameKind.JOB:
                 request = json.loads(data)
+                if not is_filtered:
+                    _add_filter(request["filters"])
+                    is_filtered = True
                 idle_timeout.reschedule(loop.time() + request["timeout"] + idle_seconds)
                 work = commands.create_task(_run_command(request, frames, tunnels, numbers))
                 work.add_done_callback(reset_idle_timeout)
+                allow(request["lease_seconds"])
+            elif kind == FrameKind.ALLOW:
+                allow(float(data))
             else:
                 tunnels.deliver(kind, data, number)
 
@@ -178,10 +200,11 @@ async def _run_command(
     request: dict[str, Any], frames: FrameStream, tunnels: Tunnels, numbers: Iterator[int]
 ) -> None:
     _create_files(request["files"], request["links"])
-    accepting = []
+    helpers = [asyncio.create_task(_report_usage(request, frames))]
+    kills = process_usage.memory_kills()
     if request["port"]:
         listener = socket.create_server(("127.0.0.1", request["port"]), backlog=1024)
-        accepting.append(asyncio.create_task(_accept(listener, frames, tunnels, numbers)))
+        helpers.append(asyncio.create_task(_accept(listener, frames, tunnels, numbers)))
     reading, writing = os.pipe()
     first = os.posix_spawnp(  # noqa: ASYNC221 (it does not wait)
         "bash",
@@ -199,9 +222,21 @@ async def _run_command(
     code = await _exit_code(first, request["timeout"])
     _kill_descendants()
     await relaying
-    await cancel_and_wait(*accepting)
+    await cancel_and_wait(*helpers)
     await tunnels.close()
-    await frames.send(FrameKind.ENDED, json.dumps([code, _clear_folders(request["scratch"])]).encode())
+    ending = [code, _clear_folders(request["scratch"]), process_usage.memory_kills() > kills]
+    await frames.send(FrameKind.ENDED, json.dumps(ending).encode())
+
+
+async def _report_usage(request: dict[str, Any], frames: FrameStream) -> None:
+    pause = process_usage.WATCH_SECONDS
+    while True:
+        await asyncio.sleep(pause)
+        began = time.process_time()
+        processes = process_usage.descendants(os.getpid())
+        usage = process_usage.measure(processes, request["folder"], request["memory_bytes"])
+        pause = process_usage.pause_after(time.process_time() - began)
+        await frames.send(FrameKind.USAGE, json.dumps(usage).encode())
 
 
 def _create_files(files: dict[str, str], links: dict[str, str | None]) -> None:
@@ -262,10 +297,14 @@ def _kill_descendants() -> None:
     """Kill children until none is left. Every orphan becomes our child, so this kills all descendants."""
     with suppress(ChildProcessError):
         while True:
-            for pid in [-1] if os.getpid() == 1 else _children():
-                with suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGKILL)
+            _kill_children()
             os.wait()
+
+
+def _kill_children() -> None:
+    for pid in [-1] if os.getpid() == 1 else _children():
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
 
 
 def _children() -> Iterator[int]:
@@ -286,6 +325,14 @@ def _clear_folders(folders: list[str]) -> bool:
     except (OSError, RecursionError):
         return False
     return True
+
+
+def _add_filter(programs: dict[str, str]) -> None:
+    """Add a system call filter. On the host the kernel may refuse it, and commands then run without it."""
+    if code := bytes.fromhex(programs.get(os.uname().machine, "")):
+        instructions = ctypes.create_string_buffer(code)
+        program = struct.pack("HP", len(code) // 8, ctypes.addressof(instructions))
+        ctypes.CDLL(None).prctl(_SET_SECCOMP, _FILTER_MODE, program, 0, 0)
 
 
 def _main() -> None:

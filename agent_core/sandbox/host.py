@@ -17,6 +17,7 @@ from subprocess import PIPE
 from typing import Self
 
 from agent_core.common import bundled
+from agent_core.common.lease_deadline import LeaseDeadline
 from agent_core.common.workspace import SKILLS_DIR, USER_DATA_DIR, Workspace, remove_tree
 from agent_core.sandbox import environment as inside
 from agent_core.sandbox.container import (
@@ -26,6 +27,7 @@ from agent_core.sandbox.container import (
     exec_server_arguments,
 )
 from agent_core.sandbox.exec_server import CHUNK_BYTES
+from agent_core.sandbox.guard import CommandGuard
 from agent_core.sandbox.interface import (
     MB,
     CommandResult,
@@ -75,15 +77,18 @@ class HostSandbox:
         observer: ConnectionObserver | None = None,
         *,
         read_only: bool = False,
+        lease: LeaseDeadline | None = None,
     ) -> CommandResult:
         if read_only:
             raise SandboxUnavailableError(
                 "The host sandbox cannot keep a command from writing. Set CHITAL_SANDBOX=auto."
             )
+        guard = CommandGuard(workspace, self._limits, read_only, lease)
         try:
             async with self._queue, _lock_mounts():
+                await run_to_completion(asyncio.to_thread(guard.prepare))
                 await run_to_completion(asyncio.to_thread(_link, workspace))
-                return await self._run(command, timeout)
+                return await guard.explain(await self._run(command, timeout, guard))
         except OSError as error:
             raise SandboxUnavailableError(
                 f"The host sandbox could not start ({error}). It keeps links at {USER_DATA_DIR} and in "
@@ -97,7 +102,7 @@ class HostSandbox:
     async def aclose(self) -> None:
         """Do nothing, because there is nothing to release."""
 
-    async def _run(self, command: str, timeout: float) -> CommandResult:
+    async def _run(self, command: str, timeout: float, guard: CommandGuard) -> CommandResult:
         home = Path(await asyncio.to_thread(tempfile.mkdtemp, prefix="chital-"))
         try:
             process = await asyncio.create_subprocess_exec(
@@ -111,13 +116,15 @@ class HostSandbox:
             container = Container(_Pipes(process), self._limits)
             try:
                 await container.check()
-                return await container.run(self._request(command, timeout, home), None)
+                return await container.run(
+                    self._request(command, timeout, home, guard.file_bytes), None, guard
+                )
             finally:
                 await container.close()
         finally:
             await run_to_completion(asyncio.to_thread(remove_tree, home))
 
-    def _request(self, command: str, timeout: float, home: Path) -> ExecRequest:
+    def _request(self, command: str, timeout: float, home: Path, file_bytes: int) -> ExecRequest:
         shared = bundled.BUNDLED_SKILLS_DIR / "_toolbox"
         environment = inside.environment(read_only=False) | {
             "PATH": f"{Path(sys.executable).parent}:{inside.SYSTEM_PATH}",
@@ -126,7 +133,7 @@ class HostSandbox:
             "PYTHONPATH": str(shared),
             "MATPLOTLIBRC": str(shared / "matplotlibrc"),
         }
-        steps = inside.setup_commands(self._limits.memory_mb * MB, self._limits.file_mb * MB)
+        steps = inside.setup_commands(self._limits.memory_mb * MB, file_bytes)
         entry = " && ".join([*steps, 'exec -a bash "$BASH" "$HOME/.command"'])
         files = {f"{home}/.command": command}
         return ExecRequest(entry, timeout, environment, files, {f"{home}/.fonts": str(shared / "fonts")})
@@ -180,7 +187,6 @@ def _try_lock(folder: int) -> bool:
 
 
 def _link(workspace: Workspace) -> None:
-    workspace.prepare()
     Path(SKILLS_DIR).mkdir(exist_ok=True)
     skills = {Path(SKILLS_DIR, name): folder for name, folder in workspace.skills.items()}
     for link, folder in {Path(USER_DATA_DIR): workspace.root, **skills}.items():

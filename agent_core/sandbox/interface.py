@@ -6,9 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, Protocol, TypeVar
 
+from agent_core.common.lease_deadline import LeaseDeadline
 from agent_core.common.workspace import Workspace
 
 MB = 1024 * 1024
+KILLED = 137  # the exit code after SIGKILL
 
 _T = TypeVar("_T")
 
@@ -30,6 +32,7 @@ class CommandResult:
     exit_code: int | None  # None when the deadline ended the command
     output: str  # stdout and stderr, interleaved
     truncated: bool  # the middle of the output was dropped
+    limit: str = ""  # tells the model which limit the command met
 
 
 class SandboxUnavailableError(Exception):
@@ -52,11 +55,13 @@ class Sandbox(Protocol):
         observer: ConnectionObserver | None = None,
         *,
         read_only: bool = False,
+        lease: LeaseDeadline | None = None,
     ) -> CommandResult:
         """Run a bash command in the working folder. None of its processes outlives this call.
 
         `observer` is told of each connection before it is made or refused.
         With `read_only` the command can write only to scratch space, and can reach no host.
+        The command is ended at the deadline of `lease`, even if this process is paused then.
         Raises SandboxUnavailableError or WorkspaceError if the command could not be started.
         """
 

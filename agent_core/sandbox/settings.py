@@ -6,7 +6,7 @@ from typing import Annotated
 
 from agent_core.sandbox.allowed_hosts import normalize_entry
 from agent_core.settings import Section, SettingsSources, Value, reader, setting
-from agent_core.settings.field_types import Count
+from agent_core.settings.field_types import Count, CountOrZero
 from agent_core.settings.values import QUOTES
 
 
@@ -49,7 +49,15 @@ class SandboxLimits(Section):
     heading = "Sandbox"
     config_key = "sandbox"
 
-    memory_mb: Count = setting(2048, "Memory of each process. In a container, also of all of them together")
+    memory_mb: Count = setting(2048, "Maximum memory of all of a command's processes together")
+    disk_mb: Count = setting(
+        5120, "All that one conversation's folder may hold", variable="CHITAL_SANDBOX_DISK_MB"
+    )
+    reserve_mb: CountOrZero = setting(
+        512,
+        "Free disk that is kept for the database. Commands, file tools and uploads cannot use it",
+        variable="CHITAL_SANDBOX_RESERVE_MB",
+    )
     processes: Count = setting(256, "Maximum processes and threads of a command")
     file_mb: Count = setting(1024, "Maximum size of each file that a command writes")
     output_mb: Count = setting(10, "Maximum output that is kept from a command. The middle is dropped")

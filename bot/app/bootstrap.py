@@ -8,8 +8,10 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
+from agent_core.common import partial_files
 from agent_core.common.by_type import ByType
 from agent_core.common.data_folder import DataFolder
+from agent_core.common.disk_space import DiskLimits
 from agent_core.common.file_locks import LeaseOwner, try_lock
 from agent_core.common.redaction import SecretRedactor
 from agent_core.db import migrate
@@ -69,9 +71,12 @@ def with_token(settings: Settings) -> Settings:
 
 
 def register_owner(stack: contextlib.AsyncExitStack, settings: Settings) -> LeaseOwner:
-    """Register this process as an owner of leases until the stack closes."""
-    owner = LeaseOwner(DataFolder(settings.home).locks, shared=is_postgresql(settings.database_url))
-    return stack.enter_context(contextlib.closing(owner))
+    """Register this process as an owner of leases until the stack closes, and clean up after dead ones."""
+    home = DataFolder(settings.home)
+    owner = LeaseOwner(home.locks, shared=is_postgresql(settings.database_url))
+    stack.enter_context(contextlib.closing(owner))
+    partial_files.remove_abandoned(home, owner)
+    return owner
 
 
 def lock_platforms(
@@ -153,9 +158,10 @@ def make_services(
 ) -> AppServices:
     """Make the application's services, with the parts that the features add."""
     plugins.log_results("channels", "commands")
+    limits = settings.sandbox_limits
     services = AppServices(
         db=db,
-        home=DataFolder(settings.home),
+        home=DataFolder(settings.home, DiskLimits(limits.disk_mb, limits.reserve_mb)),
         secrets=SecretRedactor(settings.secrets),
         say=Texts(settings.language),
         timezone=settings.timezone,

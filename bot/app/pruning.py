@@ -8,7 +8,8 @@ import time
 from collections.abc import Collection
 from pathlib import Path
 
-from agent_core.common.data_folder import DataFolder
+from agent_core.common import partial_files
+from agent_core.common.data_folder import DISCARDED_PREFIX, DataFolder
 from agent_core.common.workspace import remove_tree
 from agent_core.db import retention
 from agent_core.db.database import StoreError, Transaction
@@ -19,7 +20,6 @@ log = logging.getLogger(__name__)
 
 DAY_SECONDS = 86_400
 PRUNE_INTERVAL_SECONDS = 3600.0
-DISCARDED_PREFIX = "conversations/pruned-"  # marks a folder that is about to be deleted
 
 
 async def serve(services: AppServices) -> None:
@@ -35,7 +35,8 @@ async def prune(services: AppServices, keep_days: int) -> None:
     """Delete expired files and rows. With `keep_days` at 0, only temporary ones are deleted."""
     db, home = services.db, services.home
     await db.run(retention.drop_old_keys)
-    await asyncio.to_thread(_delete_unused, home.downloads, ())
+    await asyncio.to_thread(partial_files.remove_abandoned, home, services.owner)
+    await asyncio.to_thread(_delete_unused, home.downloads, ())  # those of another machine's dead process
     if keep_days:
         before = time.time() - keep_days * DAY_SECONDS
         await asyncio.to_thread(

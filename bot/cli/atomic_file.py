@@ -13,10 +13,10 @@ def write_atomically(file: Path, prefix: str, suffix: str = "") -> Iterator[Bina
     """Yield a temporary file that only its owner can read, and rename it to `file` once it is on disk."""
     descriptor, temporary = tempfile.mkstemp(suffix, prefix, file.parent)
     try:
-        with os.fdopen(descriptor, "wb") as stream:
+        with open(temporary, "wb", opener=lambda *_: descriptor) as stream:  # so that it knows its name
             yield stream
             stream.flush()
             os.fsync(descriptor)
-        Path(temporary).replace(file)
+            Path(temporary).replace(file)  # while any lock on it is still held
     finally:
         Path(temporary).unlink(missing_ok=True)

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
+from agent_core.common import partial_files
 from agent_core.common.data_folder import DataFolder
 from agent_core.common.file_locks import LeaseOwner, try_lock
 from agent_core.common.workspace import remove_tree
@@ -22,9 +23,10 @@ from agent_core.db.driver import Driver, StoreError, TransactionRejectedError
 from agent_core.db.schema import REVISION
 from bot.app.features import FEATURES
 from bot.app.settings import load_settings
-from bot.cli import backup_files
+from bot.cli import backup_files, stale_grants
 from bot.cli.atomic_file import write_atomically
 from bot.cli.errors import exit_on
+from bot.common.texts import Texts
 from bot.settings import Settings, SettingsError
 
 FORMAT_VERSION = 1
@@ -68,15 +70,20 @@ def back_up(settings: Settings, file: Path) -> str:
     if os.path.lexists(file):
         raise BackupError(f"{file} exists already. Name a new file.")
     try:
+        partial_files.remove_dead_backups(file.parent)
         with (
-            write_atomically(file, ".chital-", ".partial") as stream,
+            write_atomically(file, partial_files.BACKUP_PREFIX, partial_files.BACKUP_SUFFIX) as stream,
+            partial_files.marking_backup(home, stream),
             ZipFile(stream, "w", ZIP_DEFLATED) as archive,
         ):
             with _opened(url) as driver, driver.snapshot() as connection:
                 contents = dump.export(connection, functools.partial(_write_table, archive))
             for problem in backup_files.pack(archive, home):
                 print(f"Left out {problem}.", file=sys.stderr)
-            archive.writestr(MANIFEST, json.dumps({"format": FORMAT_VERSION, **vars(contents)}, indent=1))
+            manifest = {"format": FORMAT_VERSION, **vars(contents)}
+            if any(home.locks.glob("owner-*")):
+                manifest["bot_was_running"] = True
+            archive.writestr(MANIFEST, json.dumps(manifest, indent=1))
             return f"Saved {_summary(archive, contents)} in {file}."
     except TransactionRejectedError as error:
         raise BackupError(f"Cannot read {describe(url)}: {error}. Run `chital doctor`.") from None
@@ -101,12 +108,13 @@ def restore(settings: Settings, file: Path) -> str:
     home = DataFolder(settings.home)
     try:
         with ZipFile(file) as archive:
-            contents = _read_manifest(archive)
+            contents, was_running = _read_manifest(archive)
             home.create()
             with _exclusive(home), _opened(settings.database_url) as driver:
-                _restore(archive, contents, home, driver)
+                _restore(archive, contents, home, driver, Texts(settings.language) if was_running else None)
             where = f"{describe(settings.database_url)} and {home.root}"
-            return f"Restored {_summary(archive, contents)} into {where}."
+            tokens = " The bot was running then, so issued API tokens are revoked." if was_running else ""
+            return f"Restored {_summary(archive, contents)} into {where}.{tokens}"
     except (TransactionRejectedError, *_DAMAGE_ERRORS) as error:
         raise BackupError(
             f"{file} is damaged, or is not Chital's: {error}. Nothing was restored. Use another copy."
@@ -117,7 +125,11 @@ def restore(settings: Settings, file: Path) -> str:
         ) from None
 
 
-def _restore(archive: ZipFile, contents: dump.DumpContents, home: DataFolder, driver: Driver) -> None:
+def _restore(
+    archive: ZipFile, contents: dump.DumpContents, home: DataFolder, driver: Driver, say: Texts | None
+) -> None:
+    """Load the archive. With `say`, its stale grants are withdrawn, and their chats are told."""
+
     def require_no_data(tx: Transaction) -> None:
         if dump.has_data(tx):
             raise BackupError("The database has data already. Set CHITAL_DATABASE_URL to an empty one.")
@@ -128,6 +140,8 @@ def _restore(archive: ZipFile, contents: dump.DumpContents, home: DataFolder, dr
         for feature in FEATURES:
             for rebuild in feature.after_restore:
                 rebuild(tx)
+        if say:
+            stale_grants.withdraw(tx, say)
         # The commit is next. If it were interrupted, we could not know whether the files should stay.
         for number in (signal.SIGINT, signal.SIGTERM):
             handlers.callback(signal.signal, number, signal.signal(number, signal.SIG_IGN))
@@ -145,7 +159,7 @@ def _restore(archive: ZipFile, contents: dump.DumpContents, home: DataFolder, dr
 @contextlib.contextmanager
 def _files_in_place(archive: ZipFile, home: DataFolder) -> Iterator[None]:
     """Unpack the files into the data folder, and remove them again if the block fails."""
-    staging = home.root / "restoring"
+    staging = home.restoring
     remove_tree(staging)  # left by a restore that was killed
     staging.mkdir(mode=0o700)
     with contextlib.ExitStack() as undo:
@@ -167,7 +181,8 @@ def _files_in_place(archive: ZipFile, home: DataFolder) -> Iterator[None]:
         undo.pop_all()
 
 
-def _read_manifest(archive: ZipFile) -> dump.DumpContents:
+def _read_manifest(archive: ZipFile) -> tuple[dump.DumpContents, bool]:
+    """Return what the archive holds, and whether the bot was running when it was made."""
     if any(
         it.flag_bits & 1 or it.compress_type not in (ZIP_STORED, ZIP_DEFLATED) for it in archive.infolist()
     ):
@@ -186,7 +201,7 @@ def _read_manifest(archive: ZipFile) -> dump.DumpContents:
             and all(type(number) is int for number in (*rows.values(), *last_ids.values()))
             and {f"tables/{table}.jsonl" for table in rows} <= set(archive.namelist())
         ):
-            return dump.DumpContents(revision, rows, last_ids)
+            return dump.DumpContents(revision, rows, last_ids), bool(manifest.get("bot_was_running"))
     raise BadZipFile(f"its {MANIFEST} does not describe it")
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import secrets
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,18 +9,18 @@ from typing import TypeVar
 
 import filetype
 
-from agent_core.common import images
-from agent_core.common.imports import import_in_thread
+from agent_core.common import images, partial_files
 from agent_core.common.messages import InputPart
 from agent_core.common.workspace import WorkspaceError
 from agent_core.db.database import Transaction
-from agent_core.llm.spec import ModelError, ModelSpec
+from agent_core.llm.spec import ModelError
 from agent_core.outbox import outbox
 from agent_core.runs import inbox, runs, submission
 from bot.common.services import AppServices
 from bot.inbound import table_heading
 from bot.inbound.hooks import HandledFile, InboundHooks
 from bot.inbound.quoting import format_quote
+from bot.inbound.voice_notes import transcribe_note
 from channels.errors import ChannelError, RateLimitError, TransientError
 from channels.messages import Attachment
 
@@ -50,6 +49,8 @@ class AttachmentFetcher:
     def __init__(self, services: AppServices) -> None:
         self._db, self._home, self._channels = services.db, services.home, services.channels
         self._say, self._secrets = services.say, services.secrets
+        self._owner = services.owner
+        self._services = services
         self._hooks = services.parts.all(InboundHooks)
         self.transcriber = services.settings.transcriber
         self._slots = asyncio.Semaphore(MAX_CONCURRENT_FETCHES)
@@ -83,11 +84,14 @@ class AttachmentFetcher:
                 )
                 attachments += found.attachments[-MAX_QUOTED_FILES:]
         for number, attachment in enumerate(attachments):
-            target = self._home.downloads / secrets.token_hex(12)
+            target = partial_files.new_path(self._home, self._owner)
             try:
+                if reason := await asyncio.to_thread(self._home.lack_of_room, 0):
+                    raise WorkspaceError(reason)
                 name = await self._call_with_retry(channel.download, attachment, target)
                 if attachment.voice and self.transcriber:
-                    fetched.transcripts.append(await self._transcribe(self.transcriber, target, name))
+                    words = await transcribe_note(self._services, fetch, self.transcriber, target, name)
+                    fetched.transcripts.append(words)
                     continue
                 if number < own_count:
                     await asyncio.to_thread(self._offer_to_features, fetched, fetch, name, target)
@@ -114,12 +118,6 @@ class AttachmentFetcher:
                 if (wait := next(waits, None)) is None:
                     raise
                 await asyncio.sleep(error.seconds if isinstance(error, RateLimitError) else wait)
-
-    async def _transcribe(self, model: ModelSpec, audio: Path, name: str) -> str:
-        await import_in_thread("openai")  # it takes most of a second
-        from agent_core.llm.transcription import transcribe
-
-        return self._secrets.redact(await transcribe(model, audio, name or "voice.ogg"))
 
     def _add_to_workspace(self, fetched: _Fetched, conversation_id: str, name: str, source: Path) -> None:
         size, is_picture = source.stat().st_size, filetype.guess_mime(source) in images.IMAGE_MEDIA_TYPES

@@ -1,6 +1,6 @@
 """Stores a thread's uploads, and opens its files for download.
 
-An upload waits in the snapshots folder until a message includes it.
+An upload arrives in the downloads folder, and then waits in the snapshots folder until a message includes it.
 """
 
 import asyncio
@@ -9,10 +9,14 @@ import os
 import posixpath
 import re
 import secrets
-from collections.abc import AsyncIterable, Sequence
+import shutil
+from collections.abc import AsyncIterable, AsyncIterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import IO, BinaryIO
 
+from agent_core.common import partial_files
+from agent_core.common.data_folder import DataFolder
 from agent_core.common.workspace import (
     MAX_UPLOAD_NAME_BYTES,
     OUTPUTS_DIR,
@@ -24,6 +28,7 @@ from agent_core.common.workspace import (
 from agent_core.db.database import Transaction
 from agent_core.identity import rooms
 from agent_core.runs import deliverables
+from agent_core.sandbox.interface import run_to_completion
 from agent_core.threads import web_messages
 from agent_core.threads.threads import Thread
 from agent_core.threads.web_messages import ThreadFile
@@ -47,26 +52,36 @@ class _Received:
     name: str
     snapshot: str
     size: int
+    partial: Path
 
 
 async def upload(
     service: ThreadService, caller: Caller, name: str, files: AsyncIterable[tuple[str, AsyncIterable[bytes]]]
 ) -> shapes.Uploaded:
     """Store files, each given as a name and its content. Either all are kept or none is."""
-    await service.db.run(service.thread, caller, name)
+
+    def locate(tx: Transaction) -> tuple[str | None, int]:
+        thread = service.thread(tx, caller, name)
+        waiting = sum(row.size for row in web_messages.uploads(tx, thread) if row.entry_id is None)
+        return rooms.find_conversation(tx, thread.address.platform, caller.room.chat, name), waiting
+
+    home, (conversation_id, waiting) = service.home, await service.db.run(locate)
     received: list[_Received] = []
     with contextlib.ExitStack() as undo:
         async for filename, content in files:
             if len(received) == MAX_FILES:
                 raise _too_many()
-            path = service.home.snapshots / f"upload-{secrets.token_hex(12)}"
+            path = partial_files.new_path(home, service.services.owner)
+            snapshot = f"upload-{secrets.token_hex(12)}"
             undo.callback(path.unlink, missing_ok=True)
+            undo.callback((home.snapshots / snapshot).unlink, missing_ok=True)
             with path.open("xb") as file:
-                size = await save(content, file, MAX_UPLOAD_BYTES)
+                size = await save(_keeping_reserve(home, content), file, MAX_UPLOAD_BYTES)
                 await asyncio.to_thread(os.fsync, file.fileno())
-            received.append(_Received(_safe_name(service.secrets.redact(filename)), path.name, size))
+            received.append(_Received(_safe_name(service.secrets.redact(filename)), snapshot, size, path))
         if not received:
             raise ApiError("invalid", "There is no file. Send each as the multipart field `files`.")
+        await run_to_completion(asyncio.to_thread(_keep, home, conversation_id, waiting, received))
         try:
             kept = await service.db.run(
                 lambda tx: _record_uploads(tx, service.thread(tx, caller, name), received)
@@ -76,6 +91,29 @@ async def upload(
             raise
         undo.pop_all()
     return {"success": True, "files": kept, "message": "They will go with your next message."}
+
+
+async def _keeping_reserve(home: DataFolder, content: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
+    async for chunk in content:
+        if reason := await asyncio.to_thread(home.lack_of_room, len(chunk)):
+            raise _no_room(reason)
+        yield chunk
+
+
+def _keep(home: DataFolder, conversation_id: str | None, waiting: int, received: Sequence[_Received]) -> None:
+    """Move whole uploads to the snapshots, if the folder has room for them and for `waiting` bytes."""
+    if home.disk:
+        wanted = waiting + sum(file.size for file in received)
+        room = home.disk.room_under_cap(home.workspace(conversation_id or "none").root, wanted)
+        if wanted > room.size:
+            raise _no_room(room.reason)
+    for file in received:
+        shutil.move(file.partial, home.snapshots / file.snapshot)  # it may be a volume of its own
+    folder = os.open(home.snapshots, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
 
 
 async def save(content: AsyncIterable[bytes], file: IO[bytes], max_bytes: int) -> int:
@@ -218,6 +256,10 @@ def _safe_name(filename: str) -> str:
         stem.encode()[: MAX_UPLOAD_NAME_BYTES - 8 - len(extension.encode())].decode(errors="ignore")
         + extension
     )
+
+
+def _no_room(reason: str) -> ApiError:
+    return ApiError("too_large", f"There is no room for the upload: {reason}.")
 
 
 def _too_many() -> ApiError:

@@ -10,6 +10,8 @@ from pathlib import Path
 from subprocess import DEVNULL, PIPE
 from typing import Literal
 
+from agent_core.common import secret_shapes
+from agent_core.common.lease_deadline import RENEW_SECONDS, LeaseDeadline
 from agent_core.common.redaction import SecretRedactor
 from agent_core.features.runbooks.invocation import RunbookInvocation
 from agent_core.sandbox.interface import run_to_completion
@@ -34,16 +36,20 @@ class RunbookResult:
 
 
 async def execute(
-    request: RunbookInvocation, secrets: SecretRedactor, on_result: Callable[[RunbookResult], Awaitable[None]]
+    request: RunbookInvocation,
+    secrets: SecretRedactor,
+    on_result: Callable[[RunbookResult], Awaitable[None]],
+    lease: LeaseDeadline | None = None,
 ) -> RunbookResult:
     """Run the command, and pass its result to `on_result`.
 
-    A cancellation stops the command, and still waits until `on_result` has finished.
+    A cancellation stops the command, and still waits until `on_result` has finished. The command is also
+    stopped at the deadline of `lease`, so that it never runs beside a second try on another worker.
     """
     stop = asyncio.Event()
 
     async def work() -> RunbookResult:
-        result = await _supervise(request, secrets, stop)
+        result = await _supervise(request, secrets, stop, lease)
         await on_result(result)
         return result
 
@@ -56,13 +62,14 @@ async def execute(
 
 
 async def _supervise(
-    request: RunbookInvocation, secrets: SecretRedactor, stop: asyncio.Event
+    request: RunbookInvocation, secrets: SecretRedactor, stop: asyncio.Event, lease: LeaseDeadline | None
 ) -> RunbookResult:
     runbook = request.runbook
     if (program := await asyncio.to_thread(runbook.program)) is None:
         return RunbookResult("unstarted", output=f"{runbook.command[0]}: no such program")
     job = {"program": program, "arguments": request.arguments, "env": dict(runbook.env)}
-    line = json.dumps({**job, "folder": str(runbook.folder), "timeout": runbook.timeout})
+    times = {"timeout": runbook.timeout} | ({"lease_seconds": lease.seconds_left()} if lease else {})
+    line = json.dumps({**job, "folder": str(runbook.folder), **times})
     try:
         supervisor = await asyncio.create_subprocess_exec(
             *(sys.executable, "-I", "-S", "-X", "utf8", _SUPERVISOR),
@@ -77,7 +84,7 @@ async def _supervise(
     assert supervisor.stdin and supervisor.stdout
     stdin = supervisor.stdin  # closing it tells the supervisor to stop the command
     stdin.write(f"{line}\n".encode())
-    stopping = asyncio.create_task(stop.wait())
+    stopping = asyncio.create_task(_renew_until(stop, stdin, lease))
     stopping.add_done_callback(lambda _: stdin.close())
     try:
         written = await supervisor.stdout.read()
@@ -92,7 +99,19 @@ async def _supervise(
     return RunbookResult(report["end"], report["code"], output)
 
 
+async def _renew_until(stop: asyncio.Event, stdin: asyncio.StreamWriter, lease: LeaseDeadline | None) -> None:
+    """Keep telling the supervisor how much of the lease is left, until `stop` is set."""
+    while not stop.is_set():
+        try:
+            await asyncio.wait_for(stop.wait(), RENEW_SECONDS)
+        except TimeoutError:
+            if lease and not stdin.is_closing():
+                stdin.write(f"{lease.seconds_left():.3f}\n".encode())
+
+
 def _clean_output(parts: list[str], secrets: SecretRedactor, private: SecretRedactor) -> str:
-    first, *rest = (secrets.redact(private.redact(_CONTROL.sub("", part))) for part in parts)
+    first, *rest = (
+        secret_shapes.mask(secrets.redact(private.redact(_CONTROL.sub("", part)))) for part in parts
+    )
     text = first[:-_MARGIN_CHARS] + TRUNCATION_MARKER + rest[0][_MARGIN_CHARS:] if rest else first
     return text.replace("\r", "\n").rstrip()

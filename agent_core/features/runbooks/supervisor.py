@@ -1,11 +1,13 @@
 """A program that runs one command for the bot, and kills it at its deadline or when the bot exits.
 
 It reads a job from stdin and writes a report to stdout, both as JSON. The end of stdin tells it to stop, and
-the kernel closes stdin even after kill -9. It imports only the standard library.
+the kernel closes stdin even after kill -9. Each further line gives the seconds that are left of the bot's
+lease, and the command is also stopped when they have passed. It imports only the standard library.
 """
 
 import contextlib
 import json
+import math
 import os
 import select
 import signal
@@ -22,13 +24,14 @@ _POLL_SECONDS = 0.02
 class SupervisedProcess:
     """A running command, and the beginning and end of its output."""
 
-    def __init__(self, process: "subprocess.Popen[bytes]") -> None:
+    def __init__(self, process: "subprocess.Popen[bytes]", lease_seconds: float) -> None:
         assert process.stdout
+        self._lease_ends = time.monotonic() + lease_seconds
         self._process, self._pipes = process, [process.stdout.fileno()]
         self.head, self.tail, self.size = bytearray(), bytearray(), 0
 
     def wait(self, seconds: float, *stop_fds: int) -> str:
-        """Wait until the program exits, the time is up or one of `stop_fds` is readable, and return which.
+        """Wait until the program exits, the time is up or `stop_fds` say to stop, and return which.
 
         It does not wait for the output pipe to close, since a child may keep that open.
         """
@@ -36,7 +39,12 @@ class SupervisedProcess:
         while self._process.poll() is None:
             if time.monotonic() >= deadline:
                 return "timed_out"
-            if set(self._read(_POLL_SECONDS, *stop_fds)) & set(stop_fds):
+            for ready in set(self._read(_POLL_SECONDS, *stop_fds)) & set(stop_fds):
+                lines = os.read(ready, 1 << 16).split() if ready == sys.stdin.fileno() else []
+                self._lease_ends = time.monotonic() + float(lines[-1]) if lines else 0
+                if not lines:
+                    break
+            if stop_fds and time.monotonic() >= self._lease_ends:
                 return "interrupted"
         return "exited"
 
@@ -82,7 +90,7 @@ def supervise(job: dict[str, Any]) -> dict[str, Any]:
         )
     except OSError as error:
         return {"end": "unstarted", "code": None, "pieces": [error.strerror]}
-    supervised = SupervisedProcess(process)
+    supervised = SupervisedProcess(process, job.get("lease_seconds", math.inf))
     end = supervised.wait(job["timeout"], sys.stdin.fileno(), signalled)
     supervised.end()
     if end != "exited" and process.returncode is None:  # for example, sudo has made it run as root

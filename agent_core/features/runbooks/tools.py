@@ -48,7 +48,9 @@ class RunRunbook(Tool):
             if context.run.kind == RunKind.RUNBOOK or not request.runbook.read_only:
                 await services.db.run(notifications.post_result, context, position, request, result)
 
-        result = await process.execute(request, services.secrets, post_result)
+        result = await process.execute(
+            request, services.secrets, post_result, context.shared.claim.lease.deadline
+        )
         key, values = notifications.result_text_key(result, request)
         outcome = services.say("en", key, what=request.runbook.name, **values)
         return ToolResult(f"{outcome}\n{result.output or '(no output)'}", failed=not result.succeeded)

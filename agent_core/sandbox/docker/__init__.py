@@ -8,6 +8,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
+from agent_core.common.lease_deadline import LeaseDeadline
 from agent_core.common.workspace import Workspace
 from agent_core.sandbox import container_pool, environment, shared_mounts
 from agent_core.sandbox.docker.engine import (
@@ -73,14 +74,17 @@ class DockerSandbox:
         observer: ConnectionObserver | None = None,
         *,
         read_only: bool = False,
+        lease: LeaseDeadline | None = None,
     ) -> CommandResult:
         await self._ready()
         with suppress(ImageMissingError):
-            return await self._pool.run(workspace, command, timeout, observer, read_only=read_only)
+            return await self._pool.run(
+                workspace, command, timeout, observer, read_only=read_only, lease=lease
+            )
         if self._preparing and self._preparing.done():  # somebody has pruned it
             self._preparing = None
         await self._ready()
-        return await self._pool.run(workspace, command, timeout, observer, read_only=read_only)
+        return await self._pool.run(workspace, command, timeout, observer, read_only=read_only, lease=lease)
 
     async def serve(self) -> None:
         self._preparation()

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
 
+from agent_core.common.lease_deadline import LeaseDeadline
 from agent_core.common.workspace import Workspace
 from agent_core.sandbox import container_pool, environment, shared_mounts
 from agent_core.sandbox.interface import CommandResult, ConnectionObserver, SandboxUnavailableError
@@ -67,8 +68,9 @@ class KubernetesSandbox:
         observer: ConnectionObserver | None = None,
         *,
         read_only: bool = False,
+        lease: LeaseDeadline | None = None,
     ) -> CommandResult:
-        return await self._pool.run(workspace, command, timeout, observer, read_only=read_only)
+        return await self._pool.run(workspace, command, timeout, observer, read_only=read_only, lease=lease)
 
     async def serve(self) -> None:
         remedy = "Use an image with python3 and bash, and a volume that every node sees alike"

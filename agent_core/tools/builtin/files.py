@@ -59,8 +59,9 @@ class WriteFile(Tool):
 
     async def run(self, context: RunContext, position: int) -> ToolResult:
         def write() -> None:
-            with context.workspace.open(self.path, "ab" if self.append else "wb") as file:
-                file.write(self.content.encode())
+            data = self.content.encode()
+            with context.workspace.open(self.path, "ab" if self.append else "wb", len(data)) as file:
+                file.write(data)
 
         await asyncio.to_thread(write)
         return ToolResult(f"Wrote {len(self.content):,} characters to {self.path}.")
@@ -92,8 +93,9 @@ class StrReplace(Tool):
             raise ToolError(f"old_str is not in {self.path}. Read the file, and copy the text exactly.")
         if count > 1 and not self.replace_all:
             raise ToolError(f"old_str occurs {count} times. Include more of its context, or set replace_all.")
-        with workspace.open(self.path, "wb") as file:
-            file.write(data.replace(old, new))
+        data = data.replace(old, new)
+        with workspace.open(self.path, "wb", len(data)) as file:
+            file.write(data)
         return f"Replaced {count} in {self.path}."
 
 

@@ -112,6 +112,8 @@ def _snapshot(context: RunContext, path: str, key: str) -> int:
         size = os.fstat(source.fileno()).st_size
         if not 0 < size <= MAX_FILE_MB * 2**20:
             raise WorkspaceError(f"The file is over {MAX_FILE_MB} MB." if size else "The file is empty.")
+        if reason := context.services.home.lack_of_room(size):
+            raise WorkspaceError(f"There is no room for a copy to send: {reason}.")
         with (folder / key).open("wb") as copy:
             shutil.copyfileobj(source, copy)
             copy.flush()

@@ -54,7 +54,12 @@ class _Command(Tool):
         connections = _ConnectionLog(context, position)
         try:
             result = await sandbox.run(
-                context.workspace, self._command(), seconds, connections.observe, read_only=read_only
+                context.workspace,
+                self._command(),
+                seconds,
+                connections.observe,
+                read_only=read_only,
+                lease=context.shared.claim.lease.deadline,
             )
         except SandboxUnavailableError as error:
             raise ToolError(str(error)) from error
@@ -65,6 +70,8 @@ class _Command(Tool):
             lines.append(f"[Timed out after {seconds:g} s, and was ended with its children.]")
         elif result.exit_code:
             lines.append(f"[Exit code {result.exit_code}]")
+        if result.limit:
+            lines.append(f"[{result.limit}]")
         if read_only and result.exit_code != 0:
             lines.append("[This run is read-only: only /tmp can be written, and there is no network.]")
         return ToolResult("\n".join(lines), failed=result.exit_code != 0, notices=connections.notices())

@@ -147,7 +147,7 @@ def test_everything_also_holds_for_an_ordinary_user():
     user = ["setpriv", "--reuid=60705", "--regid=60705", "--clear-groups"]
     here = Path(__file__).parent
     tests = ["-m", "not heavy", f"--confcutdir={here.parent}", here.parent / "common/test_workspace.py"]
-    tests += [here / f"test_{name}.py" for name in ("bubblewrap", "contract", "proxy")]
+    tests += [here / f"test_{name}.py" for name in ("bubblewrap", "contract", "guard", "proxy")]
     home = Path(tempfile.mkdtemp(dir="/tmp"))
     os.chown(home, 60705, 60705)
     try:

@@ -27,10 +27,10 @@ asyncio.run(main(*sys.argv[1:]))
 pytestmark = [pytest.mark.usefixtures("sandbox"), pytest.mark.parametrize("kind", ["bubblewrap"])]
 
 
-def bot(*arguments, mnt=()):
+def bot(*arguments, mnt=(), code=BOT):
     container = ["bwrap", "--die-with-parent", "--dev-bind", "/", "/", "--tmpfs", "/mnt", *mnt]
     return subprocess.run(
-        [*container, sys.executable, "-c", BOT, *arguments],
+        [*container, sys.executable, "-c", code, *arguments],
         cwd=Path(__file__).parents[3],
         env=os.environ | {"MADE_UP_KEY": "plain-looking-value"},
         capture_output=True,
@@ -55,6 +55,20 @@ def test_commands_have_the_same_paths_no_keys_and_no_afterlife(workspace, tmp_pa
     assert "commands are not isolated" in ended.stderr
     assert "cannot keep a command from writing" in ended.stderr
     assert not (tmp_path / "a/workspace/written").exists()
+
+
+def test_disk_and_memory_are_limited_here_too(workspace, tmp_path):
+    fill = "touch {1..600}; sleep 30"
+    take = (
+        "for i in 1 2 3 4; do python -c 'import time; a = b\"x\" * (40 << 20); time.sleep(30)' & done; wait"
+    )
+    code = BOT.replace("SandboxLimits())", "SandboxLimits(disk_mb=2, memory_mb=96))")
+
+    ended = bot(tmp_path, fill, take, code=code.replace("result.output", "result.limit"))
+
+    _, disk, memory = json.loads(ended.stdout)
+    assert disk[0] == 137 and "sandbox.disk_mb" in disk[1]
+    assert memory[0] == 137 and "sandbox.memory_mb" in memory[1]
 
 
 def test_a_folder_in_the_way_is_named(tmp_path):
