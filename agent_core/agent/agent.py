@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable, Sequence
 
-from agent_core.agent import compaction, run_limits, side_run_context
+from agent_core.agent import budget_checks, compaction, run_limits, side_run_context
 from agent_core.agent.budget_checks import BudgetExceededError
 from agent_core.agent.prompts import ProfileCache
 from agent_core.agent.turn import run_model_turn
@@ -72,6 +72,8 @@ class AgentService:
             and (side_note := await services.db.run(side_run_context.build_note, claim.run))
         ):
             await context.save(side_note)
+        if claim.run.kind != RunKind.RUNBOOK:
+            await budget_checks.record_call_lost_in_crash(context)
         for toolset in self._toolsets:
             if toolset.run_kind == claim.run.kind:
                 return await toolset.execute_run(context)

@@ -5,7 +5,7 @@ import posixpath
 import re
 from dataclasses import replace
 
-from agent_core.agent import named_files
+from agent_core.agent import budget_checks, named_files
 from agent_core.common.messages import Message
 from agent_core.common.workspace import OUTPUTS_DIR, UPLOADS_DIR, USER_DATA_DIR
 from agent_core.llm import template_tokens
@@ -28,6 +28,7 @@ async def build_result(context: RunContext, reply: ModelReply) -> RunResult:
     sent = [path for path, problem in files.items() if not problem]
     unsent = named_files.find_in_text(message.text, OUTPUTS_DIR, sent) if context.is_lead else []
     if unsent:
+        reply = await budget_checks.store_usage(context, reply)  # a stop may come while the files are sent
         files |= (await send_files(context, unsent[:MAX_FILES_PER_CALL], len(own))).files
     notices = failure_notices(context, files)
     if len(unsent) > MAX_FILES_PER_CALL:

@@ -9,8 +9,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from agent_core.agent import budget_checks
+from agent_core.agent.run_watcher import RunWatcher
 from agent_core.common.messages import CompactionState, HistoryCursor
-from agent_core.llm.spec import ModelError, estimate_tokens
+from agent_core.db.database import Transaction
+from agent_core.llm.spec import ModelError, Usage, estimate_tokens
+from agent_core.outbox import outbox
 from agent_core.runs import history
 from agent_core.runs.transcript import TranscriptEntry, trim_message
 from agent_core.tools.run_context import RunContext
@@ -42,17 +45,30 @@ async def compact_if_needed(context: RunContext) -> bool:
     old = [entry for entry in transcript.entries if entry.cursor < recent]
     # If the bulk is the request itself, a summary would lose the history and gain nothing.
     savings = sum(e.tokens for e in old if e.message.role != "user" or e.cursor[0] != transcript.turn)
+    notice = ""
     if transcript.tokens > limit * TARGET_FRACTION and savings > size // 10:
-        transcript.apply_compaction(
-            CompactionState(recent, recent, await _summarise(context, old) or _excerpt(context, old))
-        )
+        summary = await _summarise(context, old)
+        if summary is None and context.is_lead:
+            notice = context.say("model.summary_refused")
+        transcript.apply_compaction(CompactionState(recent, recent, summary or _excerpt(context, old)))
     if transcript.tokens > limit:
         transcript.apply_compaction(replace(transcript.compaction, trimmed_before=transcript.end))
     if transcript.tokens >= size:
         transcript.apply_compaction(before)
         return False
-    await context.write(history.save_compaction, context.run, transcript.compaction)
+    await save(context, notice)
     return True
+
+
+async def save(context: RunContext, notice: str = "") -> None:
+    """Store the transcript's compaction state. The same commit posts any notice of what was lost."""
+
+    def store(tx: Transaction) -> None:
+        history.save_compaction(tx, context.run, context.transcript.compaction)
+        if notice:
+            outbox.post(tx, context.run.destination, notice)
+
+    await context.write(store)
 
 
 async def summarise_all(context: RunContext) -> bool:
@@ -60,7 +76,7 @@ async def summarise_all(context: RunContext) -> bool:
     transcript = context.transcript
     if summary := await _summarise(context, transcript.entries):
         transcript.apply_compaction(CompactionState(transcript.end, transcript.end, summary))
-        await context.write(history.save_compaction, context.run, transcript.compaction)
+        await save(context)
     return bool(summary)
 
 
@@ -80,30 +96,33 @@ def _max_summary_tokens(context: RunContext) -> int:
     return min(int(context.max_message_tokens() * SUMMARY_FRACTION), MAX_SUMMARY_TOKENS)
 
 
-async def _summarise(context: RunContext, old: Sequence[TranscriptEntry]) -> str:
-    """Ask the model for a summary, and return "" if it gives none.
+async def _summarise(context: RunContext, old: Sequence[TranscriptEntry]) -> str | None:
+    """Ask the model for a summary. Return None if the provider refuses, and "" after any other failure.
 
     BudgetExceededError is passed on, so that a spent budget does not cause history to be lost.
     """
-    await budget_checks.check(context)
     tokens, model = _max_summary_tokens(context), context.services.options.summary_model or context.model
     record = "\n".join([context.transcript.compaction.summary, *map(_log_line, old)]).strip()
     request = [
         {"role": "system", "content": _INSTRUCTIONS.format(words=max(tokens // 2, 50))},
         {"role": "user", "content": _shorten(record, context.max_message_tokens(model))},
     ]
-    try:
-        async with asyncio.timeout(SUMMARY_TIMEOUT_SECONDS):
-            reply = await context.shared.models.complete(
-                model, request, (), lambda *_: None, lambda: asyncio.sleep(0)
-            )
-    except (ModelError, TimeoutError) as error:
-        log.warning("Cannot summarise in run %d (%s)", context.run.id, type(error).__name__)
-        return ""
-    reply = await budget_checks.record_usage(context, reply)
-    await context.save(None, reply.usage)
+
+    def estimate() -> Usage:
+        return budget_checks.largest_call(context, model, estimate_tokens(request[1]["content"]))
+
+    async with budget_checks.reserve(context, estimate):
+        try:
+            async with asyncio.timeout(SUMMARY_TIMEOUT_SECONDS):
+                reply = await context.shared.models.complete(
+                    model, request, (), lambda *_: None, lambda: asyncio.sleep(0), watcher=RunWatcher(context)
+                )
+        except (ModelError, TimeoutError) as error:
+            log.warning("Cannot summarise in run %d (%s)", context.run.id, type(error).__name__)
+            return None if isinstance(error, ModelError) and error.cause == "refused" else ""
+        await budget_checks.record(context, reply.usage)
     if reply.stop_reason:  # a filter stopped it, so anything may be missing
-        return ""
+        return None
     return _shorten(context.services.secrets.redact(reply.message.text).strip(), tokens)
 
 

@@ -16,6 +16,7 @@ from agent_core.common.workspace import WorkspaceError
 from agent_core.llm.reply_builder import fix_surrogates
 from agent_core.llm.spec import ModelError, ModelReply, Usage
 from agent_core.runs import runs
+from agent_core.runs.runs import RunKind
 from agent_core.tools.run_context import RunContext
 
 log = logging.getLogger(__name__)
@@ -86,6 +87,8 @@ async def _complete(context: RunContext, image_urls: dict[str, str]) -> ModelRep
         return budget_checks.largest_call(context, context.model, profile.tokens + context.transcript.tokens)
 
     worked_seconds = max(time.monotonic() - shared.began, shared.steps * RETRY_WINDOW_SECONDS_PER_STEP)
+    if context.run.kind in (RunKind.SCHEDULE, RunKind.ALERT):
+        worked_seconds = 0  # it is postponed and loses nothing, so it need not hold up its conversation
     async with budget_checks.reserve(context, estimate):
         reply = await shared.models.complete(
             context.model,

@@ -6,7 +6,7 @@ import logging
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from agent_core.agent import named_files
+from agent_core.agent import budget_checks, named_files
 from agent_core.agent.named_files import existing_files
 from agent_core.common import log_context
 from agent_core.common.messages import Message
@@ -37,10 +37,12 @@ class SubagentReport:
 
 async def delegate(parent: RunContext, position: int, kind: str, prompt: str) -> SubagentReport:
     """Start or resume the sub-agent of this call. If it has already ended, return its stored report."""
-    run, transcript = await parent.write(_open_child, parent, position, kind, prompt)
+    run, transcript, is_resumed = await parent.write(_open_child, parent, position, kind, prompt)
     outcome, summary = run.outcome, transcript.run_messages[-1].text
     if outcome is None:
         context = RunContext(parent.services, parent.shared, run, transcript, parent.shared.profiles[kind])
+        if is_resumed:
+            await budget_checks.record_call_lost_in_crash(context)
         result = await _run_child(context, parent.services.options.kinds[kind].max_minutes)
         await parent.write(_end_child, run, result)
         outcome, summary = result.outcome, result.text
@@ -80,14 +82,17 @@ async def _run_child(context: RunContext, minutes: float) -> RunResult:
 
 def _open_child(
     tx: Transaction, parent: RunContext, position: int, kind: str, prompt: str
-) -> tuple[Run, Transcript]:
+) -> tuple[Run, Transcript, bool]:
     recalled = parent.transcript.recalled
-    if (run := runs.child(tx, parent.run.id, position)) is None:
+    run = runs.child(tx, parent.run.id, position)
+    is_resumed = run is not None
+    if run is None:
         run = runs.create_child(tx, parent.run, position, kind)
         now = datetime.fromtimestamp(tx.now, parent.services.timezone)
         heading = f"[The lead agent, {now:%A %Y-%m-%d %H:%M} {now.tzinfo}]"
         history.append(tx, run.id, Message("user", prompt, preface=heading, facts=sorted(recalled)))
-    return run, Transcript(0, [], history.of_run(tx, run.id), history.load_compaction(tx, run.id), recalled)
+    own, compaction = history.of_run(tx, run.id), history.load_compaction(tx, run.id)
+    return run, parent.transcript.for_subagent(own, compaction), is_resumed
 
 
 def _end_child(tx: Transaction, run: Run, result: RunResult) -> None:

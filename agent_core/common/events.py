@@ -44,9 +44,13 @@ class Subtask:
 
 @dataclass(frozen=True)
 class Delayed:
-    """The run is waiting for a sandbox or for the model."""
+    """The run is waiting for a sandbox or for the model.
 
-    reason: Literal["sandbox", "model"]
+    With `model`, a call has failed and will be tried again. With `silence`, it is open but nothing comes.
+    With `fallback`, another model is being asked beside the silent one.
+    """
+
+    reason: Literal["sandbox", "model", "silence", "fallback"]
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,6 @@
 import asyncio
 import contextlib
 import json
-import ssl
-from collections.abc import Callable
 from typing import Any
 
 import aiohttp
@@ -12,9 +10,10 @@ from aiohttp_socks import ProxyConnectionError, ProxyConnector, ProxyError, Prox
 from pydantic_core import PydanticSerializationError, to_json
 from yarl import URL
 
-from agent_core.common.proxies import proxy_for
+from agent_core.common.proxies import proxy_for, tls_context
 from agent_core.llm import errors
 from agent_core.llm.answer_filter import AnswerFilter
+from agent_core.llm.attempt import Attempt, may_be_billed
 from agent_core.llm.endpoints import CONNECT_TIMEOUT_SECONDS, headers, url_of
 from agent_core.llm.reply_builder import ReplyBuilder, fix_surrogates
 from agent_core.llm.spec import ModelError, ModelReply, ModelSpec
@@ -34,17 +33,26 @@ class ChatCompletionsApi:
         self.options = options | extra | {"stream": True}
         self._begins_thinking = False
 
-    async def send(self, body: dict[str, Any], on_text: Callable[[str, bool], None]) -> ModelReply:
-        answer_filter = AnswerFilter(on_text, muted=self._begins_thinking)
-        async with errors.enforce_timeouts(self._spec) as on_activity:
-            builder = ReplyBuilder(answer_filter, on_activity)
-            try:
-                async with self._http.post(self._url, data=_encode(body), headers=self._headers) as response:
-                    await _read(response, builder)
-            except NETWORK_ERRORS as error:
-                if not builder.finished:  # otherwise only the counts are lost
-                    raise ModelError("unavailable", str(error) or type(error).__name__) from error
-        reply = builder.build(self._spec, body["messages"], body.get("tools", ()))
+    async def send(self, body: dict[str, Any], attempt: Attempt) -> ModelReply:
+        answer_filter = AnswerFilter(attempt.on_text, muted=self._begins_thinking)
+        builder, accepted = ReplyBuilder(answer_filter, attempt.on_activity), False
+        request = self._spec, body["messages"], body.get("tools", ())
+        try:
+            async with errors.enforce_timeouts(self._spec, attempt):
+                try:
+                    async with self._http.post(
+                        self._url, data=_encode(body), headers=self._headers
+                    ) as response:
+                        accepted = response.status < 300
+                        await _read(response, builder)
+                except NETWORK_ERRORS as error:
+                    if not builder.finished:  # otherwise only the counts are lost
+                        raise ModelError("unavailable", str(error) or type(error).__name__) from error
+            reply = builder.build(*request)
+        except BaseException as error:
+            if builder.shows_work or may_be_billed(error, accepted=accepted):
+                attempt.unfinished.append(builder.unfinished_usage(*request))
+            raise
         if reply.message.text:
             self._begins_thinking = answer_filter.began_thinking
         return reply
@@ -56,7 +64,7 @@ class ChatCompletionsApi:
 def open_session(spec: ModelSpec) -> aiohttp.ClientSession:
     """Open an HTTP session for a model's server. It has no connection limit, because the pool has one."""
     url = URL(spec.base_url)
-    proxy, tls = proxy_for(url), url.scheme != "https" or ssl.create_default_context()
+    proxy, tls = proxy_for(url), url.scheme != "https" or tls_context()
     if proxy and proxy.startswith("socks"):
         socks, proxy = proxy.replace("socks5h:", "socks5:"), None
         connector: aiohttp.TCPConnector = ProxyConnector.from_url(socks, rdns=True, ssl=tls, limit=0)

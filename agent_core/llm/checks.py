@@ -5,6 +5,7 @@ from typing import Any
 
 from agent_core.common.messages import Message
 from agent_core.llm import chat_format, model_list
+from agent_core.llm.attempt import Attempt
 from agent_core.llm.client import ModelClient
 from agent_core.llm.spec import ModelError, ModelSpec
 
@@ -51,7 +52,7 @@ async def run_model_checks(spec: ModelSpec, prompt_tokens: int) -> ModelCheckRep
 
 async def _try_tool(client: ModelClient) -> str:
     async def ask(turns: chat_format.ChatMessages, *tools: dict[str, Any]) -> Message:
-        return (await client.complete(turns, tools, lambda *_: None)).message
+        return (await client.complete(turns, tools, Attempt(lambda *_: None))).message
 
     question = [{"role": "user", "content": "Call get_weather for Paris, then tell me the temperature."}]
     for _ in range(MAX_TOOL_TRIES):

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from agent_core.common.imports import import_in_thread
 from agent_core.llm import quirks, reasoning_replay
+from agent_core.llm.attempt import Attempt
 from agent_core.llm.chat_completions import ChatCompletionsApi
 from agent_core.llm.chat_format import ChatMessages
 from agent_core.llm.endpoints import first_api
@@ -16,8 +17,6 @@ from agent_core.llm.spec import ModelError, ModelReply, ModelSpec
 log = logging.getLogger(__name__)
 
 API_TITLES = {"chat": "Chat Completions", "responses": "Responses", "anthropic": "Messages"}
-
-OnText = Callable[[str, bool], None]
 
 # These take seconds to import, so each is loaded only when a model needs it.
 _LAZY_CLIENTS = {
@@ -34,7 +33,7 @@ class ApiClient(Protocol):
 
     options: dict[str, Any]  # what every request holds beside its messages and tools
 
-    async def send(self, body: dict[str, Any], on_text: OnText) -> ModelReply:
+    async def send(self, body: dict[str, Any], attempt: Attempt) -> ModelReply:
         """Make one request. `body` holds the model's options, `messages` and perhaps `tools`."""
 
     async def close(self) -> None: ...
@@ -51,16 +50,16 @@ class ModelClient:
         self._sources: dict[str, str] = {}
 
     async def complete(
-        self, messages: ChatMessages, tools: Sequence[dict[str, Any]], on_text: OnText
+        self, messages: ChatMessages, tools: Sequence[dict[str, Any]], attempt: Attempt
     ) -> ModelReply:
         """Get a reply, and try the other APIs if the server does not have the current one."""
         first = self.api
         try:
-            return await self._complete(first, messages, tools, on_text)
+            return await self._complete(first, messages, tools, attempt)
         except ModelError as error:
             for api in self._other_apis(first, error):
                 try:
-                    reply = await self._complete(api, messages, tools, on_text)
+                    reply = await self._complete(api, messages, tools, attempt)
                 except ModelError as other:
                     if _path_is_missing(other):
                         continue
@@ -83,7 +82,7 @@ class ModelClient:
         return others if _path_is_missing(error) else []
 
     async def _complete(
-        self, api: str, messages: ChatMessages, tools: Sequence[dict[str, Any]], on_text: OnText
+        self, api: str, messages: ChatMessages, tools: Sequence[dict[str, Any]], attempt: Attempt
     ) -> ModelReply:
         """Fix a refusal that a quirk explains, and ask again. The quirk is kept once that has worked."""
         client, source = self._clients.get(api) or await self._open(api), self._sources[api]
@@ -93,7 +92,7 @@ class ModelClient:
         body = quirks.apply_quirks(plain, known.values())
         while True:
             try:
-                reply = await client.send(body, on_text)
+                reply = await client.send(body, attempt)
                 break
             except ModelError as error:
                 may_help = error.cause == "refused" and not _NAMES_RESPONSES.search(str(error))

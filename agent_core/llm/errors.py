@@ -5,9 +5,10 @@ import contextlib
 import json
 import re
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from email.utils import parsedate_to_datetime
 
+from agent_core.llm.attempt import Attempt
 from agent_core.llm.spec import ErrorCause, ModelError, ModelSpec
 
 MAX_ERROR_CHARS = 8000  # of an error, which may be a whole web page
@@ -32,6 +33,8 @@ _BAD_REQUEST = re.compile(r"roles must alternate|system message must be|data_?in
 class ModelTimeoutError(ModelError):
     """A model call timed out. It gets no quick retries, because it has already cost a long wait."""
 
+    is_timeout = True
+
     def __init__(self, detail: str) -> None:
         super().__init__("unavailable", detail)
 
@@ -41,7 +44,7 @@ def classify(status: int | None, body: str, headers: Mapping[str, str]) -> Model
     detail = _message(body)[:MAX_ERROR_CHARS]
     cause = _cause(status, body[:MAX_ERROR_CHARS].lower())
     error = ModelError(cause, f"HTTP {status}: {detail}" if status else detail, _retry_after(headers, body))
-    error.status = status
+    error.status, error.is_from_provider = status, True
     return error
 
 
@@ -88,31 +91,24 @@ def _retry_after(headers: Mapping[str, str], body: str) -> float | None:
 
 
 @contextlib.asynccontextmanager
-async def enforce_timeouts(spec: ModelSpec) -> AsyncIterator[Callable[[], None]]:
-    """Enforce the model's idle and total timeouts, and yield a function to call on each activity.
-
-    That function is cheap, because the timer is moved only when it fires.
-    """
+async def enforce_timeouts(spec: ModelSpec, attempt: Attempt) -> AsyncIterator[None]:
+    """Enforce the model's idle and total timeouts. This is cheap, as the timer moves only when it fires."""
     loop = asyncio.get_running_loop()
-    last = loop.time()
-    end = last + spec.total_timeout
+    began = loop.time()
+    end = began + spec.total_timeout
     timer: asyncio.TimerHandle
-
-    def on_activity() -> None:
-        nonlocal last
-        last = loop.time()
 
     def check_deadline() -> None:
         nonlocal timer
-        if (due := min(last + spec.idle_timeout, end)) > loop.time():
+        if (due := min(max(began, attempt.heard_at) + spec.idle_timeout, end)) > loop.time():
             timer = loop.call_at(due, check_deadline)
         else:
             timeout.reschedule(due)
 
-    timer = loop.call_at(min(last + spec.idle_timeout, end), check_deadline)
+    timer = loop.call_at(min(began + spec.idle_timeout, end), check_deadline)
     try:
         async with asyncio.timeout(None) as timeout:
-            yield on_activity
+            yield
     except TimeoutError:
         if timeout.when() == end:
             raise ModelTimeoutError(f"it took too long: total_timeout is {spec.total_timeout:g} s") from None

@@ -1,5 +1,6 @@
 """Calls a model through a LangChain chat class, such as the one that its `use` setting names."""
 
+import contextlib
 import json
 import pkgutil
 from collections.abc import Callable
@@ -13,8 +14,10 @@ from langsmith import tracing_context
 from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
+from agent_core.common import http_clients, proxies
 from agent_core.llm import errors
 from agent_core.llm.answer_filter import AnswerFilter
+from agent_core.llm.attempt import Attempt, may_be_billed
 from agent_core.llm.chat_format import ChatMessages
 from agent_core.llm.endpoints import CONNECT_TIMEOUT_SECONDS
 from agent_core.llm.reply_builder import ReplyBuilder, text_of
@@ -36,34 +39,33 @@ class LangChainApi:
         self.spec, self.options = spec, dict(spec.options)
         self._built: tuple[Json, BaseChatModel] | None = None
 
-    async def send(self, body: Json, on_text: Callable[[str, bool], None]) -> ModelReply:
+    async def send(self, body: Json, attempt: Attempt) -> ModelReply:
         model = self._model({key: value for key, value in body.items() if key not in ("messages", "tools")})
-        messages = to_jsonable_python(body["messages"])  # a copy, because the class may edit them
-        tools = body.get("tools", ())
+        request = self.spec, body["messages"], body.get("tools", ())
+        builder = ReplyBuilder(AnswerFilter(attempt.on_text), attempt.on_activity)
         chunks: list[AIMessage] = []
-        async with errors.enforce_timeouts(self.spec) as on_activity:
-            builder = ReplyBuilder(AnswerFilter(on_text), on_activity)
-            try:
-                bound = model.bind_tools(to_jsonable_python(tools)) if tools else model
-                with tracing_context(enabled=False):  # nothing goes to LangSmith, outside the graph either
-                    async for chunk in bound.astream(self.translate(messages, has_tools=bool(tools))):
-                        chunks.append(chunk)
-                        builder.add({"choices": [{"delta": {"content": _visible_text(chunk.content)}}]})
-                        if (
-                            chunk.content
-                            or chunk.additional_kwargs
-                            or getattr(chunk, "tool_call_chunks", None)
-                        ):
-                            on_activity()
-                first, *rest = chunks
-                whole: Any = first + rest if rest else first
-                choice = {"delta": {"tool_calls": _calls(whole)}, "finish_reason": self.finish_reason(whole)}
-                builder.add({"choices": [choice], "usage": self.usage(whole)})
-            except NotImplementedError as error:
-                raise ModelError("refused", f"{type(model).__name__} does not support tools") from error
-            except Exception as error:  # each class has errors of its own
-                raise _classify(error, began=bool(chunks)) from error
-        reply = builder.build(self.spec, body["messages"], tools)
+        whole = None
+        try:
+            async with errors.enforce_timeouts(self.spec, attempt):
+                try:
+                    await self._stream(model, body, attempt, builder, chunks)
+                    whole = _joined(chunks)
+                    choice = {
+                        "delta": {"tool_calls": _calls(whole)},
+                        "finish_reason": self.finish_reason(whole),
+                    }
+                    builder.add({"choices": [choice], "usage": self.usage(whole)})
+                except NotImplementedError as error:
+                    raise ModelError("refused", f"{type(model).__name__} does not support tools") from error
+                except Exception as error:  # each class has errors of its own
+                    raise _classify(error, began=bool(chunks)) from error
+            reply = builder.build(*request)
+        except BaseException as error:
+            if chunks and whole is None:
+                self._add_unfinished(builder, chunks)
+            if builder.shows_work or attempt.is_thinking or may_be_billed(error, accepted=bool(chunks)):
+                attempt.unfinished.append(builder.unfinished_usage(*request))
+            raise
         replay = to_jsonable_python(self.replay(whole), bytes_mode="base64", fallback=str)
         return replace(reply, message=replace(reply.message, replay=replay))
 
@@ -79,6 +81,10 @@ class LangChainApi:
         arguments: Json = {name: value for name, value in given.items() if value}
         if "max_retries" in chat_class.model_fields:
             arguments["max_retries"] = 0
+        # In an embedded bot, the class would not find the proxy and the certificates in the environment.
+        takes_client = "http_async_client" in chat_class.model_fields and "openai_proxy" not in options
+        if takes_client and proxies.OWN_VARIABLES.get():
+            arguments["http_async_client"] = http_clients.new_client(timeout=HTTP_TIMEOUT)
         return chat_class(**options | arguments)
 
     def translate(self, messages: ChatMessages, *, has_tools: bool) -> list[BaseMessage]:
@@ -118,6 +124,38 @@ class LangChainApi:
             "cache_creation_input_tokens": sum(n for name, n in details if name.endswith("cache_creation")),
         }
 
+    async def _stream(
+        self,
+        model: BaseChatModel,
+        body: Json,
+        attempt: Attempt,
+        builder: ReplyBuilder,
+        chunks: list[AIMessage],
+    ) -> None:
+        """Read the reply into `chunks`, and pass its text on as it comes."""
+        messages = to_jsonable_python(body["messages"])  # a copy, because the class may edit them
+        tools = body.get("tools", ())
+        bound = model.bind_tools(to_jsonable_python(tools)) if tools else model
+        with tracing_context(enabled=False):  # nothing goes to LangSmith, outside the graph either
+            async for chunk in bound.astream(self.translate(messages, has_tools=bool(tools))):
+                chunks.append(chunk)
+                builder.add({"choices": [{"delta": {"content": _visible_text(chunk.content)}}]})
+                if chunk.content or chunk.additional_kwargs or getattr(chunk, "tool_call_chunks", None):
+                    attempt.on_activity()
+                    last = chunk.content[-1] if chunk.content else None
+                    attempt.is_thinking = isinstance(last, dict) and last.get("type") in _THINKING
+
+    def _add_unfinished(self, builder: ReplyBuilder, chunks: list[AIMessage]) -> None:
+        """Give the builder the calls, thinking and counts of a stream that ended early, to be counted."""
+        with contextlib.suppress(Exception):  # the chunks may be what failed; the text is counted anyway
+            part = _joined(chunks)
+            thinking = "".join(
+                block.get("thinking", "") + "".join(each["text"] for each in block.get("summary", ()))
+                for block in blocks_of(part)
+            )
+            delta = {"tool_calls": _calls(part), "reasoning": thinking}
+            builder.add({"choices": [{"delta": delta}], "usage": self.usage(part)})
+
     def _model(self, options: Json) -> BaseChatModel:
         """Return the LangChain model, which is rebuilt only when a quirk has changed its options."""
         if self._built is None or self._built[0] != options:
@@ -139,7 +177,7 @@ class VendorApi(LangChainApi):
         super().__init__(spec)
         self.options = {key: value for key, value in spec.options.items() if key not in _CHAT_ONLY_OPTIONS}
         limits = httpx2.Limits(max_keepalive_connections=100)  # no connection limit: the pool has one
-        self._http = httpx2.AsyncClient(timeout=HTTP_TIMEOUT, limits=limits)
+        self._http = http_clients.new_client(timeout=HTTP_TIMEOUT, limits=limits)
 
     async def close(self) -> None:
         await self._http.aclose()
@@ -157,6 +195,11 @@ def assistant_blocks(turn: Json, call_block: Callable[[Json], Json]) -> list[str
     calls = map(call_block, turn.get("tool_calls", ()))
     blocks = [next(calls, None) if block == CALL_PLACEHOLDER else block for block in stored]
     return [*filter(None, blocks), *calls]
+
+
+def _joined(chunks: list[AIMessage]) -> Any:
+    first, *rest = chunks
+    return first + rest if rest else first
 
 
 def _visible_text(content: str | list[Any]) -> str:
@@ -185,4 +228,6 @@ def _classify(error: Exception, *, began: bool) -> ModelError:
                 return errors.classify(status, text, getattr(response, "headers", {}))
     if type(error) is ValueError and not began and "not supported" in text:  # said by the class itself
         return ModelError("refused", text)
-    return errors.classify(None, text or type(error).__name__, {})
+    classified = errors.classify(None, text or type(error).__name__, {})
+    classified.is_from_provider = not any(isinstance(e, httpx2.HTTPError) for e in (error, error.__cause__))
+    return classified

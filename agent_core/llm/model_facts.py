@@ -13,7 +13,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from agent_core.common.imports import import_in_thread
-from agent_core.llm.prices import PriceCondition, Pricing
+from agent_core.llm.prices import MediaPricing, PriceCondition, Pricing
 from agent_core.llm.spec import ModelSpec
 
 log = logging.getLogger(__name__)
@@ -32,6 +32,7 @@ class ModelFacts:
     window: int | None
     pricing: Pricing | None
     is_own_url: bool  # otherwise only the name matched, and the server may be a gateway or somebody's own
+    media_pricing: MediaPricing | None = None
 
 
 _table_lock = threading.Lock()
@@ -43,6 +44,16 @@ async def with_facts(specs: Sequence[ModelSpec]) -> tuple[ModelSpec, ...]:
     """Return the models with the missing values filled in. The settings take priority over the table."""
     found = await asyncio.to_thread(look_up, specs)
     return tuple(await asyncio.gather(*map(_apply_facts, specs, found)))
+
+
+async def with_media_price(spec: ModelSpec) -> ModelSpec:
+    """Give a model for images, video or transcription its list price, unless the settings have one."""
+    if spec.media_pricing:
+        return spec
+    [facts] = await asyncio.to_thread(look_up, [spec])
+    if not (facts and facts.media_pricing) or (not facts.is_own_url and await _is_self_hosted(spec)):
+        return spec
+    return replace(spec, media_pricing=facts.media_pricing)
 
 
 def start_look_up(specs: Sequence[ModelSpec]) -> None:
@@ -109,7 +120,8 @@ def _facts(entry: dict[str, Any] | None) -> ModelFacts | None:
         return None
     variants = tuple((PriceCondition(**row["when"]), Pricing(**row["price"])) for row in entry["prices"])
     pricing = replace(variants[0][1], variants=variants, provider=entry["provider"]) if variants else None
-    return ModelFacts(entry["window"], pricing, entry["is_own_url"])
+    media = MediaPricing(**entry["media"]) if entry.get("media") else None
+    return ModelFacts(entry["window"], pricing, entry["is_own_url"], media)
 
 
 async def _apply_facts(spec: ModelSpec, facts: ModelFacts | None) -> ModelSpec:

@@ -32,7 +32,24 @@ def entry_of(url: str, name: str) -> dict[str, Any] | None:
         "is_own_url": host is not None,
         "window": model.context_window,
         "prices": prices_of(model, is_free=name.endswith(":free")),
+        "media": media_prices_of(model),
     }
+
+
+def media_prices_of(model: types.ModelInfo) -> dict[str, float] | None:
+    """Return today's prices of a model that makes pictures or hears speech, or None if it has none."""
+    prices = model.get_prices(datetime.now(UTC))
+
+    def first(*keys: str) -> float | None:
+        listed = (_in_tier(getattr(prices, key, None), 0) for key in keys)
+        return next((price for price in listed if price is not None), None)
+
+    if (hour := first("input_audio_hours", "audio_hours")) is not None:
+        return {"unit": hour / 60}
+    text, other = first("input_mtok"), first("input_image_mtok", "input_audio_mtok", "input_mtok")
+    if other is None or (output := first("output_image_mtok", "output_mtok")) is None:
+        return None
+    return {"text_input": other if text is None else text, "other_input": other, "output": output}
 
 
 def prices_of(model: types.ModelInfo, *, is_free: bool = False) -> list[dict[str, Any]]:

@@ -47,3 +47,18 @@ class Pricing:
         cache_write = price.input if price.cache_write is None else price.cache_write
         plain = (read - cached - cache_written) * price.input + written * price.output
         return (plain + cached * price.cached + cache_written * cache_write) / 1e6 + price.request
+
+
+@dataclass(frozen=True)
+class MediaPricing:
+    """The prices of a model for images, video or transcription. Token prices are per million tokens."""
+
+    unit: float = 0  # for a picture, a second of video or a minute of speech
+    text_input: float = 0
+    other_input: float = 0  # pictures or sound
+    output: float = 0
+    currency: str = "USD"
+
+    def cost(self, units: float, text_read: int, other_read: int, written: int) -> float:
+        tokens = text_read * self.text_input + other_read * self.other_input + written * self.output
+        return units * self.unit + tokens / 1e6

@@ -102,6 +102,21 @@ class ReplyBuilder:
             stop_reason,
         )
 
+    @property
+    def shows_work(self) -> bool:
+        """Whether the provider has sent any output or any count of tokens."""
+        has_output = self._text or self._reasoning or self._details or self._calls
+        return bool(has_output or _count(self._usage, "prompt_tokens"))
+
+    def unfinished_usage(
+        self, spec: ModelSpec, messages: ChatMessages, tools: Sequence[dict[str, Any]]
+    ) -> Usage:
+        """Return what a request has used that gave no reply. Early counts lack the output that followed."""
+        estimate, reported = self._estimated_usage(spec, messages, tools), self._reported_usage(spec)
+        if reported and not self.finished and reported.output_tokens < estimate.output_tokens:
+            reported = self._reported_usage(spec, least_written=estimate.output_tokens)
+        return reported or estimate
+
     def _replay(self) -> dict[str, Any]:
         """Reasoning goes back in the field that it came in. `reasoning_details` holds its text too."""
         if self._details:
@@ -182,7 +197,7 @@ class ReplyBuilder:
         if isinstance(extra := delta.get("extra_content"), dict):
             call.extra["extra_content"] = extra
 
-    def _reported_usage(self, spec: ModelSpec) -> Usage | None:
+    def _reported_usage(self, spec: ModelSpec, least_written: int = 0) -> Usage | None:
         usage = self._usage
         if not (read := _count(usage, "prompt_tokens")):
             return None
@@ -192,7 +207,9 @@ class ReplyBuilder:
         written = max(_count(usage, "completion_tokens"), _count(usage, "total_tokens") - read)
         stored = _count(usage.get("prompt_tokens_details"), "cache_write_tokens")
         stored = stored or _count(usage, "cache_creation_input_tokens")
-        return spec.usage(read, cached, written, cache_written=stored)
+        return spec.usage(
+            read, cached, max(written, least_written), least_written > written, cache_written=stored
+        )
 
     def _estimated_usage(
         self, spec: ModelSpec, messages: ChatMessages, tools: Sequence[dict[str, Any]]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import cast, get_args
 from urllib.parse import quote, urlsplit
 
+from agent_core.llm.prices import MediaPricing
 from agent_core.llm.spec import ApiKind, ModelSpec
 from agent_core.settings import SettingsSources, Value
 
@@ -19,6 +20,8 @@ _ROUTES: dict[str, ApiKind] = {
     "/responses": "responses",
     "/messages": "anthropic",
 }
+_PRICE_UNITS = {"IMAGE": "a picture", "VIDEO": "a second of video", "TRANSCRIPTION": "a minute of speech"}
+_PRICE = re.compile(r"\$?([0-9]{1,9}(?:\.[0-9]+)?|\.[0-9]+) ?([A-Za-z]{3})?")
 _AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
 
 
@@ -120,11 +123,27 @@ def endpoint_variables(**purposes: str) -> dict[str, tuple[str, str]]:
             f"CHITAL_{kind}_URL": ("`OPENAI_BASE_URL`", "That model's server"),
             f"CHITAL_{kind}_KEY": ("`OPENAI_API_KEY`, unless it has its own URL", "That server's key"),
         }
+        if unit := _PRICE_UNITS.get(kind):
+            meaning = f"What {unit} costs, for [budgets](../guides/budgets.md): `0.04`, or `0.3 CNY`"
+            variables[f"CHITAL_{kind}_PRICE"] = ("The list price, if it is known", meaning)
     return variables
 
 
 def read_endpoint(sources: SettingsSources, kind: str, route: str) -> ModelSpec | None:
-    """Read the variables CHITAL_`kind`_MODEL, _URL and _KEY. The chat key goes only to the chat URL."""
+    """Read the variables CHITAL_`kind`_MODEL, _URL, _KEY and _PRICE."""
+    spec = _read_endpoint_server(sources, kind, route)
+    if kind not in _PRICE_UNITS or not (price := sources.variable(f"CHITAL_{kind}_PRICE")):
+        return spec
+    if not (match := _PRICE.fullmatch(price.text())):
+        raise price.error(f"must be the price of {_PRICE_UNITS[kind]}, such as 0.04 for USD, or 0.3 CNY")
+    if not spec:
+        sources.warn(price, f"does nothing without CHITAL_{kind}_MODEL. Set that too")
+        return None
+    return replace(spec, media_pricing=MediaPricing(float(match[1]), currency=(match[2] or "USD").upper()))
+
+
+def _read_endpoint_server(sources: SettingsSources, kind: str, route: str) -> ModelSpec | None:
+    """Read an endpoint's model, URL and key. The chat key goes only to the chat URL."""
     model, url, key = (sources.variable(f"CHITAL_{kind}_{name}") for name in ("MODEL", "URL", "KEY"))
     if not model:
         if url or key:

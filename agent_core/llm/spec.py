@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from agent_core.common.messages import Message
-from agent_core.llm.prices import Pricing
+from agent_core.llm.prices import MediaPricing, Pricing
 
 IMAGE_TOKENS = 1000  # the estimated size of one image
 
@@ -46,6 +46,8 @@ class ModelSpec:
     display_name: str = field(default="", compare=False)  # for callers of the API
     api: ApiKind = "auto"
     window_source: Literal["default", "settings", "table"] = "default"
+    fallback_after: float | None = None  # seconds of silence; None: the pool's defaults
+    media_pricing: MediaPricing | None = None  # of a model for images, video or transcription
 
     @property
     def max_input_tokens(self) -> int:
@@ -83,12 +85,15 @@ ErrorCause = Literal["key", "forbidden", "billing", "unknown_model", "too_long",
 class ModelError(Exception):
     """A model call failed. Only `unavailable` is worth a retry, after `retry_after` seconds if given."""
 
+    is_timeout = False
+
     def __init__(self, cause: ErrorCause, detail: str, retry_after: float | None = None) -> None:
         super().__init__(detail)
         self.cause = cause
         self.retry_after = retry_after
         self.model = ""  # the name of the one that failed last
         self.status: int | None = None  # of the HTTP response
+        self.is_from_provider = False  # the provider sent this error itself
         self.offered: list[str] = []  # the models that the provider has, if it does not know this one
 
 

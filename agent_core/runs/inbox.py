@@ -108,6 +108,11 @@ def pending_fetches(tx: Transaction, platforms: Collection[str]) -> list[Pending
     return [PendingFetch(*row) for row in rows]
 
 
+def run_of(tx: Transaction, fetch: PendingFetch) -> int | None:
+    """Return the id of the run that waits for these files, or None if it was stopped."""
+    return tx.execute(select(inbox.c.run_id).where(inbox.c.id == fetch.inbox_id)).scalar()
+
+
 def complete_fetch(tx: Transaction, fetch: PendingFetch, found: InputPart) -> int | None:
     """Add the fetched files to their message. Return its run's id, or None if that run was stopped."""
     # Pruning goes by this, and the files are there even if no run ever starts.

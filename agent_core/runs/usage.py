@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from sqlalchemy import ColumnElement, func, select
 
 from agent_core.db.database import Transaction
-from agent_core.db.tables import usage
+from agent_core.db.tables import messages, runs, usage
 from agent_core.llm.spec import Usage
 from agent_core.runs.runs import Run
 
@@ -69,9 +69,14 @@ def total(tx: Transaction, *, since: float = 0, **equal: int | str) -> UsageTota
 
 
 def calls_and_tokens(tx: Transaction, run_id: int) -> tuple[int, int]:
-    """Return how many model calls a run has made, and how many tokens they used."""
+    """Return how many replies a run and its sub-agents have stored, and how many tokens they used in all."""
+    conversation_id = tx.execute(select(runs.c.conversation_id).where(runs.c.id == run_id)).scalar()
+    family = select(runs.c.id).where(
+        runs.c.conversation_id == conversation_id, (runs.c.id == run_id) | (runs.c.parent_id == run_id)
+    )
+    replies = select(func.count()).where(messages.c.run_id.in_(family), messages.c.role == "assistant")
     spent = total(tx, run_id=run_id)
-    return spent.calls, spent.input_tokens + spent.output_tokens
+    return tx.execute(replies).scalar_one(), spent.input_tokens + spent.output_tokens
 
 
 def latest_run(tx: Transaction, conversation_id: str) -> int:

@@ -43,6 +43,9 @@ class Hooks(Part):
     def prune(self, tx: Transaction, max_age_seconds: float) -> None:
         """Delete the feature's old rows."""
 
+    def erase_person(self, tx: Transaction, person_id: int, room_ids: Collection[int]) -> None:
+        """Delete what the feature has stored about a person. `room_ids` are their private chats."""
+
 
 class Approver(Part, ABC):
     """Asks people to approve tool calls."""
@@ -69,10 +72,15 @@ class Spending(Part, ABC):
     """Holds model calls to the budgets."""
 
     is_limited: bool  # if it is false, `check` need not be called
+    currency: str | None  # of the budgets that are set in money
 
     @abstractmethod
     def check(self, tx: Transaction, run: Run) -> Sequence[SpentBudget]:
         """Return the budgets that forbid another model call."""
+
+    @abstractmethod
+    def has_room(self, tx: Transaction, run: Run, reserved: Sequence[Usage]) -> bool:
+        """Return whether every budget would have something left after these calls."""
 
     @abstractmethod
     def record(self, tx: Transaction, run: Run, usage: Usage) -> None:

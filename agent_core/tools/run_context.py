@@ -41,6 +41,16 @@ class AgentProfile:
     max_steps: int | None = None
 
 
+@dataclass
+class Reservations:
+    """What the calls of a run and its sub-agents may still take from the budgets."""
+
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)  # the calls reserve one at a time
+    open: dict[asyncio.Future[None], Usage] = field(default_factory=dict)  # a future is done with its call
+    most_read: int = 0  # tokens, in any one call so far
+    most_written: int = 0
+
+
 @dataclass(eq=False)
 class SharedRunState:
     """What a run shares with its sub-agents: the lease, the step and token counts, and sub-agent slots."""
@@ -53,6 +63,7 @@ class SharedRunState:
     rooms: Sequence[str] = ()  # the names of its one room
     steps: int = 0
     tokens: int = 0
+    reservations: Reservations = field(default_factory=Reservations)
     began: float = field(default_factory=time.monotonic)  # time before a restart is not counted
 
 

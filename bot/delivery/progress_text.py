@@ -25,6 +25,7 @@ class ProgressView:
     activity: Step | Delayed | None = None
     deltas: list[str] = field(default_factory=list)
     streaming_since: float = 0.0
+    is_stalled: bool = False  # the model is silent. Its draft is hidden but kept, as it may go on
 
     def apply(self, event: Event) -> None:
         match event:
@@ -32,6 +33,8 @@ class ProgressView:
                 if first:
                     self.deltas, self.streaming_since = [], time.monotonic()
                 self.deltas.append(delta)
+                if self.is_stalled:
+                    self.activity, self.is_stalled = None, False
             case Started():
                 self.started = True
             case Plan():
@@ -40,10 +43,16 @@ class ProgressView:
                 if position not in self.subtasks and all(map(_has_ended, self.subtasks.values())):
                     self.subtasks = {}  # a new graph, which may use the same ids again
                 self.subtasks[position] = event
+                if self.is_stalled and _has_ended(event):
+                    self.activity, self.is_stalled = None, False
+            case Delayed("silence" | "fallback"):
+                self.activity, self.is_stalled = event, True
             case Step() | Delayed():
-                self.activity, self.deltas = event, []
+                self.activity, self.deltas, self.is_stalled = event, [], False
 
     def has_draft(self) -> bool:
+        if self.is_stalled:
+            return False
         return bool(self.deltas) and time.monotonic() - self.streaming_since >= DRAFT_AFTER_SECONDS
 
     def has_news(self) -> bool:

@@ -33,7 +33,7 @@ KEYS = (
     *("name", "model", "use", "api"),
     *("api_key", "gemini_api_key", "base_url", "api_base"),
     *("context_window", "supports_vision", "pricing", "fallbacks", "max_concurrency"),
-    *("display_name", "total_timeout", *IDLE_KEYS),
+    *("display_name", "fallback_after", "total_timeout", *IDLE_KEYS),
     *("supports_thinking", "thinking", "when_thinking_enabled", "when_thinking_disabled"),
 )
 OPTIONS: dict[str, tuple[Any, str]] = {
@@ -164,6 +164,7 @@ def _read_entry(entry: Value, sources: Sources, defaults: ModelSpec, is_default:
         _with_limits(defaults, entry["context_window"], idle, entry["total_timeout"]),
         name=entry["name"].text() or entry["model"].text(),
         model=entry["model"].text() or entry["name"].text(),
+        fallback_after=_seconds(entry["fallback_after"], 60) if entry["fallback_after"] else None,
         base_url=server.url,
         api_key=server.key,
         api=server.api,

@@ -1,6 +1,7 @@
 """Measures spending against the budgets, warns when one is nearly spent, and offers extensions."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time, timedelta
 from functools import partial
@@ -56,6 +57,7 @@ class BudgetTracker(Spending):
         self._budgets = services.sections[Budgets].each
         self._zone = services.timezone  # the operator's, so that /timezone cannot start a new day
         self.is_limited = bool(self._budgets)
+        self.currency = next((budget.unit for budget in self._budgets if budget.unit != TOKENS), None)
 
     def check(self, tx: Transaction, run: Run) -> list[BudgetStatus]:
         """Return the spent budgets, any of which forbids a model call.
@@ -70,6 +72,13 @@ class BudgetTracker(Spending):
             for status in statuses:
                 self._warn(tx, status, run)
         return spent
+
+    def has_room(self, tx: Transaction, run: Run, reserved: Sequence[Usage]) -> bool:
+        held = usage.UsageTotal()
+        for call in reserved:
+            held.add(call.currency, 1, call.input_tokens, 0, call.output_tokens, call.cost)
+        statuses = (self._status(tx, budget, run) for budget in self._budgets)
+        return all(status.used + held.measured_in(status.budget.unit) < status.limit for status in statuses)
 
     def record(self, tx: Transaction, run: Run, spent: Usage) -> None:
         """Store what a model call used, and warn of daily budgets that are nearly spent.

@@ -10,11 +10,11 @@ from typing import Any
 from urllib.parse import quote
 
 import filetype
-import httpx2
 from pydantic import Field
 
-from agent_core.common import images
+from agent_core.common import http_clients, images
 from agent_core.common.workspace import OUTPUTS_DIR, Workspace
+from agent_core.features.media import billing
 from agent_core.features.media.endpoint import MediaEndpoint, MediaUnavailableError
 from agent_core.features.media.settings import MediaSettings
 from agent_core.tools.run_context import RunContext
@@ -55,7 +55,7 @@ class _Generation(Tool):
         def write() -> str:
             # The digest keeps a second attempt from replacing the first.
             path = f"{OUTPUTS_DIR}/{stem}-{hashlib.sha256(data).hexdigest()[:6]}.{extension}"
-            with workspace.open(path, "wb") as file:
+            with workspace.open(path, "wb", len(data)) as file:
                 file.write(data)
             return path
 
@@ -73,15 +73,15 @@ class GenerateImage(_Generation):
         try:
             async with (
                 asyncio.timeout(IMAGE_TIMEOUT_SECONDS),
-                await asyncio.to_thread(httpx2.AsyncClient) as client,
+                await asyncio.to_thread(http_clients.new_client) as client,
             ):
                 endpoint = MediaEndpoint(client, spec, "CHITAL_IMAGE", MAX_IMAGE_MB)
                 fields = self._fields(spec.model)
                 if self.reference:
                     form = await self._form(context.workspace, fields, "image")
-                    answer = await endpoint.ask("POST", "/images/edits", files=form)
+                    answer = await billing.order(context, endpoint, "/images/edits", 1, files=form)
                 else:
-                    answer = await endpoint.ask("POST", "/images/generations", json=fields)
+                    answer = await billing.order(context, endpoint, "/images/generations", 1, json=fields)
                 data = await _read_image(endpoint, answer)
         except TimeoutError:
             raise ToolError(
@@ -106,13 +106,15 @@ class GenerateVideo(_Generation):
         try:
             async with (
                 asyncio.timeout(VIDEO_TIMEOUT_SECONDS),
-                await asyncio.to_thread(httpx2.AsyncClient) as client,
+                await asyncio.to_thread(http_clients.new_client) as client,
             ):
                 endpoint = MediaEndpoint(client, spec, "CHITAL_VIDEO", MAX_VIDEO_MB)
                 if not job:
                     fields = self._fields(spec.model, seconds=self.seconds)
                     form = await self._form(context.workspace, fields, "input_reference")
-                    job = str((await endpoint.ask("POST", "/videos", files=form)).get("id") or "")
+                    seconds = min(max(self.seconds or billing.DEFAULT_VIDEO_SECONDS, 1), 3600)
+                    answer = await billing.order(context, endpoint, "/videos", seconds, files=form)
+                    job = str(answer.get("id") or "")
                 if not job:
                     raise endpoint.bad_response_error()
                 data = await _wait_for_video(endpoint, job)

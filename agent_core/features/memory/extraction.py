@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from agent_core.agent.budget_checks import ChargingWatcher
 from agent_core.common.redaction import REDACTED_TEXT
 from agent_core.db.database import Transaction
 from agent_core.features.memory import extraction_queue, facts, forgetting, message_search, recall, scopes
@@ -105,13 +106,21 @@ class FactExtractor:
 
     async def _learn(self, job: ExtractionJob) -> None:
         try:
-            if source := await self._db.run(_load_input, job):
+            if not self._services.sections[MemorySettings].memory_learning:
+                await self._db.run(extraction_queue.finish, job)
+            elif source := await self._db.run(_load_input, job):
                 budgeted = self._services.parts[Spending].is_limited
                 if budgeted and await self._db.run(self._postpone_if_over_budget, source):
                     return
                 model = self._services.sections[MemorySettings].memory_model or source.run.conversation.model
                 reply = await self._models.complete(
-                    model, _build_request(source), (), lambda *_: None, lambda: asyncio.sleep(0), patience=0
+                    model,
+                    _build_request(source),
+                    (),
+                    lambda *_: None,
+                    lambda: asyncio.sleep(0),
+                    patience=0,
+                    watcher=ChargingWatcher(self._services, source.run),
                 )
                 await self._db.run(self._apply, job, source, reply)
         except ModelError as error:

@@ -109,8 +109,24 @@ async def test_a_history_that_the_provider_comes_to_refuse_is_left_behind(stage)
     await stage.ask(ANA, "taboo")
     assert "refused" in await stage.ask(ANA, "one")
 
-    assert [await stage.ask(ANA, text) for text in ("two", "three")] == ["two", "three"]
+    notice, answer = (await stage.ask(ANA, "two")).splitlines()
+    assert "refused our earlier conversation" in notice and answer == "two"
+    assert await stage.ask(ANA, "three") == "three"
     assert stage.model.requests[-1].text("assistant") == "two"
+
+
+async def test_a_summary_that_the_provider_refuses_is_reported(stage):
+    for number in range(4):
+        await stage.ask(ANA, f"turn {number} " + "words " * 300 + f"end{number}")
+
+    def respond(request):
+        if not request.tools:
+            return Reply("Unsuitable content", status=400)
+        return Reply("maximum context length exceeded", status=400) if "end0" in request.text() else "fits"
+
+    stage.model.respond = respond
+    answer = await stage.ask(ANA, "more")
+    assert "refused to summarise" in answer and answer.endswith("fits")
 
 
 async def test_a_model_that_never_finishes_is_paused_and_its_work_is_kept(stage):
@@ -256,4 +272,4 @@ async def test_a_fallback_takes_over_in_mid_task_without_repeating_a_tool(stage)
 
     assert answer.count("Whole.") == 1 and "Half" not in answer
     assert len(results(stage.model.requests[-1])) == 1
-    assert stage.rows("SELECT model FROM usage ORDER BY id") == [(MODEL_NAME,), ("spare",)]
+    assert stage.rows("SELECT model FROM usage ORDER BY id") == [(MODEL_NAME,)] * 4 + [("spare",)]

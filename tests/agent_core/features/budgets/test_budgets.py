@@ -1,6 +1,7 @@
 """Budgets: checked before every model call, warned of once, and extended by an admin."""
 
 import asyncio
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -152,22 +153,38 @@ async def test_twenty_parallel_runs_overshoot_by_at_most_one_call_each(stage):
     assert sum(count(stage, chat, "running low") for chat in stage.telegram.chats) == 1
 
 
-async def test_each_of_twelve_sub_agents_may_overshoot_by_one_call(stage):
+async def test_twelve_sub_agents_overshoot_by_one_call_together(stage):
+    def respond(request):
+        if is_sub_agent(request):
+            return replace(endless(request), delay=0.05)
+        return costing(100, "", *(task(f"part{n}") for n in range(12)))
+
+    await start(stage, respond, run=250)
+    answer = await says(stage, ANA, "work")
+    assert spent(stage) == 300
+    assert (answer.count("reached a limit"), answer.count("is spent")) == (12, 1)
+    await hello_works(stage, ANA)
+
+
+async def test_sub_agents_work_side_by_side_while_the_budget_has_room(stage):
     everyone = asyncio.Event()
 
     async def respond(request):
         if not is_sub_agent(request):
-            return costing(100, "", *(task(f"part{n}") for n in range(12)))
-        if len(stage.model.requests) == 13:
+            return "done" if results(request) else turn(*(task(f"part{n}") for n in range(4)))
+        if stage.model.in_flight == 4:
             everyone.set()
         await everyone.wait()
-        return endless(request)
+        return "ready"
 
-    await start(stage, respond, run=200)
-    answer = await says(stage, ANA, "work")
-    assert spent(stage) == 100 + 12 * 100
-    assert (answer.count("reached a limit"), answer.count("is spent")) == (12, 1)
-    await hello_works(stage, ANA)
+    await start(stage, respond, run=500_000)
+    assert (await says(stage, ANA, "work")).endswith("done")
+
+
+async def test_failed_calls_spend_the_budget_and_end_the_retries(stage):
+    await start(stage, lambda request: Reply("Half an ans", break_off=True), run=100)
+    assert "is spent" in await says(stage, ANA, "work")
+    assert len(stage.model.requests) == 1 and spent(stage) > 100
 
 
 @pytest.mark.parametrize(
