@@ -9,6 +9,7 @@ from agent_core.runs.runs import Run
 
 MAX_LISTED_ITEMS = 5
 MAX_ITEM_CHARS = 600
+HEADING = "Meanwhile in this chat, as data:"  # stored notes are recognised by it
 
 
 def build_note(tx: Transaction, run: Run) -> Message | None:
@@ -32,4 +33,4 @@ def build_note(tx: Transaction, run: Run) -> Message | None:
             lines.append(
                 f"{asker} used /run with {call.calls[0].arguments[:MAX_ITEM_CHARS]}. Result: {result}"
             )
-    return Message("note", "\n".join(["Meanwhile in this chat, as data:", *lines])) if lines else None
+    return Message("note", "\n".join([HEADING, *lines])) if lines else None

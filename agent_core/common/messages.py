@@ -48,6 +48,8 @@ class Message:
     ends_run: bool = False
     failed: bool = False
     notices: dict[str, str] = field(default_factory=dict)  # subject: what to tell the user at the end, or ""
+    links: list[str] = field(default_factory=list)  # fingerprints of the URLs that a web result held
+    private_host: str = ""  # where a web result came from, if that is on a private network
 
 
 HistoryCursor = tuple[int, int]  # a turn of the conversation, and a position in that turn's run

@@ -11,6 +11,7 @@ from agent_core.policy.settings import Policy, Rule
 
 MAX_SHOWN_CHARS = 12_000  # of an action that needs approval: a person cannot check more
 ALLOW, ASK = Rule(effect="allow"), Rule(effect="ask")
+ASK_SPEAKER = Rule(effect="ask", approvals=0)
 
 
 class CallDeniedError(Exception):
@@ -30,6 +31,7 @@ class ToolAction:
     default_rule: Rule = ALLOW  # used if none of the operator's rules matches
     binding: bool = False  # a rule may be stricter than `default_rule`, but not looser
     min_role: Role = Role.viewer
+    host: str = ""  # of the URL in `shown`. The speaker may allow it for the whole conversation
 
 
 @dataclass(frozen=True)

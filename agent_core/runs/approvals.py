@@ -7,10 +7,14 @@ from sqlalchemy import ColumnElement, func, select
 from agent_core.common.signals import Rescheduled
 from agent_core.db.database import Transaction
 from agent_core.db.policy_tables import approvals, votes
+from agent_core.db.tables import runs
 from agent_core.outbox import cards
 
 ApprovalState = Literal["pending", "granted", "denied", "expired", "withdrawn"]
-Verdict = Literal["once", "server", "deny"]  # "server" approves every call to that server in this run
+# "server" approves all calls to that server in this run, and "host" all its URLs in the conversation.
+Verdict = Literal["once", "server", "host", "deny"]
+
+HOST_PREFIX = "//"  # in the column `server`, it marks a web host
 
 
 class Approval(NamedTuple):
@@ -21,13 +25,22 @@ class Approval(NamedTuple):
     caller_id: int
     position: int
     tool: str
-    server: str
+    server: str  # an MCP server, or a web host after HOST_PREFIX
     shown: str
     needed: int | None
     state: ApprovalState
     heeded: bool  # the run has acted on the decision
     created_at: float
     expires_at: float
+
+    @property
+    def host(self) -> str:
+        """Return the web host that the speaker may allow, or nothing if this is another kind of request."""
+        return self.server.removeprefix(HOST_PREFIX) if self.server.startswith(HOST_PREFIX) else ""
+
+    @property
+    def mcp_server(self) -> str:
+        return "" if self.host else self.server
 
     @property
     def card_topic(self) -> str:
@@ -54,6 +67,17 @@ def pending(tx: Transaction) -> list[Approval]:
     return _where(tx, approvals.c.state == "pending")
 
 
+def allows_host(tx: Transaction, folder: str, host: str) -> bool:
+    """Return whether somebody has allowed a web host for the conversation that owns this folder."""
+    query = (
+        select(approvals.c.id)
+        .select_from(approvals.join(votes).join(runs, runs.c.id == approvals.c.run_id))
+        .where(approvals.c.state == "granted", approvals.c.server == HOST_PREFIX + host)
+        .where(votes.c.verdict == "host", func.coalesce(runs.c.folder, runs.c.conversation_id) == folder)
+    )
+    return tx.execute(query.limit(1)).first() is not None
+
+
 def voted_on_since(tx: Transaction, moment: float) -> list[Approval]:
     return _where(tx, approvals.c.id.in_(select(votes.c.approval_id).where(votes.c.at > moment)))
 
@@ -75,6 +99,11 @@ def is_ready_to_resume(tx: Transaction, run_id: int) -> bool:
 
 def update(tx: Transaction, approval_id: int, **fields: Any) -> None:
     tx.execute(approvals.update().where(approvals.c.id == approval_id).values(**fields))
+
+
+def has_any(tx: Transaction, run_id: int) -> bool:
+    """Return whether a run has ever asked for approval."""
+    return bool(_where(tx, approvals.c.run_id == run_id))
 
 
 def withdraw(tx: Transaction, run_id: int, *conditions: ColumnElement[bool]) -> None:

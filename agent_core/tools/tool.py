@@ -32,6 +32,8 @@ class ToolResult:
     ends_run: bool = False
     failed: bool = False
     notices: dict[str, str] = field(default_factory=dict)
+    links: list[str] = field(default_factory=list)
+    private_host: str = ""
 
 
 class Tool(BaseModel):

@@ -31,10 +31,10 @@ export function approvalList({ api, mayAct }) {
     none.hidden = approvals.length > 0;
   }
 
-  function card({ id, tool, server, shown, asker, chat, needed, approvers, may_approve, expires_at }) {
+  function card({ id, tool, server, host, shown, asker, chat, needed, approvers, may_approve, expires_at }) {
     const vote = action(async (verdict) => {
       await api.post(`/api/approvals/${id}`, { verdict });
-      notify(say(`${verdict}Done`), { good: true });
+      notify(say(verdict === "deny" ? "denyDone" : "approveDone"), { good: true });
       element.focus({ preventScroll: true });
       approvalsChanged();
       await load();
@@ -46,13 +46,15 @@ export function approvalList({ api, mayAct }) {
       null,
       el("h3", null, `#${id} ${[server, tool].filter(Boolean).join(" · ")}`),
       el("p", null, say("approvalFrom", asker.name, place(chat))),
+      Boolean(host) && el("p", null, say("urlQuestion", asker.name)),
       code(shown),
       el("small.quiet", null, facts.join(" · ")),
       !may_approve && el("p.quiet", null, say(mayAct ? "othersDecide" : "readOnly")),
       el(
         "div.choices",
         null,
-        may_approve && button(".primary", say("approve"), () => vote("approve")),
+        may_approve && button(".primary", say(host ? "allowOnce" : "approve"), () => vote("approve")),
+        may_approve && Boolean(host) && button("", say("allowHost"), () => vote("approve_host")),
         mayAct && button("", say("deny"), () => vote("deny")),
       ),
     );

@@ -69,6 +69,8 @@ export default {
   agents: "Sub-agents",
   after: "after {0}",
   waitingFor_model: "Waiting for the model",
+  waitingFor_silence: "The model is slow to answer",
+  waitingFor_fallback: "The model is slow to answer, so another is asked too",
   waitingFor_sandbox: "Waiting for a sandbox",
   run: "Run {0}",
   noRuns: "Nothing has run yet.",

@@ -69,6 +69,8 @@ export default {
   agents: "子智能体",
   after: "在 {0} 之后",
   waitingFor_model: "正在等待模型",
+  waitingFor_silence: "模型迟迟没有回答",
+  waitingFor_fallback: "模型迟迟没有回答，正在同时询问备用模型",
   waitingFor_sandbox: "正在等待沙箱",
   run: "运行 {0}",
   noRuns: "还没有运行记录。",

@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 from functools import partial
+from urllib.parse import unquote
 
 from agent_core.common.roles import Role
-from agent_core.common.translation import code_block
+from agent_core.common.translation import code_block, escape_invisible
 from agent_core.db.database import Transaction
 from agent_core.identity import people, rooms
 from agent_core.outbox import cards, outbox
@@ -42,6 +43,8 @@ def _format_card(
     language: str,
 ) -> tuple[str, dict[str, str]]:
     """Return the card's text, and the command of each button by its label."""
+    if approval.host:
+        return _format_url_card(services, approval, run, language)
     say = partial(services.say, language)
     number, needed, name = approval.id, approval.needed, run.speaker.name
     if needed == 0:
@@ -60,3 +63,23 @@ def _format_card(
     if approval.server:
         commands[say("approval.server")] = f"/approve {number} server"
     return f"{heading}\n\n{code_block(approval.shown)}\n\n{who}\n{how}", commands
+
+
+def _format_url_card(
+    services: Services, approval: Approval, run: Run, language: str
+) -> tuple[str, dict[str, str]]:
+    """Ask the speaker whether a URL may be opened. In a code block, the URL is not shown as a link."""
+    say, number = partial(services.say, language), approval.id
+    heading = say("approval.url_heading", id=number, name=run.speaker.name)
+    if run.schedule_id:
+        heading += " " + say("approval.scheduled", id=run.schedule_id)
+    parts = [heading, code_block(approval.shown)]
+    if (decoded := unquote(approval.shown)) != approval.shown:
+        parts += [say("approval.url_decoded"), code_block(escape_invisible(decoded))]
+    minutes = f"{services.sections[Policy].approval_minutes:g}"
+    parts += [say("approval.url_why"), say("approval.url_how", id=number, minutes=minutes)]
+    return "\n\n".join(parts), {
+        say("approval.once"): f"/approve {number}",
+        say("approval.host"): f"/approve {number} host",
+        say("approval.deny"): f"/deny {number}",
+    }

@@ -47,7 +47,7 @@ class ApprovalService(Approver):
         A grant for a single call is used up by this.
         """
         earlier = approvals.of_run(tx, lead.id)
-        same_rule = [a for a in earlier if a.needed == needed and a.server == action.server]
+        same_rule = [a for a in earlier if a.needed == needed and a.server == _server_of(action, needed)]
         same_call = [a for a in same_rule if (a.tool, a.shown) == (action.tool, action.shown)]
         own = next(
             (a for a in same_call if (a.caller_id, a.position, a.heeded) == (caller.id, position, False)),
@@ -97,7 +97,8 @@ class ApprovalService(Approver):
         if approval is None:
             raise VoteRefusedError("unknown")
         run = runs.get(tx, approval.run_id)
-        verdict = "once" if verdict == "server" and not approval.server else verdict
+        if (verdict == "server" and not approval.mcp_server) or (verdict == "host" and not approval.host):
+            verdict = "once"
         if reason := self.refusal_reason(tx, approval, run, speaker, verdict):
             action, room_id = "deny" if verdict == "deny" else "approve", run.conversation.address.room_id
             audit.record(tx, speaker.id, room_id, action, f"#{approval.id}", "refused")
@@ -109,7 +110,7 @@ class ApprovalService(Approver):
                 run.speaker.language, "approval.denied", id=approval.id, name=speaker.name
             )
             return approval._replace(state="denied"), self.close(tx, approval, run, "denied", text)
-        self._audit(tx, approval, run, speaker.id, "approve", "server" if verdict == "server" else "approved")
+        self._audit(tx, approval, run, speaker.id, "approve", "approved" if verdict == "once" else verdict)
         if self.missing_votes(tx, approval):
             return approval, set()
         verdicts = approvals.verdicts(tx, approval.id)
@@ -117,6 +118,8 @@ class ApprovalService(Approver):
         text = self.services.say(run.speaker.language, "approval.granted", id=approval.id, names=names)
         if set(verdicts.values()) == {"server"}:
             text += " " + self.services.say(run.speaker.language, "approval.for_run", server=approval.server)
+        elif verdict == "host":
+            text += " " + self.services.say(run.speaker.language, "approval.for_host", host=approval.host)
         return approval._replace(state="granted"), self.close(tx, approval, run, "granted", text)
 
     def missing_votes(self, tx: Transaction, approval: Approval) -> int:
@@ -190,8 +193,14 @@ class ApprovalService(Approver):
     def _ask(
         self, tx: Transaction, lead: Run, caller: Run, position: int, action: ToolAction, needed: int | None
     ) -> None:
-        what = {"tool": action.tool, "server": action.server, "shown": action.shown, "needed": needed}
+        server = _server_of(action, needed)
+        what = {"tool": action.tool, "server": server, "shown": action.shown, "needed": needed}
         which = {"run_id": lead.id, "caller_id": caller.id, "position": position}
         approval = approvals.add(tx, **which, **what, expires_at=tx.now + self._minutes * 60)
         audit.record_call(tx, caller, position, action.tool, action.shown, "asked")
         post_approval_card(tx, self.services, approval, lead)
+
+
+def _server_of(action: ToolAction, needed: int | None) -> str:
+    """Return what may be allowed as a whole. A host is offered only where the speaker decides alone."""
+    return approvals.HOST_PREFIX + action.host if action.host and needed == 0 else action.server

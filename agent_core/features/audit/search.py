@@ -227,7 +227,7 @@ def _decision(tx: Transaction, asked: Row[*tuple[Any, ...]]) -> tuple[list[int],
             return step.approvers, None
         if step.outcome == "denied":
             denier = step.person_id
-        elif step.outcome in ("approved", "server") and step.person_id not in agreed:
+        elif step.outcome in ("approved", "server", "host") and step.person_id not in agreed:
             agreed.append(step.person_id)
     return agreed, denier
 

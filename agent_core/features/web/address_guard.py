@@ -35,6 +35,16 @@ def require_allowed_host(url: URL, hosts: AllowedHosts) -> None:
         )
 
 
+def is_listed_as_private(url: URL, options: WebSettings) -> bool:
+    """Return whether `allow_private` holds the URL's name or address. The name is not looked up."""
+    host, port = url.raw_host or "", url.port or 0
+    if (address := parse_ip_literal(host)) is None:
+        return any(rule.covers(host, port) for rule in options.allow_private)
+    return is_permitted(host, address, port, options.allow_private) and not is_permitted(
+        host, address, port, ()
+    )
+
+
 class AddressGuard:
     def __init__(self, options: WebSettings, resolver: Resolver) -> None:
         self._allowed, self._trust_proxy = options.allow_private, options.trust_proxy
@@ -73,6 +83,17 @@ class AddressGuard:
             raise _not_public_error(host)
         remedy = f" If this machine cannot resolve names itself, {TRUST_PROXY_HINT}." if proxied else ""
         raise WebError(f"The name {host} was not found. Check the URL.{remedy}")
+
+    async def is_private(self, url: URL) -> bool:
+        """Return whether a URL that was fetched is on one of the allowed private networks."""
+        host, port = url.raw_host or "", url.port or 0
+        if not self._allowed:
+            return False
+        if any(rule.covers(host, port) for rule in self._allowed):
+            return True
+        literal = parse_ip_literal(host)
+        found = await self._look_up(host) if literal is None else [literal]
+        return any(not is_permitted(host, address, port, ()) and address not in FAKE_IPS for address in found)
 
     async def _look_up(self, host: str) -> Sequence[IpAddress]:
         try:

@@ -7,6 +7,7 @@ import posixpath
 import re
 import shutil
 import tempfile
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import IO
 
@@ -30,6 +31,8 @@ MAX_DOWNLOAD_MB = 50.0
 MAX_TEXT_MB = 5.0  # anything larger is saved
 MAX_URL_CHARS = 8000
 DOWNLOADS = f"{WORKING_DIR}/downloads"
+
+RedirectCheck = Callable[[URL], Awaitable[None]]  # raises WebError if the redirect must not be followed
 
 _TEXT = re.compile(r"text/.*|application/(.*\+|x-)?(json|ndjson|xml|javascript|yaml|toml|sh)")
 _HTML_START = re.compile(rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html)")
@@ -63,6 +66,11 @@ def parse_url(text: str, base: URL | None = None) -> URL:
     raise WebError(f"{what} is not an http:// or https:// URL of at most {MAX_URL_CHARS:,} characters.")
 
 
+def source_of(result: str) -> URL:
+    """Return where the result of a fetch came from, after its redirects."""
+    return URL(result.partition("\n")[0].removeprefix("Source: "), encoded=True)
+
+
 class WebFetcher:
     """Downloads pages, and checks the address again at each redirect."""
 
@@ -70,11 +78,13 @@ class WebFetcher:
         self._network, self._guard = network, guard
         self._parser_slots = asyncio.Semaphore(2)  # more parsing threads would only slow the event loop
 
-    async def fetch(self, url: URL, workspace: Workspace, hosts: AllowedHosts = None) -> str:
+    async def fetch(
+        self, url: URL, workspace: Workspace, hosts: AllowedHosts = None, check: RedirectCheck | None = None
+    ) -> str:
         with tempfile.SpooledTemporaryFile(2**20) as file:
             try:
                 async with asyncio.timeout(TIMEOUT_SECONDS):
-                    body = await self._download(url, file, hosts)
+                    body = await self._download(url, file, hosts, check)
             except TimeoutError:
                 raise WebError(
                     f"{url.host} did not finish within the limit of {TIMEOUT_SECONDS:g} s."
@@ -83,10 +93,14 @@ class WebFetcher:
                 text = await asyncio.to_thread(_text_or_saved_file, body, file, workspace)
         return f"Source: {body.url}\n\n{text}"
 
-    async def _download(self, url: URL, file: IO[bytes], hosts: AllowedHosts) -> _Body:
+    async def _download(
+        self, url: URL, file: IO[bytes], hosts: AllowedHosts, check: RedirectCheck | None
+    ) -> _Body:
         cookies = aiohttp.CookieJar()  # some sites redirect to themselves until their cookie comes back
-        for _ in range(MAX_REDIRECTS + 1):
+        for redirects in range(MAX_REDIRECTS + 1):
             require_allowed_host(url, hosts)
+            if redirects and check:
+                await check(url)
             addresses = await self._guard.addresses(url)
             pinned = addresses and proxy_for(url) and parse_ip_literal(url.raw_host or "") is None
             hint = (
@@ -124,7 +138,7 @@ def _text_or_saved_file(body: _Body, file: IO[bytes], workspace: Workspace) -> s
     is_page = "html" in body.type or (body.type == "application/octet-stream" and _HTML_START.match(head))
     if is_binary or body.size > MAX_TEXT_MB * 2**20 or not (is_page or _TEXT.fullmatch(body.type)):
         path = _download_path(body)
-        with workspace.open(path, "wb") as saved:
+        with workspace.open(path, "wb", body.size) as saved:
             shutil.copyfileobj(file, saved)
         return f"This is a file ({body.type}, {body.size:,} bytes). It is saved as {path}"
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Annotated, Self
 
 from agent_core.common.ip_addresses import HostRule
+from agent_core.sandbox.settings import AllowedHosts
 from agent_core.settings import Section, SettingsSources, Value, reader, setting
 from agent_core.settings.field_types import Credential, Switch
 
@@ -61,6 +62,11 @@ class WebSettings(Section):
         "", "Its base URL", key="search_url", variable="CHITAL_WEB_SEARCH_URL", shown_default="the provider's"
     )
     key: Credential = setting("", "Its key, if the provider's own variable is not set", key="api_key")
+    allow_hosts: AllowedHosts = setting(
+        (),
+        "Hosts that `web_fetch` may always reach [without asking](../guides/web.md#private-data)",
+        variable="CHITAL_WEB_ALLOW_HOSTS",
+    )
     allow_private: _HostRules = setting(
         (),
         "Private hosts and networks that `web_fetch` may reach",

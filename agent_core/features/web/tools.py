@@ -11,12 +11,14 @@ from yarl import URL
 from agent_core.common.redaction import REDACTED_TEXT
 from agent_core.common.workspace import Workspace
 from agent_core.db.database import Transaction
-from agent_core.features.web import address_guard, fetch
+from agent_core.features.web import address_guard, clearance, fetch, links
+from agent_core.features.web.clearance import Clearance
+from agent_core.features.web.fetch import RedirectCheck
 from agent_core.features.web.network import WebClient, WebError
 from agent_core.features.web.search import SearchClient
 from agent_core.features.web.settings import PROVIDERS, WebSettings
 from agent_core.features.web.shared_requests import SharedRequests
-from agent_core.policy.rules import ToolAction
+from agent_core.policy.rules import ASK_SPEAKER, ToolAction
 from agent_core.runs.runs import RunKind
 from agent_core.tools.interfaces import Hooks
 from agent_core.tools.run_context import RunContext, SharedRunState
@@ -38,9 +40,8 @@ class WebToolset(Toolset):
     def __init__(self, services: Services) -> None:
         super().__init__(services)
         self._options, self._network = services.sections[WebSettings], WebClient()
-        self._fetcher = fetch.WebFetcher(
-            self._network, address_guard.AddressGuard(self._options, address_guard.resolve_host)
-        )
+        self.guard = address_guard.AddressGuard(self._options, address_guard.resolve_host)
+        self._fetcher = fetch.WebFetcher(self._network, self.guard)
         self._searches = asyncio.Semaphore(MAX_CONCURRENT_SEARCHES)
         self._fetches = asyncio.Semaphore(MAX_CONCURRENT_FETCHES)
         self._shared: WeakKeyDictionary[SharedRunState, SharedRequests] = WeakKeyDictionary()
@@ -54,10 +55,15 @@ class WebToolset(Toolset):
         return await self._shared.setdefault(state, SharedRequests()).ask((query, count), work)
 
     async def fetch(
-        self, state: SharedRunState, text: str, workspace: Workspace, hosts: address_guard.AllowedHosts
+        self,
+        state: SharedRunState,
+        text: str,
+        workspace: Workspace,
+        hosts: address_guard.AllowedHosts,
+        check: RedirectCheck | None = None,
     ) -> str:
         url = fetch.parse_url(text)
-        work = functools.partial(self._fetch, url, workspace, hosts)
+        work = functools.partial(self._fetch, url, workspace, hosts, check)
         return await self._shared.setdefault(state, SharedRequests()).ask(url, work)
 
     async def _search(self, query: str, count: int) -> str:
@@ -66,9 +72,15 @@ class WebToolset(Toolset):
         listed = (f"{n}. {hit.title}\n{hit.url}\n{hit.snippet}".strip() for n, hit in enumerate(hits, 1))
         return "\n\n".join(listed) or "No results. Try other words."
 
-    async def _fetch(self, url: URL, workspace: Workspace, hosts: address_guard.AllowedHosts) -> str:
+    async def _fetch(
+        self,
+        url: URL,
+        workspace: Workspace,
+        hosts: address_guard.AllowedHosts,
+        check: RedirectCheck | None,
+    ) -> str:
         async with self._fetches:
-            return await self._fetcher.fetch(url, workspace, hosts)
+            return await self._fetcher.fetch(url, workspace, hosts, check)
 
 
 class WebSearch(Tool):
@@ -100,7 +112,7 @@ class WebSearch(Tool):
         except WebError as error:
             notice = context.say("web.search_failed", reason=str(error))
             return ToolResult(f"Error: {error}", failed=True, notices={self.name: notice})
-        return ToolResult(text, notices={self.name: ""})
+        return ToolResult(text, notices={self.name: ""}, links=links.in_search_result(text, self.query))
 
 
 class WebFetch(Tool):
@@ -115,12 +127,44 @@ class WebFetch(Tool):
         _refuse_secrets(context, self.url, str(fetch.parse_url(self.url)))
 
     async def describe_action(self, context: RunContext) -> ToolAction:
-        address_guard.require_allowed_host(fetch.parse_url(self.url), await _allowed_hosts(context))
+        url, hosts = fetch.parse_url(self.url), await _allowed_hosts(context)
+        address_guard.require_allowed_host(url, hosts)  # an alert's run has nobody to ask
+        if hosts is None and await clearance.of_url(context.services, context.run, url) is Clearance.NONE:
+            return ToolAction(
+                self.name,
+                str(url),
+                read_only=True,
+                default_rule=ASK_SPEAKER,
+                binding=True,
+                host=links.host_of(url),
+            )
         return await super().describe_action(context)
 
     async def run(self, context: RunContext, position: int) -> ToolResult:
         toolset, hosts = context.services.parts[WebToolset], await _allowed_hosts(context)
-        return ToolResult(await toolset.fetch(context.shared, self.url, context.workspace, hosts))
+        url = fetch.parse_url(self.url)
+        check = functools.partial(_check_redirect, context, url) if hosts is None else None
+        text = await toolset.fetch(context.shared, self.url, context.workspace, hosts, check)
+        source = fetch.source_of(text)
+        return ToolResult(
+            text,
+            links=await asyncio.to_thread(links.in_page, text, url),
+            private_host=links.host_of(source) if await toolset.guard.is_private(source) else "",
+        )
+
+
+async def _check_redirect(context: RunContext, requested: URL, target: URL) -> None:
+    """Refuse a redirect that would take private data to a host that is not allowed to see it."""
+    judge = functools.partial(clearance.of_url, context.services, context.run)
+    if (
+        links.host_of(target) != links.host_of(requested)
+        and await judge(requested) is not Clearance.ANYWHERE
+        and await judge(target) is Clearance.NONE
+    ):
+        raise WebError(
+            f"The page redirects to another host, which was not contacted, because this conversation holds "
+            f"private data. If you need it, fetch this URL, and the user will be asked: {target}"
+        )
 
 
 async def _allowed_hosts(context: RunContext) -> address_guard.AllowedHosts:

@@ -8,7 +8,8 @@ from bot.common.commands import Invocation
 
 LATE_VOTE_SECONDS = 120.0  # how long a vote may still be meant for a card that was just closed
 
-_ARGUMENT = re.compile(r"(?:#?([0-9]{1,9}))?\s*(server)?", re.IGNORECASE)
+_ARGUMENT = re.compile(r"(?:#?([0-9]{1,9}))?\s*(server|host)?", re.IGNORECASE)
+_VERDICTS: dict[str, approvals.Verdict] = {"": "once", "server": "server", "host": "host"}
 
 
 def decide(call: Invocation) -> str:
@@ -29,7 +30,7 @@ def decide(call: Invocation) -> str:
             which = call.say("approval.which", command=call.name)
             return "\n".join([which, *lines]) if lines else call.say("approval.none")
         number = here[0][0].id
-    verdict: approvals.Verdict = "deny" if call.name == "deny" else "server" if given[2] else "once"
+    verdict: approvals.Verdict = "deny" if call.name == "deny" else _VERDICTS[(given[2] or "").casefold()]
     try:
         approval, notified_rooms = service.vote(call.tx, number, call.speaker, verdict)
     except VoteRefusedError as refusal:

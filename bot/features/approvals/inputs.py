@@ -6,4 +6,4 @@ from bot.api.inputs import Strict
 
 
 class Vote(Strict):
-    verdict: Literal["approve", "approve_server", "deny"]
+    verdict: Literal["approve", "approve_server", "approve_host", "deny"]

@@ -16,7 +16,12 @@ from bot.threads import shapes
 from bot.threads.service import Caller, ThreadService
 
 _ERROR_CODES: dict[str, ApiErrorCode] = {"unknown": "not_found", "closed": "conflict", "again": "conflict"}
-_VERDICTS: dict[str, Verdict] = {"approve": "once", "approve_server": "server", "deny": "deny"}
+_VERDICTS: dict[str, Verdict] = {
+    "approve": "once",
+    "approve_server": "server",
+    "approve_host": "host",
+    "deny": "deny",
+}
 
 
 def pending(tx: Transaction, service: ThreadService, caller: Caller) -> list[Approval]:
@@ -30,7 +35,8 @@ def pending(tx: Transaction, service: ThreadService, caller: Caller) -> list[App
                 "id": approval.id,
                 "run_id": run.id,
                 "tool": approval.tool,
-                "server": approval.server,
+                "server": approval.mcp_server,
+                "host": approval.host,
                 "shown": approval.shown,
                 "asker": {"id": run.speaker.id, "name": run.speaker.name},
                 "chat": f"{run.conversation.address.platform}:{run.chat}",

@@ -10,6 +10,7 @@ class Approval(TypedDict):
     run_id: int
     tool: str
     server: str
+    host: str
     shown: str
     asker: Person
     chat: str
