@@ -9,8 +9,10 @@ import ssl
 import urllib.request
 from collections.abc import Mapping
 from contextvars import ContextVar
+from typing import TYPE_CHECKING
 
-from yarl import URL
+if TYPE_CHECKING:  # the sandbox imports this module, and needs only the standard library
+    from yarl import URL
 
 OWN_VARIABLES: ContextVar[Mapping[str, str] | None] = ContextVar("own_network_variables", default=None)
 
@@ -20,7 +22,7 @@ def environment() -> dict[str, str]:
     return {**os.environ, **(OWN_VARIABLES.get() or {})}
 
 
-def proxy_for(url: URL) -> str | None:
+def proxy_for(url: "URL") -> str | None:
     return proxy_for_host(url.scheme, f"{url.raw_host}:{url.port}")
 
 
