@@ -315,3 +315,26 @@ def test_an_older_backup_goes_through_the_migrations(target, tmp_path, monkeypat
     assert sql(target.database_url, "SELECT content FROM facts WHERE id = 2") == [
         ("The locker code is 4417 (migrated)",)
     ]
+
+
+async def test_a_backup_of_a_running_bot_brings_back_no_token_and_no_approval(stage, tmp_path):
+    (stage.folder / "config.yaml").write_text("runbooks: {restart: {command: [echo, restarted]}}")
+    await stage.start(CHITAL_SANDBOX="none", CHITAL_DATABASE_URL="")
+    async with Api.of(stage) as api:
+        await api.post("/api/tokens", {"role": "viewer"})
+    stage.telegram.say(ANA, "/run restart")
+    await stage.until(lambda: stage.rows("SELECT 1 FROM runs WHERE state = 'waiting'"))
+    await asyncio.to_thread(backup.back_up, place(stage.home), tmp_path / "live.zip")
+    await stage.stop()
+    backup.back_up(place(stage.home), tmp_path / "stopped.zip")
+
+    backup.restore(moved := place(tmp_path / "moved"), tmp_path / "stopped.zip")
+    assert sql(moved.database_url, "SELECT count(*) FROM tokens") == [(1,)]
+
+    stage.home = tmp_path / "recovered"
+    assert "tokens are revoked" in backup.restore(place(stage.home), tmp_path / "live.zip")
+    await stage.start(CHITAL_HOME=str(stage.home))
+    await stage.sees(ANA, "restored from a backup")
+    await stage.settled()
+    assert stage.rows("SELECT outcome FROM runs") == [("stopped",)]
+    assert stage.rows("SELECT 1 FROM tokens") == []
