@@ -130,7 +130,7 @@ async def test_an_investigation_is_read_only_and_keeps_to_the_listed_hosts(stage
         assert quoted.startswith('> {"status"') and len(quoted) < investigation.MAX_QUOTED_CHARS + 20
 
         stage.model.respond = script(tries, "Done")
-        await says(stage, ANA, "and you?", GROUP)
+        await says(stage, ANA, f"and you? {listed.url}/ {listed.url}/away {other.url}", GROUP)
         assert (len(other.requests), len(search.requests)) == (2, 1)
 
         configure(stage, {"hooks": hooks(allow_hosts=[search.url])})
