@@ -129,7 +129,7 @@ class Container:
                 async with guard.watching(measure, allow):
                     code, clean, memory_kill = await self._read_until_end(request, observer, output)
             self.reusable = clean
-            if memory_kill and request.scratch:  # on the host, the counter is not the command's own
+            if memory_kill:
                 guard.note_memory_kill()
         except TimeoutError:
             code = None

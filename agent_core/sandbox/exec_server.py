@@ -161,6 +161,8 @@ async def _serve(idle_seconds: float) -> None:
 
     frames = FrameStream(lambda: reader.read(CHUNK_BYTES), write)
     tunnels, numbers = Tunnels(frames), itertools.count(1)
+    timer: asyncio.TimerHandle | None = None
+    is_filtered = False
 
     def reset_idle_timeout(_: object = None) -> None:
         with suppress(RuntimeError):  # we are ending already
@@ -173,8 +175,6 @@ async def _serve(idle_seconds: float) -> None:
             timer.cancel()
         timer = None if seconds is None else loop.call_later(seconds, _kill_children)
 
-    timer: asyncio.TimerHandle | None = None
-    is_filtered = False
     async with asyncio.timeout(idle_seconds) as idle_timeout, asyncio.TaskGroup() as commands:
         while True:
             kind, data, number = await frames.receive()
@@ -200,8 +200,13 @@ async def _run_command(
     request: dict[str, Any], frames: FrameStream, tunnels: Tunnels, numbers: Iterator[int]
 ) -> None:
     _create_files(request["files"], request["links"])
-    helpers = [asyncio.create_task(_report_usage(request, frames))]
     kills = process_usage.memory_kills()
+
+    def ran_out_of_memory() -> bool:
+        """Only a container has scratch folders. On the host, the kernel's count is not the command's own."""
+        return bool(request["scratch"]) and process_usage.memory_kills() > kills
+
+    helpers = [asyncio.create_task(_report_usage(request, frames, ran_out_of_memory))]
     if request["port"]:
         listener = socket.create_server(("127.0.0.1", request["port"]), backlog=1024)
         helpers.append(asyncio.create_task(_accept(listener, frames, tunnels, numbers)))
@@ -224,14 +229,18 @@ async def _run_command(
     await relaying
     await cancel_and_wait(*helpers)
     await tunnels.close()
-    ending = [code, _clear_folders(request["scratch"]), process_usage.memory_kills() > kills]
+    ending = [code, _clear_folders(request["scratch"]), ran_out_of_memory()]
     await frames.send(FrameKind.ENDED, json.dumps(ending).encode())
 
 
-async def _report_usage(request: dict[str, Any], frames: FrameStream) -> None:
+async def _report_usage(
+    request: dict[str, Any], frames: FrameStream, ran_out_of_memory: Callable[[], bool]
+) -> None:
     pause = process_usage.WATCH_SECONDS
     while True:
         await asyncio.sleep(pause)
+        if ran_out_of_memory():  # the kernel has killed one process, and the others must not go on without it
+            _kill_children()
         began = time.process_time()
         processes = process_usage.descendants(os.getpid())
         usage = process_usage.measure(processes, request["folder"], request["memory_bytes"])
