@@ -8,6 +8,7 @@ from agent_core.common.redaction import SecretRedactor
 from agent_core.features.runbooks import process, supervisor
 from agent_core.features.runbooks.invocation import RunbookInvocation
 from agent_core.features.runbooks.settings import Runbook
+from tests.agent_core.common.test_secret_shapes import IDS, TOKENS, WORD
 from tests.fakes.server import until
 from tests.stage import PATIENCE
 
@@ -36,6 +37,11 @@ async def dies(pid):
 async def test_it_has_only_its_own_variables_and_they_are_redacted():
     report = await run("env", env={"A": "b", "B": SECRET, "C": "of-its-own"}, private={"of-its-own"})
     assert report.output == "A=b\nB=[redacted]\nC=[redacted]"
+
+
+async def test_a_secret_that_nobody_configured_is_masked_by_its_shape():
+    report = await run("echo", f"{IDS[0]} \033[1m{TOKENS[0]}\033[0m password={WORD}")
+    assert report.output == f"{IDS[0]} [redacted] password=[redacted]"
 
 
 async def test_a_child_that_keeps_the_pipe_open_is_ended_and_holds_nothing_up():
