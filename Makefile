@@ -8,7 +8,7 @@ bin := .venv/bin
 
 on_both := $(addprefix tests/agent_core/,db identity runs policy) tests/samples tests/e2e \
 	$(addprefix tests/agent_core/features/,alerts approvals budgets memory) \
-	$(addprefix tests/bot/features/,audit memory schedules team) \
+	$(addprefix tests/bot/features/,audit erasure memory schedules team) \
 	$(addprefix tests/bot/,app/test_pruning.py cli/test_backup.py monitoring gateway delivery)
 
 .PHONY: run demo check test test-heavy test-postgresql litellm bench chaos live docs lint pins

@@ -53,7 +53,8 @@ class Scrubber:
             " ".join(tx.execute(select(people.c.name).where(speakers)).scalars()),
             [fact.content for fact in kept],
         )
-        self._sources = {fact.run_id for fact in gone if fact.run_id} | {request_id or 0}
+        self._sources = {fact.run_id for fact in gone if fact.run_id}
+        self._request_id = request_id
         self._related: set[int] = set()  # runs whose request has a word of the facts
         self._reworded: set[int] = set()  # runs from which a fact was learned, though they have no word of it
         self._touched: dict[str, int] = {}  # conversations that held the facts, and the first such message
@@ -80,19 +81,21 @@ class Scrubber:
             if row.created_at >= told_at or row.run_id in self._sources:
                 self._wording.mark_stated()
             if row.run_id in self._sources:
-                if row.run_id in learned and self._wording.scrub(row.text, source=True) == row.text:
+                if row.run_id in learned and self._wording.scrub(row.text, "source") == row.text:
                     self._reworded.add(row.run_id)
                 else:
                     self._related.add(row.run_id)
-            elif self._wording.learn_usage(row.text):
+            elif row.run_id != self._request_id and self._wording.learn_usage(row.text):
                 self._related.add(row.run_id)
         self._reworded -= self._related
 
     def _clean(self, text: str, run_id: int | None, *, own_words: bool = False) -> str:
         """Scrub a text of a run. In a run that stated a fact, the speaker's `own_words` lose the most."""
-        is_source = run_id in self._sources
-        related = is_source or run_id in self._related
-        return self._wording.scrub_json(text, related=related, source=is_source and own_words)
+        if run_id and run_id == self._request_id:
+            return self._wording.scrub_json(text, "request")
+        if run_id in self._sources:
+            return self._wording.scrub_json(text, "source" if own_words else "related")
+        return self._wording.scrub_json(text, "related" if run_id in self._related else "other")
 
     def _scrub_messages(self) -> None:
         ids = {fact.id for fact in self._gone}
@@ -139,7 +142,8 @@ class Scrubber:
         ):
             query = select(table.c.id, table.c.cut, key.label("conversation"))
             for row in self._batches(table, query.where(table.c.cut.is_not(None), table.c.id.in_(ids))):
-                summary = self._wording.scrub(row.cut["summary"], related=row.conversation in self._touched)
+                held = row.conversation in self._touched
+                summary = self._wording.scrub(row.cut["summary"], "related" if held else "other")
                 if self._update(table, row, cut=row.cut | {"summary": summary}):
                     self._touched.setdefault(row.conversation, 0)
 
@@ -174,7 +178,7 @@ class Scrubber:
             self._update(outbox, row, text=text, buttons=self._clean_buttons(row))
         for row in self._batches(actions, select(actions).where(self._here(actions))):
             if row.kind == "answer":
-                self._update(actions, row, value=self._wording.scrub(row.value, related=True))
+                self._update(actions, row, value=self._wording.scrub(row.value, "related"))
             elif (
                 not (typed := row.value.partition(" ")[2]).isdecimal() and self._wording.scrub(typed) != typed
             ):

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from agent_core.db import full_text
 from agent_core.db.driver import to_json
@@ -17,6 +17,11 @@ MIN_SHARE_WITH_LAST_WORD = 0.6  # the last word is usually the one that tells si
 MAX_PRECHECKED_WORDS = 100  # with more, it is quicker to split every text into words
 
 Span = tuple[int, int]
+Phrases = dict[str, dict[str, set[str]]]  # by its last word, each phrase and the words that it needs
+# A source is the message that told a fact, and loses all its words. A related text is an answer about the
+# fact, and loses those that have no other use. A request to forget may go on to correct the fact, and the
+# model must still understand it, so it loses only the last word.
+TextKind = Literal["source", "related", "request", "other"]
 
 _SENTENCE_END = re.compile(r"[\n。！？；]|[.!?;]\s")
 _TOKEN = re.compile(r"[A-Za-z0-9]+(?:[-_.@:/+][A-Za-z0-9]+)*")
@@ -34,8 +39,8 @@ class _Sentence:
     words: frozenset[str]
     last: str
 
-    def is_stated_by(self, found: Collection[str]) -> bool:
-        share = len(self.words.intersection(found)) / len(self.words)
+    def is_stated_by(self, found: set[str]) -> bool:
+        share = len(self.words & found) / len(self.words)
         return share >= (MIN_SHARE_WITH_LAST_WORD if self.last in found else MIN_SHARE)
 
 
@@ -48,33 +53,37 @@ class Wording:
     def __init__(self, contents: Collection[str], names: str = "", kept: Iterable[str] = ()) -> None:
         ignored = set(words_of(names))
         self.words: set[str] = set()
-        self._sentences: dict[str, list[_Sentence]] = defaultdict(list)  # by each of their words
-        self._exact: dict[str, list[str]] = defaultdict(list)  # by their last word
-        self._codes: dict[str, set[str]] = defaultdict(set)  # likewise
+        self._sentences: dict[str, list[_Sentence]] = defaultdict(
+            list
+        )  # by words that a statement needs one of
+        self._exact: Phrases = defaultdict(dict)
+        self._codes: Phrases = defaultdict(dict)
         self._proper_names: set[str] = set()
+        self._last_words: set[str] = set()
         for content in contents:
             self._add(content, ignored)
         self._used: set[str] = set()  # words that people also use for something else
-        self._kept: dict[str, list[str]] = defaultdict(list)
+        self._kept: Phrases = defaultdict(dict)
         self._is_stated = False
         for content in kept:
             if shared := self.words.intersection(words := words_of(content)):
-                self._kept[words[-1]].append(content)
+                self._kept[words[-1]][content] = set(words)
                 self._used |= shared
                 self._spare_codes(content, shared)
 
     def _add(self, content: str, ignored: set[str]) -> None:
         every = words_of(content)
-        self._exact[every[-1] if every else ""].append(content)
+        self._exact[every[-1] if every else ""][content] = set(every) - ignored
+        self._last_words.update(every[-1:])
         self.words.update(set(every) - ignored or every)
         for sentence in _SENTENCE_END.split(content):
             words = [word for word in words_of(sentence) if word not in ignored]
-            for word in words if len(words) > 1 else ():
+            for word in (words[-1], *words[: round((1 - MIN_SHARE) * len(words))]) if len(words) > 1 else ():
                 self._sentences[word].append(_Sentence(frozenset(words), words[-1]))
             for token in _TOKEN.finditer(sentence):
                 parts = [word for word in words_of(token[0]) if word not in ignored]
                 if parts and _CODE.fullmatch(token[0]):
-                    self._codes[parts[-1]].add(token[0])
+                    self._codes[parts[-1]][token[0]] = set(parts)
                 if token.start() and token[0][0].isupper():
                     self._proper_names.update(parts)
 
@@ -96,52 +105,47 @@ class Wording:
         """Say that the messages from here on are newer than the facts."""
         self._is_stated = True
 
-    def scrub(self, text: str, *, related: bool = False, source: bool = False) -> str:
-        """Replace the facts' statements, codes and names.
-
-        A `related` text also loses each word that only the facts use, and a `source` loses all their words.
-        """
+    def scrub(self, text: str, kind: TextKind = "other") -> str:
+        """Replace the facts' statements, codes and names, and the single words that `kind` calls for."""
         found = self._find(text)
         if not found and "" not in self._exact:
             return text
         present = {word for _, _, word in found}
-        alone = (
-            self.words & present
-            if source
-            else (present & (self.words if related else self._proper_names)) - self._used
-        )
+        alone = present & (self.words if kind in ("related", "source") else self._proper_names)
+        if kind == "request":
+            alone |= present & self._last_words
+        if kind != "source":
+            alone -= self._used
         spans = [*self._statements(text, found), *((a, b) for a, b, word in found if word in alone)]
         spans += _occurrences(text, self._codes, present)
         kept = list(_occurrences(text, self._kept, set(words_of(text)))) if spans and self._kept else []
         return _replace(text, [span for span in spans if not _is_within(span, kept)])
 
-    def scrub_json(self, text: str, *, related: bool = False, source: bool = False) -> str:
+    def scrub_json(self, text: str, kind: TextKind = "other") -> str:
         """Like `scrub`, for a text that may be JSON. If it is, it stays valid."""
         try:
             value = json.loads(text) if text.startswith(("{", "[")) else None
-            clean = self.scrub_value(value, related=related, source=source)
+            clean = self.scrub_value(value, kind)
         except (ValueError, RecursionError):
             value = clean = None
         if value is None:
-            return self.scrub(text, related=related, source=source)
+            return self.scrub(text, kind)
         return text if clean == value else to_json(clean).encode(errors="replace").decode()
 
-    def scrub_value(self, value: Any, *, related: bool = False, source: bool = False) -> Any:
+    def scrub_value(self, value: Any, kind: TextKind = "other") -> Any:
         """Scrub all that a JSON value holds. A key loses only what every text loses."""
         if isinstance(value, dict):
-            return {
-                self.scrub(key): self.scrub_value(item, related=related, source=source)
-                for key, item in value.items()
-            }
+            return {self.scrub(key): self.scrub_value(item, kind) for key, item in value.items()}
         if isinstance(value, list):
-            return [self.scrub_value(item, related=related, source=source) for item in value]
+            return [self.scrub_value(item, kind) for item in value]
         if isinstance(value, str):
-            return self.scrub_json(value, related=related, source=source)
+            return self.scrub_json(value, kind)
         return PLACEHOLDER if type(value) is int and self.scrub(str(value)) != str(value) else value
 
     def _spare_codes(self, text: str, words: Collection[str]) -> None:
         for word in self._codes.keys() & words:
-            self._codes[word] = {code for code in self._codes[word] if not _pattern(code).search(text)}
+            for code in [code for code in self._codes[word] if _pattern(code).search(text)]:
+                del self._codes[word][code]
 
     def _find(self, text: str) -> list[tuple[int, int, str]]:
         if len(self.words) <= MAX_PRECHECKED_WORDS:
@@ -153,20 +157,24 @@ class Wording:
     def _statements(self, text: str, found: list[tuple[int, int, str]]) -> Iterator[Span]:
         """Yield the places that have a fact word for word, or most of its words close together."""
         yield from _occurrences(text, self._exact, {"", *(word for _, _, word in found)})
-        groups: list[list[tuple[int, int, str]]] = []
-        for hit in found:
-            end = groups[-1][-1][1] if groups else 0
-            if groups and hit[0] - end <= MAX_GAP_CHARS and not _SENTENCE_END.search(text, end, hit[0]):
-                groups[-1].append(hit)
-            else:
-                groups.append([hit])
-        for group in groups:
-            if len(words := {word for _, _, word in group}) < 2:
-                continue
-            for sentence in {sentence for word in words for sentence in self._sentences.get(word, ())}:
-                if sentence.is_stated_by(words):
-                    own = [hit for hit in group if hit[2] in sentence.words]
-                    yield own[0][0], own[-1][1]
+        present = {word for _, _, word in found}
+        for sentence in {sentence for word in present for sentence in self._sentences.get(word, ())}:
+            if sentence.is_stated_by(present):
+                for group in _groups(text, [hit for hit in found if hit[2] in sentence.words]):
+                    if sentence.is_stated_by({word for _, _, word in group}):
+                        yield group[0][0], group[-1][1]
+
+
+def _groups(text: str, hits: list[tuple[int, int, str]]) -> list[list[tuple[int, int, str]]]:
+    """Group the words that stand close together in one sentence."""
+    groups: list[list[tuple[int, int, str]]] = []
+    for hit in hits:
+        end = groups[-1][-1][1] if groups else 0
+        if groups and hit[0] - end <= MAX_GAP_CHARS and not _SENTENCE_END.search(text, end, hit[0]):
+            groups[-1].append(hit)
+        else:
+            groups.append([hit])
+    return groups
 
 
 def _words(text: str) -> Iterator[tuple[int, int, str]]:
@@ -186,12 +194,11 @@ def _pattern(phrase: str) -> re.Pattern[str]:
     return re.compile(before + r"\s+".join(words) + after, re.IGNORECASE)
 
 
-def _occurrences(
-    text: str, phrases: dict[str, list[str]] | dict[str, set[str]], words: set[str]
-) -> Iterator[Span]:
+def _occurrences(text: str, phrases: Phrases, words: set[str]) -> Iterator[Span]:
     for word in words:
-        for phrase in phrases.get(word, ()):
-            yield from (match.span() for match in _pattern(phrase).finditer(text) if match[0])
+        for phrase, needed in phrases.get(word, {}).items():
+            if needed <= words:  # compiling a pattern costs far more than this check
+                yield from (match.span() for match in _pattern(phrase).finditer(text) if match[0])
 
 
 def _is_within(span: Span, others: Iterable[Span]) -> bool:

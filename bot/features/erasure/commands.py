@@ -1,6 +1,7 @@
 """The /erase command, with which an admin erases all data of one person."""
 
 from agent_core.features.erasure import erasing
+from agent_core.identity import people
 from agent_core.outbox import button_actions, outbox
 from agent_core.policy import freeze
 from bot.common.commands import Invocation
@@ -18,6 +19,9 @@ def erase(call: Invocation) -> str:
         return call.say("erase.unknown")
     if freeze.is_on(tx):
         return call.refuse("freeze.refused")
+    linked = services.authority.accounts(person.account)
+    if people.get(tx, call.speaker.id).account in linked:  # else an admin could empty their own audit entries
+        return call.refuse("erase.own")
     account = ":".join(person.account)
     if rest:
         erasing.erase(tx, services, person)

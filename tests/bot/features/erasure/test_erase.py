@@ -37,6 +37,7 @@ async def test_an_admin_erases_a_person_from_chat_after_confirming(stage):
     assert {"people", "facts", "schedules", "deliverables", "conversations", "audit"} <= before
 
     assert "admin" in await stage.ask(BEN, f"/erase {ANA} confirm")
+    assert "your own data" in await stage.ask(ADMIN, f"/erase {ADMIN} confirm")
     assert "I know nobody" in await stage.ask(ADMIN, "/erase 404")
     assert "requests: 3, private chats: 1" in await stage.ask(ADMIN, f"/erase {ANA}")
     assert traces(stage, "quokka") >= before - {"chital.db", "chital.db-wal"}

@@ -84,6 +84,15 @@ async def test_the_console_forgets_and_other_scopes_are_not_touched(stage):
     assert traces(stage, *WORDS) == set()
 
 
+async def test_the_model_still_reads_a_correction_after_it_deletes_the_old_fact(stage):
+    await stage.start(CHITAL_SANDBOX="none")
+    await stage.ask(ANA, "/remember our team deploys on Tuesdays")
+    stage.model.respond = script(call("memory_delete", fact_id=1), "ok")
+    await stage.ask(ANA, "No more Tuesdays. Our team deploys on Fridays.")
+
+    assert "No more [forgotten]. Our team deploys on Fridays." in stage.model.requests[-1].text()
+
+
 async def test_a_reply_that_is_being_written_is_asked_for_again(stage):
     await stage.start(CHITAL_SANDBOX="none")
     await stage.ask(ANA, f"/remember {FACT}")
