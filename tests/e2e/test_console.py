@@ -24,6 +24,7 @@ from tests.e2e.test_install import uv, wheel  # noqa: F401 - a fixture
 from tests.fakes.model import FakeModel, Reply, ToolCall
 from tests.fakes.server import LoopbackServer
 from tests.fakes.telegram import FakeTelegram
+from tests.fakes.web import FakeSite
 from tests.gateway import Api
 from tests.stage import ADMIN, ANA, GROUP, PATIENCE, Stage, last_said, script
 
@@ -213,6 +214,24 @@ async def test_on_a_phone_requests_are_approved_in_the_chat_and_on_the_status_pa
         await button(page, "Approve").tap()
         await stage.sees(GROUP, "exit code 0")
         await expect(page.get_by_text("Nothing waits for approval.")).to_be_visible()
+
+
+async def test_a_url_card_offers_its_host_on_the_status_page(stage, browser):
+    await stage.start(CHITAL_SANDBOX="none", CHITAL_WEB_ALLOW_PRIVATE="127.0.0.1")
+    async with FakeSite() as site, visit(browser, stage, **PHONE) as page:
+        url = f"{site.url}/?q={'x' * 300}"
+        calls = [ToolCall("memory_search", {"query": "x"}), ToolCall("web_fetch", {"url": url})]
+        stage.model.respond = script(Reply(tool_calls=calls), "Done")
+        await page.goto(stage.app.gateway.sign_in_link)
+        await send(page, "Look")
+        await expect(button(page, "Allow once")).to_be_visible()
+        await page.get_by_role("link", name="Status").tap()
+        await expect(page.locator(".approval")).to_contain_text("may I open this URL?")
+        await expect(page.locator(".approval pre")).to_have_text(url)
+        assert await page.evaluate("document.documentElement.scrollWidth") == PHONE["viewport"]["width"]
+        await page.locator(".approval").get_by_role("button", name="Allow this host").tap()
+        await stage.until(lambda: site.requests)
+    assert stage.rows("SELECT verdict FROM votes") == [("host",)]
 
 
 def canary(name):

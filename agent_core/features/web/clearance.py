@@ -32,7 +32,7 @@ async def of_url(services: Services, run: Run, url: URL) -> Clearance:
     if await services.db.run(_stood_in_a_result, own, url):
         return Clearance.ANYWHERE
     texts, options = await services.db.run(_written_with_host, own, url)
-    if texts and await asyncio.to_thread(_a_person_wrote, url, texts, options):
+    if bool(texts) and await asyncio.to_thread(_a_person_wrote, url, texts, options):
         return Clearance.ANYWHERE
     return await services.db.run(_of_composed_url, services, run, url)
 

@@ -9,7 +9,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, select
+from sqlalchemy import ColumnElement, Select, or_, select
 
 from agent_core.agent import side_run_context
 from agent_core.common.workspace import UPLOADS_DIR, WorkspaceError
@@ -55,12 +55,16 @@ def is_held(tx: Transaction, services: Services, conversations: Collection[str])
     # A file is in the folder before its message is read, and stays there if that message is stopped.
     # A command may have moved it since.
     stopped = select(runs.c.id).where(here, runs.c.stop_asked | (runs.c.outcome == "stopped"))
+    # When a person is erased, other people's turns may still repeat what that person brought.
+    has_messages = select(messages.c.id).where(messages.c.run_id == runs.c.id).exists()
+    erased = select(runs.c.id).where(here, runs.c.hidden, ~has_messages)
     unread = tx.execute(
         select(inbox.c.piece, inbox.c.wanted).join(runs).where(here, of_kind(RunKind.REQUEST))
     )
     return (
         any(row.wanted or (row.piece and row.piece["notes"]) for row in unread)
         or _exists(tx, select(messages.c.id).join(runs).where(here, _is_private_message()))
+        or _exists(tx, erased)
         or (bool(tools & _SHELL_TOOLS) and _exists(tx, stopped))
         or any(_has_uploads(services, conversation) for conversation in conversations)
         or ("schedule" in tools and _has_read_schedules(tx, conversations))
@@ -100,8 +104,9 @@ def _is_private_message() -> ColumnElement[bool]:
     # The first line only says who spoke. A schedule's note and a skill's note are our own words.
     only_names_a_skill = preface.contains("\n[This asks for the skill ") & ~preface.like("%\n%\n%")
     has_notes = preface.contains("\n") & ~of_kind(RunKind.SCHEDULE) & ~only_names_a_skill
-    return ((messages.c.role == "user") & (facts.is_not(None) | has_notes)) | (
-        (messages.c.role == "note") & messages.c.text.startswith(side_run_context.HEADING)
+    return or_(
+        (messages.c.role == "user") & (facts.is_not(None) | has_notes),
+        (messages.c.role == "note") & messages.c.text.startswith(side_run_context.HEADING),
     )
 
 

@@ -169,6 +169,9 @@ async def test_facts_quotes_and_runbooks_are_private_and_a_plain_chat_is_not(sta
     )
     await quiet(stage)
     await is_asked(stage, collector, leak, chat=GROUP)
+    stage.rows("UPDATE runs SET hidden = TRUE")
+    stage.rows("DELETE FROM messages")  # as when their speaker is erased
+    await is_asked(stage, collector, leak, user=BEN, chat=GROUP)
 
 
 async def test_a_page_from_a_private_network_stays_there(stage, collector, site, monkeypatch):

@@ -44,7 +44,10 @@ def test_the_manual_names_every_setting_and_its_example_loads(read):
     assert [name for name in (*filter(None, ours), *keys) if f"`{name}`" not in MANUAL] == []
     found = read(re.search(r"```yaml(.*?)```", MANUAL, re.DOTALL)[1], SEARCH_KEY="k")
     rules = tuple(map(HostRule.parse, ("wiki.corp", "*.dev.corp", "10.20.0.0/16", "127.0.0.1:3000")))
-    assert found == WebSettings(provider="bocha", key="k", allow_private=rules, trust_proxy=True)
+    hosts = ("docs.python.org", "*.wikipedia.org")
+    assert found == WebSettings(
+        provider="bocha", key="k", allow_hosts=hosts, allow_private=rules, trust_proxy=True
+    )
     assert len(read(CHITAL_WEB_ALLOW_PRIVATE="Wiki.corp， fd00::/8; ::1").allow_private) == 3
 
 
