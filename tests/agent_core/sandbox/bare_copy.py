@@ -14,6 +14,8 @@ def copy_to(folder):
         shutil.copytree(
             CORE / name, folder / "agent_core" / name, ignore=shutil.ignore_patterns("__pycache__")
         )
+    shared = "skills/_toolbox/deliverables"  # the sandbox's Python imports this as it starts
+    shutil.copytree(CORE.parent / shared, folder / shared, ignore=shutil.ignore_patterns("__pycache__"))
     (folder / "agent_core/__init__.py").touch()
     defaults = {**dict(SandboxLimits()), "reachable": ()}
     fields = "".join(f"    {name}: object = {value!r}\n" for name, value in defaults.items())
