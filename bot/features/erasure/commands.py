@@ -28,8 +28,13 @@ def erase(call: Invocation) -> str:
         call.audit("done", account)
         return call.say("erase.done", account=account)
     command = f"/erase {account} {CONFIRM}"
+    extent = erasing.measure(tx, services, person)
     question = call.say(
-        "erase.question", account=account, command=command, **vars(erasing.measure(tx, services, person))
+        "erase.question",
+        account=account,
+        command=command,
+        requests=extent.requests,
+        private_chats=extent.private_chats,
     )
     [action] = button_actions.create_choice(tx, address.room_id, call.speaker.id, "command", [command])
     outbox.post(tx, call.reply_to, question, buttons=[(call.say("erase.button"), action)])
