@@ -72,7 +72,7 @@ async def from_the_model(stage, site):
         (ToolCall("read_file", "[" * 100_000), "JSON"),
     ]
     stage.model.respond = script(Reply(tool_calls=[each for each, _ in cases], chunk_chars=50_000), "done")
-    assert "done" in await stage.ask(ANA, "work")
+    assert "done" in await stage.ask(ANA, f"work on {site.url}/endless")
     told = results(stage.model.requests[-1])
     assert [text for (_, words), text in zip(cases, told, strict=True) if words not in text] == []
 
