@@ -118,7 +118,9 @@ async def test_work_goes_on_when_no_summary_comes(stage, monkeypatch, reply):
     stage.model.respond = ledgers(10, 8_000, lambda: reply)
     await stage.start(CHITAL_CONTEXT_WINDOW="8000")
 
-    assert await stage.ask(ANA, REQUEST) == "Audited."
+    *notices, answer = (await stage.ask(ANA, REQUEST)).splitlines()
+    assert answer == "Audited." and all("refused to summarise" in notice for notice in notices)
+    assert bool(notices) == any(request.status == 400 for request in stage.model.requests)
 
     assert "Background, not a request" in answered(stage)[-1].text()
     stage.model.requests.clear()
