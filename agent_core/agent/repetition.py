@@ -85,4 +85,5 @@ def _waits(call: ModelToolCall, result: Message) -> bool:
 def _finds_unfinished(call: ModelToolCall, result: Message) -> bool:
     if not _has_run(result) or _SEARCHES.fullmatch(call.name):
         return False
-    return bool(_WAITING_TOOL.search(call.name) or _UNFINISHED.search(_ends(result).lower()))
+    says_so = not result.failed and _UNFINISHED.search(_ends(result).lower())  # not "Running tests... FAIL"
+    return bool(_WAITING_TOOL.search(call.name) or says_so)

@@ -17,9 +17,11 @@ from agent_core.tools.run_context import RunContext
 MAX_ALERT_STEPS = 40  # nobody asked for that run, or is watching it
 WARN_AFTER_REPEATED_TURNS = 2  # model turns in a row that brought nothing new
 STOP_AFTER_REPEATED_TURNS = 5
+WARN_AFTER_POLLS = 10
 MAX_UNCHANGED_POLLS = 60
 MAX_POLL_PAUSE_SECONDS = 60.0
 
+_POLL_NOTE = Message("note", "Nothing has changed. Go on only if you are waiting for a job.")
 _REPEAT_NOTE = Message(
     "note", "You are repeating calls and getting nothing new. Try another way, or answer now."
 )
@@ -64,6 +66,8 @@ async def _check_repetition(context: RunContext) -> RunResult | None:
         return await _pause(context, context.say("limit.loop"), ask=False)
     if repeated.loops == WARN_AFTER_REPEATED_TURNS and own[-1].role == "tool":
         await context.save(_REPEAT_NOTE)
+    if repeated.polls == WARN_AFTER_POLLS and not repeated.has_waited and own[-1].role == "tool":
+        await context.save(_POLL_NOTE)
     if repeated.polls > 1 and not repeated.has_waited:
         await asyncio.sleep(min(1.5 ** (repeated.polls - 2), MAX_POLL_PAUSE_SECONDS))
     return None

@@ -5,16 +5,16 @@ from agent_core.common.events import Delayed
 from agent_core.llm.pool import CallWatcher
 from agent_core.llm.spec import Usage
 from agent_core.runs import event_log
-from agent_core.runs.runs import RunKind
 from agent_core.tools.run_context import RunContext
 
 
 class RunWatcher(CallWatcher):
     """Watches a call of a lead agent, a sub-agent or a summary."""
 
+    is_urgent = True  # a person's message may be queued behind any run
+
     def __init__(self, context: RunContext) -> None:
         self._context, self._lead = context, context.shared.claim.run
-        self.is_urgent = self._lead.kind != RunKind.SCHEDULE
 
     async def on_unused(self, spent: Usage) -> None:
         await budget_checks.record(self._context, spent)

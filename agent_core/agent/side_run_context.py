@@ -25,8 +25,8 @@ def build_note(tx: Transaction, run: Run) -> Message | None:
                 f"{card.tool} {card.shown[:MAX_ITEM_CHARS]}"
                 for card in cards[:MAX_LISTED_ITEMS]
             ]
-        else:
-            call, *results = history.of_run(tx, other.id)
+        elif (stored := history.of_run(tx, other.id)) and stored[0].calls:  # not if its speaker was erased
+            call, *results = stored
             result = json.dumps(
                 results[0].text[:MAX_ITEM_CHARS] if results else "Stopped.", ensure_ascii=False
             )

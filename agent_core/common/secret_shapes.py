@@ -33,7 +33,9 @@ _PRIVATE_KEY = r"""
       | (?: (?:\s|\\[nr])*+ (?:[A-Za-z0-9+/=]{16,}+|(?:Proc-Type|DEK-Info):\ [\w,-]++) )*+ )
     | Private-Lines:\ \d++ (?:(?:\s|\\[nr])++[A-Za-z0-9+/=]{16,}+)++
 """
-_URL_PASSWORD = r"""://[^\s:/"'<>\[]{0,256}+:\K(?:[^\s/@"<>]++@(?=[^\s/@"<>,]*+@))*+[^\s/@"<>]++(?=@)"""
+_URL_PASSWORD = (
+    r"""://[^\s:/"'<>\[]{0,256}+:(?!\d{1,5}[?\#])\K(?:[^\s/@"<>]++@(?=[^\s/@"<>,]*+@))*+[^\s/@"<>]++(?=@)"""
+)
 _HEADER = r"""(?i)
     authorization\\?["']?\ ?[:=]\ ?\[?\\?["']?(?:bearer|basic|token|bot|apikey)\ \K[\w.~+/=-]{8,}+
     | \bbearer\ \K(?=[a-z._-]{0,40}+\d)[\w.~+/=-]{16,}+
@@ -68,6 +70,10 @@ _PLACEHOLDER = r"""(?i)
 _PLAIN_NAME = r"[a-z]{1,20}+(?:[-_./](?:[a-z]{1,20}+|v?\d{1,4}+)){0,10}+"  # such as a Kubernetes Secret's
 _SENTENCE = r"[A-Za-z][a-z]{0,20}+\ [A-Za-z]"
 _CODE = r"[A-Za-z_][\w.]{0,80}+[(\[]"
+_TYPE_OR_VARIABLE = r"""
+    str | bytes | [sS]tring | SecretStr | Optional\[.* | (?:self|this|args|settings|config|os)\.[\w.]++.*
+    | password | api_key | token
+"""
 _IDENTIFIER = r"(?i)[0-9a-f]{7,64}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _LONG_WORD = r"[\w+/=~-]{20,}+"
 
@@ -123,6 +129,8 @@ def _by_context(text: str) -> Iterator[Span]:
         else:
             start, found, sign = value.start(), value["bare"].rstrip(")]}"), name["sign"]
             if value["bare"].startswith(REDACTED_TEXT) and found == REDACTED_TEXT[:-1]:
+                continue
+            if _compiled(_TYPE_OR_VARIABLE).fullmatch(found):  # source code, which must stay whole
                 continue
             not_a_value = {": ": _SENTENCE, " ": _SENTENCE, " = ": _CODE}.get(sign)
             if not_a_value and _compiled(not_a_value).match(text, start):

@@ -84,8 +84,8 @@ def timings(tx: Transaction, run_id: int) -> dict[int, CallTiming]:
 
 
 def count_by_state(tx: Transaction, person_id: int | None) -> dict[str, int]:
-    """Count the queued, running and waiting runs, of one person or of everybody."""
-    counts = dict.fromkeys(("queued", "running", "waiting"), 0)
+    """Count the unfinished runs in each state, of one person or of everybody."""
+    counts = dict.fromkeys(("queued", "running", "waiting", "postponed"), 0)
     by_person = [runs.c.speaker_id == person_id] if person_id else []
     query = select(runs.c.state, func.count()).where(runs.c.state.in_(list(counts)), *by_person)
     rows = tx.execute(query.where(runs.c.parent_id.is_(None)).group_by(runs.c.state))

@@ -11,20 +11,23 @@ from agent_core.db.database import Transaction
 from agent_core.db.tables import events
 from agent_core.db.tables import runs as table
 from agent_core.outbox import outbox
-from agent_core.runs import event_log, runs
+from agent_core.runs import event_log, runs, usage
 from agent_core.runs.runs import Run, RunKind
 
 MIN_PAUSE_SECONDS = 15.0
 MAX_PAUSE_SECONDS = 300.0
 MAX_POSTPONED_HOURS = 24
+MAX_PAID_FAILURES = 10  # a request that always times out must not be billed all day
 
 _LAST_EVENT_AT = select(func.max(events.c.at)).where(events.c.run_id == table.c.id).scalar_subquery()
 _POSTPONED = select(table.c.id, _LAST_EVENT_AT).where(table.c.state == "postponed").order_by(table.c.id)
 
 
 def is_allowed(tx: Transaction, run: Run) -> bool:
-    """Return whether a run is young enough to be put off once more."""
-    return tx.now - (run.started_at or tx.now) < MAX_POSTPONED_HOURS * 3_600
+    """Return whether a run is young enough, and has cost little enough, to be put off once more."""
+    replies, _ = usage.calls_and_tokens(tx, run.id)
+    is_young = tx.now - (run.started_at or tx.now) < MAX_POSTPONED_HOURS * 3_600
+    return is_young and usage.total(tx, run_id=run.id).calls - replies < MAX_PAID_FAILURES
 
 
 def begin(tx: Transaction, run: Run) -> None:

@@ -82,7 +82,8 @@ def retry_postponed(tx: Transaction, hook: Hook) -> float | None:
         if not (alert := _alert_of(tx, run)):
             postponement.abandon(tx, run)
         elif alert.hook != hook.name:
-            continue
+            if tx.now - retry_at > 3_600:  # its own hook would have seen to it, so that is gone
+                postponement.abandon(tx, run)
         elif alert.status != "firing" or not hook.investigate:
             postponement.abandon(tx, run)
             store.update(tx, alert.id, granted_at=None)  # so it is investigated if it fires again

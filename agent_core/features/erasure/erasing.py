@@ -86,9 +86,9 @@ class _Erasure:
         for run in run_rows.unfinished_anywhere(tx):
             if run.speaker.id == person.id or run.conversation.address.room_id in self._room_ids:
                 submission.stop(tx, run)
+        self._erase_folders()  # first, as forgetting may change the notes that name the uploads
         for hooks in self._services.parts.all(Hooks):
             hooks.erase_person(tx, person.id, self._room_ids)
-        self._erase_folders()
         self._erase_history()
         self._erase_chats()
         tx.execute(approvals.update().where(approvals.c.run_id.in_(self._runs)).values(shown=""))

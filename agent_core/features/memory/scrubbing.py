@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, Select, Table, select, true
+from sqlalchemy import ColumnElement, Row, Select, Table, func, select, true
 
 from agent_core.common.data_folder import DataFolder
 from agent_core.common.workspace import USER_DATA_DIR, WorkspaceError
@@ -24,6 +24,10 @@ BATCH_ROWS = 500
 MAX_FILE_MB = 64
 
 _CHANGED_CALL = "a fact in them was forgotten"
+_KEPT_ACTIONS = (
+    *("runbook", "/run", "/extend", "/erase"),
+    *("/role", "/link", "/token", "issue token", "revoke token", "pairing code"),
+)
 _EVENT_TEXTS = ("description", "label", "content")
 
 AnyRow = Row[*tuple[Any, ...]]
@@ -64,6 +68,7 @@ class Scrubber:
         self._scrub_messages()
         self._scrub_summaries()
         self._scrub_run_records()
+        self._scrub_audit_trail()
         self._scrub_chats()
         self._scrub_saved_results()
         self._scrub_exports()
@@ -161,8 +166,15 @@ class Scrubber:
             if self._update(approvals, row, shown=self._clean(row.shown, row.run_id)) and not row.heeded:
                 approval_rows.withdraw_call(tx, row.run_id, row.caller_id, row.position)
                 run_rows.requeue(tx, run_rows.get(tx, row.run_id))
-        for row in self._batches(audit, select(audit).where(self._here(audit), audit.c.arguments != "")):
-            self._update(audit, row, arguments=self._clean(row.arguments, row.run_id))
+
+    def _scrub_audit_trail(self) -> None:
+        """Scrub all but the acts that somebody could want to hide, by remembering and forgetting them."""
+        here = select(audit).where(self._here(audit), audit.c.arguments != "")
+        approved = here.where(func.json_array_length(audit.c.approvers) > 0)
+        kept = {(row.run_id, row.position) for row in self._batches(audit, approved)}
+        for row in self._batches(audit, here.where(audit.c.action.not_in(_KEPT_ACTIONS))):
+            if (row.run_id, row.position) not in kept:
+                self._update(audit, row, arguments=self._clean(row.arguments, row.run_id))
 
     def _clean_event(self, data: dict[str, Any], run_id: int) -> dict[str, Any]:
         clean = data | {name: self._clean(data[name], run_id) for name in _EVENT_TEXTS if name in data}

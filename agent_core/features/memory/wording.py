@@ -13,7 +13,7 @@ from agent_core.db.driver import to_json
 PLACEHOLDER = "[forgotten]"
 MAX_GAP_CHARS = 40  # between two words of one statement
 MIN_SHARE = 0.8  # of a fact's words, in a statement of it
-MIN_SHARE_WITH_LAST_WORD = 0.6  # the last word is usually the one that tells similar facts apart
+MIN_WORDLESS_CHARS = 12
 MAX_PRECHECKED_WORDS = 100  # with more, it is quicker to split every text into words
 
 Span = tuple[int, int]
@@ -37,11 +37,9 @@ def words_of(text: str) -> list[str]:
 @dataclass(frozen=True)
 class _Sentence:
     words: frozenset[str]
-    last: str
 
     def is_stated_by(self, found: set[str]) -> bool:
-        share = len(self.words & found) / len(self.words)
-        return share >= (MIN_SHARE_WITH_LAST_WORD if self.last in found else MIN_SHARE)
+        return len(self.words & found) >= MIN_SHARE * len(self.words)
 
 
 class Wording:
@@ -53,9 +51,8 @@ class Wording:
     def __init__(self, contents: Collection[str], names: str = "", kept: Iterable[str] = ()) -> None:
         ignored = set(words_of(names))
         self.words: set[str] = set()
-        self._sentences: dict[str, list[_Sentence]] = defaultdict(
-            list
-        )  # by words that a statement needs one of
+        # By the words of which a statement needs at least one.
+        self._sentences: dict[str, list[_Sentence]] = defaultdict(list)
         self._exact: Phrases = defaultdict(dict)
         self._codes: Phrases = defaultdict(dict)
         self._proper_names: set[str] = set()
@@ -73,13 +70,15 @@ class Wording:
 
     def _add(self, content: str, ignored: set[str]) -> None:
         every = words_of(content)
+        if not every and content.isascii() and len(content) < MIN_WORDLESS_CHARS:
+            return  # only signs or common words, which every text has
         self._exact[every[-1] if every else ""][content] = set(every) - ignored
         self._last_words.update(every[-1:])
         self.words.update(set(every) - ignored or every)
         for sentence in _SENTENCE_END.split(content):
             words = [word for word in words_of(sentence) if word not in ignored]
             for word in (words[-1], *words[: round((1 - MIN_SHARE) * len(words))]) if len(words) > 1 else ():
-                self._sentences[word].append(_Sentence(frozenset(words), words[-1]))
+                self._sentences[word].append(_Sentence(frozenset(words)))
             for token in _TOKEN.finditer(sentence):
                 parts = [word for word in words_of(token[0]) if word not in ignored]
                 if parts and _CODE.fullmatch(token[0]):

@@ -9,6 +9,7 @@ from agent_core.features.runbooks.command_checks import PLACEHOLDER
 
 _PLAIN_WORD = re.compile(r"[\w.,:/@%+=-]+")
 _REMOTE_SHELLS = ("ssh", "autossh")  # they join their arguments into a line for a shell
+_STARTS_NO_PROGRAM = ("journalctl", "systemctl", "service", "grep", "tail", "cat", "pgrep")
 _CODE_OPTIONS = {  # by program: the option whose value is code
     r"python[\d.]*": r"-[A-Za-z]*c",
     r"perl|ruby": r"-[A-Za-z]*[eE]",
@@ -21,6 +22,8 @@ _CODE_OPTIONS = {  # by program: the option whose value is code
 
 def would_be_code(command: Sequence[str], name: str, value: str) -> bool:
     """Return whether a parameter's value could be more than one plain word in a script."""
+    if PurePath(command[0]).name in _STARTS_NO_PROGRAM:
+        return False
     for index, word in enumerate(command):
         program, rest = PurePath(word).name, command[index + 1 :]
         if program == "psql" and value.lstrip().startswith("\\") and f"{{{name}}}" in rest:

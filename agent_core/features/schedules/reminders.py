@@ -3,8 +3,9 @@
 MARK = "🔔 "  # at the start of the stored prompt, where people see it too
 
 
-def mark(words: str) -> str:
-    return MARK + words.removeprefix(MARK)
+def mark(prompt: str, *, is_reminder: bool) -> str:
+    """Return the prompt to store. A mark that the model has copied from another schedule does not count."""
+    return (MARK if is_reminder else "") + prompt.strip().lstrip(MARK)
 
 
 def is_reminder(prompt: str) -> bool:

@@ -100,7 +100,7 @@ class ScheduleTool(Tool):
             tx,
             context.run,
             to,
-            prompt=reminders.mark(self.prompt.strip()) if self.reminder else self.prompt.strip(),
+            prompt=reminders.mark(self.prompt, is_reminder=self.reminder),
             cron=" ".join((self.cron or "").split()),
             at=None if self.cron else first,
             timezone=getattr(zone, "key", None) or "",

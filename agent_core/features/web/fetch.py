@@ -57,7 +57,8 @@ def parse_url(text: str, base: URL | None = None) -> URL:
             url = URL(text if re.match(r"(?i)[a-z][a-z0-9+.-]*:(?!\d)", text) else f"https://{text}")
         if (address := parse_ip_literal(url.raw_host or "")) is not None:
             url = url.with_host(str(address))
-        named = re.fullmatch(r"[\w.:-]{1,253}", url.raw_host or "", re.ASCII)
+        # `host` raises for a name that is not valid punycode.
+        named = url.host and re.fullmatch(r"[\w.:-]{1,253}", url.raw_host or "", re.ASCII)
         if url.scheme in ("http", "https") and named and url.port and len(str(url)) <= MAX_URL_CHARS:
             return url.with_fragment(None)
     except ValueError:

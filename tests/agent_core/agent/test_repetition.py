@@ -29,6 +29,7 @@ LOOPS = [
     turn("bash", "0", command="sleep 0; wc -l < done"),
     turn("bash", "nginx is not running", command="status"),
     turn("bash", "Error: refused", failed=True, command="sleep 5"),
+    turn("bash", "Running tests\nFAIL\n[Exit code 1]", failed=True, command="npm test"),
     turn("web_search", "Running shoes", query="shoes"),
     turn("ci__get_run", '{"status": "failed"}', id=7),
 ]

@@ -77,6 +77,8 @@ def test_ordinary_logs_stay():
         {{"nextPageToken": "{noise(30)}", "password": null, "secret": "shop-tls"}}
         password=${{DB_PASSWORD}}
         https://shop.test:8443/a@b pod/checkout-7d9f8b6c5d-x2k4p password= user=ana token: expired
+        def login(password: str, token: Optional[str]): connect(password=password, api_key=settings.api_key)
+        https://shop.test:8080?email=a@b.test password = args.password
         password = read(file) /etc/passwd:root 密码错误"""
     assert mask(text) == text
 

@@ -104,6 +104,8 @@ async def test_plan_memory_and_delivery(stage, use):
         call("write_todos", todos=[{"content": "Go", "status": "pending"}]),
         call("memory_add", content="Ana likes tea"),
         call("memory_search", query="TEA"),
+    )
+    answers += await use(
         call("memory_delete", fact_id=1),
         call("memory_search", query="tea"),
         call("write_file", path="a.txt", content="A"),

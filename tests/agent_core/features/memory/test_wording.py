@@ -23,6 +23,8 @@ LOCKER = "Ana's locker code is kiwi-4417"
         ("tea", "steam and tea for the team", "steam and [forgotten] for the team"),
         ("我对花生过敏", "请画图。我对花生过敏，谢谢", "请画图。[forgotten]，谢谢"),
         ("🙂", "a 🙂 b", "a [forgotten] b"),
+        ("The prod database is version 16", "The staging database is version 16.", None),
+        (".", "See a.txt. It is 3.5 GB.", None),
         ("forgotten", "[forgotten]", None),
         ("The pin is 4417", '{"pin": 4417, "n": 2}', '{"pin":"[forgotten]","n":2}'),
         (LOCKER, '{"cut": "one\\nkiwi-4417 and', '{"cut": "one\\n[forgotten] and'),

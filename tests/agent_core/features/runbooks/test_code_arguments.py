@@ -32,6 +32,10 @@ def test_an_argument_after_the_script_may_be_any_text():
     assert runbook("python", "-c", "import sys", "{x}").check({"x": "a; b"}) == {"x": "a; b"}
 
 
+def test_a_unit_named_ssh_is_not_the_program():
+    assert not would_be_code(["journalctl", "-u", "ssh", "--since", "{x}"], "x", "1 hour ago")
+
+
 def test_what_is_let_through_needs_no_quoting():
     chance = random.Random(1)
     values = ["".join(chance.choices("ab1./= ;'$`|&<(*\\", k=3)) for _ in range(2_000)]

@@ -187,3 +187,12 @@ async def test_the_doctor_finds_a_missing_program(stage):
         ("ok", "here"),
         ("FAIL", "gone"),
     ]
+
+
+async def test_a_group_goes_on_after_somebody_who_ran_one_is_erased(stage):
+    await stage.start()
+    await says(stage, BEN, "/run echo text=one", GROUP)
+    assert "I have erased" in await says(stage, ADMIN, f"/erase {BEN} confirm")
+    stage.model.respond = script("ok")
+
+    assert await stage.ask(GROUP, "@chital_bot and now?", user=ANA) == "ok"

@@ -44,6 +44,11 @@ def test_any_text_gives_only_web_urls(text):
     assert len(links.in_search_result(text, "deer")) <= len(known(text))
 
 
+def test_a_broken_international_name_does_not_spoil_the_other_links():
+    text = "https://xn--... and https://xn--mnchen-3y... and https://site.test/a"
+    assert links.in_search_result(text, "deer") == [links.fingerprint(parse_url("https://site.test/a"))]
+
+
 def test_a_search_within_a_site_is_no_echo():
     url = "https://docs.site.test/3/asyncio.html"
     assert links.in_search_result(url, "site:docs.site.test/3 asyncio") == [links.fingerprint(parse_url(url))]

@@ -156,3 +156,15 @@ async def test_a_wipe_that_a_reader_holds_up_is_finished_after_a_restart(stage, 
         assert traces(stage, *WORDS) == {"chital.db-wal"}
         await stage.start()
         assert traces(stage, *WORDS) == set()
+
+
+async def test_forgetting_cannot_hide_a_change_of_access(stage):
+    await stage.start(CHITAL_SANDBOX="none")
+    await stage.ask(ADMIN, f"/role {BEN} operator")
+    recorded = "SELECT arguments FROM audit WHERE action = '/role'"
+    [(words,)] = stage.rows(recorded)
+
+    await stage.ask(ADMIN, f"/remember {words}")
+    await stage.ask(ADMIN, "/forget 1")
+
+    assert stage.rows(recorded) == [(words,)] and not stage.rows("SELECT 1 FROM facts")
