@@ -90,7 +90,7 @@ class ScheduleTool(Tool):
     def _add(self, service: ScheduleService, context: RunContext) -> int:
         tx, to = service.tx, self._target(service)
         if not (self.prompt and self.prompt.strip()) or bool(self.cron) == bool(self.at):
-            raise ToolError("add needs a prompt, and either cron or at.")
+            raise ToolError("add needs a prompt, and either cron or at, but not both.")
         if len(store.owned_by(tx, service.speaker.id)) >= MAX_SCHEDULES_PER_PERSON:
             raise ToolError(f"a person may have {MAX_SCHEDULES_PER_PERSON} schedules. Delete one first.")
         if (zone := time_zones.find_by_name(self.timezone) if self.timezone else context.zone) is None:
