@@ -364,7 +364,7 @@ def test_the_manual_lists_every_setting_with_its_default(load, monkeypatch):
         f"CHITAL_MODEL_{key.upper()}": int(getattr(model, key)) for key in ("idle_timeout", "total_timeout")
     }
     defaults["CHITAL_CONTEXT_WINDOW"] = model.context_window
-    stated = {row[0] or row[1]: row[2] for row in rows}
+    stated = {name: row[2] for row in rows for name in row[:2]}
     assert {name: stated[name] for name in defaults} == {name: str(value) for name, value in defaults.items()}
 
 
