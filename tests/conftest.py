@@ -24,7 +24,7 @@ def pytest_addoption(parser):
 
 def pytest_itemcollected(item):
     """Mark the tests that `make check` runs."""
-    folders = item.path.relative_to(item.config.rootpath).parts
+    folders = item.nodeid.split("/")
     if not (
         SLOW_FIXTURES & {*item.fixturenames} or SLOW_FOLDERS & {*folders} or item.get_closest_marker("heavy")
     ):
