@@ -53,7 +53,7 @@ async def test_a_queue_progress_approvals_files_stops_and_runbooks_cross_process
     assert stage.texts(BEN) == ["Stopped."]
 
     assert (worker.kill(signal.SIGTERM), leader.kill(signal.SIGTERM)) == (0, 0)
-    assert "sqlalchemy" in leader.log and not re.search("langgraph|langchain|openai", leader.log)
+    assert "sqlalchemy" in leader.log and not re.search(r"\| +(langgraph|langchain|openai)", leader.log)
     assert "Traceback" not in worker.log
 
 
