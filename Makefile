@@ -29,7 +29,7 @@ test:
 	@$(set_up) dev
 	$(bin)/pytest -n 3 -m "not heavy" $(ARGS)
 
-# What starts Docker, Kubernetes, Chromium, LiteLLM or several bots.
+# What starts Docker, Kubernetes, Chromium, LiteLLM or several bots, or takes long.
 test-heavy:
 	@$(set_up) dev
 	$(bin)/pytest -n 2 -m heavy $(ARGS)

@@ -14,14 +14,14 @@ from tests.demo import REQUEST, SALES, analyst
 from tests.fakes.model import ToolCall
 from tests.stage import results, script
 
-pytestmark = [pytest.mark.usefixtures("needs_sandbox"), pytest.mark.timeout(400)]
+pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("needs_sandbox"), pytest.mark.timeout(400)]
 
 
 @pytest.fixture(scope="module")
 def uv():
     if not (set_up.UV.exists() and (set_up.ROOT / ".git").exists()):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(
-            "Run this through `make test`, in a git clone."
+            "Run this through `make test-heavy`, in a git clone."
         )
     env = set_up.uv_environment(set_up.pip_settings([set_up.PYTHON, "-m", "pip"]))
     env.setdefault("UV_INDEX_STRATEGY", "unsafe-first-match")  # look in every index, as pip would

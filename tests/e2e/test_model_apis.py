@@ -8,7 +8,7 @@ from tests.fakes.model import APIS
 from tests.main_job import THOUGHTS, do_the_job, do_the_job_through_a_kill, thoughts_in
 from tests.stage import API_KEY
 
-pytestmark = pytest.mark.usefixtures("needs_sandbox")
+pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("needs_sandbox")]
 
 
 def assert_clean(requests, api):
