@@ -21,7 +21,7 @@ demo:
 	@$(set_up) run
 	@$(bin)/python -m tests.demo
 
-# The linters, and the tests that start no bot, sandbox or server. About a minute.
+# The linters, and the tests that start no bot, sandbox or server.
 check: lint
 	$(bin)/pytest -n 2 -m unit $(ARGS)
 

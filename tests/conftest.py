@@ -13,7 +13,7 @@ from tests.stage import Stage, no_docker
 collect_ignore = ["live"]  # unless it is named
 
 SLOW_FIXTURES = {"stage", "cluster", "needs_sandbox"}
-SLOW_FOLDERS = {"e2e", "contract", "chaos", "sandbox", "skills"}
+SLOW_FOLDERS = {"e2e", "contract", "chaos", "sandbox", "skills", "cli", "model_apis"}
 
 
 def pytest_addoption(parser):

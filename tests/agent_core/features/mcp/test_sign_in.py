@@ -19,6 +19,8 @@ from agent_core.features.mcp.settings import McpSettings
 from bot.app.settings import load_settings
 from tests.stage import ANA, CHITAL
 
+pytestmark = pytest.mark.heavy  # each test starts the command several times
+
 REMEDY = "Run `chital mcp login docs`"
 
 
